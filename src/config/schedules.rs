@@ -1,0 +1,70 @@
+//! `[[schedule]]`.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::ensure;
+use chrono::Utc;
+use chrono_tz::Tz;
+
+use super::{agents::Agent, reader::Section};
+use crate::{
+    schedule::{Kind, Schedule},
+    task::Options,
+    template::Template,
+    timing::{self, Timing},
+};
+
+pub fn read(top: &mut Section, zone: Tz, agents: &BTreeMap<String, Agent>) -> Vec<Schedule> {
+    let sections = top.repeated("schedule").into_iter().zip(1..);
+    let schedules: Vec<_> = sections.filter_map(|(section, number)| read_one(section, number, zone, agents)).collect();
+    top.require_unique("schedule", schedules.iter().map(|schedule| &schedule.name));
+    schedules
+}
+
+fn read_one(mut section: Section, number: usize, zone: Tz, agents: &BTreeMap<String, Agent>) -> Option<Schedule> {
+    section.require_one(&["cron", "every", "at"]);
+    section.require_one(&["prompt", "message"]);
+    if section.has("message") {
+        for key in ["session", "model", "agent", "network", "may_schedule"].into_iter().filter(|key| section.has(key)) {
+            section.problem(key, "needs a prompt; a message is sent without the agent");
+        }
+    }
+    let name = section.parsed("name", |name| {
+        ensure!(name != "system", "\"system\" names the system prompt; choose another name");
+        ensure!(!name.contains(['/', '+', '#']), "a name cannot hold /, + or #, because it becomes part of a topic");
+        Ok(name.to_owned())
+    });
+    let zone = section.parsed("timezone", timing::parse_zone).unwrap_or(zone);
+    let timing = read_timing(&mut section, zone);
+    let prompt = section.prompt("prompt").map(|text| (Kind::Prompt, text));
+    let said = prompt.or(section.prompt("message").map(|text| (Kind::Message, text)));
+    let agent = section.agent(agents);
+    let options = Options {
+        fresh: section.choice("session", &[("chat", false), ("new", true)]).unwrap_or(false) || agent.is_some(),
+        model: section.string("model"),
+        network: section.flag("network").unwrap_or(false),
+        may_schedule: section.flag("may_schedule").unwrap_or(false),
+        agent,
+        ..Options::default()
+    };
+    let (target, save_to) = (section.target(), section.parsed("save_to", Template::parse_path));
+    let catch_up = section.flag("catch_up").unwrap_or(true);
+    let (timing, (kind, text)) = timing.zip(said)?;
+    let name = name.unwrap_or(format!("schedule-{number}"));
+    Some(Schedule { name, timing, zone, target, kind, text, catch_up, save_to, options })
+}
+
+fn read_timing(section: &mut Section, zone: Tz) -> Option<Timing> {
+    let cron = section.parsed("cron", |text| Timing::cron(text, Utc::now()));
+    let every = section.parsed("every", |text| {
+        let period = timing::parse_duration(text)?;
+        ensure!(period >= Duration::from_secs(1), "must be a second or more");
+        Ok(Timing::Every(period))
+    });
+    let at = section.parsed("at", |text| timing::parse_time(text, zone).map(Timing::At));
+    let timing = cron.or(every).or(at);
+    if timing.is_none() {
+        section.warn("", "has no time, so it never runs");
+    }
+    timing
+}

@@ -1,0 +1,57 @@
+//! A schedule: when, for whom, and what. The config and the agent both make these.
+
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+
+use crate::{ids::Conversation, task::Options, template::Template, timing::Timing};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schedule {
+    pub name: String,
+    pub timing: Timing,
+    pub zone: Tz,
+    /// `None` is the owner's private chat.
+    pub target: Option<Conversation>,
+    pub kind: Kind,
+    pub text: String,
+    pub catch_up: bool,
+    /// A template for the path of the note that also gets the result.
+    pub save_to: Option<Template>,
+    pub options: Options,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// Asked of the agent.
+    Prompt,
+    /// Sent as it is.
+    Message,
+}
+
+/// A schedule made in a chat, as it is stored. It has no way to name a script.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Asked {
+    pub timing: Timing,
+    pub kind: Kind,
+    pub text: String,
+    /// It was made in a conversation that had taken in outside content.
+    #[serde(default)]
+    pub outside: bool,
+}
+
+impl Asked {
+    pub fn into_schedule(self, name: String, owner: Conversation, zone: Tz) -> Schedule {
+        Schedule {
+            name,
+            timing: self.timing,
+            zone,
+            target: Some(owner),
+            kind: self.kind,
+            text: self.text,
+            catch_up: true,
+            save_to: None,
+            options: Options { outside: self.outside, ..Options::default() },
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Single values that must outlive a restart.
+
+use anyhow::Result;
+use rusqlite::params;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Db,
+    sql::{Json, json},
+};
+use crate::ids::{ChatId, Conversation};
+
+pub enum Fact<'a> {
+    /// The user who paired.
+    Owner,
+    /// The id that a group has had since it became a supergroup.
+    MovedTo(ChatId),
+    /// When Telegram's `retry_after` ends.
+    QuietUntil(ChatId),
+    /// Telegram's id for a preview that must be deleted.
+    Preview(&'a Conversation),
+    /// The day on which the owner was last told that the budget is spent.
+    BudgetNotice,
+    /// The approved text of a workspace's instruction files, while a change to them is held back.
+    ApprovedMemory(&'a str),
+}
+
+impl Fact<'_> {
+    fn key(&self) -> String {
+        match self {
+            Self::Owner => "owner".into(),
+            Self::MovedTo(chat) => format!("moved/{chat}"),
+            Self::QuietUntil(chat) => format!("quiet/{chat}"),
+            Self::Preview(conversation) => format!("preview/{conversation}"),
+            Self::BudgetNotice => "budget-notice".into(),
+            Self::ApprovedMemory(workspace) => format!("memory/{workspace}"),
+        }
+    }
+}
+
+impl Db<'_> {
+    pub fn fact<T: DeserializeOwned>(&self, fact: Fact) -> Result<Option<T>> {
+        self.row("SELECT value FROM facts WHERE key = ?", [fact.key()], |row| json(row, "value"))
+    }
+
+    pub fn set_fact(&self, fact: Fact, value: &impl Serialize) -> Result<()> {
+        self.execute("REPLACE INTO facts VALUES (?, ?)", params![fact.key(), Json(value)]).map(drop)
+    }
+
+    /// Whether there was one.
+    pub fn forget(&self, fact: Fact) -> Result<bool> {
+        Ok(self.execute("DELETE FROM facts WHERE key = ?", [fact.key()])? > 0)
+    }
+
+    pub fn conversations_with_preview(&self) -> Result<Vec<Conversation>> {
+        self.column("SELECT substr(key, 9) FROM facts WHERE key GLOB 'preview/*'", [])
+    }
+}

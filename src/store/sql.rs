@@ -1,0 +1,123 @@
+//! Shorthands for statements, and how Evie's types are stored.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::DateTime;
+use rusqlite::{
+    OptionalExtension, Params, Row, ToSql,
+    types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::Db;
+use crate::{
+    ids::{Conversation, EventId, MessageId, ScheduleId, TaskId},
+    task::{Origin, State},
+    timing::Time,
+};
+
+impl Db<'_> {
+    /// Returns how many rows changed.
+    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.sql.prepare_cached(sql)?.execute(params)?)
+    }
+
+    pub(super) fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
+        Ok(self.sql.prepare_cached(sql)?.insert(params)?)
+    }
+
+    pub(super) fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl Fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.sql.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+    }
+
+    pub(super) fn row<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl Fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.sql.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    pub(super) fn column<T: FromSql>(&self, sql: &str, params: impl Params) -> Result<Vec<T>> {
+        self.rows(sql, params, |row| row.get(0))
+    }
+
+    pub(super) fn count(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.row(sql, params, |row| row.get(0))?.unwrap_or(0))
+    }
+
+    pub(super) fn now_ms(&self) -> i64 {
+        self.now.timestamp_millis()
+    }
+
+    pub(super) fn ago_ms(&self, age: Duration) -> i64 {
+        self.now_ms().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX))
+    }
+}
+
+pub fn time(row: &Row, column: &str) -> rusqlite::Result<Time> {
+    Ok(DateTime::from_timestamp_millis(row.get(column)?).unwrap_or_default())
+}
+
+/// A column that holds JSON.
+pub struct Json<T>(pub T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        serde_json::to_string(&self.0)?.to_sql(assign)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str()?).map(Json).map_err(FromSqlError::other)
+    }
+}
+
+pub fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
+    row.get(column).map(|Json(value)| value)
+}
+
+macro_rules! stored_as_integer {
+    ($($id:ident),*) => {$(
+        impl ToSql for $id {
+            fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+                self.0.to_sql(assign)
+            }
+        }
+
+        impl FromSql for $id {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                value.as_i64().map($id)
+            }
+        }
+    )*};
+}
+
+/// For types that serde writes as a string.
+macro_rules! stored_as_text {
+    ($($kind:ty),*) => {$(
+        impl ToSql for $kind {
+            fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+                serde_json::json!(self).as_str().to_sql(assign)
+            }
+        }
+
+        impl FromSql for $kind {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                serde_json::from_value(Value::from(value.as_str()?)).map_err(FromSqlError::other)
+            }
+        }
+    )*};
+}
+
+stored_as_integer!(TaskId, MessageId, ScheduleId, EventId);
+stored_as_text!(Conversation, Origin, State);

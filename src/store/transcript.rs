@@ -1,0 +1,70 @@
+//! What was said, kept for `search_history` beyond `/new` and compaction.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rusqlite::{Row, params};
+use serde::Serialize;
+
+use super::{Db, sql::time};
+use crate::{ids::Conversation, redact, timing::Time};
+
+#[derive(Debug, Serialize)]
+pub struct Said {
+    pub time: Time,
+    pub speaker: String,
+    pub text: String,
+    #[serde(skip)]
+    pub outside: bool,
+}
+
+fn said(row: &Row) -> rusqlite::Result<Said> {
+    Ok(Said {
+        time: time(row, "created")?,
+        speaker: row.get("speaker")?,
+        text: row.get("text")?,
+        outside: row.get("outside")?,
+    })
+}
+
+impl Db<'_> {
+    pub fn record_said(&self, conversation: &Conversation, speaker: &str, text: &str, outside: bool) -> Result<()> {
+        let row = params![self.current(conversation)?, speaker, redact::text(text), outside, self.now_ms()];
+        self.insert("INSERT INTO transcript VALUES (NULL, ?, ?, ?, ?, ?)", row).map(drop)
+    }
+
+    /// The last `limit` messages, oldest first.
+    pub fn transcript(&self, conversation: &Conversation, limit: usize) -> Result<Vec<Said>> {
+        let sql =
+            "SELECT * FROM (SELECT * FROM transcript WHERE conversation = ? ORDER BY id DESC LIMIT ?) ORDER BY id";
+        self.rows(sql, params![conversation, limit], said)
+    }
+
+    /// The newest messages of one chat, in any of its topics, that hold every one of `words`.
+    pub fn search(&self, conversation: &Conversation, words: &[&str], limit: usize) -> Result<Vec<Said>> {
+        // The index knows nothing shorter than three characters.
+        let (long, short): (Vec<&str>, Vec<&str>) = words.iter().partition(|word| word.chars().count() >= 3);
+        let phrases =
+            long.iter().map(|word| format!("\"{}\"", word.replace('"', "\"\""))).collect::<Vec<_>>().join(" ");
+        let from = match long.is_empty() {
+            true => "transcript t WHERE ?1 = '' AND",
+            false => "transcript_index(?1) i JOIN transcript t ON t.id = i.rowid WHERE",
+        };
+        let sql = format!(
+            "SELECT t.* FROM {from} (+conversation = ?2 OR +conversation GLOB ?2 || ':*')
+             AND NOT EXISTS (SELECT 1 FROM json_each(?3) WHERE instr(lower(t.text), lower(value)) = 0)
+             ORDER BY {}.rowid DESC LIMIT ?4",
+            if long.is_empty() { "t" } else { "i" }
+        );
+        let scope = if conversation.is_terminal() {
+            conversation.clone()
+        } else {
+            Conversation::chat(conversation.chat_id().0)
+        };
+        self.rows(&sql, params![phrases, self.current(&scope)?, serde_json::json!(short), limit], said)
+    }
+
+    pub fn prune_transcript(&self, age: Duration) -> Result<()> {
+        self.execute("DELETE FROM transcript WHERE created < ?", [self.ago_ms(age)]).map(drop)
+    }
+}

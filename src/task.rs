@@ -1,0 +1,184 @@
+//! A task: one prompt for one conversation, with its origin and trust.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ids::{Conversation, ScheduleId, TaskId},
+    timing::Time,
+};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Task {
+    pub id: TaskId,
+    pub conversation: Conversation,
+    pub origin: Origin,
+    /// The schedule, route or agent that it comes from; empty for a person's message.
+    pub source: String,
+    pub prompt: String,
+    #[serde(skip)]
+    pub options: Options,
+    pub state: State,
+    pub tries: u32,
+    /// An earlier try got as far as running a tool.
+    pub tools_began: bool,
+    pub result: Option<String>,
+    pub error: Option<String>,
+    pub usage: Usage,
+    pub created: Time,
+}
+
+/// A task before it is queued.
+#[derive(Clone, Debug)]
+pub struct NewTask {
+    pub conversation: Conversation,
+    pub origin: Origin,
+    pub source: String,
+    pub prompt: String,
+    pub options: Options,
+}
+
+impl NewTask {
+    pub fn from_user(conversation: &Conversation, prompt: impl Into<String>) -> Self {
+        let (conversation, prompt) = (conversation.clone(), prompt.into());
+        Self { conversation, origin: Origin::User, source: String::new(), prompt, options: Options::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    User,
+    Schedule,
+    Event,
+    /// A route's `call`: the answer goes to the route.
+    Call,
+    /// The answer goes to the agent that asked.
+    Delegate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Queued,
+    Running,
+    Done,
+    Failed,
+    Stopped,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// Set for a command that must wait its turn in the conversation.
+    pub control: Option<Control>,
+    /// Paths in the agent's workspace.
+    pub images: Vec<PathBuf>,
+    /// A pi session of its own, thrown away afterwards.
+    pub fresh: bool,
+    /// Read-only tools. Implies `fresh`.
+    pub untrusted: bool,
+    /// The prompt, or a tool result since, holds text that the user did not write.
+    pub outside: bool,
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub schedule: Option<ScheduleId>,
+    /// Stands above the answer, as "late" does.
+    pub heading: Option<String>,
+    pub network: bool,
+    pub may_schedule: bool,
+    /// The note that also gets the answer, relative to the notes.
+    pub save_to: Option<PathBuf>,
+    /// How many events led here.
+    pub hops: u32,
+    pub caller: Option<Caller>,
+}
+
+/// The turn that delegated a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    /// The task at the top, whose receipt lists the changes.
+    pub root: TaskId,
+    /// The agents above this one, from the top; `None` is the default agent.
+    pub agents: Vec<Option<String>>,
+    pub attended: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Control {
+    Welcome,
+    New,
+    Compact,
+    /// Each of these lists the choices when its argument is empty.
+    Model(String),
+    Thinking(String),
+    Agent(String),
+    Skills,
+    /// The prompt starts with the name of a skill or prompt template.
+    Invoke,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Usage {
+    pub tokens: i64,
+    /// US dollars, as pi prices them.
+    pub cost: f64,
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.tokens += other.tokens;
+        self.cost += other.cost;
+    }
+}
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} tokens, ${:.4}", self.tokens, self.cost)
+    }
+}
+
+impl Task {
+    pub fn is_fresh(&self) -> bool {
+        self.options.fresh || self.options.untrusted
+    }
+
+    /// Whether its answer goes to the chat.
+    pub fn speaks(&self) -> bool {
+        !matches!(self.origin, Origin::Call | Origin::Delegate)
+    }
+
+    /// Whether a person is waiting for it.
+    pub fn is_attended(&self) -> bool {
+        self.options.caller.as_ref().map_or(self.origin == Origin::User, |caller| caller.attended)
+    }
+
+    /// The task whose receipt lists what this one changes.
+    pub fn root(&self) -> TaskId {
+        self.options.caller.as_ref().map_or(self.id, |caller| caller.root)
+    }
+
+    /// What caused it, in plain words.
+    pub fn cause(&self) -> String {
+        match self.origin {
+            Origin::User => "a message".into(),
+            Origin::Schedule => format!("schedule {}", self.source),
+            Origin::Event | Origin::Call => format!("route {}", self.source),
+            Origin::Delegate => format!("delegation to {}", self.source),
+        }
+    }
+}
+
+impl State {
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

@@ -1,0 +1,107 @@
+//! `{{ payload.a.b }}` templates from the config. What they insert is never expanded again.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use chrono_tz::Tz;
+use minijinja::{Environment, UndefinedBehavior, value::Serde};
+use serde_json::{Value, json};
+
+use crate::{text, timing::Time};
+
+/// The most characters that one insertion may have.
+pub const MAX_INSERT_CHARS: usize = 20_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Template(String);
+
+/// What every template can use: `date` and `time`.
+pub fn clock(now: Time, zone: Tz) -> Value {
+    let local = now.with_timezone(&zone);
+    json!({ "date": local.format("%Y-%m-%d").to_string(), "time": local.format("%H:%M").to_string() })
+}
+
+impl Template {
+    pub fn parse(source: &str) -> Result<Self> {
+        Environment::empty().template_from_str(source).map_err(|error| anyhow!("the template is broken: {error}"))?;
+        Ok(Self(source.into()))
+    }
+
+    /// A template for a path that stays inside the notes.
+    pub fn parse_path(source: &str) -> Result<Self> {
+        inside(source)?;
+        Self::parse(source)
+    }
+
+    pub fn render(&self, context: &Value) -> Result<String> {
+        self.render_with(context, |inserted| text::clip(inserted, MAX_INSERT_CHARS))
+    }
+
+    /// An insertion can neither add a directory nor leave one.
+    pub fn render_path(&self, context: &Value) -> Result<PathBuf> {
+        inside(&self.render_with(context, text::file_name)?)
+    }
+
+    /// A template that is one expression and nothing else keeps that expression's type.
+    pub fn render_value(&self, context: &Value) -> Result<Value> {
+        let inner = self.0.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+        let environment = environment();
+        match inner.and_then(|inner| environment.compile_expression(inner).ok()) {
+            Some(expression) => Ok(serde_json::to_value(expression.eval(Serde(context))?)?),
+            None => self.render(context).map(Value::String),
+        }
+    }
+
+    /// Passes every insertion through `shape`.
+    pub fn render_with(&self, context: &Value, shape: fn(&str) -> String) -> Result<String> {
+        let mut environment = environment();
+        environment.set_formatter(move |out, _, value| {
+            let inserted = match serde_json::to_value(value).unwrap_or_default() {
+                Value::Null => String::new(),
+                Value::String(text) => text,
+                other => other.to_string(),
+            };
+            Ok(out.write_str(&shape(&inserted))?)
+        });
+        environment.render_str(&self.0, Serde(context)).map_err(|error| anyhow!("the template failed: {error}"))
+    }
+}
+
+fn environment() -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Chainable);
+    environment
+}
+
+/// A relative path with no `..` in it.
+pub fn inside(path: &str) -> Result<PathBuf> {
+    let parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
+    let stays = parts.clone().all(|part| matches!(part, Component::Normal(_))) && !path.starts_with('~');
+    ensure!(stays && parts.clone().count() > 0, "{path:?} must be a path inside the notes, such as \"inbox.md\"");
+    Ok(parts.collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn insertions_are_not_expanded_again() {
+        let context = json!({ "a": "{{ b }} <&>", "b": true, "n": { "m": 3 } });
+        let rendered = Template::parse("{{ a }} {{ b }} {{ n }}{{ no.such }}").unwrap().render(&context).unwrap();
+        assert_eq!(rendered, r#"{{ b }} <&> true {"m":3}"#);
+        assert_eq!(Template::parse("{{ n.m }}").unwrap().render_value(&context).unwrap(), json!(3));
+        assert_eq!(Template::parse("{{ b }}/{{ b }}").unwrap().render_value(&context).unwrap(), json!("true/true"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn no_insertion_leads_a_path_out_of_its_folder(name in "[./\\\\~a\u{0}\n ]{0,8}") {
+            let path = Template::parse_path("scans/{{ name }}").unwrap().render_path(&json!({ "name": name })).unwrap();
+            prop_assert_eq!(path.parent(), Some(Path::new("scans")));
+        }
+    }
+}
