@@ -1,9 +1,11 @@
 //! Evie, a personal assistant for a home server. `docs/architecture.md` is the map.
 
 pub mod config;
+pub mod guard;
 pub mod ids;
 pub mod layout;
 pub mod message;
+pub mod notes;
 pub mod process;
 pub mod redact;
 pub mod safe_fs;

@@ -59,7 +59,7 @@ pub enum Action {
         confirmed: bool,
     },
     ApproveMemory {
-        workspace: String,
+        agent: String,
     },
     Done,
     Snooze {

@@ -109,10 +109,8 @@ pub fn write(real: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     })
 }
 
-pub fn append(real: &Path, text: &str) -> io::Result<File> {
-    let mut file = open(real, OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND)?;
-    file.write_all(text.as_bytes())?;
-    Ok(file)
+pub fn append(real: &Path, text: &str) -> io::Result<()> {
+    open(real, OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND)?.write_all(text.as_bytes())
 }
 
 /// Creates a directory that only this user can enter, or makes an existing one so.

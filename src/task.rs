@@ -44,6 +44,13 @@ impl NewTask {
         let (conversation, prompt) = (conversation.clone(), prompt.into());
         Self { conversation, origin: Origin::User, source: String::new(), prompt, options: Options::default() }
     }
+
+    pub fn control(conversation: &Conversation, typed: impl Into<String>, control: Control) -> Self {
+        Self {
+            options: Options { control: Some(control), ..Options::default() },
+            ..Self::from_user(conversation, typed)
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +93,8 @@ pub struct Options {
     pub schedule: Option<ScheduleId>,
     /// Stands above the answer, as "late" does.
     pub heading: Option<String>,
+    /// It repeats a message that failed, and that the inbox note has already.
+    pub is_retry: bool,
     pub network: bool,
     pub may_schedule: bool,
     /// The note that also gets the answer, relative to the notes.
@@ -118,6 +127,8 @@ pub enum Control {
     Skills,
     /// The prompt starts with the name of a skill or prompt template.
     Invoke,
+    /// Only a record: it is stored as done, and owns the changes that the undo made.
+    Undo,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]

@@ -141,6 +141,15 @@ impl Config {
         [&self.default_agent].into_iter().chain(self.agents.values())
     }
 
+    /// The environment of pi and of an unconfined shell: all but Evie's own secrets.
+    pub fn agent_env(&self) -> impl Iterator<Item = (String, String)> {
+        let is_secret = |value: &str| {
+            self.secrets.iter().any(|secret| value == secret || (secret.len() >= 8 && value.contains(secret)))
+        };
+        let shared = self.env.all().filter(move |(name, value)| name != "TELEGRAM_BOT_TOKEN" && !is_secret(value));
+        shared.chain([("TZ".into(), self.zone.name().into())])
+    }
+
     /// Files and directories that hold secrets or decide what Evie does.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let token_file = self.telegram.as_ref().and_then(|telegram| telegram.token_file.clone());

@@ -38,10 +38,11 @@ fn read_one(mut section: Section, number: usize, zone: Tz, agents: &BTreeMap<Str
     let timing = read_timing(&mut section, zone);
     let prompt = section.prompt("prompt").map(|text| (Kind::Prompt, text));
     let said = prompt.or(section.prompt("message").map(|text| (Kind::Message, text)));
-    let agent = section.agent(agents);
+    let (agent, model) = (section.agent(agents), section.string("model"));
+    let is_new = section.choice("session", &[("chat", false), ("new", true)]).unwrap_or(false);
     let options = Options {
-        fresh: section.choice("session", &[("chat", false), ("new", true)]).unwrap_or(false) || agent.is_some(),
-        model: section.string("model"),
+        fresh: is_new || agent.is_some() || model.is_some(),
+        model,
         network: section.flag("network").unwrap_or(false),
         may_schedule: section.flag("may_schedule").unwrap_or(false),
         agent,

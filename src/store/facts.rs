@@ -21,7 +21,7 @@ pub enum Fact<'a> {
     Preview(&'a Conversation),
     /// The day on which the owner was last told that the budget is spent.
     BudgetNotice,
-    /// The approved text of a workspace's instruction files, while a change to them is held back.
+    /// The approved text of an agent's instruction files, while a change to them is held back.
     ApprovedMemory(&'a str),
 }
 
@@ -33,7 +33,7 @@ impl Fact<'_> {
             Self::QuietUntil(chat) => format!("quiet/{chat}"),
             Self::Preview(conversation) => format!("preview/{conversation}"),
             Self::BudgetNotice => "budget-notice".into(),
-            Self::ApprovedMemory(workspace) => format!("memory/{workspace}"),
+            Self::ApprovedMemory(agent) => format!("memory/{agent}"),
         }
     }
 }

@@ -27,6 +27,20 @@ pub struct Version {
     pub blob: Option<[u8; 20]>,
 }
 
+impl Version {
+    pub fn is_file(&self) -> bool {
+        self.mode & libc::S_IFMT == libc::S_IFREG
+    }
+
+    pub fn is_link(&self) -> bool {
+        self.mode & libc::S_IFMT == libc::S_IFLNK
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.mode & libc::S_IFMT == libc::S_IFDIR
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Seen {
     pub version: Version,

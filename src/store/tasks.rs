@@ -103,9 +103,10 @@ impl Db<'_> {
     }
 
     /// pi is about to get it. Each such try counts, unless Evie herself ends it by shutting down.
-    pub fn count_try(&self, id: TaskId, change: i32) -> Result<()> {
+    /// False if it has been stopped meanwhile.
+    pub fn count_try(&self, id: TaskId, change: i32) -> Result<bool> {
         let sql = "UPDATE tasks SET state = 'running', tries = max(0, tries + ?) WHERE id = ? AND finished IS NULL";
-        self.execute(sql, params![change, id]).map(drop)
+        Ok(self.execute(sql, params![change, id])? > 0)
     }
 
     pub fn mark_tools_began(&self, id: TaskId) -> Result<()> {

@@ -1,0 +1,46 @@
+//! Everything in a config, or about this kernel, that weakens the defences.
+
+use super::{Paths, has_landlock};
+use crate::{
+    config::{Config, Mode},
+    safe_fs::real_path,
+};
+
+pub fn weaknesses(config: &Config) -> Vec<String> {
+    let mut found = Vec::new();
+    if !has_landlock() {
+        found.push("this kernel offers no Landlock (it needs Linux 5.13 or later, with Landlock switched on), so the shell cannot be confined and every command asks first".into());
+    }
+    for agent in config.all_agents() {
+        let who = agent.name.as_ref().map_or("the agent".into(), |name| format!("agent {name}"));
+        if agent.mode == Mode::Bypass {
+            found.push(format!(
+                "{who} is in bypass mode: it has no sandbox and never asks, not even for security.approve"
+            ));
+            continue;
+        }
+        if agent.sandbox.network {
+            found.push(format!("{who} has an open network (sandbox.network), so it can send the notes anywhere"));
+        }
+        let paths = Paths::of(config, agent);
+        // Writing the directory of a link is as good as writing its target.
+        let writable = |path: &&std::path::PathBuf| {
+            path.ancestors().any(|path| real_path(path).is_ok_and(|real| paths.shell_can_write(&real)))
+        };
+        for path in config.private_paths().iter().filter(writable) {
+            found.push(format!(
+                "{who} can write {}, and so escape the sandbox; move it out of the writable paths",
+                path.display()
+            ));
+        }
+    }
+    let networked = config.schedules.iter().filter(|schedule| schedule.options.network);
+    found.extend(networked.map(|schedule| format!("schedule {} has an open network", schedule.name)));
+    found.extend(
+        config.security.allow.iter().map(|tools| format!("the tools {tools} run outside the sandbox without asking")),
+    );
+    if config.telegram.as_ref().is_some_and(|telegram| telegram.group_guests) {
+        found.push("every member of an allowed group can have the notes read to them (telegram.group_guests)".into());
+    }
+    found
+}

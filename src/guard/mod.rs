@@ -1,0 +1,11 @@
+//! Containment: what the agent may do, and the kernel's help in holding it to that.
+
+mod audit;
+mod paths;
+pub mod policy;
+mod sandbox;
+pub mod shell;
+
+pub use audit::weaknesses;
+pub use paths::{Paths, Place};
+pub use sandbox::has_landlock;

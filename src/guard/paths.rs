@@ -1,0 +1,125 @@
+//! Which paths an agent may read and write. The shell, the file tools and the daemon share this.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    config::{Agent, Config},
+    layout,
+    safe_fs::real_path,
+};
+
+const NIX_STORE: &str = "/nix/store";
+
+/// Programs and libraries, and the few files that they cannot work without. `/proc` is left out on
+/// purpose, and so is the rest of `/etc`.
+const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /dev/zero /dev/random /dev/urandom
+    /etc/alternatives /etc/ld.so.cache /etc/localtime /etc/timezone /etc/zoneinfo /etc/passwd /etc/group
+    /etc/nsswitch.conf /etc/hosts /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services /etc/protocols
+    /etc/ssl/certs /etc/ssl/openssl.cnf /etc/ca-certificates /etc/pki/tls/certs /etc/pki/ca-trust /etc/crypto-policies
+    /etc/gitconfig /etc/gitattributes /etc/os-release /etc/mime.types /etc/magic /etc/terminfo /etc/fonts
+    /etc/locale.alias /etc/perl /proc/cpuinfo /proc/meminfo /proc/loadavg /proc/uptime /sys/devices/system/cpu";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Outside,
+    Readable,
+    Writable,
+    /// Secrets, and files that decide what Evie does. Not even an approval opens them.
+    Private,
+}
+
+/// Real paths. Where several hold a file, the deepest decides.
+#[derive(Clone, Debug)]
+pub struct Paths {
+    roots: Vec<(PathBuf, Place)>,
+}
+
+impl Paths {
+    /// Looks at the file system, so call it off the async threads.
+    pub fn of(config: &Config, agent: &Agent) -> Self {
+        let writable_by_any: Vec<_> =
+            config.all_agents().flat_map(|agent| agent.sandbox.write.iter().chain([&agent.workspace])).collect();
+        // One agent could replace another's directory with a link to anywhere.
+        let anchored = |path: &PathBuf| {
+            let real = real_path(path).ok()?;
+            let mut above = writable_by_any.iter().filter(|root| path.starts_with(root));
+            above.all(|root| real_path(root).is_ok_and(|root| real.starts_with(root))).then_some(real)
+        };
+        let system = SYSTEM.split_whitespace().map(PathBuf::from).chain(interpreter_settings());
+        let readable = system.chain(skills(config)).chain(agent.sandbox.read.iter().cloned());
+        let writable = agent.sandbox.write.iter().chain([&agent.workspace]);
+        let private = config.private_paths().into_iter().chain(["/proc", "/dev", "/sys"].map(PathBuf::from));
+        let mut roots: Vec<_> = readable.filter_map(|path| Some((anchored(&path)?, Place::Readable))).collect();
+        roots.extend(writable.filter_map(|path| Some((anchored(path)?, Place::Writable))));
+        roots.extend(private.filter_map(|path| Some((real_path(&path).ok()?, Place::Private))));
+        Self { roots }
+    }
+
+    pub fn with_writable(mut self, real: PathBuf) -> Self {
+        self.roots.push((real, Place::Writable));
+        self
+    }
+
+    pub fn place(&self, real: &Path) -> Place {
+        let holders = || self.roots.iter().filter(|(root, _)| real.starts_with(root));
+        match holders().max_by_key(|(root, place)| (root.components().count(), *place)) {
+            None => Place::Outside,
+            // The kernel adds rights up, so a readable root takes nothing from a writable one above it.
+            Some((_, Place::Readable)) if self.shell_can_write(real) => Place::Writable,
+            Some((_, place)) => *place,
+        }
+    }
+
+    pub fn may_read(&self, real: &Path) -> bool {
+        matches!(self.place(real), Place::Readable | Place::Writable)
+    }
+
+    /// Landlock cannot take a file out of a writable directory, so this may hold for a private one.
+    pub fn shell_can_write(&self, real: &Path) -> bool {
+        self.writable().any(|root| real.starts_with(root))
+    }
+
+    pub fn writable(&self) -> impl Iterator<Item = &Path> {
+        self.of_kind(Place::Writable)
+    }
+
+    /// The readable roots. One that holds a private path is replaced by its other entries.
+    pub fn readable(&self) -> Vec<PathBuf> {
+        let mut pending: Vec<PathBuf> = self.of_kind(Place::Readable).map(Into::into).collect();
+        let mut granted = Vec::new();
+        while let Some(root) = pending.pop() {
+            // Everybody can read the Nix store, so it holds no secrets.
+            let holds_private =
+                root != Path::new(NIX_STORE) && self.of_kind(Place::Private).any(|path| path.starts_with(&root));
+            if !holds_private {
+                granted.push(root);
+            } else if self.place(&root) != Place::Private {
+                let entries = root.read_dir().into_iter().flatten().flatten();
+                pending.extend(entries.map(|entry| entry.path()).filter(|path| !path.is_symlink()));
+            }
+        }
+        granted
+    }
+
+    fn of_kind(&self, kind: Place) -> impl Iterator<Item = &Path> {
+        self.roots.iter().filter(move |(_, place)| *place == kind).map(|(root, _)| root.as_path())
+    }
+}
+
+/// Debian keeps parts of Python and Java in `/etc`, under names with a version.
+fn interpreter_settings() -> impl Iterator<Item = PathBuf> {
+    let entries = Path::new("/etc").read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| ["python", "java-"].iter().any(|name| entry.file_name().to_string_lossy().starts_with(name)))
+        .map(|entry| entry.path())
+}
+
+fn skills(config: &Config) -> Vec<PathBuf> {
+    let pi = config.state_dir.join(layout::PI);
+    let mut dirs = vec![pi.join("skills"), pi.join("npm"), pi.join("git")];
+    dirs.extend(std::env::home_dir().map(|home| home.join(".agents/skills")));
+    // A skill is often a link to a checkout.
+    let linked = pi.join("skills").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    dirs.extend(linked.filter(|path| path.is_symlink()));
+    dirs
+}

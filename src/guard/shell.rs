@@ -1,0 +1,139 @@
+//! Runs one of the agent's commands.
+
+use std::{
+    ffi::OsString,
+    io::Write,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use rustix::fs::OFlags;
+use tokio::{net::unix::pipe, process::Command};
+use tokio_util::sync::CancellationToken;
+
+use super::{Paths, sandbox::Confinement};
+use crate::{
+    config::{Agent, Config},
+    process::{self, Tail, Tree},
+    safe_fs,
+};
+
+const MAX_OUTPUT_BYTES: usize = 50_000;
+const PASSED_VARIABLES: [&str; 6] = ["LANG", "LC_ALL", "USER", "TZDIR", "LOCALE_ARCHIVE", "SSL_CERT_FILE"];
+
+/// What a confined command gets.
+pub struct Rights {
+    pub paths: Paths,
+    pub home: PathBuf,
+    /// False leaves only the home writable.
+    pub write: bool,
+    pub network: bool,
+}
+
+pub struct Finished {
+    pub output: String,
+    /// `None` if it was stopped or ran out of time.
+    pub code: Option<i32>,
+}
+
+/// Looks at the file system, so call it off the async threads. Without `rights` nothing confines it.
+pub fn prepare(config: &Config, agent: &Agent, rights: Option<Rights>) -> Result<Command> {
+    let mut command = process::command("bash");
+    command.current_dir(&agent.workspace).env_clear().stdin(Stdio::null()).kill_on_drop(true);
+    let Some(Rights { paths, home, write, network }) = rights else {
+        command.envs(config.agent_env());
+        return Ok(command);
+    };
+    furnish(&home).context("cannot prepare the shell's home")?;
+    let passed = PASSED_VARIABLES.into_iter().chain(agent.sandbox.env.iter().map(String::as_str));
+    command.env("LANG", "C.UTF-8").envs(passed.filter_map(|name| Some((name, config.env.get(name)?))));
+    command
+        .env("HOME", &home)
+        .env("TMPDIR", home.join("tmp"))
+        .env("TZ", config.zone.name())
+        .env("PATH", search_path(&paths)?);
+
+    let granted = paths.readable();
+    let readable: Vec<&Path> = granted.iter().map(PathBuf::as_path).chain(paths.writable()).collect();
+    let writable: Vec<&Path> = paths.writable().filter(|_| write).chain([home.as_path()]).collect();
+    let confinement = Confinement::new(&readable, &writable, network)?;
+    // SAFETY: `enter` makes plain system calls and allocates nothing.
+    unsafe { command.pre_exec(move || confinement.enter()) };
+    Ok(command)
+}
+
+fn furnish(home: &Path) -> std::io::Result<()> {
+    if let Ok(mut file) = safe_fs::open(&home.join(".gitconfig"), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL) {
+        file.write_all(b"[user]\n\tname = Evie\n\temail = evie@localhost\n")?;
+    }
+    safe_fs::parent(&home.join("tmp/file"), true).map(drop)
+}
+
+/// The daemon's PATH without the directories that the sandbox hides, which would shadow working programs.
+fn search_path(paths: &Paths) -> Result<OsString> {
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let all = std::env::split_paths(&inherited).chain(["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from));
+    // On NixOS a directory such as /run/current-system/sw/bin is a link into the store.
+    let usable = all.filter(|dir| dir.is_absolute() && safe_fs::real_path(dir).is_ok_and(|real| paths.may_read(&real)));
+    Ok(std::env::join_paths(usable)?)
+}
+
+/// Runs `script` with `arguments` as `$1`…. Nothing that it started is left when this returns.
+pub async fn run(
+    mut command: Command,
+    script: &str,
+    arguments: &[&str],
+    limit: Duration,
+    stop: &CancellationToken,
+) -> Result<Finished> {
+    let (reader, writer) = std::io::pipe()?;
+    command.args(["-c", script, "bash"]).args(arguments).stdout(writer.try_clone()?).stderr(writer);
+    let mut tree = Tree::spawn(&mut command).context("cannot start bash")?;
+    drop(command);
+    let (mut tail, reader) = (Tail::new(MAX_OUTPUT_BYTES), pipe::Receiver::from_owned_fd(reader.into())?);
+    let work = async { tokio::join!(tail.fill(Some(reader)), tree.wait()).1 };
+    let status = stop.run_until_cancelled(tokio::time::timeout(limit, work)).await.and_then(Result::ok);
+    tree.kill().await;
+    let cut = if tail.is_cut() { "[Only the last 50 KB of the output are shown.]\n" } else { "" };
+    Ok(Finished { output: format!("{cut}{}", tail.text()), code: status.transpose()?.and_then(|status| status.code()) })
+}
+
+/// Whether a command plainly only looks. Such a command needs no snapshot; the kernel keeps it
+/// read-only, so a wrong guess costs an error and no note.
+pub fn only_reads(command: &str) -> bool {
+    const READERS: [&str; 17] = [
+        "ls", "cat", "head", "tail", "wc", "rg", "grep", "find", "fd", "pwd", "cd", "date", "stat", "du", "jq", "cut",
+        "diff",
+    ];
+    const WRITERS: [&str; 11] = [">", "`", "(", "-delete", "-exec", "-ok", "-fprint", "-fls", "--pre", " -x", " -X"];
+    let command = command.replace("2>/dev/null", "").replace("2>&1", "");
+    // Separators between quotes are text. Anything cleverer than plain quotes is not "plainly".
+    let mut quote = None;
+    let pieces = command.split(|c| {
+        match quote {
+            Some(open) if open == c => quote = None,
+            None if "'\"".contains(c) => quote = Some(c),
+            _ => {}
+        }
+        quote.is_none() && "|&;\n".contains(c)
+    });
+    let reads = pieces.filter_map(|piece| piece.split_whitespace().next()).all(|program| READERS.contains(&program));
+    reads && !WRITERS.iter().chain(&["\\'", "\\\"", "#"]).any(|sign| command.contains(sign))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_plain_looking_counts_as_reading() {
+        for command in ["ls -la", "rg -i 'a|b' . 2>/dev/null | head -5", "cd a && cat \"b;c\""] {
+            assert!(super::only_reads(command), "{command}");
+        }
+        for command in
+            ["cat a > b", "ls; rm a", "find . -delete", "cat $(rm a)", "ls\nmv a b", "fd a -x rm", "ls \\' ; rm a"]
+        {
+            assert!(!super::only_reads(command), "{command}");
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! One Markdown file a day that says, in plain words, what Evie did.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use chrono::Utc;
+
+use crate::{config::Config, redact, safe_fs, text, timing};
+
+const MAX_BYTES: u64 = 50_000_000;
+
+fn today(config: &Config) -> Result<PathBuf> {
+    let (dir, notes) = (safe_fs::real_path(&config.notes.log_dir)?, safe_fs::real_path(&config.notes_dir)?);
+    // Inside the notes, the agent could have put a link in the folder's place.
+    ensure!(
+        !config.notes.log_dir.starts_with(&config.notes_dir) || dir.starts_with(notes),
+        "notes.log_dir leads out of the notes"
+    );
+    Ok(dir.join(format!("{}.md", timing::day(Utc::now(), config.zone))))
+}
+
+/// A log that cannot be written stops nothing else.
+pub fn write(config: &Config, entry: &str) {
+    let time = Utc::now().with_timezone(&config.zone).format("%H:%M:%S");
+    let line = format!("- {time} {}\n", text::one_line(&redact::text(entry), 2000));
+    if let Err(error) = today(config).and_then(|file| Ok(safe_fs::append(&file, &line)?)) {
+        tracing::warn!("cannot write the daily log: {error:#}");
+    }
+}
+
+pub fn read_today(config: &Config) -> Result<String> {
+    match safe_fs::read(&today(config)?, MAX_BYTES) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        bytes => Ok(String::from_utf8_lossy(&bytes?).into()),
+    }
+}

@@ -1,0 +1,14 @@
+//! The notes: their history, receipts and undo, and what the daemon itself reads and writes there.
+//! Everything here blocks; callers keep it off the async threads.
+
+pub mod daily_log;
+mod history;
+pub mod memory;
+mod merge;
+pub mod receipt;
+mod repository;
+pub mod saving;
+mod scan;
+pub mod undo;
+
+pub use history::{History, Notes, Workspace};

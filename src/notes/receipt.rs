@@ -1,0 +1,214 @@
+//! What a turn changed, told from the files and not from the agent's account.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use git2::{DiffOptions, Patch};
+
+use super::{Notes, memory, repository::Repository, scan};
+use crate::{
+    ids::TaskId,
+    message::{Action, Button, Message},
+    store::{Change, Version},
+    text,
+};
+
+const MAX_LINES: usize = 12;
+const MAX_DIFF_CHARS: usize = 12_000;
+/// Programs run code from these folders.
+const CODE_FOLDERS: [&str; 3] = [".git", ".pi", ".obsidian/plugins"];
+
+/// What a turn did to one path: one step, or several if somebody else edited in between.
+pub(super) struct FileChange {
+    pub steps: Vec<Change>,
+    pub path: PathBuf,
+    pub old: Option<Version>,
+    pub new: Option<Version>,
+}
+
+pub struct Receipt {
+    task: TaskId,
+    pub lines: Vec<String>,
+    shared: bool,
+    /// The agent whose instruction files wait for approval.
+    held: Option<String>,
+}
+
+pub(super) fn by_file(changes: Vec<Change>) -> Vec<FileChange> {
+    let mut grouped: BTreeMap<_, Vec<Change>> = BTreeMap::new();
+    for change in changes {
+        let steps = grouped.entry((change.workspace.clone(), change.path.clone())).or_default();
+        match steps.last_mut() {
+            Some(last) if last.new == change.old => {
+                (last.new, last.shared) = (change.new, last.shared || change.shared)
+            }
+            _ => steps.push(change),
+        }
+    }
+    let file = |((_, path), mut steps): ((String, PathBuf), Vec<Change>)| {
+        steps.retain(|step| step.old != step.new || step.old.is_some_and(|old| !is_kept(&path, old)));
+        Some(FileChange { old: steps.first()?.old, new: steps.last()?.new, path, steps })
+    };
+    grouped.into_iter().filter_map(file).collect()
+}
+
+pub(super) fn is_kept(path: &Path, version: Version) -> bool {
+    version.blob.is_some() || (version.is_dir() && !scan::is_repository(path))
+}
+
+pub(super) fn shown(path: &Path) -> String {
+    text::one_line(&text::visible(&path.to_string_lossy()), 120)
+}
+
+impl FileChange {
+    fn is_folder(&self) -> bool {
+        !scan::is_repository(&self.path) && [self.old, self.new].iter().flatten().all(Version::is_dir)
+    }
+
+    fn warnings(&self) -> Vec<&'static str> {
+        let path = format!("/{}/", self.path.to_string_lossy().to_lowercase());
+        let shrank = self.old.zip(self.new).is_some_and(|(old, new)| old.size >= 500 && new.size < old.size / 2);
+        let signs = [
+            (self.new.is_none(), "deleted"),
+            (shrank, "lost more than half of its content"),
+            (
+                self.new.is_some() && CODE_FOLDERS.iter().any(|folder| path.contains(&format!("/{folder}/"))),
+                "programs run code from here",
+            ),
+            (
+                self.old.or(self.new).is_some_and(|version| !is_kept(&self.path, version)),
+                "not in the history, cannot be undone",
+            ),
+        ];
+        signs.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning).collect()
+    }
+
+    fn line(&self, repository: &Repository) -> Result<String> {
+        let versions = || [self.old, self.new].into_iter().flatten();
+        let (mut added, mut removed, mut is_text) =
+            (0, 0, versions().all(|version| version.blob.is_some() && version.is_file()));
+        for step in &self.steps {
+            let (old, new) = (repository.content(step.old)?, repository.content(step.new)?);
+            is_text &= !old.contains(&0) && !new.contains(&0);
+            let (_, more, fewer) = Patch::from_buffers(&old, None, &new, None, None)?.line_stats()?;
+            (added, removed) = (added + more, removed + fewer);
+        }
+        let what = match (self.old, self.new) {
+            (Some(old), Some(new)) if old.blob.is_some() && old.blob == new.blob && old.mode != new.mode => {
+                " permissions".into()
+            }
+            _ if is_text => format!(" +{added} −{removed}"),
+            (Some(_), Some(_)) => " changed".into(),
+            _ => String::new(),
+        };
+        let (name, slash) = (shown(&self.path), if self.is_folder() { "/" } else { "" });
+        let new = if self.old.is_none() { " (new)" } else { "" };
+        Ok(match self.warnings().join("; ") {
+            warnings if warnings.is_empty() => format!("{name}{slash}{what}{new}"),
+            warnings => format!("⚠️ {name}{slash}{what}{new}: {warnings}"),
+        })
+    }
+}
+
+impl Notes<'_> {
+    pub(super) fn file_changes(&self, task: TaskId) -> Result<Vec<FileChange>> {
+        self.store.run_blocking(|db| db.changes(task)).map(by_file)
+    }
+
+    /// `None` if the turn changed nothing.
+    pub fn receipt(&self, task: TaskId) -> Result<Option<Receipt>> {
+        let mut files = self.file_changes(task)?;
+        let steps: Vec<_> = files.iter().flat_map(|file| &file.steps).collect();
+        let Some(first) = steps.first() else { return Ok(None) };
+        let shared = steps.iter().any(|step| step.shared);
+        let held = memory::held_agent(self, &first.workspace)?;
+        if !files.iter().all(FileChange::is_folder) {
+            files.retain(|file| !file.is_folder());
+        }
+        let moves = take_moves(&mut files);
+        // The worst news first, so that the limit never hides it.
+        files.sort_by_cached_key(|file| std::cmp::Reverse(file.warnings().len()));
+        let (repository, total) = (self.repository()?, files.len() + moves.len());
+        let lines = files.iter().map(|file| file.line(&repository)).chain(moves.into_iter().map(Ok));
+        let mut lines = lines.take(MAX_LINES).collect::<Result<Vec<_>>>()?;
+        if total > MAX_LINES {
+            let flagged = files.iter().skip(MAX_LINES).filter(|file| !file.warnings().is_empty()).count();
+            let flagged = if flagged > 0 { format!(", {flagged} with a ⚠️") } else { String::new() };
+            lines.push(format!("… and {} more{flagged}", total - MAX_LINES));
+        }
+        Ok(Some(Receipt { task, lines, shared, held }))
+    }
+
+    /// The receipt of a turn that has just ended. Also gives the turn a commit, for people who use git.
+    pub fn close_turn(&self, task: TaskId) -> Result<Option<Receipt>> {
+        self.end_open_calls(Some(task))?;
+        let files = self.file_changes(task)?;
+        let plain = files.iter().filter(|file| !scan::is_repository(&file.path));
+        let versions: Vec<_> = plain.map(|file| (file.path.as_path(), [file.old, file.new])).collect();
+        if !versions.is_empty() {
+            let _lock = self.lock();
+            if let Err(error) = self.repository()?.commit_turn(task, &versions) {
+                tracing::warn!("task {task} has no commit in the history; Undo does not need one: {error:#}");
+            }
+        }
+        self.receipt(task)
+    }
+
+    /// A unified diff of the turn, cut to a length that a chat can take.
+    pub fn diff(&self, task: TaskId) -> Result<String> {
+        let (repository, mut diff) = (self.repository()?, String::new());
+        for file in self.file_changes(task)?.iter().filter(|file| !file.is_folder()) {
+            diff.push_str(&format!("=== {}\n", file.line(&repository)?));
+            for step in file.steps.iter().filter(|step| [step.old, step.new].iter().flatten().all(|v| v.blob.is_some()))
+            {
+                diff.push_str(&hunks(&repository.content(step.old)?, &repository.content(step.new)?)?);
+            }
+            if diff.chars().count() > MAX_DIFF_CHARS {
+                return Ok(format!(
+                    "{}\nFor the rest, run git show turns/{task} in the history.",
+                    text::clip(&diff, MAX_DIFF_CHARS)
+                ));
+            }
+        }
+        Ok(diff)
+    }
+}
+
+fn hunks(old: &[u8], new: &[u8]) -> Result<String> {
+    let patch = Patch::from_buffers(old, None, new, None, Some(DiffOptions::new().context_lines(2)))?.to_buf()?;
+    let patch = String::from_utf8_lossy(&patch);
+    Ok(patch.lines().skip_while(|line| !line.starts_with("@@")).flat_map(|line| [line, "\n"]).collect())
+}
+
+/// Takes out each file that went from one place and appeared, the same, in another.
+fn take_moves(files: &mut Vec<FileChange>) -> Vec<String> {
+    let arrived = files.iter().filter(|file| file.old.is_none() && file.warnings().is_empty());
+    let mut arrived: HashMap<_, _> = arrived.filter_map(|file| Some((file.new?.blob?, file.path.clone()))).collect();
+    let gone = files.iter().filter(|file| file.new.is_none());
+    let moves: BTreeMap<_, _> =
+        gone.filter_map(|file| Some((file.path.clone(), arrived.remove(&file.old?.blob?)?))).collect();
+    let ends: std::collections::HashSet<_> = moves.iter().flat_map(|(from, to)| [from, to]).collect();
+    files.retain(|file| !ends.contains(&file.path));
+    moves.iter().map(|(from, to)| format!("{} → {}", shown(from), shown(to))).collect()
+}
+
+impl Receipt {
+    pub fn message(&self) -> Message {
+        let mut text = self.lines.join("\n");
+        if self.shared {
+            text.push_str("\n⚠️ This overlapped with other work on the notes, so some changes may not be this turn's.");
+        }
+        if self.held.is_some() {
+            text.push_str("\n⚠️ The instruction files changed after outside content came in. I keep to the old ones until you approve.");
+        }
+        let undo = Button::new("Undo", Action::Undo { task: self.task, confirmed: false });
+        let approve =
+            self.held.clone().map(|agent| Button::new("Approve instructions", Action::ApproveMemory { agent }));
+        Message::plain(text)
+            .and_buttons([Button::command("Diff", format!("/diff {}", self.task)), undo])
+            .and_buttons(approve)
+    }
+}
