@@ -1,20 +1,36 @@
 //! Evie, a personal assistant for a home server. `docs/architecture.md` is the map.
 
+pub mod api;
+pub mod app;
+pub mod budget;
+pub mod cli;
+pub mod commands;
 pub mod config;
+pub mod daemon;
+pub mod failure;
 pub mod guard;
+pub mod housekeeping;
 pub mod ids;
+pub mod lanes;
 pub mod layout;
+pub mod live;
 pub mod message;
 pub mod notes;
+pub mod people;
+pub mod pi;
 pub mod process;
 pub mod redact;
 pub mod safe_fs;
 pub mod schedule;
+pub mod scheduler;
+pub mod session;
 pub mod store;
 pub mod task;
+pub mod telegram;
 pub mod template;
 pub mod text;
 pub mod timing;
+pub mod tools;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

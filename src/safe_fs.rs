@@ -113,6 +113,17 @@ pub fn append(real: &Path, text: &str) -> io::Result<()> {
     open(real, OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND)?.write_all(text.as_bytes())
 }
 
+/// Names the path, its owner and the fix.
+pub fn why_not_writable(dir: &Path) -> Option<String> {
+    let owner = rustix::fs::stat(dir).ok()?.st_uid;
+    let error = rustix::fs::access(dir, rustix::fs::Access::WRITE_OK | rustix::fs::Access::EXEC_OK).err()?;
+    let (path, user) = (dir.display(), rustix::process::getuid().as_raw());
+    Some(format!(
+        "{path} is not writable ({error}): it belongs to uid {owner}, and Evie runs as uid {user}. \
+         Run Evie as its owner (in Docker, set EVIE_UID), or give uid {user} write access"
+    ))
+}
+
 /// Creates a directory that only this user can enter, or makes an existing one so.
 pub fn private_dir(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)?;

@@ -152,6 +152,11 @@ impl std::fmt::Display for Usage {
 }
 
 impl Task {
+    /// For showing. The result and the error are stored without secrets; the prompt cannot be.
+    pub fn redacted(self) -> Self {
+        Self { prompt: crate::redact::text(&self.prompt), ..self }
+    }
+
     pub fn is_fresh(&self) -> bool {
         self.options.fresh || self.options.untrusted
     }

@@ -141,6 +141,26 @@ impl Config {
         [&self.default_agent].into_iter().chain(self.agents.values())
     }
 
+    /// Every model that the config names.
+    pub fn models(&self) -> impl Iterator<Item = &str> {
+        let of_schedules = self.schedules.iter().map(|schedule| &schedule.options.model);
+        self.all_agents().map(|agent| &agent.model).chain(of_schedules).filter_map(Option::as_deref)
+    }
+
+    /// The keys that differ from `old` and are only read at start.
+    pub fn needs_restart_from(&self, old: &Self) -> Vec<&'static str> {
+        let bot = |config: &Self| config.telegram.as_ref().map(|bot| (bot.token.clone(), bot.api_url.clone()));
+        let listen = |config: &Self| config.http.as_ref().map(|http| http.listen);
+        let keys = [
+            ("notes_dir", self.notes_dir != old.notes_dir),
+            ("state_dir", self.state_dir != old.state_dir),
+            ("telegram.token or api_url", bot(self) != bot(old)),
+            ("http.listen", listen(self) != listen(old)),
+            ("pi.max_processes", self.pi.max_processes != old.pi.max_processes),
+        ];
+        keys.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key).collect()
+    }
+
     /// The environment of pi and of an unconfined shell: all but Evie's own secrets.
     pub fn agent_env(&self) -> impl Iterator<Item = (String, String)> {
         let is_secret = |value: &str| {

@@ -34,7 +34,9 @@ use tokio::sync::watch;
 pub use transcript::Said;
 
 use crate::{
+    ids::TaskId,
     layout,
+    task::Task,
     timing::{Backoff, Time},
 };
 
@@ -156,6 +158,28 @@ impl Store {
         self.0.wakers[queue as usize].subscribe()
     }
 
+    /// Waits until `look` finds something, looking again whenever `queue` changes.
+    pub async fn until<T: Send + 'static>(
+        &self,
+        queue: Queue,
+        look: impl Fn(&Db) -> Result<Option<T>> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let mut changed = self.watch(queue);
+        loop {
+            if let Some(found) = self.run(look.clone()).await? {
+                return Ok(found);
+            }
+            changed.changed().await?;
+        }
+    }
+
+    pub async fn finished(&self, id: TaskId) -> Result<Task> {
+        self.until(Queue::Tasks, move |db| {
+            Ok(Some(db.task(id)?.context("the task is gone")?).filter(|task| task.state.is_finished()))
+        })
+        .await
+    }
+
     pub fn wake(&self, queue: Queue) {
         self.0.wakers[queue as usize].send_replace(());
     }
@@ -170,7 +194,8 @@ impl Store {
 }
 
 impl Db<'_> {
-    fn wake(&self, queue: Queue) {
+    /// Wakes the readers of `queue` once this transaction is committed.
+    pub fn wake(&self, queue: Queue) {
         self.woken.set(self.woken.get() | 1 << queue as u8);
     }
 

@@ -150,6 +150,7 @@ impl Db<'_> {
 
     /// It was delivered, or refused for good.
     pub fn finish_outgoing(&self, id: MessageId, refusal: Option<&str>) -> Result<()> {
+        self.wake(Queue::Outbox);
         let sql = "UPDATE outbox SET finished = ?, refusal = ? WHERE id = ? AND finished IS NULL";
         self.execute(sql, params![self.now_ms(), refusal, id]).map(drop)
     }

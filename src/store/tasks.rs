@@ -113,9 +113,19 @@ impl Db<'_> {
         self.execute("UPDATE tasks SET tools_began = 1 WHERE id = ? AND NOT tools_began", [id]).map(drop)
     }
 
-    pub fn mark_outside(&self, id: TaskId) -> Result<()> {
-        self.execute("UPDATE tasks SET options = json_set(options, '$.outside', json('true')) WHERE id = ?", [id])
-            .map(drop)
+    /// The task, and the conversation whose session it runs in, have taken in outside content.
+    pub fn mark_outside(&self, task: &Task) -> Result<()> {
+        self.execute(
+            "UPDATE tasks SET options = json_set(options, '$.outside', json('true')) WHERE id = ?",
+            [task.id],
+        )?;
+        self.change_settings(&task.conversation, |settings| {
+            // The network was allowed before anybody knew of this.
+            if !task.is_fresh() && !std::mem::replace(&mut settings.marked, true) {
+                settings.network = false;
+            }
+        })
+        .map(drop)
     }
 
     /// False if it had ended already.

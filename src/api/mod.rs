@@ -1,0 +1,103 @@
+//! One HTTP API, on the control socket for the CLI and on `[http]` for everybody else.
+
+mod control;
+mod conversation;
+mod serve;
+mod status;
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::Result;
+use axum::{
+    Json, Router,
+    extract::{Request, State},
+    http::{HeaderMap, StatusCode, header::AUTHORIZATION},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+pub use control::{UndoReply, find_schedule};
+pub use conversation::{Line, Sent, Shown};
+use serde::de::DeserializeOwned;
+pub use serve::{SocketPath, bind_socket, serve};
+pub use status::Status;
+use subtle::ConstantTimeEq;
+
+use crate::{app::App, ids, layout, redact, safe_fs};
+
+type Shared = State<Arc<App>>;
+type Reply<T> = Result<Json<T>, Refusal>;
+
+/// An answer other than 2xx, with its reason.
+pub struct Refusal(pub StatusCode, pub String);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(serde_json::json!({ "error": redact::text(&self.1) }))).into_response()
+    }
+}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+    }
+}
+
+fn bad_request(error: impl std::fmt::Display) -> Refusal {
+    Refusal(StatusCode::BAD_REQUEST, format!("{error:#}"))
+}
+
+/// Whatever the content type says, since `curl -d` says "form".
+fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    serde_json::from_slice(body)
+        .map_err(|error| bad_request(format!("the body is not the JSON expected here: {error}")))
+}
+
+/// The token in the state directory, made at the first start.
+pub fn own_token(state_dir: &Path) -> Result<String> {
+    let file = safe_fs::real_path(&state_dir.join(layout::API_TOKEN))?;
+    if !file.exists() {
+        safe_fs::write(&file, ids::random_hex(32)?.as_bytes(), Some(0o600))?;
+    }
+    let token = std::fs::read_to_string(file)?.trim().to_owned();
+    anyhow::ensure!(!token.is_empty(), "{} is empty; delete it, and Evie makes a new one", layout::API_TOKEN);
+    redact::register(&token);
+    Ok(token)
+}
+
+pub fn router(app: Arc<App>, token: String) -> Router {
+    let private = Router::new()
+        .route("/status", get(status::show))
+        .route("/conversations/{conversation}", get(conversation::read))
+        .route("/conversations/{conversation}/messages", post(conversation::send))
+        .route("/conversations/{conversation}/stream", get(conversation::stream))
+        .route("/messages/{message}/buttons/{button}", post(conversation::press))
+        .route("/schedules", get(control::schedules))
+        .route("/schedules/{name}/{action}", post(control::act_on_schedule))
+        .route("/tasks", get(control::tasks))
+        .route("/tasks/{id}", get(control::task))
+        .route("/tasks/{id}/undo", post(control::undo))
+        .route("/reload", post(control::reload))
+        .layer(middleware::from_fn_with_state((app.clone(), token), authenticate));
+    let unknown = async || Refusal(StatusCode::NOT_FOUND, "there is no such route".into());
+    Router::new().nest("/v1", private).route("/healthz", get(status::healthz)).fallback(unknown).with_state(app)
+}
+
+fn has_bearer(headers: &HeaderMap, secret: &str) -> bool {
+    let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    given.is_some_and(|(scheme, token)| {
+        scheme.eq_ignore_ascii_case("bearer") && token.trim().as_bytes().ct_eq(secret.as_bytes()).into()
+    })
+}
+
+async fn authenticate(
+    State((app, token)): State<(Arc<App>, String)>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    let configured = app.config().http.as_ref().and_then(|http| http.token.clone());
+    if ![token].iter().chain(&configured).any(|token| has_bearer(request.headers(), token)) {
+        return Err(Refusal(StatusCode::UNAUTHORIZED, "send the API token as Authorization: Bearer TOKEN".into()));
+    }
+    Ok(next.run(request).await)
+}

@@ -1,0 +1,127 @@
+//! The command line: a file for each subcommand.
+
+/// Like `println!`, but a closed pipe is an error and not a panic.
+macro_rules! say {
+    ($($text:tt)*) => {
+        std::io::Write::write_fmt(&mut std::io::stdout(), format_args!("{}\n", format_args!($($text)*)))
+    };
+}
+
+mod ask;
+mod backup;
+mod chat;
+mod check;
+mod client;
+mod init;
+mod logging;
+mod run;
+mod schedules;
+mod screen;
+mod status;
+mod tasks;
+mod undo;
+
+use std::{ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::ExitCode, sync::LazyLock};
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+use client::Client;
+use serde_json::Value;
+
+use crate::{config::Config, layout, pi, safe_fs};
+
+static VERSION: LazyLock<String> =
+    LazyLock::new(|| format!("{} (pi {})", env!("CARGO_PKG_VERSION"), pi::PINNED_VERSION));
+
+/// A personal assistant for a home server.
+#[derive(Parser)]
+#[command(name = "evie", version = VERSION.as_str())]
+pub struct Cli {
+    /// The config file [default: ~/.config/evie/config.toml]
+    #[arg(long, env = "EVIE_CONFIG", global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon. It logs to stderr
+    Run,
+    /// Write a commented default config. Never overwrites
+    Init,
+    /// Validate the config, and list what weakens the defences. Runs no script, uses no network
+    Check,
+    /// Talk to Evie in this terminal
+    Chat(chat::Args),
+    /// Ask one thing, and print the answer
+    Ask(ask::Args),
+    /// Show how the daemon is doing. Fails unless it is healthy
+    Status(status::Args),
+    /// List schedules, or run, pause, resume or remove one
+    Schedules(schedules::Args),
+    /// List recent work, or show one task
+    Tasks(tasks::Args),
+    /// Take back what a turn changed in the notes
+    Undo(undo::Args),
+    /// Apply a changed config to the running daemon
+    Reload,
+    /// Write a consistent copy of the whole state, as a tar file
+    Backup { file: PathBuf },
+    /// Run pi on Evie's agent directory, for /login and `mcp add`
+    #[command(disable_help_flag = true)]
+    Pi {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    pub async fn run(self) -> Result<ExitCode> {
+        logging::init(matches!(self.command, Command::Run));
+        let file = || {
+            let default = || std::env::home_dir().map(|home| home.join(".config/evie/config.toml"));
+            self.config.clone().or_else(default).context("there is no home directory; name the config with --config")
+        };
+        let config = || Config::load(&file()?);
+        match self.command {
+            Command::Run => run::run(config()?).await?,
+            Command::Init => init::run(&file()?)?,
+            Command::Check => check::run(&config()?)?,
+            Command::Chat(args) => chat::run(config()?, args).await?,
+            Command::Ask(args) => return ask::run(config()?, args).await.map(exit_code),
+            Command::Status(args) => return status::run(&config()?, args).await.map(exit_code),
+            Command::Schedules(args) => schedules::run(config()?, args).await?,
+            Command::Tasks(args) => tasks::run(&config()?, args)?,
+            Command::Undo(args) => return undo::run(config()?, args).await.map(exit_code),
+            Command::Reload => {
+                let config = config().context("the config was not reloaded, and the old one stays")?;
+                Client::of_daemon(&config).await?.post::<Value>(&["reload"], &[], &Value::Null).await?;
+                config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+                say!("Reloaded the config.")?;
+            }
+            Command::Backup { file } => backup::run(&config()?, &file)?,
+            Command::Pi { arguments } => run_pi(&config()?, arguments)?,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "evie", &mut script);
+                say!("{}", String::from_utf8_lossy(&script))?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn exit_code(succeeded: bool) -> ExitCode {
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn run_pi(config: &Config, arguments: Vec<OsString>) -> Result<()> {
+    pi::missing(config).map_or(Ok(()), |advice| Err(anyhow::anyhow!(advice)))?;
+    [config.state_dir.clone(), config.state_dir.join(layout::PI)]
+        .iter()
+        .try_for_each(|dir| safe_fs::private_dir(dir))?;
+    Err(pi::interactive(config).args(arguments).exec()).context("cannot start pi")
+}

@@ -1,0 +1,40 @@
+//! `evie run`.
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    config::Config,
+    daemon::{Daemon, Role},
+};
+
+pub async fn run(config: Config) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    // A limit on file size should fail a write, as a full disk does, and not end Evie.
+    let _too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+    let daemon = Daemon::start(config, Role::Daemon).await?;
+    let (app, config) = (daemon.app.clone(), daemon.app.config());
+    tracing::info!(
+        "Evie {} is running; the notes are in {}, the time zone is {}",
+        env!("CARGO_PKG_VERSION"),
+        config.notes_dir.display(),
+        config.zone
+    );
+    tokio::task::spawn_blocking(move || {
+        super::check::warnings(&config).iter().for_each(|warning| tracing::warn!("{warning}"))
+    });
+    let signals = async {
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+                // It logs how it went.
+                _ = hangup.recv() => drop(app.reload().await),
+            }
+        }
+        tracing::info!("shutting down");
+        Ok(())
+    };
+    daemon.run(signals).await
+}

@@ -1,0 +1,180 @@
+//! Shows one exchange in a terminal, and asks the questions that come up in it.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+
+use super::client::{Client, GONE};
+use crate::{
+    api::{Line, Sent, Shown},
+    ids::{Conversation, MessageId},
+    task::State,
+    text,
+};
+
+pub struct Screen<'a> {
+    pub client: &'a Client,
+    pub conversation: Conversation,
+    /// `/1` presses a button, which only a chat can offer.
+    pub offers_buttons: bool,
+    /// The last message shown, and the last with buttons.
+    pub shown_through: Option<MessageId>,
+    pub buttons_of: Option<MessageId>,
+    /// What is on the screen of the answer that is still coming.
+    streamed: String,
+    /// A read of the keyboard that outlived its question.
+    pub reading: Option<tokio::task::JoinHandle<Option<String>>>,
+}
+
+impl<'a> Screen<'a> {
+    pub fn new(client: &'a Client, conversation: Conversation, offers_buttons: bool) -> Self {
+        Self {
+            client,
+            conversation,
+            offers_buttons,
+            shown_through: None,
+            buttons_of: None,
+            streamed: String::new(),
+            reading: None,
+        }
+    }
+
+    /// Shows what comes of `sent`, to its end. Ctrl-C stops the turn.
+    pub async fn exchange(&mut self, sent: Sent) -> Result<State> {
+        let mut lines = self
+            .client
+            .follow(&self.conversation, Some(self.shown_through.unwrap_or(sent.after)), Some(sent.task))
+            .await?;
+        let (is_live, mut question) = (io::stdout().is_terminal(), None::<Shown>);
+        loop {
+            let line = tokio::select! {
+                line = lines.next() => line.context(GONE)??,
+                _ = tokio::signal::ctrl_c() => {
+                    self.client.send(&self.conversation, "/stop").await?;
+                    continue;
+                }
+                typed = self.read_line(), if question.is_some() => {
+                    if let Some(asked) = question.take() && !self.answer(&asked, typed).await? {
+                        question = Some(asked);
+                    }
+                    continue;
+                }
+            };
+            match line {
+                Line::Delta { text, restart } if is_live => self.stream(&text, restart)?,
+                Line::Tool { text } if is_live => {
+                    self.end_line()?;
+                    say!("  ⚙ {text}")?;
+                }
+                Line::Delta { .. } | Line::Tool { .. } => {}
+                Line::Done { state } => return self.end_line().map(|()| state),
+                Line::Message(shown) if shown.is_question => {
+                    self.end_line()?;
+                    self.shown_through = Some(shown.id);
+                    eprint!("{}\n{} > ", text::visible(&shown.text), numbered(&shown.buttons, ""));
+                    question = Some(shown);
+                }
+                line => {
+                    question.take_if(|asked| matches!(line, Line::Settled { message, .. } if message == asked.id));
+                    self.print(line)?;
+                }
+            }
+        }
+    }
+
+    /// The text for a line that needs no answer.
+    pub fn text_of(&mut self, line: Line) -> Option<String> {
+        match line {
+            Line::Settled { id, outcome, .. } => {
+                self.shown_through = Some(id);
+                Some(text::visible(&outcome))
+            }
+            Line::Message(shown) => {
+                self.shown_through = Some(shown.id);
+                let text = text::visible(&shown.text.replace("\r\n", "\n"));
+                if shown.buttons.is_empty() || !self.offers_buttons {
+                    return Some(text);
+                }
+                self.buttons_of = Some(shown.id);
+                Some(format!("{text}\n{}", numbered(&shown.buttons, "/")))
+            }
+            _ => None,
+        }
+    }
+
+    fn print(&mut self, line: Line) -> Result<()> {
+        let is_answer = matches!(&line, Line::Message(shown) if shown.is_answer);
+        let Some(text) = self.text_of(line) else { return Ok(()) };
+        match text.strip_prefix(self.streamed.trim()).filter(|_| is_answer) {
+            Some(rest) => {
+                say!("{}", if self.streamed.ends_with(char::is_whitespace) { rest.trim_start() } else { rest })?
+            }
+            None => {
+                self.end_line()?;
+                say!("{text}")?;
+            }
+        }
+        self.streamed.clear();
+        Ok(())
+    }
+
+    fn stream(&mut self, delta: &str, restart: bool) -> Result<()> {
+        if restart {
+            self.end_line()?;
+        }
+        let delta = text::visible(delta);
+        self.streamed.push_str(&delta);
+        io::stdout().write_all(delta.as_bytes())?;
+        Ok(io::stdout().flush()?)
+    }
+
+    fn end_line(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.streamed).is_empty() {
+            say!("")?;
+        }
+        Ok(())
+    }
+
+    /// `None` at the end of the input. Safe to cancel: the next call gets the line.
+    pub async fn read_line(&mut self) -> Option<String> {
+        let read = || io::stdin().lines().next().and_then(Result::ok);
+        let typed = self.reading.get_or_insert_with(|| tokio::task::spawn_blocking(read)).await;
+        self.reading = None;
+        typed.ok().flatten()
+    }
+
+    /// False if what was typed is no answer. With nobody at the keyboard, the answer is no.
+    async fn answer(&self, question: &Shown, typed: Option<String>) -> Result<bool> {
+        let labelled = |words: &[&str]| {
+            question.buttons.iter().position(|label| words.iter().any(|word| label.eq_ignore_ascii_case(word)))
+        };
+        let button = match typed.as_deref().map(str::trim) {
+            Some(text) if question.takes_text && !text.is_empty() => {
+                return self.client.send(&self.conversation, text).await.map(|_| true);
+            }
+            None => match labelled(&["Deny", "No", "Cancel"]) {
+                None => return Ok(true),
+                refusal => refusal,
+            },
+            Some("n" | "N" | "no") => labelled(&["Deny", "No"]),
+            Some("y" | "Y" | "yes") => labelled(&["Approve", "Yes"]),
+            Some(text) => labelled(&[text]).or(text.parse::<usize>().ok().and_then(|number| number.checked_sub(1))),
+        };
+        match button.filter(|button| *button < question.buttons.len()) {
+            // It may have timed out this very moment, and the stream then says so.
+            Some(button) => drop(self.client.press(question.id, button).await),
+            None => eprint!("Type a number: {} > ", numbered(&question.buttons, "")),
+        }
+        Ok(button.is_some_and(|button| button < question.buttons.len()))
+    }
+}
+
+fn numbered(labels: &[String], prefix: &str) -> String {
+    labels
+        .iter()
+        .zip(1..)
+        .map(|(label, number)| format!("[{prefix}{number} {}]", text::visible(label)))
+        .collect::<Vec<_>>()
+        .join(" ")
+}

@@ -1,0 +1,41 @@
+//! `evie status`, which is also the container's health check.
+
+use anyhow::Result;
+
+use super::client::Client;
+use crate::{api::Status, config::Config, safe_fs, text, timing};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Whether Evie is healthy.
+pub async fn run(config: &Config, args: Args) -> Result<bool> {
+    let status: Status = Client::of_daemon(config).await?.get(&["status"]).await?;
+    if args.json {
+        say!("{}", serde_json::to_string_pretty(&status)?)?;
+        return Ok(status.healthy);
+    }
+    let health = if status.healthy { "healthy" } else { "unhealthy: she is not getting Telegram's updates" };
+    say!("Evie {} has run since {}, and is {health}.", status.version, timing::local(status.started, config.zone))?;
+    for (name, part) in &status.parts {
+        let last = part
+            .last_success
+            .map_or("has not worked yet".into(), |time| format!("last worked {}", timing::local(time, config.zone)));
+        say!("{name}: {}; {last}", part.problem.as_deref().unwrap_or("ok"))?;
+    }
+    say!(
+        "Tasks: {} running, {} waiting. Outbox: {} unsent.",
+        status.running,
+        status.waiting,
+        text::count(status.unsent, "message")
+    )?;
+    for (conversation, why) in &status.refused {
+        say!("Telegram refused a message to {conversation}: {why}")?;
+    }
+    safe_fs::why_not_writable(&config.notes_dir).map_or(Ok(()), |problem| say!("{problem}"))?;
+    Ok(status.healthy)
+}

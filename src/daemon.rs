@@ -1,0 +1,98 @@
+//! Wiring and shutdown.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use tokio::{net::TcpListener, task::JoinSet, time::timeout};
+
+use crate::{api, app::App, config::Config, housekeeping, scheduler, session::SessionManager, store::Queue, telegram};
+
+/// How long running turns get. With the rest, a shutdown takes under 20 seconds.
+const TURN_GRACE: Duration = Duration::from_secs(10);
+const HALT_GRACE: Duration = Duration::from_secs(5);
+const SEND_GRACE: Duration = Duration::from_secs(3);
+
+/// How much of Evie runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Daemon,
+    /// Inside `evie chat`. Without a bot there is no other Evie, so schedules run here too.
+    Chat,
+    /// Inside `evie ask`.
+    Ask,
+    /// Inside a command that only changes the state.
+    Errand,
+}
+
+pub struct Daemon {
+    pub app: Arc<App>,
+    /// These end by themselves once `closing` is cancelled.
+    workers: JoinSet<Result<()>>,
+    /// These run until they are dropped.
+    services: JoinSet<Result<()>>,
+    sends: bool,
+}
+
+impl Daemon {
+    /// Returns once every listener is bound.
+    pub async fn start(config: Config, role: Role) -> Result<Self> {
+        let app = App::open(config)?;
+        let (config, is_daemon) = (app.config(), role == Role::Daemon);
+        let has_bot = config.telegram.as_ref().is_some_and(|telegram| telegram.token.is_some());
+        let (mut workers, mut services) = (JoinSet::new(), JoinSet::new());
+
+        let sessions = SessionManager::recover(app.clone()).await?;
+        let router = api::router(app.clone(), api::own_token(&config.state_dir)?);
+        if let Some(http) = config.http.as_ref().filter(|_| is_daemon) {
+            let listener = TcpListener::bind(http.listen)
+                .await
+                .with_context(|| format!("cannot listen on {} (http.listen)", http.listen))?;
+            tracing::info!("listening on http://{}", listener.local_addr()?);
+            services.spawn(api::serve(listener, router.clone()));
+        }
+        services.spawn(api::serve(api::bind_socket(&config.state_dir)?, router));
+        if let Some(telegram) = config.telegram.clone().filter(|_| is_daemon) {
+            services.spawn(telegram::run(app.clone(), telegram));
+        }
+        if role != Role::Errand {
+            workers.spawn(sessions.run(!is_daemon));
+        }
+        if is_daemon || (role == Role::Chat && !has_bot) {
+            workers.spawn(scheduler::run(app.clone()));
+            services.spawn(housekeeping::run(app.clone()));
+        }
+        Ok(Self { app, workers, services, sends: is_daemon && has_bot })
+    }
+
+    /// Runs until `until` is done. If a part ends before that, so does Evie, with an error.
+    pub async fn run<T>(mut self, until: impl Future<Output = Result<T>>) -> Result<T> {
+        let result = tokio::select! {
+            result = until => result,
+            Some(ended) = self.workers.join_next() => Err(died(ended)),
+            Some(ended) = self.services.join_next() => Err(died(ended)),
+        };
+        self.shut_down().await;
+        result
+    }
+
+    async fn shut_down(mut self) {
+        let app = &self.app;
+        app.closing.cancel();
+        for grace in [TURN_GRACE, HALT_GRACE] {
+            let _ = timeout(grace, async { while self.workers.join_next().await.is_some() {} }).await;
+            app.halt.cancel();
+        }
+        if self.sends {
+            let _ =
+                timeout(SEND_GRACE, app.store.until(Queue::Outbox, |db| Ok((db.unsent_count()? == 0).then_some(()))))
+                    .await;
+        }
+        self.services.shutdown().await;
+        let _ = std::fs::remove_file(app.config().state_dir.join(crate::layout::SOCKET));
+    }
+}
+
+fn died(ended: Result<Result<()>, tokio::task::JoinError>) -> anyhow::Error {
+    let cause = ended.map_err(Into::into).flatten().err().unwrap_or(anyhow!("it ended by itself"));
+    cause.context("a part that Evie cannot do without has stopped")
+}

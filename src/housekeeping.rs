@@ -1,0 +1,77 @@
+//! Prunes what is old, and hands memory back when Evie falls idle.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+
+use crate::{app::App, layout, notes::Notes};
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// Long enough to stay out of the way of a start, and of the next message in an exchange.
+const SETTLE: Duration = Duration::from_secs(2);
+
+pub async fn run(app: Arc<App>) -> Result<()> {
+    let (mut turns, mut next_prune) = (app.turns.watch(), tokio::time::Instant::now());
+    loop {
+        while tokio::time::timeout(SETTLE, turns.changed()).await.is_ok() && next_prune.elapsed() < HOUR {}
+        if next_prune <= tokio::time::Instant::now() {
+            if let Err(error) = app.notes(prune).await {
+                tracing::warn!("pruning failed, and is tried again later: {error:#}");
+            }
+            let config = app.config();
+            let shortest = config.task_retention.min(config.notes.history_retention).min(config.notes.search_retention);
+            next_prune = tokio::time::Instant::now() + shortest.min(6 * HOUR);
+        }
+        if turns.borrow().is_empty() {
+            let _ = app.store.run(|db| db.release_memory()).await;
+            trim_heap();
+        }
+        let _ = tokio::time::timeout_at(next_prune, turns.changed()).await;
+    }
+}
+
+fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only returns free pages to the kernel.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+fn prune(notes: Notes) -> Result<()> {
+    let (config, state) = (notes.config, &notes.config.state_dir);
+    let (sessions, unsent) = notes.store.run_blocking(|db| {
+        db.prune_inbox()?;
+        db.prune_tasks(config.task_retention)?;
+        db.prune_outbox(config.task_retention, config.notes.history_retention)?;
+        db.prune_transcript(config.notes.search_retention)?;
+        Ok((db.sessions()?, db.unsent_files()?))
+    })?;
+    let is_ended = |path: &PathBuf| {
+        path.extension().is_some_and(|end| end == "jsonl") && !sessions.iter().any(|name| path.ends_with(name))
+    };
+    let ended = older(&state.join(layout::SESSIONS), config.notes.search_retention).filter(is_ended);
+    let sent = older(&state.join(layout::OUTBOX), HOUR).filter(|path| !unsent.iter().any(|copy| path.ends_with(copy)));
+    ended
+        .chain(sent)
+        .chain(older(&state.join(layout::CACHE), 7 * 24 * HOUR).filter(|path| path.is_file()))
+        .try_for_each(fs::remove_file)?;
+    for home in older(&state.join(layout::HOMES), Duration::ZERO) {
+        // This follows no link, also none that stands in the folder's place.
+        older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| _ = fs::remove_dir_all(tmp));
+    }
+    notes.prune_history()
+}
+
+/// The entries of `dir` that have not changed for `age`.
+fn older(dir: &Path, age: Duration) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_old = move |entry: &fs::DirEntry| {
+        entry.metadata().and_then(|file| file.modified()).is_ok_and(|time| time + age <= SystemTime::now())
+    };
+    dir.read_dir().into_iter().flatten().flatten().filter(is_old).map(|entry| entry.path())
+}

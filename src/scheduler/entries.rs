@@ -1,0 +1,144 @@
+//! The config's schedules and the stored ones, as one list.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::{
+    config::Config,
+    ids::{Conversation, ScheduleId},
+    people,
+    schedule::Schedule,
+    store::{Db, Progress},
+    timing::{self, Time},
+};
+
+#[derive(Clone)]
+pub struct Entry {
+    /// 0 for a schedule of the config that no daemon has seen yet.
+    pub id: ScheduleId,
+    pub schedule: Schedule,
+    pub progress: Progress,
+    pub in_config: bool,
+    /// `None` while nobody has paired.
+    pub target: Option<Conversation>,
+}
+
+/// A schedule as the terminal and the API show it.
+#[derive(Serialize)]
+pub struct Listing {
+    pub name: String,
+    /// RFC 3339, in the schedule's zone.
+    pub next: Vec<String>,
+    pub id: ScheduleId,
+    pub timing: String,
+    pub conversation: Option<Conversation>,
+    pub paused: bool,
+    pub last_result: Option<String>,
+}
+
+fn fingerprint(schedule: &Schedule) -> String {
+    serde_json::json!([schedule.timing, schedule.zone.name()]).to_string()
+}
+
+pub fn entries(db: &Db, config: &Config) -> Result<Vec<Entry>> {
+    let (asked, of_config): (Vec<_>, Vec<_>) = db.schedules()?.into_iter().partition(|stored| stored.asked.is_some());
+    let mut known: HashMap<_, _> = of_config.into_iter().map(|stored| (stored.name.to_lowercase(), stored)).collect();
+    let (owner, mut entries) = (people::owner(db, config)?, Vec::new());
+    for schedule in &config.schedules {
+        let (id, mut progress) =
+            known.remove(&schedule.name.to_lowercase()).map(|stored| (stored.id, stored.progress)).unwrap_or_default();
+        if progress.timing != fingerprint(schedule) {
+            progress.cursor = db.now;
+        }
+        let target = schedule.target.as_ref().or(owner.as_ref()).map(|target| db.current(target)).transpose()?;
+        entries.push(Entry { id, schedule: schedule.clone(), progress, in_config: true, target });
+    }
+    for stored in asked {
+        let Some((owner, asked)) = stored.asked else { continue };
+        let schedule = asked.into_schedule(stored.name, owner.clone(), config.zone);
+        entries.push(Entry {
+            id: stored.id,
+            schedule,
+            progress: stored.progress,
+            in_config: false,
+            target: Some(owner),
+        });
+    }
+    Ok(entries)
+}
+
+/// Gives each schedule of the config its row. A new or changed timing counts from now.
+pub(super) fn adopt(db: &Db, config: &Config) -> Result<()> {
+    let entries = entries(db, config)?;
+    let wanted: std::collections::HashSet<_> = entries.iter().map(|entry| entry.id).collect();
+    db.schedules()?
+        .iter()
+        .filter(|stored| !wanted.contains(&stored.id))
+        .try_for_each(|stored| db.remove_schedule(stored.id))?;
+    for entry in
+        entries.into_iter().filter(|entry| entry.in_config && entry.progress.timing != fingerprint(&entry.schedule))
+    {
+        let progress = Progress { timing: fingerprint(&entry.schedule), ..entry.progress };
+        if db.change_progress(entry.id, |stored| *stored = progress.clone())?.is_none() {
+            db.add_schedule(&entry.schedule.name, None, &progress)?;
+        }
+    }
+    Ok(())
+}
+
+/// What a conversation may see and control: its own. The owner's and the terminal's see all.
+pub fn visible_to(db: &Db, config: &Config, conversation: &Conversation) -> Result<Vec<Entry>> {
+    let sees_all = conversation.is_terminal() || people::owner(db, config)?.as_ref() == Some(conversation);
+    let mut entries = entries(db, config)?;
+    entries.retain(|entry| entry.is_alive() && (sees_all || entry.target.as_ref() == Some(conversation)));
+    Ok(entries)
+}
+
+impl Entry {
+    /// False for a one-off of the config that has had its time.
+    pub fn is_alive(&self) -> bool {
+        !self.schedule.timing.is_once() || self.upcoming(self.progress.cursor).next().is_some()
+    }
+
+    fn upcoming(&self, after: Time) -> impl Iterator<Item = Time> {
+        self.schedule.timing.upcoming(after, self.schedule.zone)
+    }
+
+    /// The next times from `now`. An `every` keeps its rhythm.
+    pub fn next_times(&self, now: Time) -> impl Iterator<Item = Time> {
+        let in_rhythm = self.upcoming(self.progress.cursor).next().is_some_and(|next| next > now);
+        self.upcoming(if in_rhythm { self.progress.cursor } else { now.max(self.progress.cursor) })
+    }
+
+    /// With `from`, the times are worked out from there alone, as if nothing had ever fired.
+    pub fn listing(&self, now: Time, from: Option<Time>, count: usize) -> Listing {
+        let times: Vec<_> = from.map_or_else(
+            || self.next_times(now).take(count).collect(),
+            |from| self.upcoming(from).take(count).collect(),
+        );
+        let show =
+            |time: Time| time.with_timezone(&self.schedule.zone).to_rfc3339_opts(chrono::SecondsFormat::Secs, false);
+        Listing {
+            name: self.schedule.name.clone(),
+            next: times.into_iter().map(show).collect(),
+            id: self.id,
+            timing: self.schedule.timing.describe(),
+            conversation: self.target.clone(),
+            paused: self.progress.paused,
+            last_result: self.progress.last_result.clone(),
+        }
+    }
+
+    /// One line for a person or the agent.
+    pub fn describe(&self, now: Time, zone: chrono_tz::Tz) -> String {
+        let next = match self.next_times(now).next() {
+            _ if self.progress.paused => "paused".into(),
+            Some(time) => format!("next {}", timing::local(time, zone)),
+            None => "due now".into(),
+        };
+        let last = self.progress.last_result.as_ref().map_or("not run yet".into(), |result| format!("last: {result}"));
+        format!("{} ({}): {next}; {last}", self.schedule.name, self.schedule.timing.describe())
+    }
+}

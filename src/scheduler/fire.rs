@@ -1,0 +1,125 @@
+//! One occurrence: claiming it, queueing it, and recording how it went.
+
+use anyhow::{Context, Result};
+
+use super::{Entry, due};
+use crate::{
+    config::Config,
+    ids::{Conversation, ScheduleId},
+    message::{Action, Button, Message},
+    schedule::Kind,
+    store::{Cause, Db},
+    task::{NewTask, Options, Origin},
+    template,
+    timing::{self, Time},
+};
+
+const LOUD_AFTER_FAILURES: u32 = 3;
+
+/// Which fire a delivery is.
+#[derive(Clone)]
+pub struct Fire {
+    pub entry: Entry,
+    pub conversation: Conversation,
+    /// `None` if somebody pressed Run.
+    pub due: Option<Time>,
+    pub late: bool,
+}
+
+impl Fire {
+    /// False if the schedule is gone, or this occurrence is claimed already.
+    pub(super) fn claim(&self, db: &Db) -> Result<bool> {
+        let (entry, mut is_ours) = (&self.entry, false);
+        db.change_progress(entry.id, |progress| {
+            progress.starts = 0;
+            match self.due {
+                None => is_ours = std::mem::take(&mut progress.run_now),
+                Some(due) if progress.cursor < due => {
+                    (progress.cursor, is_ours) = (due::claimed(&entry.schedule.timing, due, db.now), true);
+                }
+                Some(_) => {}
+            }
+        })?;
+        if is_ours && self.due.is_some() && entry.schedule.timing.is_once() && !entry.in_config {
+            db.remove_schedule(entry.id)?;
+        }
+        Ok(is_ours)
+    }
+
+    pub(super) fn save_to(&self, now: Time) -> Result<Option<std::path::PathBuf>> {
+        let schedule = &self.entry.schedule;
+        schedule
+            .save_to
+            .as_ref()
+            .map(|path| path.render_path(&template::clock(now, schedule.zone)))
+            .transpose()
+            .context("save_to")
+    }
+
+    /// Claims the occurrence and queues `text`, in the caller's one transaction.
+    pub(super) fn deliver(&self, db: &Db, config: &Config, text: &str) -> Result<bool> {
+        if !self.claim(db)? {
+            return Ok(false);
+        }
+        let (Entry { id, schedule, .. }, to) = (&self.entry, &self.conversation);
+        let late = self
+            .due
+            .filter(|_| self.late)
+            .map(|due| format!("Late: this was due {}.", timing::local(due, config.zone)));
+        if schedule.kind == Kind::Prompt {
+            let save_to = self.save_to(db.now).unwrap_or_default();
+            let options = Options { schedule: Some(*id), heading: late, save_to, ..schedule.options.clone() };
+            let (source, prompt) = (schedule.name.clone(), text.into());
+            return db
+                .enqueue(&NewTask { conversation: to.clone(), origin: Origin::Schedule, source, prompt, options })
+                .map(|_| true);
+        }
+        let snooze = |label, minutes| Button::new(label, Action::Snooze { minutes });
+        let buttons = [Button::new("Done", Action::Done), snooze("Snooze 10 min", 10), snooze("Snooze 1 h", 60)];
+        let message = late.into_iter().fold(Message::plain(text), Message::and_plain).and_buttons(buttons);
+        db.send_for(Cause::Schedule(*id), to, message)?;
+        db.add_aside(to, &format!("Schedule {} sent the user this: {text}", schedule.name), schedule.options.outside)?;
+        db.record_said(to, "reminder", text, schedule.options.outside)?;
+        record_success(db, *id, to, "sent").map(|()| true)
+    }
+
+    /// Claims the occurrence and queues nothing.
+    pub(super) fn skip(&self, db: &Db, why: &str) -> Result<()> {
+        if self.claim(db)? {
+            db.change_progress(self.entry.id, |progress| progress.last_result = Some(format!("skipped, {why}")))?;
+        }
+        Ok(())
+    }
+}
+
+/// Tells the chat if this ends a run of failures that it was told of.
+pub(super) fn record_recovery(db: &Db, id: ScheduleId, to: &Conversation) -> Result<()> {
+    let Some(stored) = db.schedule(id)?.filter(|stored| stored.progress.failures > 0) else { return Ok(()) };
+    if stored.progress.failures >= LOUD_AFTER_FAILURES {
+        db.send(to, Message::plain(format!("The schedule \"{}\" works again.", stored.name)))?;
+    }
+    db.change_progress(id, |progress| progress.failures = 0).map(drop)
+}
+
+pub fn record_success(db: &Db, id: ScheduleId, to: &Conversation, result: &str) -> Result<()> {
+    record_recovery(db, id, to)?;
+    db.change_progress(id, |progress| {
+        (progress.last_success, progress.last_result) = (Some(db.now), Some(result.into()))
+    })
+    .map(drop)
+}
+
+/// Tells the chat of the third failure in a row, and returns how many there have been.
+pub fn record_failure(db: &Db, id: ScheduleId, to: &Conversation, explanation: &str) -> Result<u32> {
+    let Some(stored) = db.schedule(id)? else { return Ok(1) };
+    let failures = stored.progress.failures.saturating_add(1);
+    db.change_progress(id, |progress| (progress.failures, progress.last_result) = (failures, Some("failed".into())))?;
+    if failures == LOUD_AFTER_FAILURES {
+        let text = format!(
+            "The schedule \"{}\" has failed {failures} times in a row. {explanation} I will tell you when it works again.",
+            stored.name
+        );
+        db.send(to, Message::plain(text))?;
+    }
+    Ok(failures)
+}

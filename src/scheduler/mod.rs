@@ -1,0 +1,120 @@
+//! Schedules. [`scheduler_task`] finds what is due and what it says; [`receive`] claims and queues it.
+
+mod alarm;
+pub mod asking;
+mod due;
+mod entries;
+mod fire;
+
+use std::{collections::HashSet, sync::Arc};
+
+use alarm::Alarm;
+use anyhow::Result;
+use chrono::Utc;
+use due::Due;
+pub use entries::{Entry, Listing, entries, visible_to};
+pub use fire::{Fire, record_failure, record_success};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinSet,
+};
+
+use crate::{app::App, config::Config, ids::ChatId, schedule::Kind, store::Queue, timing::Time};
+
+/// The target chat, 0 outside Telegram, and the resolved text.
+pub type DeliveryItem = (ChatId, String);
+
+/// What travels on the delivery channel: the item, and beside it which fire it is.
+pub struct Delivery {
+    pub item: DeliveryItem,
+    pub fire: Fire,
+    /// Dropped once the fire is claimed.
+    _claimed: oneshot::Sender<()>,
+}
+
+pub async fn run(app: Arc<App>) -> Result<()> {
+    let (sender, deliveries) = mpsc::channel(64);
+    tokio::join!(scheduler_task(app.clone(), sender), receive(app, deliveries)).0
+}
+
+pub async fn scheduler_task(app: Arc<App>, deliveries: mpsc::Sender<Delivery>) -> Result<()> {
+    let (mut changed, mut alarm) = (app.store.watch(Queue::Schedules), Alarm::default());
+    let (mut fires, mut firing) = (JoinSet::new(), HashSet::new());
+    let mut adopted: Option<Arc<Config>> = None;
+    loop {
+        let config = app.config();
+        let is_new = !adopted.replace(config.clone()).is_some_and(|old| Arc::ptr_eq(&old, &config));
+        let load = move |db: &crate::store::Db| {
+            if is_new {
+                entries::adopt(db, &config)?;
+            }
+            entries(db, &config)
+        };
+        let (entries, now, mut earliest) = (app.store.insist(load).await, Utc::now(), None::<Time>);
+        for entry in entries {
+            let (id, progress) = (entry.id, &entry.progress);
+            let Some(conversation) = entry.target.clone().filter(|_| !firing.contains(&id)) else { continue };
+            let (due, late) = match due::decide(&entry.schedule, progress.cursor, now, app.started) {
+                _ if progress.run_now => (None, false),
+                _ if progress.paused => continue,
+                Due::Never => continue,
+                Due::Now { due, late } => (Some(due), late),
+                Due::At(time) => {
+                    earliest = Some(earliest.map_or(time, |earliest| earliest.min(time)));
+                    continue;
+                }
+                Due::Missed { through } => {
+                    app.store.insist(move |db| db.change_progress(id, |progress| progress.cursor = through)).await;
+                    app.log(format!("Schedule {} skipped: its time passed while Evie was away.", entry.schedule.name))
+                        .await;
+                    continue;
+                }
+            };
+            // Each fire has a task of its own, so that a slow one delays no other.
+            let fired = fire(app.clone(), Fire { entry, conversation, due, late }, deliveries.clone());
+            firing.insert(id);
+            fires.spawn(async move { (id, fired.await).0 });
+        }
+        alarm.set(earliest).await?;
+        tokio::select! {
+            () = alarm.rings() => {}
+            _ = changed.changed() => {}
+            Some(id) = fires.join_next() => {
+                firing.remove(&id?);
+                std::iter::from_fn(|| fires.try_join_next()).flatten().for_each(|id| _ = firing.remove(&id));
+            }
+            () = app.closing.cancelled() => return Ok(()),
+        }
+    }
+}
+
+/// Returns once the occurrence is claimed, whatever came of it.
+async fn fire(app: Arc<App>, fire: Fire, deliveries: mpsc::Sender<Delivery>) {
+    let (id, name) = (fire.entry.id, fire.entry.schedule.name.clone());
+    if app.store.insist(move |db| db.is_fire_pending(id)).await {
+        app.store.insist(move |db| fire.skip(db, "the previous run was still pending")).await;
+        return app.log(format!("Schedule {name} skipped: the previous run is still pending.")).await;
+    }
+    let (claimed, done) = oneshot::channel();
+    let item = (fire.conversation.chat_id(), fire.entry.schedule.text.clone());
+    let _ = deliveries.send(Delivery { item, fire, _claimed: claimed }).await;
+    let _ = done.await;
+}
+
+pub async fn receive(app: Arc<App>, mut deliveries: mpsc::Receiver<Delivery>) {
+    while let Some(Delivery { item: (_, text), fire, _claimed }) = deliveries.recv().await {
+        let (config, claiming, queued) = (app.config(), fire.clone(), text.clone());
+        if !app.store.insist(move |db| claiming.deliver(db, &config, &queued)).await {
+            continue;
+        }
+        let (name, is_message) = (fire.entry.schedule.name.clone(), fire.entry.schedule.kind == Kind::Message);
+        app.log(format!("Schedule {name} fired{}.", if fire.late { ", late" } else { "" })).await;
+        let source = format!("schedule {name}");
+        let save = move |notes: crate::notes::Notes| {
+            fire.save_to(Utc::now())?.map_or(Ok(()), |path| notes.save_result(&path, &source, &text))
+        };
+        if is_message && let Err(error) = app.notes(save).await {
+            tracing::warn!("schedule {name}: the message was sent, but not saved: {error:#}");
+        }
+    }
+}

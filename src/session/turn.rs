@@ -1,0 +1,292 @@
+//! One turn: pi's work on a task, and on the messages that steer it.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use chrono::Utc;
+use tokio::sync::mpsc;
+
+use super::{
+    outcome::End,
+    prompt,
+    seat::{Cast, Seat},
+};
+use crate::{
+    app::App,
+    failure::Advice,
+    ids::TaskId,
+    live::Listed,
+    message::Message,
+    pi::{self, Answer, Event, Image, Model, Pi},
+    store::{Db, Queue},
+    task::{Origin, Task, Usage},
+    tools::{self, Toolbox},
+};
+
+const ABORT_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Turn<'a> {
+    pub app: &'a Arc<App>,
+    lane: String,
+    pub cast: Cast,
+    pub listed: Listed<'a>,
+    /// The task, and the messages that have joined it since.
+    first: Task,
+    pub joined: Vec<Task>,
+    /// `None` until pi has the prompt.
+    steering: Option<Steering>,
+    pub record: Record,
+}
+
+/// The user's messages that pi has queued and not yet put before the model.
+#[derive(Default)]
+pub struct Steering {
+    queued: VecDeque<Task>,
+    /// Messages up to here were waiting before the turn began, and get turns of their own.
+    backlog_through: TaskId,
+    has_begun: bool,
+}
+
+/// What has come of a turn so far.
+#[derive(Default)]
+pub struct Record {
+    pub answers: Vec<String>,
+    /// Text beside a tool call. It stands in if no answer follows.
+    pub remark: String,
+    pub error: Option<String>,
+    pub notices: Vec<String>,
+    pub tools: Vec<String>,
+    pub usage: Usage,
+    pub context_tokens: Option<i64>,
+    pub model: Option<Model>,
+    /// The last aside that the prompt carried.
+    pub asides_through: i64,
+    pub was_counted: bool,
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(app: &'a Arc<App>, lane: &str, task: Task, cast: Cast) -> Self {
+        let listed = app.turns.list(&task);
+        Self {
+            app,
+            lane: lane.into(),
+            cast,
+            listed,
+            first: task,
+            joined: Vec::new(),
+            steering: None,
+            record: Record::default(),
+        }
+    }
+
+    /// The turn for a steering message that pi took up only after it had answered this one.
+    pub fn successor(&self, (task, steering): (Task, Steering)) -> Self {
+        let record = Record { model: self.record.model.clone(), was_counted: true, ..Record::default() };
+        Self { steering: Some(steering), record, ..Self::new(self.app, &self.lane, task, self.cast.clone()) }
+    }
+
+    pub fn task(&self) -> &Task {
+        &self.first
+    }
+
+    pub fn set_prompt(&mut self, prompt: String) {
+        self.first.prompt = prompt;
+    }
+
+    /// Runs `work` unless the user or a shutdown ends the turn first.
+    pub async fn unless_ended<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, End> {
+        tokio::select! {
+            biased;
+            () = self.listed.turn.stop.cancelled() => Err(End::Stopped),
+            () = self.app.closing.cancelled() => Err(End::Interrupted),
+            result = work => result.map_err(End::Failed),
+        }
+    }
+
+    pub async fn run(&mut self, seat: &mut Seat) -> (End, Option<(Task, Steering)>) {
+        if self.steering.is_none()
+            && let Err(end) = self.unless_ended(seat.pi_for(&self.first, &self.cast)).await
+        {
+            return (end, None);
+        }
+        let Some(pi) = seat.pi() else { return (End::Failed(anyhow!("pi is gone")), None) };
+        // pi has only as many requests open as it has tool calls running, which bounds this channel.
+        let (requests, received) = mpsc::unbounded_channel();
+        let (stop, halt, limit) =
+            (self.listed.turn.stop.clone(), self.app.halt.clone(), self.cast.config.pi.turn_timeout);
+        let stop_tools = stop.child_token();
+        let toolbox = Toolbox::new(self.app.clone(), self.first.clone(), self.cast.agent.clone(), stop_tools.clone());
+        let toolbox = tokio::spawn(toolbox.serve(received, pi.responder()));
+        let (end, successor) = tokio::select! {
+            biased;
+            () = stop.cancelled() => (End::Stopped, None),
+            () = halt.cancelled() => (End::Interrupted, None),
+            () = tokio::time::sleep(limit) => {
+                (End::Failed(anyhow!("the turn took longer than {} (pi.turn_timeout)", humantime::format_duration(limit))), None)
+            }
+            result = self.converse(pi, requests) => result.unwrap_or_else(|error| (End::Failed(error), None)),
+        };
+        self.listed.turn.ended.cancel();
+        stop_tools.cancel();
+        let aborted = match end {
+            End::Stopped => tokio::time::timeout(ABORT_PATIENCE, pi.abort()).await.ok().and_then(Result::ok),
+            _ => Some(Vec::new()),
+        };
+        match aborted {
+            Some(events) => events.iter().for_each(|event| self.count(event)),
+            None => seat.leave().await,
+        }
+        let _ = toolbox.await;
+        (end, successor)
+    }
+
+    async fn converse(
+        &mut self,
+        pi: &mut Pi,
+        requests: mpsc::UnboundedSender<Event>,
+    ) -> Result<(End, Option<(Task, Steering)>)> {
+        let mut changed = self.app.store.watch(Queue::Tasks);
+        let mut steering = match self.steering.take() {
+            Some(steering) => steering,
+            None => match self.begin(pi).await? {
+                Some(steering) => steering,
+                None => return Ok((End::Stopped, None)),
+            },
+        };
+        let can_be_steered = self.first.origin == Origin::User && !self.first.is_fresh();
+        loop {
+            let event = tokio::select! {
+                biased;
+                event = pi.next() => event?,
+                _ = changed.changed(), if can_be_steered && steering.has_begun => {
+                    self.steer(pi, &mut steering).await?;
+                    continue;
+                }
+            };
+            self.count(&event);
+            match event {
+                Event::UserMessage if !steering.has_begun => steering.has_begun = true,
+                Event::UserMessage => {
+                    let Some(task) = steering.queued.pop_front() else { continue };
+                    let id = task.id;
+                    self.app.store.insist(move |db| db.count_try(id, 1)).await;
+                    if !self.record.answers.is_empty() {
+                        return Ok((End::Answered, Some((task, steering))));
+                    }
+                    self.joined.push(task);
+                }
+                Event::Request { .. } | Event::Dialog { .. } => {
+                    requests.send(event).ok().context("the tools are gone")?
+                }
+                Event::Rejected(why) if why.contains("No API key") => {
+                    return Err(anyhow!(why).context(Advice(pi::NO_MODEL.into())));
+                }
+                Event::Rejected(why) => bail!("pi refused the prompt: {why}"),
+                Event::Settled => break,
+                other => self.observe(other).await?,
+            }
+        }
+        if !steering.queued.is_empty() {
+            // They came too late to steer. They are still in the queue, and are the next turns.
+            pi.clear_queue().await?;
+        }
+        self.record.error.take().map_or(Ok((End::Answered, None)), |error| bail!("the model failed: {error}"))
+    }
+
+    /// `None` if the task was stopped while pi started.
+    async fn begin(&mut self, pi: &Pi) -> Result<Option<Steering>> {
+        self.record.model = Some(pi.model.clone().ok_or_else(|| Advice(pi::NO_MODEL.into()))?);
+        let (task, lane) = (self.first.clone(), self.lane.clone());
+        let begin = move |db: &Db| {
+            let asides = if task.is_fresh() { Vec::new() } else { db.asides(&task.conversation)? };
+            if task.options.outside || asides.iter().any(|aside| aside.outside) {
+                db.mark_outside(&task)?;
+            }
+            let is_wanted = db.count_try(task.id, 1)?;
+            Ok((
+                is_wanted,
+                asides,
+                db.settings(&task.conversation)?.plan,
+                db.waiting_messages(&lane)?.pop().map(|last| last.id),
+            ))
+        };
+        let (true, asides, plan, backlog) = self.app.store.insist(begin).await else { return Ok(None) };
+        (self.record.was_counted, self.record.asides_through) = (true, asides.last().map_or(0, |aside| aside.id));
+        let text = prompt::text(&self.first, &asides, plan, Utc::now(), self.cast.config.zone);
+        pi.prompt(&text, &self.images(&self.first).await?).await;
+        Ok(Some(Steering { backlog_through: backlog.unwrap_or_default(), ..Steering::default() }))
+    }
+
+    /// Hands pi the messages that have come since. They stay in the queue until it takes them up.
+    async fn steer(&self, pi: &mut Pi, steering: &mut Steering) -> Result<()> {
+        let lane = self.lane.clone();
+        for task in self.app.store.run(move |db| db.waiting_messages(&lane)).await? {
+            if steering.queued.iter().any(|queued| queued.id == task.id) {
+                continue;
+            }
+            // Nothing overtakes an older message or a command.
+            let can_steer = task.id > steering.backlog_through && task.options.control.is_none() && !task.is_fresh();
+            if !can_steer || self.app.closing.is_cancelled() {
+                break;
+            }
+            if task.options.outside {
+                let marked = task.clone();
+                self.app.store.run(move |db| db.mark_outside(&marked)).await?;
+            }
+            pi.steer(&prompt::text(&task, &[], false, Utc::now(), self.cast.config.zone), &self.images(&task).await?)
+                .await?;
+            steering.queued.push_back(task);
+        }
+        Ok(())
+    }
+
+    async fn images(&self, task: &Task) -> Result<Vec<Image>> {
+        if task.options.images.is_empty() || !self.record.model.as_ref().is_some_and(|model| model.takes_images) {
+            return Ok(Vec::new());
+        }
+        let (cast, task) = (self.cast.clone(), task.clone());
+        Ok(tokio::task::spawn_blocking(move || prompt::images(&cast.config, &cast.agent, &task)).await?)
+    }
+
+    fn count(&mut self, event: &Event) {
+        if let Event::AnswerEnded(Answer { usage, .. }) | Event::Compacted(usage) = event {
+            self.record.usage += *usage;
+        }
+    }
+
+    async fn observe(&mut self, event: Event) -> Result<()> {
+        let (record, preview) = (&mut self.record, &self.listed.turn.preview);
+        match event {
+            Event::AnswerBegan => preview.send_modify(|preview| preview.restart()),
+            Event::Delta(delta) => preview.send_modify(|preview| preview.push(&delta)),
+            Event::ToolBegan { name, input } => {
+                preview.send_modify(|preview| preview.activity = Some(tools::activity(&name, &input)));
+                record.tools.push(name);
+            }
+            Event::AnswerEnded(Answer { error: Some(error), .. }) => record.error = Some(error),
+            Event::AnswerEnded(Answer { text, is_final, is_cut_short, usage, .. }) => {
+                (record.error, record.context_tokens) = (None, Some(usage.tokens));
+                if is_final {
+                    record.answers.push(text);
+                    record
+                        .notices
+                        .extend(is_cut_short.then(|| "The model stopped at its length limit. Ask me to go on.".into()));
+                } else if !text.trim().is_empty() {
+                    record.remark = text;
+                }
+            }
+            Event::Compacted(_) => {
+                record.context_tokens = Some(0);
+                record
+                    .notices
+                    .push("Our conversation filled the model's context, so I compacted it into a summary.".into());
+            }
+            Event::Notice(text) if self.first.origin == Origin::User => {
+                let to = self.first.conversation.clone();
+                self.app.store.run(move |db| db.send(&to, Message::plain(text))).await?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,32 @@
+//! The stand-ins for Telegram and the model, and the world that they stand in.
+
+pub mod bot_rules;
+pub mod model;
+pub mod server;
+pub mod telegram;
+pub mod world;
+
+pub use model::Reply;
+pub use serde_json::{Value, json};
+pub use server::{wait_for, wait_until};
+pub use telegram::{Fault, OWNER, TOKEN};
+pub use world::*;
+
+/// Asserts that `$text` holds each of the pieces.
+macro_rules! assert_has {
+    ($text:expr, $($piece:expr),+ $(,)?) => {{
+        let text = &$text;
+        $(assert!(text.contains(&$piece as &str), "{:?} is not in:\n{text}", $piece);)+
+    }};
+}
+
+/// Asserts that `$text` holds none of the pieces.
+macro_rules! assert_lacks {
+    ($text:expr, $($piece:expr),+ $(,)?) => {{
+        let text = &$text;
+        $(assert!(!text.contains(&$piece as &str), "{:?} is in:\n{text}", $piece);)+
+    }};
+}
+
+pub(crate) use assert_has;
+pub(crate) use assert_lacks;

@@ -1,0 +1,322 @@
+//! One Evie under test: the real binary and the real pi, in a directory of their own.
+
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{
+    model::Model,
+    server::{wait_for, wait_until},
+    telegram::{OWNER, Shown, TOKEN, Telegram},
+};
+
+pub struct World {
+    pub telegram: Telegram,
+    pub model: Model,
+    pub daemon: Option<Child>,
+    dir: TempDir,
+}
+
+pub struct Ran {
+    pub ok: bool,
+    pub out: String,
+    pub err: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Self { ok: output.status.success(), out: text(&output.stdout), err: text(&output.stderr) }
+    }
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+pub fn pinned_pi() -> PathBuf {
+    let pi = repository().join("pi/node_modules/.bin/pi");
+    assert!(pi.exists(), "pi is not installed; scripts/test sets it up");
+    pi
+}
+
+/// A line that makes the scripted model call a tool.
+pub fn tool(name: &str, input: Value) -> String {
+    format!("@{name} {input}\n")
+}
+
+pub fn bash(command: &str) -> String {
+    tool("bash", serde_json::json!({ "command": command }))
+}
+
+pub fn write(path: &str, content: &str) -> String {
+    tool("write", serde_json::json!({ "path": path, "content": content }))
+}
+
+/// A line that makes the scripted model answer `text`.
+pub fn say(text: &str) -> String {
+    format!("@say {}\n", Value::from(text))
+}
+
+fn merge(base: &mut toml::Table, extra: toml::Table) {
+    for (key, value) in extra {
+        match (base.get_mut(&key), value) {
+            (Some(toml::Value::Table(base)), toml::Value::Table(extra)) => merge(base, extra),
+            (_, toml::Value::Boolean(false)) if key == "telegram" => drop(base.remove(&key)),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+impl World {
+    /// `config` is laid over one that points at the stand-ins. `telegram = false` takes the bot away.
+    pub fn new(config: &str) -> Self {
+        let world = Self {
+            telegram: Telegram::start(),
+            model: Model::start(),
+            daemon: None,
+            dir: TempDir::with_prefix("evie-").unwrap(),
+        };
+        world.put(".env", format!("TELEGRAM_BOT_TOKEN={TOKEN}\n"));
+        world.configure(config);
+        ["notes", "state"].iter().for_each(|dir| fs::create_dir(world.path(dir)).unwrap());
+        // One compile cache for all tests halves each start of pi.
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pi-cache");
+        fs::create_dir_all(&cache).unwrap();
+        std::os::unix::fs::symlink(cache, world.path("state/cache")).unwrap();
+        world
+    }
+
+    pub fn started(config: &str) -> Self {
+        let mut world = Self::new(config);
+        world.start();
+        world
+    }
+
+    pub fn configure(&self, config: &str) {
+        let base = format!(
+            "notes_dir = 'notes'\nstate_dir = 'state'\ntimezone = 'Europe/Berlin'\n\
+             [telegram]\ntoken = '${{TELEGRAM_BOT_TOKEN}}'\nallowed_users = [{OWNER}, 2, 3]\napi_url = '{}'\n\
+             [pi]\ncommand = '{}'\nmodel = 'scripted'\nbase_url = '{}'",
+            self.telegram.url(),
+            pinned_pi().display(),
+            self.model.url(),
+        );
+        let mut table = base.parse().unwrap();
+        merge(&mut table, config.replace("$MODEL", &self.model.url()).parse().unwrap());
+        self.put("config.toml", table.to_string());
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.dir.path().canonicalize().unwrap().join(relative)
+    }
+
+    pub fn put(&self, relative: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    pub fn script(&self, relative: &str, content: &str) {
+        let draft = format!("{relative}.new");
+        self.put(&draft, content);
+        // A child writes the file: a descriptor of ours, inherited by another test's fork, would make it "busy".
+        assert!(
+            Command::new("cp").args([self.path(&draft), self.path(&format!("{draft}er"))]).status().unwrap().success()
+        );
+        fs::set_permissions(self.path(&format!("{draft}er")), PermissionsExt::from_mode(0o755)).unwrap();
+        fs::rename(self.path(&format!("{draft}er")), self.path(relative)).unwrap();
+        fs::remove_file(self.path(&draft)).unwrap();
+    }
+
+    pub fn add_env(&self, lines: &str) {
+        self.put(".env", self.read(".env") + lines + "\n");
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, relative: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.path(relative)).unwrap_or_default()).into()
+    }
+
+    pub fn exists(&self, relative: &str) -> bool {
+        self.path(relative).symlink_metadata().is_ok()
+    }
+
+    #[track_caller]
+    pub fn appears(&self, relative: &str) {
+        wait_until(relative, || self.exists(relative));
+    }
+
+    /// The binary, with none of the developer's keys in its environment.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_evie"));
+        command
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("HOME", self.path("home"))
+            .stdin(Stdio::null());
+        command.env("EVIE_CONFIG", self.path("config.toml")).args(arguments).current_dir("/");
+        command
+    }
+
+    pub fn evie(&self, arguments: &[&str]) -> Ran {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn evie_ok(&self, arguments: &[&str]) -> String {
+        let ran = self.evie(arguments);
+        assert!(ran.ok, "evie {arguments:?} failed: {}{}", ran.out, ran.err);
+        ran.out
+    }
+
+    #[track_caller]
+    pub fn evie_json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.evie_ok(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    pub fn start(&mut self) {
+        self.start_with(|_| {});
+    }
+
+    pub fn start_with(&mut self, prepare: impl FnOnce(&mut Command)) {
+        let (starts, mut command) = (self.log().matches("is running").count(), self.command(&["run"]));
+        prepare(command.stderr(fs::File::options().create(true).append(true).open(self.path("log")).unwrap()));
+        let mut daemon = command.spawn().unwrap();
+        wait_until("Evie to start", || {
+            assert_eq!(daemon.try_wait().unwrap(), None, "Evie did not start");
+            self.log().matches("is running").count() > starts
+        });
+        self.daemon = Some(daemon);
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.daemon.as_ref().unwrap().id()
+    }
+
+    pub fn signal(&self, signal: i32) {
+        kill(self.pid(), signal);
+    }
+
+    pub fn stop(&mut self) {
+        self.signal(libc::SIGTERM);
+        let mut daemon = self.daemon.take().unwrap();
+        assert!(wait_for("Evie to stop", || daemon.try_wait().unwrap()).success());
+    }
+
+    pub fn kill(&mut self) {
+        self.signal(libc::SIGKILL);
+        self.daemon.take().unwrap().wait().unwrap();
+    }
+
+    pub fn restart(&mut self) {
+        self.stop();
+        self.start();
+    }
+
+    pub fn log(&self) -> String {
+        self.read("log")
+    }
+
+    #[track_caller]
+    pub fn logs(&self, text: &str) {
+        wait_until(&format!("{text:?} in the log"), || self.log().contains(text));
+    }
+
+    /// The owner writes `text`.
+    pub fn send(&self, text: &str) {
+        self.telegram.write(OWNER, text);
+    }
+
+    /// Waits for `text` in the owner's chat.
+    #[track_caller]
+    pub fn sees(&self, text: &str) -> Shown {
+        self.telegram.sees(OWNER, text)
+    }
+
+    /// Does `act`, and waits for the next message in the owner's chat that holds `expected`.
+    #[track_caller]
+    pub fn after(&self, act: impl FnOnce(), expected: &str) -> Shown {
+        let before = self.telegram.count(OWNER, expected);
+        act();
+        self.telegram.nth(before + 1, OWNER, expected)
+    }
+
+    #[track_caller]
+    pub fn ask(&self, text: &str, expected: &str) -> Shown {
+        self.after(|| self.send(text), expected)
+    }
+
+    #[track_caller]
+    pub fn press(&self, message: &Shown, label: &str, expected: &str) -> Shown {
+        self.after(|| self.telegram.press(message, label), expected)
+    }
+
+    /// Has the agent follow `lines`, and returns what its tools gave.
+    #[track_caller]
+    pub fn run(&self, lines: &str) -> String {
+        self.ask(lines, "done:").text
+    }
+
+    /// Waits until nothing is queued, running or unsent.
+    #[track_caller]
+    pub fn settle(&self) {
+        wait_until("Evie to be idle", || {
+            let is_confirmed = self.telegram.inner().updates.is_empty();
+            let open = "SELECT (SELECT count(*) FROM inbox WHERE body IS NOT NULL) + (SELECT count(*) FROM tasks WHERE finished IS NULL)
+                        + (SELECT count(*) FROM outbox WHERE finished IS NULL AND chat != 0)";
+            is_confirmed && self.count(open) == 0
+        });
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path("state/evie.db")).unwrap()
+    }
+
+    pub fn count(&self, sql: &str) -> i64 {
+        self.database().query_row(sql, [], |row| row.get(0)).unwrap()
+    }
+
+    /// Every process whose working directory is in this world: pi, shells, scripts, and their keepers.
+    pub fn children(&self) -> Vec<u32> {
+        let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let root = self.path("");
+        pids.filter(|pid: &u32| fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(&root)))
+            .collect()
+    }
+
+    pub fn pis(&self) -> Vec<u32> {
+        let is_node = |pid: &u32| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe.ends_with("node"));
+        self.children().into_iter().filter(is_node).collect()
+    }
+}
+
+pub fn kill(pid: u32, signal: i32) {
+    assert_eq!(unsafe { libc::kill(pid as i32, signal) }, 0);
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if let Some(mut daemon) = self.daemon.take() {
+            let _ = daemon.kill().and(daemon.wait());
+        }
+        if std::thread::panicking() {
+            let chat: Vec<_> = self
+                .telegram
+                .inner()
+                .shown
+                .iter()
+                .map(|shown| format!("{}: {:.600}", shown.chat, shown.text))
+                .collect();
+            return eprintln!("--- log\n{}--- chat\n{}", self.log(), chat.join("\n"));
+        }
+        assert_eq!(self.telegram.inner().violations, Vec::<String>::new());
+        assert!(!self.log().contains("AAH-"), "the token is in the log");
+    }
+}

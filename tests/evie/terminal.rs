@@ -1,0 +1,69 @@
+//! The command line, with and without a daemon.
+
+use std::{io::Write, os::unix::fs::PermissionsExt, process::Stdio};
+
+use crate::support::*;
+
+pub fn typing(world: &World, arguments: &[&str], input: &str) -> Ran {
+    let mut child =
+        world.command(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    child.wait_with_output().unwrap().into()
+}
+
+#[test]
+fn ask_and_chat_share_a_conversation_with_and_without_the_daemon() {
+    let mut world = World::new("");
+    assert_eq!(world.evie_ok(&["ask", "the word", "is quince"]), "echo: the word is quince\n");
+    assert!(world.children().is_empty() && world.telegram.inner().calls.is_empty());
+
+    world.start();
+    let chat = typing(&world, &["chat"], &format!("which word?\n{}/2\n/status\n", write("a.md", "x\n")));
+    assert_has!(chat.out, "echo: which word?", "a.md +1 −0 (new)", "[/2 Undo]", "Undid turn", "Model: scripted");
+    assert!(world.model.last().contains("quince") && !world.exists("notes/a.md"));
+
+    assert_eq!(typing(&world, &["ask", "-c", "other", "-"], "/etc/hosts?").out, "echo: /etc/hosts?\n");
+    assert!(!world.model.last().contains("quince"));
+    assert!(!world.evie(&["ask", "@fail"]).ok);
+}
+
+#[test]
+fn the_socket_wants_its_token_and_the_state_is_private() {
+    use std::io::Read;
+    let world = World::started("");
+    let mut socket = std::os::unix::net::UnixStream::connect(world.path("state/evie.sock")).unwrap();
+    socket.write_all(b"GET /v1/tasks HTTP/1.0\r\nAuthorization: Bearer wrong\r\n\r\n").unwrap();
+    let mut answer = String::new();
+    socket.read_to_string(&mut answer).unwrap();
+    assert_has!(answer, " 401 ");
+    for path in [
+        "state",
+        "state/evie.db",
+        "state/evie.db-wal",
+        "state/api-token",
+        "state/evie.sock",
+        "state/pi",
+        "state/sessions",
+    ] {
+        assert_eq!(world.path(path).metadata().unwrap().permissions().mode() & 0o077, 0, "{path}");
+    }
+}
+
+#[test]
+fn a_state_directory_too_deep_for_a_socket_name_works() {
+    let world = World::started(&format!("state_dir = '{}'", "deep/".repeat(30)));
+    assert_has!(world.evie_ok(&["ask", "/help"]), "/undo");
+}
+
+#[test]
+fn evie_pi_is_the_pinned_pi_on_evies_directory() {
+    let world = World::new("");
+    let lock: Value =
+        serde_json::from_slice(&std::fs::read(repository().join("pi/package-lock.json")).unwrap()).unwrap();
+    let pinned = lock["packages"]["node_modules/@earendil-works/pi-coding-agent"]["version"].as_str().unwrap();
+    assert_eq!(world.evie_ok(&["pi", "--version"]).trim(), pinned);
+    assert_has!(world.evie_ok(&["--version"]), format!("(pi {pinned})"));
+    world.evie_ok(&["pi", "mcp", "add", "demo", "--", "cat"]);
+    assert_has!(world.read("state/pi/mcp.json"), "demo");
+    assert_has!(world.evie_ok(&["completions", "bash"]), "schedules");
+}
