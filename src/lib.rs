@@ -19,6 +19,7 @@ pub mod notes;
 pub mod people;
 pub mod pi;
 pub mod process;
+pub mod prompt_script;
 pub mod redact;
 pub mod safe_fs;
 pub mod schedule;

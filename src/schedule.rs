@@ -3,7 +3,7 @@
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::{ids::Conversation, task::Options, template::Template, timing::Timing};
+use crate::{ids::Conversation, prompt_script::PromptSource, task::Options, template::Template, timing::Timing};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
@@ -13,7 +13,7 @@ pub struct Schedule {
     /// `None` is the owner's private chat.
     pub target: Option<Conversation>,
     pub kind: Kind,
-    pub text: String,
+    pub text: PromptSource,
     pub catch_up: bool,
     /// A template for the path of the note that also gets the result.
     pub save_to: Option<Template>,
@@ -48,7 +48,7 @@ impl Asked {
             zone,
             target: Some(owner),
             kind: self.kind,
-            text: self.text,
+            text: PromptSource::Literal(self.text),
             catch_up: true,
             save_to: None,
             options: Options { outside: self.outside, ..Options::default() },

@@ -14,6 +14,7 @@ mod check;
 mod client;
 mod init;
 mod logging;
+mod prompt;
 mod run;
 mod schedules;
 mod screen;
@@ -52,6 +53,11 @@ enum Command {
     Init,
     /// Validate the config, and list what weakens the defences. Runs no script, uses no network
     Check,
+    /// Resolve one prompt as the daemon would, and print it
+    Prompt {
+        /// `system`, or the name of a schedule
+        name: String,
+    },
     /// Talk to Evie in this terminal
     Chat(chat::Args),
     /// Ask one thing, and print the answer
@@ -90,6 +96,7 @@ impl Cli {
             Command::Run => run::run(config()?).await?,
             Command::Init => init::run(&file()?)?,
             Command::Check => check::run(&config()?)?,
+            Command::Prompt { name } => prompt::run(&config()?, &name).await?,
             Command::Chat(args) => chat::run(config()?, args).await?,
             Command::Ask(args) => return ask::run(config()?, args).await.map(exit_code),
             Command::Status(args) => return status::run(&config()?, args).await.map(exit_code),

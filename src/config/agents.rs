@@ -12,6 +12,7 @@ use reqwest::Url;
 use super::reader::Section;
 use crate::{
     ids::{Conversation, is_name},
+    prompt_script::PromptSource,
     redact,
 };
 
@@ -21,7 +22,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// `[pi]`.
 pub struct SessionManagerConfig {
     pub command: PathBuf,
-    pub system_prompt: String,
+    pub system_prompt: PromptSource,
     pub endpoint: Option<Endpoint>,
     pub idle_timeout: Duration,
     pub turn_timeout: Duration,
@@ -54,7 +55,7 @@ pub struct Agent {
     pub description: String,
     pub workspace: PathBuf,
     /// Replaces `pi.system_prompt`.
-    pub system_prompt: Option<String>,
+    pub system_prompt: Option<PromptSource>,
     pub model: Option<String>,
     /// Patterns; `None` is every tool.
     pub tools: Option<Vec<String>>,
@@ -101,7 +102,7 @@ pub fn read_default(top: &mut Section, notes_dir: &Path) -> (SessionManagerConfi
     let command = |text: &str| if text.contains('/') { reading.absolute(text) } else { Ok(text.into()) };
     let manager = SessionManagerConfig {
         command: pi.parsed("command", command).unwrap_or("pi".into()),
-        system_prompt: pi.prompt("system_prompt").unwrap_or(DEFAULT_SYSTEM_PROMPT.into()),
+        system_prompt: pi.prompt("system_prompt").unwrap_or(PromptSource::Literal(DEFAULT_SYSTEM_PROMPT.into())),
         endpoint: Endpoint::read(&mut pi),
         idle_timeout: pi.duration("idle_timeout").unwrap_or(15 * MINUTE),
         turn_timeout: pi.duration("turn_timeout").unwrap_or(30 * MINUTE),

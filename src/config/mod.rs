@@ -19,9 +19,15 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use chrono_tz::Tz;
 pub use env::Env;
 use reader::{Reading, Section};
+use serde::Deserialize;
 pub use telegram::{Telegram, Transcription};
 
-use crate::{ids::Conversation, schedule::Schedule, template, timing};
+use crate::{
+    ids::{ChatId, Conversation},
+    prompt_script::{PromptContext, Trigger},
+    schedule::Schedule,
+    template, timing,
+};
 
 /// What `evie init` writes.
 pub const DEFAULT_FILE: &str = include_str!("default.toml");
@@ -35,6 +41,7 @@ pub struct Config {
     pub state_dir: PathBuf,
     pub zone: Tz,
     pub expose_errors: bool,
+    pub prompt_script_timeout: Duration,
     pub task_retention: Duration,
     pub notes: Notes,
     pub telegram: Option<Telegram>,
@@ -50,6 +57,8 @@ pub struct Config {
     pub http: Option<Http>,
     /// Values that pi has no use for, and so never gets.
     pub secrets: Vec<String>,
+    /// Every script that the config names.
+    pub scripts: Vec<PathBuf>,
     pub warnings: Vec<String>,
 }
 
@@ -91,10 +100,16 @@ impl Config {
             problems: problems.into(),
             warnings: Vec::new().into(),
             secrets: Vec::new().into(),
+            scripts: Vec::new().into(),
         };
         let config = Self::read(Section::new(&reading, String::new(), table));
         match reading.problems.take().as_slice() {
-            [] => Ok(Self { warnings: reading.warnings.take(), secrets: reading.secrets.take(), ..config }),
+            [] => Ok(Self {
+                warnings: reading.warnings.take(),
+                secrets: reading.secrets.take(),
+                scripts: reading.scripts.take(),
+                ..config
+            }),
             [problem] => bail!("{problem}"),
             problems => bail!("the config has {} problems:\n  {}", problems.len(), problems.join("\n  ")),
         }
@@ -110,6 +125,7 @@ impl Config {
             file: top.reading.file.into(),
             env: top.reading.env.clone(),
             expose_errors: top.flag("expose_errors").unwrap_or(false),
+            prompt_script_timeout: ScriptSettings::read(&mut top).timeout(),
             task_retention: top.duration("task_retention").unwrap_or(30 * DAY),
             notes: Notes::read(top.section("notes"), &state_dir),
             telegram: top.optional_section("telegram").map(Telegram::read),
@@ -119,6 +135,7 @@ impl Config {
             schedules: schedules::read(&mut top, zone, &agents),
             http: top.optional_section("http").and_then(Http::read),
             secrets: Vec::new(),
+            scripts: Vec::new(),
             warnings: Vec::new(),
             notes_dir,
             state_dir,
@@ -139,6 +156,17 @@ impl Config {
 
     pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
         [&self.default_agent].into_iter().chain(self.agents.values())
+    }
+
+    /// What a script runs with. `TZ` is set so that its clock agrees with the schedules'.
+    pub fn prompt_context(&self, trigger: Trigger, target: Option<&Conversation>) -> PromptContext {
+        PromptContext {
+            trigger,
+            chat_id: target.map_or(ChatId(0), Conversation::chat_id),
+            notes_dir: self.notes_dir.clone(),
+            timeout: self.prompt_script_timeout,
+            env: self.env.file_values().chain([("TZ".into(), self.zone.name().into())]).collect(),
+        }
     }
 
     /// Every model that the config names.
@@ -176,6 +204,7 @@ impl Config {
         [self.file.clone(), self.file.with_file_name(".env"), self.state_dir.clone()]
             .into_iter()
             .chain(token_file)
+            .chain(self.scripts.clone())
             .collect()
     }
 }
@@ -213,6 +242,31 @@ fn system_zone(top: &Section) -> Tz {
             Tz::UTC
         },
     )
+}
+
+/// A config from before scripts has no such key, and loads all the same.
+#[derive(Deserialize)]
+#[serde(default)]
+struct ScriptSettings {
+    prompt_script_timeout_secs: u64,
+}
+
+impl Default for ScriptSettings {
+    fn default() -> Self {
+        Self { prompt_script_timeout_secs: 10 }
+    }
+}
+
+impl ScriptSettings {
+    fn read(top: &mut Section) -> Self {
+        const KEY: &str = "prompt_script_timeout_secs";
+        let given: toml::Table = top.positive(KEY).map(|seconds| (KEY.into(), seconds.into())).into_iter().collect();
+        given.try_into().unwrap_or_default()
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.prompt_script_timeout_secs)
+    }
 }
 
 impl Notes {

@@ -19,6 +19,7 @@ pub struct Reading<'a> {
     pub problems: RefCell<Vec<String>>,
     pub warnings: RefCell<Vec<String>>,
     pub secrets: RefCell<Vec<String>>,
+    pub scripts: RefCell<Vec<PathBuf>>,
 }
 
 /// One table. When it is dropped, the keys that nobody asked for are reported.

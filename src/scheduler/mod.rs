@@ -19,7 +19,9 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::{app::App, config::Config, ids::ChatId, schedule::Kind, store::Queue, timing::Time};
+use crate::{
+    app::App, config::Config, ids::ChatId, prompt_script::PromptSource, schedule::Kind, store::Queue, timing::Time,
+};
 
 /// The target chat, 0 outside Telegram, and the resolved text.
 pub type DeliveryItem = (ChatId, String);
@@ -95,8 +97,11 @@ async fn fire(app: Arc<App>, fire: Fire, deliveries: mpsc::Sender<Delivery>) {
         app.store.insist(move |db| fire.skip(db, "the previous run was still pending")).await;
         return app.log(format!("Schedule {name} skipped: the previous run is still pending.")).await;
     }
+    let PromptSource::Literal(text) = fire.entry.schedule.text.clone() else {
+        return app.store.insist(move |db| fire.skip(db, "schedules do not run scripts yet")).await;
+    };
     let (claimed, done) = oneshot::channel();
-    let item = (fire.conversation.chat_id(), fire.entry.schedule.text.clone());
+    let item = (fire.conversation.chat_id(), text);
     let _ = deliveries.send(Delivery { item, fire, _claimed: claimed }).await;
     let _ = done.await;
 }

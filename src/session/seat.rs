@@ -76,8 +76,11 @@ impl Cast {
 }
 
 /// The agent's system prompt, before the instruction files join it.
-pub fn system_prompt(config: &Config, agent: &Agent) -> String {
-    agent.system_prompt.as_ref().unwrap_or(&config.pi.system_prompt).clone()
+pub fn system_prompt(config: &Config, agent: &Agent) -> Result<String> {
+    match agent.system_prompt.as_ref().unwrap_or(&config.pi.system_prompt) {
+        crate::prompt_script::PromptSource::Literal(text) => Ok(text.clone()),
+        crate::prompt_script::PromptSource::Script(_) => anyhow::bail!("the system prompt cannot be a script yet"),
+    }
 }
 
 impl Seat {
@@ -115,7 +118,7 @@ impl Seat {
 
     async fn start(&self, task: &Task, cast: &Cast, launch: Launch) -> Result<Pi> {
         let is_call = task.origin == Origin::Call;
-        let prompt = if is_call { CALL_SYSTEM_PROMPT.into() } else { system_prompt(&cast.config, &cast.agent) };
+        let prompt = if is_call { CALL_SYSTEM_PROMPT.into() } else { system_prompt(&cast.config, &cast.agent)? };
         let (agent, session, to) = (cast.agent.clone(), launch.session.clone(), task.conversation.clone());
         let prepare = move |notes: crate::notes::Notes| {
             if let Some(file) = session

@@ -9,6 +9,7 @@ use super::{Toolbox, argument};
 use crate::{
     guard::policy::{Call, Effect},
     message::ScheduleAction,
+    prompt_script::PromptSource,
     schedule::{Asked, Kind},
     scheduler::{self, Entry, asking},
     text, timing,
@@ -44,10 +45,9 @@ impl Toolbox {
     pub(super) async fn list_schedules(&mut self) -> Result<String> {
         self.authorise_lookup("list_schedules", "").await?;
         let line = |entry: &Entry| {
-            let text = if entry.in_config {
-                "set in the config file".into()
-            } else {
-                text::one_line(&entry.schedule.text, 200)
+            let text = match &entry.schedule.text {
+                PromptSource::Literal(text) => text::one_line(text, 200),
+                PromptSource::Script(_) => "written by a script".into(),
             };
             format!("{}; {text}", entry.describe(Utc::now(), self.config.zone))
         };

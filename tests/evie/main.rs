@@ -2,5 +2,7 @@
 
 mod access;
 mod chat;
+mod config;
+mod scripts;
 mod support;
 mod terminal;

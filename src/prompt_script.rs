@@ -1,0 +1,162 @@
+//! Prompts that are programs: a script's output, at the moment that it is needed.
+
+use std::{
+    fmt,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::FutureExt;
+use tokio::{io::AsyncReadExt, process::Command};
+
+use crate::{
+    ids::ChatId,
+    process::{self, Tail, Tree},
+};
+
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+pub const KEPT_STDERR_BYTES: usize = 2048;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PromptSource {
+    Literal(String),
+    /// An absolute path. Only the config file can name one.
+    Script(PathBuf),
+}
+
+#[derive(Clone)]
+pub struct PromptContext {
+    pub trigger: Trigger,
+    /// 0 outside Telegram.
+    pub chat_id: ChatId,
+    pub notes_dir: PathBuf,
+    pub timeout: Duration,
+    /// On top of the daemon's own environment.
+    pub env: Vec<(String, String)>,
+}
+
+/// The surface that a script serves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trigger {
+    SystemPrompt,
+    Schedule,
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::SystemPrompt => "system_prompt",
+            Self::Schedule => "schedule",
+        })
+    }
+}
+
+impl PromptSource {
+    pub fn script(&self) -> Option<&Path> {
+        match self {
+            Self::Script(path) => Some(path),
+            Self::Literal(_) => None,
+        }
+    }
+}
+
+/// A failure has no fallback. Its error names the script and the cause; stderr goes to the log alone.
+pub async fn resolve(source: &PromptSource, context: &PromptContext) -> Result<String> {
+    let script = match source {
+        PromptSource::Literal(text) => return Ok(text.clone()),
+        PromptSource::Script(script) => script,
+    };
+    let judge = |code, output: String| {
+        ensure!(code == 0, "exited with code {code}");
+        ensure!(!output.trim().is_empty(), "printed nothing (empty output)");
+        Ok(output.trim_end().into())
+    };
+    run(script, context, judge).await
+}
+
+/// The file itself is executed, so its shebang picks the interpreter.
+pub async fn spawn(script: &Path, context: &PromptContext) -> Result<Tree> {
+    let (path, search) =
+        (script.to_owned(), context.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.clone()));
+    if let Some(flaw) = tokio::task::spawn_blocking(move || flaw(&path, search)).await? {
+        bail!("{flaw}");
+    }
+    let mut command: Command = process::command(script);
+    command.current_dir(&context.notes_dir).envs(context.env.iter().cloned());
+    command.env("EVIE_TRIGGER", context.trigger.to_string()).env("EVIE_CHAT_ID", context.chat_id.to_string());
+    command.env("EVIE_NOTES_DIR", &context.notes_dir);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    Tree::spawn(&mut command).context("could not be started")
+}
+
+/// `judge` gets the exit code and the output.
+async fn run<T>(script: &Path, context: &PromptContext, judge: impl FnOnce(i32, String) -> Result<T>) -> Result<T> {
+    let (mut stderr, mut exit_code) = (Tail::new(KEPT_STDERR_BYTES), None);
+    let work = async {
+        let mut tree = spawn(script, context).await?;
+        let finished = tokio::time::timeout(context.timeout, collect(&mut tree, &mut stderr)).await;
+        tree.kill().await;
+        let (code, bytes) = finished
+            .map_err(|_| anyhow!("timed out after {} s (prompt_script_timeout_secs)", context.timeout.as_secs()))??;
+        exit_code = Some(code);
+        let output = String::from_utf8(bytes).unwrap_or_else(|error| {
+            tracing::warn!("script {} printed bytes that are not UTF-8; they are replaced", script.display());
+            String::from_utf8_lossy(error.as_bytes()).into()
+        });
+        judge(code, output)
+    };
+    work.await.map_err(|error: anyhow::Error| {
+        let error = anyhow!("script {} {error:#}", script.display());
+        tracing::warn!(surface = %context.trigger, exit_code, stderr = stderr.text(), "{error}");
+        error
+    })
+}
+
+/// The pipes close when the script ends, because whatever it left in the background is ended too.
+async fn collect(tree: &mut Tree, stderr: &mut Tail) -> Result<(i32, Vec<u8>)> {
+    let (stdout, errors) = (tree.stdout.take().context("has no output")?, tree.stderr.take());
+    let read = async {
+        let mut bytes = Vec::new();
+        stdout.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await?;
+        ensure!(bytes.len() as u64 <= MAX_OUTPUT_BYTES, "printed more than the limit of 1 MiB");
+        Ok(bytes)
+    };
+    let (bytes, ()) = tokio::try_join!(read, stderr.fill(errors).map(Ok))?;
+    Ok((tree.wait().await?.code().unwrap_or(-1), bytes))
+}
+
+/// Why the script cannot run, as far as its first line tells. `search` replaces the process's PATH.
+///
+/// Without this check, glibc would hand a file with no shebang to `/bin/sh`.
+pub fn flaw(script: &Path, search: Option<String>) -> Option<String> {
+    let mut head = Vec::new();
+    File::open(script).ok()?.take(256).read_to_end(&mut head).ok()?;
+    let first = String::from_utf8_lossy(head.split(|byte| *byte == b'\n').next()?);
+    let Some(shebang) = first.strip_prefix("#!") else {
+        return match first {
+            _ if head.starts_with(b"\x7fELF") => None,
+            _ if first.starts_with("\u{feff}#!") => {
+                Some("has a byte order mark before its shebang; save it as UTF-8 without BOM".into())
+            }
+            _ => Some("has no shebang; make its first line #!/bin/sh, #!/usr/bin/env python3 or the like".into()),
+        };
+    };
+    if shebang.ends_with('\r') {
+        return Some("has a shebang with a Windows line ending (CRLF); save it with LF".into());
+    }
+    let mut words = shebang.split_whitespace();
+    let program = words.next().unwrap_or_default();
+    let missing = match words.find(|word| !word.starts_with('-') && !word.contains('=')) {
+        _ if !Path::new(program).is_file() => program,
+        Some(name) if program.ends_with("/env") => {
+            let search = search.or(std::env::var("PATH").ok())?;
+            Some(name).filter(|name| !std::env::split_paths(&search).any(|dir| dir.join(name).is_file()))?
+        }
+        _ => return None,
+    };
+    Some(format!("needs the interpreter {missing:?}, which is missing; install it, or change the shebang"))
+}

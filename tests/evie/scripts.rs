@@ -1,0 +1,93 @@
+//! Prompt scripts.
+
+use crate::support::*;
+
+const BRIEF: &str = "[[schedule]]\nname = 'brief'\ncron = '0 0 1 1 *'\n";
+
+fn with_brief(prompt: &str) -> World {
+    World::new(&format!("prompt_script_timeout_secs = 2\n{BRIEF}prompt = {prompt}"))
+}
+
+#[test]
+fn a_value_is_a_script_by_its_ending_unless_it_says_otherwise() {
+    let cases = [
+        ("'bin/a.sh'", "ran"),
+        ("'bin/a.py'", "ran"),
+        ("'~/a.sh'", "ran"),
+        ("'link.sh'", "ran"),
+        ("{ script = 'bin/a' }", "ran"),
+        ("{ literal = 'bin/a.sh' }", "bin/a.sh"),
+        ("'Review a.py today, ${NOT_A_VARIABLE}'", "Review a.py today, ${NOT_A_VARIABLE}"),
+    ];
+    for (value, expected) in cases {
+        let world = with_brief(value);
+        ["bin/a.sh", "bin/a.py", "bin/a", "home/a.sh"]
+            .iter()
+            .for_each(|name| world.script(name, "#!/bin/sh\ntouch ran; echo ran"));
+        std::os::unix::fs::symlink("bin/a", world.path("link.sh")).unwrap();
+        assert_lacks!(world.evie_ok(&["check"]), "warning");
+        assert!(!world.exists("notes/ran"), "loading ran the script");
+        assert_eq!(world.evie_ok(&["prompt", "brief"]).trim(), expected);
+    }
+}
+
+#[test]
+fn a_script_that_cannot_be_one_fails_loading() {
+    let cases = [
+        ("'Review main.py'", "{ literal = "),
+        ("'plain.sh'", "is not executable; run chmod +x"),
+        ("'folder.sh'", "is a directory"),
+        ("'  '", "must not be empty"),
+        ("{ scrpt = 'a' }", "must be text"),
+    ];
+    for (value, expected) in cases {
+        let world = with_brief(value);
+        world.put("plain.sh", "#!/bin/sh\necho hi");
+        world.put("folder.sh/file", "");
+        for command in ["check", "run"] {
+            let ran = world.evie(&[command]);
+            assert!(!ran.ok);
+            assert_has!(ran.err, "config.toml: schedule[1].prompt: ", expected);
+        }
+    }
+}
+
+#[test]
+fn a_likely_slip_is_warned_of() {
+    for value in ["'brief.SH'", "'brief.sh '"] {
+        assert_has!(with_brief(value).evie_ok(&["check"]), "warning", "is taken as literal text");
+    }
+}
+
+#[test]
+fn each_failure_names_its_cause_and_leaves_no_process() {
+    let cases = [
+        ("#!/bin/sh\necho partial; echo oops >&2; exit 3", "exited with code 3", "oops"),
+        ("#!/bin/sh\nprintf ' \\n\\t'", "empty output", ""),
+        ("#!/bin/sh\necho stuck >&2; setsid sleep 600 & sleep 600", "timed out after 2 s", "stuck"),
+        ("#!/bin/sh\nyes", "limit of 1 MiB", ""),
+        ("#!/bin/sh\nyes | head -c 30000000 >&2; echo the-end >&2; exit 1", "exited with code 1", "the-end"),
+        ("echo hi", "has no shebang", ""),
+        ("#!/bin/sh\r\necho hi\r\n", "(CRLF)", ""),
+        ("\u{feff}#!/bin/sh\necho hi", "byte order mark", ""),
+        ("#!/no/such/python\n", "interpreter \"/no/such/python\"", ""),
+        ("#!/usr/bin/env no-such-python\n", "interpreter \"no-such-python\"", ""),
+    ];
+    let world = with_brief("'a.sh'");
+    for (script, cause, stderr) in cases {
+        world.script("a.sh", script);
+        let (ran, checked) = (world.evie(&["prompt", "brief"]), world.evie_ok(&["check"]));
+        assert!(!ran.ok && ran.out.is_empty() && ran.err.len() < 5000 && world.children().is_empty(), "{script}");
+        assert_has!(ran.err, "a.sh", cause, stderr, "surface=schedule");
+        assert_eq!(checked.contains(cause), !script.starts_with("#!/bin/sh\n"), "{checked}");
+    }
+}
+
+#[test]
+fn a_background_child_and_bad_bytes_do_no_harm() {
+    let world = with_brief("'a.sh'");
+    world.script("a.sh", "#!/bin/sh\nsleep 600 &\nprintf 'caf\\351'");
+    let ran = world.evie(&["prompt", "brief"]);
+    assert_eq!((ran.out.as_str(), world.children()), ("caf\u{fffd}\n", vec![]));
+    assert_has!(ran.err, "not UTF-8");
+}
