@@ -1,6 +1,6 @@
 //! What a chat is told of an error.
 
-use crate::{config::Config, text};
+use crate::text;
 
 /// An error in the set-up, in Evie's own words. The chat always gets it: it says what to do, and
 /// gives nothing away.
@@ -16,10 +16,10 @@ impl std::fmt::Display for Advice {
 impl std::error::Error for Advice {}
 
 /// The sentences that follow "it failed". `reference` is what to look for in the log.
-pub fn explain(config: &Config, error: &anyhow::Error, reference: &str) -> String {
+pub fn explain(expose_errors: bool, error: &anyhow::Error, reference: &str) -> String {
     match error.downcast_ref::<Advice>() {
         Some(advice) => advice.to_string(),
-        None if config.expose_errors => {
+        None if expose_errors => {
             format!(
                 "Cause: {}. Look for \"{reference}\" in the log.",
                 text::one_line(&format!("{error:#}"), 600).trim_end_matches('.')

@@ -78,6 +78,15 @@ pub async fn resolve(source: &PromptSource, context: &PromptContext) -> Result<S
     run(script, context, judge).await
 }
 
+/// Exit code 0 goes on, 1 does not, and anything else is a failure.
+pub async fn gate(script: &Path, context: &PromptContext) -> Result<bool> {
+    let judge = |code, _| {
+        ensure!(code == 0 || code == 1, "exited with code {code}");
+        Ok(code == 0)
+    };
+    run(script, context, judge).await
+}
+
 /// The file itself is executed, so its shebang picks the interpreter.
 pub async fn spawn(script: &Path, context: &PromptContext) -> Result<Tree> {
     let (path, search) =

@@ -1,5 +1,7 @@
 //! A schedule: when, for whom, and what. The config and the agent both make these.
 
+use std::path::PathBuf;
+
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +16,8 @@ pub struct Schedule {
     pub target: Option<Conversation>,
     pub kind: Kind,
     pub text: PromptSource,
+    /// A script that decides whether this occurrence goes on.
+    pub only_if: Option<PathBuf>,
     pub catch_up: bool,
     /// A template for the path of the note that also gets the result.
     pub save_to: Option<Template>,
@@ -49,6 +53,7 @@ impl Asked {
             target: Some(owner),
             kind: self.kind,
             text: PromptSource::Literal(self.text),
+            only_if: None,
             catch_up: true,
             save_to: None,
             options: Options { outside: self.outside, ..Options::default() },

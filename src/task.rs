@@ -5,9 +5,17 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    failure::Advice,
     ids::{Conversation, ScheduleId, TaskId},
     timing::Time,
 };
+
+/// How often work is begun that Evie never lives to finish.
+pub const MAX_TRIES: u32 = 3;
+
+pub fn given_up() -> Advice {
+    Advice(format!("I gave up after {MAX_TRIES} tries: I was shut down each time that I worked on it."))
+}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Task {

@@ -4,30 +4,24 @@ use anyhow::{Context, Result};
 
 use crate::{
     config::Config,
-    people,
     prompt_script::{self, Trigger},
+    scheduler,
     store::Store,
     text,
 };
 
 pub async fn run(config: &Config, name: &str) -> Result<()> {
-    let store = Store::inspect(&config.state_dir)?;
-    let owner = store.run_blocking(|db| people::owner(db, config))?;
     std::fs::create_dir_all(&config.notes_dir)?;
-    let (source, trigger, target) = if name == "system" {
-        (&config.pi.system_prompt, Trigger::SystemPrompt, None)
+    let (source, context) = if name == "system" {
+        (config.pi.system_prompt.clone(), config.prompt_context(Trigger::SystemPrompt, None))
     } else {
-        let names = || config.schedules.iter().map(|schedule| schedule.name.as_str()).chain(["system"]);
-        let hint = || {
-            text::nearest(name, names())
-                .map_or("use system, or a schedule's name".into(), |near| format!("did you mean {near}?"))
-        };
-        let schedule = config
-            .schedules
-            .iter()
-            .find(|schedule| schedule.name == name)
-            .with_context(|| format!("there is no prompt named {name:?}; {}", hint()))?;
-        (&schedule.text, Trigger::Schedule, schedule.target.as_ref().or(owner.as_ref()))
+        let entries = Store::inspect(&config.state_dir)?.run_blocking(|db| scheduler::entries(db, config))?;
+        let names = entries.iter().map(|entry| entry.schedule.name.as_str()).chain(["system"]);
+        let hint = text::nearest(name, names)
+            .map_or("use system, or a schedule's name".into(), |near| format!("did you mean {near}?"));
+        let entry = entries.iter().find(|entry| entry.schedule.name.to_lowercase() == name.to_lowercase());
+        let entry = entry.with_context(|| format!("there is no prompt named {name:?}; {hint}"))?;
+        (entry.schedule.text.clone(), entry.prompt_context(config))
     };
-    Ok(say!("{}", prompt_script::resolve(source, &config.prompt_context(trigger, target)).await?)?)
+    Ok(say!("{}", prompt_script::resolve(&source, &context).await?)?)
 }

@@ -71,7 +71,7 @@ impl Input {
     pub fn report(&self, app: &App, what: &str, error: &anyhow::Error) -> Step {
         let reference = format!("error {}", ids::random_hex(3).unwrap_or_default());
         tracing::error!("{reference} in {}: {what}: {error:#}", self.conversation);
-        self.say(format!("{what}. {}", failure::explain(&app.config(), error, &reference)))
+        self.say(format!("{what}. {}", failure::explain(app.config().expose_errors, error, &reference)))
     }
 }
 

@@ -17,6 +17,14 @@ impl Section<'_> {
         self.raw(key, |section, value| section.classify(key, value).map(Some))
     }
 
+    /// For a key that can only be a script, whatever its ending.
+    pub fn script(&mut self, key: &'static str) -> Option<PathBuf> {
+        self.raw(key, |section, value| {
+            let path = value.get("script").unwrap_or(&value).as_str().context("must be the path of a script")?;
+            section.script_path(key, &section.reading.env.interpolate(path)?).map(Some)
+        })
+    }
+
     fn classify(&self, key: &str, value: Value) -> Result<PromptSource> {
         let (form, text) = match &value {
             Value::String(text) => ("", text.as_str()),

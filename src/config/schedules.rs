@@ -49,10 +49,11 @@ fn read_one(mut section: Section, number: usize, zone: Tz, agents: &BTreeMap<Str
         ..Options::default()
     };
     let (target, save_to) = (section.target(), section.parsed("save_to", Template::parse_path));
+    let only_if = section.script("only_if");
     let catch_up = section.flag("catch_up").unwrap_or(true);
     let (timing, (kind, text)) = timing.zip(said)?;
     let name = name.unwrap_or(format!("schedule-{number}"));
-    Some(Schedule { name, timing, zone, target, kind, text, catch_up, save_to, options })
+    Some(Schedule { name, timing, zone, target, kind, text, only_if, catch_up, save_to, options })
 }
 
 fn read_timing(section: &mut Section, zone: Tz) -> Option<Timing> {
@@ -64,8 +65,12 @@ fn read_timing(section: &mut Section, zone: Tz) -> Option<Timing> {
     });
     let at = section.parsed("at", |text| timing::parse_time(text, zone).map(Timing::At));
     let timing = cron.or(every).or(at);
-    if timing.is_none() {
-        section.warn("", "has no time, so it never runs");
+    match timing {
+        None => section.warn("", "has no time, so it never runs"),
+        Some(Timing::At(time)) if time < Utc::now() => {
+            section.warn("at", "is in the past; unless it is still owed, it can be removed")
+        }
+        Some(_) => {}
     }
     timing
 }

@@ -9,6 +9,7 @@ use crate::{
     config::Config,
     ids::{Conversation, ScheduleId},
     people,
+    prompt_script::{PromptContext, Trigger},
     schedule::Schedule,
     store::{Db, Progress},
     timing::{self, Time},
@@ -102,6 +103,20 @@ impl Entry {
         !self.schedule.timing.is_once() || self.upcoming(self.progress.cursor).next().is_some()
     }
 
+    /// What its scripts run with.
+    pub fn prompt_context(&self, config: &Config) -> PromptContext {
+        let mut context = config.prompt_context(Trigger::Schedule, self.target.as_ref());
+        let last = self.progress.last_success.map(|time| self.rfc3339(time)).unwrap_or_default();
+        context
+            .env
+            .extend([("EVIE_SCHEDULE_NAME".into(), self.schedule.name.clone()), ("EVIE_LAST_SUCCESS".into(), last)]);
+        context
+    }
+
+    fn rfc3339(&self, time: Time) -> String {
+        time.with_timezone(&self.schedule.zone).to_rfc3339_opts(chrono::SecondsFormat::Secs, false)
+    }
+
     fn upcoming(&self, after: Time) -> impl Iterator<Item = Time> {
         self.schedule.timing.upcoming(after, self.schedule.zone)
     }
@@ -118,11 +133,10 @@ impl Entry {
             || self.next_times(now).take(count).collect(),
             |from| self.upcoming(from).take(count).collect(),
         );
-        let show =
-            |time: Time| time.with_timezone(&self.schedule.zone).to_rfc3339_opts(chrono::SecondsFormat::Secs, false);
+
         Listing {
             name: self.schedule.name.clone(),
-            next: times.into_iter().map(show).collect(),
+            next: times.into_iter().map(|time| self.rfc3339(time)).collect(),
             id: self.id,
             timing: self.schedule.timing.describe(),
             conversation: self.target.clone(),

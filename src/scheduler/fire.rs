@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 use super::{Entry, due};
 use crate::{
     config::Config,
+    failure,
     ids::{Conversation, ScheduleId},
     message::{Action, Button, Message},
     schedule::Kind,
@@ -87,6 +88,22 @@ impl Fire {
     pub(super) fn skip(&self, db: &Db, why: &str) -> Result<()> {
         if self.claim(db)? {
             db.change_progress(self.entry.id, |progress| progress.last_result = Some(format!("skipped, {why}")))?;
+        }
+        Ok(())
+    }
+
+    /// One failure only warns, unless there is no next time.
+    pub(super) fn fail(&self, db: &Db, config: &Config, error: &anyhow::Error, is_final: bool) -> Result<()> {
+        let Entry { id, schedule, .. } = &self.entry;
+        if self.claim(db)? {
+            let explanation = failure::explain(config.expose_errors, error, &format!("schedule {}", schedule.name));
+            let failures = record_failure(db, *id, &self.conversation, &explanation)?;
+            if failures != LOUD_AFTER_FAILURES && (is_final || schedule.timing.is_once() || self.due.is_none()) {
+                db.send(
+                    &self.conversation,
+                    Message::plain(format!("The schedule \"{}\" failed. {explanation}", schedule.name)),
+                )?;
+            }
         }
         Ok(())
     }

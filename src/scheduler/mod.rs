@@ -19,9 +19,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::{
-    app::App, config::Config, ids::ChatId, prompt_script::PromptSource, schedule::Kind, store::Queue, timing::Time,
-};
+use crate::{app::App, config::Config, ids::ChatId, prompt_script, schedule::Kind, store::Queue, task, timing::Time};
 
 /// The target chat, 0 outside Telegram, and the resolved text.
 pub type DeliveryItem = (ChatId, String);
@@ -97,13 +95,42 @@ async fn fire(app: Arc<App>, fire: Fire, deliveries: mpsc::Sender<Delivery>) {
         app.store.insist(move |db| fire.skip(db, "the previous run was still pending")).await;
         return app.log(format!("Schedule {name} skipped: the previous run is still pending.")).await;
     }
-    let PromptSource::Literal(text) = fire.entry.schedule.text.clone() else {
-        return app.store.insist(move |db| fire.skip(db, "schedules do not run scripts yet")).await;
-    };
-    let (claimed, done) = oneshot::channel();
-    let item = (fire.conversation.chat_id(), text);
-    let _ = deliveries.send(Delivery { item, fire, _claimed: claimed }).await;
-    let _ = done.await;
+    let (config, has_scripts) =
+        (app.config(), fire.entry.schedule.text.script().or(fire.entry.schedule.only_if.as_deref()).is_some());
+    let is_given_up = fire.entry.progress.starts >= task::MAX_TRIES;
+    if has_scripts {
+        app.store.insist(move |db| db.change_progress(id, |progress| progress.starts += 1)).await;
+    }
+    match if is_given_up { Err(task::given_up().into()) } else { resolve(&config, &fire.entry).await } {
+        Ok(Some(text)) => {
+            let (claimed, done) = oneshot::channel();
+            let _ =
+                deliveries.send(Delivery { item: (fire.conversation.chat_id(), text), fire, _claimed: claimed }).await;
+            let _ = done.await;
+        }
+        Ok(None) => {
+            app.store
+                .insist(move |db| {
+                    fire.skip(db, "only_if said no").and(fire::record_recovery(db, id, &fire.conversation))
+                })
+                .await;
+            app.log(format!("Schedule {name} skipped: only_if said no.")).await;
+        }
+        Err(error) => {
+            tracing::warn!("schedule {name} is skipped this time: {error:#}");
+            app.log(format!("Schedule {name} failed: {error:#}")).await;
+            app.store.insist(move |db| fire.fail(db, &config, &error, is_given_up)).await;
+        }
+    }
+}
+
+/// `None` if the gate says no.
+async fn resolve(config: &Config, entry: &Entry) -> Result<Option<String>> {
+    let context = entry.prompt_context(config);
+    match &entry.schedule.only_if {
+        Some(gate) if !prompt_script::gate(gate, &context).await? => Ok(None),
+        _ => prompt_script::resolve(&entry.schedule.text, &context).await.map(Some),
+    }
 }
 
 pub async fn receive(app: Arc<App>, mut deliveries: mpsc::Receiver<Delivery>) {

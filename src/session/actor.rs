@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use chrono::Utc;
 use tokio::{sync::watch, time::Instant};
 
@@ -18,11 +18,10 @@ use crate::{
     budget,
     pi::Event,
     store::{Db, Queue},
-    task::Task,
+    task::{self, Task},
     timing,
 };
 
-const MAX_TRIES: u32 = 3;
 /// A conversation with a backlog keeps its slot this long before it lets a waiting one in.
 const FAIR_SHARE: Duration = Duration::from_secs(30);
 
@@ -83,8 +82,8 @@ impl Actor {
         let (app, is_fresh) = (self.app.clone(), task.is_fresh());
         let mut turn = Turn::new(&app, &self.lane, task, cast);
         loop {
-            let (end, successor) = if turn.task().tries >= MAX_TRIES {
-                (End::Failed(anyhow!(outcome::given_up(MAX_TRIES))), None)
+            let (end, successor) = if turn.task().tries >= task::MAX_TRIES {
+                (End::Failed(task::given_up().into()), None)
             } else if let Some(end) = control::run(&mut turn, &mut self.seat).await {
                 (end, None)
             } else {

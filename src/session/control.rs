@@ -149,7 +149,7 @@ async fn welcome(task: &Task, cast: &Cast, seat: &mut Seat) -> Step {
             tracing::error!("task {}: {error:#}", task.id);
             format!(
                 "I cannot start pi. {}",
-                crate::failure::explain(&cast.config, &error, &format!("task {}", task.id))
+                crate::failure::explain(cast.config.expose_errors, &error, &format!("task {}", task.id))
             )
         }
     };

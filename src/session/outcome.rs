@@ -11,7 +11,7 @@ use super::{
 use crate::{
     app::App,
     config::Config,
-    failure::{self, Advice},
+    failure,
     message::{Button, Message},
     notes::receipt::Receipt,
     scheduler,
@@ -28,10 +28,6 @@ pub enum End {
     Failed(anyhow::Error),
     /// By a shutdown. The task stays in the queue.
     Interrupted,
-}
-
-pub fn given_up(tries: u32) -> Advice {
-    Advice(format!("I gave up after {tries} tries: I was shut down each time I worked on it."))
 }
 
 /// All that the last transaction needs.
@@ -109,7 +105,7 @@ impl Outcome {
     }
 
     fn explain(&self, error: &anyhow::Error) -> String {
-        failure::explain(&self.config, error, &format!("task {}", self.task.id))
+        failure::explain(self.config.expose_errors, error, &format!("task {}", self.task.id))
     }
 
     fn commit(&self, db: &Db) -> Result<()> {

@@ -49,7 +49,7 @@ pub async fn take(client: &Client, agent: &Agent, message: &Value) -> Media {
     let explain = |error: anyhow::Error| {
         let reference = format!("message {}", message["message_id"]);
         tracing::error!("{reference}: {error:#}");
-        failure::explain(&client.app.config(), &error, &reference)
+        failure::explain(client.app.config().expose_errors, &error, &reference)
     };
     let bytes = match download(client, file).await {
         Ok(bytes) => bytes,

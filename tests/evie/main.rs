@@ -3,6 +3,8 @@
 mod access;
 mod chat;
 mod config;
+mod reminders;
+mod schedules;
 mod scripts;
 mod support;
 mod terminal;

@@ -24,7 +24,7 @@ fn a_value_is_a_script_by_its_ending_unless_it_says_otherwise() {
         ["bin/a.sh", "bin/a.py", "bin/a", "home/a.sh"]
             .iter()
             .for_each(|name| world.script(name, "#!/bin/sh\ntouch ran; echo ran"));
-        std::os::unix::fs::symlink("bin/a", world.path("link.sh")).unwrap();
+        world.link("link.sh", "bin/a");
         assert_lacks!(world.evie_ok(&["check"]), "warning");
         assert!(!world.exists("notes/ran"), "loading ran the script");
         assert_eq!(world.evie_ok(&["prompt", "brief"]).trim(), expected);

@@ -89,7 +89,7 @@ impl World {
         // One compile cache for all tests halves each start of pi.
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pi-cache");
         fs::create_dir_all(&cache).unwrap();
-        std::os::unix::fs::symlink(cache, world.path("state/cache")).unwrap();
+        world.link("state/cache", cache);
         world
     }
 
@@ -133,6 +133,10 @@ impl World {
         fs::set_permissions(self.path(&format!("{draft}er")), PermissionsExt::from_mode(0o755)).unwrap();
         fs::rename(self.path(&format!("{draft}er")), self.path(relative)).unwrap();
         fs::remove_file(self.path(&draft)).unwrap();
+    }
+
+    pub fn link(&self, relative: &str, target: impl AsRef<Path>) {
+        std::os::unix::fs::symlink(target, self.path(relative)).unwrap();
     }
 
     pub fn add_env(&self, lines: &str) {

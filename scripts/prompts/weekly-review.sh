@@ -1,0 +1,9 @@
+#!/bin/sh
+# A weekly review. It lists names only, and the agent reads the notes inside its sandbox.
+# find follows no link, and no git runs here: a planted .git/config could make git run anything.
+set -eu
+
+echo "Review my week. Read the notes below, which changed in the last seven days. Tell me what got"
+echo "done, what is still open, and three things for next week. Change no notes."
+echo
+find . -name '.?*' -prune -o -type f -name '*.md' -mtime -7 -print | sed 's|^\./|- |' | sort | head -n 100
