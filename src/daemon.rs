@@ -38,7 +38,7 @@ impl Daemon {
     pub async fn start(config: Config, role: Role) -> Result<Self> {
         let app = App::open(config)?;
         let (config, is_daemon) = (app.config(), role == Role::Daemon);
-        let has_bot = config.telegram.as_ref().is_some_and(|telegram| telegram.token.is_some());
+        let has_bot = config.has_bot();
         let (mut workers, mut services) = (JoinSet::new(), JoinSet::new());
 
         let sessions = SessionManager::recover(app.clone()).await?;

@@ -18,9 +18,8 @@ pub fn allowed_users(db: &Db, config: &Config) -> Result<Vec<i64>> {
 
 /// Where things go that name no chat. `None` while a bot waits for its owner to pair.
 pub fn owner(db: &Db, config: &Config) -> Result<Option<Conversation>> {
-    let has_bot = config.telegram.as_ref().is_some_and(|telegram| telegram.token.is_some());
     let chat = allowed_users(db, config)?.first().map(|user| Conversation::chat(*user));
-    Ok(chat.or((!has_bot).then(Conversation::main_terminal)))
+    Ok(chat.or((!config.has_bot()).then(Conversation::main_terminal)))
 }
 
 /// The one chosen with `/agent`, else the topic's, else the chat's, else the default.

@@ -10,7 +10,7 @@ pub fn warnings(config: &Config) -> Vec<String> {
 }
 
 pub fn run(config: &Config) -> Result<()> {
-    let no_token = config.telegram.as_ref().is_some_and(|telegram| telegram.token.is_none());
+    let no_token = config.telegram.is_some() && !config.has_bot();
     let no_token = no_token
         .then(|| "there is no Telegram bot token; put TELEGRAM_BOT_TOKEN=… in .env, or remove [telegram]".into());
     let unwritable =
@@ -20,6 +20,7 @@ pub fn run(config: &Config) -> Result<()> {
     }
     say!("{} is valid.", config.file.display())?;
     say!("Notes: {}\nState: {}\nTime zone: {}", config.notes_dir.display(), config.state_dir.display(), config.zone)?;
+    say!("Telegram: {}", if config.has_bot() { "on" } else { "off" })?;
     say!(
         "Model: {}",
         config.default_agent.model.as_deref().unwrap_or("pi's default for the provider whose key it finds")

@@ -154,6 +154,10 @@ impl Config {
         })
     }
 
+    pub fn has_bot(&self) -> bool {
+        self.telegram.as_ref().is_some_and(|telegram| telegram.token.is_some())
+    }
+
     pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
         [&self.default_agent].into_iter().chain(self.agents.values())
     }

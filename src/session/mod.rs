@@ -12,7 +12,6 @@ use std::{sync::Arc, time::Duration};
 
 use actor::Actor;
 use anyhow::Result;
-pub use seat::system_prompt;
 use slots::Slots;
 
 use crate::{

@@ -13,6 +13,7 @@ use crate::{
     message::Message,
     people,
     pi::{self, Launch, Pi},
+    prompt_script::{self, PromptContext, Trigger},
     store::{Db, Settings},
     task::{Origin, Task},
     tools,
@@ -75,12 +76,13 @@ impl Cast {
     }
 }
 
-/// The agent's system prompt, before the instruction files join it.
-pub fn system_prompt(config: &Config, agent: &Agent) -> Result<String> {
-    match agent.system_prompt.as_ref().unwrap_or(&config.pi.system_prompt) {
-        crate::prompt_script::PromptSource::Literal(text) => Ok(text.clone()),
-        crate::prompt_script::PromptSource::Script(_) => anyhow::bail!("the system prompt cannot be a script yet"),
-    }
+/// Resolved at every start of pi. The instruction files join it afterwards.
+async fn system_prompt(cast: &Cast, task: &Task) -> Result<String> {
+    let (config, agent) = (&cast.config, &cast.agent);
+    let context = config.prompt_context(Trigger::SystemPrompt, Some(&task.conversation));
+    let context = PromptContext { notes_dir: agent.workspace.clone(), ..context };
+    let source = agent.system_prompt.as_ref().unwrap_or(&config.pi.system_prompt);
+    prompt_script::resolve(source, &context).await.context("the system prompt failed")
 }
 
 impl Seat {
@@ -118,7 +120,7 @@ impl Seat {
 
     async fn start(&self, task: &Task, cast: &Cast, launch: Launch) -> Result<Pi> {
         let is_call = task.origin == Origin::Call;
-        let prompt = if is_call { CALL_SYSTEM_PROMPT.into() } else { system_prompt(&cast.config, &cast.agent)? };
+        let prompt = if is_call { CALL_SYSTEM_PROMPT.into() } else { system_prompt(cast, task).await? };
         let (agent, session, to) = (cast.agent.clone(), launch.session.clone(), task.conversation.clone());
         let prepare = move |notes: crate::notes::Notes| {
             if let Some(file) = session

@@ -91,3 +91,44 @@ fn a_background_child_and_bad_bytes_do_no_harm() {
     assert_eq!((ran.out.as_str(), world.children()), ("caf\u{fffd}\n", vec![]));
     assert_has!(ran.err, "not UTF-8");
 }
+
+#[test]
+fn the_system_prompt_is_resolved_at_each_start_of_pi_and_replaces_the_old_one() {
+    let mut world = World::new("pi.system_prompt = 'system.sh'");
+    world.script(
+        "system.sh",
+        "#!/bin/sh\necho x >> runs; echo \"FIRST $EVIE_TRIGGER $EVIE_CHAT_ID $PWD\"; yes pad | head -n 50000",
+    );
+    world.start();
+    ["one", "two"].iter().for_each(|text| drop(world.ask(text, "echo")));
+    assert_has!(world.model.last().system(), format!("FIRST system_prompt 4242 {}", world.path("notes").display()));
+    assert_eq!(world.read("notes/runs"), "x\n");
+
+    world.script("system.sh", "#!/bin/sh\necho SECOND $EVIE_CHAT_ID");
+    world.restart();
+    world.ask("three", "echo");
+    assert!(world.model.last().contains("SECOND 4242") && !world.model.last().contains("FIRST"));
+    world.evie_ok(&["ask", "four"]);
+    assert_has!(world.model.last().system(), "SECOND 0");
+
+    world.configure(&format!("pi.system_prompt = '{}'", repository().join("scripts/prompts/system.sh").display()));
+    world.put("notes/recipes/a.md", "");
+    assert_has!(world.evie_ok(&["prompt", "system"]), "You are Evie", "- recipes");
+}
+
+#[test]
+fn a_failing_system_prompt_aborts_the_start_and_tells_what_expose_errors_allows() {
+    for expose in [false, true] {
+        let mut world = World::new(&format!("expose_errors = {expose}\npi.system_prompt = 'system.sh'"));
+        world.script("system.sh", "#!/bin/sh\necho hidden-stderr >&2; exit 9");
+        world.start();
+        let told = world.ask("hi", "I could not answer");
+        assert_eq!([told.text.contains("system.sh"), told.text.contains("exited with code 9")], [expose; 2]);
+        assert_lacks!(told.text, "hidden-stderr");
+        assert_has!(world.log(), "hidden-stderr", "surface=system_prompt", "exit_code=9", "task 1");
+        assert!(world.children().is_empty() && world.model.requests().is_empty());
+
+        world.script("system.sh", "#!/bin/sh\necho mended");
+        world.press(&told, "Retry", "echo: hi");
+    }
+}
