@@ -7,7 +7,11 @@ use futures_util::StreamExt;
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 
 use super::{client::Client, screen::Screen};
-use crate::{config::Config, daemon::Role, ids::Conversation};
+use crate::{
+    config::Config,
+    daemon::Role,
+    ids::{Conversation, TaskId},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,6 +28,11 @@ async fn chat(mut screen: Screen<'_>) -> Result<()> {
     let mut editor = std::io::stdin().is_terminal().then(DefaultEditor::new).transpose()?;
     if editor.is_some() {
         say!("Write to Evie. /help lists the commands; Ctrl-C stops a turn, Ctrl-D leaves.")?;
+    }
+    // What came while nobody was here.
+    let mut missed = screen.client.follow(&screen.conversation, None, Some(TaskId(0))).await?;
+    while let Some(line) = missed.next().await {
+        screen.text_of(line?).map_or(Ok(()), |text| say!("{text}"))?;
     }
     loop {
         let typed = match editor.take_if(|_| screen.reading.is_none()) {
