@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow};
 use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 
-use crate::{api, app::App, config::Config, housekeeping, scheduler, session::SessionManager, store::Queue, telegram};
+use crate::{
+    api, app::App, config::Config, events, housekeeping, scheduler, session::SessionManager, store::Queue, telegram,
+};
 
 /// How long running turns get. With the rest, a shutdown takes under 20 seconds.
 const TURN_GRACE: Duration = Duration::from_secs(10);
@@ -54,11 +56,15 @@ impl Daemon {
         if let Some(telegram) = config.telegram.clone().filter(|_| is_daemon) {
             services.spawn(telegram::run(app.clone(), telegram));
         }
+        if is_daemon {
+            workers.spawn(events::sources::run(app.clone()));
+        }
         if role != Role::Errand {
             workers.spawn(sessions.run(!is_daemon));
         }
         if is_daemon || (role == Role::Chat && !has_bot) {
             workers.spawn(scheduler::run(app.clone()));
+            workers.spawn(events::run(app.clone()));
             services.spawn(housekeeping::run(app.clone()));
         }
         Ok(Self { app, workers, services, sends: is_daemon && has_bot })

@@ -24,7 +24,11 @@ pub async fn run(app: Arc<App>) -> Result<()> {
                 tracing::warn!("pruning failed, and is tried again later: {error:#}");
             }
             let config = app.config();
-            let shortest = config.task_retention.min(config.notes.history_retention).min(config.notes.search_retention);
+            let shortest = config
+                .task_retention
+                .min(config.event_retention)
+                .min(config.notes.history_retention)
+                .min(config.notes.search_retention);
             next_prune = tokio::time::Instant::now() + shortest.min(6 * HOUR);
         }
         if turns.borrow().is_empty() {
@@ -47,6 +51,7 @@ fn prune(notes: Notes) -> Result<()> {
     let (config, state) = (notes.config, &notes.config.state_dir);
     let (sessions, unsent) = notes.store.run_blocking(|db| {
         db.prune_inbox()?;
+        db.prune_events(config.event_retention)?;
         db.prune_tasks(config.task_retention)?;
         db.prune_outbox(config.task_retention, config.notes.history_retention)?;
         db.prune_transcript(config.notes.search_retention)?;

@@ -44,6 +44,8 @@ pub struct PromptContext {
 pub enum Trigger {
     SystemPrompt,
     Schedule,
+    Event,
+    Source,
 }
 
 impl fmt::Display for Trigger {
@@ -51,6 +53,8 @@ impl fmt::Display for Trigger {
         f.write_str(match self {
             Self::SystemPrompt => "system_prompt",
             Self::Schedule => "schedule",
+            Self::Event => "event",
+            Self::Source => "source",
         })
     }
 }

@@ -31,6 +31,15 @@ pub enum Kind {
     Prompt,
     /// Sent as it is.
     Message,
+    /// Only its event, for a route.
+    Timer,
+}
+
+impl Schedule {
+    /// Where each fire is published.
+    pub fn topic(&self) -> String {
+        format!("timer/{}", self.name)
+    }
 }
 
 /// A schedule made in a chat, as it is stored. It has no way to name a script.

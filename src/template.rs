@@ -1,6 +1,12 @@
 //! `{{ payload.a.b }}` templates from the config. What they insert is never expanded again.
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    path::{Component, Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use anyhow::{Result, anyhow, ensure};
 use chrono_tz::Tz;
@@ -9,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{text, timing::Time};
 
-/// The most characters that one insertion may have.
+/// The most characters that the insertions of one template may have together.
 pub const MAX_INSERT_CHARS: usize = 20_000;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +40,19 @@ impl Template {
     }
 
     pub fn render(&self, context: &Value) -> Result<String> {
-        self.render_with(context, |inserted| text::clip(inserted, MAX_INSERT_CHARS))
+        self.render_within(context).map(|(text, _)| text)
+    }
+
+    /// Also returns how many characters the insertions have left.
+    pub fn render_within(&self, context: &Value) -> Result<(String, usize)> {
+        let room = Arc::new(AtomicUsize::new(MAX_INSERT_CHARS));
+        let left = room.clone();
+        let text = self.render_with(context, move |inserted| {
+            let room_before = left.load(Relaxed);
+            left.store(room_before.saturating_sub(inserted.chars().count()), Relaxed);
+            text::clip(inserted, room_before)
+        })?;
+        Ok((text, room.load(Relaxed)))
     }
 
     /// An insertion can neither add a directory nor leave one.
@@ -53,7 +71,11 @@ impl Template {
     }
 
     /// Passes every insertion through `shape`.
-    pub fn render_with(&self, context: &Value, shape: fn(&str) -> String) -> Result<String> {
+    pub fn render_with(
+        &self,
+        context: &Value,
+        shape: impl Fn(&str) -> String + Send + Sync + 'static,
+    ) -> Result<String> {
         let mut environment = environment();
         environment.set_formatter(move |out, _, value| {
             let inserted = match serde_json::to_value(value).unwrap_or_default() {

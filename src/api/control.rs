@@ -46,7 +46,7 @@ pub async fn schedules(State(app): Shared) -> Reply<Vec<Listing>> {
 }
 
 /// By name or, since two conversations may use one name, by id.
-pub fn find_schedule(db: &Db, config: &Config, wanted: &str) -> Result<Entry> {
+fn find_schedule(db: &Db, config: &Config, wanted: &str) -> Result<Entry> {
     let (mut named, others): (Vec<_>, Vec<_>) = scheduler::entries(db, config)?
         .into_iter()
         .partition(|entry| entry.schedule.name.to_lowercase() == wanted.to_lowercase());

@@ -1,21 +1,21 @@
 //! Talking to Evie over HTTP: send a message, follow what comes back, press a button.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::{
     Json,
-    body::{Body as HttpBody, Bytes},
+    body::Bytes,
     extract::{Path, Query, State},
-    http::{StatusCode, header::CONTENT_TYPE},
-    response::IntoResponse,
+    http::StatusCode,
+    response::Response,
 };
 use chrono::Utc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{Refusal, Reply, Shared, bad_request, control::Limit, parse_body};
+use super::{Refusal, Reply, Shared, bad_request, control::Limit, json_lines, parse_body};
 use crate::{
     app::App,
     commands::{self, Input, Step},
@@ -139,20 +139,11 @@ pub async fn stream(
     State(app): Shared,
     Path(conversation): Path<Conversation>,
     Query(query): Query<Follow>,
-) -> impl IntoResponse {
-    let (sender, mut lines) = mpsc::channel(16);
-    tokio::spawn(async move {
-        tokio::select! {
-            () = sender.closed() => {}
-            _ = follow(&app, conversation, query, &sender) => {}
-        }
-    });
-    let encode = |line: Line| Ok::<_, Infallible>(format!("{}\n", json!(line)));
-    let lines = futures_util::stream::poll_fn(move |context| lines.poll_recv(context).map(|line| line.map(encode)));
-    ([(CONTENT_TYPE, "application/x-ndjson")], HttpBody::from_stream(lines))
+) -> Response {
+    json_lines(|out| follow(app, conversation, query, out))
 }
 
-async fn follow(app: &Arc<App>, conversation: Conversation, mut query: Follow, out: &mpsc::Sender<Line>) -> Result<()> {
+async fn follow(app: Arc<App>, conversation: Conversation, mut query: Follow, out: mpsc::Sender<Line>) -> Result<()> {
     let (mut outbox, mut tasks, mut turns) =
         (app.store.watch(Queue::Outbox), app.store.watch(Queue::Tasks), app.turns.watch());
     let mut streamed = Streamed::default();

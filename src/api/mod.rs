@@ -2,6 +2,8 @@
 
 mod control;
 mod conversation;
+mod events;
+mod hook;
 mod serve;
 mod status;
 
@@ -9,19 +11,24 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
+    body::Body,
     extract::{Request, State},
-    http::{HeaderMap, StatusCode, header::AUTHORIZATION},
+    http::{
+        HeaderMap, StatusCode,
+        header::{AUTHORIZATION, CONTENT_TYPE},
+    },
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-pub use control::{UndoReply, find_schedule};
+pub use control::UndoReply;
 pub use conversation::{Line, Sent, Shown};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 pub use serve::{SocketPath, bind_socket, serve};
 pub use status::Status;
 use subtle::ConstantTimeEq;
+use tokio::sync::mpsc;
 
 use crate::{app::App, ids, layout, redact, safe_fs};
 
@@ -53,6 +60,25 @@ fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
         .map_err(|error| bad_request(format!("the body is not the JSON expected here: {error}")))
 }
 
+/// A response of JSON lines. `produce` is dropped when the reader goes away.
+fn json_lines<T, Work>(produce: impl FnOnce(mpsc::Sender<T>) -> Work) -> Response
+where
+    T: Serialize + Send + 'static,
+    Work: Future<Output = Result<()>> + Send + 'static,
+{
+    let (sender, mut items) = mpsc::channel(16);
+    let work = produce(sender.clone());
+    tokio::spawn(async move {
+        tokio::select! {
+            () = sender.closed() => {}
+            _ = work => {}
+        }
+    });
+    let encode = |item: T| serde_json::to_string(&item).map(|line| line + "\n");
+    let lines = futures_util::stream::poll_fn(move |context| items.poll_recv(context).map(|item| item.map(encode)));
+    ([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response()
+}
+
 /// The token in the state directory, made at the first start.
 pub fn own_token(state_dir: &Path) -> Result<String> {
     let file = safe_fs::real_path(&state_dir.join(layout::API_TOKEN))?;
@@ -77,10 +103,19 @@ pub fn router(app: Arc<App>, token: String) -> Router {
         .route("/tasks", get(control::tasks))
         .route("/tasks/{id}", get(control::task))
         .route("/tasks/{id}/undo", post(control::undo))
+        .route("/events", get(events::list).post(events::emit))
+        .route("/events/stream", get(events::stream))
         .route("/reload", post(control::reload))
         .layer(middleware::from_fn_with_state((app.clone(), token), authenticate));
     let unknown = async || Refusal(StatusCode::NOT_FOUND, "there is no such route".into());
-    Router::new().nest("/v1", private).route("/healthz", get(status::healthz)).fallback(unknown).with_state(app)
+    let hooks = Router::new().route("/{name}", post(hook::receive)).route("/{name}/{event}", post(hook::receive));
+    let hooks = hooks.layer(Extension(Arc::new(hook::Rates::default())));
+    Router::new()
+        .nest("/v1", private)
+        .nest("/hook", hooks)
+        .route("/healthz", get(status::healthz))
+        .fallback(unknown)
+        .with_state(app)
 }
 
 fn has_bearer(headers: &HeaderMap, secret: &str) -> bool {

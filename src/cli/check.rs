@@ -25,5 +25,7 @@ pub fn run(config: &Config) -> Result<()> {
         "Model: {}",
         config.default_agent.model.as_deref().unwrap_or("pi's default for the provider whose key it finds")
     )?;
-    Ok(say!("{}", text::count(config.schedules.len(), "schedule"))?)
+    let counts =
+        [(config.schedules.len(), "schedule"), (config.sources.len(), "source"), (config.routes.len(), "route")];
+    Ok(say!("{}", counts.map(|(count, noun)| text::count(count, noun)).join(", "))?)
 }

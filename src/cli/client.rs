@@ -93,8 +93,15 @@ impl Client {
     ) -> Result<impl Stream<Item = Result<Line>> + Unpin + use<>> {
         let query = [("after", after.map(|id| id.0)), ("task", task.map(|id| id.0))];
         let query: Vec<_> = query.into_iter().filter_map(|(name, id)| Some((name, id?.to_string()))).collect();
-        let response =
-            answer(self.request(Method::GET, &["conversations", &conversation.to_string(), "stream"], &query)?).await?;
+        self.lines(&["conversations", &conversation.to_string(), "stream"], &query).await
+    }
+
+    pub async fn lines<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &[(&str, String)],
+    ) -> Result<impl Stream<Item = Result<T>> + Unpin + use<T>> {
+        let response = answer(self.request(Method::GET, path, query)?).await?;
         let lines = FramedRead::new(
             StreamReader::new(response.bytes_stream().map_err(std::io::Error::other)),
             LinesCodec::new(),

@@ -12,6 +12,8 @@ mod backup;
 mod chat;
 mod check;
 mod client;
+mod emit;
+mod events;
 mod init;
 mod logging;
 mod prompt;
@@ -68,6 +70,10 @@ enum Command {
     Schedules(schedules::Args),
     /// List recent work, or show one task
     Tasks(tasks::Args),
+    /// Show what events arrived, and what each route did with them
+    Events(events::Args),
+    /// Publish an event
+    Emit(emit::Args),
     /// Take back what a turn changed in the notes
     Undo(undo::Args),
     /// Apply a changed config to the running daemon
@@ -102,6 +108,8 @@ impl Cli {
             Command::Status(args) => return status::run(&config()?, args).await.map(exit_code),
             Command::Schedules(args) => schedules::run(config()?, args).await?,
             Command::Tasks(args) => tasks::run(&config()?, args)?,
+            Command::Events(args) => events::run(&config()?, args).await?,
+            Command::Emit(args) => emit::run(config()?, args).await?,
             Command::Undo(args) => return undo::run(config()?, args).await.map(exit_code),
             Command::Reload => {
                 let config = config().context("the config was not reloaded, and the old one stays")?;

@@ -4,7 +4,9 @@ mod agents;
 mod env;
 mod prompts;
 mod reader;
+mod routes;
 mod schedules;
+mod sources;
 mod telegram;
 
 use std::{
@@ -19,7 +21,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use chrono_tz::Tz;
 pub use env::Env;
 use reader::{Reading, Section};
+pub use routes::{Call, Filling, Route, Wording};
 use serde::Deserialize;
+pub use sources::{Mqtt, Source, SourceKind};
 pub use telegram::{Telegram, Transcription};
 
 use crate::{
@@ -43,6 +47,7 @@ pub struct Config {
     pub expose_errors: bool,
     pub prompt_script_timeout: Duration,
     pub task_retention: Duration,
+    pub event_retention: Duration,
     pub notes: Notes,
     pub telegram: Option<Telegram>,
     pub transcription: Option<Transcription>,
@@ -54,6 +59,8 @@ pub struct Config {
     pub chat_agents: Vec<(Conversation, String)>,
     pub budget: Budget,
     pub schedules: Vec<Schedule>,
+    pub sources: Vec<Source>,
+    pub routes: Vec<Route>,
     pub http: Option<Http>,
     /// Values that pi has no use for, and so never gets.
     pub secrets: Vec<String>,
@@ -121,18 +128,21 @@ impl Config {
         let zone = top.parsed("timezone", timing::parse_zone).unwrap_or_else(|| system_zone(&top));
         let (pi, security, default_agent) = agents::read_default(&mut top, &notes_dir);
         let agents = agents::read_named(&mut top, &default_agent);
+        let routes = routes::read(&mut top, &agents);
         Self {
             file: top.reading.file.into(),
             env: top.reading.env.clone(),
             expose_errors: top.flag("expose_errors").unwrap_or(false),
             prompt_script_timeout: ScriptSettings::read(&mut top).timeout(),
             task_retention: top.duration("task_retention").unwrap_or(30 * DAY),
+            event_retention: top.duration("event_retention").unwrap_or(7 * DAY),
             notes: Notes::read(top.section("notes"), &state_dir),
             telegram: top.optional_section("telegram").map(Telegram::read),
             transcription: top.optional_section("transcription").and_then(Transcription::read),
             chat_agents: agents::read_chats(&mut top, &agents),
             budget: Budget::read(top.section("budget")),
-            schedules: schedules::read(&mut top, zone, &agents),
+            schedules: schedules::read(&mut top, zone, &agents, &routes),
+            sources: sources::read(&mut top),
             http: top.optional_section("http").and_then(Http::read),
             secrets: Vec::new(),
             scripts: Vec::new(),
@@ -143,6 +153,7 @@ impl Config {
             pi,
             security,
             default_agent,
+            routes,
             agents,
         }
     }
@@ -176,7 +187,11 @@ impl Config {
     /// Every model that the config names.
     pub fn models(&self) -> impl Iterator<Item = &str> {
         let of_schedules = self.schedules.iter().map(|schedule| &schedule.options.model);
-        self.all_agents().map(|agent| &agent.model).chain(of_schedules).filter_map(Option::as_deref)
+        let of_routes = self
+            .routes
+            .iter()
+            .flat_map(|route| route.call.iter().map(|call| &call.model).chain([&route.options.model]));
+        self.all_agents().map(|agent| &agent.model).chain(of_schedules).chain(of_routes).filter_map(Option::as_deref)
     }
 
     /// The keys that differ from `old` and are only read at start.

@@ -27,11 +27,19 @@ pub struct Section<'a> {
     pub reading: &'a Reading<'a>,
     prefix: String,
     table: Table,
+    given: Vec<String>,
     asked: Vec<&'static str>,
 }
 
-const TOP_LEVEL_KEYS: [&str; 6] =
-    ["notes_dir", "state_dir", "timezone", "expose_errors", "prompt_script_timeout_secs", "task_retention"];
+const TOP_LEVEL_KEYS: [&str; 7] = [
+    "notes_dir",
+    "state_dir",
+    "timezone",
+    "expose_errors",
+    "prompt_script_timeout_secs",
+    "task_retention",
+    "event_retention",
+];
 
 impl Reading<'_> {
     /// `~` is expanded, and a relative path starts at the config file's directory.
@@ -44,7 +52,7 @@ impl Reading<'_> {
 
 impl<'a> Section<'a> {
     pub fn new(reading: &'a Reading<'a>, prefix: String, table: Table) -> Self {
-        Self { reading, prefix, table, asked: Vec::new() }
+        Self { reading, prefix, given: table.keys().cloned().collect(), table, asked: Vec::new() }
     }
 
     pub fn problem(&self, key: &str, what: impl std::fmt::Display) {
@@ -61,7 +69,12 @@ impl<'a> Section<'a> {
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.table.contains_key(key)
+        self.given.iter().any(|given| given == key)
+    }
+
+    /// Where it is unclear which keys would be right, none is called unknown.
+    pub fn ignore_rest(&mut self) {
+        self.table.clear();
     }
 
     pub fn require(&self, key: &str, why: &str) {
@@ -182,6 +195,13 @@ impl<'a> Section<'a> {
     pub fn section(&mut self, key: &'static str) -> Section<'a> {
         let prefix = format!("{}{key}.", self.prefix);
         self.optional_section(key).unwrap_or_else(|| Section::new(self.reading, prefix, Table::new()))
+    }
+
+    /// A table, for which plain text stands as `{ main_key = text }`.
+    pub fn table_or_text(&mut self, key: &'static str, main_key: &str) -> Option<Section<'a>> {
+        let as_table =
+            |value: Value| if value.is_table() { value } else { Table::from_iter([(main_key.into(), value)]).into() };
+        self.raw(key, |section, value| section.child(key, as_table(value)).map(Some))
     }
 
     /// The `[[key]]` tables, counted from 1 in messages.

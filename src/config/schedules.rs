@@ -6,24 +6,37 @@ use anyhow::ensure;
 use chrono::Utc;
 use chrono_tz::Tz;
 
-use super::{agents::Agent, reader::Section};
+use super::{agents::Agent, reader::Section, routes::Route};
 use crate::{
+    prompt_script::PromptSource,
     schedule::{Kind, Schedule},
     task::Options,
     template::Template,
     timing::{self, Timing},
 };
 
-pub fn read(top: &mut Section, zone: Tz, agents: &BTreeMap<String, Agent>) -> Vec<Schedule> {
+pub fn read(top: &mut Section, zone: Tz, agents: &BTreeMap<String, Agent>, routes: &[Route]) -> Vec<Schedule> {
     let sections = top.repeated("schedule").into_iter().zip(1..);
     let schedules: Vec<_> = sections.filter_map(|(section, number)| read_one(section, number, zone, agents)).collect();
+    for schedule in schedules.iter().filter(|schedule| schedule.kind == Kind::Timer) {
+        let topic = schedule.topic();
+        if !routes.iter().flat_map(|route| &route.on).any(|pattern| pattern.matches(&topic)) {
+            top.problem(
+                "schedule",
+                format!("{:?} does nothing; give it a prompt or a message, or add a route on {topic}", schedule.name),
+            );
+        }
+    }
     top.require_unique("schedule", schedules.iter().map(|schedule| &schedule.name));
     schedules
 }
 
 fn read_one(mut section: Section, number: usize, zone: Tz, agents: &BTreeMap<String, Agent>) -> Option<Schedule> {
     section.require_one(&["cron", "every", "at"]);
-    section.require_one(&["prompt", "message"]);
+    let is_timer = !section.has("prompt") && !section.has("message");
+    if !is_timer {
+        section.require_one(&["prompt", "message"]);
+    }
     if section.has("message") {
         for key in ["session", "model", "agent", "network", "may_schedule"].into_iter().filter(|key| section.has(key)) {
             section.problem(key, "needs a prompt; a message is sent without the agent");
@@ -51,7 +64,8 @@ fn read_one(mut section: Section, number: usize, zone: Tz, agents: &BTreeMap<Str
     let (target, save_to) = (section.target(), section.parsed("save_to", Template::parse_path));
     let only_if = section.script("only_if");
     let catch_up = section.flag("catch_up").unwrap_or(true);
-    let (timing, (kind, text)) = timing.zip(said)?;
+    let (timing, (kind, text)) =
+        timing.zip(said.or(is_timer.then(|| (Kind::Timer, PromptSource::Literal(String::new())))))?;
     let name = name.unwrap_or(format!("schedule-{number}"));
     Some(Schedule { name, timing, zone, target, kind, text, only_if, catch_up, save_to, options })
 }

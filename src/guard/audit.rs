@@ -2,7 +2,7 @@
 
 use super::{Paths, has_landlock};
 use crate::{
-    config::{Config, Mode},
+    config::{Config, Mode, SourceKind},
     safe_fs::real_path,
 };
 
@@ -38,6 +38,13 @@ pub fn weaknesses(config: &Config) -> Vec<String> {
     found.extend(networked.map(|schedule| format!("schedule {} has an open network", schedule.name)));
     found.extend(
         config.security.allow.iter().map(|tools| format!("the tools {tools} run outside the sandbox without asking")),
+    );
+    let open = config.sources.iter().filter(|source| source.kind == SourceKind::Webhook { secret: None });
+    found.extend(open.map(|source| format!("the hook {} is open: anybody who reaches it can post", source.name)));
+    let trusted = config.routes.iter().filter(|route| !route.options.untrusted);
+    found.extend(
+        trusted
+            .map(|route| format!("route {} is trusted: its events reach an agent with the owner's tools", route.name)),
     );
     if config.telegram.as_ref().is_some_and(|telegram| telegram.group_guests) {
         found.push("every member of an allowed group can have the notes read to them (telegram.group_guests)".into());

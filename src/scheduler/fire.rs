@@ -1,10 +1,12 @@
 //! One occurrence: claiming it, queueing it, and recording how it went.
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use super::{Entry, due};
 use crate::{
     config::Config,
+    event::NewEvent,
     failure,
     ids::{Conversation, ScheduleId},
     message::{Action, Button, Message},
@@ -67,6 +69,13 @@ impl Fire {
             .due
             .filter(|_| self.late)
             .map(|due| format!("Late: this was due {}.", timing::local(due, config.zone)));
+        db.publish(&NewEvent::new(
+            schedule.topic(),
+            json!({ "name": schedule.name, "due": self.due, "late": self.late }),
+        ))?;
+        if schedule.kind == Kind::Timer {
+            return record_success(db, *id, to, "published").map(|()| true);
+        }
         if schedule.kind == Kind::Prompt {
             let save_to = self.save_to(db.now).unwrap_or_default();
             let options = Options { schedule: Some(*id), heading: late, save_to, ..schedule.options.clone() };
@@ -96,6 +105,7 @@ impl Fire {
     pub(super) fn fail(&self, db: &Db, config: &Config, error: &anyhow::Error, is_final: bool) -> Result<()> {
         let Entry { id, schedule, .. } = &self.entry;
         if self.claim(db)? {
+            db.publish(&NewEvent::failure("schedule", &schedule.name, error))?;
             let explanation = failure::explain(config.expose_errors, error, &format!("schedule {}", schedule.name));
             let failures = record_failure(db, *id, &self.conversation, &explanation)?;
             if failures != LOUD_AFTER_FAILURES && (is_final || schedule.timing.is_once() || self.due.is_none()) {

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     app::App,
     config::Config,
+    event::NewEvent,
     failure,
     message::{Button, Message},
     notes::receipt::Receipt,
@@ -189,6 +190,7 @@ impl Outcome {
 
     fn say_failure(&self, db: &Db, error: &anyhow::Error) -> Result<()> {
         let (task, to, explanation) = (&self.task, &self.task.conversation, self.explain(error));
+        db.publish(&NewEvent { hops: task.options.hops + 1, ..NewEvent::failure("task", task.id, error) })?;
         // A schedule that keeps failing is reported at first, and at the third time; not at every one.
         if let Some(schedule) = task.options.schedule
             && scheduler::record_failure(db, schedule, to, &explanation)? > 1

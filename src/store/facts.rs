@@ -23,6 +23,10 @@ pub enum Fact<'a> {
     BudgetNotice,
     /// The approved text of an agent's instruction files, while a change to them is held back.
     ApprovedMemory(&'a str),
+    /// What routes `set`.
+    SharedState,
+    /// What a source compares with, or is known by.
+    SeenBySource(&'a str),
 }
 
 impl Fact<'_> {
@@ -32,6 +36,8 @@ impl Fact<'_> {
             Self::MovedTo(chat) => format!("moved/{chat}"),
             Self::QuietUntil(chat) => format!("quiet/{chat}"),
             Self::Preview(conversation) => format!("preview/{conversation}"),
+            Self::SharedState => "state".into(),
+            Self::SeenBySource(name) => format!("source/{name}"),
             Self::BudgetNotice => "budget-notice".into(),
             Self::ApprovedMemory(agent) => format!("memory/{agent}"),
         }

@@ -1,6 +1,7 @@
 //! SQLite. No SQL stands outside this module. Writers wake readers, so nothing polls.
 
 mod conversations;
+mod events;
 mod facts;
 mod history;
 mod inbox;
@@ -23,6 +24,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use chrono::Utc;
 pub use conversations::{Aside, Settings};
+pub use events::Run;
 pub use facts::Fact;
 pub use history::{Change, OpenCall, Seen, Version};
 pub use inbox::Incoming;
@@ -41,7 +43,7 @@ use crate::{
 };
 
 /// Append only: a released migration never changes. The count is the database's format version.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_core.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/001_core.sql"), include_str!("migrations/002_events.sql")];
 
 /// What a reader can wait on.
 #[derive(Clone, Copy)]
@@ -50,6 +52,8 @@ pub enum Queue {
     Tasks,
     Outbox,
     Schedules,
+    Events,
+    Routes,
 }
 
 #[derive(Clone)]
@@ -204,6 +208,10 @@ impl Db<'_> {
         self.sql.flush_prepared_statement_cache();
         Ok(self.sql.execute_batch("PRAGMA shrink_memory")?)
     }
+}
+
+pub fn is_database_error(error: &anyhow::Error) -> bool {
+    error.is::<rusqlite::Error>()
 }
 
 fn version(connection: &Connection) -> Result<usize> {

@@ -155,12 +155,12 @@ impl Db<'_> {
         self.execute(sql, params![self.now_ms(), refusal, id]).map(drop)
     }
 
-    /// How many messages with this cause wait for Telegram, and how many of those are `message`.
-    pub fn pending_for(&self, cause: &Cause, message: Option<&Message>) -> Result<(usize, usize)> {
-        let sql = "SELECT count(*), count(*) FILTER (WHERE body = ?) FROM outbox INDEXED BY outbox_open
-                   WHERE finished IS NULL AND chat != 0 AND cause = ?";
-        let body = message.map(|message| Json(Body::New(message.clone().redacted())));
-        Ok(self.row(sql, params![body, Json(cause)], |row| row.try_into())?.unwrap_or_default())
+    /// How many messages with this cause wait for Telegram.
+    pub fn pending_for(&self, cause: &Cause) -> Result<usize> {
+        self.count(
+            "SELECT count(*) FROM outbox INDEXED BY outbox_open WHERE finished IS NULL AND chat != 0 AND cause = ?",
+            [Json(cause)],
+        )
     }
 
     pub fn unsent_count(&self) -> Result<usize> {

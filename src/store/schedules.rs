@@ -86,6 +86,6 @@ impl Db<'_> {
     pub fn is_fire_pending(&self, id: ScheduleId) -> Result<bool> {
         let sql =
             "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND options ->> 'schedule' = ?";
-        Ok(self.count(sql, [id])? + self.pending_for(&Cause::Schedule(id), None)?.0 > 0)
+        Ok(self.count(sql, [id])? + self.pending_for(&Cause::Schedule(id))? > 0)
     }
 }

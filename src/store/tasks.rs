@@ -79,7 +79,7 @@ impl Db<'_> {
     /// An interrupted task goes first, then the user's own messages, then jobs. `paused` holds jobs back.
     pub fn next_task(&self, lane: &str, paused: bool) -> Result<Option<Task>> {
         let sql =
-            "SELECT * FROM tasks WHERE lane = ? AND finished IS NULL AND NOT (? AND origin IN ('schedule', 'event'))
+            "SELECT * FROM tasks WHERE lane = ? AND finished IS NULL AND NOT (? AND origin IN ('schedule', 'event', 'call'))
                    ORDER BY state != 'running', origin != 'user', id LIMIT 1";
         self.row(sql, params![lane, paused], task)
     }

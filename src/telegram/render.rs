@@ -26,7 +26,8 @@ pub fn render(blocks: &[Block]) -> Vec<Part> {
                 let mut writer =
                     Writer { out: &mut out, styles: vec![], ends: vec![], lists: vec![], marker: None, table: None };
                 TextMergeStream::new(Parser::new_ext(text, options)).for_each(|event| writer.event(event));
-                if out.len() == before {
+                // Markdown that shows nothing is shown as it was written.
+                if out.is_blank_from(before) {
                     out.push(text, &[]);
                 }
             }

@@ -17,6 +17,7 @@ use super::{
     styled::{Part, units},
 };
 use crate::{
+    event::NewEvent,
     ids::{ChatId, Conversation, MessageId},
     lanes,
     message::{Attachment, Message},
@@ -65,7 +66,10 @@ async fn empty(client: Arc<Client>, chat: ChatId) -> Result<()> {
                 let refusal = refusal.to_string();
                 tracing::error!("Telegram refused message {id} to chat {chat} for good: {refusal}");
                 client.app.log(format!("Telegram refused a message to {chat}: {refusal}")).await;
-                store.insist(move |db| db.finish_outgoing(id, Some(&refusal))).await;
+                // Once an hour, because a route that tells the same chat of it is refused in turn.
+                let key = Some(format!("refused/{chat}/{}", chrono::Utc::now().format("%F %H")));
+                let event = NewEvent { key, ..NewEvent::failure("delivery", chat, &refusal) };
+                store.insist(move |db| db.finish_outgoing(id, Some(&refusal)).and(db.publish(&event))).await;
             }
         }
     }

@@ -88,6 +88,10 @@ impl Styled {
         self.text.len()
     }
 
+    pub fn is_blank_from(&self, start: usize) -> bool {
+        self.text.get(start..).is_none_or(|rest| rest.trim().is_empty())
+    }
+
     /// Splits at a paragraph, else a line, else a space, else between graphemes.
     pub fn parts(&self) -> Vec<Part> {
         let (mut parts, mut start) = (Vec::new(), 0);

@@ -1,0 +1,57 @@
+//! `evie emit`.
+
+use std::io::Read;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use super::client::Client;
+use crate::{
+    config::Config,
+    daemon::Role,
+    event::{self, Event, MAX_PAYLOAD_BYTES},
+    events,
+    store::Store,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    topic: String,
+    /// JSON, or text that becomes {"text": …}; `-` reads standard input
+    #[arg(default_value = "{}")]
+    payload: String,
+    /// Say what each route of the config file would do, and do none of it
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(config: Config, Args { topic, mut payload, dry_run }: Args) -> Result<()> {
+    event::check_topic(&topic)?;
+    if payload == "-" {
+        payload.clear();
+        std::io::stdin()
+            .take(MAX_PAYLOAD_BYTES as u64 + 1)
+            .read_to_string(&mut payload)
+            .context("cannot read the payload")?;
+    }
+    if payload.trim_start().starts_with('{') {
+        serde_json::from_str::<Value>(&payload)
+            .context("the payload starts like JSON, but is not; put it in 'single quotes'")?;
+    }
+    let payload = event::payload_of(payload.as_bytes());
+    if dry_run {
+        let event = Event { topic, payload, time: chrono::Utc::now(), ..Event::default() };
+        let outcomes =
+            Some(Store::inspect(&config.state_dir)?.run_blocking(|db| events::dry_run(db, &config, &event))?);
+        return Ok(say!("{}", super::events::outcomes(&Event { outcomes, ..event }))?);
+    }
+    let later = if Client::of_daemon(&config).await.is_ok() {
+        "`evie events` shows what came of it"
+    } else {
+        "it is routed when Evie runs"
+    };
+    let body = json!({ "topic": topic, "payload": payload });
+    let stored: Event =
+        Client::with(config, Role::Errand, async |client| client.post(&["events"], &[], &body).await).await?;
+    Ok(say!("Stored event {}; {later}.", stored.id)?)
+}

@@ -1,0 +1,66 @@
+//! `evie events`.
+
+use anyhow::Result;
+use futures_util::StreamExt;
+
+use super::client::Client;
+use crate::{
+    config::Config,
+    event::{Event, Pattern},
+    store::Store,
+    text, timing,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only topics that match this pattern, such as source/+/added
+    #[arg(long, default_value = "#")]
+    topic: Pattern,
+    /// Go on showing events as they arrive
+    #[arg(long, short)]
+    follow: bool,
+    /// How many to list
+    #[arg(long, default_value_t = 20)]
+    limit: u32,
+    /// Print JSON, an event on each line
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(config: &Config, args: Args) -> Result<()> {
+    let show = |event: Event| match args.json {
+        true => say!("{}", serde_json::json!(event)),
+        false => {
+            let (time, payload) =
+                (timing::local(event.time, config.zone), text::one_line(&event.payload.to_string(), 200));
+            say!("{}  {time}  {}  {payload}\n{}", event.id, text::visible(&event.topic), outcomes(&event))
+        }
+    };
+    let look = |db: &crate::store::Db| Ok((db.recent_events(&args.topic, args.limit as usize)?, db.last_routed()?));
+    let (mut events, last) = Store::inspect(&config.state_dir)?.run_blocking(look)?;
+    if events.is_empty() && !args.json && !args.follow {
+        say!("There are no such events. `evie emit` makes one.")?;
+    }
+    events.retain(|event| !args.follow || event.id <= last);
+    events.into_iter().map(Event::redacted).try_for_each(show)?;
+    if args.follow {
+        let query = [("topic", args.topic.as_str().into()), ("after", last.to_string())];
+        let mut arriving = Client::of_daemon(config).await?.lines(&["events", "stream"], &query).await?;
+        while let Some(event) = arriving.next().await {
+            show(event?)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn outcomes(event: &Event) -> String {
+    match event.outcomes.as_deref() {
+        None => "  not routed yet".into(),
+        Some([]) => "  no route listens to this topic".into(),
+        Some(all) => all
+            .iter()
+            .map(|(route, outcome)| format!("  {route}: {}", text::visible(outcome)))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    }
+}

@@ -1,0 +1,46 @@
+//! Polls a URL, and publishes when it changes. The first answer ever is only remembered.
+
+use std::{convert::Infallible, time::Duration};
+
+use anyhow::{Result, ensure};
+use reqwest::{Url, header::HeaderMap};
+use sha2::{Digest, Sha256};
+
+use super::Publisher;
+use crate::{
+    event::{self, MAX_PAYLOAD_BYTES, NewEvent},
+    store::{Db, Fact},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub async fn poll(out: &Publisher, url: &Url, every: Duration, headers: &HeaderMap) -> Result<Infallible> {
+    loop {
+        let request = out.app.http()?.get(url.clone()).headers(headers.clone()).timeout(TIMEOUT);
+        // The URL may hold a key.
+        let mut response = request
+            .send()
+            .await
+            .and_then(|response| response.error_for_status())
+            .map_err(reqwest::Error::without_url)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+            body.extend(chunk);
+            ensure!(body.len() <= MAX_PAYLOAD_BYTES, "the page is over the limit of 1 MB");
+        }
+        let seen = [url.as_str().as_bytes(), &body].map(|bytes| hex::encode(Sha256::digest(bytes)));
+        let (name, event) = (format!("http/{}", out.name), NewEvent::new(&out.topic, event::payload_of(&body)));
+        let compare = move |db: &Db| match db.fact::<[String; 2]>(Fact::SeenBySource(&name))? {
+            Some(before) if before == seen => Ok(()),
+            before => {
+                if before.is_some_and(|before| before.first() == seen.first()) {
+                    db.publish(&event)?;
+                }
+                db.set_fact(Fact::SeenBySource(&name), &seen)
+            }
+        };
+        out.app.store.insist(compare).await;
+        out.is_working();
+        tokio::time::sleep(every).await;
+    }
+}
