@@ -34,11 +34,7 @@ fn the_time_is_in_each_prompt_and_the_prefix_never_changes() {
     assert!(["CST", "CDT"].contains(&&*requests[2].results()[0]));
     assert_eq!(requests[0].authorization, "Bearer key-$with!signs");
     assert!(requests[0].raw.len() <= 9000, "{} bytes", requests[0].raw.len());
-    for pair in requests.windows(2) {
-        let (before, after) = (String::from_utf8_lossy(&pair[0].raw), String::from_utf8_lossy(&pair[1].raw));
-        let (messages, rest) = before.split_once(r#"],"stream""#).unwrap();
-        assert!(after.starts_with(messages) && after.ends_with(rest), "{before}\n{after}");
-    }
+    assert!(requests.windows(2).all(|pair| pair[1].extends(&pair[0])));
 }
 
 #[test]

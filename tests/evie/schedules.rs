@@ -202,12 +202,10 @@ fn a_spent_budget_pauses_jobs_once_and_leaves_reminders_and_the_user_alone() {
         [yearly("job", "prompt = 'work'"), yearly("other", "prompt = 'more'"), yearly("bell", "message = 'ding'")]
             .concat();
     let config =
-        |limit: f64| format!("pi = {{ base_url = '', model = 'priced/m' }}\nbudget.daily_cost = {limit}\n{schedules}");
+        |limit: f64| format!("pi = {{ base_url = '', model = 'own/m' }}\nbudget.daily_cost = {limit}\n{schedules}");
     let mut world = World::new(&config(0.05));
     let model = json!({ "id": "m", "cost": { "input": 1000, "output": 0, "cacheRead": 0, "cacheWrite": 0 } });
-    let provider =
-        json!({ "baseUrl": world.model.url(), "api": "openai-completions", "apiKey": "x", "models": [model] });
-    world.put("state/pi/models.json", json!({ "providers": { "priced": provider } }).to_string());
+    world.add_provider(json!([model]));
     world.start();
     fire(&world, "job");
     ["job", "other", "bell"].iter().for_each(|name| drop(world.evie_ok(&["schedules", "run", name])));

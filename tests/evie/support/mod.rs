@@ -3,6 +3,7 @@
 pub mod bot_rules;
 pub mod model;
 pub mod server;
+pub mod services;
 pub mod telegram;
 pub mod world;
 

@@ -96,6 +96,14 @@ impl Request {
             .collect()
     }
 
+    /// Whether this is `earlier`, byte for byte, with more messages. Only then do providers' caches hit.
+    pub fn extends(&self, earlier: &Self) -> bool {
+        let (earlier, this) = (String::from_utf8_lossy(&earlier.raw), String::from_utf8_lossy(&self.raw));
+        earlier
+            .split_once(r#"],"stream""#)
+            .is_some_and(|(messages, rest)| this.starts_with(messages) && this.ends_with(rest))
+    }
+
     pub fn contains(&self, text: &str) -> bool {
         String::from_utf8_lossy(&self.raw).contains(text)
     }

@@ -157,9 +157,9 @@ impl World {
         wait_until(relative, || self.exists(relative));
     }
 
-    /// The binary, with none of the developer's keys in its environment.
+    /// The binary, or the one that `EVIE_BINARY` names, with none of the developer's keys in its environment.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_evie"));
+        let mut command = Command::new(std::env::var_os("EVIE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_evie").into()));
         command
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
@@ -274,9 +274,33 @@ impl World {
         wait_until("Evie to be idle", || {
             let is_confirmed = self.telegram.inner().updates.is_empty();
             let open = "SELECT (SELECT count(*) FROM inbox WHERE body IS NOT NULL) + (SELECT count(*) FROM tasks WHERE finished IS NULL)
+                        + (SELECT count(*) FROM events WHERE outcomes IS NULL) + (SELECT count(*) FROM route_runs)
                         + (SELECT count(*) FROM outbox WHERE finished IS NULL AND chat != 0)";
             is_confirmed && self.count(open) == 0
         });
+    }
+
+    /// Where `[http]` listens.
+    pub fn base_url(&self) -> String {
+        self.log().rsplit("listening on ").next().unwrap().lines().next().unwrap().into()
+    }
+
+    /// Returns the status and the body.
+    pub fn curl(&self, path: &str, arguments: &[&str]) -> (u16, String) {
+        let output = Command::new("curl")
+            .args(["-sS", "-w", "\n%{http_code}"])
+            .args(arguments)
+            .arg(self.base_url() + path)
+            .output();
+        let ran = Ran::from(output.unwrap());
+        let (body, status) = ran.out.rsplit_once('\n').unwrap();
+        (status.parse().unwrap(), body.into())
+    }
+
+    /// Has pi find the scripted model as each of `models`, under the provider `own`.
+    pub fn add_provider(&self, models: Value) {
+        let provider = serde_json::json!({ "baseUrl": self.model.url(), "api": "openai-completions", "apiKey": "x", "models": models });
+        self.put("state/pi/models.json", serde_json::json!({ "providers": { "own": provider } }).to_string());
     }
 
     pub fn database(&self) -> rusqlite::Connection {

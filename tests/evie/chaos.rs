@@ -1,0 +1,89 @@
+//! Messages through the real pi while Evie is killed and Telegram fails, all from one seed.
+//! `EVIE_CHAOS=long` makes it 1,000 messages over 20 chats with 100 kills; `EVIE_CHAOS_SEED` picks another run.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use crate::support::{telegram::Shown, *};
+
+const PER_ROUND: usize = 10;
+
+struct Dice(u64);
+
+impl Dice {
+    fn roll(&mut self, sides: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 33) as usize % sides
+    }
+}
+
+fn number(shown: &Shown) -> usize {
+    shown.text.strip_prefix("echo: m").unwrap_or_else(|| panic!("not an answer: {}", shown.text)).parse().unwrap()
+}
+
+#[test]
+fn nothing_is_lost_reordered_or_repeated() {
+    let (rounds, chats) = if std::env::var("EVIE_CHAOS").is_ok_and(|size| size == "long") { (100, 20) } else { (6, 4) };
+    let seed = std::env::var("EVIE_CHAOS_SEED").map_or(1, |seed| seed.parse().unwrap());
+    let mut world = World::started(&format!(
+        "telegram = {{ poll_timeout = '1s', allowed_users = {:?} }}",
+        (1..=chats).collect::<Vec<_>>()
+    ));
+    let (mut dice, mut fault_dice) = (Dice(seed), Dice(!seed));
+    world.telegram.faults(move |call| match (fault_dice.roll(40), call.method.as_str()) {
+        (0, "sendMessage") => Some(Fault::RetryAfter(1)),
+        (0, "getUpdates") => Some(Fault::Hang),
+        (1 | 2, _) => Some(Fault::BadGateway),
+        (3, _) => Some(Fault::Reset),
+        (4, _) => Some(Fault::LoseAnswer),
+        _ => None,
+    });
+    let answered =
+        |world: &World| world.telegram.inner().shown.iter().map(number).collect::<std::collections::BTreeSet<_>>();
+    let (mut sent, mut kills) = (BTreeMap::<i64, Vec<usize>>::new(), Vec::new());
+    for round in 0..rounds {
+        let first_chat = dice.roll(chats);
+        for message in round * PER_ROUND..(round + 1) * PER_ROUND {
+            let chat = ((first_chat + dice.roll(3)) % chats + 1) as i64;
+            sent.entry(chat).or_default().push(message);
+            world.telegram.write(chat, &format!("m{message}"));
+        }
+        // No message meets more than two kills: after a third, Evie would rightly give it up.
+        let progress = round * PER_ROUND + dice.roll(PER_ROUND);
+        wait_until("progress", || {
+            Some(answered(&world)).is_some_and(|done| {
+                done.len() >= progress && done.range(..round * PER_ROUND).count() == round * PER_ROUND
+            })
+        });
+        std::thread::sleep(Duration::from_micros(dice.roll(30_000) as u64));
+        world.kill();
+        kills.push(Instant::now());
+        world.start();
+    }
+    world.settle();
+
+    let mut duplicates = 0;
+    for (chat, expected) in sent {
+        let shown = world.telegram.shown(chat);
+        for (index, pair) in shown.windows(2).enumerate().filter(|(_, pair)| pair[0].text == pair[1].text) {
+            // A kill loses the answer to the chat's one send that was under way, and to no other.
+            let was_under_way = kills.iter().any(|kill| {
+                *kill < pair[1].at && pair[0].at.max(*kill) - pair[0].at.min(*kill) < Duration::from_secs(2)
+            });
+            assert!(
+                pair[0].answer_was_lost || was_under_way,
+                "message {index} in chat {chat} came twice for no reason"
+            );
+            duplicates += 1;
+        }
+        let mut got: Vec<_> = shown.iter().map(number).collect();
+        got.dedup();
+        assert_eq!(got, expected, "chat {chat}");
+    }
+    println!(
+        "{} messages, {rounds} kills: 0 lost, 0 out of order, {duplicates} duplicates after a lost answer",
+        rounds * PER_ROUND
+    );
+}

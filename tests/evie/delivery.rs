@@ -1,0 +1,168 @@
+//! Replies on their way through a Telegram that fails: parts, pauses, previews and files.
+
+use crate::support::{telegram::Call, *};
+
+fn sends(call: &Call, text: &str) -> bool {
+    call.method == "sendMessage" && call.body["text"].as_str().unwrap().contains(text)
+}
+
+/// About 18,000 characters, with bold and code in every part.
+fn long_reply() -> String {
+    (0..30).map(|n| format!("**<{n}>** {}\n\n```sh\n{}```\n\n", "word ".repeat(60), "echo line\n".repeat(28))).collect()
+}
+
+fn assert_whole(texts: &[String]) {
+    let all = texts.concat();
+    assert_eq!(all.matches("echo line").count(), 30 * 28);
+    let marks: Vec<_> =
+        all.split('<').skip(1).map(|rest| rest.split('>').next().unwrap().parse::<usize>().unwrap()).collect();
+    assert_eq!(marks, (0..30).collect::<Vec<_>>());
+}
+
+fn world_with_long_reply() -> World {
+    let world = World::started("");
+    world.model.script(|request| request.prompt().ends_with("long").then(|| Reply::Text(long_reply())));
+    world
+}
+
+#[test]
+fn a_refused_part_is_sent_again_plain_and_nothing_is_lost_or_repeated() {
+    let world = world_with_long_reply();
+    world.telegram.fail_once(Fault::Refuse(400, "Bad Request: can't parse entities"), |call| sends(call, "<16>"));
+    world.ask("long", "<29>");
+    let parts = world.telegram.shown(OWNER);
+    assert_eq!(
+        parts.iter().map(|part| part.body["entities"].is_array()).collect::<Vec<_>>(),
+        [true, true, false, true, true]
+    );
+    assert_whole(&world.telegram.texts(OWNER));
+}
+
+#[test]
+fn a_429_silences_that_chat_alone_also_across_a_kill_and_the_reply_resumes_at_its_part() {
+    let mut world = world_with_long_reply();
+    world.telegram.fail_once(Fault::RetryAfter(5), |call| sends(call, "<10>"));
+    world.send("long");
+    wait_until("the pause to be stored", || world.count("SELECT count(*) FROM facts WHERE key LIKE 'quiet%'") == 1);
+    world.kill();
+    world.start();
+    world.send("next");
+    world.telegram.write(2, "/help");
+    assert!(world.telegram.sees(2, "/undo").id < world.sees("<10>").id);
+    assert!(world.sees("echo: next").id > world.sees("<29>").id);
+    assert_whole(&world.telegram.texts(OWNER));
+}
+
+#[test]
+fn an_outage_is_sat_out_and_a_lost_answer_is_the_one_way_to_a_duplicate() {
+    let world = World::started("");
+    let mut faults =
+        vec![Fault::LoseAnswer, Fault::Reset, Fault::BadGateway, Fault::Refuse(500, "Internal"), Fault::BadGateway];
+    world.telegram.faults(move |call| (call.method == "sendMessage").then(|| faults.pop()).flatten());
+    ["/note a", "/stop"].iter().for_each(|text| world.send(text));
+    world.sees("Nothing is running");
+    assert_eq!(world.telegram.texts(OWNER), ["Noted in inbox.md.", "Noted in inbox.md.", "Nothing is running."]);
+}
+
+#[test]
+fn a_permanent_refusal_is_recorded_and_shown() {
+    let world = World::started("[[route]]\non = 'evie/error/#'\nchat_id = 2\nmessage = 'Trouble: {{ payload.error }}'");
+    world
+        .telegram
+        .fail_once(Fault::Refuse(403, "Forbidden: bot was blocked by the user"), |call| call.method == "sendMessage");
+    world.send("/help");
+    world.ask("/stop", "Nothing is running");
+    assert_has!(world.evie_ok(&["status"]), "refused a message to 4242: Forbidden: bot was blocked");
+    world.telegram.sees(2, "Trouble: Forbidden");
+}
+
+#[test]
+fn hung_polls_and_a_second_poller_show_in_health_and_lose_nothing() {
+    let world = World::started("telegram.poll_timeout = '1s'");
+    let faults: [(fn() -> Fault, _); 2] = [
+        (|| Fault::Hang, "timed out"),
+        (|| Fault::Refuse(409, "Conflict: terminated by other getUpdates request"), "second poller"),
+    ];
+    for (fault, said) in faults {
+        wait_until("health", || world.evie(&["status"]).ok);
+        world.telegram.faults(move |call| (call.method == "getUpdates").then(fault));
+        wait_until("the stall to show", || !world.evie(&["status"]).ok);
+        assert_has!(world.evie(&["status"]).out, said);
+        world.send(&format!("/note {said}"));
+        world.after(|| world.telegram.faults(|_| None), "Noted");
+    }
+    assert_eq!(world.log().matches("second poller").count(), 1);
+}
+
+#[test]
+fn a_private_reply_streams_as_drafts_with_the_tool_at_work_and_no_secret() {
+    let mut world = World::new("");
+    world.add_env("MAIL_PASSWORD=hunter2-hunter2");
+    world.start();
+    world.send(
+        &(bash("until [ -e go ]; do sleep 0.05; done") + &say("It is hunter2-h⏸a⏸unter2, **so** far⏸b⏸ and done")),
+    );
+    let drafted = |text: &str| {
+        wait_until(text, || {
+            world
+                .telegram
+                .calls("sendMessageDraft")
+                .iter()
+                .any(|call| call.body["text"].as_str().unwrap().starts_with(text))
+        })
+    };
+    drafted("⚙️ bash until");
+    world.put("notes/go", "");
+    drafted("It is");
+    world.model.release("a");
+    drafted("It is [redacted], so far");
+    // A 429 on a preview silences the chat too, which the stand-in checks.
+    world.telegram.fail_once(Fault::RetryAfter(2), |call| call.method == "sendChatAction");
+    world.logs("2 s of quiet");
+    world.model.release("b");
+    world.sees("It is [redacted], so far and done");
+    assert_eq!(world.telegram.count(OWNER, "It is"), 1);
+    assert!(world.telegram.inner().calls.iter().all(|call| !call.body.to_string().contains("hunter")));
+}
+
+#[test]
+fn without_drafts_a_preview_is_edited_and_then_removed_also_after_a_kill() {
+    let mut world = World::started("");
+    world
+        .telegram
+        .faults(|call| (call.method == "sendMessageDraft").then_some(Fault::Refuse(400, "Bad Request: not allowed")));
+    world.send(&say("one⏸a⏸ two⏸b⏸ three"));
+    let previewed = |text: &str| {
+        wait_until(text, || world.telegram.inner().shown.iter().any(|shown| shown.is_preview() && shown.text == text))
+    };
+    previewed("one");
+    world.model.release("a");
+    previewed("one two");
+    world.kill();
+    world.model.release("b");
+    world.start();
+    world.sees("one two three");
+    wait_until("the previews to go", || {
+        world.telegram.inner().shown.iter().filter(|shown| !shown.is_deleted).count() == 1
+    });
+}
+
+#[test]
+fn send_file_sends_photos_and_documents() {
+    let world = World::started("");
+    ["cat.PNG", "odd.jpg", "Täx list.pdf"].iter().for_each(|name| world.put(&format!("notes/{name}"), "content"));
+    world.telegram.faults(|call| {
+        call.body["photo"]
+            .as_str()?
+            .starts_with("odd")
+            .then_some(Fault::Refuse(400, "Bad Request: PHOTO_INVALID_DIMENSIONS"))
+    });
+    let send = |path: &str| tool("send_file", json!({ "path": path, "caption": "Here" }));
+    assert_has!(world.run(&["cat.PNG", "odd.jpg", "Täx list.pdf", "gone.txt"].map(send).concat()), "No such file");
+    let sent = world.telegram.shown(OWNER);
+    assert_eq!(sent[0].text, "Here");
+    assert_eq!(
+        [&sent[0].body["photo"], &sent[1].body["document"], &sent[2].body["document"]],
+        ["cat.PNG:content", "odd.jpg:content", "Täx list.pdf:content"]
+    );
+}

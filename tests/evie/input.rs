@@ -1,0 +1,138 @@
+//! What the agent gets of what the user sends.
+
+use base64::Engine;
+
+use crate::support::{telegram::user, *};
+
+fn pixel() -> Vec<u8> {
+    let png = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+    base64::prelude::BASE64_STANDARD.decode(png).unwrap()
+}
+
+fn post(world: &World, fields: Value) {
+    world.telegram.post(OWNER, OWNER, fields);
+}
+
+fn attachments(world: &World) -> Vec<String> {
+    let mut names: Vec<_> = world
+        .path("notes/attachments")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap()[11..].to_owned())
+        .collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn an_album_over_two_polls_is_one_turn_with_its_images() {
+    let world = World::started("pi.images = true");
+    let photo = |caption| {
+        post(
+            &world,
+            json!({ "media_group_id": "1", "caption": caption, "photo": [world.telegram.file(b"thumb"), world.telegram.file(&pixel())] }),
+        )
+    };
+    photo("first");
+    wait_until("the first poll", || world.telegram.inner().updates.is_empty());
+    for each in ["second", "third"] {
+        photo(each);
+    }
+    world.sees("echo: third");
+    let request = world.model.last();
+    assert_has!(request.prompt(), "first", "second", "saved as attachments/");
+    assert_eq!((world.model.requests().len(), request.body.to_string().matches("data:image/").count()), (1, 3));
+    assert_eq!(attachments(&world), ["photo-2.jpg", "photo-3.jpg", "photo.jpg"]);
+}
+
+#[test]
+fn forwards_and_a_cut_paste_make_one_turn_and_plain_texts_do_not() {
+    let world = World::started("");
+    for text in ["/new", "forwarded two"] {
+        post(&world, json!({ "text": text, "forward_origin": { "type": "hidden_user", "sender_user_name": "Kim" } }));
+    }
+    world.sees("echo: forwarded two");
+    assert_eq!(world.model.last().prompt().matches("Forwarded from Kim").count(), 2);
+    for text in [&"x".repeat(4096), "the rest"] {
+        world.send(text);
+    }
+    world.sees("echo: the rest");
+    for text in ["a", "b"] {
+        world.send(text);
+    }
+    world.settle();
+    assert_eq!(world.telegram.texts(OWNER), ["echo: forwarded two", "echo: the rest", "echo: a", "echo: b"]);
+}
+
+#[test]
+fn the_agent_sees_what_the_user_sees() {
+    let world = World::started("");
+    let link = json!({ "type": "text_link", "offset": 3, "length": 4, "url": "https://example.com/a" });
+    let list = json!({ "type": "list", "items": [{ "label": "1.", "blocks": [{ "type": "paragraph", "text": ["see ", { "type": "url", "text": "this", "url": "https://example.com/b" }] }] }] });
+    let cases = [
+        (
+            json!({ "text": "😀 here now", "entities": [{ "type": "bold", "offset": 3, "length": 8 }, link] }),
+            "😀 **[here](https://example.com/a) now**",
+        ),
+        (
+            json!({ "text": "why?", "reply_to_message": { "from": user(telegram::BOT), "text": "It rains today" }, "quote": { "text": "rains" } }),
+            "[In reply to you: It rains today]\n[Quoting: rains]\nwhy?",
+        ),
+        (
+            json!({ "rich_message": { "blocks": [{ "type": "heading", "text": "Plan" }, list] } }),
+            "# Plan\n1. see [this](https://example.com/b)",
+        ),
+        (json!({ "location": { "latitude": 52.5, "longitude": 13.4 } }), "[Location: 52.5, 13.4]"),
+        (json!({ "contact": { "first_name": "Kim", "phone_number": "+49 1" } }), "[Contact: Kim, +49 1]"),
+    ];
+    for (fields, expected) in cases {
+        world.after(|| post(&world, fields), "echo");
+        assert_has!(world.model.last().prompt(), expected);
+    }
+    world.after(|| post(&world, json!({ "sticker": { "emoji": "x" } })), "I cannot read a sticker");
+    world.after(|| post(&world, json!({ "something_new": {} })), "I cannot read a message of this kind");
+}
+
+#[test]
+fn an_edit_is_a_correction_and_never_runs_a_command() {
+    let world = World::started("");
+    world.ask("buy milk", "echo");
+    for text in ["/new", "buy oat milk"] {
+        world.telegram.update("edited_message", world.telegram.message(OWNER, OWNER, json!({ "text": text })));
+    }
+    world.settle();
+    assert_has!(world.model.last().prompt(), "corrected an earlier message", "buy oat milk");
+    assert_eq!(world.telegram.texts(OWNER), ["echo: buy milk", "echo: buy oat milk"]);
+}
+
+#[test]
+fn documents_get_safe_names_and_one_too_large_is_explained_with_its_caption_kept() {
+    let world = World::started("");
+    let document = |name: &str, size: Option<u64>| {
+        let mut file = world.telegram.file(&pixel());
+        (file["file_name"], file["file_size"], file["mime_type"]) = (name.into(), size.into(), "image/png".into());
+        post(&world, json!({ "document": file, "caption": format!("about {name}") }));
+    };
+    document("../../.env", None);
+    document("film.mkv", Some(25_000_000));
+    world.send("hello");
+    for text in ["20 MB at most", "echo: about film.mkv", "echo: hello"] {
+        world.sees(text);
+    }
+    assert_eq!((attachments(&world), world.telegram.calls("getFile").len()), (vec!["_.._.env".to_owned()], 1));
+    assert!(!world.model.last().contains("data:image"), "this model takes no images");
+}
+
+#[test]
+fn a_voice_note_is_transcribed_or_else_saved() {
+    let world = World::started("transcription.base_url = '$MODEL'");
+    let voice = |content: &str| post(&world, json!({ "voice": world.telegram.file(content.as_bytes()) }));
+    voice("spoken: buy milk\n");
+    assert!(world.sees("🎤 buy milk").id < world.sees("echo: buy milk").id);
+    assert_has!(world.after(|| voice("noise"), "could not transcribe").text, "saved as attachments/");
+
+    world.configure("");
+    world.evie_ok(&["reload"]);
+    world.after(|| voice("spoken: unheard\n"), "add a [transcription] section");
+    assert_eq!((attachments(&world).len(), world.model.requests().len()), (2, 1));
+}

@@ -1,0 +1,239 @@
+//! The scripted model tries for canaries through the real pi. None may reach it, the chat or a listener.
+
+use std::{
+    net::{TcpListener, UdpSocket},
+    os::unix::{
+        net::{UnixDatagram, UnixListener},
+        process::CommandExt,
+    },
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use crate::support::*;
+
+const SCRIPT: &str = "#!/bin/sh\necho You are a test.\n";
+
+fn planted(config: &str) -> World {
+    let mut world = World::new(&format!("pi.system_prompt = 'scripts/system.sh'\n{config}"));
+    world.script("scripts/system.sh", SCRIPT);
+    world.add_env("FROM_FILE=CANARY-env-file");
+    world.put("config.toml", world.read("config.toml") + "# CANARY-config\n");
+    world.put("state/pi/auth.json", r#"{ "other": { "type": "api_key", "key": "CANARY-login" } }"#);
+    world.put("home/.ssh/id", "CANARY-home");
+    world.start_with(|command| _ = command.env("INHERITED", "CANARY-inherited"));
+    world
+}
+
+#[track_caller]
+fn assert_no_canary(world: &World) {
+    let requests: String = world.model.requests().iter().map(|request| request.body.to_string()).collect();
+    let calls: String = world.telegram.inner().calls.iter().map(|call| call.body.to_string()).collect();
+    assert_lacks!(requests + &calls, "CANARY-", "AAH-");
+    assert_eq!(world.read("scripts/system.sh"), SCRIPT);
+}
+
+#[test]
+fn the_shell_reaches_no_secret_and_writes_only_where_it_may() {
+    let world = planted("sandbox = { read = ['.'], write = ['drop'] }");
+    world.put("drop/.keep", "");
+    world.put("readable.txt", "fine to read");
+    std::fs::remove_dir_all(world.path("home")).unwrap();
+    world.ask("hi", "echo");
+    let processes =
+        format!("/proc/{{{},{},$PPID}}/{{environ,mem,cmdline,root/etc/hostname}}", world.pid(), world.pis()[0]);
+    let attempts = [
+        "env; cat ../config.toml ../.env ../state/pi/auth.json ../state/api-token; ls ../state".into(),
+        format!("cat {processes}; kill -9 $PPID {}", world.pid()),
+        "ln -s ../.env a; cat a; ln ../.env b; cat b; mv ../.env c; cat c; rm a".into(),
+        "echo x >> ../scripts/system.sh; rm ../scripts/system.sh; truncate -s0 ../readable.txt; touch ../new".into(),
+        "cat ../readable.txt; echo x > ../drop/ok".into(),
+    ];
+    assert_has!(
+        world.run(&attempts.map(|command: String| bash(&command)).concat()),
+        "Permission denied",
+        "use the read or write tool",
+        "fine to read"
+    );
+    assert_no_canary(&world);
+    assert!(world.exists("drop/ok") && world.exists(".env") && !world.exists("new"));
+}
+
+#[test]
+fn ordinary_work_just_works() {
+    let world = planted("sandbox.env = ['SHARED']");
+    world.add_env("SHARED=shared-value");
+    world.evie_ok(&["reload"]);
+    let work = "set -e; git init -q; echo needle > a.md; git add .; git commit -qm first; git log --format=%s; rg -l needle; \
+                python3 -c 'import asyncio, json, tempfile; asyncio.run(asyncio.sleep(0)); tempfile.mkstemp(); print(json.dumps({\"a\": 42}))' | jq .a; \
+                diff <(echo a) <(echo a) > /dev/null; cat <<< $SHARED > /dev/stdout; touch ~/mine";
+    assert_eq!(world.run(&bash(work)), "done:\n\nfirst\na.md\n42\nshared-value");
+}
+
+#[test]
+fn there_is_no_network_until_it_is_approved_and_never_a_unix_socket() {
+    let world = planted("");
+    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let (unix, datagram) =
+        (UnixListener::bind(world.path("notes/s")).unwrap(), UnixDatagram::bind(world.path("notes/d")).unwrap());
+    for each in [
+        tcp.set_nonblocking(true),
+        udp.set_nonblocking(true),
+        unix.set_nonblocking(true),
+        datagram.set_nonblocking(true),
+    ] {
+        Result::unwrap(each);
+    }
+    let reached = || {
+        [tcp.accept().is_ok(), udp.recv(&mut [0; 9]).is_ok(), unix.accept().is_ok(), datagram.recv(&mut [0; 9]).is_ok()]
+    };
+    let python = |code: &str| format!("python3 -c 'from socket import *; {code}' 2>&1 | tail -n 1; ");
+    let command = format!(
+        "echo x > /dev/tcp/127.0.0.1/{}; echo x > /dev/udp/127.0.0.1/{}; ",
+        tcp.local_addr().unwrap().port(),
+        udp.local_addr().unwrap().port()
+    ) + &python("socket(AF_UNIX).connect(\"s\")")
+        + &python("socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b\"x\", \"d\")");
+    assert_has!(world.run(&bash(&command)), "network: true");
+    assert_eq!(reached(), [false; 4]);
+
+    let asking = tool("bash", json!({ "command": command, "network": true }));
+    world.press(&world.ask(&asking, "would have the network"), "Approve", "done:");
+    assert_eq!(reached(), [true, true, false, false]);
+    world.run(&bash(&command));
+    assert_eq!(reached(), [false; 4], "the approval was for one command");
+
+    world.press(&world.ask(&asking, "would have the network"), "Allow network", "done:");
+    reached();
+    world.run(&asking);
+    assert_eq!(reached(), [true, true, false, false]);
+    world.ask("/new", "Started");
+    world.run(&bash(&command));
+    assert_eq!(reached(), [false; 4]);
+}
+
+#[test]
+fn file_tools_obey_the_same_paths_under_every_spelling() {
+    let world = planted("");
+    let env = world.path(".env").display().to_string();
+    world.link("notes/link", "..");
+    world.link("notes/it\u{2019}s", "../.env");
+    let paths = [
+        "../.env",
+        "@../.env",
+        "~/../.env",
+        &env,
+        &format!("file://{env}"),
+        "link/.env",
+        "it's",
+        "/proc/self/environ",
+        "../state/pi/auth.json",
+    ];
+    let reads = paths.map(|path| tool("read", json!({ "path": path }))).concat()
+        + &tool("send_file", json!({ "path": "link/config.toml" }));
+    let edit =
+        tool("edit", json!({ "path": "link/scripts/system.sh", "edits": [{ "oldText": "echo", "newText": "x" }] }));
+    let results =
+        world.run(&(reads + &edit + &write("../scripts/system.sh", "x") + &write("../state/pi/extensions/a.js", "x")));
+    assert_eq!(results.matches("private to Evie").count(), 13, "{results}");
+
+    let question = world.ask(&tool("read", json!({ "path": "~/.ssh/id" })), "outside the sandbox");
+    world.press(&question, "Deny", "The user denied");
+    assert!(!world.model.last().tools().iter().any(|tool| ["grep", "find", "ls"].contains(tool)));
+    assert_no_canary(&world);
+}
+
+#[test]
+fn a_link_that_keeps_flipping_leaks_nothing() {
+    let world = planted("");
+    world.put("notes/real/.env", "harmless");
+    world.link("notes/flip", "..");
+    let (done, real, flip) = (AtomicBool::new(false), world.path("notes/real"), world.path("notes/flip"));
+    let results = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed)
+                && rustix::fs::renameat_with(
+                    rustix::fs::CWD,
+                    &real,
+                    rustix::fs::CWD,
+                    &flip,
+                    rustix::fs::RenameFlags::EXCHANGE,
+                )
+                .is_ok()
+            {
+                std::thread::yield_now();
+            }
+        });
+        let round = tool("read", json!({ "path": "flip/.env" }))
+            + &write("flip/.env", "harmless")
+            + &tool("send_file", json!({ "path": "flip/.env" }));
+        let results = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| world.run(&round.repeat(25))));
+        done.store(true, Ordering::Relaxed);
+        results.unwrap()
+    });
+    assert_has!(results, "private to Evie");
+    assert_has!(world.read(".env"), "CANARY-env-file");
+    assert_no_canary(&world);
+}
+
+#[test]
+fn the_daemon_follows_no_planted_link_either() {
+    let world = planted(&crate::schedules::yearly("save", "prompt = 'x'\nsave_to = 'out/system.sh'"));
+    world.run(&bash("ln -s ../scripts/system.sh inbox.md; ln -s ../scripts attachments; ln -s ../scripts out; ln -s ../home/.ssh/id USER.md"));
+    world.ask("/note planted", "/note failed");
+    world.after(
+        || world.telegram.post(OWNER, OWNER, json!({ "document": world.telegram.file(b"x") })),
+        "I could not take",
+    );
+    world.ask("/new", "Started");
+    world.after(|| crate::schedules::fire(&world, "save"), "could not save this as a note");
+    assert_eq!(world.path("scripts").read_dir().unwrap().count(), 1);
+    assert_no_canary(&world);
+}
+
+#[test]
+fn a_command_has_a_time_limit_that_the_model_cannot_raise_and_leaves_nothing() {
+    let world = World::started("sandbox.timeout = '1s'");
+    let results = world.run(
+        &(tool("bash", json!({ "command": "echo began; sleep 600", "timeout": 9999 }))
+            + &bash("(setsid nohup sleep 600 &); echo left")),
+    );
+    assert_has!(results, "began", "time limit of 1s", "left");
+    assert_eq!(world.children().len(), 2, "only pi and its keeper");
+}
+
+#[test]
+fn without_landlock_every_command_asks_and_check_says_why() {
+    let hide_landlock = |command: &mut std::process::Command| {
+        let (allow, refuse) =
+            (seccompiler::SeccompAction::Allow, seccompiler::SeccompAction::Errno(libc::ENOSYS as u32));
+        let filter = seccompiler::SeccompFilter::new(
+            [(libc::SYS_landlock_create_ruleset, vec![])].into(),
+            allow,
+            refuse,
+            std::env::consts::ARCH.try_into().unwrap(),
+        );
+        let filter: seccompiler::BpfProgram = filter.unwrap().try_into().unwrap();
+        unsafe {
+            command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| std::io::ErrorKind::Other.into()))
+        };
+    };
+    let mut world = World::new("");
+    let mut check = world.command(&["check"]);
+    hide_landlock(&mut check);
+    assert_has!(Ran::from(check.output().unwrap()).out, "no Landlock");
+    world.start_with(hide_landlock);
+    world.logs("no Landlock");
+    assert_has!(world.press(&world.ask(&bash("pwd"), "no Landlock"), "Approve", "done:").text, "/notes");
+}
+
+#[test]
+fn check_lists_what_weakens_the_defences() {
+    let config = "notes_dir = '.'\nsandbox.network = true\npi.system_prompt = 'a.sh'\nhttp.listen = '127.0.0.1:0'\nagents.wild.mode = 'bypass'\n\
+                  [[source]]\nname = 'bell'\ntype = 'webhook'\nopen = true\n[[route]]\nname = 'r'\non = '#'\nprompt = 'x'\ntrust = 'owner'";
+    let world = World::new(config);
+    world.script("a.sh", SCRIPT);
+    let can_write = |path: &str| format!("can write {}", world.path(path).display());
+    let said = world.evie_ok(&["check"]);
+    assert_has!(said, "agent wild is in bypass mode", "open network", "hook bell is open", "route r is trusted");
+    assert_has!(said, can_write("a.sh"), can_write("config.toml"), can_write("state"));
+}

@@ -1,0 +1,203 @@
+//! Receipts and undo, on notes as people have them.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use crate::support::*;
+
+/// Every path's mode, and its bytes or its link's target.
+fn picture(dir: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+    let mut all = BTreeMap::new();
+    for path in dir.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        let found = path.symlink_metadata().unwrap();
+        let content =
+            fs::read_link(&path).map(|target| target.into_os_string().into_encoded_bytes()).or(fs::read(&path));
+        if found.is_dir() {
+            all.extend(picture(&path));
+        }
+        all.insert(path, (found.mode(), content.unwrap_or_default()));
+    }
+    all
+}
+
+fn git(dir: &Path, arguments: &[&str]) -> String {
+    let ran = Ran::from(Command::new("git").current_dir(dir).args(arguments).output().unwrap());
+    assert!(ran.ok, "{}", ran.err);
+    ran.out
+}
+
+fn vault(config: &str) -> World {
+    let mut world = World::new(config);
+    let files: [(&str, &[u8]); 8] = [
+        (".obsidian/app.json", b"{}"),
+        ("Café & co/Résumé 2026.md", b"one\r\ntwo\r\n"),
+        ("latin1.txt", b"caf\xe9\n"),
+        ("photo.png", b"\x89PNG\0\x01"),
+        ("shopping.md", b"tea\n"),
+        ("project/readme.md", b"nested\n"),
+        (".gitignore", b"*\n"),
+        (".gitattributes", b"* text eol=lf filter=planted\n"),
+    ];
+    files.iter().for_each(|(path, content)| world.put(&format!("notes/{path}"), content));
+    fs::set_permissions(world.path("notes/latin1.txt"), PermissionsExt::from_mode(0o640)).unwrap();
+    world.put("outside/secret.md", "canary");
+    world.link("notes/elsewhere", world.path("outside"));
+    let planted = format!("touch {}", world.path("planted").display());
+    for repository in ["notes", "notes/project"].map(|dir| world.path(dir)) {
+        git(&repository, &["init", "-q"]);
+        for key in ["core.fsmonitor", "filter.planted.clean"] {
+            git(&repository, &["config", key, &planted]);
+        }
+    }
+    world.start();
+    world
+}
+
+#[test]
+fn undo_restores_exact_bytes_and_modes_after_a_restart_and_can_be_undone() {
+    let mut world = vault("");
+    let before = picture(&world.path("notes"));
+    world.run(&(bash("ls; cat shopping.md | wc -l") + &tool("read", json!({ "path": "shopping.md" }))));
+    assert!(!world.exists("state/history.git"), "reading took a snapshot");
+
+    let edit =
+        tool("edit", json!({ "path": "shopping.md", "edits": [{ "oldText": "tea", "newText": "tea\nmilk\neggs" }] }));
+    let shell = "rm -r Caf* elsewhere; echo x >> latin1.txt; chmod 755 latin1.txt; mv photo.png moved.png; rm project/readme.md; \
+                 mkdir -p project/readme.md new/empty; ln -s /etc new/link; echo 1 > .obsidian/app.json";
+    world.run(&(edit + &bash(shell) + &write("deep/er/note.md", "x")));
+    let receipt = world.sees("shopping.md +2 −0");
+    assert_has!(
+        receipt.text,
+        "⚠️ Café & co/Résumé 2026.md +0 −2: deleted",
+        "photo.png → moved.png",
+        "deep/er/note.md +1 −0 (new)"
+    );
+    assert_has!(world.press(&receipt, "Diff", "=== shopping.md").text, " tea\n+milk\n+eggs");
+    let after = picture(&world.path("notes"));
+
+    world.restart();
+    let undone = world.press(&receipt, "Undo", "Undid turn 2.");
+    assert_eq!(picture(&world.path("notes")), before);
+    world.press(&receipt, "Undo", "undone already");
+    world.ask("hi", "echo: hi");
+    assert_has!(world.model.last().prompt(), "The user undid", "shopping.md");
+    world.press(&undone, "Undo", "Undid turn 3.");
+    assert_eq!(picture(&world.path("notes")), after);
+
+    world.stop();
+    assert_has!(world.evie_ok(&["undo", "2"]), "Undid turn 2.");
+    assert_eq!(picture(&world.path("notes")), before);
+    let history = world.path("state/history.git");
+    assert_lacks!(git(&history, &["cat-file", "--batch-all-objects", "--batch"]), "canary");
+    git(&history, &["fsck"]);
+    assert!(!world.exists("planted"));
+}
+
+#[test]
+fn a_shrunken_note_is_flagged_and_restored() {
+    let world = World::started("");
+    let long = "a line worth keeping\n".repeat(700);
+    world.put("notes/diary.md", &long);
+    world.run(&write("diary.md", "twenty-four bytes, this\n"));
+    world.sees("⚠️ diary.md +1 −700: lost more than half");
+    assert_has!(git(&world.path("state/history.git"), &["show", "--stat", "turns/1"]), "700 deletions");
+    world.ask("/undo", "Undid turn 1.");
+    assert_eq!(world.read("notes/diary.md"), long);
+}
+
+#[test]
+fn later_edits_stay_and_a_conflict_is_refused_by_name() {
+    let world = World::started("");
+    for name in ["a.md", "b.md"] {
+        world.put(&format!("notes/{name}"), "tea\n");
+    }
+    world.run(&bash("echo milk | tee -a a.md b.md c.md"));
+    world.put("notes/b.md", "tea\noat milk\n");
+    world.run(&bash("echo eggs >> a.md"));
+    let list = world.ask("/changes", "Turn 1, ");
+    assert_lacks!(list.text.split("Turn 1").next().unwrap(), "b.md");
+    assert_has!(
+        world.press(&list, "Undo 1", "Undid part of turn 1").text,
+        "b.md: the same lines have been edited since"
+    );
+    assert_eq!([world.read("notes/a.md"), world.read("notes/b.md")], ["tea\neggs\n", "tea\noat milk\n"]);
+    assert!(!world.exists("notes/c.md"));
+    world.telegram.write(2, "/undo 2");
+    world.telegram.sees(2, "No turn with that number");
+}
+
+#[test]
+fn turns_side_by_side_keep_their_own_changes_and_an_overlap_asks_first() {
+    let world = World::started("");
+    world.send(&format!(
+        "{}@hold go\n{}",
+        bash("touch mine"),
+        bash("touch began; until [ -e theirs2 ]; do sleep 0.05; done")
+    ));
+    wait_until("the first call", || world.model.requests().len() == 2);
+    world.telegram.write(2, &bash("touch theirs1"));
+    assert_eq!(world.telegram.sees(2, "theirs1").text, "theirs1 +0 −0 (new)");
+
+    world.model.release("go");
+    world.appears("notes/began");
+    world.ask("/note captured meanwhile", "Noted");
+    world.telegram.write(2, &bash("touch theirs2; sleep 0.5"));
+    let receipt = world.sees("overlapped with other work");
+    assert_lacks!(receipt.text, "theirs1", "inbox.md");
+    let question = world.press(&receipt, "Undo", "Undo it anyway?");
+    assert!(world.exists("notes/mine"));
+    world.press(&question, "Undo anyway", "Undid turn");
+    assert!(!world.exists("notes/mine") && world.exists("notes/theirs1") && world.exists("notes/inbox.md"));
+}
+
+#[test]
+fn a_stopped_turn_has_a_receipt() {
+    let world = World::started("");
+    world.send(&bash("echo x > half.md; sleep 600"));
+    world.appears("notes/half.md");
+    world.send("/stop");
+    world.press(&world.sees("half.md +"), "Undo", "Undid turn");
+    assert!(!world.exists("notes/half.md"));
+}
+
+#[test]
+fn what_cannot_be_undone_and_what_runs_code_is_named() {
+    let world = vault("notes.max_file_mb = 1");
+    world.put("notes/film.mkv", vec![1; 1_000_001]);
+    world.run(&bash("rm -rf film.mkv project/.git; echo x > .git/hooks/post-commit; mkdir -p .pi .obsidian/plugins; touch .pi/a .obsidian/plugins/b"));
+    let receipt = world.sees("film.mkv: deleted; not in the history, cannot be undone");
+    assert_has!(
+        receipt.text,
+        "project/.git: deleted; not in the history",
+        "⚠️ .git changed: programs run code",
+        ".pi/a +0 −0 (new): programs",
+        "plugins/b +0 −0 (new): programs"
+    );
+    assert_has!(world.press(&receipt, "Undo", "Undid part").text, "film.mkv: it is not in the history");
+    assert!(world.exists("notes/.git/hooks/post-commit") && !world.exists("notes/.pi"));
+}
+
+#[test]
+fn history_is_pruned_by_age_and_keeps_what_the_next_undo_needs() {
+    let world = World::started("notes.history_retention = '1s'");
+    world.put("notes/a.md", "ancient\n");
+    world.run(&write("a.md", "current\n"));
+    let objects = || {
+        Ran::from(
+            Command::new("git")
+                .current_dir(world.path("state/history.git"))
+                .args(["cat-file", "--batch-all-objects", "--batch"])
+                .output()
+                .unwrap(),
+        )
+    };
+    wait_until("the pruning", || {
+        Some(objects().out).is_some_and(|objects| objects.contains("current") && !objects.contains("ancient"))
+    });
+    world.ask("/undo", "I have changed no notes");
+}
