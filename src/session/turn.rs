@@ -168,9 +168,12 @@ impl<'a> Turn<'a> {
                 Event::UserMessage if !steering.has_begun => steering.has_begun = true,
                 Event::UserMessage => {
                     let Some(task) = steering.queued.pop_front() else { continue };
-                    let id = task.id;
-                    self.app.store.insist(move |db| db.count_try(id, 1)).await;
-                    if !self.record.answers.is_empty() {
+                    let (id, joins) = (task.id, self.record.answers.is_empty());
+                    // A message joins between tool calls, so after a crash it is continued, like the turn.
+                    let take_up =
+                        move |db: &Db| db.count_try(id, 1).and(if joins { db.mark_tools_began(id) } else { Ok(()) });
+                    self.app.store.insist(take_up).await;
+                    if !joins {
                         return Ok((End::Answered, Some((task, steering))));
                     }
                     self.joined.push(task);

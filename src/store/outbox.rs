@@ -190,9 +190,10 @@ impl Db<'_> {
         Ok(self.column::<String>(sql, [])?.into_iter().map(PathBuf::from).collect())
     }
 
-    /// A message with live buttons is kept for `buttons_age`, if that is longer.
+    /// A message with live buttons is kept for `buttons_age`, if that is longer. One for a terminal
+    /// goes even if nobody has looked.
     pub fn prune_outbox(&self, age: Duration, buttons_age: Duration) -> Result<()> {
-        let sql = "DELETE FROM outbox WHERE finished < ? AND (NOT buttons_live OR finished < ?)";
+        let sql = "DELETE FROM outbox WHERE iif(chat = 0, created, finished) < iif(buttons_live, min(?1, ?2), ?1)";
         self.execute(sql, [self.ago_ms(age), self.ago_ms(buttons_age)]).map(drop)
     }
 }
