@@ -237,3 +237,29 @@ fn check_lists_what_weakens_the_defences() {
     assert_has!(said, "agent wild is in bypass mode", "open network", "hook bell is open", "route r is trusted");
     assert_has!(said, can_write("a.sh"), can_write("config.toml"), can_write("state"));
 }
+
+#[test]
+fn a_call_that_the_daemon_does_not_answer_is_blocked() {
+    use std::io::{BufRead, BufReader, Write};
+    let world = World::new("");
+    world.add_provider(json!([{ "id": "m" }]));
+    let mut pi = world.command(&["pi", "--mode", "rpc", "--offline", "--no-session", "--model", "own/m", "-e"]);
+    pi.arg(repository().join("src/pi/extension.ts"))
+        .env("EVIE_PI_SETUP", r#"{ "tools": [] }"#)
+        .current_dir(world.path("notes"));
+    let mut pi =
+        services::Service(pi.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped()).spawn().unwrap());
+    let (mut input, output) = (pi.0.stdin.take().unwrap(), BufReader::new(pi.0.stdout.take().unwrap()));
+    // Here bash is pi's own, and so stands for any tool that is not Evie's.
+    writeln!(input, "{}", json!({ "type": "prompt", "message": write("a", "x") + &bash("touch b") })).unwrap();
+    let records = output.lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    for request in records
+        .take_while(|record| record["type"] != "agent_settled")
+        .filter(|record| record["type"] == "extension_ui_request")
+    {
+        writeln!(input, "{}", json!({ "type": "extension_ui_response", "id": request["id"], "cancelled": true }))
+            .unwrap();
+    }
+    assert_eq!(world.model.last().results().concat().matches("Evie did not answer").count(), 2);
+    assert_eq!(world.path("notes").read_dir().unwrap().count(), 0);
+}
