@@ -1,0 +1,52 @@
+# Both name the Debian suite, because the binary needs the glibc that it was built against.
+ARG RUST_IMAGE=rust:1.95-slim-trixie
+ARG NODE_IMAGE=node:24-trixie-slim
+
+# Cargo refuses a manifest whose benches, examples or tests are absent, and the image needs none.
+FROM ${RUST_IMAGE} AS manifest
+COPY Cargo.toml /full.toml
+RUN awk '/^\[/ { skip = /^\[\[(bench|example|test)\]\]/ } !skip && NF' /full.toml > /Cargo.toml
+
+FROM ${RUST_IMAGE} AS evie
+WORKDIR /build
+COPY --from=manifest /Cargo.toml ./
+COPY Cargo.lock ./
+# The dependencies get a layer of their own, which outlives changes to src/.
+RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --locked --release && rm -r src
+COPY src src
+# COPY keeps times, so Cargo could take the empty program for the newer one.
+RUN touch src/main.rs && cargo build --locked --release
+
+FROM ${NODE_IMAGE} AS pi
+WORKDIR /pi
+COPY pi/package.json pi/package-lock.json ./
+RUN npm ci --ignore-scripts --no-audit --no-fund
+
+FROM ${NODE_IMAGE}
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends \
+        bash ca-certificates curl fd-find git jq python3 ripgrep tini tzdata util-linux \
+    && rm -rf /var/lib/apt/lists/*
+# Under /usr, which the agent's sandbox can read.
+COPY --from=pi /pi /usr/local/lib/pi
+COPY --from=evie /build/target/release/evie /usr/local/bin/evie
+COPY docker /usr/local/lib/evie
+# The uid is only known at run time, so USER cannot name it. Instead every program on PATH is
+# reached through as-user, and `docker compose exec` runs as the same user as the daemon.
+RUN chmod -R a+rX /usr/local/lib/evie /usr/local/lib/pi/*.json \
+    && ln -s /usr/bin/fdfind /usr/local/bin/fd \
+    && ln -s /usr/local/lib/pi/node_modules/.bin/pi /usr/local/bin/pi \
+    && mkdir /notes /scripts /config /state /usr/local/lib/evie/bin \
+    && for program in /usr/bin/* /usr/local/bin/*; do \
+        ln -sf ../as-user "/usr/local/lib/evie/bin/${program##*/}"; \
+    done
+ENV PATH=/usr/local/lib/evie/bin:/usr/local/bin:/usr/bin:/bin \
+    LANG=C.UTF-8 \
+    EVIE_CONFIG=/config/config.toml \
+    EVIE_NOTES_DIR=/notes \
+    EVIE_STATE_DIR=/state \
+    PI_SKIP_VERSION_CHECK=1 \
+    PI_TELEMETRY=0
+HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["evie", "status"]
+ENTRYPOINT ["/usr/local/lib/evie/entrypoint"]
+CMD ["evie", "run"]

@@ -1,0 +1,40 @@
+# Settings go in .env (see .env.example), and other changes in compose.override.yaml.
+services:
+  evie:
+    build: .
+    env_file:
+      - path: .env
+        required: false
+    environment:
+      # In .env these name directories of the host.
+      EVIE_NOTES_DIR: /notes
+      EVIE_STATE_DIR: /state
+    volumes:
+      - ${EVIE_NOTES_DIR:-./data/notes}:/notes
+      - ${EVIE_SCRIPTS_DIR:-./data/scripts}:/scripts:ro
+      - ${EVIE_CONFIG_DIR:-./data/config}:/config
+      - ${EVIE_STATE_DIR:-./data/state}:/state
+      # Only its owner is looked at: new notes belong to whoever owns the checkout.
+      - ./compose.yaml:/host/checkout:ro
+      - type: bind
+        source: ${EVIE_LOCALTIME:-/etc/localtime}
+        target: /host/localtime
+        read_only: true
+    extra_hosts:
+      - host.docker.internal:host-gateway
+    read_only: true
+    tmpfs:
+      - /tmp:mode=1777
+    cap_drop: [ALL]
+    # For the entrypoint, which hands over new directories and becomes the user. Evie has none.
+    cap_add: [CHOWN, SETUID, SETGID]
+    security_opt: ["no-new-privileges:true"]
+    pids_limit: 1024
+    restart: unless-stopped
+    # A shutdown takes under 20 seconds.
+    stop_grace_period: 30s
+    logging:
+      driver: json-file
+      options:
+        max-size: 10m
+        max-file: "3"
