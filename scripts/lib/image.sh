@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Builds the image for the tests, and names it in EVIE_TEST_IMAGE.
+
+prepare_image() {
+  if ! use_engine; then
+    lacking "the tests in the image" "Start a Docker engine that you may use, or run this as root on Debian."
+    return
+  fi
+  if ! docker compose version >/dev/null 2>&1 && ! from_conda docker-compose; then
+    lacking "the tests in the image" "Install Docker Compose 2.24.4 or later."
+    return
+  fi
+  # Without buildx only the classic builder works, and Compose has to be told so.
+  docker buildx version >/dev/null 2>&1 || export DOCKER_BUILDKIT=0
+  choose_base_images
+  say "Building the image. The first build takes about a quarter of an hour on two cores."
+  docker build --quiet --network host --build-arg RUST_IMAGE --build-arg NODE_IMAGE --tag evie-test:latest .
+  export EVIE_TEST_IMAGE=evie-test:latest
+}
