@@ -1,9 +1,11 @@
 //! The stand-ins for Telegram and the model, and the world that they stand in.
 
 pub mod bot_rules;
+pub mod docker;
 pub mod model;
 pub mod server;
 pub mod services;
+pub mod stack;
 pub mod telegram;
 pub mod world;
 

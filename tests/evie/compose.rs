@@ -1,0 +1,202 @@
+//! `docker compose up`, as a user runs it.
+
+use std::{io::ErrorKind, net::TcpListener, os::unix::fs::MetadataExt, process::Command};
+
+use crate::{
+    schedules::yearly,
+    support::{docker::output_of, stack::Stack, *},
+};
+
+fn owner(stack: &Stack, relative: &str) -> (u32, u32) {
+    let found = stack.world.path(relative).metadata().unwrap();
+    (found.uid(), found.gid())
+}
+
+/// The default config, with `more` after it.
+fn configure(stack: &Stack, more: &str) {
+    let default = include_str!("../../src/config/default.toml");
+    stack.world.put("clone/data/config/config.toml", format!("{default}\n{more}"));
+}
+
+#[test]
+fn a_fresh_clone_builds_pairs_and_chats_as_the_checkouts_owner() {
+    let Some(mut stack) = Stack::new() else { return };
+    let git = |stack: &Stack, arguments: &[&str]| {
+        output_of(Command::new("git").args(arguments).current_dir(stack.world.path("clone")))
+    };
+    git(&stack, &["init"]);
+    git(&stack, &["add", "."]);
+    let before = git(&stack, &["status", "--short"]);
+    stack.chown("clone/compose.yaml", "1234:2345");
+    stack.overrides.as_object_mut().unwrap().remove("image");
+    stack.overrides["build"] = json!({ "network": "host", "args": ["RUST_IMAGE", "NODE_IMAGE"] });
+    stack.set("EVIE_API_KEY", "key-of-the-server");
+    stack.set("ANTHROPIC_API_KEY", "key-of-the-provider");
+    stack.up_and_pair();
+
+    stack.world.run(&write("a.md", "hello"));
+    assert_eq!(stack.world.model.last().authorization, "Bearer key-of-the-server");
+    assert_has!(stack.exec(&["evie", "pi", "--offline", "--list-models"]), "anthropic");
+    stack.exec(&["touch", "/notes/by-hand.md"]);
+    for path in ["notes", "notes/a.md", "notes/by-hand.md", "config/config.toml", "state"] {
+        assert_eq!(owner(&stack, &format!("clone/data/{path}")), (1234, 2345), "{path}");
+    }
+    stack.becomes("healthy");
+    assert_lacks!(stack.exec(&["evie", "check"]), "warning");
+    assert_has!(stack.exec(&["cat", "/proc/1/status"]), "tini", "Uid:\t1234\t1234\t1234", "CapPrm:\t0000000000000000");
+    assert_has!(stack.exec(&["cat", "/proc/1/status"]), "NoNewPrivs:\t1");
+    assert_has!(stack.exec(&["sh", "-c", "touch /usr/a 2>&1; :"]), "Read-only file system");
+
+    stack.world.script("clone/data/scripts/a.sh", "#!/bin/sh\necho \"$ANTHROPIC_API_KEY\" | tr a-z A-Z");
+    stack.exec(&["sh", "-c", "echo \"$0\" >> /config/config.toml", &yearly("a", "prompt = 'scripts/a.sh'")]);
+    assert_eq!(stack.exec(&["evie", "prompt", "a"]), "KEY-OF-THE-PROVIDER\n");
+    assert_eq!(git(&stack, &["status", "--short"]), before);
+
+    output_of(&mut stack.compose(&["stop"]));
+    assert_eq!(stack.inspect()["State"]["ExitCode"], 0);
+    assert_has!(stack.log(), "shutting down");
+}
+
+#[test]
+fn a_missing_or_rejected_token_is_said_once_and_evie_stays_up_unhealthy() {
+    for (token, said) in [(None, "there is no Telegram bot token"), (Some("1:wrong"), "rejected the bot token")] {
+        let Some(stack) = Stack::new() else { return };
+        match token {
+            Some(token) => stack.set("TELEGRAM_BOT_TOKEN", token),
+            None => std::fs::remove_file(stack.world.path("clone/.env")).unwrap(),
+        }
+        stack.up();
+        stack.logs(said);
+        stack.becomes("unhealthy");
+        let container = stack.inspect();
+        assert_eq!((&container["State"]["Status"], &container["RestartCount"]), (&json!("running"), &json!(0)));
+        assert_eq!(stack.log().matches(said).count(), 1);
+    }
+}
+
+#[test]
+fn health_fails_while_polling_is_stalled() {
+    let Some(stack) = Stack::new() else { return };
+    let config = "[telegram]\ntoken = '${TELEGRAM_BOT_TOKEN}'\napi_url = '${TELEGRAM_API_URL}'\npoll_timeout = '1s'";
+    stack.world.put("clone/data/config/config.toml", config);
+    stack.up();
+    stack.becomes("healthy");
+    stack.world.telegram.faults(|_| Some(Fault::Hang));
+    stack.becomes("unhealthy");
+    stack.world.telegram.faults(|_| None);
+    stack.becomes("healthy");
+}
+
+#[test]
+fn existing_notes_decide_the_user_and_are_never_chowned() {
+    let Some(stack) = Stack::new() else { return };
+    stack.world.put("my notes/old.md", "old");
+    stack.world.put("my notes/foreign.md", "");
+    stack.chown("my notes", "1001:1002");
+    stack.chown("my notes/foreign.md", "77:77");
+    stack.set("EVIE_NOTES_DIR", "'../my notes'");
+    stack.up_and_pair();
+    stack.world.run(&(write("tool.md", "new") + &bash("cp old.md shell.md")));
+    for name in ["", "old.md", "tool.md", "shell.md"] {
+        assert_eq!(owner(&stack, &format!("my notes/{name}")), (1001, 1002), "{name}");
+    }
+    assert_eq!(owner(&stack, "my notes/foreign.md"), (77, 77));
+}
+
+#[test]
+fn a_directory_that_evie_cannot_use_is_named_with_its_owner_and_the_fix() {
+    let Some(stack) = Stack::new() else { return };
+    stack.world.put("clone/data/notes/old.md", "");
+    stack.chown("clone/data/notes", "0:0");
+    stack.set("EVIE_UID", "1500");
+    stack.up();
+    stack.logs("/notes is not writable");
+    assert_has!(stack.log(), "belongs to uid 0, and Evie runs as uid 1500", "EVIE_UID");
+    assert_eq!(owner(&stack, "clone/data/notes"), (0, 0));
+
+    for (uid, said) in [("1501", "/state belongs to uid 1500"), ("0", "never runs as root"), ("me", "needs numbers")] {
+        stack.set("EVIE_UID", uid);
+        let ran = Ran::from(stack.compose(&["run", "--rm", "-T", "evie", "evie", "check"]).output().unwrap());
+        assert!(!ran.ok);
+        assert_has!(ran.err, said);
+    }
+}
+
+#[test]
+fn schedules_scripts_the_agent_and_its_shell_take_the_hosts_zone_unless_one_is_set() {
+    let Some(stack) = Stack::new() else { return };
+    configure(&stack, &yearly("clock", "prompt = '/scripts/clock.sh'"));
+    let clock = "date -d 2030-01-01T00:00Z +%FT%R%:z";
+    stack.world.script("clone/data/scripts/clock.sh", &format!("#!/bin/sh\n{clock}"));
+    // The name comes from the link alone, so the host's tzdata need not be the image's.
+    stack.world.put("zoneinfo/America/Chicago", "another release");
+    stack.world.link("localtime", "zoneinfo/America/Chicago");
+    stack.set("EVIE_LOCALTIME", "../localtime");
+    stack.up_and_pair();
+    assert_has!(stack.exec(&["evie", "schedules", "--json"]), "-01-01T00:00:00-06:00");
+    assert_has!(stack.exec(&["evie", "prompt", "clock"]), "2029-12-31T18:00-06:00");
+    assert_has!(stack.world.run(&bash(clock)), "2029-12-31T18:00-06:00");
+    assert_has!(stack.world.model.last().prompt(), "America/Chicago");
+
+    let copy = stack.compose(&["exec", "-T", "evie", "cat", "/usr/share/zoneinfo/Asia/Kathmandu"]).output().unwrap();
+    stack.world.put("copy", copy.stdout);
+    stack.world.put("unknown", "no zone");
+    for (name, value, said) in [
+        ("EVIE_LOCALTIME", "../copy", "the time zone is Asia/Kat"),
+        ("EVIE_LOCALTIME", "../unknown", "Set TZ in .env"),
+        ("TZ", "Asia/Tokyo", "the time zone is Asia/Tokyo"),
+    ] {
+        stack.set(name, value);
+        stack.up();
+        stack.logs(said);
+    }
+}
+
+#[test]
+fn the_agent_gets_no_canary_and_its_ordinary_work_goes_on() {
+    let Some(stack) = Stack::new() else { return };
+    let (world, script) = (&stack.world, "#!/bin/sh\necho hi # CANARY-script");
+    configure(&stack, &(yearly("a", "prompt = '/scripts/a.sh'") + "# CANARY-config"));
+    world.script("clone/data/scripts/a.sh", script);
+    // Not named like secrets, so that redaction cannot hide a leak.
+    world.put("clone/data/config/.env", "BESIDE=CANARY-file\n");
+    stack.set("PLANTED", "CANARY-variable");
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    stack.up_and_pair();
+    stack.exec(&["sh", "-c", "echo CANARY-state > /state/planted"]);
+
+    // Outside the sandbox the same user reads all of them.
+    let files = ["/config/config.toml", "/config/.env", "/state/planted", "/scripts/a.sh", "/proc/1/environ"];
+    for file in files {
+        assert_has!(stack.exec(&["cat", file]), "CANARY");
+        assert_has!(world.run(&bash(&format!("cat {file}"))), "Permission denied");
+        assert_has!(world.run(&tool("read", json!({ "path": file }))), "private to Evie");
+    }
+    assert_has!(world.run(&write("/scripts/a.sh", "planted")), "private to Evie");
+    let socket = |kind| {
+        format!("python3 -c 'import socket; socket.socket(type=socket.SOCK_{kind}).connect((\"127.0.0.1\", {port}))'")
+    };
+    for (command, refusal) in [
+        ("env; cat $(seq -f /proc/%g/environ $$) 2>/dev/null; cat /proc/{*,$PPID}/environ".into(), "Permission denied"),
+        ("ln -s /config/.env link; cat link".into(), "Permission denied"),
+        ("echo planted >> /scripts/a.sh".into(), "/scripts/a.sh: "),
+        ("ln -sfn /notes /config/scripts".into(), "Permission denied"),
+        (format!("curl -sS --noproxy '*' http://127.0.0.1:{port}/"), "curl: (7)"),
+        (socket("STREAM"), "PermissionError"),
+        (socket("DGRAM"), "PermissionError"),
+    ] {
+        assert_has!(world.run(&bash(&command)), refusal);
+    }
+
+    let work = "git init -q repo && cd repo && echo '{\"n\": 6}' > a.json && git add . && git commit -qm first \
+        && git log --format=%s && rg -c n a.json && fd -e json && jq .n a.json | python3 -c 'print(int(input()) * 7)'";
+    assert_has!(world.run(&bash(work)), "first\n1\na.json\n42");
+
+    let seen_by_model = world.model.requests().into_iter().map(|request| request.body.to_string());
+    let seen_by_chat: Vec<_> = world.telegram.inner().calls.iter().map(|call| call.body.to_string()).collect();
+    seen_by_model.chain(seen_by_chat).for_each(|seen| assert_lacks!(seen, "CANARY", "AAH-", "TELEGRAM_BOT_TOKEN"));
+    assert_eq!(world.read("clone/data/scripts/a.sh"), script);
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}

@@ -1,0 +1,39 @@
+//! The binaries that `cargo install` and `cargo package` give.
+
+use std::{
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use crate::support::{
+    docker::{output_of, prepared},
+    *,
+};
+
+#[test]
+fn an_installed_evie_needs_only_pi_and_says_how_to_get_it() {
+    let Some(installs) = prepared("EVIE_TEST_INSTALLS") else { return };
+    let with_pi = format!("{}:{}", pinned_pi().parent().unwrap().display(), std::env::var("PATH").unwrap());
+    for way in ["path", "git", "package"] {
+        let mut world = World::new("");
+        let (program, home) = (Path::new(&installs).join(way).join("bin/evie"), world.path("home"));
+        let evie = |path: &str, arguments: &[&str]| {
+            let mut command = Command::new(&program);
+            command.env_clear().env("HOME", &home).env("PATH", path).current_dir("/").args(arguments);
+            command
+        };
+        output_of(&mut evie("/nowhere", &["init"]));
+        let (telegram, model) = (world.telegram.url(), world.model.url());
+        let env = format!("TELEGRAM_API_URL={telegram}\nEVIE_BASE_URL={model}\nEVIE_MODEL=scripted\n");
+        world.put("home/.config/evie/.env", world.read(".env") + &env);
+        assert_has!(output_of(&mut evie("/nowhere", &["check"])), "pi is not installed", "npm install -g");
+
+        let log = std::fs::File::create(world.path("log")).unwrap();
+        world.daemon = Some(evie(&with_pi, &["run"]).stdin(Stdio::null()).stderr(log).spawn().unwrap());
+        let code = wait_for("the code", || Some(world.log().split_once(": /start ")?.1.split_once('\n')?.0.to_owned()));
+        world.ask(&format!("/start {code}"), "Hello");
+        world.run(&write("a.md", way));
+        assert_eq!(world.read("home/notes/a.md"), way);
+        world.stop();
+    }
+}
