@@ -6,6 +6,8 @@ engine_answers() { has docker && docker version >/dev/null 2>&1; }
 stop_engine() {
   kill "$engine_pid" 2>/dev/null || true
   wait "$engine_pid" || true
+  # The engine leaves this behind.
+  umount /run/evie-engine/netns/default 2>/dev/null || true
 }
 
 use_engine() {
