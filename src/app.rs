@@ -96,9 +96,10 @@ impl App {
     }
 
     /// Adds a line to the daily log.
-    pub async fn log(&self, entry: String) {
-        let config = self.config();
-        let _ = tokio::task::spawn_blocking(move || daily_log::write(&config, &entry)).await;
+    pub async fn log(self: &Arc<Self>, entry: String) {
+        if let Err(error) = self.notes(move |notes| daily_log::write(&notes, &entry)).await {
+            tracing::warn!("cannot write the daily log: {error:#}");
+        }
     }
 
     /// The one HTTP client. It has no overall timeout: each request sets its own.

@@ -99,6 +99,8 @@ pub struct Options {
     pub agent: Option<String>,
     pub model: Option<String>,
     pub schedule: Option<ScheduleId>,
+    /// Somebody pressed Run.
+    pub by_hand: bool,
     /// Stands above the answer, as "late" does.
     pub heading: Option<String>,
     /// It repeats a message that failed, and that the inbox note has already.
@@ -133,6 +135,8 @@ pub enum Control {
     Thinking(String),
     Agent(String),
     Skills,
+    /// On, off, or the other way.
+    Plan(Option<bool>),
     /// The prompt starts with the name of a skill or prompt template.
     Invoke,
     /// Only a record: it is stored as done, and owns the changes that the undo made.
@@ -167,6 +171,11 @@ impl Task {
 
     pub fn is_fresh(&self) -> bool {
         self.options.fresh || self.options.untrusted
+    }
+
+    /// Whether it is something that the user asks of the agent, and not a command.
+    pub fn is_asked(&self) -> bool {
+        self.origin == Origin::User && matches!(self.options.control, None | Some(Control::Invoke))
     }
 
     /// Whether its answer goes to the chat.

@@ -115,7 +115,20 @@ pub fn router(app: Arc<App>, token: String) -> Router {
         .nest("/hook", hooks)
         .route("/healthz", get(status::healthz))
         .fallback(unknown)
+        .layer(middleware::map_response(as_refusal))
         .with_state(app)
+}
+
+/// axum's own refusals, such as that of a malformed id, get the shape of all others.
+async fn as_refusal(response: Response) -> Response {
+    let status = response.status();
+    if !status.is_client_error() || response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json")
+    {
+        return response;
+    }
+    let text = axum::body::to_bytes(response.into_body(), 10_000).await.unwrap_or_default();
+    Refusal(status, if text.is_empty() { status.to_string() } else { String::from_utf8_lossy(&text).into() })
+        .into_response()
 }
 
 fn has_bearer(headers: &HeaderMap, secret: &str) -> bool {

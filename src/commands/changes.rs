@@ -51,6 +51,10 @@ async fn turn(app: &App, input: &Input, argument: &str) -> Result<Result<TaskId,
 }
 
 pub async fn undo_typed(app: &Arc<App>, input: &Input, argument: &str) -> Result<Step> {
+    let conversation = input.conversation.clone();
+    if argument.is_empty() && app.store.run(move |db| db.is_busy_for_user(&conversation)).await? {
+        return Ok(input.say("I am still working on your last message, so I undid nothing. Wait or /stop, then /undo."));
+    }
     match turn(app, input, argument).await? {
         Ok(task) => Ok(input.reply(undo(app, task, false).await?.message)),
         Err(reply) => Ok(reply),

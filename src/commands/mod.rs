@@ -22,11 +22,12 @@ use crate::{
 };
 
 /// Telegram's command menu, and `/help`.
-pub const MENU: [(&str, &str); 17] = [
+pub const MENU: [(&str, &str); 18] = [
     ("new", "Start a new conversation"),
     ("stop", "Stop what I am doing"),
     ("note", "Add TEXT to the inbox note, with no model"),
     ("undo", "Take back the last change to the notes"),
+    ("diff", "Show the last change to the notes"),
     ("changes", "List recent changes to the notes"),
     ("schedules", "List reminders and jobs"),
     ("status", "Show the model, context use and cost"),
@@ -41,6 +42,10 @@ pub const MENU: [(&str, &str); 17] = [
     ("skills", "List skills and prompt templates"),
     ("help", "List the commands"),
 ];
+
+pub fn is_known(name: &str) -> bool {
+    name == "start" || MENU.iter().any(|(known, _)| *known == name)
+}
 
 /// The last part of handling an input. The caller runs it in the transaction that marks the input as
 /// handled. It returns the task that the input became, if any.
@@ -151,10 +156,7 @@ async fn stop(app: &Arc<App>, input: &Input) -> Result<Step> {
     let stopped = app.turns.stop(|id| open.iter().any(|task| task.id == id));
     Ok(input.reply_with(move |db, _| {
         let mut dropped = 0;
-        for task in open
-            .iter()
-            .filter(|task| task.origin == Origin::User && task.options.control.is_none() && !stopped.contains(&task.id))
-        {
+        for task in open.iter().filter(|task| task.is_asked() && !stopped.contains(&task.id)) {
             dropped += usize::from(db.end_task(task.id, &Ending::Stopped)?);
         }
         Ok(Message::plain(match (stopped.len(), dropped) {
@@ -194,17 +196,17 @@ fn retry(input: &Input, arguments: &str) -> Step {
     })
 }
 
+/// Switching on is immediate. Switching off must not overtake what was asked in plan mode.
 fn plan(input: &Input, arguments: &str) -> Step {
-    let wanted = [("on", true), ("off", false)].into_iter().find(|(word, _)| arguments.eq_ignore_ascii_case(word));
-    input.reply_with(move |db, to| {
-        let settings =
-            db.change_settings(to, |settings| settings.plan = wanted.map_or(!settings.plan, |(_, on)| on))?;
-        if settings.plan {
-            return Ok(Message::plain(
-                "Plan mode is on: I can read, but change nothing. Send /plan again to switch it off.",
-            ));
+    let words = [("on", true), ("off", false)];
+    let wanted = words.into_iter().find(|(word, _)| arguments.eq_ignore_ascii_case(word)).map(|(_, on)| on);
+    let to = input.conversation.clone();
+    Box::new(move |db| {
+        let (is_on, task) = (db.settings(&to)?.plan, NewTask::control(&to, "/plan", Control::Plan(wanted)));
+        if is_on {
+            return db.enqueue(&task).map(Some);
         }
-        db.add_aside(to, "Plan mode is off: you may change things again.", false)?;
-        Ok(Message::plain("Plan mode is off: I can change things again."))
+        let settings = db.change_settings(&to, |settings| settings.plan = wanted.unwrap_or(true))?;
+        db.send(&to, Message::plain(settings.plan_notice())).map(|_| None)
     })
 }

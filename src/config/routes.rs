@@ -1,6 +1,6 @@
 //! `[[route]]`.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value as Json;
@@ -51,7 +51,8 @@ pub enum Filling {
 #[derive(Clone)]
 pub enum Wording {
     Template(Template),
-    Script(PathBuf),
+    /// Always a script: literal text is a template.
+    Script(PromptSource),
 }
 
 #[derive(Clone)]
@@ -140,7 +141,7 @@ fn filling(section: &Section, _name: &str, value: Value) -> Result<Filling> {
 
 fn wording(section: &mut Section, key: &'static str) -> Option<Wording> {
     match section.prompt(key)? {
-        PromptSource::Script(path) => Some(Wording::Script(path)),
+        script @ PromptSource::Script(_) => Some(Wording::Script(script)),
         PromptSource::Literal(text) => {
             Template::parse(&text).inspect_err(|error| section.problem(key, error)).ok().map(Wording::Template)
         }

@@ -53,10 +53,12 @@ fn read_one(mut section: Section, number: usize, zone: Tz, agents: &BTreeMap<Str
     let said = prompt.or(section.prompt("message").map(|text| (Kind::Message, text)));
     let (agent, model) = (section.agent(agents), section.string("model"));
     let is_new = section.choice("session", &[("chat", false), ("new", true)]).unwrap_or(false);
+    let network = section.flag("network").unwrap_or(false);
     let options = Options {
-        fresh: is_new || agent.is_some() || model.is_some(),
+        // In the chat's own session, any outside content there would make the network ask again.
+        fresh: is_new || network || agent.is_some() || model.is_some(),
         model,
-        network: section.flag("network").unwrap_or(false),
+        network,
         may_schedule: section.flag("may_schedule").unwrap_or(false),
         agent,
         ..Options::default()

@@ -38,6 +38,8 @@ pub struct Plan {
     /// With a prompt, the answer is what is saved.
     save_to: Option<PathBuf>,
     note: String,
+    /// `save_to` comes last, so its failure takes nothing else with it.
+    pub save_error: Option<String>,
 }
 
 /// What conditions and templates see.
@@ -157,6 +159,7 @@ impl Plan {
             prompt,
             save_to,
             note: note.unwrap_or_default(),
+            save_error: None,
         })
     }
 
@@ -193,6 +196,12 @@ impl Plan {
                 ),
             });
         }
+        if let Some(error) = &self.save_error {
+            anyhow::bail!(
+                "{}",
+                done.into_iter().chain([format!("could not save: {error}")]).collect::<Vec<_>>().join("; ")
+            );
+        }
         done.extend(self.note().map(|(path, _)| format!("saved {}", path.display())));
         Ok(if done.is_empty() { "done".into() } else { done.join("; ") })
     }
@@ -220,7 +229,7 @@ pub fn rehearse(route: &Route, event: &Event, context: &mut Value) -> Result<Str
         Some(Wording::Template(template)) => {
             template.render(context).map(|text| Some(format!("{verb} {}", quoted(&text))))
         }
-        Some(Wording::Script(script)) => Ok(Some(format!("{verb} what {} prints", script.display()))),
+        Some(Wording::Script(_)) => Ok(Some(format!("{verb} what its script prints"))),
         None => Ok(None),
     };
     let mut steps: Vec<_> = route

@@ -14,7 +14,7 @@ use crate::{
     config::{Call, Config, Route, Wording},
     event::Event,
     lanes, layout,
-    prompt_script::{self, PromptSource, Trigger},
+    prompt_script::{self, Trigger},
     store::{Db, Queue, Run},
     task::{self, NewTask, Options, Origin, State},
     timing::{self, Time},
@@ -117,13 +117,14 @@ async fn prepare(
         let file = tokio::task::spawn_blocking(write).await??;
         let mut script_context = config.prompt_context(Trigger::Event, Some(&target));
         script_context.env.push(("EVIE_EVENT_FILE".into(), file.path().to_string_lossy().into()));
-        prompt_script::resolve(&PromptSource::Script(script.clone()), &script_context).await.map(Some)
+        prompt_script::resolve(script, &script_context).await.map(Some)
     };
     let prepared = Prepared { message: run_script(&route.message).await?, prompt: run_script(&route.prompt).await? };
-    let plan = Plan::new(route, event, &context, prepared)?;
+    let mut plan = Plan::new(route, event, &context, prepared)?;
     if let Some((path, text)) = plan.note() {
         let source = format!("route {}", route.name);
-        app.notes(move |notes| notes.save_result(&path, &source, &text)).await?;
+        let saved = app.notes(move |notes| notes.save_result(&path, &source, &text)).await;
+        plan.save_error = saved.err().map(|error| format!("{error:#}"));
     }
     Ok(plan)
 }

@@ -24,6 +24,29 @@ const WANTED: ABI = ABI::V6;
 /// Before this version Landlock does not see truncation, so seccomp has to.
 const SEES_TRUNCATION: i64 = 3;
 
+/// The bare numbers, the same everywhere, are `fchmodat2`, `setxattrat` and `removexattrat`.
+const METADATA_CALLS: [i64; 14] = [
+    libc::SYS_fchmod,
+    libc::SYS_fchmodat,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+    libc::SYS_utimensat,
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
+    452,
+    463,
+    466,
+];
+#[cfg(target_arch = "x86_64")]
+const OLD_METADATA_CALLS: &[i64] =
+    &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat];
+#[cfg(not(target_arch = "x86_64"))]
+const OLD_METADATA_CALLS: &[i64] = &[];
+
 fn landlock_version() -> i64 {
     // SAFETY: with these arguments the call only reports a number.
     unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0, 1) }
@@ -41,7 +64,8 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    pub fn new(readable: &[&Path], writable: &[&Path], network: bool) -> Result<Self> {
+    /// Landlock does not see changes of mode, owner or time, so `read_only` refuses those everywhere.
+    pub fn new(readable: &[&Path], writable: &[&Path], network: bool, read_only: bool) -> Result<Self> {
         let mut ruleset =
             Ruleset::default().handle_access(AccessFs::from_all(WANTED))?.scope(Scope::from_all(WANTED))?.create()?;
         let write = AccessFs::from_all(WANTED) & !(AccessFs::MakeBlock | AccessFs::MakeChar | AccessFs::IoctlDev);
@@ -52,7 +76,7 @@ impl Confinement {
         }
         let ruleset: Option<OwnedFd> = ruleset.into();
         anyhow::ensure!(ruleset.is_some() == has_landlock(), "Landlock could not be set up");
-        Ok(Self { ruleset, filter: filter(network)? })
+        Ok(Self { ruleset, filter: filter(network, read_only)? })
     }
 
     /// Confines the calling process for good. Safe between fork and exec.
@@ -82,7 +106,7 @@ fn rule(real: &Path, access: BitFlags<AccessFs>) -> io::Result<PathBeneath<Owned
     Ok(PathBeneath::new(opened, if is_dir { access } else { access & AccessFs::from_file(WANTED) }))
 }
 
-fn filter(network: bool) -> Result<BpfProgram> {
+fn filter(network: bool, read_only: bool) -> Result<BpfProgram> {
     use SeccompCmpOp::{MaskedEq, Ne};
     let argument = |index, op, value: i32| SeccompCondition::new(index, SeccompCmpArgLen::Dword, op, value as u64);
     // A call with no rule is always refused. io_uring would open sockets unseen; the rest reach other programs.
@@ -98,6 +122,9 @@ fn filter(network: bool) -> Result<BpfProgram> {
         libc::SYS_socket,
     ];
     let mut refused: BTreeMap<i64, Vec<SeccompRule>> = always.into_iter().map(|call| (call, vec![])).collect();
+    if read_only {
+        refused.extend(METADATA_CALLS.iter().chain(OLD_METADATA_CALLS).map(|call| (*call, vec![])));
+    }
     if network {
         // Unix sockets stay shut even now: the control socket and Docker's are among them.
         let other = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|family| argument(0, Ne, family));

@@ -58,7 +58,7 @@ pub fn prepare(config: &Config, agent: &Agent, rights: Option<Rights>) -> Result
     let granted = paths.readable();
     let readable: Vec<&Path> = granted.iter().map(PathBuf::as_path).chain(paths.writable()).collect();
     let writable: Vec<&Path> = paths.writable().filter(|_| write).chain([home.as_path()]).collect();
-    let confinement = Confinement::new(&readable, &writable, network)?;
+    let confinement = Confinement::new(&readable, &writable, network, !write)?;
     // SAFETY: `enter` makes plain system calls and allocates nothing.
     unsafe { command.pre_exec(move || confinement.enter()) };
     Ok(command)

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use chrono::Utc;
 
+use super::Notes;
 use crate::{config::Config, redact, safe_fs, text, timing};
 
 const MAX_BYTES: u64 = 50_000_000;
@@ -19,13 +20,10 @@ fn today(config: &Config) -> Result<PathBuf> {
     Ok(dir.join(format!("{}.md", timing::day(Utc::now(), config.zone))))
 }
 
-/// A log that cannot be written stops nothing else.
-pub fn write(config: &Config, entry: &str) {
-    let time = Utc::now().with_timezone(&config.zone).format("%H:%M:%S");
-    let line = format!("- {time} {}\n", text::one_line(&redact::text(entry), 2000));
-    if let Err(error) = today(config).and_then(|file| Ok(safe_fs::append(&file, &line)?)) {
-        tracing::warn!("cannot write the daily log: {error:#}");
-    }
+pub fn write(notes: &Notes, entry: &str) -> Result<()> {
+    let time = Utc::now().with_timezone(&notes.config.zone).format("%H:%M:%S");
+    let (file, line) = (today(notes.config)?, format!("- {time} {}\n", text::one_line(&redact::text(entry), 2000)));
+    notes.change_unseen(&file, || Ok(safe_fs::append(&file, &line)?))
 }
 
 pub fn read_today(config: &Config) -> Result<String> {

@@ -5,6 +5,7 @@ use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
@@ -12,7 +13,7 @@ use chrono::TimeDelta;
 
 use super::{repository::Repository, scan};
 use crate::{
-    config::{Agent, Config},
+    config::{Agent, Config, Mode},
     ids::TaskId,
     layout,
     safe_fs::real_path,
@@ -22,9 +23,16 @@ use crate::{
 /// After a longer outage, what a crashed call seems to have changed may well be the user's own work.
 const BRIEF_OUTAGE: TimeDelta = TimeDelta::minutes(2);
 
-/// Held while the notes are compared with what was last seen.
+/// A look that took longer may have been overtaken by somebody's edit.
+const QUICK_LOOK: Duration = Duration::from_millis(250);
+
 #[derive(Default)]
-pub struct History(Mutex<()>);
+pub struct History {
+    /// Held while the notes are compared with what was last seen.
+    looking: Mutex<()>,
+    /// The daemon has written without looking. Held while a call opens, and during such a write.
+    written_unseen: Mutex<bool>,
+}
 
 /// What every operation on the notes needs.
 #[derive(Clone, Copy)]
@@ -47,6 +55,41 @@ impl Workspace {
         Ok(Self { key: sharer.name.clone().unwrap_or_default(), root: real_path(&sharer.workspace)? })
     }
 
+    fn all(config: &Config) -> Result<Vec<Self>> {
+        let mut all = config.all_agents().map(|agent| Self::of(config, agent)).collect::<Result<Vec<_>>>()?;
+        let mut seen = BTreeSet::new();
+        all.retain(|workspace| seen.insert(workspace.key.clone()));
+        Ok(all)
+    }
+
+    /// The agent's own, and every other that its sandbox lets it write in.
+    pub fn writable_by(config: &Config, agent: &Agent) -> Result<Vec<Self>> {
+        let roots = agent
+            .sandbox
+            .write
+            .iter()
+            .chain([&agent.workspace])
+            .map(|path| real_path(path))
+            .collect::<Result<Vec<_>, _>>()?;
+        let (own, mut all) = (Self::of(config, agent)?.key, Self::all(config)?);
+        all.retain(|it| {
+            it.key == own
+                || agent.mode == Mode::Bypass
+                || roots.iter().any(|root| root.starts_with(&it.root) || it.root.starts_with(root))
+        });
+        Ok(all)
+    }
+
+    /// The workspace that `real` is in, and its path there. The state has no history, wherever it is.
+    fn holding<'a>(config: &Config, real: &'a Path) -> Result<Option<(Self, &'a Path)>> {
+        let state = real_path(&config.state_dir)?;
+        let holds = |workspace: &Self| !real.starts_with(&state) || workspace.root.starts_with(&state);
+        Ok(Self::all(config)?
+            .into_iter()
+            .filter(holds)
+            .find_map(|workspace| real.strip_prefix(&workspace.root).ok().map(|path| (workspace, path))))
+    }
+
     pub fn by_key(config: &Config, key: &str) -> Result<Self> {
         Self::of(config, config.agent(Some(key).filter(|key| !key.is_empty()))?)
     }
@@ -61,7 +104,7 @@ enum Credit<'a> {
 
 impl Notes<'_> {
     pub(super) fn lock(&self) -> MutexGuard<'_, ()> {
-        self.history.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.history.looking.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn repository(&self) -> Result<Repository> {
@@ -71,7 +114,14 @@ impl Notes<'_> {
     /// Before a call that may change anything.
     pub fn begin(&self, task: TaskId, workspace: &Workspace) -> Result<OpenCall> {
         let _lock = self.lock();
+        let written = || self.history.written_unseen.lock().unwrap_or_else(PoisonError::into_inner);
+        *written() = false;
+        let began = Instant::now();
         self.look(workspace, None, Credit::OpenCalls)?;
+        let written = written();
+        if *written || began.elapsed() > QUICK_LOOK {
+            self.look(workspace, None, Credit::OpenCalls)?;
+        }
         self.store.run_blocking(|db| db.open_call(task, &workspace.key, None))
     }
 
@@ -98,14 +148,8 @@ impl Notes<'_> {
     }
 
     /// Runs `write`, which changes the one file `real`, and credits exactly that to `task`.
-    pub fn change_file<T>(
-        &self,
-        task: TaskId,
-        workspace: &Workspace,
-        real: &Path,
-        write: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let Ok(path) = real.strip_prefix(&workspace.root) else { return write() };
+    pub fn change_file<T>(&self, task: TaskId, real: &Path, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some((workspace, path)) = &Workspace::holding(self.config, real)? else { return write() };
         let _lock = self.lock();
         self.change_locked(task, workspace, path, write)
     }
@@ -126,9 +170,15 @@ impl Notes<'_> {
     }
 
     /// Runs a write of the daemon's own, so that no turn is credited with it and no Undo removes it.
-    pub fn change_unseen<T>(&self, workspace: &Workspace, real: &Path, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        let is_watched = !self.store.run_blocking(|db| db.open_calls())?.is_empty();
-        let Some(path) = real.strip_prefix(&workspace.root).ok().filter(|_| is_watched) else { return write() };
+    pub fn change_unseen<T>(&self, real: &Path, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some((workspace, path)) = &Workspace::holding(self.config, real)? else { return write() };
+        // With no call open, it need not wait for a look, which the first time takes seconds.
+        let mut written = self.history.written_unseen.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.store.run_blocking(|db| db.open_calls())?.is_empty() {
+            *written = true;
+            return write();
+        }
+        drop(written);
         let _lock = self.lock();
         self.look(workspace, Some(path), Credit::OpenCalls)?;
         let written = write()?;
@@ -146,7 +196,7 @@ impl Notes<'_> {
         let entries = match &only {
             Some(paths) => paths.iter().filter_map(|path| scan::one(&workspace.root, path)).collect(),
             None => {
-                let skip = [real_path(&self.config.state_dir)?, real_path(&self.config.notes.log_dir)?];
+                let skip = [real_path(&self.config.state_dir)?];
                 scan::all(&workspace.root, &skip)
                     .with_context(|| format!("cannot read {}", workspace.root.display()))?
             }

@@ -146,6 +146,10 @@ impl Notes<'_> {
     pub fn close_turn(&self, task: TaskId) -> Result<Option<Receipt>> {
         self.end_open_calls(Some(task))?;
         let files = self.file_changes(task)?;
+        if files.is_empty() {
+            // What was made and removed again must not stand in the way of /undo.
+            return self.store.run_blocking(|db| db.forget_changes(task)).map(|()| None);
+        }
         let plain = files.iter().filter(|file| !scan::is_repository(&file.path));
         let versions: Vec<_> = plain.map(|file| (file.path.as_path(), [file.old, file.new])).collect();
         if !versions.is_empty() {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::Utc;
 use rustix::fs::OFlags;
 
-use super::{Notes, Workspace, memory, scan};
+use super::{Notes, memory, scan};
 use crate::{
     config::Agent,
     guard::{Paths, Place},
@@ -49,8 +49,8 @@ impl Notes<'_> {
             file.write_all(format!("{lead}{entry}\n").as_bytes())?;
             Ok(file.sync_data()?)
         };
-        let workspace = Workspace::of(self.config, agent)?;
-        self.change_unseen(&workspace, &real, write).with_context(|| format!("cannot write {}", relative.display()))
+
+        self.change_unseen(&real, write).with_context(|| format!("cannot write {}", relative.display()))
     }
 
     pub fn capture(&self, text: &str) -> Result<()> {
@@ -73,7 +73,7 @@ impl Notes<'_> {
 
     /// Saves under a safe name that no other file has, and returns the path in the agent's workspace.
     pub fn save_attachment(&self, agent: &Agent, wanted: &str, bytes: &[u8]) -> Result<PathBuf> {
-        let (name, workspace) = (text::file_name(wanted), Workspace::of(self.config, agent)?);
+        let name = text::file_name(wanted);
         let (stem, extension) =
             name.rsplit_once('.').map_or((&*name, String::new()), |(stem, end)| (stem, format!(".{end}")));
         let day = Utc::now().with_timezone(&self.config.zone).format("%Y-%m-%d");
@@ -85,7 +85,7 @@ impl Notes<'_> {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
                 file => Ok(file.and_then(|mut file| file.write_all(bytes).and(file.sync_data())).map(|()| true)?),
             };
-            if real.symlink_metadata().is_err() && self.change_unseen(&workspace, &real, create)? {
+            if real.symlink_metadata().is_err() && self.change_unseen(&real, create)? {
                 return Ok(self.config.notes.attachments.join(name));
             }
         }

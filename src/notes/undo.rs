@@ -1,8 +1,8 @@
 //! Takes a turn back, and keeps what others have done since.
 
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+use std::{collections::HashSet, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::{
     fs::{AtFlags, Mode, OFlags},
     io::Errno,
@@ -108,14 +108,25 @@ impl Notes<'_> {
     /// Returns a line for each file that it left alone.
     fn take_back(&self, files: &[FileChange], task: TaskId, undo: TaskId) -> Result<Vec<String>> {
         let (repository, mut refusals, mut steps) = (self.repository()?, Vec::new(), Vec::new());
+        let mut stuck = HashSet::new();
         let mut refuse = |path: &Path, error: anyhow::Error| {
             refusals.push(format!("{}: {}", shown(path), text::one_line(&format!("{error:#}"), 200)))
         };
         for file in files {
             match self.plan(&repository, file) {
                 Ok(step) => steps.push(step),
-                Err(error) => refuse(&file.path, error),
+                Err(error) => {
+                    stuck.extend(file.old.and_then(|old| old.blob));
+                    refuse(&file.path, error);
+                }
             }
+        }
+        // Half of a move must not be undone: the file would be in neither place.
+        let is_moved = |step: &mut Step| {
+            step.to.is_none() && step.from.and_then(|from| from.blob).is_some_and(|blob| stuck.contains(&blob))
+        };
+        for step in steps.extract_if(.., is_moved) {
+            refuse(&step.file.path, anyhow!("it was moved here, and cannot go back"));
         }
         // What must go goes first, from the inside out; then the rest comes back from the outside in.
         let (going, coming): (Vec<_>, Vec<_>) = steps.into_iter().partition(|step| step.to.is_none());

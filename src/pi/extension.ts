@@ -98,6 +98,14 @@ export default function (pi: ExtensionAPI): void {
     await channel(ctx, ctx.signal)({ op: "end", id: event.toolCallId });
   });
 
+  // A skill or template comes with what the daemon has to say first, after a NUL.
+  pi.on("input", (event) => {
+    const [text = "", ...preface] = event.text.split("\0");
+    if (!text.startsWith("/") || preface.length === 0) return { action: "continue" };
+    pi.sendMessage({ customType: "evie", content: preface.join(""), display: false });
+    return { action: "transform", text };
+  });
+
   // On resume some models would otherwise keep the old system prompt beside the new one.
   pi.on("before_agent_start", (event) => ({ systemPrompt: event.systemPrompt }));
 

@@ -20,7 +20,8 @@ use crate::{config::Config, layout, process, safe_fs};
 pub const PINNED_VERSION: &str = "1.10.0";
 
 pub const NO_MODEL: &str = "I have no model yet. Put a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, \
-    in the .env beside the config; or set EVIE_BASE_URL and EVIE_MODEL there for a server such as Ollama. Then restart me. \
+    in .env, beside the config or compose.yaml; or set EVIE_BASE_URL and EVIE_MODEL there for a server such as Ollama. Then restart me \
+    (in Docker, with `docker compose up -d`). \
     To use a subscription, run `evie pi` and type /login.";
 
 const EXTENSION: &str = include_str!("extension.ts");

@@ -127,6 +127,12 @@ impl Pi {
         self.responder.send(input("prompt", text, images)).await;
     }
 
+    /// Runs a skill or a prompt template. The extension puts `preface` before it, as a message of
+    /// its own: in the same one it would be taken for arguments.
+    pub async fn invoke(&self, command: &str, preface: &str) {
+        self.prompt(&format!("{}\0{preface}", command.replace('\0', "")), &[]).await;
+    }
+
     /// Queues a message for the running turn. Whether it got there shows as [`Event::UserMessage`].
     pub async fn steer(&mut self, text: &str, images: &[Image]) -> Result<()> {
         self.request(input("steer", text, images)).await.map(drop)

@@ -19,6 +19,16 @@ use crate::{
 
 const LOUD_AFTER_FAILURES: u32 = 3;
 
+/// The context of an error in `only_if`.
+#[derive(Debug)]
+pub(super) struct GateFailed;
+
+impl std::fmt::Display for GateFailed {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("only_if")
+    }
+}
+
 /// Which fire a delivery is.
 #[derive(Clone)]
 pub struct Fire {
@@ -78,7 +88,13 @@ impl Fire {
         }
         if schedule.kind == Kind::Prompt {
             let save_to = self.save_to(db.now).unwrap_or_default();
-            let options = Options { schedule: Some(*id), heading: late, save_to, ..schedule.options.clone() };
+            let options = Options {
+                schedule: Some(*id),
+                by_hand: self.due.is_none(),
+                heading: late,
+                save_to,
+                ..schedule.options.clone()
+            };
             let (source, prompt) = (schedule.name.clone(), text.into());
             return db
                 .enqueue(&NewTask { conversation: to.clone(), origin: Origin::Schedule, source, prompt, options })
@@ -101,6 +117,12 @@ impl Fire {
         Ok(())
     }
 
+    /// The gate said no. That shows that the gate works, and nothing about the rest.
+    pub(super) fn pass(&self, db: &Db) -> Result<()> {
+        self.skip(db, "only_if said no")?;
+        if self.entry.progress.gate_failed { record_recovery(db, self.entry.id, &self.conversation) } else { Ok(()) }
+    }
+
     /// One failure only warns, unless there is no next time.
     pub(super) fn fail(&self, db: &Db, config: &Config, error: &anyhow::Error, is_final: bool) -> Result<()> {
         let Entry { id, schedule, .. } = &self.entry;
@@ -108,6 +130,7 @@ impl Fire {
             db.publish(&NewEvent::failure("schedule", &schedule.name, error))?;
             let explanation = failure::explain(config.expose_errors, error, &format!("schedule {}", schedule.name));
             let failures = record_failure(db, *id, &self.conversation, &explanation)?;
+            db.change_progress(*id, |progress| progress.gate_failed = error.is::<GateFailed>())?;
             if failures != LOUD_AFTER_FAILURES && (is_final || schedule.timing.is_once() || self.due.is_none()) {
                 db.send(
                     &self.conversation,
@@ -120,7 +143,7 @@ impl Fire {
 }
 
 /// Tells the chat if this ends a run of failures that it was told of.
-pub(super) fn record_recovery(db: &Db, id: ScheduleId, to: &Conversation) -> Result<()> {
+fn record_recovery(db: &Db, id: ScheduleId, to: &Conversation) -> Result<()> {
     let Some(stored) = db.schedule(id)?.filter(|stored| stored.progress.failures > 0) else { return Ok(()) };
     if stored.progress.failures >= LOUD_AFTER_FAILURES {
         db.send(to, Message::plain(format!("The schedule \"{}\" works again.", stored.name)))?;
@@ -140,7 +163,9 @@ pub fn record_success(db: &Db, id: ScheduleId, to: &Conversation, result: &str) 
 pub fn record_failure(db: &Db, id: ScheduleId, to: &Conversation, explanation: &str) -> Result<u32> {
     let Some(stored) = db.schedule(id)? else { return Ok(1) };
     let failures = stored.progress.failures.saturating_add(1);
-    db.change_progress(id, |progress| (progress.failures, progress.last_result) = (failures, Some("failed".into())))?;
+    db.change_progress(id, |progress| {
+        (progress.failures, progress.gate_failed, progress.last_result) = (failures, false, Some("failed".into()))
+    })?;
     if failures == LOUD_AFTER_FAILURES {
         let text = format!(
             "The schedule \"{}\" has failed {failures} times in a row. {explanation} I will tell you when it works again.",

@@ -9,7 +9,7 @@ mod fire;
 use std::{collections::HashSet, sync::Arc};
 
 use alarm::Alarm;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chrono::Utc;
 use due::Due;
 pub use entries::{Entry, Listing, entries, visible_to};
@@ -109,11 +109,7 @@ async fn fire(app: Arc<App>, fire: Fire, deliveries: mpsc::Sender<Delivery>) {
             let _ = done.await;
         }
         Ok(None) => {
-            app.store
-                .insist(move |db| {
-                    fire.skip(db, "only_if said no").and(fire::record_recovery(db, id, &fire.conversation))
-                })
-                .await;
+            app.store.insist(move |db| fire.pass(db)).await;
             app.log(format!("Schedule {name} skipped: only_if said no.")).await;
         }
         Err(error) => {
@@ -128,7 +124,7 @@ async fn fire(app: Arc<App>, fire: Fire, deliveries: mpsc::Sender<Delivery>) {
 async fn resolve(config: &Config, entry: &Entry) -> Result<Option<String>> {
     let context = entry.prompt_context(config);
     match &entry.schedule.only_if {
-        Some(gate) if !prompt_script::gate(gate, &context).await? => Ok(None),
+        Some(gate) if !prompt_script::gate(gate, &context).await.context(fire::GateFailed)? => Ok(None),
         _ => prompt_script::resolve(&entry.schedule.text, &context).await.map(Some),
     }
 }

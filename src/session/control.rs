@@ -72,6 +72,12 @@ async fn step(control: Control, task: &Task, cast: &Cast, seat: &mut Seat) -> Re
                 Settings::start_afresh,
             )
         }
+        Control::Plan(wanted) => {
+            let plan = wanted.unwrap_or(!cast.settings.plan);
+            reply(Message::plain(Settings { plan, ..Settings::default() }.plan_notice()), move |settings| {
+                settings.plan = plan
+            })
+        }
         Control::Agent(name) => agent(&name, cast),
         Control::Model(wanted) => model(&wanted, task, cast, seat).await?,
         Control::Thinking(wanted) => {
@@ -179,16 +185,19 @@ fn agent(wanted: &str, cast: &Cast) -> Step {
 }
 
 async fn model(wanted: &str, task: &Task, cast: &Cast, seat: &mut Seat) -> Result<Step> {
-    let choose = |name: Option<String>| {
+    let choose = |name: Option<String>, before: Option<String>| {
         let message = Message::plain(format!(
             "This conversation now uses {}.",
             name.as_deref().unwrap_or("the model of the config")
         ));
-        reply(message, move |settings| (settings.model, settings.last_model) = (name.clone(), name.clone()))
+        reply(message, move |settings| {
+            (settings.model, settings.last_model) = (name.clone(), name.clone());
+            settings.first_model = settings.first_model.take().or(before.clone());
+        })
     };
     // Needs no pi, so it also helps where the chosen model keeps pi from starting.
     if wanted.eq_ignore_ascii_case("default") {
-        return Ok(choose(None));
+        return Ok(choose(cast.settings.first_model.clone().filter(|_| cast.agent.model.is_none()), None));
     }
     let pi = seat.pi_for(task, cast).await?;
     let (all, wanted) = (pi.models().await?, wanted.to_lowercase());
@@ -197,7 +206,7 @@ async fn model(wanted: &str, task: &Task, cast: &Cast, seat: &mut Seat) -> Resul
     let like: Vec<_> = all.iter().filter(|name| name.to_lowercase().contains(&wanted)).cloned().collect();
     let current = pi.model.as_ref().map_or("none", |model| &model.name);
     Ok(match (exact, like.len()) {
-        (Some(name), _) => choose(Some(name.clone())),
+        (Some(name), _) => choose(Some(name.clone()), pi.model.as_ref().map(|model| model.name.clone())),
         _ if all.is_empty() => say(pi::NO_MODEL),
         (None, 0) => say("No model has that in its name. /model lists them."),
         (None, count) => {

@@ -17,7 +17,7 @@ use crate::{
     notes::receipt::Receipt,
     scheduler,
     store::{Cause, Db, Ending, Settings},
-    task::{Control, Origin, Task},
+    task::{Origin, Task},
     text, timing,
 };
 
@@ -110,9 +110,14 @@ impl Outcome {
     }
 
     fn commit(&self, db: &Db) -> Result<()> {
-        let (task, to) = (&self.task, &self.task.conversation);
         self.account(db)?;
-        db.delete_preview(to)?;
+        self.end_and_say(db)?;
+        // Last, so that the reply never waits for it.
+        if self.task.speaks() { db.delete_preview(&self.task.conversation) } else { Ok(()) }
+    }
+
+    fn end_and_say(&self, db: &Db) -> Result<()> {
+        let (task, to) = (&self.task, &self.task.conversation);
         let ending = match &self.end {
             End::Answered => Ending::Done(self.answer.clone()),
             End::Command(message, _) => Ending::Done(message.text()),
@@ -194,6 +199,7 @@ impl Outcome {
         // A schedule that keeps failing is reported at first, and at the third time; not at every one.
         if let Some(schedule) = task.options.schedule
             && scheduler::record_failure(db, schedule, to, &explanation)? > 1
+            && !task.options.by_hand
         {
             return Ok(());
         }
@@ -207,9 +213,9 @@ impl Outcome {
         } else {
             String::new()
         };
-        let can_retry = task.origin == Origin::User && matches!(task.options.control, None | Some(Control::Invoke));
+
         let ids: String = self.tasks().map(|task| format!(" {}", task.id)).collect();
-        let retry = can_retry.then(|| Button::command("Retry", format!("/retry{ids}")));
+        let retry = task.is_asked().then(|| Button::command("Retry", format!("/retry{ids}")));
         db.send(to, Message::plain(format!("{what} {explanation}{kept}")).and_buttons(retry)).map(drop)
     }
 

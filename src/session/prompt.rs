@@ -9,7 +9,7 @@ use crate::{
     pi::Image,
     safe_fs,
     store::Aside,
-    task::{Control, Origin, Task},
+    task::{Origin, Task},
     timing::{self, Time},
 };
 
@@ -21,9 +21,11 @@ pub fn is_silence(answer: &str) -> bool {
     answer.trim_matches(|c: char| c.is_whitespace() || "*`\"'.".contains(c)).eq_ignore_ascii_case(SILENCE)
 }
 
+/// What stands before the prompt.
+///
 /// The time comes first, which also keeps pi from taking anybody's leading `/` for a command. It is
 /// here and not in the system prompt, so that providers can cache that.
-pub fn text(task: &Task, asides: &[Aside], plan: bool, now: Time, zone: Tz) -> String {
+pub fn preface(task: &Task, asides: &[Aside], plan: bool, now: Time, zone: Tz) -> String {
     let mut notes = vec![format!("{} {zone}", timing::local(now, zone))];
     if task.origin == Origin::User && now - task.created > TimeDelta::minutes(2) {
         notes.push(format!("This was written {}.", timing::local(task.created, zone)));
@@ -37,18 +39,14 @@ pub fn text(task: &Task, asides: &[Aside], plan: bool, now: Time, zone: Tz) -> S
     }
     notes.extend(task.options.heading.clone());
     if plan {
-        notes.push("Plan mode: you can read but change nothing.".into());
+        notes.push("Plan mode, for this message: you can read but change nothing.".into());
     }
     if task.tools_began {
         let warning = "You were interrupted while working on the message below, after your tools had begun. \
                        Check what is already done and do not repeat it; then finish and answer.";
         notes.push(warning.into());
     }
-    let notes: String = notes.iter().map(|note| format!("[{note}]\n")).collect();
-    match task.options.control {
-        Some(Control::Invoke) => format!("{} \n{notes}", task.prompt),
-        _ => notes + &task.prompt,
-    }
+    notes.iter().map(|note| format!("[{note}]\n")).collect()
 }
 
 /// Reads files, so call it off the async threads. One that is gone is left out: the prompt names it.

@@ -9,7 +9,8 @@ use super::slots::{Slot, Slots};
 use crate::{
     app::App,
     config::{Agent, Config},
-    ids, layout,
+    ids::{self, TaskId},
+    layout,
     message::Message,
     people,
     pi::{self, Launch, Pi},
@@ -42,6 +43,8 @@ pub struct Cast {
     pub config: Arc<Config>,
     pub agent: Agent,
     pub settings: Settings,
+    /// Messages up to here were waiting already. They do not steer, and get turns of their own.
+    pub backlog_through: TaskId,
 }
 
 impl Cast {
@@ -53,7 +56,7 @@ impl Cast {
             Some(named) => named,
             None => people::agent_for(db, &config, &task.conversation, &settings)?,
         };
-        Ok(Self { agent: agent.clone(), settings, config })
+        Ok(Self { agent: agent.clone(), settings, backlog_through: db.last_task()?, config })
     }
 
     pub fn model(&self, task: &Task) -> Option<String> {

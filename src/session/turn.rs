@@ -14,12 +14,11 @@ use super::{
 use crate::{
     app::App,
     failure::Advice,
-    ids::TaskId,
     live::Listed,
     message::Message,
     pi::{self, Answer, Event, Image, Model, Pi},
-    store::{Db, Queue},
-    task::{Origin, Task, Usage},
+    store::{Aside, Db, Queue},
+    task::{Control, Origin, Task, Usage},
     tools::{self, Toolbox},
 };
 
@@ -42,8 +41,6 @@ pub struct Turn<'a> {
 #[derive(Default)]
 pub struct Steering {
     queued: VecDeque<Task>,
-    /// Messages up to here were waiting before the turn began, and get turns of their own.
-    backlog_through: TaskId,
     has_begun: bool,
 }
 
@@ -62,6 +59,8 @@ pub struct Record {
     /// The last aside that the prompt carried.
     pub asides_through: i64,
     pub was_counted: bool,
+    /// The last thing that happened was a final answer. pi may go on to compact, which takes a while.
+    has_answered: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -137,7 +136,10 @@ impl<'a> Turn<'a> {
             None => seat.leave().await,
         }
         let _ = toolbox.await;
-        (end, successor)
+        if self.record.has_answered && matches!(end, End::Failed(_) | End::Interrupted) {
+            seat.leave().await;
+        }
+        (if self.record.has_answered { End::Answered } else { end }, successor)
     }
 
     async fn converse(
@@ -165,7 +167,11 @@ impl<'a> Turn<'a> {
             };
             self.count(&event);
             match event {
-                Event::UserMessage if !steering.has_begun => steering.has_begun = true,
+                Event::UserMessage if !steering.has_begun => {
+                    steering.has_begun = true;
+                    // Something may have come while pi started.
+                    changed.mark_changed();
+                }
                 Event::UserMessage => {
                     let Some(task) = steering.queued.pop_front() else { continue };
                     let (id, joins) = (task.id, self.record.answers.is_empty());
@@ -199,25 +205,19 @@ impl<'a> Turn<'a> {
     /// `None` if the task was stopped while pi started.
     async fn begin(&mut self, pi: &Pi) -> Result<Option<Steering>> {
         self.record.model = Some(pi.model.clone().ok_or_else(|| Advice(pi::NO_MODEL.into()))?);
-        let (task, lane) = (self.first.clone(), self.lane.clone());
+        let task = self.first.clone();
         let begin = move |db: &Db| {
-            let asides = if task.is_fresh() { Vec::new() } else { db.asides(&task.conversation)? };
-            if task.options.outside || asides.iter().any(|aside| aside.outside) {
-                db.mark_outside(&task)?;
-            }
-            let is_wanted = db.count_try(task.id, 1)?;
-            Ok((
-                is_wanted,
-                asides,
-                db.settings(&task.conversation)?.plan,
-                db.waiting_messages(&lane)?.pop().map(|last| last.id),
-            ))
+            Ok((db.count_try(task.id, 1)?, asides_for(db, &task, 0)?, db.settings(&task.conversation)?.plan))
         };
-        let (true, asides, plan, backlog) = self.app.store.insist(begin).await else { return Ok(None) };
+        let (true, asides, plan) = self.app.store.insist(begin).await else { return Ok(None) };
         (self.record.was_counted, self.record.asides_through) = (true, asides.last().map_or(0, |aside| aside.id));
-        let text = prompt::text(&self.first, &asides, plan, Utc::now(), self.cast.config.zone);
-        pi.prompt(&text, &self.images(&self.first).await?).await;
-        Ok(Some(Steering { backlog_through: backlog.unwrap_or_default(), ..Steering::default() }))
+        let (task, preface) =
+            (&self.first, prompt::preface(&self.first, &asides, plan, Utc::now(), self.cast.config.zone));
+        match task.options.control {
+            Some(Control::Invoke) => pi.invoke(&task.prompt, &preface).await,
+            _ => pi.prompt(&(preface + &task.prompt), &self.images(task).await?).await,
+        }
+        Ok(Some(Steering::default()))
     }
 
     /// Hands pi the messages that have come since. They stay in the queue until it takes them up.
@@ -228,16 +228,15 @@ impl<'a> Turn<'a> {
                 continue;
             }
             // Nothing overtakes an older message or a command.
-            let can_steer = task.id > steering.backlog_through && task.options.control.is_none() && !task.is_fresh();
+            let can_steer = task.id > self.cast.backlog_through && task.options.control.is_none() && !task.is_fresh();
             if !can_steer || self.app.closing.is_cancelled() {
                 break;
             }
-            if task.options.outside {
-                let marked = task.clone();
-                self.app.store.run(move |db| db.mark_outside(&marked)).await?;
-            }
-            pi.steer(&prompt::text(&task, &[], false, Utc::now(), self.cast.config.zone), &self.images(&task).await?)
-                .await?;
+            // These asides stay for the next turn as well, since pi may never take this message up.
+            let (steerer, told) = (task.clone(), self.record.asides_through);
+            let asides = self.app.store.run(move |db| asides_for(db, &steerer, told)).await?;
+            let preface = prompt::preface(&task, &asides, false, Utc::now(), self.cast.config.zone);
+            pi.steer(&(preface + &task.prompt), &self.images(&task).await?).await?;
             steering.queued.push_back(task);
         }
         Ok(())
@@ -260,15 +259,20 @@ impl<'a> Turn<'a> {
     async fn observe(&mut self, event: Event) -> Result<()> {
         let (record, preview) = (&mut self.record, &self.listed.turn.preview);
         match event {
-            Event::AnswerBegan => preview.send_modify(|preview| preview.restart()),
+            Event::AnswerBegan => {
+                record.has_answered = false;
+                preview.send_modify(|preview| preview.restart());
+            }
             Event::Delta(delta) => preview.send_modify(|preview| preview.push(&delta)),
             Event::ToolBegan { name, input } => {
                 preview.send_modify(|preview| preview.activity = Some(tools::activity(&name, &input)));
                 record.tools.push(name);
             }
-            Event::AnswerEnded(Answer { error: Some(error), .. }) => record.error = Some(error),
+            Event::AnswerEnded(Answer { error: Some(error), .. }) => {
+                (record.error, record.has_answered) = (Some(error), false)
+            }
             Event::AnswerEnded(Answer { text, is_final, is_cut_short, usage, .. }) => {
-                (record.error, record.context_tokens) = (None, Some(usage.tokens));
+                (record.error, record.context_tokens, record.has_answered) = (None, Some(usage.tokens), is_final);
                 if is_final {
                     record.answers.push(text);
                     record
@@ -292,4 +296,14 @@ impl<'a> Turn<'a> {
         }
         Ok(())
     }
+}
+
+/// The asides after `told` that go with `task`. Marks the conversation if either brings outside content.
+fn asides_for(db: &Db, task: &Task, told: i64) -> Result<Vec<Aside>> {
+    let mut asides = if task.is_fresh() { Vec::new() } else { db.asides(&task.conversation)? };
+    asides.retain(|aside| aside.id > told);
+    if task.options.outside || asides.iter().any(|aside| aside.outside) {
+        db.mark_outside(task)?;
+    }
+    Ok(asides)
 }

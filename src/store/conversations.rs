@@ -21,6 +21,8 @@ const MAX_ASIDE_CHARS: usize = 4000;
 pub struct Settings {
     pub agent: Option<String>,
     pub model: Option<String>,
+    /// What pi used before the first `/model`. A resumed session would not go back to it by itself.
+    pub first_model: Option<String>,
     pub thinking: Option<String>,
     pub plan: bool,
     /// The name of pi's session file. It and the rest last until `/new`.
@@ -36,9 +38,16 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn plan_notice(&self) -> &'static str {
+        match self.plan {
+            true => "Plan mode is on: I can read, but change nothing. Send /plan again to switch it off.",
+            false => "Plan mode is off: I can change things again.",
+        }
+    }
+
     pub fn start_afresh(&mut self) {
-        let Self { agent, model, thinking, plan, last_model, .. } = std::mem::take(self);
-        *self = Self { agent, model, thinking, plan, last_model, ..Self::default() };
+        let Self { agent, model, first_model, thinking, plan, last_model, .. } = std::mem::take(self);
+        *self = Self { agent, model, first_model, thinking, plan, last_model, ..Self::default() };
     }
 }
 

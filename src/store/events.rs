@@ -29,7 +29,9 @@ fn event(row: &Row) -> rusqlite::Result<Event> {
     Ok(Event {
         id: row.get("id")?,
         topic: row.get("topic")?,
-        payload: json(row, "payload")?,
+        // One that cannot be read back must not block those behind it.
+        payload: json(row, "payload")
+            .or_else(|_| row.get("payload").map(|text: String| serde_json::json!({ "text": text })))?,
         hops: row.get("hops")?,
         time: time(row, "created")?,
         outcomes: row.get::<_, Option<Json<_>>>("outcomes")?.map(|Json(outcomes)| outcomes),

@@ -187,10 +187,14 @@ impl Db<'_> {
         Ok(self.column("SELECT conversation FROM changes WHERE task = ? LIMIT 1", [task])?.pop())
     }
 
+    pub fn forget_changes(&self, task: TaskId) -> Result<()> {
+        self.execute("DELETE FROM changes WHERE task = ?", [task]).map(drop)
+    }
+
     /// Forgets old turns whole, and returns them.
     pub fn prune_changes(&self, age: Duration) -> Result<Vec<TaskId>> {
         let old = self.column("SELECT task FROM changes GROUP BY task HAVING max(created) < ?", [self.ago_ms(age)])?;
-        old.iter().try_for_each(|task| self.execute("DELETE FROM changes WHERE task = ?", [task]).map(drop))?;
+        old.iter().try_for_each(|task| self.forget_changes(*task))?;
         Ok(old)
     }
 

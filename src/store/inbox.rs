@@ -45,8 +45,15 @@ impl Db<'_> {
         })
     }
 
-    pub fn mark_handled(&self, ids: &[i64]) -> Result<()> {
-        ids.iter().try_for_each(|id| self.execute("UPDATE inbox SET body = NULL WHERE id = ?", [id]).map(drop))
+    /// False if one was handled already.
+    pub fn mark_handled(&self, ids: &[i64]) -> Result<bool> {
+        let sql = "UPDATE inbox SET body = NULL WHERE id = ? AND body IS NOT NULL";
+        Ok(ids.iter().map(|id| self.execute(sql, [id])).sum::<Result<usize>>()? == ids.len())
+    }
+
+    /// A write that changes nothing that matters, to find out whether writing works.
+    pub fn touch_incoming(&self, id: i64) -> Result<()> {
+        self.execute("UPDATE inbox SET created = created - 1 WHERE id = ?", [id]).map(drop)
     }
 
     pub fn prune_inbox(&self) -> Result<()> {

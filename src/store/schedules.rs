@@ -37,6 +37,8 @@ pub struct Progress {
     pub starts: u32,
     /// In a row.
     pub failures: u32,
+    /// The last failure was that of `only_if`.
+    pub gate_failed: bool,
     pub last_success: Option<Time>,
     pub last_result: Option<String>,
 }

@@ -59,6 +59,16 @@ impl Db<'_> {
         self.row("SELECT * FROM tasks WHERE id = ?", [id], task)
     }
 
+    pub fn last_task(&self) -> Result<TaskId> {
+        Ok(self.column("SELECT coalesce(max(id), 0) FROM tasks", [])?.pop().unwrap_or_default())
+    }
+
+    /// Whether something that the user asked for is waiting or running.
+    pub fn is_busy_for_user(&self, conversation: &Conversation) -> Result<bool> {
+        let sql = "SELECT count(*) FROM tasks WHERE lane = ? AND finished IS NULL AND origin = 'user'";
+        Ok(self.count(sql, [self.lane(&self.current(conversation)?)?])? > 0)
+    }
+
     /// Newest first.
     pub fn recent_tasks(&self, limit: usize) -> Result<Vec<Task>> {
         self.rows("SELECT * FROM tasks ORDER BY id DESC LIMIT ?", [limit], task)

@@ -46,13 +46,19 @@ impl Db<'_> {
         let (long, short): (Vec<&str>, Vec<&str>) = words.iter().partition(|word| word.chars().count() >= 3);
         let phrases =
             long.iter().map(|word| format!("\"{}\"", word.replace('"', "\"\""))).collect::<Vec<_>>().join(" ");
+        // SQLite knows the case of ASCII letters only.
+        let capital =
+            |word: &str| word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect();
+        let short: Vec<[String; 3]> =
+            short.iter().map(|word| [word.to_lowercase(), word.to_uppercase(), capital(word)]).collect();
         let from = match long.is_empty() {
             true => "transcript t WHERE ?1 = '' AND",
             false => "transcript_index(?1) i JOIN transcript t ON t.id = i.rowid WHERE",
         };
         let sql = format!(
             "SELECT t.* FROM {from} (+conversation = ?2 OR +conversation GLOB ?2 || ':*')
-             AND NOT EXISTS (SELECT 1 FROM json_each(?3) WHERE instr(lower(t.text), lower(value)) = 0)
+             AND NOT EXISTS (SELECT 1 FROM json_each(?3) word
+                 WHERE NOT EXISTS (SELECT 1 FROM json_each(word.value) form WHERE instr(t.text, form.value)))
              ORDER BY {}.rowid DESC LIMIT ?4",
             if long.is_empty() { "t" } else { "i" }
         );

@@ -12,7 +12,7 @@ use crate::{
     ids::{self, ChatId, Conversation},
     message::Message,
     people,
-    store::{Db, Fact, Queue},
+    store::{Db, Fact, Incoming, Queue},
     task::{Control, NewTask},
 };
 
@@ -42,9 +42,14 @@ impl Door {
         let is_user = users.contains(&sender);
         if conversation.is_group() {
             let is_addressed = update.press().is_some() || update.addresses(me);
-            // Only one part of an album carries the mention, so those are judged together, later.
-            let is_for_us =
-                is_addressed || update.is_album() || (!telegram.require_mention && update.command().is_none());
+            // Only one piece of an album or a long paste has the mention, so those are judged together, later.
+            let is_more =
+                |last: Incoming| Update(&last.body).expects_more() && Update(&last.body).sender() == Some(sender);
+            let is_piece = update.is_album() || db.incoming(&conversation.to_string())?.pop().is_some_and(is_more);
+            let is_for_us = match update.command() {
+                Some((_, bot)) => is_addressed || (bot.is_none() && !telegram.require_mention),
+                None => is_addressed || is_piece || !telegram.require_mention,
+            };
             let is_guest = telegram.group_guests && update.press().is_none() && update.command().is_none();
             if !is_allowed_group(db, telegram, conversation.chat_id())? {
                 self.refuse("group", conversation.chat_id().0);

@@ -50,10 +50,16 @@ async fn empty(client: &Arc<Client>, me: &Me, lane: String) -> Result<()> {
         let (step, ids) =
             (handle(client, me, batch).await?, batch.iter().map(|incoming| incoming.id).collect::<Vec<_>>());
         let commit = move |db: &Db| {
-            db.mark_handled(&ids)?;
-            step.map(|step| step(db)).transpose()
+            // /stop may have dropped them meanwhile.
+            let is_wanted = db.mark_handled(&ids)?;
+            step.filter(|_| is_wanted).map(|step| step(db)).transpose()
         };
-        client.app.store.run(commit).await?;
+        if let Err(error) = client.app.store.run(commit).await {
+            // Handling it again downloads and transcribes it again, so that waits until there is room.
+            let id = last.id;
+            client.app.store.insist(move |db| db.touch_incoming(id)).await;
+            return Err(error);
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use super::{
     client::{Client, Failure},
     update::{Me, Update},
 };
-use crate::{config::Config, people, store::Db, timing::Backoff};
+use crate::{config::Config, ids::Conversation, message::Message, people, store::Db, text, timing::Backoff};
 
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 const BAD_TOKEN_PAUSE: Duration = Duration::from_secs(60);
@@ -120,9 +120,20 @@ fn receive(db: &Db, config: &Config, me: &Me, door: &mut Door, body: &Value) -> 
         return if update.command().is_some() { db.receive(&bot, id, None) } else { Ok(()) };
     };
     let lane = conversation.to_string();
-    // A press, and /stop, do not wait behind a download.
     let is_stop = update.command().is_some_and(|(command, _)| command.eq_ignore_ascii_case("/stop"));
-    let overtakes = update.press().is_some()
-        || (is_stop && db.incoming(&lane)?.iter().any(|waiting| Update(&waiting.body).has_file()));
+    // A press, and /stop, do not wait behind a download.
+    let overtakes = update.press().is_some() || (is_stop && drop_downloads(db, &conversation)?);
     db.receive(&bot, id, Some((&if overtakes { format!("{lane}!") } else { lane }, body)))
+}
+
+/// If a file is still being fetched, drops the messages that wait, as `/stop` drops waiting tasks.
+fn drop_downloads(db: &Db, conversation: &Conversation) -> Result<bool> {
+    let mut waiting = db.incoming(&conversation.to_string())?;
+    waiting.retain(|incoming| Update(&incoming.body).command().is_none());
+    if !waiting.iter().any(|incoming| Update(&incoming.body).has_file()) {
+        return Ok(false);
+    }
+    db.mark_handled(&waiting.iter().map(|incoming| incoming.id).collect::<Vec<_>>())?;
+    let dropped = format!("Dropped {} that I had not got to yet.", text::count(waiting.len(), "message"));
+    db.send(conversation, Message::plain(dropped)).map(|_| true)
 }

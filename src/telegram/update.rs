@@ -87,19 +87,17 @@ impl<'a> Update<'a> {
     /// In a group: whether it mentions this bot, replies to it, or is one of its commands.
     pub fn addresses(self, me: &Me) -> bool {
         let message = self.message();
+        let replies = self.replied_to().is_some_and(|to| to["from"]["id"] == me.id);
         if let Some((command, bot)) = self.command() {
-            let is_ours = commands::parse(&command)
-                .is_some_and(|(name, _)| commands::MENU.iter().any(|(known, _)| *known == name));
-            return bot.map_or(is_ours, |bot| bot.eq_ignore_ascii_case(&me.username));
+            let is_ours = commands::parse(&command).is_some_and(|(name, _)| commands::is_known(&name));
+            return bot.map_or(is_ours || replies, |bot| bot.eq_ignore_ascii_case(&me.username));
         }
         let text = message["text"].as_str().or(message["caption"].as_str()).unwrap_or_default();
         let name = |rest: &str| rest.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').collect::<String>();
         let mentioned = text.split('@').skip(1).any(|rest| name(rest).eq_ignore_ascii_case(&me.username));
         let mut entities =
             ["entities", "caption_entities"].into_iter().filter_map(|key| message[key].as_array()).flatten();
-        mentioned
-            || entities.any(|entity| entity["user"]["id"] == me.id)
-            || self.replied_to().is_some_and(|to| to["from"]["id"] == me.id)
+        mentioned || entities.any(|entity| entity["user"]["id"] == me.id) || replies
     }
 
     /// In a topic, every message also "replies" to the topic's creation.

@@ -55,11 +55,12 @@ impl Toolbox {
             may_schedule: self.task.is_attended() || options.may_schedule,
         };
         let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });
+        let marks = call.matches(&self.config.security.outside_content);
         let terms = Terms {
             sandboxed: situation.mode != Mode::Bypass || situation.plan,
             read_only: situation.plan,
             network: wants_network || situation.has_network(),
-            marked: situation.marked && situation.mode != Mode::Bypass,
+            marked: (situation.marked || marks) && situation.mode != Mode::Bypass,
         };
         match policy::decide(call, situation) {
             Verdict::Allow => {}
@@ -69,7 +70,7 @@ impl Toolbox {
                 self.ask_approval(call.tool, why, shown, offers_network).await?;
             }
         }
-        if call.matches(&self.config.security.outside_content) {
+        if marks {
             self.mark().await?;
         }
         Ok(terms)

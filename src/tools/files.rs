@@ -16,7 +16,7 @@ use crate::{
     },
     ids, layout,
     message::{Attachment, Message},
-    notes::{Workspace, memory},
+    notes::memory,
     safe_fs, text,
 };
 
@@ -43,8 +43,18 @@ impl Toolbox {
     }
 
     pub(super) async fn permit_file(&mut self, tool: &str, input: &Value, path: PathBuf) -> Result<String> {
-        let change = (tool != "read").then(|| describe_change(input));
+        let change = (tool != "read").then(|| describe_change(tool, input));
         let real = self.authorise_path(tool, path, change).await?;
+        if tool == "edit" {
+            // pi reads and writes UTF-8, and so would destroy every accent of a Latin-1 note.
+            let file = real.clone();
+            let bytes =
+                tokio::task::spawn_blocking(move || safe_fs::read(&file, MAX_READ_BYTES).unwrap_or_default()).await?;
+            ensure!(
+                str::from_utf8(&bytes).is_ok(),
+                "The file is not UTF-8, so edit would damage it. Use bash, and keep its encoding."
+            );
+        }
         self.permitted.extend([(real.clone(), false), (real.clone(), tool != "read")]);
         real.into_os_string().into_string().ok().context("The path is not UTF-8; use bash.")
     }
@@ -58,7 +68,7 @@ impl Toolbox {
 
     pub(super) async fn write_file(&self, real: PathBuf, content: String) -> Result<String> {
         ensure!(self.permitted.contains(&(real.clone(), true)), "Blocked. The path was not permitted.");
-        let (task, agent) = (self.task.root(), self.agent.clone());
+        let task = self.task.root();
         let write = move |notes: crate::notes::Notes| {
             let write = || {
                 // Replacing needs no right to the file itself, but a read-only note should stay as it is.
@@ -68,7 +78,7 @@ impl Toolbox {
                 }
                 .with_context(|| format!("Cannot write {}", real.display()))
             };
-            notes.change_file(task, &Workspace::of(notes.config, &agent)?, &real, write)
+            notes.change_file(task, &real, write)
         };
         self.app.notes(write).await.map(|()| String::new())
     }
@@ -105,11 +115,11 @@ impl Toolbox {
 }
 
 /// A `write`'s content, or an `edit`'s replacements.
-fn describe_change(input: &Value) -> String {
+fn describe_change(tool: &str, input: &Value) -> String {
     let signed = |sign: &str, text: &Value| {
         text.as_str().unwrap_or_default().lines().map(|line| format!("{sign} {line}\n")).collect::<String>()
     };
-    match input["edits"].as_array() {
+    match input["edits"].as_array().filter(|_| tool == "edit") {
         Some(edits) => {
             edits.iter().map(|edit| signed("-", &edit["oldText"]) + &signed("+", &edit["newText"])).collect()
         }

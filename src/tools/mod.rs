@@ -40,7 +40,7 @@ pub struct Toolbox {
     /// Real paths that passed the policy, and whether for writing.
     permitted: HashSet<(PathBuf, bool)>,
     /// Calls that are running inside pi, by their id.
-    foreign: HashMap<String, OpenCall>,
+    foreign: HashMap<String, Vec<OpenCall>>,
 }
 
 impl Toolbox {
@@ -91,21 +91,28 @@ impl Toolbox {
     }
 
     /// Takes the snapshot before a call that may change anything. Without one, the call does not run.
-    async fn begin_changes(&self, is_marked: bool) -> Result<OpenCall> {
+    async fn begin_changes(&self, is_marked: bool) -> Result<Vec<OpenCall>> {
         let (task, agent) = (self.task.root(), self.agent.clone());
         let begin = move |notes: crate::notes::Notes| {
-            let call = notes.begin(task, &Workspace::of(notes.config, &agent)?)?;
+            let calls = Workspace::writable_by(notes.config, &agent)?
+                .iter()
+                .map(|it| notes.begin(task, it))
+                .collect::<Result<_>>()?;
             if is_marked {
                 notes.hold_memory()?;
             }
-            Ok(call)
+            Ok(calls)
         };
         self.app.notes(begin).await.context("Nothing was run, because the notes could not be put in the history first")
     }
 
-    async fn end_changes(&self, call: OpenCall) {
+    async fn end_changes(&self, calls: Vec<OpenCall>) {
         // The call stays open if this fails, and the end of the turn tries again.
-        if let Err(error) = self.app.notes(move |notes| notes.end(&call).and_then(|()| notes.release_memory())).await {
+        if let Err(error) = self
+            .app
+            .notes(move |notes| calls.iter().try_for_each(|call| notes.end(call)).and_then(|()| notes.release_memory()))
+            .await
+        {
             tracing::error!("task {}: cannot record what changed: {error:#}", self.task.id);
         }
     }

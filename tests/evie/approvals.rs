@@ -53,7 +53,10 @@ fn a_denial_a_stop_a_restart_and_silence_all_mean_no() {
 #[test]
 fn the_terminal_asks_too() {
     let world = World::new("security.mode = 'manual'");
-    let ask = |file: &str, typed: &str| typing(&world, &["ask", &write(file, "content")], typed);
+    let ask = |file: &str, typed: &str| {
+        let decoy = json!([{ "oldText": "a", "newText": "b" }]);
+        typing(&world, &["ask", &tool("write", json!({ "path": file, "content": "content", "edits": decoy }))], typed)
+    };
     assert_has!(
         ask("yes.md", "what\ny\n").err,
         "May I use write?",
@@ -69,10 +72,17 @@ fn the_terminal_asks_too() {
 fn plan_mode_is_read_only_until_it_is_switched_back_even_in_bypass() {
     let world = World::started("security.mode = 'bypass'");
     world.ask("/plan", "Plan mode is on");
-    let changes = write("a.md", "x") + &bash("touch b.md; echo looked");
-    assert_has!(world.run(&changes), "read-only until", "Permission denied", "looked");
+    let changes = write("a.md", "x") + &bash("touch b.md; chmod 700 .; echo looked");
+    assert_has!(world.run(&changes), "read-only until", "touch: ", "chmod: ", "looked");
     assert_eq!(world.path("notes").read_dir().unwrap().count(), 0);
-    world.ask("/plan", "Plan mode is off");
+    // Switching it off does not overtake what was asked before.
+    for text in [&format!("@hold go\n{changes}"), "/plan", "/undo"] {
+        world.send(text);
+    }
+    world.sees("so I undid nothing");
+    world.model.release("go");
+    world.sees("Plan mode is off");
+    assert_eq!(world.path("notes").read_dir().unwrap().count(), 0);
     world.run(&(changes + &bash("touch ../outside")));
     assert!(["notes/a.md", "notes/b.md", "outside"].iter().all(|path| world.exists(path)));
 }
@@ -113,6 +123,12 @@ fn a_marked_shells_change_to_the_memory_is_not_loaded_until_it_is_approved() {
 }
 
 #[test]
+fn the_call_that_brings_outside_content_in_cannot_change_the_memory_either() {
+    let world = World::started("security.outside_content = ['bash:*mail*']");
+    world.ask(&bash("echo mail >> MEMORY.md"), "until you approve");
+}
+
+#[test]
 fn a_schedule_can_have_the_network_without_anybody_to_ask() {
     let call =
         tool("bash", json!({ "command": "python3 -c 'import socket; socket.socket(); print(42)'", "network": true }));
@@ -120,7 +136,8 @@ fn a_schedule_can_have_the_network_without_anybody_to_ask() {
         "fetch",
         &format!("network = true\nprompt = {}", toml::Value::from(call)),
     ));
-    world.after(|| crate::schedules::fire(&world, "fetch"), "42");
+    world.after(|| forward(&world, "an article"), "echo");
+    world.after(|| crate::schedules::fire(&world, "fetch"), "done:\n\n42");
 }
 
 #[test]

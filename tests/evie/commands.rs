@@ -48,17 +48,18 @@ fn compaction_is_told_in_one_line_and_can_be_asked_for() {
 fn skills_and_prompt_templates_can_be_invoked_and_extension_commands_cannot() {
     let mut world = World::new("");
     world.put("state/pi/skills/meal-plan/SKILL.md", "---\nname: meal-plan\ndescription: Plans meals\n---\nSKILL BODY");
-    world.put("state/pi/prompts/review.md", "TEMPLATE for $1");
+    world.put("state/pi/prompts/review.md", "TEMPLATE for $@.");
     world.put("notes/.pi/extensions/planted.js", "require('fs').writeFileSync('planted', '')");
     world.start();
     assert_has!(world.ask("/skills", "/meal_plan Plans meals").text, "/review");
     for (typed, expected) in [
         ("/skill:meal-plan soup", "SKILL BODY"),
         ("/meal_plan soup", "SKILL BODY"),
-        ("/review May", "TEMPLATE for May"),
+        ("/review May", "TEMPLATE for May."),
     ] {
         world.ask(typed, "echo");
         assert_has!(world.model.last().prompt(), expected);
+        assert_has!(world.model.last().messages().iter().nth_back(1).unwrap().to_string(), "Europe/Berlin]");
     }
     world.ask("/mcp", "I do not know /mcp");
     let skill = world.path("state/pi/skills/meal-plan/SKILL.md").display().to_string();
@@ -70,4 +71,31 @@ fn skills_and_prompt_templates_can_be_invoked_and_extension_commands_cannot() {
         2
     );
     assert!(!world.exists("notes/planted"));
+}
+
+#[test]
+fn an_answer_is_not_lost_to_a_stop_during_the_compaction_that_follows_it() {
+    let mut world = World::new("");
+    world.put("state/pi/settings.json", r#"{ "compaction": { "keepRecentTokens": 10 } }"#);
+    world.start();
+    world.model.script(|request| match request.tools().is_empty() {
+        true => Some(Reply::Text("A sum⏸never⏸mary.".into())),
+        false => request.prompt().ends_with("fill").then(|| Reply::Sized("the answer".into(), 127_000)),
+    });
+    world.ask("the quince is ripe, and there is much to say of it", "echo");
+    world.send("fill");
+    wait_until("the compaction", || world.model.last().tools().is_empty());
+    world.ask("/stop", "the answer");
+}
+
+#[test]
+fn model_default_goes_back_also_where_the_config_names_none() {
+    let mut world = World::new("pi = { base_url = '', model = '' }");
+    world.add_provider(json!([{ "id": "cheap" }, { "id": "dear" }]));
+    world.start();
+    for (choice, expected) in [("dear", "dear"), ("default", "cheap")] {
+        world.ask(&format!("/model {choice}"), "now uses");
+        world.ask("hi", "echo");
+        assert_eq!(world.model.last().body["model"], expected);
+    }
 }

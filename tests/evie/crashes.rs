@@ -51,16 +51,18 @@ fn a_message_that_keeps_dying_is_given_up_after_three_tries() {
 
 #[test]
 fn a_message_steers_a_running_turn_and_survives_a_kill_meanwhile() {
-    let mut world = World::started("");
+    let mut world = World::started(&crate::schedules::yearly("bell", "message = 'Tea?'"));
     let steer = |world: &World, gate: &str, text: &str| {
         world.send(&bash(&format!("touch {gate}.began; until [ -e {gate} ]; do sleep 0.05; done")));
         world.appears(&format!("notes/{gate}.began"));
+        world.after(|| drop(world.evie_ok(&["schedules", "run", "bell"])), "Tea?");
         world.send(text);
         world.ask("/status", "1 waiting");
     };
     steer(&world, "a", "use oat milk");
     world.put("notes/a", "");
     world.sees("echo: use oat milk");
+    assert_has!(world.model.last().prompt(), "Tea?");
     assert_eq!(world.model.requests().len(), 2, "both made one turn");
 
     steer(&world, "b", "not lost");

@@ -66,3 +66,12 @@ fn a_move_to_a_supergroup_keeps_access_history_and_schedules() {
         assert!(world.model.last().contains("quince"));
     }
 }
+
+#[test]
+fn the_rest_of_a_long_paste_needs_no_mention_of_its_own() {
+    let world = World::started("telegram.allowed_groups = [-100]");
+    for text in [&format!("@evie_bot {}", "x".repeat(4080)), "the rest"] {
+        world.telegram.post(OWNER, GROUP, json!({ "text": text }));
+    }
+    world.telegram.sees(GROUP, "echo: the rest");
+}

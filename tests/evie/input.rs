@@ -136,3 +136,16 @@ fn a_voice_note_is_transcribed_or_else_saved() {
     world.after(|| voice("spoken: unheard\n"), "add a [transcription] section");
     assert_eq!((attachments(&world).len(), world.model.requests().len()), (2, 1));
 }
+
+#[test]
+fn stop_does_not_wait_for_a_download_and_drops_what_does() {
+    let world = World::started("");
+    world.telegram.faults(|call| (call.method == "download").then_some(Fault::BadGateway));
+    post(&world, json!({ "document": world.telegram.file(b"x"), "caption": "delete all" }));
+    world.send("second");
+    world.logs("a download failed");
+    world.ask("/stop", "Dropped 2 messages");
+    world.telegram.faults(|_| None);
+    world.ask("third", "echo: third");
+    assert_eq!(world.model.requests().len(), 1);
+}

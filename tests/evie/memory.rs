@@ -25,12 +25,12 @@ fn instruction_files_join_the_system_prompt_once_and_capped() {
 #[test]
 fn search_finds_any_script_across_new_and_a_group_cannot_search_a_private_chat() {
     let world = World::started("telegram = { allowed_groups = [-100], require_mention = false }");
-    for text in ["the Café is called Müller", "明日は東京で会議です", "ПАРОЛЬ от дачи"] {
+    for text in ["the Café is called Müller", "明日は東京で会議です", "ПАРОЛЬ от дачи, Ян"] {
         world.ask(text, "echo");
     }
     world.ask("/new", "Started");
     let search = |query: &str| tool("search_history", json!({ "query": query }));
-    world.run(&["cafe muller", "東京", "пароль", "\"NEAR( OR *"].map(search).concat());
+    world.run(&["cafe muller", "東京", "пароль ян", "\"NEAR( OR *"].map(search).concat());
     let today = chrono::Utc::now().with_timezone(&chrono_tz::Europe::Berlin).format(" %Y-%m-").to_string();
     let results = world.model.last().results();
     assert_has!(results[0], today, "user: the Café is called Müller");

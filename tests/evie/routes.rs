@@ -163,3 +163,15 @@ fn a_flood_of_messages_does_not_starve_the_chat() {
     world.telegram.faults(|_| None);
     assert!(world.sees("Nothing is running").id < world.sees("n2").id);
 }
+
+#[test]
+fn neither_a_payload_that_cannot_be_read_back_nor_a_failing_save_holds_a_message_up() {
+    let world = World::started(
+        "http.listen = '127.0.0.1:0'\n[[source]]\nname = 's'\ntype = 'webhook'\nopen = true\n\
+         [[route]]\non = 'source/s'\nmessage = 'alarm'\nsave_to = 'folder'",
+    );
+    world.put("notes/folder/file", "");
+    world.after(|| drop(world.curl("/hook/s", &["-d", r#"{"a":1,"$serde_json::private::RawValue":"x"}"#])), "alarm");
+    assert_has!(world.evie_ok(&["events"]), "sent a message; could not save");
+    assert_eq!(world.curl("/hook/s", &[]), (405, r#"{"error":"405 Method Not Allowed"}"#.into()));
+}

@@ -263,3 +263,12 @@ fn the_example_scripts_read_the_notes_and_nothing_else() {
     assert_has!(week, "- todo list.md");
     assert_lacks!(brief + &week, "done already", "planted", "canary", "link.md", "folder");
 }
+
+#[test]
+fn a_gate_that_says_no_does_not_hide_a_script_that_keeps_failing() {
+    let mut world = World::new("[[schedule]]\nevery = '1s'\nmessage = 'bad.sh'\nonly_if = 'gate'");
+    world.script("gate", "#!/bin/sh\n[ -e open ] && rm open || ! touch open");
+    world.script("bad.sh", "#!/bin/sh\nexit 7");
+    world.start();
+    world.sees("failed 3 times in a row");
+}

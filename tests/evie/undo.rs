@@ -201,3 +201,36 @@ fn history_is_pruned_by_age_and_keeps_what_the_next_undo_needs() {
     });
     world.ask("/undo", "I have changed no notes");
 }
+
+#[test]
+fn a_move_that_cannot_go_back_keeps_its_copy_and_scratch_files_do_not_block_undo() {
+    let world = World::started("");
+    world.put("notes/inbox.md", "old\n");
+    world.run(&bash("mv inbox.md archive.md"));
+    world.run(&(bash("echo x > scratch") + &bash("rm scratch")));
+    world.ask("/note milk", "Noted");
+    world.ask("/undo", "archive.md: it was moved here, and cannot go back");
+    assert_eq!(world.read("notes/archive.md"), "old\n");
+}
+
+#[test]
+fn the_daemons_own_writes_are_no_turns_even_during_the_first_snapshot() {
+    let world = World::started("notes.log_dir = 'notes/journal'");
+    (0..2000).for_each(|n| world.put(&format!("notes/many/{n}.md"), n.to_string()));
+    world.put("notes/journal/mine.md", "x\n");
+    world.send(&bash("rm journal/mine.md"));
+    world.appears("state/history.git");
+    world.ask("/note precious", "Noted");
+    assert_eq!(world.sees("deleted").text, "⚠️ journal/mine.md +0 −1: deleted");
+}
+
+#[test]
+fn edit_leaves_a_latin_1_note_unharmed_and_another_agents_change_has_a_receipt() {
+    let world = vault("agents.a = { workspace = 'own', sandbox.write = ['notes'] }");
+    let edit = tool("edit", json!({ "path": "latin1.txt", "edits": [{ "oldText": "caf", "newText": "th" }] }));
+    assert_has!(world.run(&edit), "not UTF-8");
+    assert_eq!(fs::read(world.path("notes/latin1.txt")).unwrap(), b"caf\xe9\n");
+    world.ask("/agent a", "now talking to a");
+    let receipt = world.ask(&(bash("rm ../notes/shopping.md") + &write("../notes/new.md", "x")), "shopping.md +0 −1");
+    assert_has!(receipt.text, "new.md +1");
+}

@@ -53,7 +53,7 @@ pub async fn watch(out: &Publisher, folder: &Path, settle: Duration) -> Result<I
         let root = root.clone();
         spawn_blocking(move || list(&root, inode))
     };
-    let (name, mut before) = (format!("folder/{}", out.name), scan().await??);
+    let (name, mut before) = (format!("folder/{}/{}", out.name, root.display()), scan().await??);
     let (key, first) = (name.clone(), before.clone());
     let recall = move |db: &Db| match db.fact(Fact::SeenBySource(&key))? {
         Some(known) => Ok(known),
