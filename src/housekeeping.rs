@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{app::App, layout, notes::Notes};
+use crate::{app::App, footprint, layout, notes::Notes};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// Long enough to stay out of the way of a start, and of the next message in an exchange.
@@ -33,17 +33,10 @@ pub async fn run(app: Arc<App>) -> Result<()> {
         }
         if turns.borrow().is_empty() {
             let _ = app.store.run(|db| db.release_memory()).await;
-            trim_heap();
+            footprint::trim_heap();
+            footprint::unmap_code();
         }
         let _ = tokio::time::timeout_at(next_prune, turns.changed()).await;
-    }
-}
-
-fn trim_heap() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it only returns free pages to the kernel.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }
 

@@ -11,6 +11,7 @@ pub mod daemon;
 pub mod event;
 pub mod events;
 pub mod failure;
+pub mod footprint;
 pub mod guard;
 pub mod housekeeping;
 pub mod ids;

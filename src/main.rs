@@ -4,11 +4,7 @@ use clap::Parser;
 use evie::{cli::Cli, redact};
 
 fn main() -> ExitCode {
-    // SAFETY: no other thread runs yet. With one arena, freed memory can go back to the kernel.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
+    evie::footprint::use_one_arena();
     let cli = Cli::parse();
     // One thread is plenty: the work is in pi, in SQLite and on the network.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

@@ -4,6 +4,9 @@ use unicode_segmentation::UnicodeSegmentation;
 
 /// At most `max_chars` characters, cut between graphemes, with an ellipsis if anything is missing.
 pub fn clip(text: &str, max_chars: usize) -> String {
+    if text.len() <= max_chars {
+        return text.into();
+    }
     let mut clipped = String::new();
     let mut chars = 0;
     for grapheme in text.graphemes(true) {

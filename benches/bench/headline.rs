@@ -61,15 +61,18 @@ pub fn idle() {
             .collect();
         let world = World::started(&format!("pi.idle_timeout = '1s'\n{schedules}"));
         reply(&world, &bash("echo x > a.md"), "done");
+        let busy = pss(world.pid());
         wait_until("pi's idle stop", || world.children().is_empty());
+        sleep(Duration::from_millis(100));
         let at_stop = pss(world.pid());
         sleep(Duration::from_secs(5));
         let (before, calls) = (cpu(world.pid()), world.model.requests().len());
         sleep(Duration::from_secs(30));
         let (used, calls) = (cpu(world.pid()) - before, world.model.requests().len() - calls);
         println!(
-            "{count} schedules: PSS {at_stop:.1} MiB at pi's stop, {:.1} MiB after 35 s; {:.4} s of CPU and {calls} model calls in 30 s",
+            "{count} schedules: PSS {busy:.1} MiB after the turn, {at_stop:.1} MiB at pi's stop, {:.1} MiB after 35 s, of which {:.1} MiB not backed by a file; {:.4} s of CPU and {calls} model calls in 30 s",
             pss(world.pid()),
+            mib(world.pid(), "smaps_rollup", "Pss_Anon:"),
             used.as_secs_f64()
         );
         if count == 0 {

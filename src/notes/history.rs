@@ -193,23 +193,32 @@ impl Notes<'_> {
             let inside_repository = above.iter().rposition(|path| scan::is_repository(path)).unwrap_or(0);
             above.into_iter().skip(inside_repository).collect()
         });
-        let entries = match &only {
-            Some(paths) => paths.iter().filter_map(|path| scan::one(&workspace.root, path)).collect(),
+        let recall = || self.store.run_blocking(|db| db.seen(&workspace.key, only.as_deref()));
+        let (entries, known) = match &only {
+            Some(paths) => (paths.iter().filter_map(|path| scan::one(&workspace.root, path)).collect(), recall()),
             None => {
                 let skip = [real_path(&self.config.state_dir)?];
-                scan::all(&workspace.root, &skip)
-                    .with_context(|| format!("cannot read {}", workspace.root.display()))?
+                // On many notes, reading the index takes as long as reading the disk.
+                let (entries, known) = std::thread::scope(|scope| {
+                    let known = scope.spawn(recall);
+                    (
+                        scan::all(&workspace.root, &skip),
+                        known.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                    )
+                });
+                (entries.with_context(|| format!("cannot read {}", workspace.root.display()))?, known)
             }
         };
-        let mut known = self.store.run_blocking(|db| db.seen(&workspace.key, only.as_deref()))?;
-        let changed = entries.into_iter().map(|entry| (known.remove(&entry.path), entry));
+        let mut known = known?;
+        let changed = entries.into_iter().map(|entry| (known.remove(entry.path.as_os_str()), entry));
         let changed: Vec<_> =
             changed.filter(|(old, entry)| old.is_none_or(|old| old.stamp != entry.seen.stamp)).collect();
         if changed.is_empty() && known.is_empty() {
             return Ok(());
         }
         let repository = self.repository()?;
-        let mut differences: Vec<_> = known.into_iter().map(|(path, old)| (path, Some(old), None)).collect();
+        let mut differences: Vec<_> =
+            known.into_iter().map(|(path, old)| (PathBuf::from(path), Some(old), None)).collect();
         for (old, entry) in changed {
             differences.push((entry.path.clone(), old, Some(self.keep(&repository, &workspace.root, entry)?)));
         }

@@ -9,6 +9,7 @@ use std::{
         unix::ffi::OsStrExt,
     },
     path::{Path, PathBuf},
+    time::{SystemTime, UNIX_EPOCH},
 };
 
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat};
@@ -45,7 +46,7 @@ pub fn all(root: &Path, skip: &[PathBuf]) -> io::Result<Vec<Entry>> {
             return false;
         }
         entries.extend(entry(dir, path, stat));
-        !is_repository(path)
+        version(stat).is_dir() && !is_repository(path)
     })?;
     Ok(entries)
 }
@@ -105,13 +106,14 @@ fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<Entry> {
     let changed = stat.st_ctime.saturating_mul(1_000_000_000).saturating_add(stat.st_ctime_nsec as i64);
     // Some file systems count in whole seconds, or in twos.
     let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { TICK_NANOS };
-    let is_fresh = chrono::Utc::now().timestamp_nanos_opt().unwrap_or(0).saturating_sub(changed) < tick;
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_nanos() as i64);
+    let is_fresh = now.saturating_sub(changed) < tick;
     Some(Entry { path: path.into(), seen: Seen { version, stamp }, is_fresh })
 }
 
 fn stamp(path: &Path, stat: &Stat) -> i64 {
     let mut hasher = DefaultHasher::new();
-    (path, stat.st_mode).hash(&mut hasher);
+    (path.as_os_str(), stat.st_mode).hash(&mut hasher);
     if !version(stat).is_dir() {
         (stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec, stat.st_ctime, stat.st_ctime_nsec)
             .hash(&mut hasher);

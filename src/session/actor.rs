@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     app::App,
-    budget,
+    budget, footprint,
     pi::Event,
     store::{Db, Queue},
     task::{self, Task},
@@ -59,6 +59,10 @@ impl Actor {
             }
         }
         self.seat.leave().await;
+        if self.slots.are_all_free() {
+            footprint::trim_heap();
+            footprint::unmap_code();
+        }
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 pub struct Slots {
+    count: usize,
     free: Arc<Semaphore>,
     /// Conversations that wait for a slot, less the idle ones that are giving theirs up.
     wanted: watch::Sender<isize>,
@@ -17,7 +18,7 @@ pub struct Counted<'a>(&'a Slots, isize);
 
 impl Slots {
     pub fn new(count: usize) -> Self {
-        Self { free: Arc::new(Semaphore::new(count)), wanted: watch::Sender::new(0) }
+        Self { count, free: Arc::new(Semaphore::new(count)), wanted: watch::Sender::new(0) }
     }
 
     /// First come, first served.
@@ -25,8 +26,12 @@ impl Slots {
         if let Ok(slot) = self.free.clone().try_acquire_owned() {
             return Ok(slot);
         }
-        let _waiting = self.count(1);
+        let _waiting = self.want(1);
         Ok(self.free.clone().acquire_owned().await?)
+    }
+
+    pub fn are_all_free(&self) -> bool {
+        self.free.available_permits() == self.count
     }
 
     pub fn is_wanted(&self) -> bool {
@@ -36,10 +41,10 @@ impl Slots {
     /// Returns when the caller should give up its slot. It holds on to the result until it has.
     pub async fn asked_to_yield(&self) -> Counted<'_> {
         let _ = self.wanted.subscribe().wait_for(|wanted| *wanted > 0).await;
-        self.count(-1)
+        self.want(-1)
     }
 
-    fn count(&self, amount: isize) -> Counted<'_> {
+    fn want(&self, amount: isize) -> Counted<'_> {
         self.wanted.send_modify(|wanted| *wanted += amount);
         Counted(self, amount)
     }

@@ -84,11 +84,11 @@ fn version(row: &Row, first: usize) -> rusqlite::Result<Option<Version>> {
 }
 
 impl Db<'_> {
-    /// The whole workspace, or the paths in `only`.
-    pub fn seen(&self, workspace: &str, only: Option<&[&Path]>) -> Result<HashMap<PathBuf, Seen>> {
+    /// The whole workspace, or the paths in `only`. A string hashes much faster than a path.
+    pub fn seen(&self, workspace: &str, only: Option<&[&Path]>) -> Result<HashMap<OsString, Seen>> {
         let read = |row: &Row| {
             let version = Version { mode: row.get(1)?, size: row.get(2)?, blob: row.get(3)? };
-            Ok((path(row.get(0)?), Seen { version, stamp: row.get(4)? }))
+            Ok((OsString::from_vec(row.get(0)?), Seen { version, stamp: row.get(4)? }))
         };
         let all = "SELECT path, mode, size, blob, stamp FROM note_files WHERE workspace = ?";
         let Some(only) = only else { return Ok(self.rows(all, [workspace], read)?.into_iter().collect()) };
