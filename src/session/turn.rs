@@ -223,8 +223,8 @@ impl<'a> Turn<'a> {
     /// Hands pi the messages that have come since. They stay in the queue until it takes them up.
     async fn steer(&self, pi: &mut Pi, steering: &mut Steering) -> Result<()> {
         let lane = self.lane.clone();
-        for task in self.app.store.run(move |db| db.waiting_messages(&lane)).await? {
-            if steering.queued.iter().any(|queued| queued.id == task.id) {
+        for task in self.app.store.run(move |db| db.open_messages(&lane)).await? {
+            if [&self.first].into_iter().chain(&self.joined).chain(&steering.queued).any(|own| own.id == task.id) {
                 continue;
             }
             // Nothing overtakes an older message or a command.

@@ -94,9 +94,9 @@ impl Db<'_> {
         self.row(sql, params![lane, paused], task)
     }
 
-    /// The user's messages that wait in a lane, oldest first.
-    pub fn waiting_messages(&self, lane: &str) -> Result<Vec<Task>> {
-        let sql = "SELECT * FROM tasks WHERE lane = ? AND finished IS NULL AND state = 'queued' AND origin = 'user'
+    /// The user's unfinished messages in a lane, oldest first. After a crash, several may count as running.
+    pub fn open_messages(&self, lane: &str) -> Result<Vec<Task>> {
+        let sql = "SELECT * FROM tasks WHERE lane = ? AND finished IS NULL AND origin = 'user'
                    ORDER BY id LIMIT 100";
         self.rows(sql, [lane], task)
     }

@@ -134,3 +134,21 @@ fn a_backup_taken_while_running_restores_elsewhere_with_the_notes_moved() {
     world.press(&receipt, "Undo", "Undid turn");
     assert_eq!(world.read("moved/a.md"), "old\n");
 }
+
+#[test]
+fn a_new_message_does_not_steer_past_one_that_was_taken_up_before_a_kill() {
+    let mut world = World::started("");
+    world.send("@hold go\none");
+    world.model.asked("one");
+    world.send("two");
+    world.ask("/status", "1 waiting");
+    world.kill();
+    // As if pi had just taken the second up.
+    world.database().execute("UPDATE tasks SET state = 'running'", []).unwrap();
+    world.start();
+    wait_until("the second try", || world.model.requests().len() == 2);
+    world.send("three");
+    world.ask("/status", "1 waiting");
+    world.model.release("go");
+    assert!(world.sees("echo: two").id < world.sees("echo: three").id);
+}
