@@ -60,6 +60,8 @@ fn nothing_is_lost_reordered_or_repeated() {
         std::thread::sleep(Duration::from_micros(dice.roll(30_000) as u64));
         world.kill();
         kills.push(Instant::now());
+        // The kill may have taken a 429 with it, unread.
+        world.telegram.inner().quiet.clear();
         world.start();
     }
     world.settle();

@@ -75,10 +75,10 @@ fn a_failing_crashed_or_hung_pi_gives_a_message_and_the_next_turn_works() {
     assert_has!(generic, "\"task 1\"");
     world.logs("task 1 (a message in 4242) failed: the model failed");
 
-    world.configure("expose_errors = true\npi.turn_timeout = '10s'");
+    world.configure("expose_errors = true\npi.turn_timeout = '20s'");
     world.evie_ok(&["reload"]);
     world.ask("@fail", "the scripted model refuses");
-    for (signal, cause) in [(libc::SIGKILL, "pi exited with code 137"), (libc::SIGSTOP, "took longer than 10s")] {
+    for (signal, cause) in [(libc::SIGKILL, "pi exited with code 137"), (libc::SIGSTOP, "took longer than 20s")] {
         world.send(&format!("@hold never\n{signal}!"));
         world.model.asked(&format!("{signal}!"));
         kill(world.pis()[0], signal);
@@ -153,4 +153,17 @@ fn finished_rows_are_pruned() {
     wait_until("the pruning", || {
         world.count("SELECT (SELECT count(*) FROM tasks) + (SELECT count(*) FROM outbox)") == 0
     });
+}
+
+#[test]
+fn an_idle_evie_calls_no_model_not_even_to_keep_a_cache_warm() {
+    let mut world = World::new("pi = { base_url = '', model = 'own/dear', idle_timeout = '4s' }");
+    // Left to itself, pi would refresh this cache a second after the turn.
+    let cost = json!({ "input": 1000, "output": 0, "cacheRead": 1, "cacheWrite": 1000 });
+    world.add_provider(json!([{ "id": "dear", "promptCache": { "short": 11 }, "cost": cost }]));
+    world.model.script(|_| Some(Reply::Sized("the answer".into(), 50_000)));
+    world.start();
+    world.ask("hi", "the answer");
+    wait_until("pi's idle stop", || world.children().is_empty());
+    assert_eq!(world.model.requests().len(), 1);
 }

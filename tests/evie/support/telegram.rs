@@ -73,7 +73,7 @@ pub struct Inner {
     next_message: i64,
     files: HashMap<String, Vec<u8>>,
     /// From when, and until when, a chat must not be called.
-    quiet: HashMap<i64, (Instant, Instant)>,
+    pub quiet: HashMap<i64, (Instant, Instant)>,
     faults: Option<Faults>,
 }
 
