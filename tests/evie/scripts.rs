@@ -5,7 +5,7 @@ use crate::support::*;
 const BRIEF: &str = "[[schedule]]\nname = 'brief'\ncron = '0 0 1 1 *'\n";
 
 fn with_brief(prompt: &str) -> World {
-    World::new(&format!("prompt_script_timeout_secs = 2\n{BRIEF}prompt = {prompt}"))
+    World::new(&format!("prompt_script_timeout_secs = '${{LIMIT:-120}}'\n{BRIEF}prompt = {prompt}"))
 }
 
 #[test]
@@ -76,6 +76,7 @@ fn each_failure_names_its_cause_and_leaves_no_process() {
     let world = with_brief("'a.sh'");
     for (script, cause, stderr) in cases {
         world.script("a.sh", script);
+        world.add_env(if cause.starts_with("timed out") { "LIMIT=2" } else { "LIMIT=" });
         let (ran, checked) = (world.evie(&["prompt", "brief"]), world.evie_ok(&["check"]));
         assert!(!ran.ok && ran.out.is_empty() && ran.err.len() < 5000 && world.children().is_empty(), "{script}");
         assert_has!(ran.err, "a.sh", cause, stderr, "surface=schedule");
