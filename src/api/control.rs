@@ -58,9 +58,12 @@ fn find_schedule(db: &Db, config: &Config, wanted: &str) -> Result<Entry> {
 
 pub async fn act_on_schedule(State(app): Shared, Path((name, action)): Path<(String, ScheduleAction)>) -> Reply<Value> {
     let config = app.config();
-    let entry = app.store.run(move |db| find_schedule(db, &config, &name)).await;
-    let entry = entry.map_err(|error| Refusal(StatusCode::NOT_FOUND, error.to_string()))?;
-    Ok(Json(json!({ "text": app.store.run(move |db| asking::act(db, &entry, action)).await.map_err(bad_request)? })))
+    let act = move |db: &Db| match find_schedule(db, &config, &name) {
+        Ok(entry) => asking::act(db, &entry, action).map(Ok),
+        Err(error) => Ok(Err(Refusal(StatusCode::NOT_FOUND, error.to_string()))),
+    };
+    let text = app.store.run(act).await.map_err(bad_request)??;
+    Ok(Json(json!({ "text": text })))
 }
 
 pub async fn tasks(State(app): Shared, Query(limit): Query<Limit>) -> Reply<Vec<Task>> {

@@ -78,7 +78,8 @@ pub fn schedules(db: &Db, config: &Config, conversation: &Conversation) -> Resul
     let mut message = Message::default();
     for entry in entries.iter().take(MAX_SCHEDULES) {
         let name = text::one_line(&entry.schedule.name, 14);
-        let button = |verb: &str, action| Button::new(format!("{verb} {name}"), Action::Schedule(entry.id, action));
+        let id = entry.adopt(db)?;
+        let button = |verb: &str, action| Button::new(format!("{verb} {name}"), Action::Schedule(id, action));
         let pause = if entry.progress.paused {
             button("Resume", ScheduleAction::Resume)
         } else {

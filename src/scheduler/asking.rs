@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use chrono::TimeDelta;
 use chrono_tz::Tz;
 use serde::Deserialize;
 
@@ -76,20 +77,24 @@ pub fn add(db: &Db, config: &Config, conversation: &Conversation, name: &str, as
     );
     let own = neighbours.iter().filter(|entry| !entry.in_config).count();
     ensure!(own < MAX_PER_CONVERSATION, "this conversation has {MAX_PER_CONVERSATION} schedules already; remove some");
-    let first = asked.timing.next_after(db.now, config.zone).context("that time is in the past")?;
-    db.add_schedule(name, Some((&conversation, asked)), &Progress { cursor: db.now, ..Progress::default() })?;
+    // A one-off whose time came while it waited for approval is owed at once.
+    let cursor = if let Timing::At(time) = asked.timing { db.now.min(time - TimeDelta::seconds(1)) } else { db.now };
+    let first = asked.timing.next_after(cursor, config.zone).context("it never fires")?;
+    db.add_schedule(name, Some((&conversation, asked)), &Progress { cursor, ..Progress::default() })?;
     Ok(first)
 }
 
 /// Returns what to tell the user.
 pub fn act(db: &Db, entry: &Entry, action: ScheduleAction) -> Result<String> {
-    let Entry { id, schedule, .. } = entry;
+    // Right after a start or a reload, the scheduler may not have got to it yet.
+    let id = entry.adopt(db)?;
+    let schedule = &entry.schedule;
     let name = &schedule.name;
     if action == ScheduleAction::Remove {
-        ensure!(!entry.in_config, "\"{name}\" is in the config file; remove it there, or pause it");
-        return db.remove_schedule(*id).map(|()| format!("Removed \"{name}\"."));
+        entry.check_removable()?;
+        return db.remove_schedule(id).map(|()| format!("Removed \"{name}\"."));
     }
-    let changed = db.change_progress(*id, |progress| match action {
+    let changed = db.change_progress(id, |progress| match action {
         ScheduleAction::Run => progress.run_now = true,
         ScheduleAction::Pause => progress.paused = true,
         // What fell into the pause is not owed, unless it is the only time there is.
@@ -98,7 +103,7 @@ pub fn act(db: &Db, entry: &Entry, action: ScheduleAction) -> Result<String> {
         }
         _ => {}
     })?;
-    changed.with_context(|| format!("Evie has not run with \"{name}\" yet; start or reload her first"))?;
+    changed.with_context(|| format!("\"{name}\" is gone"))?;
     Ok(match action {
         ScheduleAction::Run => format!("Running \"{name}\" now."),
         ScheduleAction::Pause => format!("Paused \"{name}\"."),

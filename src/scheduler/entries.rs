@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Entry {
-    /// 0 for a schedule of the config that no daemon has seen yet.
+    /// 0 for a schedule of the config that is not adopted yet.
     pub id: ScheduleId,
     pub schedule: Schedule,
     pub progress: Progress,
@@ -70,7 +70,7 @@ pub fn entries(db: &Db, config: &Config) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// Gives each schedule of the config its row. A new or changed timing counts from now.
+/// Gives each schedule of the config its row, and drops the rows of those that have left it.
 pub(super) fn adopt(db: &Db, config: &Config) -> Result<()> {
     let entries = entries(db, config)?;
     let wanted: std::collections::HashSet<_> = entries.iter().map(|entry| entry.id).collect();
@@ -78,15 +78,7 @@ pub(super) fn adopt(db: &Db, config: &Config) -> Result<()> {
         .iter()
         .filter(|stored| !wanted.contains(&stored.id))
         .try_for_each(|stored| db.remove_schedule(stored.id))?;
-    for entry in
-        entries.into_iter().filter(|entry| entry.in_config && entry.progress.timing != fingerprint(&entry.schedule))
-    {
-        let progress = Progress { timing: fingerprint(&entry.schedule), ..entry.progress };
-        if db.change_progress(entry.id, |stored| *stored = progress.clone())?.is_none() {
-            db.add_schedule(&entry.schedule.name, None, &progress)?;
-        }
-    }
-    Ok(())
+    entries.iter().try_for_each(|entry| entry.adopt(db).map(drop))
 }
 
 /// What a conversation may see and control: its own. The owner's and the terminal's see all.
@@ -98,6 +90,25 @@ pub fn visible_to(db: &Db, config: &Config, conversation: &Conversation) -> Resu
 }
 
 impl Entry {
+    /// The id of its row. A schedule of the config gets one here, and a new or changed timing counts from now.
+    /// Call it in the transaction that listed the entry.
+    pub fn adopt(&self, db: &Db) -> Result<ScheduleId> {
+        let timing = fingerprint(&self.schedule);
+        if !self.in_config || self.progress.timing == timing {
+            return Ok(self.id);
+        }
+        let progress = Progress { timing, ..self.progress.clone() };
+        match db.change_progress(self.id, |stored| *stored = progress.clone())? {
+            Some(_) => Ok(self.id),
+            None => db.add_schedule(&self.schedule.name, None, &progress),
+        }
+    }
+
+    pub fn check_removable(&self) -> Result<()> {
+        ensure!(!self.in_config, "\"{}\" is in the config file; remove it there, or pause it", self.schedule.name);
+        Ok(())
+    }
+
     /// False for a one-off of the config that has had its time.
     pub fn is_alive(&self) -> bool {
         !self.schedule.timing.is_once() || self.upcoming(self.progress.cursor).next().is_some()

@@ -64,6 +64,7 @@ impl Toolbox {
             .find(|entry| entry.schedule.name.to_lowercase() == name.to_lowercase());
         let entry =
             entry.with_context(|| format!("This chat has no schedule named {name:?}; list_schedules shows them."))?;
+        entry.check_removable()?;
         self.authorise(Call { tool: "remove_schedule", subject: name, effect: Effect::RemoveSchedule }, name).await?;
         self.app.store.run(move |db| asking::act(db, &entry, ScheduleAction::Remove)).await
     }

@@ -63,6 +63,14 @@ fn a_reminder_is_literal_and_its_buttons_work_after_a_restart_without_the_model(
 }
 
 #[test]
+fn a_reminder_whose_time_comes_while_it_waits_for_approval_arrives_at_once() {
+    let world = World::started("security.mode = 'manual'");
+    let question = world.ask(&add(json!({ "name": "tea", "in": "1ms", "message": "Steeped" })), "May I");
+    world.press(&question, "Approve", "Scheduled");
+    wait_until("the reminder", || world.telegram.texts(OWNER).contains(&"Steeped".into()));
+}
+
+#[test]
 fn a_scheduled_turn_cannot_schedule_unless_its_config_allows_it() {
     let again = add(json!({ "name": "again", "in": "1h", "message": "x" }));
     let world = World::started(&yearly("allowed", &format!("may_schedule = true\nprompt = '''{again}'''")));

@@ -69,8 +69,9 @@ fn a_gate_skips_quietly_and_three_failures_are_told_once_and_so_is_the_recovery(
     assert_eq!(world.evie_json(&["schedules"])[0]["last_result"], "skipped, only_if said no");
     let mut fire_on_time = |code: &str| {
         world.put("notes/code", code);
+        world.stop();
         set_cursors_back(&world);
-        world.restart();
+        world.start();
         wait_until("the fire", || {
             world.count("SELECT count(*) FROM schedules WHERE progress ->> 'cursor' < '2021'") == 0
         });
@@ -130,6 +131,14 @@ fn the_times_are_listed_without_a_daemon() {
     );
     assert_eq!(listed[1]["next"], json!(["2027-04-01T17:00:00+09:00"]));
     assert!(!world.exists("state/evie.db"));
+}
+
+#[test]
+fn a_schedule_can_be_acted_on_before_the_scheduler_has_seen_it() {
+    let mut world = World::new(&yearly("bell", "message = 'ding'"));
+    assert_has!(world.evie_ok(&["schedules", "pause", "bell"]), "Paused");
+    world.start();
+    world.ask("/schedules", "bell (cron 0 0 1 1 *): paused");
 }
 
 #[test]
