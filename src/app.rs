@@ -1,9 +1,6 @@
 //! What every part of the running daemon shares.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use chrono::Utc;
@@ -18,6 +15,7 @@ use crate::{
     safe_fs,
     store::{Queue, Store},
     timing::Time,
+    web,
 };
 
 pub struct App {
@@ -102,14 +100,12 @@ impl App {
         }
     }
 
-    /// The one HTTP client. It has no overall timeout: each request sets its own.
+    /// The one HTTP client, made on first use.
     pub fn http(&self) -> Result<reqwest::Client> {
         if let Some(client) = self.http.get() {
             return Ok(client.clone());
         }
-        let builder = reqwest::Client::builder().user_agent(concat!("evie/", env!("CARGO_PKG_VERSION")));
-        let client =
-            builder.connect_timeout(Duration::from_secs(10)).pool_idle_timeout(Duration::from_secs(20)).build()?;
+        let client = web::client()?;
         Ok(self.http.get_or_init(|| client).clone())
     }
 }

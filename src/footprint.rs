@@ -9,7 +9,12 @@ pub fn use_one_arena() {
     }
 }
 
-pub fn trim_heap() {
+pub fn shrink() {
+    trim_heap();
+    unmap_code();
+}
+
+fn trim_heap() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it only returns free pages to the kernel.
     unsafe {
@@ -19,7 +24,7 @@ pub fn trim_heap() {
 
 /// Lets go of the program's own code and constants. A turn has most of them mapped in, and waiting
 /// needs few. They become ordinary page cache, and come back when they are next used.
-pub fn unmap_code() {
+fn unmap_code() {
     unsafe extern "C" fn release(object: *mut libc::dl_phdr_info, _: usize, _: *mut libc::c_void) -> libc::c_int {
         // SAFETY: the loader describes its own mappings. A segment that is never written holds only
         // what the file holds, and pages that it shares with a neighbour are left out.

@@ -33,8 +33,7 @@ pub async fn run(app: Arc<App>) -> Result<()> {
         }
         if turns.borrow().is_empty() {
             let _ = app.store.run(|db| db.release_memory()).await;
-            footprint::trim_heap();
-            footprint::unmap_code();
+            footprint::shrink();
         }
         let _ = tokio::time::timeout_at(next_prune, turns.changed()).await;
     }

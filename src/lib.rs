@@ -1,42 +1,50 @@
 //! Evie, a personal assistant for a home server. `docs/architecture.md` is the map.
 
-pub mod api;
-pub mod app;
-pub mod budget;
+mod api;
+mod app;
+mod budget;
 pub mod cli;
-pub mod commands;
-pub mod condition;
-pub mod config;
-pub mod daemon;
-pub mod event;
-pub mod events;
-pub mod failure;
-pub mod footprint;
-pub mod guard;
-pub mod housekeeping;
-pub mod ids;
-pub mod lanes;
-pub mod layout;
-pub mod live;
-pub mod message;
-pub mod notes;
-pub mod people;
-pub mod pi;
-pub mod process;
+mod commands;
+mod condition;
+mod config;
+mod daemon;
+mod event;
+mod events;
+mod failure;
+mod footprint;
+mod guard;
+mod housekeeping;
+mod ids;
+mod lanes;
+mod layout;
+mod live;
+mod message;
+mod notes;
+mod people;
+mod pi;
+mod process;
 pub mod prompt_script;
-pub mod redact;
-pub mod safe_fs;
-pub mod schedule;
-pub mod scheduler;
-pub mod schema;
-pub mod session;
-pub mod store;
-pub mod task;
-pub mod telegram;
-pub mod template;
-pub mod text;
-pub mod timing;
-pub mod tools;
+mod redact;
+mod safe_fs;
+mod schedule;
+mod scheduler;
+mod schema;
+mod session;
+mod store;
+mod task;
+mod telegram;
+mod template;
+mod text;
+mod timing;
+mod tools;
+mod web;
+
+// For the tests, which hold what is rendered to the stand-in's rules.
+#[doc(hidden)]
+pub use {
+    message::Block,
+    telegram::{Part, render},
+};
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

@@ -94,10 +94,10 @@ impl Drop for Listed<'_> {
 
 /// How each long-running part is doing, by name.
 #[derive(Default)]
-pub struct Health(Mutex<BTreeMap<String, Part>>);
+pub struct Health(Mutex<BTreeMap<String, PartHealth>>);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Part {
+pub struct PartHealth {
     pub last_success: Option<Time>,
     pub problem: Option<String>,
 }
@@ -105,7 +105,7 @@ pub struct Part {
 impl Health {
     /// Whether it had a problem until now.
     pub fn succeeded(&self, name: &str) -> bool {
-        self.with(|parts| parts.insert(name.into(), Part { last_success: Some(Utc::now()), problem: None }))
+        self.with(|parts| parts.insert(name.into(), PartHealth { last_success: Some(Utc::now()), problem: None }))
             .is_some_and(|part| part.problem.is_some())
     }
 
@@ -121,11 +121,11 @@ impl Health {
         self.with(|parts| parts.remove(name));
     }
 
-    pub fn parts(&self) -> BTreeMap<String, Part> {
+    pub fn parts(&self) -> BTreeMap<String, PartHealth> {
         self.with(|parts| parts.clone())
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut BTreeMap<String, Part>) -> T) -> T {
+    fn with<T>(&self, work: impl FnOnce(&mut BTreeMap<String, PartHealth>) -> T) -> T {
         work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

@@ -19,7 +19,7 @@ use crate::{
 };
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
-pub const KEPT_STDERR_BYTES: usize = 2048;
+pub(crate) const KEPT_STDERR_BYTES: usize = 2048;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PromptSource {
@@ -83,7 +83,7 @@ pub async fn resolve(source: &PromptSource, context: &PromptContext) -> Result<S
 }
 
 /// Exit code 0 goes on, 1 does not, and anything else is a failure.
-pub async fn gate(script: &Path, context: &PromptContext) -> Result<bool> {
+pub(crate) async fn gate(script: &Path, context: &PromptContext) -> Result<bool> {
     let judge = |code, _| {
         ensure!(code == 0 || code == 1, "exited with code {code}");
         Ok(code == 0)
@@ -92,7 +92,7 @@ pub async fn gate(script: &Path, context: &PromptContext) -> Result<bool> {
 }
 
 /// The file itself is executed, so its shebang picks the interpreter.
-pub async fn spawn(script: &Path, context: &PromptContext) -> Result<Tree> {
+pub(crate) async fn spawn(script: &Path, context: &PromptContext) -> Result<Tree> {
     let (path, search) =
         (script.to_owned(), context.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.clone()));
     if let Some(flaw) = tokio::task::spawn_blocking(move || flaw(&path, search)).await? {
@@ -145,7 +145,7 @@ async fn collect(tree: &mut Tree, stderr: &mut Tail) -> Result<(i32, Vec<u8>)> {
 /// Why the script cannot run, as far as its first line tells. `search` replaces the process's PATH.
 ///
 /// Without this check, glibc would hand a file with no shebang to `/bin/sh`.
-pub fn flaw(script: &Path, search: Option<String>) -> Option<String> {
+pub(crate) fn flaw(script: &Path, search: Option<String>) -> Option<String> {
     let mut head = Vec::new();
     File::open(script).ok()?.take(256).read_to_end(&mut head).ok()?;
     let first = String::from_utf8_lossy(head.split(|byte| *byte == b'\n').next()?);

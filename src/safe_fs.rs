@@ -41,6 +41,18 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     Ok(real)
 }
 
+/// Like [`real_path`], for a path of the config. One that is written as part of a folder in `writable`
+/// must stay in it: the agent could have put a link in its place.
+pub fn anchored_path<'a>(path: &Path, writable: impl IntoIterator<Item = &'a PathBuf>) -> io::Result<PathBuf> {
+    let real = real_path(path)?;
+    for folder in writable.into_iter().filter(|folder| path.starts_with(folder)) {
+        if !real.starts_with(real_path(folder)?) {
+            return Err(io::Error::other(format!("{} leads out of {}", path.display(), folder.display())));
+        }
+    }
+    Ok(real)
+}
+
 /// The directory that holds `real`, and its name there.
 pub fn parent(real: &Path, create: bool) -> io::Result<(OwnedFd, &OsStr)> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;

@@ -7,7 +7,9 @@ use chrono::Utc;
 use serde::{Deserialize, Serialize};
 
 use super::{Reply, Shared};
-use crate::{app::App, ids::Conversation, live::Part, store::Db, task::State as TaskState, telegram, timing::Time};
+use crate::{
+    app::App, ids::Conversation, live::PartHealth, store::Db, task::State as TaskState, telegram, timing::Time,
+};
 
 #[derive(Serialize, Deserialize)]
 pub struct Status {
@@ -15,7 +17,7 @@ pub struct Status {
     pub version: String,
     pub started: Time,
     /// Telegram and each source.
-    pub parts: BTreeMap<String, Part>,
+    pub parts: BTreeMap<String, PartHealth>,
     pub running: usize,
     pub waiting: usize,
     pub unsent: usize,

@@ -16,7 +16,9 @@ mod emit;
 mod events;
 mod init;
 mod logging;
+mod pi;
 mod prompt;
+mod reload;
 mod run;
 mod schedules;
 mod screen;
@@ -24,22 +26,19 @@ mod status;
 mod tasks;
 mod undo;
 
-use std::{ffi::OsString, os::unix::process::CommandExt, path::PathBuf, process::ExitCode, sync::LazyLock};
+use std::{ffi::OsString, io, path::PathBuf, process::ExitCode, sync::LazyLock};
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
-use client::Client;
-use serde_json::Value;
 
-use crate::{config::Config, layout, pi, safe_fs};
+use crate::{config::Config, footprint, pi::PINNED_VERSION, redact};
 
-static VERSION: LazyLock<String> =
-    LazyLock::new(|| format!("{} (pi {})", env!("CARGO_PKG_VERSION"), pi::PINNED_VERSION));
+static VERSION: LazyLock<String> = LazyLock::new(|| format!("{} (pi {PINNED_VERSION})", env!("CARGO_PKG_VERSION")));
 
 /// A personal assistant for a home server.
 #[derive(Parser)]
 #[command(name = "evie", version = VERSION.as_str())]
-pub struct Cli {
+struct Cli {
     /// The config file [default: ~/.config/evie/config.toml]
     #[arg(long, env = "EVIE_CONFIG", global = true, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -90,8 +89,30 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Reads the arguments, runs the subcommand and prints its error.
+pub fn main() -> ExitCode {
+    footprint::use_one_arena();
+    let cli = Cli::parse();
+    // One thread is plenty: the work is in pi, in SQLite and on the network.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
+        let result = runtime.block_on(cli.run());
+        // A thread may still be waiting for a line from the terminal.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        // The reader has had enough, as `head` does.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("evie: {}", redact::text(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
 impl Cli {
-    pub async fn run(self) -> Result<ExitCode> {
+    async fn run(self) -> Result<ExitCode> {
         logging::init(matches!(self.command, Command::Run));
         let file = || {
             let default = || std::env::home_dir().map(|home| home.join(".config/evie/config.toml"));
@@ -111,14 +132,9 @@ impl Cli {
             Command::Events(args) => events::run(&config()?, args).await?,
             Command::Emit(args) => emit::run(config()?, args).await?,
             Command::Undo(args) => return undo::run(config()?, args).await.map(exit_code),
-            Command::Reload => {
-                let config = config().context("the config was not reloaded, and the old one stays")?;
-                Client::of_daemon(&config).await?.post::<Value>(&["reload"], &[], &Value::Null).await?;
-                config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-                say!("Reloaded the config.")?;
-            }
+            Command::Reload => reload::run(&file()?).await?,
             Command::Backup { file } => backup::run(&config()?, &file)?,
-            Command::Pi { arguments } => run_pi(&config()?, arguments)?,
+            Command::Pi { arguments } => pi::run(&config()?, arguments)?,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "evie", &mut script);
@@ -131,12 +147,4 @@ impl Cli {
 
 fn exit_code(succeeded: bool) -> ExitCode {
     if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-fn run_pi(config: &Config, arguments: Vec<OsString>) -> Result<()> {
-    pi::missing(config).map_or(Ok(()), |advice| Err(anyhow::anyhow!(advice)))?;
-    [config.state_dir.clone(), config.state_dir.join(layout::PI)]
-        .iter()
-        .try_for_each(|dir| safe_fs::private_dir(dir))?;
-    Err(pi::interactive(config).args(arguments).exec()).context("cannot start pi")
 }

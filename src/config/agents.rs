@@ -168,6 +168,12 @@ impl Section<'_> {
     }
 }
 
+impl Agent {
+    pub fn writable_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.sandbox.write.iter().chain([&self.workspace])
+    }
+}
+
 impl Endpoint {
     fn read(pi: &mut Section) -> Option<Self> {
         if pi.has("api_key") {

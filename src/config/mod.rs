@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-pub use agents::{Agent, Endpoint, Mode, Sandbox, Security, SessionManagerConfig};
+pub use agents::{Agent, Mode, Security, SessionManagerConfig};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use chrono_tz::Tz;
 pub use env::Env;
@@ -171,6 +171,11 @@ impl Config {
 
     pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
         [&self.default_agent].into_iter().chain(self.agents.values())
+    }
+
+    /// Every folder that some agent can write.
+    pub fn writable_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.all_agents().flat_map(Agent::writable_paths)
     }
 
     /// What a script runs with. `TZ` is set so that its clock agrees with the schedules'.

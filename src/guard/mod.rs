@@ -8,4 +8,4 @@ pub mod shell;
 
 pub use audit::weaknesses;
 pub use paths::{Paths, Place};
-pub use sandbox::has_landlock;
+pub use sandbox::{Rights, has_landlock};

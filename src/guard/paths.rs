@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::{
     config::{Agent, Config},
     layout,
-    safe_fs::real_path,
+    safe_fs::{anchored_path, real_path},
 };
 
 const NIX_STORE: &str = "/nix/store";
@@ -37,20 +37,12 @@ pub struct Paths {
 impl Paths {
     /// Looks at the file system, so call it off the async threads.
     pub fn of(config: &Config, agent: &Agent) -> Self {
-        let writable_by_any: Vec<_> =
-            config.all_agents().flat_map(|agent| agent.sandbox.write.iter().chain([&agent.workspace])).collect();
-        // One agent could replace another's directory with a link to anywhere.
-        let anchored = |path: &PathBuf| {
-            let real = real_path(path).ok()?;
-            let mut above = writable_by_any.iter().filter(|root| path.starts_with(root));
-            above.all(|root| real_path(root).is_ok_and(|root| real.starts_with(root))).then_some(real)
-        };
+        let anchored = |path: &Path| anchored_path(path, config.writable_paths()).ok();
         let system = SYSTEM.split_whitespace().map(PathBuf::from).chain(interpreter_settings());
         let readable = system.chain(skills(config)).chain(agent.sandbox.read.iter().cloned());
-        let writable = agent.sandbox.write.iter().chain([&agent.workspace]);
         let private = config.private_paths().into_iter().chain(["/proc", "/dev", "/sys"].map(PathBuf::from));
         let mut roots: Vec<_> = readable.filter_map(|path| Some((anchored(&path)?, Place::Readable))).collect();
-        roots.extend(writable.filter_map(|path| Some((anchored(path)?, Place::Writable))));
+        roots.extend(agent.writable_paths().filter_map(|path| Some((anchored(path)?, Place::Writable))));
         roots.extend(private.filter_map(|path| Some((real_path(&path).ok()?, Place::Private))));
         Self { roots }
     }

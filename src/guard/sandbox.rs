@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     io,
     os::fd::{AsRawFd, OwnedFd},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
@@ -17,6 +17,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
+use super::Paths;
 use crate::safe_fs;
 
 /// The newest that Evie has been tested with. An older kernel enforces what it can.
@@ -56,6 +57,15 @@ pub fn has_landlock() -> bool {
     landlock_version() >= 1
 }
 
+/// What a confined command gets.
+pub struct Rights {
+    pub paths: Paths,
+    pub home: PathBuf,
+    /// Leaves only the home writable.
+    pub read_only: bool,
+    pub network: bool,
+}
+
 /// Prepared in the daemon, because a forked child may not allocate.
 pub struct Confinement {
     /// `None` without Landlock.
@@ -64,19 +74,22 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    /// Landlock does not see changes of mode, owner or time, so `read_only` refuses those everywhere.
-    pub fn new(readable: &[&Path], writable: &[&Path], network: bool, read_only: bool) -> Result<Self> {
+    pub fn new(rights: &Rights) -> Result<Self> {
+        let Rights { paths, home, read_only, .. } = rights;
+        let only_readable = paths.readable();
+        let readable = only_readable.iter().map(PathBuf::as_path).chain(paths.writable());
+        let writable = paths.writable().filter(|_| !read_only).chain([home, Path::new("/dev/null")]);
         let mut ruleset =
             Ruleset::default().handle_access(AccessFs::from_all(WANTED))?.scope(Scope::from_all(WANTED))?.create()?;
         let write = AccessFs::from_all(WANTED) & !(AccessFs::MakeBlock | AccessFs::MakeChar | AccessFs::IoctlDev);
-        let grants = readable.iter().map(|path| (*path, AccessFs::from_read(WANTED)));
-        let grants = grants.chain(writable.iter().copied().chain([Path::new("/dev/null")]).map(|path| (path, write)));
+        let grants = readable.map(|path| (path, AccessFs::from_read(WANTED)));
+        let grants = grants.chain(writable.map(|path| (path, write)));
         for rule in grants.filter_map(|(path, access)| rule(path, access).ok()) {
             ruleset = ruleset.add_rule(rule)?;
         }
         let ruleset: Option<OwnedFd> = ruleset.into();
         anyhow::ensure!(ruleset.is_some() == has_landlock(), "Landlock could not be set up");
-        Ok(Self { ruleset, filter: filter(network, read_only)? })
+        Ok(Self { ruleset, filter: filter(rights)? })
     }
 
     /// Confines the calling process for good. Safe between fork and exec.
@@ -106,7 +119,7 @@ fn rule(real: &Path, access: BitFlags<AccessFs>) -> io::Result<PathBeneath<Owned
     Ok(PathBeneath::new(opened, if is_dir { access } else { access & AccessFs::from_file(WANTED) }))
 }
 
-fn filter(network: bool, read_only: bool) -> Result<BpfProgram> {
+fn filter(rights: &Rights) -> Result<BpfProgram> {
     use SeccompCmpOp::{MaskedEq, Ne};
     let argument = |index, op, value: i32| SeccompCondition::new(index, SeccompCmpArgLen::Dword, op, value as u64);
     // A call with no rule is always refused. io_uring would open sockets unseen; the rest reach other programs.
@@ -122,10 +135,11 @@ fn filter(network: bool, read_only: bool) -> Result<BpfProgram> {
         libc::SYS_socket,
     ];
     let mut refused: BTreeMap<i64, Vec<SeccompRule>> = always.into_iter().map(|call| (call, vec![])).collect();
-    if read_only {
+    if rights.read_only {
+        // Landlock does not see changes of mode, owner or time.
         refused.extend(METADATA_CALLS.iter().chain(OLD_METADATA_CALLS).map(|call| (*call, vec![])));
     }
-    if network {
+    if rights.network {
         // Unix sockets stay shut even now: the control socket and Docker's are among them.
         let other = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|family| argument(0, Ne, family));
         refused.insert(libc::SYS_socket, vec![SeccompRule::new(other.into_iter().collect::<Result<_, _>>()?)?]);

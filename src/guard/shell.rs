@@ -13,7 +13,7 @@ use rustix::fs::OFlags;
 use tokio::{net::unix::pipe, process::Command};
 use tokio_util::sync::CancellationToken;
 
-use super::{Paths, sandbox::Confinement};
+use super::{Paths, Rights, sandbox::Confinement};
 use crate::{
     config::{Agent, Config},
     process::{self, Tail, Tree},
@@ -22,15 +22,6 @@ use crate::{
 
 const MAX_OUTPUT_BYTES: usize = 50_000;
 const PASSED_VARIABLES: [&str; 6] = ["LANG", "LC_ALL", "USER", "TZDIR", "LOCALE_ARCHIVE", "SSL_CERT_FILE"];
-
-/// What a confined command gets.
-pub struct Rights {
-    pub paths: Paths,
-    pub home: PathBuf,
-    /// False leaves only the home writable.
-    pub write: bool,
-    pub network: bool,
-}
 
 pub struct Finished {
     pub output: String,
@@ -42,23 +33,21 @@ pub struct Finished {
 pub fn prepare(config: &Config, agent: &Agent, rights: Option<Rights>) -> Result<Command> {
     let mut command = process::command("bash");
     command.current_dir(&agent.workspace).env_clear().stdin(Stdio::null()).kill_on_drop(true);
-    let Some(Rights { paths, home, write, network }) = rights else {
+    let Some(rights) = rights else {
         command.envs(config.agent_env());
         return Ok(command);
     };
-    furnish(&home).context("cannot prepare the shell's home")?;
+    let Rights { paths, home, .. } = &rights;
+    furnish(home).context("cannot prepare the shell's home")?;
     let passed = PASSED_VARIABLES.into_iter().chain(agent.sandbox.env.iter().map(String::as_str));
     command.env("LANG", "C.UTF-8").envs(passed.filter_map(|name| Some((name, config.env.get(name)?))));
     command
-        .env("HOME", &home)
+        .env("HOME", home)
         .env("TMPDIR", home.join("tmp"))
         .env("TZ", config.zone.name())
-        .env("PATH", search_path(&paths)?);
+        .env("PATH", search_path(paths)?);
 
-    let granted = paths.readable();
-    let readable: Vec<&Path> = granted.iter().map(PathBuf::as_path).chain(paths.writable()).collect();
-    let writable: Vec<&Path> = paths.writable().filter(|_| write).chain([home.as_path()]).collect();
-    let confinement = Confinement::new(&readable, &writable, network, !write)?;
+    let confinement = Confinement::new(&rights)?;
     // SAFETY: `enter` makes plain system calls and allocates nothing.
     unsafe { command.pre_exec(move || confinement.enter()) };
     Ok(command)

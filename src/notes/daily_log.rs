@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use chrono::Utc;
 
 use super::Notes;
@@ -11,12 +11,7 @@ use crate::{config::Config, redact, safe_fs, text, timing};
 const MAX_BYTES: u64 = 50_000_000;
 
 fn today(config: &Config) -> Result<PathBuf> {
-    let (dir, notes) = (safe_fs::real_path(&config.notes.log_dir)?, safe_fs::real_path(&config.notes_dir)?);
-    // Inside the notes, the agent could have put a link in the folder's place.
-    ensure!(
-        !config.notes.log_dir.starts_with(&config.notes_dir) || dir.starts_with(notes),
-        "notes.log_dir leads out of the notes"
-    );
+    let dir = safe_fs::anchored_path(&config.notes.log_dir, config.writable_paths())?;
     Ok(dir.join(format!("{}.md", timing::day(Utc::now(), config.zone))))
 }
 

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use super::image_type;
 use crate::task::Usage;
 
 /// The title that marks a dialog as a request of our own extension.
@@ -33,7 +35,11 @@ pub enum Event {
     },
     /// An extension has something to say.
     Notice(String),
-    Rejected(String),
+    /// pi has not taken the prompt.
+    Rejected {
+        why: String,
+        lacks_key: bool,
+    },
     /// The turn is over. `agent_end` is not: retries and compaction follow it.
     Settled,
 }
@@ -81,6 +87,11 @@ pub enum Request {
     },
 }
 
+/// The answer to [`Request::Read`].
+pub fn file_content(bytes: &[u8]) -> String {
+    format!("{},{}", image_type(bytes).unwrap_or_default(), BASE64_STANDARD.encode(bytes))
+}
+
 /// A question from one of the user's own extensions.
 #[derive(Debug)]
 pub struct Dialog {
@@ -98,6 +109,16 @@ fn usage(usage: &Value) -> Usage {
     Usage { tokens: usage["totalTokens"].as_i64().unwrap_or(0), cost: usage["cost"]["total"].as_f64().unwrap_or(0.0) }
 }
 
+/// JavaScript escapes half an emoji, which a stream can hold, in a way that Rust refuses.
+pub(super) fn parse_json<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_str(text).ok().or_else(|| {
+        let escape = regex_lite::Regex::new(r"(\\\\)|\\ud[89a-f][0-9a-f]{2}").ok()?;
+        let mend =
+            |found: &regex_lite::Captures| found.get(1).map_or("\u{fffd}", |backslash| backslash.as_str()).to_owned();
+        serde_json::from_str(&escape.replace_all(text, mend)).ok()
+    })
+}
+
 pub fn parse(record: &Value) -> Option<Event> {
     let (message, update) = (&record["message"], &record["assistantMessageEvent"]);
     Some(match (record["type"].as_str()?, message["role"].as_str()) {
@@ -110,7 +131,10 @@ pub fn parse(record: &Value) -> Option<Event> {
         }
         ("compaction_end", _) if record["result"].is_object() => Event::Compacted(usage(&record["result"]["usage"])),
         ("extension_ui_request", _) => dialog(record)?,
-        ("response", _) if record["success"] == false => Event::Rejected(string(&record["error"])),
+        ("response", _) if record["success"] == false => {
+            let why = string(&record["error"]);
+            Event::Rejected { lacks_key: why.contains("No API key"), why }
+        }
         // An extension has taken the prompt, so no run starts and none will settle.
         ("response", _) if record["data"]["disposition"] == "handled" => Event::Settled,
         ("agent_settled", _) => Event::Settled,
@@ -139,7 +163,7 @@ fn answer(message: &Value) -> Answer {
 fn dialog(record: &Value) -> Option<Event> {
     let id = string(&record["id"]);
     if record["title"] == REQUEST_TITLE
-        && let Some(request) = super::rpc::parse_json(record["placeholder"].as_str().unwrap_or_default())
+        && let Some(request) = parse_json(record["placeholder"].as_str().unwrap_or_default())
     {
         return Some(Event::Request { id, request });
     }

@@ -14,6 +14,10 @@ interface Setup {
   tools: Pick<ToolDefinition, "name" | "description" | "parameters">[];
   provider: ProviderConfig | null;
 }
+interface Loaded {
+  imageType: string | null;
+  content: Buffer;
+}
 type Answer = { ok: string } | { error: string };
 type Forward = (request: object) => Promise<string>;
 
@@ -30,26 +34,20 @@ function channel(ctx: ExtensionContext, signal: AbortSignal | undefined): Forwar
   };
 }
 
-function imageType(bytes: Buffer): string | null {
-  const head = bytes.toString("latin1", 0, 12);
-  if (head.startsWith("\xff\xd8\xff")) return "image/jpeg";
-  if (head.startsWith("\x89PNG")) return "image/png";
-  if (/^GIF8[79]a/.test(head)) return "image/gif";
-  return /^RIFF.{4}WEBP/s.test(head) ? "image/webp" : null;
-}
-
 /** pi has resolved every spelling of the path by the time that it calls these. */
 function fileOperations(forward: Forward, tool: string, input: unknown) {
   let permitted: Promise<string> | undefined;
-  let content: Promise<Buffer> | undefined;
+  let loaded: Promise<Loaded> | undefined;
   const permit = (path: string): Promise<string> => (permitted ??= forward({ op: "permit", tool, input, path }));
-  const load = async (path: string): Promise<Buffer> =>
-    Buffer.from(await forward({ op: "read", path: await permit(path) }), "base64");
-  const readFile = (path: string): Promise<Buffer> => (content ??= load(path));
+  const read = async (path: string): Promise<Loaded> => {
+    const [imageType, base64 = ""] = (await forward({ op: "read", path: await permit(path) })).split(",");
+    return { imageType: imageType || null, content: Buffer.from(base64, "base64") };
+  };
+  const load = (path: string): Promise<Loaded> => (loaded ??= read(path));
   return {
-    readFile,
+    readFile: async (path: string): Promise<Buffer> => (await load(path)).content,
     access: async (path: string): Promise<void> => void (await permit(path)),
-    detectImageMimeType: async (path: string): Promise<string | null> => imageType(await readFile(path)),
+    detectImageMimeType: async (path: string): Promise<string | null> => (await load(path)).imageType,
     mkdir: async (): Promise<void> => {},
     writeFile: async (path: string, text: string): Promise<void> =>
       void (await forward({ op: "write", path: await permit(path), content: text })),

@@ -5,7 +5,6 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::StreamExt;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::{io::AsyncWriteExt, process::ChildStdout, sync::mpsc, time::timeout};
@@ -14,7 +13,7 @@ use tokio_util::{
     task::AbortOnDropHandle,
 };
 
-use super::{Dialog, Event, Launch, event, launch};
+use super::{Dialog, Event, Image, Launch, event, launch};
 use crate::{
     config::Config,
     failure::Advice,
@@ -50,9 +49,11 @@ pub struct Model {
     pub takes_images: bool,
 }
 
-pub struct Image {
-    pub mime: &'static str,
-    pub bytes: Vec<u8>,
+pub struct Compaction {
+    pub tokens_before: i64,
+    /// An estimate.
+    pub tokens_after: i64,
+    pub usage: Usage,
 }
 
 /// Answers dialogs from another task.
@@ -149,15 +150,23 @@ impl Pi {
         Ok(self.backlog.drain(..).collect())
     }
 
-    /// Returns the estimated tokens before and after, and what it cost.
-    pub async fn compact(&mut self) -> Result<(i64, i64, Usage)> {
-        let result = self.request(json!({ "type": "compact" })).await?;
+    /// `None` if the conversation is too short.
+    pub async fn compact(&mut self) -> Result<Option<Compaction>> {
+        let is_needless = |why: &str| why.contains("Nothing to compact") || why.contains("Already compacted");
+        let result = match self.request(json!({ "type": "compact" })).await {
+            Err(error) if is_needless(&error.to_string()) => return Ok(None),
+            result => result?,
+        };
         let cost = self
             .backlog
             .drain(..)
             .find_map(|event| if let Event::Compacted(usage) = event { Some(usage) } else { None });
         let tokens = |key: &str| result[key].as_i64().unwrap_or(0);
-        Ok((tokens("tokensBefore"), tokens("estimatedTokensAfter"), cost.unwrap_or_default()))
+        Ok(Some(Compaction {
+            tokens_before: tokens("tokensBefore"),
+            tokens_after: tokens("estimatedTokensAfter"),
+            usage: cost.unwrap_or_default(),
+        }))
     }
 
     pub async fn models(&mut self) -> Result<Vec<String>> {
@@ -233,7 +242,7 @@ impl Pi {
                 // These only repeat the turn's messages, which can be large.
                 Some(Ok(line))
                     if line.starts_with(r#"{"type":"agent_end""#) || line.starts_with(r#"{"type":"turn_end""#) => {}
-                Some(Ok(line)) => match parse_json(&line) {
+                Some(Ok(line)) => match event::parse_json(&line) {
                     Some(record) => return Ok(record),
                     None => tracing::warn!("pi wrote a line that is not JSON: {}", crate::text::one_line(&line, 200)),
                 },
@@ -264,16 +273,6 @@ impl Pi {
         let _ = timeout(EXIT_PATIENCE, async { while self.stdout.next().await.is_some() {} }).await;
         self.tree.kill().await;
     }
-}
-
-/// JavaScript escapes half an emoji, which a stream can hold, in a way that Rust refuses.
-pub(super) fn parse_json<T: DeserializeOwned>(text: &str) -> Option<T> {
-    serde_json::from_str(text).ok().or_else(|| {
-        let escape = regex_lite::Regex::new(r"(\\\\)|\\ud[89a-f][0-9a-f]{2}").ok()?;
-        let mend =
-            |found: &regex_lite::Captures| found.get(1).map_or("\u{fffd}", |backslash| backslash.as_str()).to_owned();
-        serde_json::from_str(&escape.replace_all(text, mend)).ok()
-    })
 }
 
 fn input(kind: &str, text: &str, images: &[Image]) -> Value {

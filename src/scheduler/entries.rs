@@ -70,15 +70,14 @@ pub fn entries(db: &Db, config: &Config) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// Gives each schedule of the config its row, and drops the rows of those that have left it.
-pub(super) fn adopt(db: &Db, config: &Config) -> Result<()> {
-    let entries = entries(db, config)?;
-    let wanted: std::collections::HashSet<_> = entries.iter().map(|entry| entry.id).collect();
-    db.schedules()?
-        .iter()
-        .filter(|stored| !wanted.contains(&stored.id))
-        .try_for_each(|stored| db.remove_schedule(stored.id))?;
-    entries.iter().try_for_each(|entry| entry.adopt(db).map(drop))
+/// The entries, each with its row. The rows of schedules that have left the config are dropped.
+pub(super) fn adopted(db: &Db, config: &Config) -> Result<Vec<Entry>> {
+    let mut entries = entries(db, config)?;
+    for entry in &mut entries {
+        entry.id = entry.adopt(db)?;
+    }
+    db.keep_only_schedules(&entries.iter().map(|entry| entry.id).collect::<Vec<_>>())?;
+    Ok(entries)
 }
 
 /// What a conversation may see and control: its own. The owner's and the terminal's see all.

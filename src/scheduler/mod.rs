@@ -14,6 +14,7 @@ use chrono::Utc;
 use due::Due;
 pub use entries::{Entry, Listing, entries, visible_to};
 pub use fire::{Fire, record_failure, record_success};
+use futures_util::FutureExt;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinSet,
@@ -34,23 +35,18 @@ pub struct Delivery {
 
 pub async fn run(app: Arc<App>) -> Result<()> {
     let (sender, deliveries) = mpsc::channel(64);
-    tokio::join!(scheduler_task(app.clone(), sender), receive(app, deliveries)).0
+    let (ended, ()) = tokio::join!(scheduler_task(app.clone(), sender), receive(app, deliveries));
+    ended
 }
 
 pub async fn scheduler_task(app: Arc<App>, deliveries: mpsc::Sender<Delivery>) -> Result<()> {
     let (mut changed, mut alarm) = (app.store.watch(Queue::Schedules), Alarm::default());
     let (mut fires, mut firing) = (JoinSet::new(), HashSet::new());
-    let mut adopted: Option<Arc<Config>> = None;
     loop {
         let config = app.config();
-        let is_new = !adopted.replace(config.clone()).is_some_and(|old| Arc::ptr_eq(&old, &config));
-        let load = move |db: &crate::store::Db| {
-            if is_new {
-                entries::adopt(db, &config)?;
-            }
-            entries(db, &config)
-        };
-        let (entries, now, mut earliest) = (app.store.insist(load).await, Utc::now(), None::<Time>);
+        let entries = app.store.insist(move |db| entries::adopted(db, &config)).await;
+        let now = Utc::now();
+        let mut earliest = None::<Time>;
         for entry in entries {
             let (id, progress) = (entry.id, &entry.progress);
             let Some(conversation) = entry.target.clone().filter(|_| !firing.contains(&id)) else { continue };
@@ -73,7 +69,7 @@ pub async fn scheduler_task(app: Arc<App>, deliveries: mpsc::Sender<Delivery>) -
             // Each fire has a task of its own, so that a slow one delays no other.
             let fired = fire(app.clone(), Fire { entry, conversation, due, late }, deliveries.clone());
             firing.insert(id);
-            fires.spawn(async move { (id, fired.await).0 });
+            fires.spawn(fired.map(move |()| id));
         }
         alarm.set(earliest).await?;
         tokio::select! {

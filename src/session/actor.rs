@@ -7,8 +7,8 @@ use chrono::Utc;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    control,
-    outcome::{self, End},
+    control, outcome,
+    record::End,
     seat::{Cast, Seat},
     slots::Slots,
     turn::Turn,
@@ -60,8 +60,7 @@ impl Actor {
         }
         self.seat.leave().await;
         if self.slots.are_all_free() {
-            footprint::trim_heap();
-            footprint::unmap_code();
+            footprint::shrink();
         }
         Ok(())
     }

@@ -3,13 +3,13 @@
 use anyhow::{Context, Result};
 
 use super::{
-    outcome::End,
+    record::End,
     seat::{Cast, Seat},
     turn::Turn,
 };
 use crate::{
     message::{Button, Message},
-    pi,
+    pi::{self, Compaction},
     store::Settings,
     task::{Control, Task, Usage},
     text,
@@ -97,18 +97,13 @@ async fn step(control: Control, task: &Task, cast: &Cast, seat: &mut Seat) -> Re
                 ),
             }
         }
-        Control::Compact => match seat.pi_for(task, cast).await?.compact().await {
-            Ok((before, after, usage)) => {
-                let message =
-                    Message::plain(format!("Compacted our conversation from {before} to about {after} tokens."));
-                Step::Done(End::Command(message, Box::new(move |settings| settings.context_tokens = after)), usage)
+        Control::Compact => match seat.pi_for(task, cast).await?.compact().await? {
+            Some(Compaction { tokens_before, tokens_after, usage }) => {
+                let text = format!("Compacted our conversation from {tokens_before} to about {tokens_after} tokens.");
+                let change = move |settings: &mut Settings| settings.context_tokens = tokens_after;
+                Step::Done(End::Command(Message::plain(text), Box::new(change)), usage)
             }
-            Err(error)
-                if ["Nothing to compact", "Already compacted"].iter().any(|why| error.to_string().contains(why)) =>
-            {
-                say("Our conversation is too short to compact.")
-            }
-            Err(error) => return Err(error),
+            None => say("Our conversation is too short to compact."),
         },
         Control::Skills => {
             let skills = seat.pi_for(task, cast).await?.skills().await?;

@@ -4,6 +4,7 @@ mod actor;
 mod control;
 mod outcome;
 mod prompt;
+mod record;
 mod seat;
 mod slots;
 mod turn;

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::{
     prompt,
-    turn::{Record, Turn},
+    record::{End, Record},
+    turn::Turn,
 };
 use crate::{
     app::App,
@@ -20,16 +21,6 @@ use crate::{
     task::{Origin, Task},
     text, timing,
 };
-
-pub enum End {
-    Answered,
-    /// A command is done, with this reply and this change to the conversation.
-    Command(Message, Box<dyn Fn(&mut Settings) + Send + Sync>),
-    Stopped,
-    Failed(anyhow::Error),
-    /// By a shutdown. The task stays in the queue.
-    Interrupted,
-}
 
 /// All that the last transaction needs.
 struct Outcome {
@@ -124,10 +115,7 @@ impl Outcome {
             End::Stopped => Ending::Stopped,
             End::Failed(error) => Ending::Failed(format!("{error:#}")),
             End::Interrupted => {
-                return self
-                    .tasks()
-                    .filter(|_| self.record.was_counted)
-                    .try_for_each(|task| db.count_try(task.id, -1).map(drop));
+                return self.tasks().filter(|_| self.record.was_counted).try_for_each(|task| db.refund_try(task.id));
             }
         };
         self.tasks().try_for_each(|task| db.end_task(task.id, &ending).map(drop))?;

@@ -6,7 +6,7 @@ use chrono_tz::Tz;
 use crate::{
     config::{Agent, Config},
     guard::Paths,
-    pi::Image,
+    pi::{self, Image},
     safe_fs,
     store::Aside,
     task::{Origin, Task},
@@ -55,10 +55,7 @@ pub fn images(config: &Config, agent: &Agent, task: &Task) -> Vec<Image> {
     let load = |path| {
         let real = safe_fs::real_path(&agent.workspace.join(path)).ok().filter(|real| paths.may_read(real))?;
         let bytes = safe_fs::read(&real, MAX_IMAGE_BYTES).ok()?;
-        let signatures: [(&[u8], _); 4] =
-            [(b"\xff\xd8", "image/jpeg"), (b"\x89PNG", "image/png"), (b"GIF8", "image/gif"), (b"RIFF", "image/webp")];
-        let (_, mime) = signatures.into_iter().find(|(signature, _)| bytes.starts_with(signature))?;
-        Some(Image { mime, bytes })
+        Some(Image { mime: pi::image_type(&bytes)?, bytes })
     };
     task.options.images.iter().filter_map(load).collect()
 }

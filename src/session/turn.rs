@@ -7,8 +7,8 @@ use chrono::Utc;
 use tokio::sync::mpsc;
 
 use super::{
-    outcome::End,
     prompt,
+    record::{End, Record},
     seat::{Cast, Seat},
 };
 use crate::{
@@ -16,9 +16,9 @@ use crate::{
     failure::Advice,
     live::Listed,
     message::Message,
-    pi::{self, Answer, Event, Image, Model, Pi},
+    pi::{self, Event, Image, Pi},
     store::{Aside, Db, Queue},
-    task::{Control, Origin, Task, Usage},
+    task::{Control, Origin, Task},
     tools::{self, Toolbox},
 };
 
@@ -42,25 +42,6 @@ pub struct Turn<'a> {
 pub struct Steering {
     queued: VecDeque<Task>,
     has_begun: bool,
-}
-
-/// What has come of a turn so far.
-#[derive(Default)]
-pub struct Record {
-    pub answers: Vec<String>,
-    /// Text beside a tool call. It stands in if no answer follows.
-    pub remark: String,
-    pub error: Option<String>,
-    pub notices: Vec<String>,
-    pub tools: Vec<String>,
-    pub usage: Usage,
-    pub context_tokens: Option<i64>,
-    pub model: Option<Model>,
-    /// The last aside that the prompt carried.
-    pub asides_through: i64,
-    pub was_counted: bool,
-    /// The last thing that happened was a final answer. pi may go on to compact, which takes a while.
-    has_answered: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -132,7 +113,7 @@ impl<'a> Turn<'a> {
             _ => Some(Vec::new()),
         };
         match aborted {
-            Some(events) => events.iter().for_each(|event| self.count(event)),
+            Some(events) => events.iter().for_each(|event| self.record.add_usage(event)),
             None => seat.leave().await,
         }
         let _ = toolbox.await;
@@ -165,7 +146,7 @@ impl<'a> Turn<'a> {
                     continue;
                 }
             };
-            self.count(&event);
+            self.record.add_usage(&event);
             match event {
                 Event::UserMessage if !steering.has_begun => {
                     steering.has_begun = true;
@@ -176,8 +157,10 @@ impl<'a> Turn<'a> {
                     let Some(task) = steering.queued.pop_front() else { continue };
                     let (id, joins) = (task.id, self.record.answers.is_empty());
                     // A message joins between tool calls, so after a crash it is continued, like the turn.
-                    let take_up =
-                        move |db: &Db| db.count_try(id, 1).and(if joins { db.mark_tools_began(id) } else { Ok(()) });
+                    let take_up = move |db: &Db| {
+                        db.begin_try(id)?;
+                        if joins { db.mark_tools_began(id) } else { Ok(()) }
+                    };
                     self.app.store.insist(take_up).await;
                     if !joins {
                         return Ok((End::Answered, Some((task, steering))));
@@ -187,10 +170,10 @@ impl<'a> Turn<'a> {
                 Event::Request { .. } | Event::Dialog { .. } => {
                     requests.send(event).ok().context("the tools are gone")?
                 }
-                Event::Rejected(why) if why.contains("No API key") => {
+                Event::Rejected { why, lacks_key: true } => {
                     return Err(anyhow!(why).context(Advice(pi::NO_MODEL.into())));
                 }
-                Event::Rejected(why) => bail!("pi refused the prompt: {why}"),
+                Event::Rejected { why, .. } => bail!("pi refused the prompt: {why}"),
                 Event::Settled => break,
                 other => self.observe(other).await?,
             }
@@ -207,7 +190,7 @@ impl<'a> Turn<'a> {
         self.record.model = Some(pi.model.clone().ok_or_else(|| Advice(pi::NO_MODEL.into()))?);
         let task = self.first.clone();
         let begin = move |db: &Db| {
-            Ok((db.count_try(task.id, 1)?, asides_for(db, &task, 0)?, db.settings(&task.conversation)?.plan))
+            Ok((db.begin_try(task.id)?, asides_for(db, &task, 0)?, db.settings(&task.conversation)?.plan))
         };
         let (true, asides, plan) = self.app.store.insist(begin).await else { return Ok(None) };
         (self.record.was_counted, self.record.asides_through) = (true, asides.last().map_or(0, |aside| aside.id));
@@ -250,12 +233,6 @@ impl<'a> Turn<'a> {
         Ok(tokio::task::spawn_blocking(move || prompt::images(&cast.config, &cast.agent, &task)).await?)
     }
 
-    fn count(&mut self, event: &Event) {
-        if let Event::AnswerEnded(Answer { usage, .. }) | Event::Compacted(usage) = event {
-            self.record.usage += *usage;
-        }
-    }
-
     async fn observe(&mut self, event: Event) -> Result<()> {
         let (record, preview) = (&mut self.record, &self.listed.turn.preview);
         match event {
@@ -268,26 +245,8 @@ impl<'a> Turn<'a> {
                 preview.send_modify(|preview| preview.activity = Some(tools::activity(&name, &input)));
                 record.tools.push(name);
             }
-            Event::AnswerEnded(Answer { error: Some(error), .. }) => {
-                (record.error, record.has_answered) = (Some(error), false)
-            }
-            Event::AnswerEnded(Answer { text, is_final, is_cut_short, usage, .. }) => {
-                (record.error, record.context_tokens, record.has_answered) = (None, Some(usage.tokens), is_final);
-                if is_final {
-                    record.answers.push(text);
-                    record
-                        .notices
-                        .extend(is_cut_short.then(|| "The model stopped at its length limit. Ask me to go on.".into()));
-                } else if !text.trim().is_empty() {
-                    record.remark = text;
-                }
-            }
-            Event::Compacted(_) => {
-                record.context_tokens = Some(0);
-                record
-                    .notices
-                    .push("Our conversation filled the model's context, so I compacted it into a summary.".into());
-            }
+            Event::AnswerEnded(answer) => record.add_answer(answer),
+            Event::Compacted(_) => record.add_compaction(),
             Event::Notice(text) if self.first.origin == Origin::User => {
                 let to = self.first.conversation.clone();
                 self.app.store.run(move |db| db.send(&to, Message::plain(text))).await?;

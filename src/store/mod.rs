@@ -30,7 +30,7 @@ pub use history::{Change, OpenCall, Seen, Version};
 pub use inbox::Incoming;
 pub use outbox::{Body, Cause, Outgoing};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
-pub use schedules::{Progress, StoredSchedule};
+pub use schedules::Progress;
 pub use tasks::Ending;
 use tokio::sync::watch;
 pub use transcript::Said;
@@ -56,12 +56,14 @@ pub enum Queue {
     Routes,
 }
 
+const QUEUES: usize = Queue::Routes as usize + 1;
+
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
 
 struct Shared {
     connection: Mutex<Connection>,
-    wakers: [watch::Sender<()>; 8],
+    wakers: [watch::Sender<()>; QUEUES],
     _lock: Option<File>,
 }
 
@@ -69,7 +71,7 @@ struct Shared {
 pub struct Db<'a> {
     sql: &'a Connection,
     pub now: Time,
-    woken: Cell<u8>,
+    woken: [Cell<bool>; QUEUES],
 }
 
 impl Store {
@@ -145,15 +147,13 @@ impl Store {
     pub fn run_blocking<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
         let mut connection = self.0.connection.lock().unwrap_or_else(PoisonError::into_inner);
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Deferred)?;
-        let db = Db { sql: &transaction, now: Utc::now(), woken: Cell::new(0) };
-        let (value, woken) = (work(&db)?, db.woken.get());
+        let db = Db { sql: &transaction, now: Utc::now(), woken: Default::default() };
+        let value = work(&db)?;
+        let woken = db.woken;
         transaction.commit()?;
-        self.0
-            .wakers
-            .iter()
-            .zip(0..)
-            .filter(|(_, bit)| woken & (1 << bit) != 0)
-            .for_each(|(waker, _)| waker.send_replace(()));
+        for (waker, _) in self.0.wakers.iter().zip(woken).filter(|(_, is_woken)| is_woken.get()) {
+            waker.send_replace(());
+        }
         Ok(value)
     }
 
@@ -200,7 +200,7 @@ impl Store {
 impl Db<'_> {
     /// Wakes the readers of `queue` once this transaction is committed.
     pub fn wake(&self, queue: Queue) {
-        self.woken.set(self.woken.get() | 1 << queue as u8);
+        self.woken[queue as usize].set(true);
     }
 
     /// Hands SQLite's caches back.

@@ -84,6 +84,10 @@ impl Db<'_> {
         self.execute("DELETE FROM schedules WHERE id = ?", [id]).map(drop)
     }
 
+    pub fn keep_only_schedules(&self, ids: &[ScheduleId]) -> Result<()> {
+        self.execute("DELETE FROM schedules WHERE id NOT IN (SELECT value FROM json_each(?))", [Json(ids)]).map(drop)
+    }
+
     /// Whether its last fire is still in the queue or the outbox.
     pub fn is_fire_pending(&self, id: ScheduleId) -> Result<bool> {
         let sql =

@@ -112,11 +112,15 @@ impl Db<'_> {
         Ok(self.row(sql, params![prompt, origin, source], |row| row.try_into())?.unwrap_or_default())
     }
 
-    /// pi is about to get it. Each such try counts, unless Evie herself ends it by shutting down.
-    /// False if it has been stopped meanwhile.
-    pub fn count_try(&self, id: TaskId, change: i32) -> Result<bool> {
-        let sql = "UPDATE tasks SET state = 'running', tries = max(0, tries + ?) WHERE id = ? AND finished IS NULL";
-        Ok(self.execute(sql, params![change, id])? > 0)
+    /// pi is about to get it. False if it has been stopped meanwhile.
+    pub fn begin_try(&self, id: TaskId) -> Result<bool> {
+        let sql = "UPDATE tasks SET state = 'running', tries = tries + 1 WHERE id = ? AND finished IS NULL";
+        Ok(self.execute(sql, [id])? > 0)
+    }
+
+    /// A try that Evie herself ends, by shutting down, does not count.
+    pub fn refund_try(&self, id: TaskId) -> Result<()> {
+        self.execute("UPDATE tasks SET tries = max(0, tries - 1) WHERE id = ? AND finished IS NULL", [id]).map(drop)
     }
 
     pub fn mark_tools_began(&self, id: TaskId) -> Result<()> {

@@ -23,11 +23,14 @@ use crate::{
     redact,
     store::Fact,
     timing::{self, Time},
+    web,
 };
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const FILE_TIMEOUT: Duration = Duration::from_secs(300);
-pub const MAX_DOWNLOAD_BYTES: u64 = 20 << 20;
+pub const MAX_DOWNLOAD_BYTES: usize = 20 << 20;
+/// Far above a poll of 100 long messages.
+const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 pub struct Client {
     pub app: Arc<App>,
@@ -46,6 +49,8 @@ pub enum Failure {
         code: u16,
         why: String,
     },
+    /// A file that a bot may not download.
+    TooLarge,
     BadToken,
     /// A 409.
     Conflict(String),
@@ -59,6 +64,7 @@ impl fmt::Display for Failure {
             Self::Wait(_) => write!(f, "Telegram asks for a pause"),
             Self::MovedTo(chat) => write!(f, "the group is now {chat}"),
             Self::Refused { why, .. } => write!(f, "{why}"),
+            Self::TooLarge => write!(f, "the file is too large"),
             Self::BadToken => write!(
                 f,
                 "Telegram rejected the bot token; copy it again from @BotFather into TELEGRAM_BOT_TOKEN, and restart (in Docker, with `docker compose up -d`)"
@@ -109,17 +115,11 @@ impl Client {
     pub async fn download(&self, file_id: &str) -> Result<Vec<u8>, Failure> {
         let file = self.call(&GetFile::new(FileId(file_id.into()))).await?;
         let url = self.url("file/bot", file["file_path"].as_str().unwrap_or_default());
-        let (mut response, mut bytes) = (self.bot.client().get(url).timeout(FILE_TIMEOUT).send().await?, Vec::new());
+        let response = self.bot.client().get(url).timeout(FILE_TIMEOUT).send().await?;
         if !response.status().is_success() {
             return Err(failure(response.status().as_u16(), &Value::Null));
         }
-        while let Some(chunk) = response.chunk().await? {
-            bytes.extend(chunk);
-            if bytes.len() as u64 > MAX_DOWNLOAD_BYTES {
-                return Err(Failure::Refused { code: 400, why: "file is too big".into() });
-            }
-        }
-        Ok(bytes)
+        web::body(response, MAX_DOWNLOAD_BYTES).await?.ok_or(Failure::TooLarge)
     }
 
     fn known(&self) -> MutexGuard<'_, HashMap<ChatId, Time>> {
@@ -159,7 +159,8 @@ impl Client {
 async fn answer(request: RequestBuilder) -> Result<Value, Failure> {
     let response = request.send().await?;
     let status = response.status().as_u16();
-    let mut body: Value = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
+    let bytes = web::body(response, MAX_ANSWER_BYTES).await?.unwrap_or_default();
+    let mut body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
     match body.get_mut("result").map(Value::take) {
         Some(result) if body["ok"] == true => Ok(result),
         // Only Telegram itself can refuse for good: a proxy's error page is an outage.
@@ -178,6 +179,7 @@ fn failure(code: u16, body: &Value) -> Failure {
         }
         (401 | 404, _) if !body.is_null() => Failure::BadToken,
         (409, _) => Failure::Conflict(why),
+        (400, _) if why.contains("file is too big") => Failure::TooLarge,
         (400 | 403 | 404 | 413, _) => Failure::Refused { code, why },
         _ => Failure::Outage(why),
     }

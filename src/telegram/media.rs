@@ -12,11 +12,13 @@ use crate::{
     config::{Agent, Transcription},
     failure, text,
     timing::Backoff,
+    web,
 };
 
 /// The conversation's later messages wait behind a download, so an outage is not sat out for good.
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(300);
 const TRANSCRIBE_TIMEOUT: Duration = Duration::from_secs(180);
+const MAX_TRANSCRIPT_BYTES: usize = 1_000_000;
 
 /// What came of a message's file.
 #[derive(Default)]
@@ -36,10 +38,11 @@ pub async fn take(client: &Client, agent: &Agent, message: &Value) -> Media {
     else {
         return Media::default();
     };
-    let default_name = [("photo", "photo.jpg"), ("voice", "voice.ogg")]
-        .into_iter()
-        .find(|(known, _)| *known == kind)
-        .map_or(kind, |(_, name)| name);
+    let default_name = match kind {
+        "photo" => "photo.jpg",
+        "voice" => "voice.ogg",
+        other => other,
+    };
     let name = text::file_name(file["file_name"].as_str().unwrap_or(default_name));
     let lost = |why: String| Media {
         for_agent: Some(format!("[The user also sent {name}, which could not be fetched.]")),
@@ -53,7 +56,7 @@ pub async fn take(client: &Client, agent: &Agent, message: &Value) -> Media {
     };
     let bytes = match download(client, file).await {
         Ok(bytes) => bytes,
-        Err(Failure::Refused { why, .. }) if why.contains("too big") => {
+        Err(Failure::TooLarge) => {
             return lost(
                 "Telegram lets a bot download 20 MB at most. Send a smaller file, or put it in the notes yourself."
                     .into(),
@@ -88,8 +91,8 @@ pub async fn take(client: &Client, agent: &Agent, message: &Value) -> Media {
 }
 
 async fn download(client: &Client, file: &Value) -> Result<Vec<u8>, Failure> {
-    if file["file_size"].as_u64().is_some_and(|size| size > MAX_DOWNLOAD_BYTES) {
-        return Err(Failure::Refused { code: 400, why: "file is too big".into() });
+    if file["file_size"].as_u64().is_some_and(|size| size > MAX_DOWNLOAD_BYTES as u64) {
+        return Err(Failure::TooLarge);
     }
     let (deadline, mut backoff) = (Instant::now() + DOWNLOAD_PATIENCE, Backoff::up_to(Duration::from_secs(10)));
     loop {
@@ -105,20 +108,26 @@ async fn download(client: &Client, file: &Value) -> Result<Vec<u8>, Failure> {
 }
 
 async fn transcribe(client: &Client, endpoint: &Transcription, name: &str, audio: Vec<u8>) -> Result<String> {
-    let form = Form::new()
+    let mut form = Form::new()
         .text("model", endpoint.model.clone())
         .part("file", Part::bytes(audio).file_name(name.to_owned()).mime_str("audio/ogg")?);
-    let form = endpoint.language.iter().fold(form, |form, language| form.text("language", language.clone()));
+    if let Some(language) = &endpoint.language {
+        form = form.text("language", language.clone());
+    }
     let url = format!("{}/audio/transcriptions", endpoint.base_url.as_str().trim_end_matches('/'));
-    let request = endpoint.api_key.iter().fold(client.app.http()?.post(url), |request, key| request.bearer_auth(key));
+    let mut request = client.app.http()?.post(url);
+    if let Some(key) = &endpoint.api_key {
+        request = request.bearer_auth(key);
+    }
     let response = request
         .multipart(form)
         .timeout(TRANSCRIBE_TIMEOUT)
         .send()
         .await
         .and_then(|response| response.error_for_status());
-    let answer: Value =
-        response.map_err(reqwest::Error::without_url).context("the transcription server failed")?.json().await?;
+    let response = response.map_err(reqwest::Error::without_url).context("the transcription server failed")?;
+    let body = web::body(response, MAX_TRANSCRIPT_BYTES).await?.context("the transcript is over the limit of 1 MB")?;
+    let answer: Value = serde_json::from_slice(&body).context("the transcription server's answer is not JSON")?;
     let words = answer["text"].as_str().context("the transcription server's answer has no text")?.trim();
     ensure!(!words.is_empty(), "the transcription server heard no words");
     Ok(words.into())

@@ -7,7 +7,7 @@ mod intake;
 mod media;
 mod poll;
 mod preview;
-pub mod render;
+mod render;
 mod send;
 mod styled;
 mod update;
@@ -16,10 +16,11 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use client::Client;
+pub use render::render;
 pub use styled::Part;
 use teloxide::{payloads::SetMyCommands, types::BotCommand};
 
-use crate::{app::App, commands, config::Telegram, live::Part as PartHealth, timing::Time};
+use crate::{app::App, commands, config::Telegram, live::PartHealth, timing::Time};
 
 /// This module's name in [`crate::live::Health`].
 pub const HEALTH: &str = "telegram";

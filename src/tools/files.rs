@@ -4,7 +4,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
 use rustix::fs::OFlags;
 use serde_json::Value;
 
@@ -17,7 +16,7 @@ use crate::{
     ids, layout,
     message::{Attachment, Message},
     notes::memory,
-    safe_fs, text,
+    pi, safe_fs, text,
 };
 
 const MAX_READ_BYTES: u64 = 20_000_000;
@@ -55,19 +54,25 @@ impl Toolbox {
                 "The file is not UTF-8, so edit would damage it. Use bash, and keep its encoding."
             );
         }
-        self.permitted.extend([(real.clone(), false), (real.clone(), tool != "read")]);
+        self.readable.insert(real.clone());
+        if tool != "read" {
+            self.writable.insert(real.clone());
+        }
         real.into_os_string().into_string().ok().context("The path is not UTF-8; use bash.")
     }
 
     pub(super) async fn read_file(&self, real: PathBuf) -> Result<String> {
-        ensure!(self.permitted.contains(&(real.clone(), false)), "Blocked. The path was not permitted.");
-        let read =
-            move || safe_fs::read(&real, MAX_READ_BYTES).with_context(|| format!("Cannot read {}", real.display()));
-        Ok(BASE64_STANDARD.encode(tokio::task::spawn_blocking(read).await??))
+        ensure!(self.readable.contains(&real), "Blocked. The path was not permitted.");
+        let read = move || {
+            let bytes =
+                safe_fs::read(&real, MAX_READ_BYTES).with_context(|| format!("Cannot read {}", real.display()))?;
+            Ok(pi::file_content(&bytes))
+        };
+        tokio::task::spawn_blocking(read).await?
     }
 
     pub(super) async fn write_file(&self, real: PathBuf, content: String) -> Result<String> {
-        ensure!(self.permitted.contains(&(real.clone(), true)), "Blocked. The path was not permitted.");
+        ensure!(self.writable.contains(&real), "Blocked. The path was not permitted.");
         let task = self.task.root();
         let write = move |notes: crate::notes::Notes| {
             let write = || {

@@ -37,15 +37,25 @@ pub struct Toolbox {
     task: Task,
     agent: Agent,
     stop: CancellationToken,
-    /// Real paths that passed the policy, and whether for writing.
-    permitted: HashSet<(PathBuf, bool)>,
+    /// Real paths that have passed the policy.
+    readable: HashSet<PathBuf>,
+    writable: HashSet<PathBuf>,
     /// Calls that are running inside pi, by their id.
     foreign: HashMap<String, Vec<OpenCall>>,
 }
 
 impl Toolbox {
     pub fn new(app: Arc<App>, task: Task, agent: Agent, stop: CancellationToken) -> Self {
-        Self { config: app.config(), app, task, agent, stop, permitted: HashSet::new(), foreign: HashMap::new() }
+        Self {
+            config: app.config(),
+            app,
+            task,
+            agent,
+            stop,
+            readable: HashSet::new(),
+            writable: HashSet::new(),
+            foreign: HashMap::new(),
+        }
     }
 
     /// Serves requests and dialogs one at a time, until `events` closes.

@@ -6,9 +6,9 @@ use serde_json::Value;
 use super::{Toolbox, approval::Terms, argument};
 use crate::{
     guard::{
-        Paths,
+        Paths, Rights,
         policy::{Call, Effect},
-        shell::{self, Finished, Rights},
+        shell::{self, Finished},
     },
     layout, safe_fs,
 };
@@ -78,8 +78,7 @@ impl Toolbox {
         let Terms { sandboxed, read_only, network, .. } = *terms;
         let prepare = move || {
             let home = safe_fs::real_path(&home)?;
-            let rights =
-                sandboxed.then(|| Rights { paths: Paths::of(&config, &agent), home, write: !read_only, network });
+            let rights = sandboxed.then(|| Rights { paths: Paths::of(&config, &agent), home, read_only, network });
             shell::prepare(&config, &agent, rights)
         };
         let command = tokio::task::spawn_blocking(prepare).await??;

@@ -1,13 +1,13 @@
 //! Markdown to Telegram's entities. Every part here passes the stand-in's rules.
 
-use evie::{message::Block, telegram::Part};
+use evie::{Block, Part};
 use proptest::{prelude::*, test_runner::RngSeed};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::support::{bot_rules, json};
 
 fn render(markdown: &str) -> Vec<Part> {
-    let parts = evie::telegram::render::render(&[Block::Markdown(markdown.into())]);
+    let parts = evie::render(&[Block::Markdown(markdown.into())]);
     for part in &parts {
         bot_rules::check_text(&part.text, &json!(part.entities))
             .unwrap_or_else(|why| panic!("{why}: {part:?} from {markdown:?}"));

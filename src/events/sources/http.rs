@@ -2,14 +2,15 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use anyhow::{Result, ensure};
-use reqwest::{Url, header::HeaderMap};
+use anyhow::{Context, Result};
+use reqwest::{Response, Url, header::HeaderMap};
 use sha2::{Digest, Sha256};
 
 use super::Publisher;
 use crate::{
     event::{self, MAX_PAYLOAD_BYTES, NewEvent},
     store::{Db, Fact},
+    web,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -18,16 +19,9 @@ pub async fn poll(out: &Publisher, url: &Url, every: Duration, headers: &HeaderM
     loop {
         let request = out.app.http()?.get(url.clone()).headers(headers.clone()).timeout(TIMEOUT);
         // The URL may hold a key.
-        let mut response = request
-            .send()
-            .await
-            .and_then(|response| response.error_for_status())
-            .map_err(reqwest::Error::without_url)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-            body.extend(chunk);
-            ensure!(body.len() <= MAX_PAYLOAD_BYTES, "the page is over the limit of 1 MB");
-        }
+        let response =
+            request.send().await.and_then(Response::error_for_status).map_err(reqwest::Error::without_url)?;
+        let body = web::body(response, MAX_PAYLOAD_BYTES).await?.context("the page is over the limit of 1 MB")?;
         let seen = [url.as_str().as_bytes(), &body].map(|bytes| hex::encode(Sha256::digest(bytes)));
         let (name, event) = (format!("http/{}", out.name), NewEvent::new(&out.topic, event::payload_of(&body)));
         let compare = move |db: &Db| match db.fact::<[String; 2]>(Fact::SeenBySource(&name))? {
