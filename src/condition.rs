@@ -6,16 +6,27 @@ use anyhow::{Result, bail, ensure};
 use regex_lite::Regex;
 use serde_json::Value;
 
-use crate::text;
+use crate::{redact, text};
 
 pub const OPERATORS: [&str; 10] = ["eq", "ne", "in", "gt", "gte", "lt", "lte", "exists", "contains", "regex"];
 
 #[derive(Clone, Debug)]
 pub struct Condition {
     path: String,
-    operator: String,
-    operand: Value,
-    regex: Option<Regex>,
+    test: Test,
+    /// As the config has it, such as `gt 30`.
+    written: String,
+}
+
+#[derive(Clone, Debug)]
+enum Test {
+    Equal(Value),
+    NotEqual(Value),
+    In(Vec<Value>),
+    Compare(fn(Ordering) -> bool, Value),
+    Exists(bool),
+    Contains(Value),
+    Regex(Regex),
 }
 
 impl Condition {
@@ -25,14 +36,7 @@ impl Condition {
             ["payload", "state", "topic"].contains(&root),
             "a path starts with payload, state or topic, such as \"payload.{path}\""
         );
-        let regex = match (operator, &operand) {
-            ("regex", Value::String(pattern)) => Some(Regex::new(pattern)?),
-            ("in", Value::Array(_)) | ("exists", Value::Bool(_)) | ("eq" | "ne" | "contains", _) => None,
-            ("gt" | "gte" | "lt" | "lte", Value::Number(_) | Value::String(_)) => None,
-            _ if OPERATORS.contains(&operator) => bail!("{operator} cannot take {operand}"),
-            _ => bail!("{operator:?} is not a test; the tests are {}", OPERATORS.join(", ")),
-        };
-        Ok(Self { path: path.into(), operator: operator.into(), operand, regex })
+        Ok(Self { path: path.into(), written: format!("{operator} {operand}"), test: Test::new(operator, operand)? })
     }
 
     /// `None` if it holds; else what failed, and what was there instead.
@@ -42,31 +46,44 @@ impl Condition {
             _ => value.get(step),
         });
         let found = found.filter(|found| !found.is_null());
-        (!self.holds(found)).then(|| {
-            let found =
-                found.map_or("missing".into(), |found| text::clip(&crate::redact::text(&found.to_string()), 60));
-            format!("{} is {found}, which fails {} {}", self.path, self.operator, self.operand)
+        if self.test.holds(found) {
+            return None;
+        }
+        let found = found.map_or("missing".into(), |found| text::clip(&redact::text(&found.to_string()), 60));
+        Some(format!("{} is {found}, which fails {}", self.path, self.written))
+    }
+}
+
+impl Test {
+    fn new(operator: &str, operand: Value) -> Result<Self> {
+        let is_ordered = operand.is_number() || operand.is_string();
+        Ok(match (operator, operand) {
+            ("eq", value) => Self::Equal(value),
+            ("ne", value) => Self::NotEqual(value),
+            ("in", Value::Array(choices)) => Self::In(choices),
+            ("gt", value) if is_ordered => Self::Compare(Ordering::is_gt, value),
+            ("gte", value) if is_ordered => Self::Compare(Ordering::is_ge, value),
+            ("lt", value) if is_ordered => Self::Compare(Ordering::is_lt, value),
+            ("lte", value) if is_ordered => Self::Compare(Ordering::is_le, value),
+            ("exists", Value::Bool(wanted)) => Self::Exists(wanted),
+            ("contains", value) => Self::Contains(value),
+            ("regex", Value::String(pattern)) => Self::Regex(Regex::new(&pattern)?),
+            (_, operand) if OPERATORS.contains(&operator) => bail!("{operator} cannot take {operand}"),
+            _ => bail!("{operator:?} is not a test; the tests are {}", OPERATORS.join(", ")),
         })
     }
 
     fn holds(&self, found: Option<&Value>) -> bool {
-        let (operand, operator) = (&self.operand, self.operator.as_str());
-        let Some(found) = found else { return operator == "ne" || (operator == "exists" && operand == false) };
-        match operator {
-            "exists" => operand == true,
-            "eq" => equal(found, operand),
-            "ne" => !equal(found, operand),
-            "in" => operand.as_array().is_some_and(|choices| choices.iter().any(|choice| equal(found, choice))),
-            "contains" => match found {
-                Value::Array(items) => items.iter().any(|item| equal(item, operand)),
-                _ => plain(found).contains(&plain(operand)),
-            },
-            "regex" => self.regex.as_ref().is_some_and(|regex| regex.is_match(&plain(found))),
-            _ => order(found, operand).is_some_and(|order| match order {
-                Ordering::Less => operator.starts_with("lt"),
-                Ordering::Equal => operator.ends_with('e'),
-                Ordering::Greater => operator.starts_with("gt"),
-            }),
+        let Some(found) = found else { return matches!(self, Self::NotEqual(_) | Self::Exists(false)) };
+        match (self, found) {
+            (Self::Equal(wanted), _) => equal(found, wanted),
+            (Self::NotEqual(unwanted), _) => !equal(found, unwanted),
+            (Self::In(choices), _) => choices.iter().any(|choice| equal(found, choice)),
+            (Self::Compare(accepts, limit), _) => order(found, limit).is_some_and(accepts),
+            (Self::Exists(wanted), _) => *wanted,
+            (Self::Contains(wanted), Value::Array(items)) => items.iter().any(|item| equal(item, wanted)),
+            (Self::Contains(wanted), _) => plain(found).contains(&plain(wanted)),
+            (Self::Regex(regex), _) => regex.is_match(&plain(found)),
         }
     }
 }

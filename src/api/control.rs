@@ -15,6 +15,7 @@ use crate::{
     config::Config,
     ids::TaskId,
     message::ScheduleAction,
+    notes::undo::Undone,
     scheduler::{self, Entry, Listing, asking},
     store::Db,
     task::Task,
@@ -84,12 +85,13 @@ pub struct Confirmed {
 #[derive(Serialize, Deserialize)]
 pub struct UndoReply {
     pub complete: bool,
+    pub needs_confirming: bool,
     pub text: String,
 }
 
 pub async fn undo(State(app): Shared, Path(id): Path<TaskId>, Query(query): Query<Confirmed>) -> Reply<UndoReply> {
-    let undone = commands::undo(&app, id, query.confirmed).await?;
-    Ok(Json(UndoReply { complete: undone.complete, text: undone.message.redacted().text() }))
+    let Undone { complete, needs_confirming, message } = commands::undo(&app, id, query.confirmed).await?;
+    Ok(Json(UndoReply { complete, needs_confirming, text: message.redacted().text() }))
 }
 
 pub async fn reload(State(app): Shared) -> Reply<Value> {

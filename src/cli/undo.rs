@@ -51,7 +51,7 @@ pub async fn run(config: Config, args: Args) -> Result<bool> {
     let undo = async |client: &Client| {
         client.post(&["tasks", &turn.to_string(), "undo"], &[("confirmed", args.yes.to_string())], &Value::Null).await
     };
-    let UndoReply { complete, text } = Client::with(config, Role::Errand, undo).await?;
-    say!("{text}{}", if text.ends_with('?') { " If so, add --yes." } else { "" })?;
+    let UndoReply { complete, needs_confirming, text } = Client::with(config, Role::Errand, undo).await?;
+    say!("{text}{}", if needs_confirming { " If so, add --yes." } else { "" })?;
     Ok(complete)
 }

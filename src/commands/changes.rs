@@ -10,7 +10,6 @@ use crate::{
     ids::TaskId,
     message::{Action, Button, Message},
     notes::{Notes, undo::Undone},
-    store::Db,
     text, timing,
 };
 
@@ -24,30 +23,23 @@ pub async fn undo(app: &Arc<App>, task: TaskId, confirmed: bool) -> Result<Undon
 }
 
 /// The turn that `argument` names, or the last one before the command arrived, so that a command
-/// that a crash makes Evie handle twice means the same turn. The error is the reply.
-async fn turn(app: &App, input: &Input, argument: &str) -> Result<Result<TaskId, Step>> {
-    let (Input { conversation, arrived }, named) =
-        (input.clone(), argument.trim_start_matches('#').parse().ok().map(TaskId));
-    let is_named = !argument.is_empty();
-    let find = move |db: &Db| match named {
-        Some(task) => {
-            let is_visible =
-                db.conversation_of_changes(task)?.is_some_and(|its| its == conversation || conversation.is_terminal());
-            Ok(is_visible.then_some(task))
-        }
-        None if is_named => Ok(None),
-        None => Ok(db
-            .changing_turns(Some(&conversation), MAX_LISTED)?
-            .into_iter()
-            .find(|(_, time)| *time <= arrived)
-            .map(|(task, _)| task)),
-    };
-    let why = if is_named {
-        "No turn with that number changed notes here. /changes lists those that did."
-    } else {
-        NO_CHANGES
-    };
-    Ok(app.store.run(find).await?.ok_or_else(|| input.say(why)))
+/// that a crash makes Evie handle twice means the same turn.
+async fn turn(app: &App, input: &Input, argument: &str) -> Result<Option<TaskId>> {
+    let Input { conversation, arrived } = input.clone();
+    if argument.is_empty() {
+        let turns = app.store.run(move |db| db.changing_turns(Some(&conversation), MAX_LISTED)).await?;
+        return Ok(turns.into_iter().find(|(_, time)| *time <= arrived).map(|(task, _)| task));
+    }
+    let Ok(task) = argument.trim_start_matches('#').parse().map(TaskId) else { return Ok(None) };
+    let its = app.store.run(move |db| db.conversation_of_changes(task)).await?;
+    Ok(its.is_some_and(|its| its == conversation || conversation.is_terminal()).then_some(task))
+}
+
+fn no_such_turn(input: &Input, argument: &str) -> Step {
+    match argument {
+        "" => input.say(NO_CHANGES),
+        _ => input.say("No turn with that number changed notes here. /changes lists those that did."),
+    }
 }
 
 pub async fn undo_typed(app: &Arc<App>, input: &Input, argument: &str) -> Result<Step> {
@@ -55,20 +47,14 @@ pub async fn undo_typed(app: &Arc<App>, input: &Input, argument: &str) -> Result
     if argument.is_empty() && app.store.run(move |db| db.is_busy_for_user(&conversation)).await? {
         return Ok(input.say("I am still working on your last message, so I undid nothing. Wait or /stop, then /undo."));
     }
-    match turn(app, input, argument).await? {
-        Ok(task) => Ok(input.reply(undo(app, task, false).await?.message)),
-        Err(reply) => Ok(reply),
-    }
+    let Some(task) = turn(app, input, argument).await? else { return Ok(no_such_turn(input, argument)) };
+    Ok(input.reply(undo(app, task, false).await?.message))
 }
 
 pub async fn diff(app: &Arc<App>, input: &Input, argument: &str) -> Result<Step> {
-    match turn(app, input, argument).await? {
-        Ok(task) => {
-            let diff = app.notes(move |notes| notes.diff(task)).await?;
-            Ok(input.reply(Message::plain(format!("Turn {task}:")).and_code("diff", diff)))
-        }
-        Err(reply) => Ok(reply),
-    }
+    let Some(task) = turn(app, input, argument).await? else { return Ok(no_such_turn(input, argument)) };
+    let diff = app.notes(move |notes| notes.diff(task)).await?;
+    Ok(input.reply(Message::plain(format!("Turn {task}:")).and_code("diff", diff)))
 }
 
 pub async fn list(app: &Arc<App>, input: &Input) -> Result<Step> {

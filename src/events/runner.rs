@@ -25,7 +25,7 @@ const MAX_CALL_TRIES: usize = 3;
 pub async fn run(app: &Arc<App>) -> Result<()> {
     let work = |route| {
         let app = app.clone();
-        async move { app.closing.run_until_cancelled(empty(&app, route)).await.unwrap_or(Ok(())) }
+        async move { app.closing.run_until_cancelled(serve_route(&app, route)).await.unwrap_or(Ok(())) }
     };
     lanes::drain(&app.store, Queue::Routes, &app.closing, |db| db.routes_with_runs(), work).await
 }
@@ -38,7 +38,7 @@ enum Next {
     Go(Box<(Run, Route, Value)>),
 }
 
-async fn empty(app: &Arc<App>, name: String) -> Result<()> {
+async fn serve_route(app: &Arc<App>, name: String) -> Result<()> {
     let mut changed = app.store.watch(Queue::Routes);
     loop {
         let (config, name) = (app.config(), name.clone());

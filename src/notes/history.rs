@@ -2,7 +2,8 @@
 //! with none open, they are somebody else's and are only remembered.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
@@ -11,13 +12,17 @@ use std::{
 use anyhow::{Context, Result};
 use chrono::TimeDelta;
 
-use super::{repository::Repository, scan};
+use super::{
+    Workspace,
+    repository::Repository,
+    scan::{self, Entry},
+};
 use crate::{
-    config::{Agent, Config, Mode},
+    config::Config,
     ids::TaskId,
     layout,
     safe_fs::real_path,
-    store::{Change, OpenCall, Seen, Store},
+    store::{Change, OpenCall, Seen, Store, Version},
 };
 
 /// After a longer outage, what a crashed call seems to have changed may well be the user's own work.
@@ -42,58 +47,20 @@ pub struct Notes<'a> {
     pub history: &'a History,
 }
 
-/// A directory with a history: the notes, or an agent's workspace outside them.
-#[derive(Clone, Debug)]
-pub struct Workspace {
-    pub key: String,
-    pub root: PathBuf,
-}
-
-impl Workspace {
-    pub fn of(config: &Config, agent: &Agent) -> Result<Self> {
-        let sharer = config.all_agents().find(|other| agent.workspace.starts_with(&other.workspace)).unwrap_or(agent);
-        Ok(Self { key: sharer.name.clone().unwrap_or_default(), root: real_path(&sharer.workspace)? })
-    }
-
-    fn all(config: &Config) -> Result<Vec<Self>> {
-        let mut all = config.all_agents().map(|agent| Self::of(config, agent)).collect::<Result<Vec<_>>>()?;
-        let mut seen = BTreeSet::new();
-        all.retain(|workspace| seen.insert(workspace.key.clone()));
-        Ok(all)
-    }
-
-    /// The agent's own, and every other that its sandbox lets it write in.
-    pub fn writable_by(config: &Config, agent: &Agent) -> Result<Vec<Self>> {
-        let roots = agent.writable_paths().map(|path| real_path(path)).collect::<Result<Vec<_>, _>>()?;
-        let (own, mut all) = (Self::of(config, agent)?.key, Self::all(config)?);
-        all.retain(|it| {
-            it.key == own
-                || agent.mode == Mode::Bypass
-                || roots.iter().any(|root| root.starts_with(&it.root) || it.root.starts_with(root))
-        });
-        Ok(all)
-    }
-
-    /// The workspace that `real` is in, and its path there. The state has no history, wherever it is.
-    fn holding<'a>(config: &Config, real: &'a Path) -> Result<Option<(Self, &'a Path)>> {
-        let state = real_path(&config.state_dir)?;
-        let holds = |workspace: &Self| !real.starts_with(&state) || workspace.root.starts_with(&state);
-        Ok(Self::all(config)?
-            .into_iter()
-            .filter(holds)
-            .find_map(|workspace| real.strip_prefix(&workspace.root).ok().map(|path| (workspace, path))))
-    }
-
-    pub fn by_key(config: &Config, key: &str) -> Result<Self> {
-        Self::of(config, config.agent(Some(key).filter(|key| !key.is_empty()))?)
-    }
-}
-
 /// Who gets the differences that a look finds.
-enum Credit<'a> {
+#[derive(Clone, Copy)]
+enum Credit {
     OpenCalls,
-    Only(&'a OpenCall, bool),
+    Surely(TaskId),
+    /// Or the user, while Evie was down.
+    Perhaps(TaskId),
     Nobody,
+}
+
+struct Difference {
+    path: PathBuf,
+    old: Option<Version>,
+    new: Option<Seen>,
 }
 
 impl Notes<'_> {
@@ -132,8 +99,11 @@ impl Notes<'_> {
         for call in calls.iter().filter(|call| task.is_none_or(|task| task == call.task)) {
             let _lock = self.lock();
             if let Ok(workspace) = Workspace::by_key(self.config, &call.workspace) {
-                let credit =
-                    if overlapped { Credit::OpenCalls } else { Credit::Only(call, now - call.opened > BRIEF_OUTAGE) };
+                let credit = match now - call.opened {
+                    _ if overlapped => Credit::OpenCalls,
+                    outage if outage > BRIEF_OUTAGE => Credit::Perhaps(call.task),
+                    _ => Credit::Surely(call.task),
+                };
                 self.look(&workspace, call.path.as_deref(), credit)?;
             }
             self.store.run_blocking(|db| db.close_call(call))?;
@@ -158,7 +128,7 @@ impl Notes<'_> {
         self.look(workspace, Some(path), Credit::OpenCalls)?;
         let call = self.store.run_blocking(|db| db.open_call(task, &workspace.key, Some(path)))?;
         let written = write();
-        self.look(workspace, Some(path), Credit::Only(&call, false))?;
+        self.look(workspace, Some(path), Credit::Surely(task))?;
         self.store.run_blocking(|db| db.close_call(&call))?;
         written
     }
@@ -182,57 +152,27 @@ impl Notes<'_> {
 
     /// Compares the workspace, or one file and the folders above it, with what was last seen.
     fn look(&self, workspace: &Workspace, only: Option<&Path>, credit: Credit) -> Result<()> {
-        let only: Option<Vec<&Path>> = only.map(|path| {
-            let above: Vec<_> = path.ancestors().filter(|path| !path.as_os_str().is_empty()).collect();
-            let inside_repository = above.iter().rposition(|path| scan::is_repository(path)).unwrap_or(0);
-            above.into_iter().skip(inside_repository).collect()
-        });
-        let recall = || self.store.run_blocking(|db| db.seen(&workspace.key, only.as_deref()));
-        let (entries, known) = match &only {
-            Some(paths) => (paths.iter().filter_map(|path| scan::one(&workspace.root, path)).collect(), recall()),
-            None => {
-                let skip = [real_path(&self.config.state_dir)?];
-                // On many notes, reading the index takes as long as reading the disk.
-                let (entries, known) = std::thread::scope(|scope| {
-                    let known = scope.spawn(recall);
-                    (
-                        scan::all(&workspace.root, &skip),
-                        known.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                    )
-                });
-                (entries.with_context(|| format!("cannot read {}", workspace.root.display()))?, known)
-            }
-        };
-        let mut known = known?;
-        let changed = entries.into_iter().map(|entry| (known.remove(entry.path.as_os_str()), entry));
-        let changed: Vec<_> =
-            changed.filter(|(old, entry)| old.is_none_or(|old| old.stamp != entry.seen.stamp)).collect();
-        if changed.is_empty() && known.is_empty() {
+        let differences = self.differences(workspace, only)?;
+        if differences.is_empty() {
             return Ok(());
-        }
-        let repository = self.repository()?;
-        let mut differences: Vec<_> =
-            known.into_iter().map(|(path, old)| (PathBuf::from(path), Some(old), None)).collect();
-        for (old, entry) in changed {
-            differences.push((entry.path.clone(), old, Some(self.keep(&repository, &workspace.root, entry)?)));
         }
         self.store.run_blocking(|db| {
             let calls = db.open_calls()?;
-            for (path, old, new) in differences {
+            for Difference { path, old, new } in differences {
                 db.set_seen(&workspace.key, &path, new)?;
-                let (old, new) = (old.map(|seen| seen.version), new.map(|seen| seen.version));
+                let new = new.map(|seen| seen.version);
                 if old == new && new.is_some_and(|version| version.blob.is_some()) {
                     continue;
                 }
                 let covers = |call: &&OpenCall| {
                     call.workspace == workspace.key && call.path.as_ref().is_none_or(|file| file.starts_with(&path))
                 };
-                let (tasks, doubtful): (BTreeSet<_>, _) = match credit {
-                    Credit::OpenCalls => (calls.iter().filter(covers).map(|call| call.task).collect(), false),
-                    Credit::Only(call, doubtful) => ([call.task].into(), doubtful),
+                let tasks: BTreeSet<_> = match credit {
+                    Credit::OpenCalls => calls.iter().filter(covers).map(|call| call.task).collect(),
+                    Credit::Surely(task) | Credit::Perhaps(task) => [task].into(),
                     Credit::Nobody => continue,
                 };
-                let shared = doubtful || tasks.len() > 1;
+                let shared = matches!(credit, Credit::Perhaps(_)) || tasks.len() > 1;
                 let change = Change { workspace: workspace.key.clone(), path, old, new, shared, undone_by: None };
                 tasks.into_iter().try_for_each(|task| db.add_change(task, &change))?;
             }
@@ -240,8 +180,54 @@ impl Notes<'_> {
         })
     }
 
+    /// The paths whose stamps have changed. Their content is in the repository when this returns.
+    fn differences(&self, workspace: &Workspace, only: Option<&Path>) -> Result<Vec<Difference>> {
+        let (entries, mut known) = self.survey(workspace, only)?;
+        let changed: Vec<_> = entries
+            .into_iter()
+            .map(|entry| (known.remove(entry.path.as_os_str()), entry))
+            .filter(|(old, entry)| old.is_none_or(|old| old.stamp != entry.seen.stamp))
+            .collect();
+        let gone = |(path, old): (OsString, Seen)| Difference { path: path.into(), old: Some(old.version), new: None };
+        let mut differences: Vec<_> = known.into_iter().map(gone).collect();
+        if changed.is_empty() {
+            return Ok(differences);
+        }
+        let repository = self.repository()?;
+        let mut kept = Vec::new();
+        for (old, entry) in changed {
+            let path = entry.path.clone();
+            let old = old.map(|seen| seen.version);
+            let new = self.keep(&repository, &workspace.root, entry)?;
+            kept.extend(new.version.blob.filter(|blob| old.is_none_or(|old| old.blob != Some(*blob))));
+            differences.push(Difference { path, old, new: Some(new) });
+        }
+        repository.sync(&kept).context("cannot write the notes' history")?;
+        Ok(differences)
+    }
+
+    /// What is there now, and what was last seen.
+    fn survey(&self, workspace: &Workspace, only: Option<&Path>) -> Result<(Vec<Entry>, HashMap<OsString, Seen>)> {
+        let recall = |only| self.store.run_blocking(|db| db.seen(&workspace.key, only));
+        if let Some(path) = only {
+            let above: Vec<_> = path.ancestors().filter(|path| !path.as_os_str().is_empty()).collect();
+            let inside_repository = above.iter().rposition(|path| scan::is_repository(path)).unwrap_or(0);
+            let paths: Vec<_> = above.into_iter().skip(inside_repository).collect();
+            let entries = paths.iter().filter_map(|path| scan::one(&workspace.root, path)).collect();
+            return Ok((entries, recall(Some(&paths))?));
+        }
+        let skip = [real_path(&self.config.state_dir)?];
+        // On many notes, reading the index takes as long as reading the disk.
+        std::thread::scope(|scope| {
+            let known = scope.spawn(|| recall(None));
+            let entries = scan::all(&workspace.root, &skip);
+            let known = known.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            Ok((entries.with_context(|| format!("cannot read {}", workspace.root.display()))?, known))
+        })
+    }
+
     /// Stores an entry's content, unless it is too large or cannot be read.
-    pub(super) fn keep(&self, repository: &Repository, root: &Path, entry: scan::Entry) -> Result<Seen> {
+    pub(super) fn keep(&self, repository: &Repository, root: &Path, entry: Entry) -> Result<Seen> {
         let Seen { mut version, stamp } = entry.seen;
         let Ok(content) = scan::content(&root.join(&entry.path), version, self.config.notes.max_file_bytes) else {
             return Ok(entry.seen);

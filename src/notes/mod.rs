@@ -10,5 +10,7 @@ mod repository;
 pub mod saving;
 mod scan;
 pub mod undo;
+mod workspace;
 
-pub use history::{History, Notes, Workspace};
+pub use history::{History, Notes};
+pub use workspace::Workspace;

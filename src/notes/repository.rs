@@ -1,12 +1,19 @@
 //! Evie's own git repository. It only ever gets bytes that Evie has read herself, so no hook, filter,
 //! attribute or ignore file of the notes can affect it.
 
-use std::{collections::HashSet, fs, path::Path};
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    path::Path,
+};
 
 use anyhow::{Context, Result};
 use git2::{FileMode, Oid, Signature, build::TreeUpdateBuilder};
 
 use crate::{ids::TaskId, layout, store::Version};
+
+/// With more objects than this, one sync of the whole file system is quicker.
+const MAX_SINGLE_SYNCS: usize = 50;
 
 pub struct Repository(git2::Repository);
 
@@ -29,6 +36,23 @@ impl Repository {
 
     pub fn keep(&self, content: &[u8]) -> Result<[u8; 20]> {
         Ok(self.0.blob(content).context("cannot write the notes' history")?.as_bytes().try_into()?)
+    }
+
+    /// Puts what was just kept on the disk. After a power cut, the database must not name an empty object.
+    pub fn sync(&self, blobs: &[[u8; 20]]) -> Result<()> {
+        let objects = self.0.path().join("objects");
+        if blobs.len() > MAX_SINGLE_SYNCS {
+            return Ok(rustix::fs::syncfs(File::open(objects)?)?);
+        }
+        for [first, rest @ ..] in blobs {
+            let folder = objects.join(hex::encode([*first]));
+            // One that is not there has been packed by `git gc`.
+            if let Ok(object) = File::open(folder.join(hex::encode(rest))) {
+                object.sync_data()?;
+                File::open(folder)?.sync_all()?;
+            }
+        }
+        Ok(())
     }
 
     /// Empty for a version that does not exist or was not kept.

@@ -28,12 +28,14 @@ const MAX_REFUSALS_SHOWN: usize = 20;
 pub struct Undone {
     /// Every file is as it was, later edits aside.
     pub complete: bool,
+    /// Nothing was done, because the turn overlapped with other work.
+    pub needs_confirming: bool,
     pub message: Message,
 }
 
 impl Undone {
     fn nothing(why: String) -> Self {
-        Self { complete: false, message: Message::plain(why) }
+        Self { complete: false, needs_confirming: false, message: Message::plain(why) }
     }
 }
 
@@ -70,7 +72,7 @@ impl Notes<'_> {
             );
             let message = Message::plain(question)
                 .and_buttons([Button::new("Undo anyway", Action::Undo { task, confirmed: true })]);
-            return Ok(Undone { complete: false, message });
+            return Ok(Undone { complete: false, needs_confirming: true, message });
         }
 
         let undo = self.store.run_blocking(|db| {
@@ -102,7 +104,7 @@ impl Notes<'_> {
             let listed = receipt.message();
             message = Message { buttons: listed.buttons.clone(), ..message.and_plain(listed.text()) };
         }
-        Ok(Undone { complete: refusals.is_empty(), message })
+        Ok(Undone { complete: refusals.is_empty(), needs_confirming: false, message })
     }
 
     /// Returns a line for each file that it left alone.

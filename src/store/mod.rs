@@ -3,6 +3,7 @@
 mod conversations;
 mod events;
 mod facts;
+mod folders;
 mod history;
 mod inbox;
 mod outbox;
@@ -26,6 +27,7 @@ use chrono::Utc;
 pub use conversations::{Aside, Settings};
 pub use events::Run;
 pub use facts::Fact;
+pub use folders::{Stamp, Stamps};
 pub use history::{Change, OpenCall, Seen, Version};
 pub use inbox::Incoming;
 pub use outbox::{Body, Cause, Outgoing};

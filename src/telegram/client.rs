@@ -22,11 +22,12 @@ use crate::{
     ids::ChatId,
     redact,
     store::Fact,
-    timing::{self, Time},
+    timing::{self, Backoff, Time},
     web,
 };
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
 const FILE_TIMEOUT: Duration = Duration::from_secs(300);
 pub const MAX_DOWNLOAD_BYTES: usize = 20 << 20;
 /// Far above a poll of 100 long messages.
@@ -56,6 +57,13 @@ pub enum Failure {
     Conflict(String),
     /// The network, a 5xx, or an answer that makes no sense.
     Outage(String),
+}
+
+impl Failure {
+    pub fn is_topic_gone(&self) -> bool {
+        let signs = ["thread not found", "TOPIC_CLOSED", "TOPIC_DELETED"];
+        matches!(self, Self::Refused { why, .. } if signs.iter().any(|sign| why.contains(sign)))
+    }
 }
 
 impl fmt::Display for Failure {
@@ -153,6 +161,29 @@ impl Client {
             let _ = self.app.store.run(move |db| db.set_fact(Fact::QuietUntil(chat), &until)).await;
         }
         result
+    }
+
+    /// Tries until Telegram takes the call or refuses it. If an answer is lost, this sends a duplicate.
+    pub async fn persist<Call>(&self, chat: ChatId, call: impl Fn() -> Call) -> Result<Value, Failure>
+    where
+        Call: Future<Output = Result<Value, Failure>>,
+    {
+        let mut backoff = Backoff::up_to(MAX_PAUSE);
+        let mut is_reported = false;
+        loop {
+            match self.in_chat(chat, call()).await {
+                Err(Failure::Wait(_)) => {}
+                // The poll loop reports this one.
+                Err(Failure::BadToken) => backoff.pause().await,
+                Err(failure @ (Failure::Outage(_) | Failure::Conflict(_))) => {
+                    if !std::mem::replace(&mut is_reported, true) {
+                        tracing::warn!("a message to chat {chat} waits: {failure}");
+                    }
+                    backoff.pause().await;
+                }
+                result => return result,
+            }
+        }
     }
 }
 

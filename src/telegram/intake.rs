@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use chrono::Utc;
 use serde_json::Value;
 use teloxide::{payloads::AnswerCallbackQuery, types::CallbackQueryId};
+use tokio::time::Instant;
 
 use super::{
     client::Client,
@@ -21,7 +21,6 @@ use crate::{
     people,
     store::{Db, Incoming, Queue},
     task::{NewTask, Options},
-    timing,
 };
 
 /// How long the next piece of an album, a burst of forwards or a long paste is waited for.
@@ -31,21 +30,27 @@ pub async fn run(client: Arc<Client>, me: Me) -> Result<()> {
     let app = &client.app;
     let work = |lane| {
         let (client, me) = (client.clone(), me.clone());
-        async move { client.app.closing.run_until_cancelled(empty(&client, &me, lane)).await.unwrap_or(Ok(())) }
+        async move { client.app.closing.run_until_cancelled(serve_lane(&client, &me, lane)).await.unwrap_or(Ok(())) }
     };
     lanes::drain(&app.store, Queue::Inbox, &app.closing, |db| db.inbox_lanes(), work).await
 }
 
-async fn empty(client: &Arc<Client>, me: &Me, lane: String) -> Result<()> {
+async fn serve_lane(client: &Arc<Client>, me: &Me, lane: String) -> Result<()> {
+    let mut changed = client.app.store.watch(Queue::Inbox);
+    // The last piece so far, and until when another is waited for. A slow disk must not use that time up.
+    let mut gathering: Option<(i64, Instant)> = None;
     loop {
         let lane = lane.clone();
         let waiting = client.app.store.run(move |db| db.incoming(&lane)).await?;
         let batch = first_batch(&waiting);
         let Some(last) = batch.last() else { return Ok(()) };
-        let may_grow = batch.len() == waiting.len() && Update(&last.body).expects_more();
-        if may_grow && (last.arrived..last.arrived + GATHER).contains(&Utc::now()) {
-            timing::sleep_until(Some(last.arrived + GATHER)).await;
-            continue;
+        if batch.len() == waiting.len() && Update(&last.body).expects_more() {
+            gathering.take_if(|(id, _)| *id != last.id);
+            let (_, deadline) = *gathering.get_or_insert((last.id, Instant::now() + GATHER));
+            if Instant::now() < deadline {
+                let _ = tokio::time::timeout_at(deadline, changed.changed()).await;
+                continue;
+            }
         }
         let (step, ids) =
             (handle(client, me, batch).await?, batch.iter().map(|incoming| incoming.id).collect::<Vec<_>>());
@@ -118,8 +123,7 @@ async fn message(client: &Client, me: &Me, input: Input, updates: &[Update<'_>])
     }
     let (sender, conversation) = (updates.first().and_then(|update| update.sender()), to.clone());
     let look_up = move |db: &Db| {
-        let is_guest =
-            !sender.is_some_and(|sender| people::allowed_users(db, &config).is_ok_and(|users| users.contains(&sender)));
+        let is_guest = !people::allowed_users(db, &config)?.into_iter().any(|user| Some(user) == sender);
         Ok((is_guest, people::agent_for(db, &config, &conversation, &db.settings(&conversation)?)?.clone()))
     };
     let (is_guest, agent) = client.app.store.run(look_up).await?;

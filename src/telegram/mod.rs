@@ -5,12 +5,14 @@ mod client;
 mod describe;
 mod intake;
 mod media;
+mod payloads;
 mod poll;
 mod preview;
 mod render;
 mod send;
 mod styled;
 mod update;
+mod upload;
 
 use std::{sync::Arc, time::Duration};
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 use teloxide::{
-    payloads::SendChatAction,
+    payloads::{SendChatAction, SendMessage},
     requests::Payload,
     types::{ChatAction, MessageEntity, ThreadId},
 };
@@ -15,8 +15,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
     client::{Client, Failure},
+    payloads,
     render::render,
-    send,
     styled::Part,
 };
 use crate::{
@@ -70,7 +70,7 @@ pub async fn run(client: Arc<Client>) -> Result<()> {
 async fn typing(client: &Client, turn: &LiveTurn) {
     let chat = turn.conversation.chat_id();
     let action = SendChatAction {
-        message_thread_id: send::thread(&turn.conversation),
+        message_thread_id: payloads::thread(&turn.conversation),
         ..SendChatAction::new(chat, ChatAction::Typing)
     };
     while !matches!(client.in_chat(chat, client.call(&action)).await, Err(Failure::Refused { .. })) {
@@ -106,7 +106,7 @@ async fn stream(client: &Client, task: TaskId, turn: &LiveTurn) -> Option<()> {
             let Part { text, entities } = part;
             let draft = SendMessageDraft {
                 chat_id: chat,
-                message_thread_id: send::thread(to),
+                message_thread_id: payloads::thread(to),
                 draft_id: task.0,
                 text,
                 entities,
@@ -118,7 +118,7 @@ async fn stream(client: &Client, task: TaskId, turn: &LiveTurn) -> Option<()> {
                 preview.mark_changed();
             }
         } else if let Some(id) = message {
-            let edit = send::edit_payload(to, id, last.insert(part).clone());
+            let edit = payloads::edit_payload(to, id, last.insert(part).clone());
             let _ = turn.ended.run_until_cancelled(client.in_chat(chat, client.call(&edit))).await?;
         } else {
             message = Some(start_message(client, turn, last.insert(part).clone()).await?);
@@ -129,8 +129,8 @@ async fn stream(client: &Client, task: TaskId, turn: &LiveTurn) -> Option<()> {
 /// Not cancelled when the turn ends: a preview whose id is lost could never be deleted.
 async fn start_message(client: &Client, turn: &LiveTurn, part: Part) -> Option<i32> {
     let (to, ended) = (turn.conversation.clone(), turn.ended.clone());
-    let payload = teloxide::payloads::SendMessage { disable_notification: Some(true), ..send::text_payload(&to, part) };
-    let id = send::message_id(&client.in_chat(to.chat_id(), client.call(&payload)).await.ok()?)?;
+    let payload = SendMessage { disable_notification: Some(true), ..payloads::text_payload(&to, part) };
+    let id = payloads::message_id(&client.in_chat(to.chat_id(), client.call(&payload)).await.ok()?)?;
     let record = move |db: &crate::store::Db| {
         db.delete_preview(&to)?;
         db.set_fact(Fact::Preview(&to), &id)?;

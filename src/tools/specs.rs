@@ -10,20 +10,31 @@ use crate::{
 
 const READ_ONLY: [&str; 2] = ["read", "search_notes"];
 
-/// A parameter is its name and description; a leading `?` makes it optional, a leading `!` a flag.
-fn spec(name: &'static str, description: impl Into<String>, parameters: &[(&str, &str)]) -> ToolSpec {
-    let property = |(name, description): &(&str, &str)| {
-        let kind = if name.starts_with('!') { "boolean" } else { "string" };
-        (name.trim_start_matches(['?', '!']).to_owned(), json!({ "type": kind, "description": description }))
-    };
+struct Parameter {
+    name: &'static str,
+    description: &'static str,
+    kind: &'static str,
+    is_required: bool,
+}
+
+fn required(name: &'static str, description: &'static str) -> Parameter {
+    Parameter { name, description, kind: "string", is_required: true }
+}
+
+fn optional(name: &'static str, description: &'static str) -> Parameter {
+    Parameter { is_required: false, ..required(name, description) }
+}
+
+fn flag(name: &'static str, description: &'static str) -> Parameter {
+    Parameter { kind: "boolean", ..optional(name, description) }
+}
+
+fn spec(name: &'static str, description: impl Into<String>, parameters: &[Parameter]) -> ToolSpec {
+    let property = |it: &Parameter| (it.name.into(), json!({ "type": it.kind, "description": it.description }));
     let properties: Map<String, Value> = parameters.iter().map(property).collect();
-    let required: Vec<_> =
-        parameters.iter().map(|(name, _)| *name).filter(|name| !name.starts_with(['?', '!'])).collect();
-    ToolSpec {
-        name,
-        description: description.into(),
-        parameters: json!({ "type": "object", "properties": properties, "required": required }),
-    }
+    let required: Vec<_> = parameters.iter().filter(|it| it.is_required).map(|it| it.name).collect();
+    let parameters = json!({ "type": "object", "properties": properties, "required": required });
+    ToolSpec { name, description: description.into(), parameters }
 }
 
 /// The tools to register, and the patterns of the only ones that the model gets.
@@ -35,7 +46,7 @@ pub fn for_task(config: &Config, agent: &Agent, task: &Task) -> (Vec<ToolSpec>, 
         let search = spec(
             "search_notes",
             "Find lines in the notes, or without text list the files.",
-            &[("?text", "Text to find, in any case")],
+            &[optional("text", "Text to find, in any case")],
         );
         return (vec![search], Some(READ_ONLY.map(Into::into).into()));
     }
@@ -43,39 +54,46 @@ pub fn for_task(config: &Config, agent: &Agent, task: &Task) -> (Vec<ToolSpec>, 
         spec(
             "bash",
             "Run a bash command in the working directory. Background jobs end with it. Use $TMPDIR for scratch files.",
-            &[("command", "The command"), ("!network", "True if it needs the network; the user may be asked")],
+            &[
+                required("command", "The command"),
+                flag("network", "True if it needs the network; the user may be asked"),
+            ],
         ),
         spec(
             "add_schedule",
             "Schedule something for this chat. Give one of cron, every, at, in; and one of message, prompt.",
             &[
-                ("name", "Short and unique"),
-                ("?cron", "Five-field crontab, local time"),
-                ("?every", "Interval, e.g. 2h"),
-                ("?at", "Local time, e.g. 2027-03-01 17:00"),
-                ("?in", "Delay, e.g. 20m"),
-                ("?message", "Reminder text, sent as it is"),
-                ("?prompt", "A task for you to do then"),
+                required("name", "Short and unique"),
+                optional("cron", "Five-field crontab, local time"),
+                optional("every", "Interval, e.g. 2h"),
+                optional("at", "Local time, e.g. 2027-03-01 17:00"),
+                optional("in", "Delay, e.g. 20m"),
+                optional("message", "Reminder text, sent as it is"),
+                optional("prompt", "A task for you to do then"),
             ],
         ),
         spec("list_schedules", "List this chat's schedules.", &[]),
-        spec("remove_schedule", "Remove one of this chat's schedules.", &[("name", "Its name")]),
+        spec("remove_schedule", "Remove one of this chat's schedules.", &[required("name", "Its name")]),
         spec(
             "send_file",
             "Send a file to the user, as a photo or document.",
-            &[("path", "The file"), ("?caption", "A short text")],
+            &[required("path", "The file"), optional("caption", "A short text")],
         ),
         spec(
             "search_history",
             "Search what was said in this chat before, also before /new.",
-            &[("query", "A few words that must all occur")],
+            &[required("query", "A few words that must all occur")],
         ),
     ];
     let delegates =
         agent.delegates.iter().filter_map(|name| Some(format!("\n{name}: {}", config.agents.get(name)?.description)));
     if let delegates @ [_, ..] = delegates.collect::<Vec<_>>().as_slice() {
         let description = format!("Hand a task to another agent and get its answer. The agents:{}", delegates.concat());
-        specs.push(spec("delegate", description, &[("agent", "Its name"), ("task", "All that it needs to know")]));
+        specs.push(spec(
+            "delegate",
+            description,
+            &[required("agent", "Its name"), required("task", "All that it needs to know")],
+        ));
     }
     (specs, agent.tools.clone())
 }

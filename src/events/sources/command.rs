@@ -20,7 +20,7 @@ const PROBATION: Duration = Duration::from_secs(2);
 
 pub async fn run(out: &Publisher, script: &Path, every: Option<Duration>, timeout: Duration) -> Result<Infallible> {
     let Some(every) = every else {
-        let probation = tokio::time::sleep(PROBATION).map(|()| out.is_working()).then(|()| std::future::pending());
+        let probation = tokio::time::sleep(PROBATION).map(|()| out.report_working()).then(|()| std::future::pending());
         tokio::select! {
             ended = run_once(out, script) => ended?,
             () = probation => {}
@@ -32,7 +32,7 @@ pub async fn run(out: &Publisher, script: &Path, every: Option<Duration>, timeou
         tokio::time::timeout(timeout, run_once(out, script))
             .await
             .map_err(|_| anyhow!("script {} timed out after {limit}", script.display()))??;
-        out.is_working();
+        out.report_working();
         tokio::time::sleep(every).await;
     }
 }

@@ -1,7 +1,7 @@
 //! Watches a folder. What is in it the first time ever is only remembered.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     convert::Infallible,
     io::Read,
     os::unix::fs::MetadataExt,
@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use notify::{EventKindMask, RecursiveMode, Watcher};
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use rustix::fs::OFlags;
 use serde_json::json;
 use tokio::{sync::Notify, task::spawn_blocking};
@@ -20,86 +20,126 @@ use super::Publisher;
 use crate::{
     event::NewEvent,
     safe_fs,
-    store::{Db, Fact},
+    store::{Db, Fact, Stamp, Stamps},
     template::MAX_INSERT_CHARS,
     text,
 };
 
 const MAX_FILES: usize = 100_000;
 const UNFINISHED: [&str; 5] = [".part", ".partial", ".tmp", ".crdownload", "~"];
+/// Files are read and stored this many at a time, so that a large drop is never all in memory.
+const BATCH: usize = 200;
 
-/// Size and time of change, by path within the folder.
-type Files = BTreeMap<String, (u64, i64, i64)>;
+#[derive(Clone)]
+struct Folder {
+    root: PathBuf,
+    inode: u64,
+    /// Its name in the database. A source that is given another path starts afresh.
+    key: String,
+}
 
-pub async fn watch(out: &Publisher, folder: &Path, settle: Duration) -> Result<Infallible> {
-    let (changed, config) = (Arc::new(Notify::new()), out.app.config());
-    let (wake, path, notes) = (changed.clone(), folder.to_owned(), config.notes_dir.clone());
-    let start = move || {
-        let root = path.canonicalize().with_context(|| format!("cannot watch {}", path.display()))?;
-        // Inside the notes, the agent could have put a link in the folder's place.
-        ensure!(
-            !path.starts_with(&notes) || root.starts_with(notes.canonicalize()?),
-            "{} leads out of the notes",
-            path.display()
-        );
-        // Reading a file must not count as a change.
-        let settings = notify::Config::default().with_follow_symlinks(false).with_event_kinds(EventKindMask::CORE);
-        let mut watcher = notify::RecommendedWatcher::new(move |_| wake.notify_one(), settings)?;
-        watcher.watch(&root, RecursiveMode::Recursive)?;
-        Ok((watcher, root.metadata()?.ino(), root))
-    };
-    let (_watcher, inode, root) = spawn_blocking(start).await??;
-    let scan = || {
-        let root = root.clone();
-        spawn_blocking(move || list(&root, inode))
-    };
-    let (name, mut before) = (format!("folder/{}/{}", out.name, root.display()), scan().await??);
-    let (key, first) = (name.clone(), before.clone());
-    let recall = move |db: &Db| match db.fact(Fact::SeenBySource(&key))? {
-        Some(known) => Ok(known),
-        None => db.set_fact(Fact::SeenBySource(&key), &first).map(|()| first.clone()),
-    };
-    let mut known: Files = out.app.store.insist(recall).await;
-    out.is_working();
+struct Change {
+    path: String,
+    kind: &'static str,
+    stamp: Option<Stamp>,
+}
+
+pub async fn watch(out: &Publisher, path: &Path, settle: Duration) -> Result<Infallible> {
+    let changed = Arc::new(Notify::new());
+    let (_watcher, folder) = open(out, path.into(), changed.clone()).await?;
+    let mut before = folder.scan().await?;
+    let mut known = folder.recall(out, before.clone()).await;
+    out.report_working();
     loop {
         if before == known {
             changed.notified().await;
-            before = scan().await??;
+            before = folder.scan().await?;
             continue;
         }
         tokio::time::sleep(settle).await;
-        let now = scan().await??;
-        let paths: BTreeSet<_> = known.keys().chain(now.keys()).cloned().collect();
-        let settled =
-            paths.into_iter().filter(|path| now.get(path) == before.get(path) && now.get(path) != known.get(path));
-        // A few at a time, so that a large drop is never all in memory.
-        for paths in settled.collect::<Vec<_>>().chunks(200) {
-            let kind = |path: &String| match now.get(path) {
-                Some(file) => {
-                    (path.clone(), if known.insert(path.clone(), *file).is_some() { "changed" } else { "added" })
-                }
-                None => (known.remove_entry(path).map(|(path, _)| path).unwrap_or_default(), "removed"),
-            };
-            let (kinds, topic, root): (Vec<_>, _, _) =
-                (paths.iter().map(kind).collect(), out.topic.clone(), root.clone());
-            let events: Vec<_> =
-                spawn_blocking(move || kinds.iter().map(|(path, kind)| event(&topic, kind, root.join(path))).collect())
-                    .await?;
-            let (key, known) = (name.clone(), known.clone());
-            let store = move |db: &Db| {
-                events.iter().try_for_each(|event| db.publish(event).map(drop))?;
-                db.set_fact(Fact::SeenBySource(&key), &known)
-            };
-            out.app.store.insist(store).await;
+        let now = folder.scan().await?;
+        let mut changes = take_settled(&mut known, &before, &now).into_iter().peekable();
+        while changes.peek().is_some() {
+            folder.report(out, changes.by_ref().take(BATCH).collect()).await?;
         }
         before = now;
     }
 }
 
+async fn open(out: &Publisher, path: PathBuf, changed: Arc<Notify>) -> Result<(RecommendedWatcher, Folder)> {
+    let config = out.app.config();
+    let name = out.name.clone();
+    let open = move || {
+        let root = safe_fs::anchored_path(&path, config.writable_paths())?;
+        let inode = root.metadata().with_context(|| format!("cannot watch {}", path.display()))?.ino();
+        // Reading a file must not count as a change.
+        let settings = notify::Config::default().with_follow_symlinks(false).with_event_kinds(EventKindMask::CORE);
+        let mut watcher = RecommendedWatcher::new(move |_| changed.notify_one(), settings)?;
+        watcher.watch(&root, RecursiveMode::Recursive)?;
+        Ok((watcher, Folder { key: format!("folder/{name}/{}", root.display()), root, inode }))
+    };
+    spawn_blocking(open).await?
+}
+
+/// What differs from `known` and is the same in two scans. `known` is brought up to date with it.
+fn take_settled(known: &mut Stamps, before: &Stamps, now: &Stamps) -> Vec<Change> {
+    let is_settled = |path: &&String| now.get(*path) == before.get(*path) && now.get(*path) != known.get(*path);
+    let paths: BTreeSet<_> = known.keys().chain(now.keys()).filter(is_settled).cloned().collect();
+    let change = |path: String| {
+        let stamp = now.get(&path).copied();
+        let was_known = known.remove(&path).is_some();
+        known.extend(stamp.map(|stamp| (path.clone(), stamp)));
+        let kind = match stamp {
+            None => "removed",
+            Some(_) if was_known => "changed",
+            Some(_) => "added",
+        };
+        Change { path, kind, stamp }
+    };
+    paths.into_iter().map(change).collect()
+}
+
+impl Folder {
+    async fn scan(&self) -> Result<Stamps> {
+        let Self { root, inode, .. } = self.clone();
+        spawn_blocking(move || list(&root, inode)).await?
+    }
+
+    /// What has been reported. The first time ever, that is taken to be `present`.
+    async fn recall(&self, out: &Publisher, present: Stamps) -> Stamps {
+        let key = self.key.clone();
+        let recall = move |db: &Db| {
+            if db.fact::<bool>(Fact::SeenBySource(&key))?.is_none() {
+                db.set_fact(Fact::SeenBySource(&key), &true)?;
+                present.iter().try_for_each(|(path, stamp)| db.set_folder_file(&key, path, Some(*stamp)))?;
+            }
+            db.folder_files(&key)
+        };
+        out.app.store.insist(recall).await
+    }
+
+    /// Publishes the changes, and records in the same transaction that it has.
+    async fn report(&self, out: &Publisher, changes: Vec<Change>) -> Result<()> {
+        let Self { root, key, .. } = self.clone();
+        let topic = out.topic.clone();
+        let with_event = move |change: Change| (event(&topic, change.kind, root.join(&change.path)), change);
+        let events: Vec<_> = spawn_blocking(move || changes.into_iter().map(with_event).collect()).await?;
+        let store = move |db: &Db| {
+            for (event, change) in &events {
+                db.publish(event)?;
+                db.set_folder_file(&key, &change.path, change.stamp)?;
+            }
+            Ok(())
+        };
+        out.app.store.insist(store).await;
+        Ok(())
+    }
+}
+
 /// Regular files only: no link is followed, and hidden and unfinished files are left out.
-fn list(root: &Path, inode: u64) -> Result<Files> {
+fn list(root: &Path, inode: u64) -> Result<Stamps> {
     ensure!(root.metadata().is_ok_and(|now| now.ino() == inode), "{} is gone, or has been replaced", root.display());
-    let (mut files, mut folders) = (Files::new(), vec![root.to_owned()]);
+    let (mut files, mut folders) = (Stamps::new(), vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().to_lowercase();
@@ -109,7 +149,7 @@ fn list(root: &Path, inode: u64) -> Result<Files> {
                 Some(found) if found.is_file() => {
                     files.insert(
                         entry.path().strip_prefix(root)?.to_string_lossy().into(),
-                        (found.len(), found.mtime(), found.mtime_nsec()),
+                        Stamp { size: found.len(), modified: (found.mtime(), found.mtime_nsec()) },
                     );
                 }
                 _ => {}
@@ -122,7 +162,12 @@ fn list(root: &Path, inode: u64) -> Result<Files> {
 
 fn event(topic: &str, kind: &str, path: PathBuf) -> NewEvent {
     let part = |part: Option<&std::ffi::OsStr>| part.unwrap_or_default().to_string_lossy().into_owned();
-    let mut payload = json!({ "event": kind, "path": path.to_string_lossy(), "name": part(path.file_name()), "stem": part(path.file_stem()) });
+    let mut payload = json!({
+        "event": kind,
+        "path": path.to_string_lossy(),
+        "name": part(path.file_name()),
+        "stem": part(path.file_stem()),
+    });
     if let Ok(file) = safe_fs::open(&path, OFlags::RDONLY) {
         payload["size"] = file.metadata().map(|file| file.len()).unwrap_or(0).into();
         let mut head = Vec::new();

@@ -34,7 +34,7 @@ pub async fn poll(out: &Publisher, url: &Url, every: Duration, headers: &HeaderM
             }
         };
         out.app.store.insist(compare).await;
-        out.is_working();
+        out.report_working();
         tokio::time::sleep(every).await;
     }
 }

@@ -35,7 +35,7 @@ impl Publisher {
         self.app.store.insist(move |db| events.iter().try_for_each(|event| db.publish(event).map(drop))).await;
     }
 
-    fn is_working(&self) {
+    fn report_working(&self) {
         if self.app.health.succeeded(&self.topic) {
             tracing::info!("source {} works again", self.name);
         }

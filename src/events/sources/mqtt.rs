@@ -48,7 +48,7 @@ pub async fn subscribe(out: &Publisher, broker: &Mqtt) -> Result<Infallible> {
                     !answer.return_codes.contains(&SubscribeReasonCode::Failure),
                     "the broker refused a subscription"
                 );
-                out.is_working();
+                out.report_working();
             }
             Event::Incoming(Packet::Publish(message)) => {
                 // The broker also remembers subscriptions that the config has dropped since.

@@ -25,3 +25,6 @@ CREATE INDEX route_runs_due ON route_runs (route, due, id);
 
 -- Throttles and rate limits: how often something has happened in the window that ends at `until`.
 CREATE TABLE windows (key TEXT PRIMARY KEY, until INTEGER NOT NULL, count INTEGER NOT NULL) WITHOUT ROWID;
+
+-- What each folder source has reported. `folder` is the source's name and its path.
+CREATE TABLE folder_files (folder TEXT NOT NULL, path TEXT NOT NULL, stamp TEXT NOT NULL, PRIMARY KEY (folder, path)) WITHOUT ROWID;

@@ -1,0 +1,60 @@
+//! Which directories have a history.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use crate::{
+    config::{Agent, Config, Mode},
+    safe_fs::real_path,
+};
+
+/// A directory with a history: the notes, or an agent's workspace outside them.
+#[derive(Clone, Debug)]
+pub struct Workspace {
+    pub key: String,
+    pub root: PathBuf,
+}
+
+impl Workspace {
+    pub fn of(config: &Config, agent: &Agent) -> Result<Self> {
+        let sharer = config.all_agents().find(|other| agent.workspace.starts_with(&other.workspace)).unwrap_or(agent);
+        Ok(Self { key: sharer.name.clone().unwrap_or_default(), root: real_path(&sharer.workspace)? })
+    }
+
+    fn all(config: &Config) -> Result<Vec<Self>> {
+        let mut all = config.all_agents().map(|agent| Self::of(config, agent)).collect::<Result<Vec<_>>>()?;
+        let mut seen = BTreeSet::new();
+        all.retain(|workspace| seen.insert(workspace.key.clone()));
+        Ok(all)
+    }
+
+    /// The agent's own, and every other that its sandbox lets it write in.
+    pub fn writable_by(config: &Config, agent: &Agent) -> Result<Vec<Self>> {
+        let roots = agent.writable_paths().map(|path| real_path(path)).collect::<Result<Vec<_>, _>>()?;
+        let (own, mut all) = (Self::of(config, agent)?.key, Self::all(config)?);
+        all.retain(|it| {
+            it.key == own
+                || agent.mode == Mode::Bypass
+                || roots.iter().any(|root| root.starts_with(&it.root) || it.root.starts_with(root))
+        });
+        Ok(all)
+    }
+
+    /// The workspace that `real` is in, and its path there. The state has no history, wherever it is.
+    pub(super) fn holding<'a>(config: &Config, real: &'a Path) -> Result<Option<(Self, &'a Path)>> {
+        let state = real_path(&config.state_dir)?;
+        let holds = |workspace: &Self| !real.starts_with(&state) || workspace.root.starts_with(&state);
+        Ok(Self::all(config)?
+            .into_iter()
+            .filter(holds)
+            .find_map(|workspace| real.strip_prefix(&workspace.root).ok().map(|path| (workspace, path))))
+    }
+
+    pub fn by_key(config: &Config, key: &str) -> Result<Self> {
+        Self::of(config, config.agent(Some(key).filter(|key| !key.is_empty()))?)
+    }
+}
