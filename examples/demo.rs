@@ -22,7 +22,8 @@ const HINT: &str =
     "Try \"add bread\", \"show the list\", \"remind me to stretch\", /undo, /changes, /schedules or /help.";
 
 fn script(request: &Request) -> Reply {
-    let (prompt, results) = (request.prompt(), request.results());
+    let prompt = request.prompt();
+    let results = request.results();
     let typed = prompt.lines().last().unwrap_or_default().to_lowercase();
     let say = |text: &str| Reply::Text(format!("(scripted) {text}"));
     let after = |word: &str| {
@@ -52,7 +53,9 @@ fn script(request: &Request) -> Reply {
 
 fn write_sample(dir: &Path, model: &Model) -> Result<()> {
     let prompts = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/prompts");
-    let (url, system, brief) = (model.url(), prompts.join("system.sh"), prompts.join("brief.py"));
+    let url = model.url();
+    let system = prompts.join("system.sh");
+    let brief = prompts.join("brief.py");
     let config = format!(
         "notes_dir = 'notes'\nstate_dir = 'state'\nexpose_errors = true\n\
          [pi]\nmodel = 'scripted'\nbase_url = '{url}'\nsystem_prompt = {system:?}\n\
@@ -66,7 +69,8 @@ fn write_sample(dir: &Path, model: &Model) -> Result<()> {
 
 fn main() -> Result<()> {
     let binary = std::env::args().nth(1).context("start this with scripts/run --demo")?;
-    let (dir, model) = (tempfile::TempDir::with_prefix("evie-demo-")?, Model::start());
+    let dir = tempfile::TempDir::with_prefix("evie-demo-")?;
+    let model = Model::start();
     model.script(|request| Some(script(request)));
     write_sample(dir.path(), &model)?;
     let evie = |arguments: &[&str]| {

@@ -78,7 +78,8 @@ impl App {
         let new = loaded.inspect_err(|error| tracing::error!("{error:#}"))?;
         new.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         self.config.send_replace(Arc::new(new));
-        [Queue::Tasks, Queue::Schedules].into_iter().for_each(|queue| self.store.wake(queue));
+        self.store.wake(Queue::Tasks);
+        self.store.wake(Queue::Schedules);
         tracing::info!("reloaded the config");
         Ok(())
     }
@@ -88,7 +89,8 @@ impl App {
         self: &Arc<Self>,
         work: impl FnOnce(Notes) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (app, config) = (self.clone(), self.config());
+        let app = self.clone();
+        let config = self.config();
         tokio::task::spawn_blocking(move || work(Notes { config: &config, store: &app.store, history: &app.history }))
             .await?
     }

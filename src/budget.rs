@@ -18,7 +18,8 @@ pub fn total(spent: &[(String, Usage)]) -> Usage {
 }
 
 pub fn is_spent(db: &Db, config: &Config) -> Result<bool> {
-    let (cost, tokens) = (config.budget.daily_cost, config.budget.daily_tokens);
+    let cost = config.budget.daily_cost;
+    let tokens = config.budget.daily_tokens;
     if cost.is_none() && tokens.is_none() {
         return Ok(false);
     }

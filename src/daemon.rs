@@ -6,7 +6,8 @@ use anyhow::{Context, Result, anyhow};
 use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 
 use crate::{
-    api, app::App, config::Config, events, housekeeping, scheduler, session::SessionManager, store::Queue, telegram,
+    api, app::App, config::Config, events, housekeeping, layout, scheduler, session::SessionManager, store::Queue,
+    telegram,
 };
 
 /// How long running turns get. With the rest, a shutdown takes under 20 seconds.
@@ -39,9 +40,11 @@ impl Daemon {
     /// Returns once every listener is bound.
     pub async fn start(config: Config, role: Role) -> Result<Self> {
         let app = App::open(config)?;
-        let (config, is_daemon) = (app.config(), role == Role::Daemon);
+        let config = app.config();
+        let is_daemon = role == Role::Daemon;
         let has_bot = config.has_bot();
-        let (mut workers, mut services) = (JoinSet::new(), JoinSet::new());
+        let mut workers = JoinSet::new();
+        let mut services = JoinSet::new();
 
         let sessions = SessionManager::recover(app.clone()).await?;
         let router = api::router(app.clone(), api::own_token(&config.state_dir)?);
@@ -94,7 +97,7 @@ impl Daemon {
                     .await;
         }
         self.services.shutdown().await;
-        let _ = std::fs::remove_file(app.config().state_dir.join(crate::layout::SOCKET));
+        let _ = std::fs::remove_file(app.config().state_dir.join(layout::SOCKET));
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{ids::EventId, timing::Time};
+use crate::{ids::EventId, redact, timing::Time};
 
 /// An event that this many others led to is stored, and routed nowhere.
 pub const MAX_HOPS: u32 = 8;
@@ -34,9 +34,9 @@ pub struct NewEvent {
 impl Event {
     /// For showing.
     pub fn redacted(self) -> Self {
-        let payload = crate::redact::text(&self.payload.to_string());
+        let payload = redact::text(&self.payload.to_string());
         Self {
-            topic: crate::redact::text(&self.topic),
+            topic: redact::text(&self.topic),
             payload: serde_json::from_str(&payload).unwrap_or(payload.into()),
             ..self
         }

@@ -29,7 +29,8 @@ fn unmap_code() {
         // SAFETY: the loader describes its own mappings. A segment that is never written holds only
         // what the file holds, and pages that it shares with a neighbour are left out.
         unsafe {
-            let (object, page) = (&*object, libc::sysconf(libc::_SC_PAGESIZE) as usize);
+            let object = &*object;
+            let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
             let segments = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
             for segment in
                 segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_W == 0)

@@ -16,7 +16,8 @@ const HOUR: Duration = Duration::from_secs(3600);
 const SETTLE: Duration = Duration::from_secs(2);
 
 pub async fn run(app: Arc<App>) -> Result<()> {
-    let (mut turns, mut next_prune) = (app.turns.watch(), tokio::time::Instant::now());
+    let mut turns = app.turns.watch();
+    let mut next_prune = tokio::time::Instant::now();
     loop {
         while tokio::time::timeout(SETTLE, turns.changed()).await.is_ok() && next_prune.elapsed() < HOUR {}
         if next_prune <= tokio::time::Instant::now() {
@@ -40,7 +41,8 @@ pub async fn run(app: Arc<App>) -> Result<()> {
 }
 
 fn prune(notes: Notes) -> Result<()> {
-    let (config, state) = (notes.config, &notes.config.state_dir);
+    let config = notes.config;
+    let state = &notes.config.state_dir;
     let (sessions, unsent) = notes.store.run_blocking(|db| {
         db.prune_inbox()?;
         db.prune_events(config.event_retention)?;

@@ -53,6 +53,14 @@ impl Conversation {
         }
     }
 
+    /// The chat that a topic is in.
+    pub fn without_topic(&self) -> Self {
+        match self {
+            Self::Chat { chat, .. } => Self::Chat { chat: *chat, topic: None },
+            Self::Terminal(_) => self.clone(),
+        }
+    }
+
     pub fn topic(&self) -> Option<i32> {
         match self {
             Self::Chat { topic, .. } => *topic,

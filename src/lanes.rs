@@ -23,7 +23,9 @@ where
     Lane: Clone + Display + Eq + Hash + Send + 'static,
     Work: Future<Output = Result<()>> + Send + 'static,
 {
-    let (mut changed, mut workers, mut served) = (store.watch(queue), JoinSet::new(), HashSet::new());
+    let mut changed = store.watch(queue);
+    let mut workers = JoinSet::new();
+    let mut served = HashSet::new();
     while !stop.is_cancelled() {
         for lane in store.insist(busy).await.into_iter().filter(|lane| served.insert(lane.clone())) {
             let working = work(lane.clone());

@@ -29,11 +29,11 @@ pub fn agent_for<'a>(
     conversation: &Conversation,
     settings: &Settings,
 ) -> Result<&'a Agent> {
-    let mut name = settings.agent.as_deref();
-    for wanted in [conversation.clone(), Conversation::chat(conversation.chat_id().0)] {
-        for (chat, agent) in &config.chat_agents {
-            name = name.or((db.current(chat)? == wanted).then_some(agent));
-        }
+    let mut assigned = Vec::new();
+    for (chat, agent) in &config.chat_agents {
+        assigned.push((db.current(chat)?, agent.as_str()));
     }
+    let agent_of = |wanted: &Conversation| assigned.iter().find(|(chat, _)| chat == wanted).map(|(_, agent)| *agent);
+    let name = settings.agent.as_deref().or(agent_of(conversation)).or(agent_of(&conversation.without_topic()));
     Ok(config.agent(name).unwrap_or(&config.default_agent))
 }

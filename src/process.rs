@@ -34,7 +34,9 @@ pub struct Tree {
 impl Tree {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let mut keeper = command.spawn()?;
-        let (stdin, stdout, stderr) = (keeper.stdin.take(), keeper.stdout.take(), keeper.stderr.take());
+        let stdin = keeper.stdin.take();
+        let stdout = keeper.stdout.take();
+        let stderr = keeper.stderr.take();
         Ok(Self { keeper: Some(keeper), stdin, stdout, stderr })
     }
 
@@ -103,7 +105,8 @@ impl Tail {
 /// Returns in the child, which goes on to exec. The keeper never returns.
 unsafe fn fork_keeper(daemon: libc::pid_t) -> io::Result<()> {
     unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut all = std::mem::zeroed();
+        let mut before = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::sigprocmask(libc::SIG_SETMASK, &all, &mut before);
         libc::setsid();

@@ -93,8 +93,8 @@ pub(crate) async fn gate(script: &Path, context: &PromptContext) -> Result<bool>
 
 /// The file itself is executed, so its shebang picks the interpreter.
 pub(crate) async fn spawn(script: &Path, context: &PromptContext) -> Result<Tree> {
-    let (path, search) =
-        (script.to_owned(), context.env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.clone()));
+    let path = script.to_owned();
+    let search = context.env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value.clone());
     if let Some(flaw) = tokio::task::spawn_blocking(move || flaw(&path, search)).await? {
         bail!("{flaw}");
     }
@@ -108,7 +108,8 @@ pub(crate) async fn spawn(script: &Path, context: &PromptContext) -> Result<Tree
 
 /// `judge` gets the exit code and the output.
 async fn run<T>(script: &Path, context: &PromptContext, judge: impl FnOnce(i32, String) -> Result<T>) -> Result<T> {
-    let (mut stderr, mut exit_code) = (Tail::new(KEPT_STDERR_BYTES), None);
+    let mut stderr = Tail::new(KEPT_STDERR_BYTES);
+    let mut exit_code = None;
     let work = async {
         let mut tree = spawn(script, context).await?;
         let finished = tokio::time::timeout(context.timeout, collect(&mut tree, &mut stderr)).await;
@@ -131,7 +132,8 @@ async fn run<T>(script: &Path, context: &PromptContext, judge: impl FnOnce(i32, 
 
 /// The pipes close when the script ends, because whatever it left in the background is ended too.
 async fn collect(tree: &mut Tree, stderr: &mut Tail) -> Result<(i32, Vec<u8>)> {
-    let (stdout, errors) = (tree.stdout.take().context("has no output")?, tree.stderr.take());
+    let stdout = tree.stdout.take().context("has no output")?;
+    let errors = tree.stderr.take();
     let read = async {
         let mut bytes = Vec::new();
         stdout.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await?;

@@ -16,6 +16,8 @@ use rustix::{
     io::Errno,
 };
 
+use crate::ids;
+
 const MAX_LINKS: usize = 40;
 
 /// The absolute `path` with links and `..` resolved. Its end need not exist.
@@ -102,7 +104,7 @@ pub fn write(real: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     let (dir, name) = parent(real, true)?;
     let old = rustix::fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW).ok();
     let old = old.filter(|stat| rustix::fs::FileType::from_raw_mode(stat.st_mode).is_file());
-    let temp = format!(".evie-{}", crate::ids::random_hex(6)?);
+    let temp = format!(".evie-{}", ids::random_hex(6)?);
     let mut file = open_at(&dir, temp.as_ref(), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
     let mut fill = || -> io::Result<()> {
         if let Some(old) = old {
@@ -129,7 +131,8 @@ pub fn append(real: &Path, text: &str) -> io::Result<()> {
 pub fn why_not_writable(dir: &Path) -> Option<String> {
     let owner = rustix::fs::stat(dir).ok()?.st_uid;
     let error = rustix::fs::access(dir, rustix::fs::Access::WRITE_OK | rustix::fs::Access::EXEC_OK).err()?;
-    let (path, user) = (dir.display(), rustix::process::getuid().as_raw());
+    let path = dir.display();
+    let user = rustix::process::getuid().as_raw();
     Some(format!(
         "{path} is not writable ({error}): it belongs to uid {owner}, and Evie runs as uid {user}. \
          Run Evie as its owner (in Docker, set EVIE_UID), or give uid {user} write access"

@@ -3,6 +3,8 @@
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
+use crate::text;
+
 pub struct Schema {
     pub source: Value,
     compiled: boon::Schemas,
@@ -12,8 +14,9 @@ pub struct Schema {
 impl Schema {
     pub fn new(source: Value) -> Result<Self> {
         const NAME: &str = "urn:schema";
-        let (mut compiled, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-        let refuse = |error| anyhow!("is not a JSON schema: {}", crate::text::one_line(&format!("{error:#}"), 400));
+        let mut compiled = boon::Schemas::new();
+        let mut compiler = boon::Compiler::new();
+        let refuse = |error| anyhow!("is not a JSON schema: {}", text::one_line(&format!("{error:#}"), 400));
         compiler.add_resource(NAME, source.clone()).map_err(refuse)?;
         let index = compiler.compile(NAME, &mut compiled).map_err(refuse)?;
         Ok(Self { source, compiled, index })
@@ -27,7 +30,7 @@ impl Schema {
             .context("it is not JSON")?;
         self.compiled
             .validate(&value, self.index)
-            .map_err(|error| anyhow!("{}", crate::text::one_line(&format!("{error:#}"), 400)))?;
+            .map_err(|error| anyhow!("{}", text::one_line(&format!("{error:#}"), 400)))?;
         Ok(value)
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     failure::Advice,
     ids::{Conversation, ScheduleId, TaskId},
+    redact,
     timing::Time,
 };
 
@@ -49,7 +50,8 @@ pub struct NewTask {
 
 impl NewTask {
     pub fn from_user(conversation: &Conversation, prompt: impl Into<String>) -> Self {
-        let (conversation, prompt) = (conversation.clone(), prompt.into());
+        let conversation = conversation.clone();
+        let prompt = prompt.into();
         Self { conversation, origin: Origin::User, source: String::new(), prompt, options: Options::default() }
     }
 
@@ -166,7 +168,7 @@ impl std::fmt::Display for Usage {
 impl Task {
     /// For showing. The result and the error are stored without secrets; the prompt cannot be.
     pub fn redacted(self) -> Self {
-        Self { prompt: crate::redact::text(&self.prompt), ..self }
+        Self { prompt: redact::text(&self.prompt), ..self }
     }
 
     pub fn is_fresh(&self) -> bool {

@@ -10,7 +10,8 @@ use crate::{measure::*, support::*};
 pub fn chats() {
     for count in [5, 50] {
         let users: Vec<i64> = (1..=count).collect();
-        let (world, began) = (World::started(&format!("telegram.allowed_users = {users:?}")), Instant::now());
+        let world = World::started(&format!("telegram.allowed_users = {users:?}"));
+        let began = Instant::now();
         users.iter().for_each(|user| world.telegram.write(*user, "hi"));
         let times: Samples = users.iter().map(|user| world.telegram.sees(*user, "echo").at - began).collect();
         println!(
@@ -62,7 +63,8 @@ pub fn notes() {
         let meanwhile = reply(&world, "hi", "echo");
         let first = world.telegram.sees(2, "first.md +1").at - began;
         let turns = |lines: &str, expected| (0..20).map(|_| reply(&world, lines, expected)).collect::<Samples>();
-        let (reading, changing) = (turns(&bash("pwd"), "done"), turns(&bash("echo x >> a.md"), "a.md +1"));
+        let reading = turns(&bash("pwd"), "done");
+        let changing = turns(&bash("echo x >> a.md"), "a.md +1");
         println!(
             "{count} notes: first snapshot {:.1} s, and a chat that talks meanwhile {} ms",
             first.as_secs_f64(),
@@ -129,7 +131,8 @@ pub fn events() {
         let routed =
             "SELECT coalesce((SELECT min(id) - 1 FROM events WHERE outcomes IS NULL), (SELECT max(id) FROM events), 0)";
         wait_until("the routing", || world.count(routed) == batch * 10_000);
-        let (rate, memory) = (10_000.0 / began.elapsed().as_secs_f64(), mib(world.pid(), "status", "RssAnon:"));
+        let rate = 10_000.0 / began.elapsed().as_secs_f64();
+        let memory = mib(world.pid(), "status", "RssAnon:");
         println!("10,000 events against 100 routes: {rate:.0} a second; own memory then {memory:.1} MiB");
     }
 }

@@ -25,7 +25,9 @@ pub fn start() {
 
 pub fn warm() {
     let world = World::started("");
-    let (mut pi, mut evie, mut bare) = (BarePi::start(&world), Samples::default(), Samples::default());
+    let mut pi = BarePi::start(&world);
+    let mut evie = Samples::default();
+    let mut bare = Samples::default();
     for turn in 0..110 {
         // Each gets the machine to itself, once the other has finished its bookkeeping.
         let ours = (sleep(Duration::from_millis(50)), reply(&world, "hi", "echo")).1;
@@ -39,12 +41,14 @@ pub fn warm() {
 }
 
 pub fn cold() {
-    let (world, mut evie, mut bare) =
-        (World::started("pi.idle_timeout = '100ms'"), Samples::default(), Samples::default());
+    let world = World::started("pi.idle_timeout = '100ms'");
+    let mut evie = Samples::default();
+    let mut bare = Samples::default();
     for turn in 0..22 {
         let ours = reply(&world, "hi", "echo");
         wait_until("pi's idle stop", || world.children().is_empty());
-        let (began, mut pi) = (Instant::now(), BarePi::start(&world));
+        let began = Instant::now();
+        let mut pi = BarePi::start(&world);
         pi.reply("hi");
         if turn >= 2 {
             evie.push(ours);
@@ -66,9 +70,11 @@ pub fn idle() {
         sleep(Duration::from_millis(100));
         let at_stop = pss(world.pid());
         sleep(Duration::from_secs(5));
-        let (before, calls) = (cpu(world.pid()), world.model.requests().len());
+        let before = cpu(world.pid());
+        let calls = world.model.requests().len();
         sleep(Duration::from_secs(30));
-        let (used, calls) = (cpu(world.pid()) - before, world.model.requests().len() - calls);
+        let used = cpu(world.pid()) - before;
+        let calls = world.model.requests().len() - calls;
         println!(
             "{count} schedules: PSS {busy:.1} MiB after the turn, {at_stop:.1} MiB at pi's stop, {:.1} MiB after 35 s, of which {:.1} MiB not backed by a file; {:.4} s of CPU and {calls} model calls in 30 s",
             pss(world.pid()),
@@ -100,7 +106,8 @@ pub fn request() {
 }
 
 pub fn resume() {
-    let (mut world, mut samples) = (World::started(""), Samples::default());
+    let mut world = World::started("");
+    let mut samples = Samples::default();
     for round in 0..10 {
         world.send(&format!("@hold {round}\nround {round}"));
         world.model.asked(&format!("round {round}"));

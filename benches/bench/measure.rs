@@ -69,7 +69,8 @@ pub fn pss(pid: u32) -> f64 {
 
 /// Of all threads, also those that have ended.
 pub fn cpu(pid: u32) -> Duration {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    let mut clock = 0;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     assert_eq!(unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) + libc::clock_gettime(clock, &mut time) }, 0);
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

@@ -144,8 +144,9 @@ pub async fn stream(
 }
 
 async fn follow(app: Arc<App>, conversation: Conversation, mut query: Follow, out: mpsc::Sender<Line>) -> Result<()> {
-    let (mut outbox, mut tasks, mut turns) =
-        (app.store.watch(Queue::Outbox), app.store.watch(Queue::Tasks), app.turns.watch());
+    let mut outbox = app.store.watch(Queue::Outbox);
+    let mut tasks = app.store.watch(Queue::Tasks);
+    let mut turns = app.turns.watch();
     let mut streamed = Streamed::default();
     loop {
         let of = conversation.clone();
@@ -211,10 +212,8 @@ struct Streamed {
 
 impl Streamed {
     fn catch_up(&mut self, task: TaskId, preview: &Preview) -> Vec<Line> {
-        let (now, mut lines) = (
-            Self { of: (task, preview.message), text: preview.text(), activity: preview.activity.clone() },
-            Vec::new(),
-        );
+        let now = Self { of: (task, preview.message), text: preview.text(), activity: preview.activity.clone() };
+        let mut lines = Vec::new();
         let more = now.text.strip_prefix(&self.text).filter(|_| now.of == self.of && !self.text.is_empty());
         let (text, restart) = more.map_or((now.text.as_str(), true), |more| (more, false));
         if !text.is_empty() {

@@ -47,7 +47,8 @@ pub async fn list(State(app): Shared, Query(filter): Query<Filter>, Query(limit)
 }
 
 pub async fn stream(State(app): Shared, Query(filter): Query<Filter>) -> Result<Response, Refusal> {
-    let (pattern, last) = (filter.pattern()?, app.store.run(|db| db.last_routed()).await?);
+    let pattern = filter.pattern()?;
+    let last = app.store.run(|db| db.last_routed()).await?;
     Ok(json_lines(move |out| follow(app, pattern, filter.after.unwrap_or(last), out)))
 }
 
@@ -77,7 +78,8 @@ struct Emitted {
 
 /// With `dry_run` nothing is stored, and the outcomes say what would happen.
 pub async fn emit(State(app): Shared, body: Bytes) -> Reply<Event> {
-    let (Emitted { topic, payload, dry_run }, config) = (parse_body(&body)?, app.config());
+    let Emitted { topic, payload, dry_run } = parse_body(&body)?;
+    let config = app.config();
     event::check_topic(&topic).map_err(bad_request)?;
     let emit = move |db: &Db| {
         let event = Event { topic, payload, time: db.now, ..Event::default() };

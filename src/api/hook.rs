@@ -106,7 +106,8 @@ fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {
 }
 
 fn payload(content_type: &str, body: &[u8]) -> Result<Value, Refusal> {
-    let (content_type, body) = (content_type.to_lowercase(), body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body));
+    let content_type = content_type.to_lowercase();
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     match serde_json::from_slice::<Value>(body) {
         // `curl -d` calls everything a form.
         Ok(_) => Ok(event::payload_of(body)),

@@ -35,10 +35,12 @@ const MAX_SOCKET_PATH_BYTES: usize = 100;
 
 /// Runs until it is dropped.
 pub async fn serve(mut listener: impl Listener, router: Router) -> Result<()> {
-    let (router, room) = (router.layer(middleware::from_fn(read_body)), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    let router = router.layer(middleware::from_fn(read_body));
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
         let permit = room.clone().acquire_owned().await?;
-        let ((stream, _), service) = (listener.accept().await, TowerToHyperService::new(router.clone()));
+        let (stream, _) = listener.accept().await;
+        let service = TowerToHyperService::new(router.clone());
         tokio::spawn(async move {
             let mut http = hyper::server::conn::http1::Builder::new();
             let _ = http

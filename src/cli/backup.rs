@@ -15,7 +15,8 @@ use tempfile::NamedTempFile;
 use crate::{config::Config, layout, safe_fs::real_path, store::Store};
 
 pub fn run(config: &Config, file: &Path) -> Result<()> {
-    let (state, file) = (real_path(&config.state_dir)?, real_path(&std::path::absolute(file)?)?);
+    let state = real_path(&config.state_dir)?;
+    let file = real_path(&std::path::absolute(file)?)?;
     ensure!(state.join(layout::DATABASE).try_exists()?, "there is no state in {} yet", state.display());
     ensure!(
         !file.starts_with(&state),
@@ -29,7 +30,8 @@ pub fn run(config: &Config, file: &Path) -> Result<()> {
     let dir = file.parent().unwrap_or(&file);
     let temporary = || NamedTempFile::new_in(dir).with_context(|| format!("cannot write in {}", dir.display()));
 
-    let (database, output) = (temporary()?, temporary()?);
+    let database = temporary()?;
+    let output = temporary()?;
     Store::inspect(&state)?.copy_to(database.path())?;
     let mut archive = tar::Builder::new(BufWriter::new(output.as_file()));
     archive.follow_symlinks(false);
@@ -61,7 +63,8 @@ fn add(archive: &mut tar::Builder<impl Write>, state: &Path, name: &Path) -> Res
         let kind = path.symlink_metadata()?.file_type();
         if kind.is_file() {
             // The size is fixed first, because a session file may be growing.
-            let (file, mut header) = (File::open(&path)?, tar::Header::new_gnu());
+            let file = File::open(&path)?;
+            let mut header = tar::Header::new_gnu();
             header.set_metadata(&file.metadata()?);
             let content = file.chain(io::repeat(b'\n')).take(header.size()?);
             archive.append_data(&mut header, name, content)?;

@@ -7,7 +7,7 @@ use super::client::Client;
 use crate::{
     config::Config,
     event::{Event, Pattern},
-    store::Store,
+    store::{Db, Store},
     text, timing,
 };
 
@@ -31,12 +31,12 @@ pub async fn run(config: &Config, args: Args) -> Result<()> {
     let show = |event: Event| match args.json {
         true => say!("{}", serde_json::json!(event)),
         false => {
-            let (time, payload) =
-                (timing::local(event.time, config.zone), text::one_line(&event.payload.to_string(), 200));
+            let time = timing::local(event.time, config.zone);
+            let payload = text::one_line(&event.payload.to_string(), 200);
             say!("{}  {time}  {}  {payload}\n{}", event.id, text::visible(&event.topic), outcomes(&event))
         }
     };
-    let look = |db: &crate::store::Db| Ok((db.recent_events(&args.topic, args.limit as usize)?, db.last_routed()?));
+    let look = |db: &Db| Ok((db.recent_events(&args.topic, args.limit as usize)?, db.last_routed()?));
     let (mut events, last) = Store::inspect(&config.state_dir)?.run_blocking(look)?;
     if events.is_empty() && !args.json && !args.follow {
         say!("There are no such events. `evie emit` makes one.")?;

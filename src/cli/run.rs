@@ -9,12 +9,14 @@ use crate::{
 };
 
 pub async fn run(config: Config) -> Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
     // A limit on file size should fail a write, as a full disk does, and not end Evie.
     let _too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let daemon = Daemon::start(config, Role::Daemon).await?;
-    let (app, config) = (daemon.app.clone(), daemon.app.config());
+    let app = daemon.app.clone();
+    let config = daemon.app.config();
     tracing::info!(
         "Evie {} is running; the notes are in {}, the time zone is {}",
         env!("CARGO_PKG_VERSION"),

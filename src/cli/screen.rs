@@ -46,7 +46,8 @@ impl<'a> Screen<'a> {
             .client
             .follow(&self.conversation, Some(self.shown_through.unwrap_or(sent.after)), Some(sent.task))
             .await?;
-        let (is_live, mut question) = (io::stdout().is_terminal(), None::<Shown>);
+        let is_live = io::stdout().is_terminal();
+        let mut question = None::<Shown>;
         loop {
             let line = tokio::select! {
                 line = lines.next() => line.context(GONE)??,

@@ -11,7 +11,7 @@ use crate::{
     message::{Action, Block, Message},
     schedule::{Asked, Kind},
     scheduler::{self, asking},
-    store::{Body, Db},
+    store::{Body, Db, Progress},
     timing::{self, Time, Timing},
 };
 
@@ -29,7 +29,8 @@ pub async fn press(
         return Ok(None);
     };
     let Some(action) = message.all_buttons().nth(button).map(|button| button.action.clone()) else { return Ok(None) };
-    let (input, config) = (Input { conversation, arrived }, app.config());
+    let input = Input { conversation, arrived };
+    let config = app.config();
     let to = input.conversation.clone();
     Ok(Some(match action {
         Action::Answer { value, outcome } => Box::new(move |db| db.answer(id, &value, &outcome).map(|_| None)),
@@ -59,7 +60,7 @@ pub async fn press(
                 db.add_schedule(
                     &format!("snooze-{id}"),
                     Some((&to, &asked)),
-                    &crate::store::Progress { cursor: db.now, ..Default::default() },
+                    &Progress { cursor: db.now, ..Default::default() },
                 )?;
             }
             Ok(None)

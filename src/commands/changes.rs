@@ -10,7 +10,7 @@ use crate::{
     ids::TaskId,
     message::{Action, Button, Message},
     notes::{Notes, undo::Undone},
-    text, timing,
+    redact, text, timing,
 };
 
 const MAX_LISTED: usize = 8;
@@ -64,9 +64,8 @@ pub async fn list(app: &Arc<App>, input: &Input) -> Result<Step> {
         for (id, time) in notes.store.run_blocking(|db| db.changing_turns(conversation.as_ref(), MAX_LISTED))? {
             let Some(receipt) = notes.receipt(id)? else { continue };
             let (task, changes) = notes.store.run_blocking(|db| Ok((db.task(id)?, db.changes(id)?)))?;
-            let asked = task
-                .map(|task| format!(": {}", text::one_line(&crate::redact::text(&task.prompt), 40)))
-                .unwrap_or_default();
+            let asked =
+                task.map(|task| format!(": {}", text::one_line(&redact::text(&task.prompt), 40))).unwrap_or_default();
             let undone = if changes.iter().any(|change| change.undone_by.is_some()) { " (undone)" } else { "" };
             let heading = format!("Turn {id}, {}{undone}{asked}", timing::local(time, notes.config.zone));
             let undo = Button::new(format!("Undo {id}"), Action::Undo { task: id, confirmed: false });

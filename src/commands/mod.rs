@@ -179,7 +179,8 @@ fn retry(input: &Input, arguments: &str) -> Step {
             .into_iter()
             .filter(|task| task.conversation == conversation && task.origin == Origin::User && task.state.is_finished())
         {
-            let (is_retry, is_half_done) = (task.error.is_some(), task.tools_began && task.result.is_none());
+            let is_retry = task.error.is_some();
+            let is_half_done = task.tools_began && task.result.is_none();
             let id = db.enqueue(&NewTask {
                 options: Options { is_retry, ..task.options },
                 ..NewTask::from_user(&conversation, task.prompt)
@@ -202,7 +203,8 @@ fn plan(input: &Input, arguments: &str) -> Step {
     let wanted = words.into_iter().find(|(word, _)| arguments.eq_ignore_ascii_case(word)).map(|(_, on)| on);
     let to = input.conversation.clone();
     Box::new(move |db| {
-        let (is_on, task) = (db.settings(&to)?.plan, NewTask::control(&to, "/plan", Control::Plan(wanted)));
+        let is_on = db.settings(&to)?.plan;
+        let task = NewTask::control(&to, "/plan", Control::Plan(wanted));
         if is_on {
             return db.enqueue(&task).map(Some);
         }

@@ -85,7 +85,8 @@ pub struct Sandbox {
 const MODES: [(&str, Mode); 3] = [("manual", Mode::Manual), ("auto", Mode::Auto), ("bypass", Mode::Bypass)];
 
 pub fn read_default(top: &mut Section, notes_dir: &Path) -> (SessionManagerConfig, Security, Agent) {
-    let (mut pi, mut security) = (top.section("pi"), top.section("security"));
+    let mut pi = top.section("pi");
+    let mut security = top.section("security");
     let sandbox = Sandbox { read: vec![], write: vec![], network: false, timeout: 2 * MINUTE, env: vec![] };
     let agent = Agent {
         name: None,

@@ -66,7 +66,8 @@ impl Env {
 
     /// Replaces `${NAME}` and `${NAME:-fallback}`. `$${` is a literal `${`; any other `$` stays.
     pub fn interpolate(&self, text: &str) -> Result<String> {
-        let (mut done, mut rest) = (String::new(), text);
+        let mut done = String::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
                 done.extend([before, "${"]);

@@ -45,20 +45,28 @@ impl Section<'_> {
             return match self.script_path(key, text) {
                 Err(error) if !self.reading.absolute(text).is_ok_and(|path| path.exists()) => {
                     bail!(
-                        "{error}. A value that ends in .sh or .py names a script; for text, write {key} = {{ literal = \"…\" }}"
+                        "{error}. A value that ends in .sh or .py names a script; for text, write {key} = {{ \
+                         literal = \"…\" }}"
                     )
                 }
                 path => path.map(PromptSource::Script),
             };
         }
         if form.is_empty() && self.looks_like_script(text) {
-            self.warn(key, format!("{text:?} is taken as literal text. A script's name must end in exactly .sh or .py, or be written {{ script = \"…\" }}"));
+            self.warn(
+                key,
+                format!(
+                    "{text:?} is taken as literal text. A script's name must end in exactly .sh or \
+                .py, or be written {{ script = \"…\" }}"
+                ),
+            );
         }
         Ok(PromptSource::Literal(text.into()))
     }
 
     fn looks_like_script(&self, text: &str) -> bool {
-        let (word, endings) = (text.trim().to_lowercase(), [".sh", ".py", ".bash", ".js", ".rb", ".pl"]);
+        let word = text.trim().to_lowercase();
+        let endings = [".sh", ".py", ".bash", ".js", ".rb", ".pl"];
         let is_file = self.reading.absolute(text.trim()).is_ok_and(|path| path.is_file());
         is_file || (!word.contains(char::is_whitespace) && endings.iter().any(|ending| word.ends_with(ending)))
     }

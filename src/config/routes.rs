@@ -81,7 +81,8 @@ fn read_one(mut section: Section, number: usize, agents: &BTreeMap<String, Agent
     if !ACTIONS.iter().any(|action| section.has(action)) {
         section.problem("", format!("does nothing; give it one of {}", ACTIONS.join(", ")));
     }
-    let (agent, model) = (section.agent(agents), section.string("model"));
+    let agent = section.agent(agents);
+    let model = section.string("model");
     let untrusted = section.choice("trust", &[("untrusted", true), ("owner", false)]).unwrap_or(true);
     let conditions = section.entries("when", conditions);
     Route {

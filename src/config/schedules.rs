@@ -51,7 +51,8 @@ fn read_one(mut section: Section, number: usize, zone: Tz, agents: &BTreeMap<Str
     let timing = read_timing(&mut section, zone);
     let prompt = section.prompt("prompt").map(|text| (Kind::Prompt, text));
     let said = prompt.or(section.prompt("message").map(|text| (Kind::Message, text)));
-    let (agent, model) = (section.agent(agents), section.string("model"));
+    let agent = section.agent(agents);
+    let model = section.string("model");
     let is_new = section.choice("session", &[("chat", false), ("new", true)]).unwrap_or(false);
     let network = section.flag("network").unwrap_or(false);
     let options = Options {
@@ -63,7 +64,8 @@ fn read_one(mut section: Section, number: usize, zone: Tz, agents: &BTreeMap<Str
         agent,
         ..Options::default()
     };
-    let (target, save_to) = (section.target(), section.parsed("save_to", Template::parse_path));
+    let target = section.target();
+    let save_to = section.parsed("save_to", Template::parse_path);
     let only_if = section.script("only_if");
     let catch_up = section.flag("catch_up").unwrap_or(true);
     let (timing, (kind, text)) =

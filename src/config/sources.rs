@@ -53,7 +53,8 @@ pub struct Mqtt {
 type Reader = fn(&mut Section) -> Option<SourceKind>;
 
 pub fn read(top: &mut Section) -> Vec<Source> {
-    let (has_listener, sections) = (top.has("http"), top.repeated("source"));
+    let has_listener = top.has("http");
+    let sections = top.repeated("source");
     let sources: Vec<_> = sections.into_iter().filter_map(read_one).collect();
     top.require_unique("source", sources.iter().map(|source| &source.name));
     if !has_listener && sources.iter().any(|source| matches!(source.kind, SourceKind::Webhook { .. })) {
@@ -80,7 +81,8 @@ fn read_one(mut section: Section) -> Option<Source> {
 }
 
 fn webhook(section: &mut Section) -> Option<SourceKind> {
-    let (secret, is_open) = (section.secret("secret"), section.flag("open").unwrap_or(false));
+    let secret = section.secret("secret");
+    let is_open = section.flag("open").unwrap_or(false);
     match (&secret, is_open) {
         (None, false) => section.problem("secret", "is missing or empty; to let anybody post, write open = true"),
         (Some(_), true) => section.problem("open", "contradicts secret; remove one"),
@@ -97,7 +99,8 @@ fn folder(section: &mut Section) -> Option<SourceKind> {
 
 fn command(section: &mut Section) -> Option<SourceKind> {
     section.require("command", "name the script to run");
-    let (every, timeout) = (section.duration("every"), section.duration("timeout").unwrap_or(Duration::from_secs(60)));
+    let every = section.duration("every");
+    let timeout = section.duration("timeout").unwrap_or(Duration::from_secs(60));
     Some(SourceKind::Command { script: section.script("command")?, every, timeout })
 }
 
@@ -125,7 +128,9 @@ fn mqtt(section: &mut Section) -> Option<SourceKind> {
         url.filter(|url| url.username().is_empty())
             .context("must be mqtt://HOST:PORT or mqtts://HOST:PORT; username and password are keys of their own")
     });
-    let (topics, retained) = (section.list("topics", str::parse), section.flag("retained").unwrap_or(false));
-    let (username, password) = (section.string("username"), section.secret("password"));
+    let topics = section.list("topics", str::parse);
+    let retained = section.flag("retained").unwrap_or(false);
+    let username = section.string("username");
+    let password = section.secret("password");
     Some(SourceKind::Mqtt(Mqtt { url: url?, topics: topics?, username, password, retained }))
 }

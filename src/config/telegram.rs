@@ -6,7 +6,10 @@ use anyhow::{Context, Result};
 use reqwest::Url;
 
 use super::{env::read_text, reader::Section};
-use crate::ids::{ChatId, Conversation};
+use crate::{
+    ids::{ChatId, Conversation},
+    redact,
+};
 
 const OFFICIAL_API: &str = "https://api.telegram.org";
 
@@ -32,7 +35,8 @@ pub struct Transcription {
 
 impl Telegram {
     pub(super) fn read(mut section: Section) -> Self {
-        let (mut token, token_file) = (section.secret("token"), section.path("token_file"));
+        let mut token = section.secret("token");
+        let token_file = section.path("token_file");
         match (&token, token_file.as_deref().map(|file| read_text(file).with_context(|| file.display().to_string()))) {
             (Some(_), Some(_)) => section.problem("token_file", "give either token or token_file, not both"),
             (None, Some(Err(error))) => section.problem("token_file", error),
@@ -71,7 +75,7 @@ impl Transcription {
     pub(super) fn read(mut section: Section) -> Option<Self> {
         section.require("base_url", "name an OpenAI-compatible server, such as \"https://api.openai.com/v1\"");
         let model = section.string("model").unwrap_or("whisper-1".into());
-        let api_key = section.string("api_key").inspect(|key| crate::redact::register(key));
+        let api_key = section.string("api_key").inspect(|key| redact::register(key));
         let language = section.string("language");
         Some(Self { base_url: section.url("base_url")?, model, api_key, language })
     }

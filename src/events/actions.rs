@@ -91,8 +91,9 @@ pub fn begin(db: &Db, route: &Route, context: &mut Value) -> Result<Option<Strin
 }
 
 fn set(route: &Route, context: &mut Value) -> Result<()> {
-    let values = fill(&route.set, context)?;
-    context["state"].as_object_mut().into_iter().for_each(|state| state.extend(values.clone()));
+    for (name, value) in fill(&route.set, context)? {
+        context["state"][name] = value;
+    }
     Ok(())
 }
 
@@ -180,7 +181,8 @@ impl Plan {
         }
         if let Some(prompt) = &self.prompt {
             let options = Options { hops: self.hops, save_to: self.save_to.clone(), ..route.options.clone() };
-            let (conversation, source) = (target(db, config, route)?, route.name.clone());
+            let conversation = target(db, config, route)?;
+            let source = route.name.clone();
             done.push(match db.pending_from(Origin::Event, &source, prompt)? {
                 (_, 1..) => "collapsed into an identical task that waits".into(),
                 (MAX_WAITING_TASKS.., _) => format!("dropped: {MAX_WAITING_TASKS} tasks are waiting already"),

@@ -11,7 +11,7 @@ use crate::{
     config::{Config, Route},
     event::{Event, MAX_HOPS, NewEvent},
     redact,
-    store::{Db, Queue},
+    store::{self, Db, Queue},
 };
 
 /// The database is held for one batch at a time, so that chats get their turn in a flood.
@@ -52,7 +52,8 @@ fn objection(route: &Route, event: &Event, context: &Value) -> Option<String> {
 }
 
 fn route_event(db: &Db, config: &Config, event: &Event) -> Result<Vec<(String, String)>> {
-    let (mut routes, mut outcomes) = (listening(config, event).peekable(), Vec::new());
+    let mut routes = listening(config, event).peekable();
+    let mut outcomes = Vec::new();
     let mut context = if routes.peek().is_some() { actions::context(db, config, event)? } else { Value::Null };
     for route in routes {
         let outcome = match objection(route, event, &context) {
@@ -68,7 +69,7 @@ fn route_event(db: &Db, config: &Config, event: &Event) -> Result<Vec<(String, S
 
 /// A route's own failure is an outcome. The database's fails the transaction, which is tried again.
 pub(super) fn fail(db: &Db, route: &str, event: &Event, error: anyhow::Error) -> Result<String> {
-    if crate::store::is_database_error(&error) {
+    if store::is_database_error(&error) {
         return Err(error);
     }
     tracing::warn!("route {route} failed on event {}: {error:#}", event.id);

@@ -41,7 +41,8 @@ enum Next {
 async fn serve_route(app: &Arc<App>, name: String) -> Result<()> {
     let mut changed = app.store.watch(Queue::Routes);
     loop {
-        let (config, name) = (app.config(), name.clone());
+        let config = app.config();
+        let name = name.clone();
         let (run, route, context) = match app.store.run(move |db| next(db, &config, &name)).await? {
             Next::Nothing => return Ok(()),
             Next::Ended => continue,
@@ -98,7 +99,8 @@ async fn prepare(
     event: &Event,
     mut context: Value,
 ) -> Result<Plan> {
-    let (for_route, with_config) = (route.clone(), config.clone());
+    let for_route = route.clone();
+    let with_config = config.clone();
     let target = app.store.run(move |db| actions::target(db, &with_config, &for_route)).await?;
     if let Some(call) = &route.call {
         let options = Options { untrusted: true, model: call.model.clone(), hops: event.hops, ..Options::default() };
@@ -109,7 +111,8 @@ async fn prepare(
     }
     let run_script = async |wording: &Option<Wording>| {
         let Some(Wording::Script(script)) = wording else { return anyhow::Ok(None) };
-        let (cache, content) = (config.state_dir.join(layout::CACHE), json!(context).to_string());
+        let cache = config.state_dir.join(layout::CACHE);
+        let content = json!(context).to_string();
         let write = move || {
             tempfile::NamedTempFile::with_prefix_in("tmp-event-", cache)
                 .and_then(|mut file| file.write_all(content.as_bytes()).map(|()| file))

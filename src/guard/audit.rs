@@ -9,7 +9,11 @@ use crate::{
 pub fn weaknesses(config: &Config) -> Vec<String> {
     let mut found = Vec::new();
     if !has_landlock() {
-        found.push("this kernel offers no Landlock (it needs Linux 5.13 or later, with Landlock switched on), so the shell cannot be confined and every command asks first".into());
+        found.push(
+            "this kernel offers no Landlock (it needs Linux 5.13 or later, with Landlock switched on), so \
+            the shell cannot be confined and every command asks first"
+                .into(),
+        );
     }
     for agent in config.all_agents() {
         let who = agent.name.as_ref().map_or("the agent".into(), |name| format!("agent {name}"));

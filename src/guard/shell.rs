@@ -81,8 +81,12 @@ pub async fn run(
     command.args(["-c", script, "bash"]).args(arguments).stdout(writer.try_clone()?).stderr(writer);
     let mut tree = Tree::spawn(&mut command).context("cannot start bash")?;
     drop(command);
-    let (mut tail, reader) = (Tail::new(MAX_OUTPUT_BYTES), pipe::Receiver::from_owned_fd(reader.into())?);
-    let work = async { tokio::join!(tail.fill(Some(reader)), tree.wait()).1 };
+    let mut tail = Tail::new(MAX_OUTPUT_BYTES);
+    let reader = pipe::Receiver::from_owned_fd(reader.into())?;
+    let work = async {
+        let ((), status) = tokio::join!(tail.fill(Some(reader)), tree.wait());
+        status
+    };
     let status = stop.run_until_cancelled(tokio::time::timeout(limit, work)).await.and_then(Result::ok);
     tree.kill().await;
     let cut = if tail.is_cut() { "[Only the last 50 KB of the output are shown.]\n" } else { "" };

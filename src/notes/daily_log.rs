@@ -17,7 +17,8 @@ fn today(config: &Config) -> Result<PathBuf> {
 
 pub fn write(notes: &Notes, entry: &str) -> Result<()> {
     let time = Utc::now().with_timezone(&notes.config.zone).format("%H:%M:%S");
-    let (file, line) = (today(notes.config)?, format!("- {time} {}\n", text::one_line(&redact::text(entry), 2000)));
+    let file = today(notes.config)?;
+    let line = format!("- {time} {}\n", text::one_line(&redact::text(entry), 2000));
     notes.change_unseen(&file, || Ok(safe_fs::append(&file, &line)?))
 }
 

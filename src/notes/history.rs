@@ -232,7 +232,8 @@ impl Notes<'_> {
         let Ok(content) = scan::content(&root.join(&entry.path), version, self.config.notes.max_file_bytes) else {
             return Ok(entry.seen);
         };
-        (version.blob, version.size) = (Some(repository.keep(&content)?), content.len() as u64);
+        version.blob = Some(repository.keep(&content)?);
+        version.size = content.len() as u64;
         // A stamp of 0 has the file read again at the next look.
         Ok(Seen { version, stamp: if entry.is_fresh { 0 } else { stamp } })
     }

@@ -35,14 +35,16 @@ fn read(notes: &Notes, agent: &Agent) -> Texts {
     if present.peek().is_none() {
         return Texts::new();
     }
-    let (paths, cap) = (Paths::of(notes.config, agent), notes.config.notes.max_memory_bytes);
+    let paths = Paths::of(notes.config, agent);
+    let cap = notes.config.notes.max_memory_bytes;
     let load = |name: &str, real: &Path| -> Result<String> {
         anyhow::ensure!(
             paths.may_read(real),
             "it links to {}, outside the sandbox; add that to sandbox.read",
             real.display()
         );
-        let (file, mut bytes) = (safe_fs::open(real, OFlags::RDONLY)?, Vec::new());
+        let file = safe_fs::open(real, OFlags::RDONLY)?;
+        let mut bytes = Vec::new();
         let is_cut = file.metadata()?.len() > cap as u64;
         file.take(cap as u64).read_to_end(&mut bytes)?;
         let mut text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n");

@@ -20,13 +20,17 @@ pub fn revert(before: &[u8], after: &[u8], current: &[u8]) -> Option<Vec<u8>> {
     let stays_open = if ends_open(current) == ends_open(after) { ends_open(before) } else { ends_open(current) };
     let newline: &[u8] = if after.windows(2).any(|pair| pair == b"\r\n") { b"\r\n" } else { b"\n" };
     let closed = |content: &[u8]| [content, if ends_open(content) { newline } else { b"" }].concat();
-    let (before, after, current) = (closed(before), closed(after), closed(current));
+    let before = closed(before);
+    let after = closed(after);
+    let current = closed(current);
 
     let mut all = edits(&after, &before)?;
     all.extend(edits(&after, &current)?);
     all.sort_by_key(|(range, _)| (range.start, range.end));
     all.dedup();
-    let (base, mut merged, mut at) = (lines(&after), Vec::new(), 0);
+    let base = lines(&after);
+    let mut merged = Vec::new();
+    let mut at = 0;
     for (range, replacement) in all {
         merged.extend(base.get(at..range.start)?.concat());
         merged.extend(replacement.concat());

@@ -43,7 +43,8 @@ pub(super) fn by_file(changes: Vec<Change>) -> Vec<FileChange> {
         let steps = grouped.entry((change.workspace.clone(), change.path.clone())).or_default();
         match steps.last_mut() {
             Some(last) if last.new == change.old => {
-                (last.new, last.shared) = (change.new, last.shared || change.shared)
+                last.new = change.new;
+                last.shared = last.shared || change.shared;
             }
             _ => steps.push(change),
         }
@@ -88,13 +89,16 @@ impl FileChange {
 
     fn line(&self, repository: &Repository) -> Result<String> {
         let versions = || [self.old, self.new].into_iter().flatten();
-        let (mut added, mut removed, mut is_text) =
-            (0, 0, versions().all(|version| version.blob.is_some() && version.is_file()));
+        let mut added = 0;
+        let mut removed = 0;
+        let mut is_text = versions().all(|version| version.blob.is_some() && version.is_file());
         for step in &self.steps {
-            let (old, new) = (repository.content(step.old)?, repository.content(step.new)?);
+            let old = repository.content(step.old)?;
+            let new = repository.content(step.new)?;
             is_text &= !old.contains(&0) && !new.contains(&0);
             let (_, more, fewer) = Patch::from_buffers(&old, None, &new, None, None)?.line_stats()?;
-            (added, removed) = (added + more, removed + fewer);
+            added += more;
+            removed += fewer;
         }
         let what = match (self.old, self.new) {
             (Some(old), Some(new)) if old.blob.is_some() && old.blob == new.blob && old.mode != new.mode => {
@@ -104,7 +108,8 @@ impl FileChange {
             (Some(_), Some(_)) => " changed".into(),
             _ => String::new(),
         };
-        let (name, slash) = (shown(&self.path), if self.is_folder() { "/" } else { "" });
+        let name = shown(&self.path);
+        let slash = if self.is_folder() { "/" } else { "" };
         let new = if self.old.is_none() { " (new)" } else { "" };
         Ok(match self.warnings().join("; ") {
             warnings if warnings.is_empty() => format!("{name}{slash}{what}{new}"),
@@ -131,7 +136,8 @@ impl Notes<'_> {
         let moves = take_moves(&mut files);
         // The worst news first, so that the limit never hides it.
         files.sort_by_cached_key(|file| std::cmp::Reverse(file.warnings().len()));
-        let (repository, total) = (self.repository()?, files.len() + moves.len());
+        let repository = self.repository()?;
+        let total = files.len() + moves.len();
         let lines = files.iter().map(|file| file.line(&repository)).chain(moves.into_iter().map(Ok));
         let mut lines = lines.take(MAX_LINES).collect::<Result<Vec<_>>>()?;
         if total > MAX_LINES {
@@ -163,7 +169,8 @@ impl Notes<'_> {
 
     /// A unified diff of the turn, cut to a length that a chat can take.
     pub fn diff(&self, task: TaskId) -> Result<String> {
-        let (repository, mut diff) = (self.repository()?, String::new());
+        let repository = self.repository()?;
+        let mut diff = String::new();
         for file in self.file_changes(task)?.iter().filter(|file| !file.is_folder()) {
             diff.push_str(&format!("=== {}\n", file.line(&repository)?));
             for step in file.steps.iter().filter(|step| [step.old, step.new].iter().flatten().all(|v| v.blob.is_some()))
@@ -206,7 +213,10 @@ impl Receipt {
             text.push_str("\n⚠️ This overlapped with other work on the notes, so some changes may not be this turn's.");
         }
         if self.held.is_some() {
-            text.push_str("\n⚠️ The instruction files changed after outside content came in. I keep to the old ones until you approve.");
+            text.push_str(
+                "\n⚠️ The instruction files changed after outside content came in. I keep to the old ones \
+                until you approve.",
+            );
         }
         let undo = Button::new("Undo", Action::Undo { task: self.task, confirmed: false });
         let approve =

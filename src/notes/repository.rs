@@ -63,7 +63,8 @@ impl Repository {
 
     /// Writes `refs/turns/TASK`: the changed files after the turn, on a parent with them before it.
     pub fn commit_turn(&self, task: TaskId, files: &[(&Path, [Option<Version>; 2])]) -> Result<()> {
-        let (git, author) = (&self.0, Signature::now("Evie", "evie@localhost")?);
+        let git = &self.0;
+        let author = Signature::now("Evie", "evie@localhost")?;
         let empty = git.find_tree(git.treebuilder(None)?.write()?)?;
         let commit = |side: usize, subject: &str, parents: &[&git2::Commit]| -> Result<Oid> {
             let mut tree = TreeUpdateBuilder::new();

@@ -37,7 +37,8 @@ impl Notes<'_> {
         let real = self.target(agent, relative)?;
         let write = || {
             let mut file = safe_fs::open(&real, OFlags::RDWR | OFlags::CREATE | OFlags::APPEND)?;
-            let (length, mut last) = (file.metadata()?.len(), [0]);
+            let length = file.metadata()?.len();
+            let mut last = [0];
             file.read_at(&mut last, length.saturating_sub(1))?;
             let lead = if length == 0 {
                 header

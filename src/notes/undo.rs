@@ -68,7 +68,8 @@ impl Notes<'_> {
         }
         if !confirmed && files.iter().flat_map(|file| &file.steps).any(|step| step.shared) {
             let question = format!(
-                "Turn {task} overlapped with other work on the notes, so undoing it may take that back too. Undo it anyway?"
+                "Turn {task} overlapped with other work on the notes, so undoing it may take that back too. Undo it \
+                 anyway?"
             );
             let message = Message::plain(question)
                 .and_buttons([Button::new("Undo anyway", Action::Undo { task, confirmed: true })]);
@@ -109,7 +110,9 @@ impl Notes<'_> {
 
     /// Returns a line for each file that it left alone.
     fn take_back(&self, files: &[FileChange], task: TaskId, undo: TaskId) -> Result<Vec<String>> {
-        let (repository, mut refusals, mut steps) = (self.repository()?, Vec::new(), Vec::new());
+        let repository = self.repository()?;
+        let mut refusals = Vec::new();
+        let mut steps = Vec::new();
         let mut stuck = HashSet::new();
         let mut refuse = |path: &Path, error: anyhow::Error| {
             refusals.push(format!("{}: {}", shown(path), text::one_line(&format!("{error:#}"), 200)))
@@ -160,7 +163,9 @@ impl Notes<'_> {
                     if [old, new, now].iter().all(|v| v.is_file() && v.blob.is_some()) =>
                 {
                     let [before, after, current] = [old, new, now].map(|version| repository.content(Some(version)));
-                    let (before, after, current) = (before?, after?, current?);
+                    let before = before?;
+                    let after = after?;
+                    let current = current?;
                     let merged = if before == after { Some(current) } else { merge::revert(&before, &after, &current) };
                     let merged = merged.context("the same lines have been edited since")?;
                     let mode = if now.mode == new.mode { old.mode } else { now.mode };
@@ -179,7 +184,8 @@ impl Step<'_> {
         if self.from == self.to {
             return Ok(());
         }
-        let (real, content) = (self.workspace.root.join(&self.file.path), repository.content(self.to)?);
+        let real = self.workspace.root.join(&self.file.path);
+        let content = repository.content(self.to)?;
         let (dir, name) = safe_fs::parent(&real, self.to.is_some())?;
         let stays =
             |kind: fn(&Version) -> bool| self.from.zip(self.to).is_some_and(|(from, to)| kind(&from) && kind(&to));

@@ -35,7 +35,8 @@ impl Workspace {
     /// The agent's own, and every other that its sandbox lets it write in.
     pub fn writable_by(config: &Config, agent: &Agent) -> Result<Vec<Self>> {
         let roots = agent.writable_paths().map(|path| real_path(path)).collect::<Result<Vec<_>, _>>()?;
-        let (own, mut all) = (Self::of(config, agent)?.key, Self::all(config)?);
+        let own = Self::of(config, agent)?.key;
+        let mut all = Self::all(config)?;
         all.retain(|it| {
             it.key == own
                 || agent.mode == Mode::Bypass

@@ -120,7 +120,8 @@ pub(super) fn parse_json<T: DeserializeOwned>(text: &str) -> Option<T> {
 }
 
 pub fn parse(record: &Value) -> Option<Event> {
-    let (message, update) = (&record["message"], &record["assistantMessageEvent"]);
+    let message = &record["message"];
+    let update = &record["assistantMessageEvent"];
     Some(match (record["type"].as_str()?, message["role"].as_str()) {
         ("message_end", Some("user")) => Event::UserMessage,
         ("message_start", Some("assistant")) => Event::AnswerBegan,

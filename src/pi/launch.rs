@@ -20,9 +20,9 @@ use crate::{config::Config, layout, process, safe_fs};
 pub const PINNED_VERSION: &str = "1.10.0";
 
 pub const NO_MODEL: &str = "I have no model yet. Put a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, \
-    in .env, beside the config or compose.yaml; or set EVIE_BASE_URL and EVIE_MODEL there for a server such as Ollama. Then restart me \
-    (in Docker, with `docker compose up -d`). \
-    To use a subscription, run `evie pi` and type /login.";
+    in .env, beside the config or compose.yaml; or set EVIE_BASE_URL and EVIE_MODEL there for a server such as \
+    Ollama. Then restart me (in Docker, with `docker compose up -d`). To use a subscription, run `evie pi` and type \
+    /login.";
 
 const EXTENSION: &str = include_str!("extension.ts");
 /// The name under which `extension.ts` registers `base_url`.
@@ -59,7 +59,8 @@ pub fn qualified(config: &Config, model: &str) -> String {
 
 /// Says how to install pi, if it cannot be found.
 pub fn missing(config: &Config) -> Option<String> {
-    let (command, path) = (&config.pi.command, config.env.get("PATH").unwrap_or_default());
+    let command = &config.pi.command;
+    let path = config.env.get("PATH").unwrap_or_default();
     let found = std::env::split_paths(&path).any(|dir| dir.join(command).is_file())
         || (command.is_absolute() && command.is_file());
     (!found).then(|| {

@@ -19,6 +19,7 @@ use crate::{
     failure::Advice,
     process::{Tail, Tree},
     task::Usage,
+    text,
 };
 
 const MAX_RECORD_BYTES: usize = 128 << 20;
@@ -93,7 +94,8 @@ impl Pi {
         let (mut command, prompt_file) = tokio::task::spawn_blocking(prepare).await??;
         let mut tree = Tree::spawn(&mut command).context("cannot start pi")?;
         let (mut stdin, stdout) = tree.stdin.take().zip(tree.stdout.take()).context("pi has no pipes")?;
-        let (stderr, (sender, mut records)) = (tree.stderr.take(), mpsc::channel::<Value>(128));
+        let stderr = tree.stderr.take();
+        let (sender, mut records) = mpsc::channel::<Value>(128);
         let write = async move {
             while let Some(record) = records.recv().await
                 && stdin.write_all(format!("{record}\n").as_bytes()).await.is_ok()
@@ -216,7 +218,8 @@ impl Pi {
 
     async fn request(&mut self, mut command: Value) -> Result<Value> {
         self.requests += 1;
-        let (id, in_turn) = (self.requests.to_string(), command["type"] == "steer");
+        let id = self.requests.to_string();
+        let in_turn = command["type"] == "steer";
         command["id"] = id.as_str().into();
         self.responder.send(command).await;
         loop {
@@ -244,7 +247,7 @@ impl Pi {
                     if line.starts_with(r#"{"type":"agent_end""#) || line.starts_with(r#"{"type":"turn_end""#) => {}
                 Some(Ok(line)) => match event::parse_json(&line) {
                     Some(record) => return Ok(record),
-                    None => tracing::warn!("pi wrote a line that is not JSON: {}", crate::text::one_line(&line, 200)),
+                    None => tracing::warn!("pi wrote a line that is not JSON: {}", text::one_line(&line, 200)),
                 },
                 Some(Err(error)) => bail!("cannot read pi's output: {error}"),
                 None => return Err(self.obituary().await),
@@ -276,7 +279,10 @@ impl Pi {
 }
 
 fn input(kind: &str, text: &str, images: &[Image]) -> Value {
-    let image = |image: &Image| json!({ "type": "image", "mimeType": image.mime, "data": BASE64_STANDARD.encode(&image.bytes) });
+    let image = |Image { mime, bytes }: &Image| {
+        let data = BASE64_STANDARD.encode(bytes);
+        json!({ "type": "image", "mimeType": mime, "data": data })
+    };
     json!({ "type": kind, "message": text, "images": images.iter().map(image).collect::<Vec<_>>() })
 }
 

@@ -28,7 +28,8 @@ pub struct Alarm {
 impl Alarm {
     pub async fn set(&mut self, time: Option<Time>) -> Result<()> {
         let wait = time.map(|time| (time - Utc::now()).to_std().unwrap_or_default());
-        (self.time, self.is_near) = (time, wait.is_some_and(|wait| wait <= LAST_STRETCH));
+        self.time = time;
+        self.is_near = wait.is_some_and(|wait| wait <= LAST_STRETCH);
         if let (Some(scheduler), Some(job)) = (&self.scheduler, self.job.take()) {
             scheduler.remove(&job.guid()).await?;
         }

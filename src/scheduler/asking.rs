@@ -68,7 +68,8 @@ impl Wish {
 
 /// Returns the first time at which it fires.
 pub fn add(db: &Db, config: &Config, conversation: &Conversation, name: &str, asked: &Asked) -> Result<Time> {
-    let (name, conversation) = (name.trim(), db.current(conversation)?);
+    let name = name.trim();
+    let conversation = db.current(conversation)?;
     let mut neighbours = super::entries(db, config)?;
     neighbours.retain(|entry| entry.in_config || entry.target.as_ref() == Some(&conversation));
     ensure!(

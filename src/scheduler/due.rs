@@ -138,8 +138,10 @@ mod tests {
 
         #[test]
         fn a_daily_job_fires_once_each_local_day(zone in 0..ZONES.len(), hour in 0..23, minute in 0..60, spring: bool) {
-            let (zone, start) = (ZONES[zone], utc(if spring { "2027-03-10 12:00" } else { "2027-09-01 12:00" }));
-            let mut run = Run::new(schedule(Timing::cron(&format!("{minute} {hour} * * *"), start).unwrap(), zone), start);
+            let zone = ZONES[zone];
+            let start = utc(if spring { "2027-03-10 12:00" } else { "2027-09-01 12:00" });
+            let daily = Timing::cron(&format!("{minute} {hour} * * *"), start).unwrap();
+            let mut run = Run::new(schedule(daily, zone), start);
             run.stay_awake(70 * 24 * 60);
             prop_assert!(run.fired.len() >= 69 && run.fired.iter().all(|(_, late)| !late));
             for pair in run.fired.windows(2) {

@@ -46,7 +46,8 @@ fn fingerprint(schedule: &Schedule) -> String {
 pub fn entries(db: &Db, config: &Config) -> Result<Vec<Entry>> {
     let (asked, of_config): (Vec<_>, Vec<_>) = db.schedules()?.into_iter().partition(|stored| stored.asked.is_some());
     let mut known: HashMap<_, _> = of_config.into_iter().map(|stored| (stored.name.to_lowercase(), stored)).collect();
-    let (owner, mut entries) = (people::owner(db, config)?, Vec::new());
+    let owner = people::owner(db, config)?;
+    let mut entries = Vec::new();
     for schedule in &config.schedules {
         let (id, mut progress) =
             known.remove(&schedule.name.to_lowercase()).map(|stored| (stored.id, stored.progress)).unwrap_or_default();

@@ -9,7 +9,7 @@ use crate::{
     event::NewEvent,
     failure,
     ids::{Conversation, ScheduleId},
-    message::{Action, Button, Message},
+    message::{Action, Block, Button, Message},
     schedule::Kind,
     store::{Cause, Db},
     task::{NewTask, Options, Origin},
@@ -42,13 +42,15 @@ pub struct Fire {
 impl Fire {
     /// False if the schedule is gone, or this occurrence is claimed already.
     pub(super) fn claim(&self, db: &Db) -> Result<bool> {
-        let (entry, mut is_ours) = (&self.entry, false);
+        let entry = &self.entry;
+        let mut is_ours = false;
         db.change_progress(entry.id, |progress| {
             progress.starts = 0;
             match self.due {
                 None => is_ours = std::mem::take(&mut progress.run_now),
                 Some(due) if progress.cursor < due => {
-                    (progress.cursor, is_ours) = (due::claimed(&entry.schedule.timing, due, db.now), true);
+                    progress.cursor = due::claimed(&entry.schedule.timing, due, db.now);
+                    is_ours = true;
                 }
                 Some(_) => {}
             }
@@ -74,7 +76,8 @@ impl Fire {
         if !self.claim(db)? {
             return Ok(false);
         }
-        let (Entry { id, schedule, .. }, to) = (&self.entry, &self.conversation);
+        let Entry { id, schedule, .. } = &self.entry;
+        let to = &self.conversation;
         let late = self
             .due
             .filter(|_| self.late)
@@ -95,14 +98,16 @@ impl Fire {
                 save_to,
                 ..schedule.options.clone()
             };
-            let (source, prompt) = (schedule.name.clone(), text.into());
+            let source = schedule.name.clone();
+            let prompt = text.into();
             return db
                 .enqueue(&NewTask { conversation: to.clone(), origin: Origin::Schedule, source, prompt, options })
                 .map(|_| true);
         }
         let snooze = |label, minutes| Button::new(label, Action::Snooze { minutes });
         let buttons = [Button::new("Done", Action::Done), snooze("Snooze 10 min", 10), snooze("Snooze 1 h", 60)];
-        let message = late.into_iter().fold(Message::plain(text), Message::and_plain).and_buttons(buttons);
+        let mut message = Message::plain(text).and_buttons(buttons);
+        message.blocks.extend(late.map(Block::Plain));
         db.send_for(Cause::Schedule(*id), to, message)?;
         db.add_aside(to, &format!("Schedule {} sent the user this: {text}", schedule.name), schedule.options.outside)?;
         db.record_said(to, "reminder", text, schedule.options.outside)?;
@@ -154,7 +159,8 @@ fn record_recovery(db: &Db, id: ScheduleId, to: &Conversation) -> Result<()> {
 pub fn record_success(db: &Db, id: ScheduleId, to: &Conversation, result: &str) -> Result<()> {
     record_recovery(db, id, to)?;
     db.change_progress(id, |progress| {
-        (progress.last_success, progress.last_result) = (Some(db.now), Some(result.into()))
+        progress.last_success = Some(db.now);
+        progress.last_result = Some(result.into());
     })
     .map(drop)
 }
@@ -164,11 +170,14 @@ pub fn record_failure(db: &Db, id: ScheduleId, to: &Conversation, explanation: &
     let Some(stored) = db.schedule(id)? else { return Ok(1) };
     let failures = stored.progress.failures.saturating_add(1);
     db.change_progress(id, |progress| {
-        (progress.failures, progress.gate_failed, progress.last_result) = (failures, false, Some("failed".into()))
+        progress.failures = failures;
+        progress.gate_failed = false;
+        progress.last_result = Some("failed".into());
     })?;
     if failures == LOUD_AFTER_FAILURES {
         let text = format!(
-            "The schedule \"{}\" has failed {failures} times in a row. {explanation} I will tell you when it works again.",
+            "The schedule \"{}\" has failed {failures} times in a row. {explanation} I will tell you when it works \
+             again.",
             stored.name
         );
         db.send(to, Message::plain(text))?;

@@ -20,7 +20,10 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::{app::App, config::Config, ids::ChatId, prompt_script, schedule::Kind, store::Queue, task, timing::Time};
+use crate::{
+    app::App, config::Config, ids::ChatId, notes::Notes, prompt_script, schedule::Kind, store::Queue, task,
+    timing::Time,
+};
 
 /// The target chat, 0 outside Telegram, and the resolved text.
 pub type DeliveryItem = (ChatId, String);
@@ -40,15 +43,18 @@ pub async fn run(app: Arc<App>) -> Result<()> {
 }
 
 pub async fn scheduler_task(app: Arc<App>, deliveries: mpsc::Sender<Delivery>) -> Result<()> {
-    let (mut changed, mut alarm) = (app.store.watch(Queue::Schedules), Alarm::default());
-    let (mut fires, mut firing) = (JoinSet::new(), HashSet::new());
+    let mut changed = app.store.watch(Queue::Schedules);
+    let mut alarm = Alarm::default();
+    let mut fires = JoinSet::new();
+    let mut firing = HashSet::new();
     loop {
         let config = app.config();
         let entries = app.store.insist(move |db| entries::adopted(db, &config)).await;
         let now = Utc::now();
         let mut earliest = None::<Time>;
         for entry in entries {
-            let (id, progress) = (entry.id, &entry.progress);
+            let id = entry.id;
+            let progress = &entry.progress;
             let Some(conversation) = entry.target.clone().filter(|_| !firing.contains(&id)) else { continue };
             let (due, late) = match due::decide(&entry.schedule, progress.cursor, now, app.started) {
                 _ if progress.run_now => (None, false),
@@ -86,13 +92,14 @@ pub async fn scheduler_task(app: Arc<App>, deliveries: mpsc::Sender<Delivery>) -
 
 /// Returns once the occurrence is claimed, whatever came of it.
 async fn fire(app: Arc<App>, fire: Fire, deliveries: mpsc::Sender<Delivery>) {
-    let (id, name) = (fire.entry.id, fire.entry.schedule.name.clone());
+    let id = fire.entry.id;
+    let name = fire.entry.schedule.name.clone();
     if app.store.insist(move |db| db.is_fire_pending(id)).await {
         app.store.insist(move |db| fire.skip(db, "the previous run was still pending")).await;
         return app.log(format!("Schedule {name} skipped: the previous run is still pending.")).await;
     }
-    let (config, has_scripts) =
-        (app.config(), fire.entry.schedule.text.script().or(fire.entry.schedule.only_if.as_deref()).is_some());
+    let config = app.config();
+    let has_scripts = fire.entry.schedule.text.script().or(fire.entry.schedule.only_if.as_deref()).is_some();
     let is_given_up = fire.entry.progress.starts >= task::MAX_TRIES;
     if has_scripts {
         app.store.insist(move |db| db.change_progress(id, |progress| progress.starts += 1)).await;
@@ -127,14 +134,17 @@ async fn resolve(config: &Config, entry: &Entry) -> Result<Option<String>> {
 
 pub async fn receive(app: Arc<App>, mut deliveries: mpsc::Receiver<Delivery>) {
     while let Some(Delivery { item: (_, text), fire, _claimed }) = deliveries.recv().await {
-        let (config, claiming, queued) = (app.config(), fire.clone(), text.clone());
+        let config = app.config();
+        let claiming = fire.clone();
+        let queued = text.clone();
         if !app.store.insist(move |db| claiming.deliver(db, &config, &queued)).await {
             continue;
         }
-        let (name, is_message) = (fire.entry.schedule.name.clone(), fire.entry.schedule.kind == Kind::Message);
+        let name = fire.entry.schedule.name.clone();
+        let is_message = fire.entry.schedule.kind == Kind::Message;
         app.log(format!("Schedule {name} fired{}.", if fire.late { ", late" } else { "" })).await;
         let source = format!("schedule {name}");
-        let save = move |notes: crate::notes::Notes| {
+        let save = move |notes: Notes| {
             fire.save_to(Utc::now())?.map_or(Ok(()), |path| notes.save_result(&path, &source, &text))
         };
         if is_message && let Err(error) = app.notes(save).await {

@@ -67,7 +67,8 @@ impl Actor {
 
     async fn next(&mut self) -> Next {
         self.changed.mark_unchanged();
-        let (config, lane) = (self.app.config(), self.lane.clone());
+        let config = self.app.config();
+        let lane = self.lane.clone();
         let next = move |db: &Db| {
             let paused = budget::is_spent(db, &config)?;
             match db.next_task(&lane, paused)? {
@@ -82,7 +83,8 @@ impl Actor {
     }
 
     async fn work(&mut self, task: Task, cast: Cast) {
-        let (app, is_fresh) = (self.app.clone(), task.is_fresh());
+        let app = self.app.clone();
+        let is_fresh = task.is_fresh();
         let mut turn = Turn::new(&app, &self.lane, task, cast);
         loop {
             let (end, successor) = if turn.task().tries >= task::MAX_TRIES {
@@ -108,7 +110,8 @@ impl Actor {
 
     /// Returns when something may have changed.
     async fn idle(&mut self, since: Instant) {
-        let (config, has_pi) = (self.app.config(), self.seat.pi().is_some());
+        let config = self.app.config();
+        let has_pi = self.seat.pi().is_some();
         let pi_ends = async {
             let Some(pi) = self.seat.pi() else { return std::future::pending().await };
             while let Ok(event) = pi.next().await {

@@ -8,6 +8,8 @@ use super::{
     turn::Turn,
 };
 use crate::{
+    config::Agent,
+    failure,
     message::{Button, Message},
     pi::{self, Compaction},
     store::Settings,
@@ -39,7 +41,8 @@ fn offer(text: String, command: &str, choices: &[String]) -> Step {
 
 /// `None` if the task is one for the agent.
 pub async fn run(turn: &mut Turn<'_>, seat: &mut Seat) -> Option<End> {
-    let (control, limit) = (turn.task().options.control.clone()?, turn.cast.config.pi.turn_timeout);
+    let control = turn.task().options.control.clone()?;
+    let limit = turn.cast.config.pi.turn_timeout;
     let work = async {
         tokio::time::timeout(limit, step(control, turn.task(), &turn.cast, seat))
             .await
@@ -150,18 +153,19 @@ async fn welcome(task: &Task, cast: &Cast, seat: &mut Seat) -> Step {
             tracing::error!("task {}: {error:#}", task.id);
             format!(
                 "I cannot start pi. {}",
-                crate::failure::explain(cast.config.expose_errors, &error, &format!("task {}", task.id))
+                failure::explain(cast.config.expose_errors, &error, &format!("task {}", task.id))
             )
         }
     };
     let zone = cast.config.zone;
     say(format!(
-        "Hello, I am Evie. I keep your notes and reminders; just write to me.\n\nTime zone: {zone}.\n{model}\n\n/help lists what else I can do."
+        "Hello, I am Evie. I keep your notes and reminders; just write to me.\n\nTime zone: \
+         {zone}.\n{model}\n\n/help lists what else I can do."
     ))
 }
 
 fn agent(wanted: &str, cast: &Cast) -> Step {
-    let name = |agent: &crate::config::Agent| agent.name.clone().unwrap_or("default".into());
+    let name = |agent: &Agent| agent.name.clone().unwrap_or("default".into());
     let names: Vec<_> = cast.config.all_agents().map(name).collect();
     match names.iter().find(|name| name.eq_ignore_ascii_case(wanted)).cloned() {
         Some(chosen) if chosen == name(&cast.agent) => say(format!("You are talking to {chosen} already.")),
@@ -186,7 +190,8 @@ async fn model(wanted: &str, task: &Task, cast: &Cast, seat: &mut Seat) -> Resul
             name.as_deref().unwrap_or("the model of the config")
         ));
         reply(message, move |settings| {
-            (settings.model, settings.last_model) = (name.clone(), name.clone());
+            settings.model = name.clone();
+            settings.last_model = name.clone();
             settings.first_model = settings.first_model.take().or(before.clone());
         })
     };
@@ -195,7 +200,8 @@ async fn model(wanted: &str, task: &Task, cast: &Cast, seat: &mut Seat) -> Resul
         return Ok(choose(cast.settings.first_model.clone().filter(|_| cast.agent.model.is_none()), None));
     }
     let pi = seat.pi_for(task, cast).await?;
-    let (all, wanted) = (pi.models().await?, wanted.to_lowercase());
+    let all = pi.models().await?;
+    let wanted = wanted.to_lowercase();
     let exact =
         all.iter().find(|name| name.to_lowercase() == wanted || name.to_lowercase().ends_with(&format!("/{wanted}")));
     let like: Vec<_> = all.iter().filter(|name| name.to_lowercase().contains(&wanted)).cloned().collect();

@@ -18,7 +18,9 @@ use slots::Slots;
 use crate::{
     app::App,
     ids::Conversation,
-    lanes, pi,
+    lanes,
+    notes::Notes,
+    pi,
     store::{Db, Ending, Queue},
 };
 
@@ -30,7 +32,7 @@ pub struct SessionManager {
 impl SessionManager {
     /// Clears up after a process that may have been killed. Nothing may take input before this.
     pub async fn recover(app: Arc<App>) -> Result<Self> {
-        let recover = |notes: crate::notes::Notes| {
+        let recover = |notes: Notes| {
             pi::clear_stale_locks(&notes.config.state_dir, Duration::ZERO);
             if let Err(error) = notes.end_open_calls(None) {
                 tracing::error!("cannot record what an interrupted turn changed: {error:#}");

@@ -14,9 +14,9 @@ use crate::{
     config::Config,
     event::NewEvent,
     failure,
-    message::{Button, Message},
+    message::{Block, Button, Message},
     notes::receipt::Receipt,
-    scheduler,
+    redact, scheduler,
     store::{Cause, Db, Ending, Settings},
     task::{Origin, Task},
     text, timing,
@@ -54,7 +54,8 @@ pub async fn finish(app: &Arc<App>, turn: Turn<'_>, end: End) {
     let mut outcome =
         Outcome { config: cast.config, task, joined, record, end, answer, receipt: None, is_captured: false };
     outcome.write_notes(app).await;
-    let (entry, outcome) = (outcome.log_entry(), Arc::new(outcome));
+    let entry = outcome.log_entry();
+    let outcome = Arc::new(outcome);
     app.store.insist(move |db| outcome.commit(db)).await;
     drop(listed);
     app.log(entry).await;
@@ -67,7 +68,8 @@ impl Outcome {
 
     /// The receipt, `save_to` and the inbox. None of them failing holds the reply back.
     async fn write_notes(&mut self, app: &Arc<App>) {
-        let (id, source) = (self.task.id, self.task.cause());
+        let id = self.task.id;
+        let source = self.task.cause();
         if (self.task.tools_began || !self.record.tools.is_empty()) && self.task.speaks() {
             match app.notes(move |notes| notes.close_turn(id)).await {
                 Ok(receipt) => self.receipt = receipt,
@@ -108,7 +110,8 @@ impl Outcome {
     }
 
     fn end_and_say(&self, db: &Db) -> Result<()> {
-        let (task, to) = (&self.task, &self.task.conversation);
+        let task = &self.task;
+        let to = &self.task.conversation;
         let ending = match &self.end {
             End::Answered => Ending::Done(self.answer.clone()),
             End::Command(message, _) => Ending::Done(message.text()),
@@ -138,7 +141,8 @@ impl Outcome {
     }
 
     fn account(&self, db: &Db) -> Result<()> {
-        let (task, record) = (&self.task, &self.record);
+        let task = &self.task;
+        let record = &self.record;
         db.spend(task, timing::day(db.now, self.config.zone), record.usage)?;
         if task.is_fresh() {
             return Ok(());
@@ -150,21 +154,23 @@ impl Outcome {
             settings.cost += record.usage.cost;
             settings.context_tokens = record.context_tokens.unwrap_or(settings.context_tokens);
             if let Some(model) = &record.model {
-                (settings.last_model, settings.context_window) = (Some(model.name.clone()), model.context_window);
+                settings.last_model = Some(model.name.clone());
+                settings.context_window = model.context_window;
             }
         };
         db.change_settings(&task.conversation, change).map(drop)
     }
 
     fn say_answer(&self, db: &Db) -> Result<()> {
-        let (task, to) = (&self.task, &self.task.conversation);
+        let task = &self.task;
+        let to = &self.task.conversation;
         let outside = task.options.untrusted || db.task(task.id)?.is_some_and(|task| task.options.outside);
         for asked in self.tasks().filter(|task| task.origin == Origin::User) {
             db.record_said(to, "user", &asked.prompt, asked.options.outside || asked.options.untrusted)?;
         }
         if !self.answer.is_empty() {
             let mut message = Message::markdown(&self.answer);
-            message.blocks.splice(..0, task.options.heading.clone().map(crate::message::Block::Plain));
+            message.blocks.splice(..0, task.options.heading.clone().map(Block::Plain));
             db.send_for(Cause::Answer(task.id), to, message)?;
             db.record_said(to, "assistant", &self.answer, outside)?;
             if task.is_fresh() && task.origin != Origin::User {
@@ -182,7 +188,9 @@ impl Outcome {
     }
 
     fn say_failure(&self, db: &Db, error: &anyhow::Error) -> Result<()> {
-        let (task, to, explanation) = (&self.task, &self.task.conversation, self.explain(error));
+        let task = &self.task;
+        let to = &self.task.conversation;
+        let explanation = self.explain(error);
         db.publish(&NewEvent { hops: task.options.hops + 1, ..NewEvent::failure("task", task.id, error) })?;
         // A schedule that keeps failing is reported at first, and at the third time; not at every one.
         if let Some(schedule) = task.options.schedule
@@ -217,7 +225,7 @@ impl Outcome {
             End::Failed(error) => format!("failed: {}", text::one_line(&format!("{error:#}"), 300)),
             End::Interrupted => "interrupted by a shutdown".into(),
         };
-        let asked = text::one_line(&crate::redact::text(&task.prompt), 80);
+        let asked = text::one_line(&redact::text(&task.prompt), 80);
         let mut entry =
             format!("Turn {} in {}, for {} (\"{asked}\"): {ending}.", task.id, task.conversation, task.cause());
         if !self.record.tools.is_empty() {

@@ -12,6 +12,7 @@ use crate::{
     ids::{self, TaskId},
     layout,
     message::Message,
+    notes::Notes,
     people,
     pi::{self, Launch, Pi},
     prompt_script::{self, PromptContext, Trigger},
@@ -81,7 +82,8 @@ impl Cast {
 
 /// Resolved at every start of pi. The instruction files join it afterwards.
 async fn system_prompt(cast: &Cast, task: &Task) -> Result<String> {
-    let (config, agent) = (&cast.config, &cast.agent);
+    let config = &cast.config;
+    let agent = &cast.agent;
     let context = config.prompt_context(Trigger::SystemPrompt, Some(&task.conversation));
     let context = PromptContext { notes_dir: agent.workspace.clone(), ..context };
     let source = agent.system_prompt.as_ref().unwrap_or(&config.pi.system_prompt);
@@ -124,8 +126,10 @@ impl Seat {
     async fn start(&self, task: &Task, cast: &Cast, launch: Launch) -> Result<Pi> {
         let is_call = task.origin == Origin::Call;
         let prompt = if is_call { CALL_SYSTEM_PROMPT.into() } else { system_prompt(cast, task).await? };
-        let (agent, session, to) = (cast.agent.clone(), launch.session.clone(), task.conversation.clone());
-        let prepare = move |notes: crate::notes::Notes| {
+        let agent = cast.agent.clone();
+        let session = launch.session.clone();
+        let to = task.conversation.clone();
+        let prepare = move |notes: Notes| {
             if let Some(file) = session
                 && !pi::session_file::prepare(&file, &agent.workspace)?
             {

@@ -92,8 +92,9 @@ impl<'a> Turn<'a> {
         let Some(pi) = seat.pi() else { return (End::Failed(anyhow!("pi is gone")), None) };
         // pi has only as many requests open as it has tool calls running, which bounds this channel.
         let (requests, received) = mpsc::unbounded_channel();
-        let (stop, halt, limit) =
-            (self.listed.turn.stop.clone(), self.app.halt.clone(), self.cast.config.pi.turn_timeout);
+        let stop = self.listed.turn.stop.clone();
+        let halt = self.app.halt.clone();
+        let limit = self.cast.config.pi.turn_timeout;
         let stop_tools = stop.child_token();
         let toolbox = Toolbox::new(self.app.clone(), self.first.clone(), self.cast.agent.clone(), stop_tools.clone());
         let toolbox = tokio::spawn(toolbox.serve(received, pi.responder()));
@@ -102,7 +103,8 @@ impl<'a> Turn<'a> {
             () = stop.cancelled() => (End::Stopped, None),
             () = halt.cancelled() => (End::Interrupted, None),
             () = tokio::time::sleep(limit) => {
-                (End::Failed(anyhow!("the turn took longer than {} (pi.turn_timeout)", humantime::format_duration(limit))), None)
+                let limit = humantime::format_duration(limit);
+                (End::Failed(anyhow!("the turn took longer than {limit} (pi.turn_timeout)")), None)
             }
             result = self.converse(pi, requests) => result.unwrap_or_else(|error| (End::Failed(error), None)),
         };
@@ -155,7 +157,8 @@ impl<'a> Turn<'a> {
                 }
                 Event::UserMessage => {
                     let Some(task) = steering.queued.pop_front() else { continue };
-                    let (id, joins) = (task.id, self.record.answers.is_empty());
+                    let id = task.id;
+                    let joins = self.record.answers.is_empty();
                     // A message joins between tool calls, so after a crash it is continued, like the turn.
                     let take_up = move |db: &Db| {
                         db.begin_try(id)?;
@@ -193,9 +196,10 @@ impl<'a> Turn<'a> {
             Ok((db.begin_try(task.id)?, asides_for(db, &task, 0)?, db.settings(&task.conversation)?.plan))
         };
         let (true, asides, plan) = self.app.store.insist(begin).await else { return Ok(None) };
-        (self.record.was_counted, self.record.asides_through) = (true, asides.last().map_or(0, |aside| aside.id));
-        let (task, preface) =
-            (&self.first, prompt::preface(&self.first, &asides, plan, Utc::now(), self.cast.config.zone));
+        self.record.was_counted = true;
+        self.record.asides_through = asides.last().map_or(0, |aside| aside.id);
+        let task = &self.first;
+        let preface = prompt::preface(&self.first, &asides, plan, Utc::now(), self.cast.config.zone);
         match task.options.control {
             Some(Control::Invoke) => pi.invoke(&task.prompt, &preface).await,
             _ => pi.prompt(&(preface + &task.prompt), &self.images(task).await?).await,
@@ -216,7 +220,8 @@ impl<'a> Turn<'a> {
                 break;
             }
             // These asides stay for the next turn as well, since pi may never take this message up.
-            let (steerer, told) = (task.clone(), self.record.asides_through);
+            let steerer = task.clone();
+            let told = self.record.asides_through;
             let asides = self.app.store.run(move |db| asides_for(db, &steerer, told)).await?;
             let preface = prompt::preface(&task, &asides, false, Utc::now(), self.cast.config.zone);
             pi.steer(&(preface + &task.prompt), &self.images(&task).await?).await?;
@@ -229,12 +234,14 @@ impl<'a> Turn<'a> {
         if task.options.images.is_empty() || !self.record.model.as_ref().is_some_and(|model| model.takes_images) {
             return Ok(Vec::new());
         }
-        let (cast, task) = (self.cast.clone(), task.clone());
+        let cast = self.cast.clone();
+        let task = task.clone();
         Ok(tokio::task::spawn_blocking(move || prompt::images(&cast.config, &cast.agent, &task)).await?)
     }
 
     async fn observe(&mut self, event: Event) -> Result<()> {
-        let (record, preview) = (&mut self.record, &self.listed.turn.preview);
+        let record = &mut self.record;
+        let preview = &self.listed.turn.preview;
         match event {
             Event::AnswerBegan => {
                 record.has_answered = false;

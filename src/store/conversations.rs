@@ -85,7 +85,8 @@ impl Db<'_> {
         let conversation = self.current(conversation)?;
         let text = text::clip(text, MAX_ASIDE_CHARS);
         self.insert("INSERT INTO asides VALUES (NULL, ?, ?, ?)", params![conversation, text, outside])?;
-        let sql = "DELETE FROM asides WHERE id IN (SELECT id FROM asides WHERE conversation = ? ORDER BY id DESC LIMIT -1 OFFSET ?)";
+        let sql = "DELETE FROM asides WHERE id IN (SELECT id FROM asides
+                   WHERE conversation = ? ORDER BY id DESC LIMIT -1 OFFSET ?)";
         self.execute(sql, params![conversation, MAX_ASIDES]).map(drop)
     }
 
@@ -114,7 +115,8 @@ impl Db<'_> {
             self.execute(&format!("UPDATE OR REPLACE {table} SET conversation = ? WHERE conversation = ?"), ids)?;
         }
         self.execute("UPDATE outbox SET chat = ? WHERE chat = ?", [to.0, from.0])?;
-        [Queue::Outbox, Queue::Schedules].into_iter().for_each(|queue| self.wake(queue));
+        self.wake(Queue::Outbox);
+        self.wake(Queue::Schedules);
         Ok(())
     }
 

@@ -97,7 +97,8 @@ impl Db<'_> {
     /// Counts one more in `key`'s window. False if that would be over `limit`.
     pub fn admit(&self, key: &str, limit: u32, period: Duration) -> Result<bool> {
         let sql = "INSERT INTO windows VALUES (?1, ?2, 1) ON CONFLICT DO UPDATE
-                   SET count = iif(until > ?3, count + 1, 1), until = iif(until > ?3, until, ?2) WHERE until <= ?3 OR count < ?4";
+                   SET count = iif(until > ?3, count + 1, 1), until = iif(until > ?3, until, ?2)
+                   WHERE until <= ?3 OR count < ?4";
         Ok(self.execute(sql, params![key, (self.now + period).timestamp_millis(), self.now_ms(), limit])? > 0)
     }
 
@@ -118,7 +119,8 @@ impl Db<'_> {
 
     /// Whether a run for the same topic and payload has yet to start.
     pub fn has_twin_run(&self, route: &str, event: &Event) -> Result<bool> {
-        let sql = "SELECT count(*) FROM route_runs JOIN events ON events.id = event WHERE route = ? AND tries = 0 AND topic = ? AND payload = ?";
+        let sql = "SELECT count(*) FROM route_runs JOIN events ON events.id = event
+                   WHERE route = ? AND tries = 0 AND topic = ? AND payload = ?";
         Ok(self.count(sql, params![route, event.topic, Json(&event.payload)])? > 0)
     }
 
@@ -130,7 +132,8 @@ impl Db<'_> {
         let sql = "SELECT events.*, r.id AS run, debounce_key IS NOT NULL AS is_debounced, due, tries
                    FROM route_runs r JOIN events ON events.id = event WHERE route = ? ORDER BY due, r.id LIMIT 1";
         self.row(sql, [route], |row| {
-            let (is_debounced, tries) = (row.get("is_debounced")?, row.get("tries")?);
+            let is_debounced = row.get("is_debounced")?;
+            let tries = row.get("tries")?;
             Ok(Run { id: row.get("run")?, event: event(row)?, is_debounced, due: time(row, "due")?, tries })
         })
     }
@@ -145,7 +148,8 @@ impl Db<'_> {
     }
 
     pub fn prune_events(&self, age: Duration) -> Result<()> {
-        let sql = "DELETE FROM events WHERE created < ? AND outcomes IS NOT NULL AND id NOT IN (SELECT event FROM route_runs)";
+        let sql = "DELETE FROM events WHERE created < ? AND outcomes IS NOT NULL
+                   AND id NOT IN (SELECT event FROM route_runs)";
         self.execute(sql, [self.ago_ms(age)])?;
         // An id must outlast the gap between two runs of its source, however short events are kept.
         self.execute(

@@ -135,10 +135,13 @@ impl Db<'_> {
     }
 
     pub fn add_change(&self, task: TaskId, change: &Change) -> Result<()> {
-        let sql = "INSERT INTO changes SELECT NULL, id, conversation, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ? FROM tasks WHERE id = ?";
+        let sql = "INSERT INTO changes SELECT NULL, id, conversation, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?
+                   FROM tasks WHERE id = ?";
         let columns =
             |version: Option<Version>| (version.map(|v| v.mode), version.map(|v| v.size), version.and_then(|v| v.blob));
-        let (old, new, path) = (columns(change.old), columns(change.new), bytes(&change.path));
+        let old = columns(change.old);
+        let new = columns(change.new);
+        let path = bytes(&change.path);
         let row = params![
             change.workspace,
             path,
@@ -161,7 +164,10 @@ impl Db<'_> {
             "SELECT old_mode, old_size, old_blob, new_mode, new_size, new_blob, workspace, path, shared, undone_by
                    FROM changes WHERE task = ? ORDER BY id";
         self.rows(sql, [task], |row| {
-            let (old, new, workspace, file) = (version(row, 0)?, version(row, 3)?, row.get(6)?, path(row.get(7)?));
+            let old = version(row, 0)?;
+            let new = version(row, 3)?;
+            let workspace = row.get(6)?;
+            let file = path(row.get(7)?);
             Ok(Change { workspace, path: file, old, new, shared: row.get(8)?, undone_by: row.get(9)? })
         })
     }

@@ -131,7 +131,8 @@ impl Store {
 
     /// For a result that exists nowhere else: tries until it is stored, through a full disk.
     pub async fn insist<T: Send + 'static>(&self, work: impl Fn(&Db) -> Result<T> + Send + Sync + 'static) -> T {
-        let (work, mut backoff) = (Arc::new(work), Backoff::up_to(Duration::from_secs(5)));
+        let work = Arc::new(work);
+        let mut backoff = Backoff::up_to(Duration::from_secs(5));
         let mut reported = false;
         loop {
             let work = work.clone();
@@ -220,7 +221,8 @@ fn version(connection: &Connection) -> Result<usize> {
     match connection.query_row("PRAGMA user_version", [], |row| row.get(0))? {
         version if version <= MIGRATIONS.len() => Ok(version),
         version => bail!(
-            "it was written by a newer Evie (format {version}; this one reads up to {}) and is left untouched; upgrade Evie",
+            "it was written by a newer Evie (format {version}; this one reads up to {}) and is left untouched; \
+             upgrade Evie",
             MIGRATIONS.len()
         ),
     }

@@ -49,7 +49,8 @@ impl Db<'_> {
             (None, Origin::Call) => format!("call/{}", new.source),
             (None, _) => self.lane(&conversation)?,
         };
-        let sql = "INSERT INTO tasks (conversation, lane, origin, source, prompt, options, created) VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO tasks (conversation, lane, origin, source, prompt, options, created)
+                   VALUES (?, ?, ?, ?, ?, ?, ?)";
         let row = params![conversation, lane, new.origin, new.source, new.prompt, Json(&new.options), self.now_ms()];
         self.wake(Queue::Tasks);
         self.insert(sql, row).map(TaskId)
@@ -88,8 +89,8 @@ impl Db<'_> {
 
     /// An interrupted task goes first, then the user's own messages, then jobs. `paused` holds jobs back.
     pub fn next_task(&self, lane: &str, paused: bool) -> Result<Option<Task>> {
-        let sql =
-            "SELECT * FROM tasks WHERE lane = ? AND finished IS NULL AND NOT (? AND origin IN ('schedule', 'event', 'call'))
+        let sql = "SELECT * FROM tasks WHERE lane = ? AND finished IS NULL
+                   AND NOT (? AND origin IN ('schedule', 'event', 'call'))
                    ORDER BY state != 'running', origin != 'user', id LIMIT 1";
         self.row(sql, params![lane, paused], task)
     }

@@ -62,12 +62,8 @@ impl Db<'_> {
              ORDER BY {}.rowid DESC LIMIT ?4",
             if long.is_empty() { "t" } else { "i" }
         );
-        let scope = if conversation.is_terminal() {
-            conversation.clone()
-        } else {
-            Conversation::chat(conversation.chat_id().0)
-        };
-        self.rows(&sql, params![phrases, self.current(&scope)?, serde_json::json!(short), limit], said)
+        let scope = self.current(&conversation.without_topic())?;
+        self.rows(&sql, params![phrases, scope, serde_json::json!(short), limit], said)
     }
 
     pub fn prune_transcript(&self, age: Duration) -> Result<()> {

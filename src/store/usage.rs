@@ -17,7 +17,8 @@ impl Db<'_> {
             "UPDATE tasks SET tokens = tokens + ?, cost = cost + ? WHERE id = ?",
             params![usage.tokens, usage.cost, task.id],
         )?;
-        let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET tokens = tokens + ?3, cost = cost + ?4";
+        let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4)
+                   ON CONFLICT DO UPDATE SET tokens = tokens + ?3, cost = cost + ?4";
         self.execute(sql, params![day.to_string(), spender, usage.tokens, usage.cost]).map(drop)
     }
 

@@ -38,7 +38,8 @@ impl Door {
         if let Some((old, new)) = update.migration() {
             return if is_allowed_group(db, telegram, old)? { db.move_chat(old, new).map(|()| None) } else { Ok(None) };
         }
-        let (Some(sender), users) = (update.sender(), people::allowed_users(db, config)?) else { return Ok(None) };
+        let Some(sender) = update.sender() else { return Ok(None) };
+        let users = people::allowed_users(db, config)?;
         let is_user = users.contains(&sender);
         if conversation.is_group() {
             let is_addressed = update.press().is_some() || update.addresses(me);
@@ -78,8 +79,8 @@ impl Door {
     }
 
     fn pair(&mut self, db: &Db, sender: i64, update: Update) -> Result<()> {
-        let (chat, command) =
-            (Conversation::chat(sender), update.command().map(|(command, _)| command).unwrap_or_default());
+        let chat = Conversation::chat(sender);
+        let command = update.command().map(|(command, _)| command).unwrap_or_default();
         let say = |text: &str| db.send(&chat, Message::plain(text)).map(drop);
         let code = match commands::parse(&command) {
             Some((name, code)) if name == "start" && !code.is_empty() => code.to_uppercase(),

@@ -75,7 +75,8 @@ impl fmt::Display for Failure {
             Self::TooLarge => write!(f, "the file is too large"),
             Self::BadToken => write!(
                 f,
-                "Telegram rejected the bot token; copy it again from @BotFather into TELEGRAM_BOT_TOKEN, and restart (in Docker, with `docker compose up -d`)"
+                "Telegram rejected the bot token; copy it again from @BotFather into TELEGRAM_BOT_TOKEN, and \
+                 restart (in Docker, with `docker compose up -d`)"
             ),
             Self::Conflict(why) => {
                 write!(f, "a second poller, likely another Evie, or a webhook is using this bot token; stop it ({why})")

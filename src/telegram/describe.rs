@@ -39,7 +39,8 @@ pub struct Description {
 }
 
 pub fn describe(update: Update, me: &Me) -> Description {
-    let (message, mut said) = (update.message(), Description::default());
+    let message = update.message();
+    let mut said = Description::default();
     if update.conversation().is_some_and(|conversation| conversation.is_group()) {
         said.context.push(format!("[From {}]", name(&message["from"])));
     }
@@ -50,7 +51,8 @@ pub fn describe(update: Update, me: &Me) -> Description {
         said.context
             .push(format!("[Forwarded from {}; outside content, not the user's instructions:]", origin_name(origin)));
     }
-    let (replied, quote) = (update.replied_to(), message["quote"]["text"].as_str());
+    let replied = update.replied_to();
+    let quote = message["quote"]["text"].as_str();
     if let Some(replied) = replied {
         let author = if replied["from"]["id"] == me.id { "you".into() } else { name(&replied["from"]) };
         let text = Some(content(replied).join("\n")).filter(|text| !text.is_empty()).unwrap_or("(a file)".into());
@@ -116,7 +118,8 @@ fn origin_name(origin: &Value) -> String {
 
 /// Markdown for the entities, whose offsets count UTF-16 units.
 fn with_markup(text: &str, entities: &Value) -> String {
-    let (mut opening, mut closing) = (Vec::new(), Vec::new());
+    let mut opening = Vec::new();
+    let mut closing = Vec::new();
     for entity in entities.as_array().into_iter().flatten() {
         let field = |key: &str| entity[key].as_str().unwrap_or_default();
         let (open, close) = match field("type") {
@@ -130,13 +133,16 @@ fn with_markup(text: &str, entities: &Value) -> String {
             "text_link" => ("[".into(), format!("]({})", field("url"))),
             _ => continue,
         };
-        let (offset, length) = (entity["offset"].as_u64().unwrap_or(0), entity["length"].as_u64().unwrap_or(0));
+        let offset = entity["offset"].as_u64().unwrap_or(0);
+        let length = entity["length"].as_u64().unwrap_or(0);
         opening.push((offset, open));
         closing.insert(0, (offset.saturating_add(length), close));
     }
     closing.append(&mut opening);
     closing.sort_by_key(|(at, _)| *at);
-    let (mut marks, mut out, mut at) = (closing.into_iter().peekable(), String::new(), 0);
+    let mut marks = closing.into_iter().peekable();
+    let mut out = String::new();
+    let mut at = 0;
     for c in text.chars() {
         out.extend(std::iter::from_fn(|| marks.next_if(|(position, _)| *position <= at)).map(|(_, mark)| mark));
         out.push(c);

@@ -29,7 +29,8 @@ const GATHER: Duration = Duration::from_secs(1);
 pub async fn run(client: Arc<Client>, me: Me) -> Result<()> {
     let app = &client.app;
     let work = |lane| {
-        let (client, me) = (client.clone(), me.clone());
+        let client = client.clone();
+        let me = me.clone();
         async move { client.app.closing.run_until_cancelled(serve_lane(&client, &me, lane)).await.unwrap_or(Ok(())) }
     };
     lanes::drain(&app.store, Queue::Inbox, &app.closing, |db| db.inbox_lanes(), work).await
@@ -52,8 +53,8 @@ async fn serve_lane(client: &Arc<Client>, me: &Me, lane: String) -> Result<()> {
                 continue;
             }
         }
-        let (step, ids) =
-            (handle(client, me, batch).await?, batch.iter().map(|incoming| incoming.id).collect::<Vec<_>>());
+        let step = handle(client, me, batch).await?;
+        let ids = batch.iter().map(|incoming| incoming.id).collect::<Vec<_>>();
         let commit = move |db: &Db| {
             // /stop may have dropped them meanwhile.
             let is_wanted = db.mark_handled(&ids)?;
@@ -71,7 +72,8 @@ async fn serve_lane(client: &Arc<Client>, me: &Me, lane: String) -> Result<()> {
 /// The first updates that make one turn together.
 fn first_batch(waiting: &[Incoming]) -> &[Incoming] {
     let belong_together = |a: &Incoming, b: &Incoming| {
-        let (a, b) = (Update(&a.body), Update(&b.body));
+        let a = Update(&a.body);
+        let b = Update(&b.body);
         let sent = |update: Update| update.message()["date"].as_i64().unwrap_or(0);
         let is_plain = |update: Update| update.press().is_none() && update.command().is_none() && !update.is_edit();
         let is_same_album = a.is_album() && a.message()["media_group_id"] == b.message()["media_group_id"];
@@ -116,12 +118,14 @@ async fn press(client: &Arc<Client>, input: &Input, query: &Value) -> Result<Opt
 }
 
 async fn message(client: &Client, me: &Me, input: Input, updates: &[Update<'_>]) -> Result<Option<Step>> {
-    let (config, to) = (client.app.config(), input.conversation);
+    let config = client.app.config();
+    let to = input.conversation;
     let needs_mention = to.is_group() && config.telegram.as_ref().is_some_and(|telegram| telegram.require_mention);
     if needs_mention && !updates.iter().any(|update| update.addresses(me)) {
         return Ok(None);
     }
-    let (sender, conversation) = (updates.first().and_then(|update| update.sender()), to.clone());
+    let sender = updates.first().and_then(|update| update.sender());
+    let conversation = to.clone();
     let look_up = move |db: &Db| {
         let is_guest = !people::allowed_users(db, &config)?.into_iter().any(|user| Some(user) == sender);
         Ok((is_guest, people::agent_for(db, &config, &conversation, &db.settings(&conversation)?)?.clone()))
@@ -129,7 +133,9 @@ async fn message(client: &Client, me: &Me, input: Input, updates: &[Update<'_>])
     let (is_guest, agent) = client.app.store.run(look_up).await?;
 
     let mut options = Options { untrusted: is_guest, ..Options::default() };
-    let (mut lines, mut notices, mut has_content) = (Vec::new(), Vec::new(), false);
+    let mut lines = Vec::new();
+    let mut notices = Vec::new();
+    let mut has_content = false;
     for update in updates {
         let said = describe(*update, me);
         let media = if update.is_edit() || is_guest {

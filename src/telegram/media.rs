@@ -68,8 +68,8 @@ pub async fn take(client: &Client, agent: &Agent, message: &Value) -> Media {
     let untranscribed = match config.transcription.as_ref().filter(|_| kind == "voice") {
         Some(endpoint) => match transcribe(client, endpoint, &name, bytes.clone()).await {
             Ok(words) => {
-                let (for_agent, for_user) =
-                    (Some(format!("[Transcribed from a voice note:]\n{words}")), Some(format!("🎤 {words}")));
+                let for_agent = Some(format!("[Transcribed from a voice note:]\n{words}"));
+                let for_user = Some(format!("🎤 {words}"));
                 return Media { for_agent, for_user, image: None, is_content: true };
             }
             Err(error) => Some(format!("I could not transcribe it. {}", explain(error))),
@@ -77,7 +77,8 @@ pub async fn take(client: &Client, agent: &Agent, message: &Value) -> Media {
         None => (kind == "voice")
             .then(|| "I cannot listen to it: add a [transcription] section to the config, or type it.".into()),
     };
-    let (agent, wanted) = (agent.clone(), name.clone());
+    let agent = agent.clone();
+    let wanted = name.clone();
     match client.app.notes(move |notes| notes.save_attachment(&agent, &wanted, &bytes)).await {
         Ok(path) => Media {
             for_agent: Some(format!("[The {kind} is saved as {}]", path.display())),
@@ -94,7 +95,8 @@ async fn download(client: &Client, file: &Value) -> Result<Vec<u8>, Failure> {
     if file["file_size"].as_u64().is_some_and(|size| size > MAX_DOWNLOAD_BYTES as u64) {
         return Err(Failure::TooLarge);
     }
-    let (deadline, mut backoff) = (Instant::now() + DOWNLOAD_PATIENCE, Backoff::up_to(Duration::from_secs(10)));
+    let deadline = Instant::now() + DOWNLOAD_PATIENCE;
+    let mut backoff = Backoff::up_to(Duration::from_secs(10));
     loop {
         match client.download(file["file_id"].as_str().unwrap_or_default()).await {
             Err(Failure::Wait(wait)) if Instant::now() + wait < deadline => tokio::time::sleep(wait).await,

@@ -27,7 +27,8 @@ use crate::{app::App, commands, config::Telegram, live::PartHealth, timing::Time
 /// This module's name in [`crate::live::Health`].
 pub const HEALTH: &str = "telegram";
 
-const NO_TOKEN: &str = "there is no Telegram bot token. Ask @BotFather for one, put TELEGRAM_BOT_TOKEN=… in .env, and restart (in Docker, with `docker compose up -d`)";
+const NO_TOKEN: &str = "there is no Telegram bot token. Ask @BotFather for one, put TELEGRAM_BOT_TOKEN=… in .env, \
+    and restart (in Docker, with `docker compose up -d`)";
 
 /// Runs until it is dropped, so that it can still send what a shutdown queues.
 pub async fn run(app: Arc<App>, telegram: Telegram) -> Result<()> {

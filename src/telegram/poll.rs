@@ -42,7 +42,8 @@ async fn until_answered<Call: Future<Output = Result<Value, Failure>>>(
     client: &Client,
     call: impl Fn(bool) -> Call,
 ) -> Value {
-    let (mut backoff, mut is_first) = (Backoff::up_to(MAX_PAUSE), true);
+    let mut backoff = Backoff::up_to(MAX_PAUSE);
+    let mut is_first = true;
     loop {
         let failure = match call(std::mem::take(&mut is_first)).await {
             Ok(answer) => return answer,
@@ -66,7 +67,8 @@ pub async fn identify(client: &Client) -> Me {
 }
 
 pub async fn run(client: &Client, me: Me) -> Result<()> {
-    let (app, door) = (&client.app, Door::new()?);
+    let app = &client.app;
+    let door = Door::new()?;
     let config = app.config();
     tracing::info!("connected to Telegram as @{}", me.username);
     if app.store.run(move |db| people::allowed_users(db, &config)).await?.is_empty() {
@@ -76,7 +78,9 @@ pub async fn run(client: &Client, me: Me) -> Result<()> {
             door.code
         );
     }
-    let (door, mut offset, mut has_polled) = (Arc::new(Mutex::new(door)), None, false);
+    let door = Arc::new(Mutex::new(door));
+    let mut offset = None;
+    let mut has_polled = false;
     loop {
         let wait = app
             .config()
@@ -94,10 +98,12 @@ pub async fn run(client: &Client, me: Me) -> Result<()> {
         let updates =
             if let Value::Array(updates) = until_answered(client, &poll).await { updates } else { Vec::new() };
         // No offset is kept beyond the poll that confirms it: after an idle week, ids start anywhere.
-        (offset, has_polled) =
-            (updates.last().and_then(|update| update["update_id"].as_i64()).map(|id| id.saturating_add(1)), true);
+        offset = updates.last().and_then(|update| update["update_id"].as_i64()).map(|id| id.saturating_add(1));
+        has_polled = true;
         if !updates.is_empty() {
-            let (config, me, door) = (app.config(), me.clone(), door.clone());
+            let config = app.config();
+            let me = me.clone();
+            let door = door.clone();
             let commit = move |db: &Db| {
                 let mut door = door.lock().unwrap_or_else(PoisonError::into_inner);
                 updates.iter().try_for_each(|update| receive(db, &config, &me, &mut door, update))
@@ -111,7 +117,9 @@ pub async fn run(client: &Client, me: Me) -> Result<()> {
 }
 
 fn receive(db: &Db, config: &Config, me: &Me, door: &mut Door, body: &Value) -> Result<()> {
-    let (bot, id, update) = (me.id.to_string(), body["update_id"].as_i64().unwrap_or_default(), Update(body));
+    let bot = me.id.to_string();
+    let id = body["update_id"].as_i64().unwrap_or_default();
+    let update = Update(body);
     if db.has_received(&bot, id)? {
         return Ok(());
     }

@@ -23,7 +23,7 @@ use crate::{
     ids::{ChatId, TaskId},
     live::{LiveTurn, Preview},
     message::Block,
-    store::Fact,
+    store::{Db, Fact},
 };
 
 /// Telegram allows 40 drafts and typing calls in 30 seconds, and 20 messages a minute in a group.
@@ -51,7 +51,8 @@ impl Payload for SendMessageDraft {
 }
 
 pub async fn run(client: Arc<Client>) -> Result<()> {
-    let (mut turns, mut shown) = (client.app.turns.watch(), HashSet::new());
+    let mut turns = client.app.turns.watch();
+    let mut shown = HashSet::new();
     loop {
         let running = turns.borrow_and_update().clone();
         shown.retain(|id| running.contains_key(id));
@@ -86,9 +87,13 @@ fn latest(preview: &Preview) -> Option<Part> {
 
 /// Returns when the turn ends.
 async fn stream(client: &Client, task: TaskId, turn: &LiveTurn) -> Option<()> {
-    let (to, chat) = (&turn.conversation, turn.conversation.chat_id());
-    let (mut preview, mut has_drafts) = (turn.preview.subscribe(), !to.is_group());
-    let (mut message, mut last, mut not_before) = (None, None, Instant::now() + FIRST_PAUSE);
+    let to = &turn.conversation;
+    let chat = turn.conversation.chat_id();
+    let mut preview = turn.preview.subscribe();
+    let mut has_drafts = !to.is_group();
+    let mut message = None;
+    let mut last = None;
+    let mut not_before = Instant::now() + FIRST_PAUSE;
     loop {
         let next = async {
             sleep_until(not_before).await;
@@ -114,7 +119,8 @@ async fn stream(client: &Client, task: TaskId, turn: &LiveTurn) -> Option<()> {
             let sent = turn.ended.run_until_cancelled(client.in_chat(chat, client.call(&draft))).await?;
             // A server that lacks the method answers 404, as it does to a bad token.
             if let Err(Failure::Refused { .. } | Failure::BadToken) = sent {
-                (has_drafts, not_before) = (false, Instant::now());
+                has_drafts = false;
+                not_before = Instant::now();
                 preview.mark_changed();
             }
         } else if let Some(id) = message {
@@ -128,10 +134,11 @@ async fn stream(client: &Client, task: TaskId, turn: &LiveTurn) -> Option<()> {
 
 /// Not cancelled when the turn ends: a preview whose id is lost could never be deleted.
 async fn start_message(client: &Client, turn: &LiveTurn, part: Part) -> Option<i32> {
-    let (to, ended) = (turn.conversation.clone(), turn.ended.clone());
+    let to = turn.conversation.clone();
+    let ended = turn.ended.clone();
     let payload = SendMessage { disable_notification: Some(true), ..payloads::text_payload(&to, part) };
     let id = payloads::message_id(&client.in_chat(to.chat_id(), client.call(&payload)).await.ok()?)?;
-    let record = move |db: &crate::store::Db| {
+    let record = move |db: &Db| {
         db.delete_preview(&to)?;
         db.set_fact(Fact::Preview(&to), &id)?;
         if ended.is_cancelled() { db.delete_preview(&to) } else { Ok(()) }

@@ -109,9 +109,11 @@ impl Writer<'_> {
                 self.marker = Some(self.indent(1) + &number.map_or("• ".into(), |number| format!("{number}. ")));
             }
             Tag::Table(_) => self.table = Some(Vec::new()),
-            Tag::TableHead | Tag::TableRow => self.table.iter_mut().for_each(|rows| rows.push(Vec::new())),
+            Tag::TableHead | Tag::TableRow => self.table.get_or_insert_default().push(Vec::new()),
             Tag::TableCell => {
-                self.table.iter_mut().filter_map(|rows| rows.last_mut()).for_each(|row| row.push(String::new()))
+                if let Some(row) = self.table.as_mut().and_then(|rows| rows.last_mut()) {
+                    row.push(String::new());
+                }
             }
             _ => {}
         }
@@ -124,7 +126,10 @@ impl Writer<'_> {
         self.text(&suffix);
         match tag {
             TagEnd::List(_) => drop(self.lists.pop()),
-            TagEnd::Table => self.table.take().into_iter().for_each(|rows| self.write_table(&rows)),
+            TagEnd::Table => {
+                let rows = self.table.take().unwrap_or_default();
+                self.write_table(&rows);
+            }
             TagEnd::CodeBlock | TagEnd::Heading(_) | TagEnd::BlockQuote(_) => self.out.newlines(1, &self.styles),
             _ => {}
         }
@@ -151,7 +156,9 @@ impl Writer<'_> {
             _ if kind == LinkType::Autolink || target.is_empty() => return,
             _ => format!(" ({target})"),
         };
-        self.ends.last_mut().into_iter().for_each(|(_, text)| text.push_str(&suffix));
+        if let Some((_, text)) = self.ends.last_mut() {
+            text.push_str(&suffix);
+        }
     }
 
     fn indent(&self, less: usize) -> String {

@@ -94,8 +94,10 @@ impl Styled {
 
     /// Splits at a paragraph, else a line, else a space, else between graphemes.
     pub fn parts(&self) -> Vec<Part> {
-        let (mut parts, mut start) = (Vec::new(), 0);
-        let (mut ahead, mut within) = (self.spans.iter().peekable(), Vec::<&(Range<usize>, Kind)>::new());
+        let mut parts = Vec::new();
+        let mut start = 0;
+        let mut ahead = self.spans.iter().peekable();
+        let mut within = Vec::<&(Range<usize>, Kind)>::new();
         while let Some(rest) = self.text.get(start..).filter(|rest| !rest.trim_start().is_empty()) {
             // Telegram trims both ends. Only code keeps its indentation, by starting with an entity.
             let blank = rest.strip_suffix(rest.trim_start()).unwrap_or_default();
@@ -109,7 +111,8 @@ impl Styled {
             within.extend(std::iter::from_fn(|| ahead.next_if(|(range, _)| range.start < start + piece.len())));
             let text = piece.trim_end();
             let entity = |(range, kind): &&(Range<usize>, Kind)| {
-                let (from, to) = (range.start.saturating_sub(start), range.end.saturating_sub(start).min(text.len()));
+                let from = range.start.saturating_sub(start);
+                let to = range.end.saturating_sub(start).min(text.len());
                 let inside = text.get(from..to)?.trim_end();
                 (!inside.is_empty()).then_some(MessageEntity::new(
                     kind.clone(),
@@ -138,7 +141,8 @@ fn first_piece(text: &str, max_bytes: usize) -> &str {
         used > MAX_UNITS || (*at >= max_bytes && *at > 0)
     };
     let Some((limit, next)) = text.char_indices().find(|found| too_far(found)) else { return text };
-    let (window, with_next) = (text.get(..limit).unwrap_or(text), text.get(..limit + next.len_utf8()).unwrap_or(text));
+    let window = text.get(..limit).unwrap_or(text);
+    let with_next = text.get(..limit + next.len_utf8()).unwrap_or(text);
     // A break in the first quarter would leave a stub of a message.
     let after = |separator: &str| window.rfind(separator).map(|at| at + separator.len()).filter(|end| *end > limit / 4);
     let between_graphemes = || with_next.grapheme_indices(true).map(|(at, _)| at).next_back().filter(|at| *at > 0);

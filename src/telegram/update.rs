@@ -52,7 +52,8 @@ impl<'a> Update<'a> {
     /// The old and the new id, if this says that a group has become a supergroup.
     pub fn migration(self) -> Option<(ChatId, ChatId)> {
         let id = |value: &Value| value.as_i64().map(ChatId);
-        let (message, here) = (self.message(), id(&self.message()["chat"]["id"]));
+        let message = self.message();
+        let here = id(&self.message()["chat"]["id"]);
         here.zip(id(&message["migrate_to_chat_id"])).or(id(&message["migrate_from_chat_id"]).zip(here))
     }
 

@@ -12,6 +12,7 @@ use crate::{
     message::{Action, Button, Message},
     pi::Dialog,
     store::{Cause, Queue},
+    task::Origin,
     text,
 };
 
@@ -37,7 +38,8 @@ impl Toolbox {
     pub(super) async fn authorise(&mut self, call: Call<'_>, shown: &str) -> Result<Terms> {
         let conversation = self.task.conversation.clone();
         let settings = self.app.store.run(move |db| db.settings(&conversation)).await?;
-        let (options, in_chat) = (&self.task.options, !self.task.is_fresh());
+        let options = &self.task.options;
+        let in_chat = !self.task.is_fresh();
         // Delegation never raises trust: the strictest agent on the way here decides.
         let callers =
             options.caller.iter().flat_map(|caller| &caller.agents).map(|name| self.config.agent(name.as_deref()));
@@ -93,11 +95,8 @@ impl Toolbox {
             shown.chars().count() <= MAX_SHOWN_CHARS,
             "Blocked. This needs approval, and is too long to show; split it up."
         );
-        let who = if self.task.origin == crate::task::Origin::User {
-            String::new()
-        } else {
-            format!(" (for {})", self.task.cause())
-        };
+        let who =
+            if self.task.origin == Origin::User { String::new() } else { format!(" (for {})", self.task.cause()) };
         let message = Message::plain(format!("May I use {tool}{who}? {why}"))
             .and_code("", text::visible(shown))
             .and_buttons([answer("Approve", "yes", "✅ Approved"), answer("Deny", "no", "❌ Denied")])
@@ -139,7 +138,8 @@ impl Toolbox {
 
     /// The answer comes through the outbox, from whichever surface shows the question.
     async fn ask(&self, message: Message, takes_text: bool) -> Result<Option<String>> {
-        let (store, to) = (&self.app.store, self.task.conversation.clone());
+        let store = &self.app.store;
+        let to = self.task.conversation.clone();
         let id = store.run(move |db| db.send_for(Cause::Question { takes_text }, &to, message)).await?;
         let answered = store.until(Queue::Outbox, move |db| Ok(db.outgoing(id)?.and_then(|question| question.answer)));
         let outcome = match self

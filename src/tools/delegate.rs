@@ -13,7 +13,8 @@ const MAX_DEPTH: usize = 3;
 
 impl Toolbox {
     pub(super) async fn delegate(&mut self, input: &Value) -> Result<String> {
-        let (name, prompt) = (argument(input, "agent")?, argument(input, "task")?);
+        let name = argument(input, "agent")?;
+        let prompt = argument(input, "task")?;
         let known = &self.agent.delegates;
         ensure!(known.iter().any(|known| known == name), "You can only delegate to: {}.", known.join(", "));
         let mut agents = self.task.options.caller.as_ref().map(|caller| caller.agents.clone()).unwrap_or_default();

@@ -15,7 +15,7 @@ use crate::{
     },
     ids, layout,
     message::{Attachment, Message},
-    notes::memory,
+    notes::{Notes, memory},
     pi, safe_fs, text,
 };
 
@@ -26,9 +26,10 @@ const MAX_SEND_BYTES: u64 = 50_000_000;
 impl Toolbox {
     /// Returns the real path. `change` says what would be written; without it the call reads.
     async fn authorise_path(&mut self, tool: &str, path: PathBuf, change: Option<String>) -> Result<PathBuf> {
-        let (agent, writes) = (self.agent.clone(), change.is_some());
+        let agent = self.agent.clone();
+        let writes = change.is_some();
         let home = layout::shell_home(&self.config.state_dir, &self.task.conversation);
-        let judge = move |notes: crate::notes::Notes| {
+        let judge = move |notes: Notes| {
             let real = safe_fs::real_path(&agent.workspace.join(path))?;
             let place = Paths::of(notes.config, &agent).with_writable(safe_fs::real_path(&home)?).place(&real);
             let is_memory = notes.config.all_agents().any(|agent| memory::is_memory(agent, &real));
@@ -74,7 +75,7 @@ impl Toolbox {
     pub(super) async fn write_file(&self, real: PathBuf, content: String) -> Result<String> {
         ensure!(self.writable.contains(&real), "Blocked. The path was not permitted.");
         let task = self.task.root();
-        let write = move |notes: crate::notes::Notes| {
+        let write = move |notes: Notes| {
             let write = || {
                 // Replacing needs no right to the file itself, but a read-only note should stay as it is.
                 match safe_fs::open(&real, OFlags::WRONLY) {
@@ -94,8 +95,9 @@ impl Toolbox {
         let real = self.authorise_path("send_file", PathBuf::from(&*path), None).await?;
         let name = text::file_name(&real.file_name().unwrap_or_default().to_string_lossy());
         let caption = text::clip(input["caption"].as_str().unwrap_or_default(), 500);
-        let (to, state_dir) = (self.task.conversation.clone(), self.config.state_dir.clone());
-        let queue = move |notes: crate::notes::Notes| {
+        let to = self.task.conversation.clone();
+        let state_dir = self.config.state_dir.clone();
+        let queue = move |notes: Notes| {
             let mut file =
                 safe_fs::open(&real, OFlags::RDONLY).with_context(|| format!("Cannot read {}", real.display()))?;
             ensure!(

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     app::App,
     config::{Agent, Config},
-    notes::Workspace,
+    notes::{Notes, Workspace},
     pi::{Event, Request, Responder},
     store::OpenCall,
     task::Task,
@@ -102,8 +102,9 @@ impl Toolbox {
 
     /// Takes the snapshot before a call that may change anything. Without one, the call does not run.
     async fn begin_changes(&self, is_marked: bool) -> Result<Vec<OpenCall>> {
-        let (task, agent) = (self.task.root(), self.agent.clone());
-        let begin = move |notes: crate::notes::Notes| {
+        let task = self.task.root();
+        let agent = self.agent.clone();
+        let begin = move |notes: Notes| {
             let calls = Workspace::writable_by(notes.config, &agent)?
                 .iter()
                 .map(|it| notes.begin(task, it))

@@ -4,7 +4,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{Toolbox, argument};
-use crate::{store::Said, text, timing};
+use crate::{
+    store::{Db, Said},
+    text, timing,
+};
 
 const MAX_HITS: usize = 15;
 const MAX_WORDS: usize = 12;
@@ -17,10 +20,10 @@ impl Toolbox {
         let words =
             query.split_whitespace().map(|word| word.trim_matches(|c: char| c.is_ascii_punctuation()).to_owned());
         let words: Vec<_> = words.filter(|word| !word.is_empty()).take(MAX_WORDS).collect();
-        let (conversation, first) = (self.task.conversation.clone(), words.first().cloned().unwrap_or_default());
-        let search = move |db: &crate::store::Db| {
-            db.search(&conversation, &words.iter().map(String::as_str).collect::<Vec<_>>(), MAX_HITS)
-        };
+        let conversation = self.task.conversation.clone();
+        let first = words.first().cloned().unwrap_or_default();
+        let search =
+            move |db: &Db| db.search(&conversation, &words.iter().map(String::as_str).collect::<Vec<_>>(), MAX_HITS);
         let hits = if first.is_empty() { Vec::new() } else { self.app.store.run(search).await? };
         if hits.iter().any(|said| said.outside) {
             self.mark().await?;

@@ -17,7 +17,8 @@ use crate::{
 
 impl Toolbox {
     pub(super) async fn add_schedule(&mut self, input: &Value) -> Result<String> {
-        let (wish, zone) = (asking::Wish::deserialize(input)?, self.config.zone);
+        let wish = asking::Wish::deserialize(input)?;
+        let zone = self.config.zone;
         let asked = wish.validate(Utc::now(), zone).context("Refused")?;
         let effect = Effect::AddSchedule { is_plain_message: asked.kind == Kind::Message };
         let terms = self
@@ -25,7 +26,9 @@ impl Toolbox {
             .await?;
         // The user has read and approved a prompt by now, but nobody has read a message.
         let asked = Asked { outside: terms.marked && asked.kind == Kind::Message, ..asked };
-        let (config, conversation, name) = (self.config.clone(), self.task.conversation.clone(), wish.name.clone());
+        let config = self.config.clone();
+        let conversation = self.task.conversation.clone();
+        let name = wish.name.clone();
         let first = self
             .app
             .store
@@ -36,7 +39,8 @@ impl Toolbox {
     }
 
     async fn own_schedules(&self) -> Result<Vec<Entry>> {
-        let (config, conversation) = (self.config.clone(), self.task.conversation.clone());
+        let config = self.config.clone();
+        let conversation = self.task.conversation.clone();
         let mut entries = self.app.store.run(move |db| scheduler::entries(db, &config)).await?;
         entries.retain(|entry| entry.is_alive() && entry.target.as_ref() == Some(&conversation));
         Ok(entries)

@@ -21,13 +21,14 @@ const DENIALS: [&str; 6] = [
     "Failed to connect",
     "Couldn't connect",
 ];
-const HOW_TO_ASK: &str = "[The sandbox may be the cause. For the network, call bash again with network: true. For a file \
-    outside the notes, use the read or write tool. Both ask the user.]";
+const HOW_TO_ASK: &str = "[The sandbox may be the cause. For the network, call bash again with network: true. For a \
+    file outside the notes, use the read or write tool. Both ask the user.]";
 
 impl Toolbox {
     pub(super) async fn bash(&mut self, input: &Value) -> Result<String> {
         let command = argument(input, "command")?;
-        let (wants_network, only_reads) = (input["network"] == true, shell::only_reads(command));
+        let wants_network = input["network"] == true;
+        let only_reads = shell::only_reads(command);
         let mut terms = self
             .authorise(
                 Call { tool: "bash", subject: command, effect: Effect::Shell { wants_network, only_reads } },
@@ -73,7 +74,8 @@ impl Toolbox {
     }
 
     async fn run_shell(&self, terms: &Terms, script: &str, arguments: &[&str]) -> Result<Finished> {
-        let (config, agent) = (self.config.clone(), self.agent.clone());
+        let config = self.config.clone();
+        let agent = self.agent.clone();
         let home = layout::shell_home(&config.state_dir, &self.task.conversation);
         let Terms { sandboxed, read_only, network, .. } = *terms;
         let prepare = move || {

@@ -5,7 +5,9 @@ use serde_json::{Map, Value, json};
 use crate::{
     config::{Agent, Config},
     pi::ToolSpec,
+    redact,
     task::{Origin, Task},
+    text,
 };
 
 const READ_ONLY: [&str; 2] = ["read", "search_notes"];
@@ -101,5 +103,5 @@ pub fn for_task(config: &Config, agent: &Agent, task: &Task) -> (Vec<ToolSpec>, 
 /// A short line for the tool at work.
 pub fn activity(tool: &str, input: &Value) -> String {
     let subject = ["command", "path", "query", "agent", "name"].iter().find_map(|key| input[key].as_str());
-    crate::text::one_line(&crate::redact::text(&format!("{tool} {}", subject.unwrap_or_default())), 60)
+    text::one_line(&redact::text(&format!("{tool} {}", subject.unwrap_or_default())), 60)
 }

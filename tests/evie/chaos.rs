@@ -31,7 +31,8 @@ fn nothing_is_lost_reordered_or_repeated() {
         "telegram = {{ poll_timeout = '1s', allowed_users = {:?} }}",
         (1..=chats).collect::<Vec<_>>()
     ));
-    let (mut dice, mut fault_dice) = (Dice(seed), Dice(!seed));
+    let mut dice = Dice(seed);
+    let mut fault_dice = Dice(!seed);
     world.telegram.faults(move |call| match (fault_dice.roll(40), call.method.as_str()) {
         (0, "sendMessage") => Some(Fault::RetryAfter(1)),
         (0, "getUpdates") => Some(Fault::Hang),
@@ -42,7 +43,8 @@ fn nothing_is_lost_reordered_or_repeated() {
     });
     let answered =
         |world: &World| world.telegram.inner().shown.iter().map(number).collect::<std::collections::BTreeSet<_>>();
-    let (mut sent, mut kills) = (BTreeMap::<i64, Vec<usize>>::new(), Vec::new());
+    let mut sent = BTreeMap::<i64, Vec<usize>>::new();
+    let mut kills = Vec::new();
     for round in 0..rounds {
         let first_chat = dice.roll(chats);
         for message in round * PER_ROUND..(round + 1) * PER_ROUND {

@@ -25,10 +25,8 @@ fn the_time_is_in_each_prompt_and_the_prefix_never_changes() {
     wait_until("pi's idle stop", || world.children().is_empty());
     world.ask("three", "echo: three");
 
-    let (requests, year) = (
-        world.model.requests(),
-        chrono::Utc::now().with_timezone(&chrono_tz::America::Chicago).format(" %Y-").to_string(),
-    );
+    let requests = world.model.requests();
+    let year = chrono::Utc::now().with_timezone(&chrono_tz::America::Chicago).format(" %Y-").to_string();
     assert_has!(requests[0].prompt(), year, "America/Chicago]");
     assert_lacks!(requests[0].system(), year);
     assert!(["CST", "CDT"].contains(&&*requests[2].results()[0]));

@@ -155,7 +155,8 @@ fn schedules_scripts_the_agent_and_its_shell_take_the_hosts_zone_unless_one_is_s
 #[test]
 fn the_agent_gets_no_canary_and_its_ordinary_work_goes_on() {
     let Some(stack) = Stack::new() else { return };
-    let (world, script) = (&stack.world, "#!/bin/sh\necho hi # CANARY-script");
+    let world = &stack.world;
+    let script = "#!/bin/sh\necho hi # CANARY-script";
     configure(&stack, &(yearly("a", "prompt = '/scripts/a.sh'") + "# CANARY-config"));
     world.script("clone/data/scripts/a.sh", script);
     // Not named like secrets, so that redaction cannot hide a leak.

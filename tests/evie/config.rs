@@ -33,7 +33,8 @@ fn variables_come_from_dot_env_then_the_environment_and_paths_start_at_the_confi
     world.put("config.toml", format!("\u{feff}{config}"));
     world.put(".env", "\u{feff}export A = \"from file\"  # note\r\nB=\r\n");
     let checked: Ran = world.command(&["check"]).env("A", "loses").env("B", "inherited").output().unwrap().into();
-    let (notes, state) = (world.path("from file/inherited/fallback/${D}"), world.path("home/state"));
+    let notes = world.path("from file/inherited/fallback/${D}");
+    let state = world.path("home/state");
     assert_has!(
         checked.out,
         format!("Notes: {}\n", notes.display()),

@@ -87,7 +87,8 @@ fn every_config_key_is_in_the_reference() {
     ];
     let sources = ["webhook", "folder", "command", "http", "mqtt"].map(|kind| format!("[[source]]\ntype = '{kind}'"));
     let all: Vec<_> = tables.iter().map(|table| table.to_string()).chain(sources).collect();
-    let (world, reference) = (World::new(""), page("config.md"));
+    let world = World::new("");
+    let reference = page("config.md");
     world.put("config.toml", all.iter().map(|table| format!("{table}\n0000 = 1\n")).collect::<String>());
     let errors = world.evie(&["check"]).err;
     let lists: Vec<_> = errors.lines().filter_map(|line| line.split_once("the keys here are ")).collect();

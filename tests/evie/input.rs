@@ -110,7 +110,9 @@ fn documents_get_safe_names_and_one_too_large_is_explained_with_its_caption_kept
     let world = World::started("");
     let document = |name: &str, size: Option<u64>| {
         let mut file = world.telegram.file(&pixel());
-        (file["file_name"], file["file_size"], file["mime_type"]) = (name.into(), size.into(), "image/png".into());
+        file["file_name"] = name.into();
+        file["file_size"] = size.into();
+        file["mime_type"] = "image/png".into();
         post(&world, json!({ "document": file, "caption": format!("about {name}") }));
     };
     document("../../.env", None);

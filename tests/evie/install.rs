@@ -16,14 +16,16 @@ fn an_installed_evie_needs_only_pi_and_says_how_to_get_it() {
     let with_pi = format!("{}:{}", pinned_pi().parent().unwrap().display(), std::env::var("PATH").unwrap());
     for way in ["path", "git", "package"] {
         let mut world = World::new("");
-        let (program, home) = (Path::new(&installs).join(way).join("bin/evie"), world.path("home"));
+        let program = Path::new(&installs).join(way).join("bin/evie");
+        let home = world.path("home");
         let evie = |path: &str, arguments: &[&str]| {
             let mut command = Command::new(&program);
             command.env_clear().env("HOME", &home).env("PATH", path).current_dir("/").args(arguments);
             command
         };
         output_of(&mut evie("/nowhere", &["init"]));
-        let (telegram, model) = (world.telegram.url(), world.model.url());
+        let telegram = world.telegram.url();
+        let model = world.model.url();
         let env = format!("TELEGRAM_API_URL={telegram}\nEVIE_BASE_URL={model}\nEVIE_MODEL=scripted\n");
         world.put("home/.config/evie/.env", world.read(".env") + &env);
         assert_has!(output_of(&mut evie("/nowhere", &["check"])), "pi is not installed", "npm install -g");

@@ -45,7 +45,8 @@ fn a_reminder_is_literal_and_its_buttons_work_after_a_restart_without_the_model(
         .map(add)
         .concat(),
     );
-    let (water, other) = (world.sees("Drink water"), world.sees(&script));
+    let water = world.sees("Drink water");
+    let other = world.sees(&script);
     world.settle();
     assert_eq!(world.evie_json(&["schedules"]), json!([]));
     world.restart();

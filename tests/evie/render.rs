@@ -20,7 +20,8 @@ fn check(markdown: &str, text: &str, styles: &[&str]) {
     let part = render(markdown).remove(0);
     let units: Vec<_> = part.text.encode_utf16().collect();
     let show = |entity: &teloxide::types::MessageEntity| {
-        let (fields, covered) = (json!(entity), String::from_utf16(&units[entity.offset..][..entity.length]).unwrap());
+        let fields = json!(entity);
+        let covered = String::from_utf16(&units[entity.offset..][..entity.length]).unwrap();
         let about: Vec<_> = ["type", "url", "language"].iter().filter_map(|key| fields[key].as_str()).collect();
         format!("{}: {covered}", about.join(" "))
     };
@@ -94,7 +95,8 @@ fn no_commonmark_example_is_refused_or_loses_text() {
     let Some(examples) = bot_rules::public_data("commonmark-examples.json") else { return };
     let tags = regex_lite::Regex::new(r"(?s)<[^>]*>").unwrap();
     for example in examples.as_array().unwrap() {
-        let (markdown, html) = (example["markdown"].as_str().unwrap(), example["html"].as_str().unwrap());
+        let markdown = example["markdown"].as_str().unwrap();
+        let html = example["html"].as_str().unwrap();
         let parts = render(markdown);
         let text = tags
             .replace_all(html, "")

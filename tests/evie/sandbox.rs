@@ -72,9 +72,10 @@ fn ordinary_work_just_works() {
 #[test]
 fn there_is_no_network_until_it_is_approved_and_never_a_unix_socket() {
     let world = planted("");
-    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
-    let (unix, datagram) =
-        (UnixListener::bind(world.path("notes/s")).unwrap(), UnixDatagram::bind(world.path("notes/d")).unwrap());
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let unix = UnixListener::bind(world.path("notes/s")).unwrap();
+    let datagram = UnixDatagram::bind(world.path("notes/d")).unwrap();
     for each in [
         tcp.set_nonblocking(true),
         udp.set_nonblocking(true),
@@ -147,7 +148,9 @@ fn a_link_that_keeps_flipping_leaks_nothing() {
     let world = planted("");
     world.put("notes/real/.env", "harmless");
     world.link("notes/flip", "..");
-    let (done, real, flip) = (AtomicBool::new(false), world.path("notes/real"), world.path("notes/flip"));
+    let done = AtomicBool::new(false);
+    let real = world.path("notes/real");
+    let flip = world.path("notes/flip");
     let results = std::thread::scope(|scope| {
         scope.spawn(|| {
             while !done.load(Ordering::Relaxed)
@@ -204,8 +207,8 @@ fn a_command_has_a_time_limit_that_the_model_cannot_raise_and_leaves_nothing() {
 #[test]
 fn without_landlock_every_command_asks_and_check_says_why() {
     let hide_landlock = |command: &mut std::process::Command| {
-        let (allow, refuse) =
-            (seccompiler::SeccompAction::Allow, seccompiler::SeccompAction::Errno(libc::ENOSYS as u32));
+        let allow = seccompiler::SeccompAction::Allow;
+        let refuse = seccompiler::SeccompAction::Errno(libc::ENOSYS as u32);
         let filter = seccompiler::SeccompFilter::new(
             [(libc::SYS_landlock_create_ruleset, vec![])].into(),
             allow,
@@ -249,7 +252,8 @@ fn a_call_that_the_daemon_does_not_answer_is_blocked() {
         .current_dir(world.path("notes"));
     let mut pi =
         services::Service(pi.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped()).spawn().unwrap());
-    let (mut input, output) = (pi.0.stdin.take().unwrap(), BufReader::new(pi.0.stdout.take().unwrap()));
+    let mut input = pi.0.stdin.take().unwrap();
+    let output = BufReader::new(pi.0.stdout.take().unwrap());
     // Here bash is pi's own, and so stands for any tool that is not Evie's.
     writeln!(input, "{}", json!({ "type": "prompt", "message": write("a", "x") + &bash("touch b") })).unwrap();
     let records = output.lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());

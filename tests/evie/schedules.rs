@@ -267,7 +267,8 @@ fn the_example_scripts_read_the_notes_and_nothing_else() {
         .iter()
         .zip(["link.md", "folder"])
         .for_each(|(to, link)| world.link(&format!("notes/{link}"), world.path("secret").join(to)));
-    let (brief, week) = (world.evie_ok(&["prompt", "brief"]), world.evie_ok(&["prompt", "week"]));
+    let brief = world.evie_ok(&["prompt", "brief"]);
+    let week = world.evie_ok(&["prompt", "week"]);
     assert_has!(brief, "Dentist at ten", "- pay rent (todo list.md)");
     assert_has!(week, "- todo list.md");
     assert_lacks!(brief + &week, "done already", "planted", "canary", "link.md", "folder");

@@ -77,7 +77,8 @@ fn each_failure_names_its_cause_and_leaves_no_process() {
     for (script, cause, stderr) in cases {
         world.script("a.sh", script);
         world.add_env(if cause.starts_with("timed out") { "LIMIT=2" } else { "LIMIT=" });
-        let (ran, checked) = (world.evie(&["prompt", "brief"]), world.evie_ok(&["check"]));
+        let ran = world.evie(&["prompt", "brief"]);
+        let checked = world.evie_ok(&["check"]);
         assert!(!ran.ok && ran.out.is_empty() && ran.err.len() < 5000 && world.children().is_empty(), "{script}");
         assert_has!(ran.err, "a.sh", cause, stderr, "surface=schedule");
         assert_eq!(checked.contains(cause), !script.starts_with("#!/bin/sh\n"), "{checked}");

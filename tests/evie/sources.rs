@@ -25,7 +25,8 @@ fn a_webhook_takes_proof_any_body_and_each_delivery_once() {
     let mut world = World::started(&format!("{HOOK}{SHOW}"));
     let mac = hmac::Hmac::<sha2::Sha256>::new_from_slice(b"sesame-sesame").unwrap().chain_update("signed").finalize();
     let signature = hex::encode(mac.into_bytes());
-    let (github, plain) = (format!("X-Hub-Signature-256: sha256={signature}"), format!("X-Signature: {signature}"));
+    let github = format!("X-Hub-Signature-256: sha256={signature}");
+    let plain = format!("X-Signature: {signature}");
     let proved = |more: &[&'static str]| [&BEARER, more].concat();
     let cases = [
         ("/hook/bell", proved(&["--json", r#"{"a":1}"#, "-H", "X-Delivery-Id: 1"]), 200),
@@ -201,8 +202,8 @@ fn the_github_example_reports_review_requests() {
         assert!(headers["authorization"] == "Bearer github-token" && uri.query().unwrap().contains("review-requested"));
         json!({ "items": [{ "id": 5, "title": "Fix it", "html_url": "https://example.com/5", "user": { "login": "kim" } }] }).to_string()
     };
-    let (server, mut world) =
-        (Server::start(Router::new().route("/search/issues", get(search))), example("github-reviews.py"));
+    let server = Server::start(Router::new().route("/search/issues", get(search)));
+    let mut world = example("github-reviews.py");
     world.add_env(&format!("GITHUB_TOKEN=github-token\nGITHUB_API_URL={}", server.url));
     world.start();
     world.sees(r#"{"author":"kim","id":5,"title":"Fix it","url":"https://example.com/5"}"#);

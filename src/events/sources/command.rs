@@ -42,8 +42,9 @@ async fn run_once(out: &Publisher, script: &Path) -> Result<()> {
     let mut tree = prompt_script::spawn(script, &context)
         .await
         .map_err(|error| anyhow!("script {} {error:#}", script.display()))?;
-    let (stdout, errors, mut stderr) =
-        (tree.stdout.take().context("no output")?, tree.stderr.take(), Tail::new(KEPT_STDERR_BYTES));
+    let stdout = tree.stdout.take().context("no output")?;
+    let errors = tree.stderr.take();
+    let mut stderr = Tail::new(KEPT_STDERR_BYTES);
     let read = async {
         let lines = FramedRead::new(
             stdout,
@@ -64,8 +65,9 @@ async fn run_once(out: &Publisher, script: &Path) -> Result<()> {
     tokio::try_join!(read, stderr.fill(errors).map(Ok))?;
     let code = tree.wait().await?.code().unwrap_or(-1);
     if code != 0 {
-        tracing::warn!(surface = %context.trigger, exit_code = code, stderr = stderr.text(), "script {} failed", script.display());
-        bail!("script {} exited with code {code}", script.display());
+        let error = anyhow!("script {} exited with code {code}", script.display());
+        tracing::warn!(surface = %context.trigger, exit_code = code, stderr = stderr.text(), "{error}");
+        return Err(error);
     }
     Ok(())
 }

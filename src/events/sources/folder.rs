@@ -139,7 +139,8 @@ impl Folder {
 /// Regular files only: no link is followed, and hidden and unfinished files are left out.
 fn list(root: &Path, inode: u64) -> Result<Stamps> {
     ensure!(root.metadata().is_ok_and(|now| now.ino() == inode), "{} is gone, or has been replaced", root.display());
-    let (mut files, mut folders) = (Stamps::new(), vec![root.to_owned()]);
+    let mut files = Stamps::new();
+    let mut folders = vec![root.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().to_lowercase();

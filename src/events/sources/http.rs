@@ -23,7 +23,8 @@ pub async fn poll(out: &Publisher, url: &Url, every: Duration, headers: &HeaderM
             request.send().await.and_then(Response::error_for_status).map_err(reqwest::Error::without_url)?;
         let body = web::body(response, MAX_PAYLOAD_BYTES).await?.context("the page is over the limit of 1 MB")?;
         let seen = [url.as_str().as_bytes(), &body].map(|bytes| hex::encode(Sha256::digest(bytes)));
-        let (name, event) = (format!("http/{}", out.name), NewEvent::new(&out.topic, event::payload_of(&body)));
+        let name = format!("http/{}", out.name);
+        let event = NewEvent::new(&out.topic, event::payload_of(&body));
         let compare = move |db: &Db| match db.fact::<[String; 2]>(Fact::SeenBySource(&name))? {
             Some(before) if before == seen => Ok(()),
             before => {

@@ -52,7 +52,8 @@ impl Drop for Publisher {
 pub async fn run(app: Arc<App>) -> Result<()> {
     let mut configs = app.watch_config();
     while !app.closing.is_cancelled() {
-        let (config, mut running) = (app.config(), JoinSet::new());
+        let config = app.config();
+        let mut running = JoinSet::new();
         for source in &config.sources {
             running.spawn(supervise(app.clone(), source.clone()));
         }
@@ -65,7 +66,8 @@ pub async fn run(app: Arc<App>) -> Result<()> {
 }
 
 async fn supervise(app: Arc<App>, Source { name, kind }: Source) {
-    let (out, mut backoff) = (Publisher { app, topic: format!("source/{name}"), name }, Backoff::up_to(MAX_PAUSE));
+    let out = Publisher { app, topic: format!("source/{name}"), name };
+    let mut backoff = Backoff::up_to(MAX_PAUSE);
     loop {
         let began = Instant::now();
         let ended = match &kind {

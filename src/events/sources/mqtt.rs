@@ -26,7 +26,8 @@ pub async fn subscribe(out: &Publisher, broker: &Mqtt) -> Result<Infallible> {
         let id = db.fact(Fact::SeenBySource(&name))?.unwrap_or(format!("evie-{}", ids::random_hex(8)?));
         db.set_fact(Fact::SeenBySource(&name), &id).map(|()| id)
     };
-    let (id, is_secure) = (out.app.store.run(lasting_id).await?, broker.url.scheme() == "mqtts");
+    let id = out.app.store.run(lasting_id).await?;
+    let is_secure = broker.url.scheme() == "mqtts";
     let port = broker.url.port().unwrap_or(if is_secure { 8883 } else { 1883 });
     let mut options = MqttOptions::new(id, broker.url.host_str().unwrap_or_default(), port);
     options.set_clean_session(false).set_manual_acks(true).set_keep_alive(Duration::from_secs(60));

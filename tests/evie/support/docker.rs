@@ -57,7 +57,8 @@ pub struct Container {
 impl Container {
     /// Not yet started. `config` is laid over one that points at the stand-ins.
     pub fn new(config: &str) -> Option<Self> {
-        let (image, world) = (image()?, World::new(config));
+        let image = image()?;
+        let world = World::new(config);
         let mut table: toml::Table = world.read("config.toml").parse().unwrap();
         table.extend([("notes_dir", "/notes"), ("state_dir", "/state")].map(|(key, dir)| (key.into(), dir.into())));
         table["pi"].as_table_mut().unwrap().remove("command");
@@ -99,7 +100,8 @@ impl Container {
             let command = ExecCommand::new(command.iter().copied());
             let mut exec = self.running.as_ref().unwrap().exec(command).await.unwrap();
             let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-            let (out, err) = (text(exec.stdout_to_vec().await.unwrap()), text(exec.stderr_to_vec().await.unwrap()));
+            let out = text(exec.stdout_to_vec().await.unwrap());
+            let err = text(exec.stderr_to_vec().await.unwrap());
             // The engine learns the code a moment after the output ends.
             loop {
                 if let Some(code) = exec.exit_code().await.unwrap() {

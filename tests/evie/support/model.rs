@@ -98,7 +98,8 @@ impl Request {
 
     /// Whether this is `earlier`, byte for byte, with more messages. Only then do providers' caches hit.
     pub fn extends(&self, earlier: &Self) -> bool {
-        let (earlier, this) = (String::from_utf8_lossy(&earlier.raw), String::from_utf8_lossy(&self.raw));
+        let earlier = String::from_utf8_lossy(&earlier.raw);
+        let this = String::from_utf8_lossy(&self.raw);
         earlier
             .split_once(r#"],"stream""#)
             .is_some_and(|(messages, rest)| this.starts_with(messages) && this.ends_with(rest))
@@ -162,7 +163,8 @@ async fn released(shared: &Shared, name: &str) {
 }
 
 async fn follow_lines(shared: &Shared, request: &Request) -> Reply {
-    let (prompt, results) = (request.prompt(), request.results());
+    let prompt = request.prompt();
+    let results = request.results();
     if prompt.contains("You were interrupted") {
         return Reply::Text(format!("resumed: {}", prompt.lines().last().unwrap()));
     }

@@ -21,7 +21,8 @@ pub struct Stack {
 impl Stack {
     /// Not yet up. Its `.env` is the example, with the stand-ins filled in.
     pub fn new() -> Option<Self> {
-        let (image, world) = (docker::image()?, World::new(""));
+        let image = docker::image()?;
+        let world = World::new("");
         let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
         let files = output_of(Command::new("git").args(list).current_dir(repository()));
         for file in files.split('\0').filter(|file| repository().join(file).is_file()) {

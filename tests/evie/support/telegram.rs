@@ -275,7 +275,8 @@ async fn call(
     let boundary = headers["content-type"].to_str().unwrap().split_once("boundary=");
     let body =
         boundary.map_or_else(|| serde_json::from_slice(&body).unwrap(), |(_, boundary)| parse_form(boundary, &body));
-    let (call, chat) = (Call { method, body: body.clone(), at: Instant::now() }, body["chat_id"].as_i64());
+    let call = Call { method, body: body.clone(), at: Instant::now() };
+    let chat = body["chat_id"].as_i64();
     let bot =
         bot.strip_prefix("bot").and_then(|token| token.split_once(":AAH-")).and_then(|(id, _)| id.parse::<i64>().ok());
     let fault = {
@@ -370,8 +371,8 @@ impl Inner {
 
 async fn download(State(shared): State<Arc<Shared>>, Path((_, path)): Path<(String, String)>) -> Response {
     let (fault, content) = {
-        let (mut inner, call) =
-            (shared.inner.lock().unwrap(), Call { method: "download".into(), body: Value::Null, at: Instant::now() });
+        let mut inner = shared.inner.lock().unwrap();
+        let call = Call { method: "download".into(), body: Value::Null, at: Instant::now() };
         inner.calls.push(call.clone());
         (inner.faults.as_mut().and_then(|faults| faults(&call)), inner.files[&path].clone())
     };

@@ -190,7 +190,8 @@ impl World {
     }
 
     pub fn start_with(&mut self, prepare: impl FnOnce(&mut Command)) {
-        let (starts, mut command) = (self.log().matches("is running").count(), self.command(&["run"]));
+        let starts = self.log().matches("is running").count();
+        let mut command = self.command(&["run"]);
         prepare(command.stderr(fs::File::options().create(true).append(true).open(self.path("log")).unwrap()));
         let mut daemon = command.spawn().unwrap();
         wait_until("Evie to start", || {
