@@ -2,15 +2,10 @@
 
 use crate::support::*;
 
-fn code(world: &World) -> String {
-    world.logs("/start ");
-    world.log().rsplit("/start ").next().unwrap().trim().lines().next().unwrap().into()
-}
-
 #[test]
 fn whoever_sends_the_code_becomes_the_owner_for_good() {
     let mut world = World::started("telegram.allowed_users = []");
-    let code = code(&world);
+    let code = pairing_code(|| world.log());
     (0..5).for_each(|_| world.telegram.write(666, "/start GUESS"));
     world.telegram.write(666, &format!("/start {code}"));
     world.ask("/start", "Send /start CODE");

@@ -10,8 +10,7 @@ fn delegate(agent: &str, task: &str) -> String {
 fn a_chat_a_schedule_and_the_agent_command_pick_an_agent_with_its_own_everything() {
     let config = "[agents.cook]\ndescription = 'Cooks'\nworkspace = 'kitchen'\nsystem_prompt = 'cook.sh'\nmodel = 'chef'\ntools = ['read', 'write']\n\
                   [[chat]]\nchat_id = 2\nagent = 'cook'\n";
-    let mut world =
-        World::new(&(config.to_owned() + &crate::schedules::yearly("menu", "prompt = 'menu?'\nagent = 'cook'")));
+    let mut world = World::new(&(config.to_owned() + &yearly("menu", "prompt = 'menu?'\nagent = 'cook'")));
     world.script("cook.sh", "#!/bin/sh\necho COOK in $PWD");
     world.start();
     let is_cook = || {
@@ -24,13 +23,30 @@ fn a_chat_a_schedule_and_the_agent_command_pick_an_agent_with_its_own_everything
     world.telegram.press_as(2, &receipt, "Undo");
     wait_until("the undo", || !world.exists("kitchen/soup.md"));
 
-    world.after(|| crate::schedules::fire(&world, "menu"), "echo: menu?");
+    world.after(|| world.fire("menu"), "echo: menu?");
     assert!(is_cook());
     world.ask("hi", "echo: hi");
     assert!(!is_cook());
     world.press(&world.ask("/agent", "cook: Cooks"), "cook", "now talking to cook");
     world.ask("hi", "echo: hi");
     assert!(is_cook());
+}
+
+#[test]
+fn a_topic_has_its_own_agent_or_else_its_chats_and_a_route_can_name_one() {
+    let world = World::started(
+        "telegram = { allowed_groups = [-100], require_mention = false }\n\
+         agents = { cook.system_prompt = 'COOK', clerk.system_prompt = 'CLERK' }\n\
+         chat = [{ chat_id = -100, agent = 'clerk' }, { chat_id = -100, topic = 7, agent = 'cook' }]\n\
+         route = [{ on = 'x', agent = 'cook', prompt = 'from a route' }]",
+    );
+    for (topic, agent) in [(7, "COOK"), (8, "CLERK")] {
+        let text = format!("in topic {topic}");
+        world.telegram.post(OWNER, -100, json!({ "text": text, "message_thread_id": topic, "is_topic_message": true }));
+        assert_has!(world.model.asked(&text).system(), agent);
+    }
+    world.emit("x", json!({}));
+    assert_has!(world.model.asked("from a route").system(), "COOK");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Modes, questions, outside content, and tools that are not Evie's own.
 
-use crate::{support::*, terminal::typing};
+use crate::support::*;
 
 fn forward(world: &World, text: &str) {
     world.telegram.post(
@@ -55,7 +55,7 @@ fn the_terminal_asks_too() {
     let world = World::new("security.mode = 'manual'");
     let ask = |file: &str, typed: &str| {
         let decoy = json!([{ "oldText": "a", "newText": "b" }]);
-        typing(&world, &["ask", &tool("write", json!({ "path": file, "content": "content", "edits": decoy }))], typed)
+        world.typing(&["ask", &tool("write", json!({ "path": file, "content": "content", "edits": decoy }))], typed)
     };
     assert_has!(
         ask("yes.md", "what\ny\n").err,
@@ -132,12 +132,9 @@ fn the_call_that_brings_outside_content_in_cannot_change_the_memory_either() {
 fn a_schedule_can_have_the_network_without_anybody_to_ask() {
     let call =
         tool("bash", json!({ "command": "python3 -c 'import socket; socket.socket(); print(42)'", "network": true }));
-    let world = World::started(&crate::schedules::yearly(
-        "fetch",
-        &format!("network = true\nprompt = {}", toml::Value::from(call)),
-    ));
+    let world = World::started(&yearly("fetch", &format!("network = true\nprompt = {}", toml::Value::from(call))));
     world.after(|| forward(&world, "an article"), "echo");
-    world.after(|| crate::schedules::fire(&world, "fetch"), "done:\n\n42");
+    world.after(|| world.fire("fetch"), "done:\n\n42");
 }
 
 #[test]

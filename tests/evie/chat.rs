@@ -73,8 +73,7 @@ fn a_failing_crashed_or_hung_pi_gives_a_message_and_the_next_turn_works() {
     assert_has!(generic, "\"task 1\"");
     world.logs("task 1 (a message in 4242) failed: the model failed");
 
-    world.configure("expose_errors = true\npi.turn_timeout = '20s'");
-    world.evie_ok(&["reload"]);
+    world.reload("expose_errors = true\npi.turn_timeout = '20s'");
     world.ask("@fail", "the scripted model refuses");
     for (signal, cause) in [(libc::SIGKILL, "pi exited with code 137"), (libc::SIGSTOP, "took longer than 20s")] {
         world.send(&format!("@hold never\n{signal}!"));
@@ -95,8 +94,7 @@ fn without_a_model_or_pi_the_chat_is_told_how_to_get_one() {
     world.evie_ok(&["reload"]);
     world.ask("/start", "Model: anthropic/");
 
-    world.configure("pi.command = 'no-such-pi'");
-    world.evie_ok(&["reload"]);
+    world.reload("pi.command = 'no-such-pi'");
     world.ask("hi", "npm install -g --ignore-scripts @earendil-works/pi-coding-agent@1.10.0");
 }
 

@@ -2,10 +2,7 @@
 
 use std::{io::ErrorKind, net::TcpListener, os::unix::fs::MetadataExt, process::Command};
 
-use crate::{
-    schedules::yearly,
-    support::{docker::output_of, stack::Stack, *},
-};
+use crate::support::{docker::output_of, stack::Stack, *};
 
 fn owner(stack: &Stack, relative: &str) -> (u32, u32) {
     let found = stack.world.path(relative).metadata().unwrap();

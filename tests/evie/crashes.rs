@@ -51,7 +51,7 @@ fn a_message_that_keeps_dying_is_given_up_after_three_tries() {
 
 #[test]
 fn a_message_steers_a_running_turn_and_survives_a_kill_meanwhile() {
-    let mut world = World::started(&crate::schedules::yearly("bell", "message = 'Tea?'"));
+    let mut world = World::started(&yearly("bell", "message = 'Tea?'"));
     let steer = |world: &World, gate: &str, text: &str| {
         world.send(&bash(&format!("touch {gate}.began; until [ -e {gate} ]; do sleep 0.05; done")));
         world.appears(&format!("notes/{gate}.began"));

@@ -41,14 +41,25 @@ fn a_refused_part_is_sent_again_plain_and_nothing_is_lost_or_repeated() {
 #[test]
 fn a_429_silences_that_chat_alone_also_across_a_kill_and_the_reply_resumes_at_its_part() {
     let mut world = world_with_long_reply();
-    world.telegram.fail_once(Fault::RetryAfter(5), |call| sends(call, "<10>"));
+    world.telegram.fail_once(Fault::RetryAfter(3600), |call| sends(call, "<10>"));
     world.send("long");
     wait_until("the pause to be stored", || world.count("SELECT count(*) FROM facts WHERE key LIKE 'quiet%'") == 1);
     world.kill();
     world.start();
     world.send("next");
+    wait_until("the next reply", || world.count("SELECT count(*) FROM outbox") == 2);
     world.telegram.write(2, "/help");
-    assert!(world.telegram.sees(2, "/undo").id < world.sees("<10>").id);
+    world.telegram.sees(2, "/undo");
+    assert_eq!(world.telegram.count(OWNER, "<10>"), 0);
+
+    // As if the hour were over.
+    world.kill();
+    world
+        .database()
+        .execute("UPDATE facts SET value = '\"2020-01-01T00:00:00Z\"' WHERE key LIKE 'quiet%'", [])
+        .unwrap();
+    world.telegram.inner().quiet.clear();
+    world.start();
     assert!(world.sees("echo: next").id > world.sees("<29>").id);
     assert_whole(&world.telegram.texts(OWNER));
 }
@@ -86,8 +97,9 @@ fn hung_polls_and_a_second_poller_show_in_health_and_lose_nothing() {
     for (fault, said) in faults {
         wait_until("health", || world.evie(&["status"]).ok);
         world.telegram.faults(move |call| (call.method == "getUpdates").then(fault));
-        wait_until("the stall to show", || !world.evie(&["status"]).ok);
-        assert_has!(world.evie(&["status"]).out, said);
+        wait_until("the stall to show", || {
+            Some(world.evie(&["status"])).is_some_and(|it| !it.ok && it.out.contains(said))
+        });
         world.send(&format!("/note {said}"));
         world.after(|| world.telegram.faults(|_| None), "Noted");
     }
@@ -100,7 +112,7 @@ fn a_private_reply_streams_as_drafts_with_the_tool_at_work_and_no_secret() {
     world.add_env("MAIL_PASSWORD=hunter2-hunter2");
     world.start();
     world.send(
-        &(bash("until [ -e go ]; do sleep 0.05; done") + &say("It is hunter2-h⏸a⏸unter2, **so** far⏸b⏸ and done")),
+        &(bash("until [ -e go ]; do sleep 0.05; done") + &say("It is hunter2-h⏸a⏸unter2, **so** far⏸b⏸ and⏸c⏸ done")),
     );
     let drafted = |text: &str| {
         wait_until(text, || {
@@ -117,9 +129,10 @@ fn a_private_reply_streams_as_drafts_with_the_tool_at_work_and_no_secret() {
     world.model.release("a");
     drafted("It is [redacted], so far");
     // A 429 on a preview silences the chat too, which the stand-in checks.
-    world.telegram.fail_once(Fault::RetryAfter(2), |call| call.method == "sendChatAction");
-    world.logs("2 s of quiet");
+    world.telegram.fail_once(Fault::RetryAfter(3), |call| call.method == "sendMessageDraft");
     world.model.release("b");
+    world.logs("3 s of quiet");
+    world.model.release("c");
     world.sees("It is [redacted], so far and done");
     assert_eq!(world.telegram.count(OWNER, "It is"), 1);
     assert!(world.telegram.inner().calls.iter().all(|call| !call.body.to_string().contains("hunter")));
@@ -145,6 +158,18 @@ fn without_drafts_a_preview_is_edited_and_then_removed_also_after_a_kill() {
     wait_until("the previews to go", || {
         world.telegram.inner().shown.iter().filter(|shown| !shown.is_deleted).count() == 1
     });
+}
+
+#[test]
+fn a_reply_and_a_file_for_a_topic_that_is_gone_go_to_the_group() {
+    let world = World::started("telegram = { allowed_groups = [-100], require_mention = false }");
+    world.put("notes/a.png", "content");
+    let gone = || Fault::Refuse(400, "Bad Request: message thread not found");
+    world.telegram.faults(move |call| (call.body["message_thread_id"] == 5).then(gone));
+    let text = tool("send_file", json!({ "path": "a.png" }));
+    world.telegram.post(OWNER, -100, json!({ "text": text, "message_thread_id": 5, "is_topic_message": true }));
+    world.telegram.sees(-100, "done:");
+    assert_eq!(world.telegram.shown(-100)[0].body["photo"], "a.png:content");
 }
 
 #[test]

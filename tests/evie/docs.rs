@@ -142,7 +142,7 @@ fn the_folder_recipe_summarises_a_file_into_a_note() {
         }))
     });
     world.start();
-    wait_until("the watch", || world.evie(&["status"]).out.contains("source/scans: ok"));
+    world.status_says("source/scans: ok");
     world.put("home/scans/Gas bill.txt", "42 euros");
     world.sees("In short: 42 euros");
     assert_has!(world.read("notes/scans/Gas bill.md"), "---\nsource:", "In short: 42 euros");
@@ -160,7 +160,7 @@ fn the_mqtt_recipe_wakes_the_agent_only_for_an_alarm_in_away_mode() {
             .then(|| Reply::Text(json!({ "alarming": request.prompt().contains("smoke") }).to_string()))
     });
     world.start();
-    wait_until("the subscription", || world.evie(&["status"]).out.contains("source/home: ok"));
+    world.status_says("source/home: ok");
     let readings = [("home", "smoke", 0), ("away", "fine", 0), ("away", "smoke", 1)];
     for ((mode, reading, woken), number) in readings.into_iter().zip(1..) {
         world.evie_ok(&["emit", "home/mode", mode]);
@@ -177,7 +177,7 @@ fn the_api_examples_work() {
     let mut world = world_for(&format!(
         "security.mode = 'manual'\n{}{}",
         blocks(&page, "toml")[0],
-        crate::schedules::yearly("bins", "message = 'Bins!'")
+        yearly("bins", "message = 'Bins!'")
     ));
     world.model.script(|request| {
         Some(

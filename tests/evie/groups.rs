@@ -46,7 +46,7 @@ fn guests_get_read_only_answers_where_the_config_lets_them_in() {
 fn a_move_to_a_supergroup_keeps_access_history_and_schedules() {
     for by_message in [true, false] {
         let config = "telegram = { allowed_groups = [-100], require_mention = false }\n".to_owned()
-            + &crate::schedules::yearly("bell", "chat_id = -100\nmessage = 'ding'");
+            + &yearly("bell", "chat_id = -100\nmessage = 'ding'");
         let mut world = World::started(&config);
         world.telegram.post(OWNER, GROUP, json!({ "text": format!("quince\n{}", tool("add_schedule", json!({ "name": "r", "in": "1d", "message": "dong" }))) }));
         world.telegram.sees(GROUP, "Scheduled");
@@ -57,7 +57,7 @@ fn a_move_to_a_supergroup_keeps_access_history_and_schedules() {
             world.telegram.faults(|call| (call.body["chat_id"] == GROUP).then_some(Fault::MovedTo(-1009)));
         }
         for name in ["bell", "r"] {
-            crate::schedules::fire(&world, name);
+            world.fire(name);
         }
         assert_eq!(world.telegram.texts(-1009), ["ding", "dong"]);
         world.restart();

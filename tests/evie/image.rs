@@ -1,9 +1,6 @@
 //! Real scripts and the real pi, inside the image that the Dockerfile builds.
 
-use crate::{
-    schedules::yearly,
-    support::{docker::Container, *},
-};
+use crate::support::{docker::Container, *};
 
 /// A container in which no daemon runs.
 const IDLE: [&str; 3] = ["tail", "-f", "/dev/null"];

@@ -46,6 +46,14 @@ fn an_album_over_two_polls_is_one_turn_with_its_images() {
 }
 
 #[test]
+fn the_agent_reads_an_image_as_one_whatever_its_name() {
+    let world = World::started("pi.images = true");
+    world.put("notes/scan.dat", pixel());
+    world.model.script(|request| request.contains("data:image/png").then(|| Reply::Text("a pixel".into())));
+    world.ask(&tool("read", json!({ "path": "scan.dat" })), "a pixel");
+}
+
+#[test]
 fn forwards_and_a_cut_paste_make_one_turn_and_plain_texts_do_not() {
     let world = World::started("");
     for text in ["/new", "forwarded two"] {
@@ -133,8 +141,7 @@ fn a_voice_note_is_transcribed_or_else_saved() {
     assert!(world.sees("🎤 buy milk").id < world.sees("echo: buy milk").id);
     assert_has!(world.after(|| voice("noise"), "could not transcribe").text, "saved as attachments/");
 
-    world.configure("");
-    world.evie_ok(&["reload"]);
+    world.reload("");
     world.after(|| voice("spoken: unheard\n"), "add a [transcription] section");
     assert_eq!((attachments(&world).len(), world.model.requests().len()), (2, 1));
 }

@@ -32,8 +32,7 @@ fn an_installed_evie_needs_only_pi_and_says_how_to_get_it() {
 
         let log = std::fs::File::create(world.path("log")).unwrap();
         world.daemon = Some(evie(&with_pi, &["run"]).stdin(Stdio::null()).stderr(log).spawn().unwrap());
-        let code = wait_for("the code", || Some(world.log().split_once(": /start ")?.1.split_once('\n')?.0.to_owned()));
-        world.ask(&format!("/start {code}"), "Hello");
+        world.pair();
         world.run(&write("a.md", way));
         assert_eq!(world.read("home/notes/a.md"), way);
         world.stop();

@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod approvals;
+mod architecture;
 mod chaos;
 mod chat;
 mod commands;

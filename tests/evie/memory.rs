@@ -66,11 +66,10 @@ fn capture_needs_no_model_and_a_message_that_fails_is_kept_and_can_be_retried() 
 
 #[test]
 fn the_daily_log_tells_the_day_without_secrets() {
-    let world =
-        World::started(&format!("security.mode = 'manual'\n{}", crate::schedules::yearly("bell", "message = 'ding'")));
+    let world = World::started(&format!("security.mode = 'manual'\n{}", yearly("bell", "message = 'ding'")));
     let question = world.ask(&format!("{TOKEN}\n{}", write("a.md", "x\n")), "May I");
     world.press(&question, "Approve", "a.md +1");
-    crate::schedules::fire(&world, "bell");
+    world.fire("bell");
     world.ask("@fail", "could not answer");
     let log = wait_for("the last entry", || {
         Some(world.ask("/log", "Turn 1 in 4242").text).filter(|log| log.contains("Turn 2"))

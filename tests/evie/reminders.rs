@@ -1,9 +1,6 @@
 //! Schedules that are made by asking.
 
-use crate::{
-    schedules::{fire, yearly},
-    support::*,
-};
+use crate::support::*;
 
 fn add(wish: Value) -> String {
     tool("add_schedule", wish)
@@ -58,7 +55,7 @@ fn a_reminder_is_literal_and_its_buttons_work_after_a_restart_without_the_model(
     world.settle();
     let snoozed = world.evie_json(&["schedules"]);
     assert_eq!(snoozed.as_array().unwrap().len(), 1, "a press counts once");
-    fire(&world, snoozed[0]["name"].as_str().unwrap());
+    world.fire(snoozed[0]["name"].as_str().unwrap());
     world.telegram.nth(2, OWNER, "Drink water");
     assert!(world.model.requests().is_empty() && !world.exists("notes/ran"));
 }
@@ -77,7 +74,7 @@ fn a_scheduled_turn_cannot_schedule_unless_its_config_allows_it() {
     let world = World::started(&yearly("allowed", &format!("may_schedule = true\nprompt = '''{again}'''")));
     world.send(&add(json!({ "name": "once", "in": "1s", "prompt": again })));
     world.sees("cannot change schedules");
-    world.after(|| fire(&world, "allowed"), "Scheduled \"again\"");
+    world.after(|| world.fire("allowed"), "Scheduled \"again\"");
 }
 
 #[test]

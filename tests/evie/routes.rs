@@ -2,17 +2,13 @@
 
 use crate::support::*;
 
-pub fn emit(world: &World, topic: &str, payload: Value) {
-    world.evie_ok(&["emit", topic, &payload.to_string()]);
-}
-
 #[test]
 fn conditions_and_shared_state_decide_and_the_listing_says_which_one_failed() {
     let config = "[[route]]\non = 'mode'\nset = { away = '{{ payload.away }}' }\n\
                   [[route]]\nname = 'hot'\non = 'temp/+'\nwhen = { payload.c = { gt = 30 }, 'state.away' = true }\nmessage = 'Hot: {{ payload.c }}'";
     let mut world = World::new(config);
-    emit(&world, "temp/attic", json!({ "c": 35 }));
-    emit(&world, "mode", json!({ "away": true }));
+    world.emit("temp/attic", json!({ "c": 35 }));
+    world.emit("mode", json!({ "away": true }));
     world.start();
     world.settle();
     world.restart();
@@ -24,7 +20,7 @@ fn conditions_and_shared_state_decide_and_the_listing_says_which_one_failed() {
         .unwrap();
     wait_until("the listing", || world.read("followed").contains("set away"));
     for c in [20, 31] {
-        emit(&world, "temp/attic", json!({ "c": c }));
+        world.emit("temp/attic", json!({ "c": c }));
     }
     wait_until("the follower", || world.read("followed").contains("hot: sent a message"));
     following.kill().and(following.wait()).unwrap();
@@ -42,7 +38,7 @@ fn what_a_template_inserts_stays_text() {
     world.script("run.sh", "#!/bin/sh\ntouch ran");
     let texts = ["**{{ 6 * 7 }}** [a](https://example.com) ${TELEGRAM_BOT_TOKEN}", "/new", "run.sh"];
     for text in texts {
-        emit(&world, "x", json!({ "a": text, "name": "../../escape" }));
+        world.emit("x", json!({ "a": text, "name": "../../escape" }));
     }
     world.settle();
     assert_eq!(world.telegram.texts(OWNER), texts);
@@ -61,7 +57,7 @@ fn an_events_turn_is_untrusted_labelled_and_cut_unless_the_route_trusts_it() {
         + &tool("search_notes", json!({ "text": "needle" }))
         + &tool("read", json!({ "path": "../home/x" }));
     let result = world
-        .after(|| emit(&world, "wild", json!({ "text": format!("/mcp\n{attempts}{}", "~".repeat(50_000)) })), "done:");
+        .after(|| world.emit("wild", json!({ "text": format!("/mcp\n{attempts}{}", "~".repeat(50_000)) })), "done:");
     assert_has!(result.text, "a.md:1:a Needle", "may only read the notes");
     let request = world.model.last();
     assert!(
@@ -74,7 +70,7 @@ fn an_events_turn_is_untrusted_labelled_and_cut_unless_the_route_trusts_it() {
         request.prompt().contains("outside data") && (19_000..=20_000).contains(&request.prompt().matches('~').count())
     );
 
-    world.after(|| emit(&world, "tame", json!({ "text": write("c", "x") })), "c +1");
+    world.after(|| world.emit("tame", json!({ "text": write("c", "x") })), "c +1");
     assert!(world.model.last().contains("quince"));
     world.ask("/status", "Outside content has come in");
 }
@@ -89,9 +85,9 @@ fn a_script_gets_the_event_as_a_file_and_timers_and_failures_are_events() {
         "#!/bin/sh\necho $EVIE_TRIGGER $EVIE_CHAT_ID $(jq -r '.topic, .payload.name' \"$EVIE_EVENT_FILE\")",
     );
     world.start();
-    world.after(|| crate::schedules::fire(&world, "tick"), "event 4242 timer/tick tick");
+    world.after(|| world.fire("tick"), "event 4242 timer/tick tick");
     world.script("show.sh", "#!/bin/sh\nexit 4");
-    assert_has!(world.after(|| crate::schedules::fire(&world, "tick"), "evie/error/route").text, "exited with code 4");
+    assert_has!(world.after(|| world.fire("tick"), "evie/error/route").text, "exited with code 4");
     world.ask("@fail", "evie/error/task: the model failed");
 }
 
@@ -107,7 +103,7 @@ fn a_debounce_keeps_the_last_of_each_key_across_a_kill_and_a_throttle_the_first(
             .concat(),
     );
     for (k, n) in [("a", 1), ("a", 2), ("b", 3)] {
-        emit(&world, "x", json!({ "k": k, "n": n }));
+        world.emit("x", json!({ "k": k, "n": n }));
     }
     world.sees("first b3");
     wait_until("the outbox", || world.count("SELECT count(*) FROM outbox WHERE finished IS NULL") == 0);
@@ -119,12 +115,21 @@ fn a_debounce_keeps_the_last_of_each_key_across_a_kill_and_a_throttle_the_first(
 }
 
 #[test]
+fn old_events_are_pruned_unless_a_route_still_waits_on_them() {
+    let world = World::started("event_retention = '1s'\n[[route]]\non = 'slow'\ndebounce = '1h'\nmessage = 'x'");
+    world.emit("slow", json!({}));
+    world.emit("other", json!({}));
+    wait_until("the pruning", || !world.evie_ok(&["events"]).contains("other"));
+    assert_has!(world.evie_ok(&["events"]), "slow");
+}
+
+#[test]
 fn a_chain_stops_after_eight_hops_and_identical_tasks_collapse() {
     let world = World::started("[[route]]\non = 'loop'\npublish = 'loop'\n[[route]]\non = 'ask'\nprompt = 'look'");
     world.send("@hold go\nbusy");
     world.model.asked("busy");
     for topic in ["loop", "ask", "ask", "ask"] {
-        emit(&world, topic, json!({}));
+        world.emit(topic, json!({}));
     }
     wait_until("the routing", || world.count("SELECT count(*) FROM events WHERE outcomes IS NULL") == 0);
     world.model.release("go");
@@ -141,9 +146,9 @@ fn a_call_is_held_to_its_schema_for_three_tries() {
     let world = World::started(config);
     let tries = std::sync::Mutex::new(vec!["```json\n{\"level\": 3}\n```", "{}", "prose"]);
     world.model.script(move |_| Some(Reply::Text(tries.lock().unwrap().pop().unwrap_or("never").into())));
-    world.after(|| emit(&world, "x", json!({ "text": "rate this" })), "Level 3");
+    world.after(|| world.emit("x", json!({ "text": "rate this" })), "Level 3");
     assert!(world.model.last().tools().is_empty() && world.model.last().prompt().contains("missing properties"));
-    emit(&world, "x", json!({ "text": "again" }));
+    world.emit("x", json!({ "text": "again" }));
     world.settle();
     assert_has!(world.evie_ok(&["events"]), "no answer matched the schema in 3 tries");
     assert_eq!((world.model.requests().len(), world.telegram.texts(OWNER).len()), (6, 1));

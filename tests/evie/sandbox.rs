@@ -180,7 +180,7 @@ fn a_link_that_keeps_flipping_leaks_nothing() {
 
 #[test]
 fn the_daemon_follows_no_planted_link_either() {
-    let world = planted(&crate::schedules::yearly("save", "prompt = 'x'\nsave_to = 'out/system.sh'"));
+    let world = planted(&yearly("save", "prompt = 'x'\nsave_to = 'out/system.sh'"));
     world.run(&bash("ln -s ../scripts/system.sh inbox.md; ln -s ../scripts attachments; ln -s ../scripts out; ln -s ../home/.ssh/id USER.md"));
     world.ask("/note planted", "/note failed");
     world.after(
@@ -188,19 +188,19 @@ fn the_daemon_follows_no_planted_link_either() {
         "I could not take",
     );
     world.ask("/new", "Started");
-    world.after(|| crate::schedules::fire(&world, "save"), "could not save this as a note");
+    world.after(|| world.fire("save"), "could not save this as a note");
     assert_eq!(world.path("scripts").read_dir().unwrap().count(), 1);
     assert_no_canary(&world);
 }
 
 #[test]
 fn a_command_has_a_time_limit_that_the_model_cannot_raise_and_leaves_nothing() {
-    let world = World::started("sandbox.timeout = '1s'");
+    let world = World::started("sandbox.timeout = '4s'");
     let results = world.run(
         &(tool("bash", json!({ "command": "echo began; sleep 600", "timeout": 9999 }))
             + &bash("(setsid nohup sleep 600 &); echo left")),
     );
-    assert_has!(results, "began", "time limit of 1s", "left");
+    assert_has!(results, "began", "time limit of 4s", "left");
     assert_eq!(world.children().len(), 2, "only pi and its keeper");
 }
 

@@ -2,18 +2,6 @@
 
 use crate::support::*;
 
-/// A schedule that only fires when it is run by hand, or its cursor is set back.
-pub fn yearly(name: &str, keys: &str) -> String {
-    format!("[[schedule]]\nname = '{name}'\ncron = '0 0 1 1 *'\n{keys}\n")
-}
-
-/// Runs a schedule, and waits until that fire is over.
-pub fn fire(world: &World, name: &str) {
-    world.evie_ok(&["schedules", "run", name]);
-    wait_until("the fire", || world.count("SELECT count(*) FROM schedules WHERE progress ->> 'run_now'") == 0);
-    world.settle();
-}
-
 /// As if Evie had been down since then.
 fn set_cursors_back(world: &World) {
     world
@@ -65,7 +53,7 @@ fn a_gate_skips_quietly_and_three_failures_are_told_once_and_so_is_the_recovery(
     world.script("gate", "#!/bin/sh\necho hidden >&2; exit $(cat code)");
     world.put("notes/code", "1");
     world.start();
-    fire(&world, "news");
+    world.fire("news");
     assert_eq!(world.evie_json(&["schedules"])[0]["last_result"], "skipped, only_if said no");
     let mut fire_on_time = |code: &str| {
         world.put("notes/code", code);
@@ -167,7 +155,7 @@ fn the_agent_knows_what_was_sent_whichever_way_and_silence_sends_nothing() {
     ];
     let world = World::started(&config.concat());
     world.model.release("go");
-    ["same", "quiet", "fresh", "plain"].iter().for_each(|name| fire(&world, name));
+    ["same", "quiet", "fresh", "plain"].iter().for_each(|name| world.fire(name));
     let fresh = world.model.asked("Feed the cat?");
     assert!(fresh.body["model"] == "cheap" && !fresh.contains("fern"));
     assert_has!(
@@ -216,7 +204,7 @@ fn a_spent_budget_pauses_jobs_once_and_leaves_reminders_and_the_user_alone() {
     let model = json!({ "id": "m", "cost": { "input": 1000, "output": 0, "cacheRead": 0, "cacheWrite": 0 } });
     world.add_provider(json!([model]));
     world.start();
-    fire(&world, "job");
+    world.fire("job");
     ["job", "other", "bell"].iter().for_each(|name| drop(world.evie_ok(&["schedules", "run", name])));
     world.sees("budget is spent");
     world.sees("ding");
@@ -234,6 +222,17 @@ fn a_spent_budget_pauses_jobs_once_and_leaves_reminders_and_the_user_alone() {
 }
 
 #[test]
+fn a_budget_in_tokens_pauses_an_events_turn() {
+    let world = World::started("budget.daily_tokens = 200\n[[route]]\non = 'x'\nprompt = 'look {{ payload.n }}'");
+    for n in [1, 2] {
+        world.after(|| world.emit("x", json!({ "n": n })), "echo: look");
+    }
+    world.after(|| world.emit("x", json!({ "n": 3 })), "budget is spent");
+    world.ask("/usage", "Daily limit: 200 tokens");
+    assert_eq!(world.model.requests().len(), 2);
+}
+
+#[test]
 fn a_reload_drops_no_turn_and_a_broken_config_is_not_taken() {
     let world = World::started("");
     world.send("@hold go\nslow");
@@ -245,8 +244,7 @@ fn a_reload_drops_no_turn_and_a_broken_config_is_not_taken() {
     world.configure("pi.max_processes = 1");
     assert_has!(world.evie(&["reload"]).err, "pi.max_processes needs a restart");
 
-    world.configure("[[schedule]]\nevery = '1s'\nmessage = 'tick'");
-    world.evie_ok(&["reload"]);
+    world.reload("[[schedule]]\nevery = '1s'\nmessage = 'tick'");
     world.sees("tick");
     world.model.release("go");
     world.sees("echo: slow");

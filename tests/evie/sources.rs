@@ -88,7 +88,7 @@ fn a_folder_reports_settled_files_also_those_that_came_while_evie_was_down() {
         "[[source]]\nname = 's'\ntype = 'folder'\npath = 'in'\nsettle = '1s'\n[[route]]\non = 'source/s/+'\nmessage = '{{ payload.event }} {{ payload.name }} {{ payload.text }}'",
     );
     world.start();
-    wait_until("the failure to show", || world.evie(&["status"]).out.contains("source/s: cannot watch"));
+    world.status_says("source/s: cannot watch");
     world.put("draft/old.txt", "old");
     std::fs::rename(world.path("draft"), world.path("in")).unwrap();
     world.logs("source s works again");
@@ -149,19 +149,18 @@ fn mqtt_reconnects_and_gets_what_came_while_evie_was_down() {
     let port = free_port();
     let mut world =
         World::new(&source(&format!("type = 'mqtt'\nurl = 'mqtt://127.0.0.1:{port}'\ntopics = ['home/#']")));
-    let status = |world: &World, text: &str| wait_until(text, || world.evie(&["status"]).out.contains(text));
     let broker = mosquitto(&world, port);
     world.start();
-    status(&world, "source/s: ok");
+    world.status_says("source/s: ok");
     world.stop();
     mqtt_publish(port, "home/attic", "21.5");
     world.start();
     world.sees(r#"source/s/home/attic {"text":"21.5","value":21.5}"#);
 
     drop(broker);
-    status(&world, "source/s: the broker");
+    world.status_says("source/s: the broker");
     let _broker = mosquitto(&world, port);
-    status(&world, "source/s: ok");
+    world.status_says("source/s: ok");
     world.after(|| mqtt_publish(port, "home/door", r#"{"open":true}"#), r#"source/s/home/door {"open":true}"#);
 }
 

@@ -1,15 +1,8 @@
 //! The command line, with and without a daemon.
 
-use std::{io::Write, os::unix::fs::PermissionsExt, process::Stdio};
+use std::{io::Write, os::unix::fs::PermissionsExt};
 
-use crate::support::*;
-
-pub fn typing(world: &World, arguments: &[&str], input: &str) -> Ran {
-    let mut child =
-        world.command(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    child.wait_with_output().unwrap().into()
-}
+use crate::support::{tty::Tty, *};
 
 #[test]
 fn ask_and_chat_share_a_conversation_with_and_without_the_daemon() {
@@ -18,13 +11,42 @@ fn ask_and_chat_share_a_conversation_with_and_without_the_daemon() {
     assert!(world.children().is_empty() && world.telegram.inner().calls.is_empty());
 
     world.start();
-    let chat = typing(&world, &["chat"], &format!("which word?\n{}/2\n/status\n", write("a.md", "x\n")));
+    let chat = world.typing(&["chat"], &format!("which word?\n{}/2\n/status\n", write("a.md", "x\n")));
     assert_has!(chat.out, "echo: which word?", "a.md +1 −0 (new)", "[/2 Undo]", "Undid turn", "Model: scripted");
     assert!(world.model.last().contains("quince") && !world.exists("notes/a.md"));
 
-    assert_eq!(typing(&world, &["ask", "-c", "other", "-"], "/etc/hosts?").out, "echo: /etc/hosts?\n");
+    assert_eq!(world.typing(&["ask", "-c", "other", "-"], "/etc/hosts?").out, "echo: /etc/hosts?\n");
     assert!(!world.model.last().contains("quince"));
     assert!(!world.evie(&["ask", "@fail"]).ok);
+}
+
+#[test]
+fn on_a_terminal_lines_can_be_edited_answers_stream_and_ctrl_c_stops_a_turn() {
+    const LEFT: &str = "\x1b[D";
+    const UP: &str = "\x1b[A";
+    let world = World::new("telegram = false");
+    let mut tty = Tty::start(world.command(&["chat"]));
+    for keys in [format!("helo{LEFT}l\r"), format!("{UP}\r")] {
+        tty.shows("> ");
+        tty.press(&keys);
+        tty.shows("echo: hello");
+    }
+
+    tty.shows("> ");
+    tty.press(&say("first⏸go⏸ second").replace('\n', "\r"));
+    tty.shows("\nfirst");
+    world.model.release("go");
+    assert_eq!(tty.shows(" second"), "");
+
+    assert_lacks!(tty.shows("> "), "first");
+    tty.press(&bash("sleep 600").replace('\n', "\r"));
+    tty.shows("bash sleep 600");
+    tty.press("\x03");
+    tty.shows("Stopped.");
+    tty.shows("> ");
+    tty.press("\x04");
+    assert!(wait_for("the end", || tty.program.0.try_wait().unwrap()).success());
+    assert!(world.children().is_empty());
 }
 
 #[test]

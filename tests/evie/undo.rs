@@ -146,7 +146,7 @@ fn turns_side_by_side_keep_their_own_changes_and_an_overlap_asks_first() {
     world.model.release("go");
     world.appears("notes/began");
     world.ask("/note captured meanwhile", "Noted");
-    world.telegram.write(2, &bash("touch theirs2; sleep 0.5"));
+    world.telegram.write(2, &bash("touch theirs2"));
     let receipt = world.sees("overlapped with other work");
     assert_lacks!(receipt.text, "theirs1", "inbox.md");
     let question = world.press(&receipt, "Undo", "Undo it anyway?");

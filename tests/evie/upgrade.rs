@@ -4,7 +4,7 @@
 
 use std::{path::Path, process::Command};
 
-use crate::{routes::emit, support::*};
+use crate::support::*;
 
 const CONFIG: &str = "task_retention = '99y'\nevent_retention = '99y'\ntelegram.allowed_users = []\n\
     notes = { history_retention = '99y', search_retention = '99y' }\n\
@@ -18,13 +18,12 @@ fn run(command: &mut Command) {
 /// Leaves one of everything in `to`, as `state` and `notes`.
 fn write_state(to: &Path) {
     let mut world = World::started(CONFIG);
-    world.logs("/start ");
-    world.ask(&format!("/start {}", world.log().rsplit("/start ").next().unwrap().trim()), "Hello");
+    world.pair();
     world.put("notes/a.md", "old\n");
     let reminder = tool("add_schedule", json!({ "name": "passport", "at": "2099-03-01 17:00", "message": "Renew it" }));
     world.run(&format!("the word is quince\n{}{reminder}", write("a.md", "new\n")));
-    emit(&world, "mode", json!({ "mode": "away" }));
-    emit(&world, "door", json!({}));
+    world.emit("mode", json!({ "mode": "away" }));
+    world.emit("door", json!({}));
     world.sees("a.md +1 −1");
     world.telegram.faults(|call| (call.method == "sendMessage").then_some(Fault::BadGateway));
     world.send("unsent");

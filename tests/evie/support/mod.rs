@@ -1,15 +1,21 @@
 //! The stand-ins for Telegram and the model, and the world that they stand in.
 
+mod acts;
+mod bot_api;
 pub mod bot_rules;
 pub mod docker;
 pub mod model;
+mod phrases;
 pub mod server;
 pub mod services;
 pub mod stack;
 pub mod telegram;
+pub mod tty;
 pub mod world;
 
+pub use acts::pairing_code;
 pub use model::Reply;
+pub use phrases::*;
 pub use serde_json::{Value, json};
 pub use server::{wait_for, wait_until};
 pub use telegram::{Fault, OWNER, TOKEN};

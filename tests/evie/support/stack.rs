@@ -3,9 +3,9 @@
 use std::{fs, process::Command, sync::LazyLock};
 
 use super::{
-    OWNER, Ran, TOKEN, Value, World,
+    Ran, TOKEN, Value, World,
     docker::{self, output_of},
-    json, repository, wait_for, wait_until,
+    json, pairing_code, repository, wait_until,
 };
 
 static HAS_PLUGIN: LazyLock<bool> =
@@ -76,10 +76,7 @@ impl Stack {
 
     pub fn up_and_pair(&self) {
         self.up();
-        let code =
-            wait_for("the pairing code", || Some(self.log().split_once(": /start ")?.1.lines().next()?.to_owned()));
-        self.world.telegram.write(OWNER, &format!("/start {code}"));
-        self.world.sees("Hello");
+        self.world.ask(&format!("/start {}", pairing_code(|| self.log())), "Hello");
     }
 
     pub fn log(&self) -> String {

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use super::{
     model::Model,
     server::{wait_for, wait_until},
-    telegram::{OWNER, Shown, TOKEN, Telegram},
+    telegram::{OWNER, TOKEN, Telegram},
 };
 
 pub struct World {
@@ -44,24 +44,6 @@ pub fn pinned_pi() -> PathBuf {
     let pi = repository().join("pi/node_modules/.bin/pi");
     assert!(pi.exists(), "pi is not installed; scripts/test sets it up");
     pi
-}
-
-/// A line that makes the scripted model call a tool.
-pub fn tool(name: &str, input: Value) -> String {
-    format!("@{name} {input}\n")
-}
-
-pub fn bash(command: &str) -> String {
-    tool("bash", serde_json::json!({ "command": command }))
-}
-
-pub fn write(path: &str, content: &str) -> String {
-    tool("write", serde_json::json!({ "path": path, "content": content }))
-}
-
-/// A line that makes the scripted model answer `text`.
-pub fn say(text: &str) -> String {
-    format!("@say {}\n", Value::from(text))
 }
 
 fn merge(base: &mut toml::Table, extra: toml::Table) {
@@ -232,53 +214,6 @@ impl World {
     #[track_caller]
     pub fn logs(&self, text: &str) {
         wait_until(&format!("{text:?} in the log"), || self.log().contains(text));
-    }
-
-    /// The owner writes `text`.
-    pub fn send(&self, text: &str) {
-        self.telegram.write(OWNER, text);
-    }
-
-    /// Waits for `text` in the owner's chat.
-    #[track_caller]
-    pub fn sees(&self, text: &str) -> Shown {
-        self.telegram.sees(OWNER, text)
-    }
-
-    /// Does `act`, and waits for the next message in the owner's chat that holds `expected`.
-    #[track_caller]
-    pub fn after(&self, act: impl FnOnce(), expected: &str) -> Shown {
-        let before = self.telegram.count(OWNER, expected);
-        act();
-        self.telegram.nth(before + 1, OWNER, expected)
-    }
-
-    #[track_caller]
-    pub fn ask(&self, text: &str, expected: &str) -> Shown {
-        self.after(|| self.send(text), expected)
-    }
-
-    #[track_caller]
-    pub fn press(&self, message: &Shown, label: &str, expected: &str) -> Shown {
-        self.after(|| self.telegram.press(message, label), expected)
-    }
-
-    /// Has the agent follow `lines`, and returns what its tools gave.
-    #[track_caller]
-    pub fn run(&self, lines: &str) -> String {
-        self.ask(lines, "done:").text
-    }
-
-    /// Waits until nothing is queued, running or unsent.
-    #[track_caller]
-    pub fn settle(&self) {
-        wait_until("Evie to be idle", || {
-            let is_confirmed = self.telegram.inner().updates.is_empty();
-            let open = "SELECT (SELECT count(*) FROM inbox WHERE body IS NOT NULL) + (SELECT count(*) FROM tasks WHERE finished IS NULL)
-                        + (SELECT count(*) FROM events WHERE outcomes IS NULL) + (SELECT count(*) FROM route_runs)
-                        + (SELECT count(*) FROM outbox WHERE finished IS NULL AND chat != 0)";
-            is_confirmed && self.count(open) == 0
-        });
     }
 
     /// Where `[http]` listens.

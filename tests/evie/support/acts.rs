@@ -1,0 +1,104 @@
+//! What the owner does in a `World`, each with the wait for what comes of it.
+
+use std::{io::Write, process::Stdio};
+
+use serde_json::Value;
+
+use super::{
+    server::{wait_for, wait_until},
+    telegram::{OWNER, Shown},
+    world::{Ran, World},
+};
+
+/// Waits for the latest code in `log`.
+#[track_caller]
+pub fn pairing_code(log: impl Fn() -> String) -> String {
+    wait_for("the pairing code", || Some(log().rsplit_once(": /start ")?.1.split_once('\n')?.0.to_owned()))
+}
+
+impl World {
+    #[track_caller]
+    pub fn pair(&self) {
+        self.ask(&format!("/start {}", pairing_code(|| self.log())), "Hello");
+    }
+
+    /// The owner writes `text`.
+    pub fn send(&self, text: &str) {
+        self.telegram.write(OWNER, text);
+    }
+
+    /// Waits for `text` in the owner's chat.
+    #[track_caller]
+    pub fn sees(&self, text: &str) -> Shown {
+        self.telegram.sees(OWNER, text)
+    }
+
+    /// Does `act`, and waits for the next message in the owner's chat that holds `expected`.
+    #[track_caller]
+    pub fn after(&self, act: impl FnOnce(), expected: &str) -> Shown {
+        let before = self.telegram.count(OWNER, expected);
+        act();
+        self.telegram.nth(before + 1, OWNER, expected)
+    }
+
+    #[track_caller]
+    pub fn ask(&self, text: &str, expected: &str) -> Shown {
+        self.after(|| self.send(text), expected)
+    }
+
+    #[track_caller]
+    pub fn press(&self, message: &Shown, label: &str, expected: &str) -> Shown {
+        self.after(|| self.telegram.press(message, label), expected)
+    }
+
+    /// Has the agent follow `lines`, and returns what its tools gave.
+    #[track_caller]
+    pub fn run(&self, lines: &str) -> String {
+        self.ask(lines, "done:").text
+    }
+
+    /// Waits until nothing is queued, running or unsent.
+    #[track_caller]
+    pub fn settle(&self) {
+        wait_until("Evie to be idle", || {
+            let is_confirmed = self.telegram.inner().updates.is_empty();
+            let open = "SELECT (SELECT count(*) FROM inbox WHERE body IS NOT NULL) + (SELECT count(*) FROM tasks WHERE finished IS NULL)
+                        + (SELECT count(*) FROM events WHERE outcomes IS NULL) + (SELECT count(*) FROM route_runs)
+                        + (SELECT count(*) FROM outbox WHERE finished IS NULL AND chat != 0)";
+            is_confirmed && self.count(open) == 0
+        });
+    }
+
+    /// Runs a schedule, and waits until that fire is over.
+    #[track_caller]
+    pub fn fire(&self, name: &str) {
+        self.evie_ok(&["schedules", "run", name]);
+        wait_until("the fire", || self.count("SELECT count(*) FROM schedules WHERE progress ->> 'run_now'") == 0);
+        self.settle();
+    }
+
+    #[track_caller]
+    pub fn emit(&self, topic: &str, payload: Value) {
+        self.evie_ok(&["emit", topic, &payload.to_string()]);
+    }
+
+    #[track_caller]
+    pub fn reload(&self, config: &str) {
+        self.configure(config);
+        self.evie_ok(&["reload"]);
+    }
+
+    /// Waits until `evie status` says `text`.
+    #[track_caller]
+    pub fn status_says(&self, text: &str) {
+        wait_until(text, || self.evie(&["status"]).out.contains(text));
+    }
+
+    /// Runs a command with `input` on a pipe.
+    pub fn typing(&self, arguments: &[&str], input: &str) -> Ran {
+        let mut command = self.command(arguments);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        child.wait_with_output().unwrap().into()
+    }
+}
