@@ -60,6 +60,7 @@ pub enum Action {
     },
     ApproveMemory {
         agent: String,
+        digest: String,
     },
     Done,
     Snooze {

@@ -10,6 +10,8 @@ use crate::{ids::Conversation, prompt_script::PromptSource, task::Options, templ
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schedule {
     pub name: String,
+    /// Else its name only tells its place in the config.
+    pub is_named: bool,
     pub timing: Timing,
     pub zone: Tz,
     /// `None` is the owner's private chat.
@@ -57,6 +59,7 @@ impl Asked {
     pub fn into_schedule(self, name: String, owner: Conversation, zone: Tz) -> Schedule {
         Schedule {
             name,
+            is_named: true,
             timing: self.timing,
             zone,
             target: Some(owner),

@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use chrono_tz::Tz;
 use minijinja::{Environment, UndefinedBehavior, value::Serde};
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ use crate::{text, timing::Time};
 
 /// The most characters that the insertions of one template may have together.
 pub const MAX_INSERT_CHARS: usize = 20_000;
+const VARIABLES: [&str; 6] = ["payload", "topic", "state", "result", "date", "time"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template(String);
@@ -29,7 +30,13 @@ pub fn clock(now: Time, zone: Tz) -> Value {
 
 impl Template {
     pub fn parse(source: &str) -> Result<Self> {
-        Environment::empty().template_from_str(source).map_err(|error| anyhow!("the template is broken: {error}"))?;
+        let environment = environment();
+        let template =
+            environment.template_from_str(source).map_err(|error| anyhow!("the template is broken: {error}"))?;
+        let is_known = |name: &str| VARIABLES.contains(&name) || environment.globals().any(|(known, _)| known == name);
+        if let Some(name) = template.undeclared_variables(false).into_iter().find(|name| !is_known(name)) {
+            bail!("a template has no {name}; it can use {}", VARIABLES.join(", "));
+        }
         Ok(Self(source.into()))
     }
 
@@ -109,20 +116,31 @@ mod tests {
 
     use super::*;
 
+    fn parse(source: &str) -> Template {
+        Template::parse(source).unwrap()
+    }
+
     #[test]
     fn insertions_are_not_expanded_again() {
-        let context = json!({ "a": "{{ b }} <&>", "b": true, "n": { "m": 3 } });
-        let rendered = Template::parse("{{ a }} {{ b }} {{ n }}{{ no.such }}").unwrap().render(&context).unwrap();
-        assert_eq!(rendered, r#"{{ b }} <&> true {"m":3}"#);
-        assert_eq!(Template::parse("{{ n.m }}").unwrap().render_value(&context).unwrap(), json!(3));
-        assert_eq!(Template::parse("{{ b }}/{{ b }}").unwrap().render_value(&context).unwrap(), json!("true/true"));
+        let context = json!({ "topic": "{{ result }} <&>", "result": true, "state": { "m": 3 } });
+        let rendered = parse("{{ topic }} {{ result }} {{ state }}{{ payload.no.such }}").render(&context).unwrap();
+        assert_eq!(rendered, r#"{{ result }} <&> true {"m":3}"#);
+        assert_eq!(parse("{{ state.m }}").render_value(&context).unwrap(), json!(3));
+        assert_eq!(parse("{{ result }}/{{ result }}").render_value(&context).unwrap(), json!("true/true"));
+    }
+
+    #[test]
+    fn a_misspelt_variable_is_refused() {
+        assert!(Template::parse("{{ paylod.who }}").unwrap_err().to_string().contains("has no paylod"));
+        parse("{% set n = 2 %}{% for at in range(n) %}{{ loop.index }} {{ payload[at] }}{% endfor %}");
     }
 
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
         fn no_insertion_leads_a_path_out_of_its_folder(name in "[./\\\\~a\u{0}\n ]{0,8}") {
-            let path = Template::parse_path("scans/{{ name }}").unwrap().render_path(&json!({ "name": name })).unwrap();
+            let template = Template::parse_path("scans/{{ payload }}").unwrap();
+            let path = template.render_path(&json!({ "payload": name })).unwrap();
             prop_assert_eq!(path.parent(), Some(Path::new("scans")));
         }
     }

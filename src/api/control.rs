@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Refusal, Reply, Shared, bad_request};
 use crate::{
+    app::App,
     commands,
     config::Config,
     ids::TaskId,
@@ -72,8 +73,11 @@ pub async fn tasks(State(app): Shared, Query(limit): Query<Limit>) -> Reply<Vec<
 }
 
 pub async fn task(State(app): Shared, Path(id): Path<TaskId>) -> Reply<Task> {
-    let task = app.store.run(move |db| db.task(id)).await?;
-    task.map(|task| Json(task.redacted())).ok_or(Refusal(StatusCode::NOT_FOUND, format!("there is no task {id}")))
+    Ok(Json(find_task(&app, id).await?.redacted()))
+}
+
+pub async fn find_task(app: &App, id: TaskId) -> Result<Task, Refusal> {
+    app.store.run(move |db| db.task(id)).await?.ok_or(Refusal(StatusCode::NOT_FOUND, format!("there is no task {id}")))
 }
 
 #[derive(Deserialize)]

@@ -15,7 +15,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{Refusal, Reply, Shared, bad_request, control::Limit, json_lines, parse_body};
+use super::{
+    Refusal, Reply, Shared, bad_request,
+    control::{self, Limit},
+    json_lines, parse_body,
+};
 use crate::{
     app::App,
     commands::{self, Input, Step},
@@ -139,8 +143,11 @@ pub async fn stream(
     State(app): Shared,
     Path(conversation): Path<Conversation>,
     Query(query): Query<Follow>,
-) -> Response {
-    json_lines(|out| follow(app, conversation, query, out))
+) -> Result<Response, Refusal> {
+    if let Some(id) = query.task.filter(|id| *id != TaskId(0)) {
+        control::find_task(&app, id).await?;
+    }
+    Ok(json_lines(|out| follow(app, conversation, query, out)))
 }
 
 async fn follow(app: Arc<App>, conversation: Conversation, mut query: Follow, out: mpsc::Sender<Line>) -> Result<()> {

@@ -10,7 +10,7 @@ use axum::{
     response::Response,
 };
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::{Refusal, Reply, Shared, bad_request, control::Limit, json_lines, parse_body};
@@ -81,6 +81,12 @@ pub async fn emit(State(app): Shared, body: Bytes) -> Reply<Event> {
     let Emitted { topic, payload, dry_run } = parse_body(&body)?;
     let config = app.config();
     event::check_topic(&topic).map_err(bad_request)?;
+    let payload = match payload {
+        Value::Null => json!({}),
+        Value::String(text) => event::payload_of(text.as_bytes()),
+        Value::Array(_) | Value::Object(_) => payload,
+        other => event::payload_of(other.to_string().as_bytes()),
+    };
     let emit = move |db: &Db| {
         let event = Event { topic, payload, time: db.now, ..Event::default() };
         if dry_run {

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    convert::Infallible,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -12,9 +13,10 @@ use axum::{
     extract::{Path, State},
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
 };
+use futures_util::stream;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use sha2::Sha256;
 
 use super::{Refusal, Reply, Shared, bad_request, has_bearer};
@@ -87,13 +89,8 @@ pub async fn receive(
         .map(|event| format!("/{}", event::level(event)))
         .unwrap_or_default();
     let key = header(&DELIVERY_HEADERS).map(|id| format!("source/{name}/{id}"));
-    let new = NewEvent {
-        key,
-        ..NewEvent::new(
-            format!("source/{name}{level}"),
-            payload(header(&[CONTENT_TYPE.as_str()]).unwrap_or_default(), &body)?,
-        )
-    };
+    let payload = payload(header(&[CONTENT_TYPE.as_str()]).unwrap_or_default(), &body).await?;
+    let new = NewEvent { key, ..NewEvent::new(format!("source/{name}{level}"), payload) };
     let id = app.store.run(move |db| db.publish(&new)).await?;
     Ok(Json(json!({ "event": id, "duplicate": id.is_none() })))
 }
@@ -105,18 +102,41 @@ fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {
         .is_ok_and(|mac| mac.chain_update(body).verify_slice(&given).is_ok())
 }
 
-fn payload(content_type: &str, body: &[u8]) -> Result<Value, Refusal> {
+async fn payload(content_type: &str, body: &Bytes) -> Result<Value, Refusal> {
+    if let Ok(boundary) = multer::parse_boundary(content_type) {
+        let fields = multipart(boundary, body.clone()).await;
+        return fields.map_err(|error| bad_request(format!("the body is not a form: {error}")));
+    }
     let content_type = content_type.to_lowercase();
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     match serde_json::from_slice::<Value>(body) {
-        // `curl -d` calls everything a form.
-        Ok(_) => Ok(event::payload_of(body)),
         Err(error) if content_type.contains("json") && !body.is_empty() => {
             Err(bad_request(format!("the body is not JSON: {error}")))
         }
-        Err(_) if content_type.contains("x-www-form-urlencoded") && body.contains(&b'=') => {
+        Err(_) if content_type.contains("x-www-form-urlencoded") && starts_with_field(body) => {
             Ok(form_urlencoded::parse(body).into_owned().collect())
         }
-        Err(_) => Ok(event::payload_of(body)),
+        _ => Ok(event::payload_of(body)),
     }
+}
+
+/// `curl -d` calls everything a form, also "Backup failed: exit=1".
+fn starts_with_field(body: &[u8]) -> bool {
+    let is_in_name = |byte: &&u8| !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"_-.%+[]".contains(byte);
+    body.iter().find(|byte| !is_in_name(byte)) == Some(&b'=')
+}
+
+/// A file counts as its name.
+async fn multipart(boundary: String, body: Bytes) -> multer::Result<Value> {
+    let mut form = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(body)]), boundary);
+    let mut fields = Map::new();
+    while let Some(field) = form.next_field().await? {
+        let name = field.name().unwrap_or_default().to_owned();
+        let value = match field.file_name() {
+            Some(file) => file.to_owned(),
+            None => String::from_utf8_lossy(&field.bytes().await?).into(),
+        };
+        fields.insert(name, value.into());
+    }
+    Ok(fields.into())
 }

@@ -160,7 +160,11 @@ impl<'a> Screen<'a> {
             },
             Some("n" | "N" | "no") => labelled(&["Deny", "No"]),
             Some("y" | "Y" | "yes") => labelled(&["Approve", "Yes"]),
-            Some(text) => labelled(&[text]).or(text.parse::<usize>().ok().and_then(|number| number.checked_sub(1))),
+            Some(text) => labelled(&[text]).or(text
+                .trim_start_matches('/')
+                .parse::<usize>()
+                .ok()
+                .and_then(|number| number.checked_sub(1))),
         };
         match button.filter(|button| *button < question.buttons.len()) {
             // It may have timed out this very moment, and the stream then says so.

@@ -44,24 +44,15 @@ pub async fn press(
             Ok(undone) => input.reply(undone.message),
             Err(error) => input.report(app, "Undo failed", &error),
         },
-        Action::ApproveMemory { agent } => match app.notes(move |notes| notes.approve_memory(&agent)).await {
-            Ok(()) => {
-                app.log("The user approved changed instruction files.".into()).await;
-                input.say("Approved. The instruction files are loaded as they are now, from the next /new on.")
-            }
-            Err(error) => input.report(app, "The approval failed", &error),
-        },
+        Action::ApproveMemory { agent, digest } => approve_memory(app, &input, agent, digest).await,
         Action::Snooze { minutes } => Box::new(move |db: &Db| {
             let until = db.now + Duration::from_secs(u64::from(minutes) * 60);
             if db.settle(id, &format!("💤 Snoozed until {}", timing::local(until, config.zone)))? {
                 let text = message.blocks.first().map(Block::text).unwrap_or_default().into();
-                let asked =
-                    Asked { timing: Timing::At(until), kind: Kind::Message, text, outside: db.settings(&to)?.marked };
-                db.add_schedule(
-                    &format!("snooze-{id}"),
-                    Some((&to, &asked)),
-                    &Progress { cursor: db.now, ..Default::default() },
-                )?;
+                let outside = db.settings(&to)?.marked;
+                let asked = Asked { timing: Timing::At(until), kind: Kind::Message, text, outside };
+                let progress = Progress { cursor: db.now, ..Progress::default() };
+                db.add_schedule(&format!("snooze-{id}"), Some((&to, &asked)), &progress)?;
             }
             Ok(None)
         }),
@@ -71,4 +62,18 @@ pub async fn press(
             Ok(Message::plain(done.unwrap_or("That schedule is gone. /schedules lists the others.".into())))
         }),
     }))
+}
+
+async fn approve_memory(app: &Arc<App>, input: &Input, agent: String, digest: String) -> Step {
+    match app.notes(move |notes| notes.approve_memory(&agent, &digest)).await {
+        Ok(None) => {
+            app.log("The user approved changed instruction files.".into()).await;
+            input.say("Approved. The instruction files are loaded as they are now, from the next /new on.")
+        }
+        Ok(Some(pending)) => {
+            let text = "More has changed since that message, so I approved nothing. /changes shows what.";
+            input.reply(Message::plain(text).and_plain(pending.warning()).and_buttons([pending.button()]))
+        }
+        Err(error) => input.report(app, "The approval failed", &error),
+    }
 }

@@ -6,7 +6,7 @@ mod reports;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 pub use buttons::press;
 pub use changes::undo;
 
@@ -133,8 +133,10 @@ async fn command(app: &Arc<App>, input: &Input, name: &str, arguments: &str) -> 
         "note" if arguments.is_empty() => input.say("Write the note after the command: /note buy milk"),
         "note" => {
             let text = arguments.to_owned();
-            app.notes(move |notes| notes.capture(&text)).await.context("the note is not saved")?;
-            input.say(format!("Noted in {}.", config.notes.inbox.display()))
+            match app.notes(move |notes| notes.capture(&text)).await {
+                Ok(()) => input.say(format!("Noted in {}.", config.notes.inbox.display())),
+                Err(error) => input.report(app, "The note is not saved", &error),
+            }
         }
         "undo" => changes::undo_typed(app, input, arguments).await?,
         "diff" => changes::diff(app, input, arguments).await?,

@@ -57,6 +57,8 @@ impl Config {
         let (pi, security, default_agent) = agents::read_default(&mut top, &notes_dir);
         let agents = agents::read_named(&mut top, &default_agent);
         let routes = routes::read(&mut top, &agents);
+        let sources = sources::read(&mut top);
+        routes::warn_of_slips(&top, &routes, &sources);
         Self {
             file: top.reading.file.into(),
             env: top.reading.env.clone(),
@@ -70,7 +72,6 @@ impl Config {
             chat_agents: agents::read_chats(&mut top, &agents),
             budget: Budget::read(top.section("budget")),
             schedules: schedules::read(&mut top, zone, &agents, &routes),
-            sources: sources::read(&mut top),
             http: top.optional_section("http").and_then(Http::read),
             secrets: Vec::new(),
             scripts: Vec::new(),
@@ -81,6 +82,7 @@ impl Config {
             pi,
             security,
             default_agent,
+            sources,
             routes,
             agents,
         }

@@ -1,12 +1,16 @@
 //! `[[route]]`.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value as Json;
 use toml::Value;
 
-use super::{agents::Agent, reader::Section};
+use super::{agents::Agent, reader::Section, sources::Source};
 use crate::{
     condition::{Condition, OPERATORS},
     event::Pattern,
@@ -69,14 +73,31 @@ pub struct Publish {
     pub payload: Vec<(String, Filling)>,
 }
 
+impl Route {
+    pub fn listens_to(&self, topic: &str) -> bool {
+        self.on.iter().any(|pattern| pattern.matches(topic))
+    }
+}
+
 pub fn read(top: &mut Section, agents: &BTreeMap<String, Agent>) -> Vec<Route> {
+    let mut unnamed = HashMap::new();
     let routes: Vec<_> =
-        top.repeated("route").into_iter().zip(1..).map(|(section, number)| read_one(section, number, agents)).collect();
+        top.repeated("route").into_iter().map(|section| read_one(section, agents, &mut unnamed)).collect();
     top.require_unique("route", routes.iter().map(|route| &route.name));
     routes
 }
 
-fn read_one(mut section: Section, number: usize, agents: &BTreeMap<String, Agent>) -> Route {
+/// Pending work is kept under a route's name, so a route above it must not change that name.
+/// `unnamed` counts the routes that each topic has named so far.
+fn default_name(on: &[Pattern], unnamed: &mut HashMap<String, usize>) -> String {
+    let topic = on.first().map_or("", Pattern::as_str);
+    match *unnamed.entry(topic.to_lowercase()).and_modify(|count| *count += 1).or_insert(1) {
+        1 => topic.into(),
+        count => format!("{topic} ({count})"),
+    }
+}
+
+fn read_one(mut section: Section, agents: &BTreeMap<String, Agent>, unnamed: &mut HashMap<String, usize>) -> Route {
     section.require("on", "name a topic, such as \"source/doorbell\"");
     if !ACTIONS.iter().any(|action| section.has(action)) {
         section.problem("", format!("does nothing; give it one of {}", ACTIONS.join(", ")));
@@ -85,9 +106,10 @@ fn read_one(mut section: Section, number: usize, agents: &BTreeMap<String, Agent
     let model = section.string("model");
     let untrusted = section.choice("trust", &[("untrusted", true), ("owner", false)]).unwrap_or(true);
     let conditions = section.entries("when", conditions);
+    let on: Vec<Pattern> = section.list("on", str::parse).unwrap_or_default();
     Route {
-        name: section.string("name").unwrap_or(format!("route-{number}")),
-        on: section.list("on", str::parse).unwrap_or_default(),
+        name: section.string("name").unwrap_or_else(|| default_name(&on, unnamed)),
+        on,
         when: conditions.into_iter().flat_map(|(_, conditions)| conditions).collect(),
         debounce: section.duration("debounce"),
         throttle: section.duration("throttle"),
@@ -108,6 +130,19 @@ fn read_one(mut section: Section, number: usize, agents: &BTreeMap<String, Agent
             model,
             ..Options::default()
         },
+    }
+}
+
+/// Warns of patterns that are valid, and yet most likely never match.
+pub fn warn_of_slips(top: &Section, routes: &[Route], sources: &[Source]) {
+    for pattern in routes.iter().flat_map(|route| &route.on).map(Pattern::as_str) {
+        let source = pattern.strip_prefix("source/").and_then(|rest| rest.split('/').next());
+        let is_unknown = |name: &&str| !["+", "#"].contains(name) && sources.iter().all(|source| source.name != *name);
+        if pattern.contains('*') {
+            top.warn("route", format!("in {pattern:?}, * is no wildcard; + stands for one level, and # for the rest"));
+        } else if let Some(name) = source.filter(is_unknown) {
+            top.warn("route", format!("no [[source]] is named {name:?}, so only `evie emit` reaches {pattern:?}"));
+        }
     }
 }
 

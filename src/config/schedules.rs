@@ -20,7 +20,7 @@ pub fn read(top: &mut Section, zone: Tz, agents: &BTreeMap<String, Agent>, route
     let schedules: Vec<_> = sections.filter_map(|(section, number)| read_one(section, number, zone, agents)).collect();
     for schedule in schedules.iter().filter(|schedule| schedule.kind == Kind::Timer) {
         let topic = schedule.topic();
-        if !routes.iter().flat_map(|route| &route.on).any(|pattern| pattern.matches(&topic)) {
+        if !routes.iter().any(|route| route.listens_to(&topic)) {
             top.problem(
                 "schedule",
                 format!("{:?} does nothing; give it a prompt or a message, or add a route on {topic}", schedule.name),
@@ -70,8 +70,9 @@ fn read_one(mut section: Section, number: usize, zone: Tz, agents: &BTreeMap<Str
     let catch_up = section.flag("catch_up").unwrap_or(true);
     let (timing, (kind, text)) =
         timing.zip(said.or(is_timer.then(|| (Kind::Timer, PromptSource::Literal(String::new())))))?;
+    let is_named = name.is_some();
     let name = name.unwrap_or(format!("schedule-{number}"));
-    Some(Schedule { name, timing, zone, target, kind, text, only_if, catch_up, save_to, options })
+    Some(Schedule { name, is_named, timing, zone, target, kind, text, only_if, catch_up, save_to, options })
 }
 
 fn read_timing(section: &mut Section, zone: Tz) -> Option<Timing> {

@@ -40,7 +40,7 @@ pub async fn run(app: &Arc<App>) -> Result<()> {
 }
 
 fn listening<'a>(config: &'a Config, event: &'a Event) -> impl Iterator<Item = &'a Route> {
-    config.routes.iter().filter(|route| route.on.iter().any(|pattern| pattern.matches(&event.topic)))
+    config.routes.iter().filter(|route| route.listens_to(&event.topic))
 }
 
 /// Why `route` does not take the event, if it does not.

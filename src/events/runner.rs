@@ -73,7 +73,7 @@ fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
         return Ok(Next::Wait(run.due));
     }
     let mut context = actions::context(db, config, &run.event)?;
-    let outcome = match config.routes.iter().find(|route| route.name == name) {
+    let outcome = match config.routes.iter().find(|route| route.name == name && route.listens_to(&run.event.topic)) {
         None => Ok("dropped: the route is no longer in the config".into()),
         Some(_) if run.tries >= task::MAX_TRIES => Err(task::given_up().into()),
         Some(route) => {

@@ -66,7 +66,7 @@ impl Call<'_> {
     pub fn matches(&self, patterns: &[String]) -> bool {
         patterns.iter().any(|pattern| {
             let (tool, subject) = pattern.split_once(':').unwrap_or((pattern, "*"));
-            WildMatch::new(tool).matches(self.tool) && WildMatch::new(subject).matches(self.subject)
+            WildMatch::new_case_insensitive(tool).matches(self.tool) && WildMatch::new(subject).matches(self.subject)
         })
     }
 }

@@ -228,12 +228,11 @@ impl Notes<'_> {
 
     /// Stores an entry's content, unless it is too large or cannot be read.
     pub(super) fn keep(&self, repository: &Repository, root: &Path, entry: Entry) -> Result<Seen> {
-        let Seen { mut version, stamp } = entry.seen;
+        let Seen { version, stamp } = entry.seen;
         let Ok(content) = scan::content(&root.join(&entry.path), version, self.config.notes.max_file_bytes) else {
             return Ok(entry.seen);
         };
-        version.blob = Some(repository.keep(&content)?);
-        version.size = content.len() as u64;
+        let version = repository.keep(version.mode, &content)?;
         // A stamp of 0 has the file read again at the next look.
         Ok(Seen { version, stamp: if entry.is_fresh { 0 } else { stamp } })
     }

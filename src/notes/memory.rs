@@ -8,13 +8,20 @@ use std::{
 
 use anyhow::Result;
 use rustix::fs::OFlags;
+use sha2::{Digest, Sha256};
 
 use super::{Notes, Workspace};
-use crate::{config::Agent, guard::Paths, safe_fs, store::Fact};
+use crate::{
+    config::Agent,
+    guard::Paths,
+    message::{Action, Button},
+    safe_fs,
+    store::Fact,
+};
 
 const FILES: [&str; 4] = ["AGENTS.md", "SOUL.md", "USER.md", "MEMORY.md"];
 
-/// By file name.
+/// By file name. A file that is missing is empty.
 type Texts = BTreeMap<String, String>;
 
 fn real_paths(agent: &Agent) -> impl Iterator<Item = (&'static str, PathBuf)> {
@@ -31,9 +38,10 @@ fn key(agent: &Agent) -> &str {
 
 /// A link is followed only to where the agent could read by itself.
 fn read(notes: &Notes, agent: &Agent) -> Texts {
+    let mut texts: Texts = FILES.iter().map(|name| (name.to_string(), String::new())).collect();
     let mut present = real_paths(agent).filter(|(_, real)| real.exists()).peekable();
     if present.peek().is_none() {
-        return Texts::new();
+        return texts;
     }
     let paths = Paths::of(notes.config, agent);
     let cap = notes.config.notes.max_memory_bytes;
@@ -63,66 +71,105 @@ fn read(notes: &Notes, agent: &Agent) -> Texts {
         let text = load(name, &real).inspect_err(|error| tracing::warn!("{name} is not loaded: {error:#}"));
         Some((name.to_owned(), text.ok()?))
     };
-    present.filter_map(loaded).collect()
+    texts.extend(present.filter_map(loaded));
+    texts
 }
 
-/// The agent in this workspace whose instruction files differ from the approved ones.
-pub(super) fn held_agent(notes: &Notes, workspace: &str) -> Result<Option<String>> {
-    for agent in notes
-        .config
-        .all_agents()
-        .filter(|agent| Workspace::of(notes.config, agent).is_ok_and(|its| its.key == workspace))
-    {
-        if notes.approved(agent)?.is_some_and(|approved| approved != read(notes, agent)) {
-            return Ok(Some(key(agent).into()));
-        }
+/// Changes to an agent's instruction files that wait for approval.
+pub struct Pending {
+    agent: String,
+    files: Vec<String>,
+    /// Of their present text, so that a press approves only what its message was about.
+    digest: String,
+}
+
+impl Pending {
+    pub fn warning(&self) -> String {
+        let files = self.files.join(" and ");
+        format!("⚠️ {files} changed after outside content came in. I keep to the old text until you approve.")
     }
-    Ok(None)
+
+    pub fn button(&self) -> Button {
+        let action = Action::ApproveMemory { agent: self.agent.clone(), digest: self.digest.clone() };
+        Button::new("Approve instructions", action)
+    }
+}
+
+/// Of the first agent in this workspace that has any.
+pub(super) fn pending_in(notes: &Notes, workspace: &str) -> Result<Option<Pending>> {
+    let is_here = |agent: &&Agent| Workspace::of(notes.config, agent).is_ok_and(|its| its.key == workspace);
+    notes.config.all_agents().filter(is_here).find_map(|agent| notes.pending(agent).transpose()).transpose()
 }
 
 impl Notes<'_> {
-    fn approved(&self, agent: &Agent) -> Result<Option<Texts>> {
-        self.store.run_blocking(|db| db.fact(Fact::ApprovedMemory(key(agent))))
+    /// The approved text of each file that is held.
+    fn held(&self, agent: &Agent) -> Result<Texts> {
+        Ok(self.store.run_blocking(|db| db.fact(Fact::ApprovedMemory(key(agent))))?.unwrap_or_default())
+    }
+
+    fn pending(&self, agent: &Agent) -> Result<Option<Pending>> {
+        let held = self.held(agent)?;
+        let mut changed = if held.is_empty() { Texts::new() } else { read(self, agent) };
+        changed.retain(|name, text| held.get(name).is_some_and(|approved| approved != text));
+        let digest = hex::encode(Sha256::digest(serde_json::to_vec(&changed)?));
+        let files: Vec<_> = changed.into_keys().collect();
+        Ok((!files.is_empty()).then(|| Pending { agent: key(agent).into(), files, digest }))
     }
 
     /// What joins the system prompt.
     pub fn memory(&self, agent: &Agent) -> Result<String> {
         self.release_memory()?;
-        let texts = self.approved(agent)?.unwrap_or_else(|| read(self, agent));
+        let mut texts = read(self, agent);
+        texts.extend(self.held(agent)?);
         let present =
             FILES.iter().filter_map(|name| texts.get_key_value(*name)).filter(|(_, text)| !text.trim().is_empty());
         Ok(present.map(|(name, text)| format!("\n\n<file name=\"{name}\">\n{}\n</file>", text.trim())).collect())
     }
 
     /// Before a marked conversation runs something that the kernel cannot keep from these files.
-    /// Until [`Self::release_memory`] finds them unchanged or the user approves, this text is loaded.
+    /// Until [`Self::release_memory`] finds a file unchanged or the user approves, this text of it is loaded.
     pub fn hold_memory(&self) -> Result<()> {
         for agent in self.config.all_agents() {
-            if self.approved(agent)?.is_none() {
-                let texts = read(self, agent);
-                self.store.run_blocking(|db| db.set_fact(Fact::ApprovedMemory(key(agent)), &texts))?;
-            }
+            let mut texts = read(self, agent);
+            self.store.run_blocking(|db| {
+                texts.extend(db.fact::<Texts>(Fact::ApprovedMemory(key(agent)))?.unwrap_or_default());
+                db.set_fact(Fact::ApprovedMemory(key(agent)), &texts)
+            })?;
         }
         Ok(())
     }
 
     pub fn release_memory(&self) -> Result<()> {
         for agent in self.config.all_agents() {
-            if self.approved(agent)?.is_some_and(|approved| approved == read(self, agent)) {
-                // A call that is still open may yet change them.
-                self.store.run_blocking(|db| {
-                    Ok(db.open_calls()?.is_empty() && db.forget(Fact::ApprovedMemory(key(agent)))?)
-                })?;
+            if self.held(agent)?.is_empty() {
+                continue;
             }
+            self.store.run_blocking(|db| {
+                // A call that is still open may yet change them. None can open during this transaction.
+                if !db.open_calls()?.is_empty() {
+                    return Ok(());
+                }
+                let now = read(self, agent);
+                let mut held: Texts = db.fact(Fact::ApprovedMemory(key(agent)))?.unwrap_or_default();
+                held.retain(|name, approved| now.get(name) != Some(approved));
+                db.set_fact(Fact::ApprovedMemory(key(agent)), &held)
+            })?;
         }
         Ok(())
     }
 
-    /// Approves the files of the agent named `name`, and of every agent that shares them.
-    pub fn approve_memory(&self, name: &str) -> Result<()> {
-        let workspace = &self.config.agent(Some(name).filter(|name| !name.is_empty()))?.workspace;
-        let mut sharers = self.config.all_agents().filter(|agent| agent.workspace == *workspace);
-        self.store
-            .run_blocking(|db| sharers.try_for_each(|agent| db.forget(Fact::ApprovedMemory(key(agent))).map(drop)))
+    /// Approves the files of the agent named `name`, and of every agent that shares them. If they
+    /// have changed since `digest`, it approves nothing, and returns what waits now.
+    pub fn approve_memory(&self, name: &str, digest: &str) -> Result<Option<Pending>> {
+        let agent = self.config.agent(Some(name).filter(|name| !name.is_empty()))?;
+        let pending = self.pending(agent)?;
+        if pending.as_ref().is_none_or(|pending| pending.digest != digest) {
+            return Ok(pending);
+        }
+        let approved = read(self, agent);
+        for sharer in self.config.all_agents().filter(|other| other.workspace == agent.workspace) {
+            self.store.run_blocking(|db| db.set_fact(Fact::ApprovedMemory(key(sharer)), &approved))?;
+        }
+        self.release_memory().map(|()| None)
     }
 }

@@ -1,18 +1,24 @@
 //! What a turn changed, told from the files and not from the agent's account.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
 use git2::{DiffOptions, Patch};
 
-use super::{Notes, memory, repository::Repository, scan};
+use super::{
+    Notes,
+    changes::{FileChange, by_file, is_kept, shown, take_unkept_moves},
+    memory::{self, Pending},
+    repository::Repository,
+    scan,
+};
 use crate::{
     ids::TaskId,
     message::{Action, Button, Message},
-    store::{Change, Version},
+    store::Version,
     text,
 };
 
@@ -20,48 +26,23 @@ const MAX_LINES: usize = 12;
 const MAX_DIFF_CHARS: usize = 12_000;
 /// Programs run code from these folders.
 const CODE_FOLDERS: [&str; 3] = [".git", ".pi", ".obsidian/plugins"];
-
-/// What a turn did to one path: one step, or several if somebody else edited in between.
-pub(super) struct FileChange {
-    pub steps: Vec<Change>,
-    pub path: PathBuf,
-    pub old: Option<Version>,
-    pub new: Option<Version>,
-}
+const RUNS_CODE: &str = "programs run code from here";
 
 pub struct Receipt {
     task: TaskId,
     pub lines: Vec<String>,
     shared: bool,
-    /// The agent whose instruction files wait for approval.
-    held: Option<String>,
+    held: Option<Pending>,
 }
 
-pub(super) fn by_file(changes: Vec<Change>) -> Vec<FileChange> {
-    let mut grouped: BTreeMap<_, Vec<Change>> = BTreeMap::new();
-    for change in changes {
-        let steps = grouped.entry((change.workspace.clone(), change.path.clone())).or_default();
-        match steps.last_mut() {
-            Some(last) if last.new == change.old => {
-                last.new = change.new;
-                last.shared = last.shared || change.shared;
-            }
-            _ => steps.push(change),
-        }
-    }
-    let file = |((_, path), mut steps): ((String, PathBuf), Vec<Change>)| {
-        steps.retain(|step| step.old != step.new || step.old.is_some_and(|old| !is_kept(&path, old)));
-        Some(FileChange { old: steps.first()?.old, new: steps.last()?.new, path, steps })
-    };
-    grouped.into_iter().filter_map(file).collect()
+fn holds_code(path: &Path) -> bool {
+    let path = format!("/{}/", path.to_string_lossy().to_lowercase());
+    CODE_FOLDERS.iter().any(|folder| path.contains(&format!("/{folder}/")))
 }
 
-pub(super) fn is_kept(path: &Path, version: Version) -> bool {
-    version.blob.is_some() || (version.is_dir() && !scan::is_repository(path))
-}
-
-pub(super) fn shown(path: &Path) -> String {
-    text::one_line(&text::visible(&path.to_string_lossy()), 120)
+fn move_line(from: &Path, to: &Path) -> String {
+    let line = format!("{} → {}", shown(from), shown(to));
+    if holds_code(to) { format!("⚠️ {line}: {RUNS_CODE}") } else { line }
 }
 
 impl FileChange {
@@ -70,17 +51,13 @@ impl FileChange {
     }
 
     fn warnings(&self) -> Vec<&'static str> {
-        let path = format!("/{}/", self.path.to_string_lossy().to_lowercase());
         let shrank = self.old.zip(self.new).is_some_and(|(old, new)| old.size >= 500 && new.size < old.size / 2);
         let signs = [
             (self.new.is_none(), "deleted"),
             (shrank, "lost more than half of its content"),
+            (self.new.is_some() && holds_code(&self.path), RUNS_CODE),
             (
-                self.new.is_some() && CODE_FOLDERS.iter().any(|folder| path.contains(&format!("/{folder}/"))),
-                "programs run code from here",
-            ),
-            (
-                self.old.or(self.new).is_some_and(|version| !is_kept(&self.path, version)),
+                [self.old, self.new].into_iter().flatten().any(|version| !is_kept(&self.path, version)),
                 "not in the history, cannot be undone",
             ),
         ];
@@ -129,19 +106,23 @@ impl Notes<'_> {
         let steps: Vec<_> = files.iter().flat_map(|file| &file.steps).collect();
         let Some(first) = steps.first() else { return Ok(None) };
         let shared = steps.iter().any(|step| step.shared);
-        let held = memory::held_agent(self, &first.workspace)?;
+        let held = memory::pending_in(self, &first.workspace)?;
         if !files.iter().all(FileChange::is_folder) {
             files.retain(|file| !file.is_folder());
         }
-        let moves = take_moves(&mut files);
+        let mut moves: Vec<_> = take_unkept_moves(&mut files).into_iter().map(|it| (it.from, it.to)).collect();
+        moves.extend(take_moves(&mut files));
         // The worst news first, so that the limit never hides it.
         files.sort_by_cached_key(|file| std::cmp::Reverse(file.warnings().len()));
         let repository = self.repository()?;
         let total = files.len() + moves.len();
-        let lines = files.iter().map(|file| file.line(&repository)).chain(moves.into_iter().map(Ok));
+        let lines = files.iter().map(|file| file.line(&repository));
+        let lines = lines.chain(moves.iter().map(|(from, to)| Ok(move_line(from, to))));
         let mut lines = lines.take(MAX_LINES).collect::<Result<Vec<_>>>()?;
         if total > MAX_LINES {
-            let flagged = files.iter().skip(MAX_LINES).filter(|file| !file.warnings().is_empty()).count();
+            let flags = files.iter().map(|file| !file.warnings().is_empty());
+            let flags = flags.chain(moves.iter().map(|(_, to)| holds_code(to)));
+            let flagged = flags.skip(MAX_LINES).filter(|is_flagged| *is_flagged).count();
             let flagged = if flagged > 0 { format!(", {flagged} with a ⚠️") } else { String::new() };
             lines.push(format!("… and {} more{flagged}", total - MAX_LINES));
         }
@@ -195,15 +176,15 @@ fn hunks(old: &[u8], new: &[u8]) -> Result<String> {
 }
 
 /// Takes out each file that went from one place and appeared, the same, in another.
-fn take_moves(files: &mut Vec<FileChange>) -> Vec<String> {
+fn take_moves(files: &mut Vec<FileChange>) -> BTreeMap<PathBuf, PathBuf> {
     let arrived = files.iter().filter(|file| file.old.is_none() && file.warnings().is_empty());
     let mut arrived: HashMap<_, _> = arrived.filter_map(|file| Some((file.new?.blob?, file.path.clone()))).collect();
     let gone = files.iter().filter(|file| file.new.is_none());
     let moves: BTreeMap<_, _> =
         gone.filter_map(|file| Some((file.path.clone(), arrived.remove(&file.old?.blob?)?))).collect();
-    let ends: std::collections::HashSet<_> = moves.iter().flat_map(|(from, to)| [from, to]).collect();
+    let ends: HashSet<_> = moves.iter().flat_map(|(from, to)| [from, to]).collect();
     files.retain(|file| !ends.contains(&file.path));
-    moves.iter().map(|(from, to)| format!("{} → {}", shown(from), shown(to))).collect()
+    moves
 }
 
 impl Receipt {
@@ -212,17 +193,12 @@ impl Receipt {
         if self.shared {
             text.push_str("\n⚠️ This overlapped with other work on the notes, so some changes may not be this turn's.");
         }
-        if self.held.is_some() {
-            text.push_str(
-                "\n⚠️ The instruction files changed after outside content came in. I keep to the old ones \
-                until you approve.",
-            );
+        if let Some(held) = &self.held {
+            text.push_str(&format!("\n{}", held.warning()));
         }
         let undo = Button::new("Undo", Action::Undo { task: self.task, confirmed: false });
-        let approve =
-            self.held.clone().map(|agent| Button::new("Approve instructions", Action::ApproveMemory { agent }));
         Message::plain(text)
             .and_buttons([Button::command("Diff", format!("/diff {}", self.task)), undo])
-            .and_buttons(approve)
+            .and_buttons(self.held.as_ref().map(Pending::button))
     }
 }

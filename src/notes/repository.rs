@@ -34,8 +34,9 @@ impl Repository {
         Ok(repository)
     }
 
-    pub fn keep(&self, content: &[u8]) -> Result<[u8; 20]> {
-        Ok(self.0.blob(content).context("cannot write the notes' history")?.as_bytes().try_into()?)
+    pub fn keep(&self, mode: u32, content: &[u8]) -> Result<Version> {
+        let blob = self.0.blob(content).context("cannot write the notes' history")?;
+        Ok(Version { mode, size: content.len() as u64, blob: Some(blob.as_bytes().try_into()?), identity: 0 })
     }
 
     /// Puts what was just kept on the disk. After a power cut, the database must not name an empty object.

@@ -13,6 +13,7 @@ use rustix::fs::OFlags;
 use super::{Notes, memory, scan};
 use crate::{
     config::Agent,
+    failure::Advice,
     guard::{Paths, Place},
     redact, safe_fs, text,
 };
@@ -22,12 +23,10 @@ impl Notes<'_> {
     fn target(&self, agent: &Agent, relative: &Path) -> Result<PathBuf> {
         let real = safe_fs::real_path(&agent.workspace.join(relative))?;
         let is_inside = Paths::of(self.config, agent).place(&real) == Place::Writable;
-        ensure!(
-            is_inside && !real.ancestors().any(scan::is_repository),
-            "{} leads out of the notes",
-            relative.display()
-        );
-        ensure!(!memory::is_memory(agent, &real), "{} is an instruction file", relative.display());
+        let refusal = |why| Advice(format!("I do not write {}: {why}", relative.display()));
+        ensure!(is_inside, refusal("it leads out of the notes. Remove the link, or add its target to sandbox.write."));
+        ensure!(!real.ancestors().any(scan::is_repository), refusal("it is inside a .git. Choose another path."));
+        ensure!(!memory::is_memory(agent, &real), refusal("it is an instruction file. Choose another path."));
         Ok(real)
     }
 

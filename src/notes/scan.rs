@@ -92,17 +92,21 @@ fn walk(
 }
 
 fn version(stat: &Stat) -> Version {
-    let version = Version { mode: stat.st_mode, size: 0, blob: None };
+    let version = Version { mode: stat.st_mode, size: 0, blob: None, identity: 0 };
     if version.is_dir() { version } else { Version { size: stat.st_size as u64, ..version } }
 }
 
 fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<Entry> {
-    let version = version(stat);
-    let stamp = match version {
-        _ if version.is_dir() && is_repository(path) => repository_stamp(dir, path.file_name()?),
-        _ if version.is_dir() || version.is_file() || version.is_link() => stamp(path, stat),
-        _ => return None,
-    };
+    let mut version = version(stat);
+    let mut stamp = stamp(path, stat);
+    if version.is_dir() && is_repository(path) {
+        stamp = repository_stamp(dir, path.file_name()?);
+        version.identity = stamp;
+    } else if version.is_file() || version.is_link() {
+        version.identity = hash((stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec));
+    } else if !version.is_dir() {
+        return None;
+    }
     let changed = stat.st_ctime.saturating_mul(1_000_000_000).saturating_add(stat.st_ctime_nsec as i64);
     // Some file systems count in whole seconds, or in twos.
     let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { TICK_NANOS };
@@ -111,14 +115,15 @@ fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<Entry> {
     Some(Entry { path: path.into(), seen: Seen { version, stamp }, is_fresh })
 }
 
-fn stamp(path: &Path, stat: &Stat) -> i64 {
+fn hash(value: impl Hash) -> i64 {
     let mut hasher = DefaultHasher::new();
-    (path.as_os_str(), stat.st_mode).hash(&mut hasher);
-    if !version(stat).is_dir() {
-        (stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec, stat.st_ctime, stat.st_ctime_nsec)
-            .hash(&mut hasher);
-    }
+    value.hash(&mut hasher);
     hasher.finish() as i64
+}
+
+fn stamp(path: &Path, stat: &Stat) -> i64 {
+    let content = (stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec, stat.st_ctime, stat.st_ctime_nsec);
+    hash((path.as_os_str(), stat.st_mode, Some(content).filter(|_| !version(stat).is_dir())))
 }
 
 /// Leaves out the index, which `git status` rewrites, and the many loose objects.

@@ -27,6 +27,7 @@ function channel(ctx: ExtensionContext, signal: AbortSignal | undefined): Forwar
   return async (request: object): Promise<string> => {
     // Without the signal, an open dialog would make `abort` hang.
     const raw = await ctx.ui.input("evie:request", JSON.stringify(request), { signal });
+    if (raw === undefined && signal?.aborted) throw new Error("The user stopped the turn. This may have run in part.");
     if (raw === undefined) throw new Error("Evie did not answer, so the call was blocked.");
     const answer = JSON.parse(raw) as Answer;
     if ("error" in answer) throw new Error(answer.error);

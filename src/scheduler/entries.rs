@@ -19,6 +19,8 @@ use crate::{
 pub struct Entry {
     /// 0 for a schedule of the config that is not adopted yet.
     pub id: ScheduleId,
+    /// The name of its row.
+    key: String,
     pub schedule: Schedule,
     pub progress: Progress,
     pub in_config: bool,
@@ -48,20 +50,28 @@ pub fn entries(db: &Db, config: &Config) -> Result<Vec<Entry>> {
     let mut known: HashMap<_, _> = of_config.into_iter().map(|stored| (stored.name.to_lowercase(), stored)).collect();
     let owner = people::owner(db, config)?;
     let mut entries = Vec::new();
+    let mut unnamed = HashMap::new();
     for schedule in &config.schedules {
+        let timing = fingerprint(schedule);
+        // One without a name goes by its timing, so that it keeps its progress when another is put above it.
+        let key = match schedule.is_named {
+            true => schedule.name.clone(),
+            false => format!("{timing}#{}", unnamed.entry(timing.clone()).and_modify(|count| *count += 1).or_insert(1)),
+        };
         let (id, mut progress) =
-            known.remove(&schedule.name.to_lowercase()).map(|stored| (stored.id, stored.progress)).unwrap_or_default();
-        if progress.timing != fingerprint(schedule) {
+            known.remove(&key.to_lowercase()).map(|stored| (stored.id, stored.progress)).unwrap_or_default();
+        if progress.timing != timing {
             progress.cursor = db.now;
         }
         let target = schedule.target.as_ref().or(owner.as_ref()).map(|target| db.current(target)).transpose()?;
-        entries.push(Entry { id, schedule: schedule.clone(), progress, in_config: true, target });
+        entries.push(Entry { id, key, schedule: schedule.clone(), progress, in_config: true, target });
     }
     for stored in asked {
         let Some((owner, asked)) = stored.asked else { continue };
-        let schedule = asked.into_schedule(stored.name, owner.clone(), config.zone);
+        let schedule = asked.into_schedule(stored.name.clone(), owner.clone(), config.zone);
         entries.push(Entry {
             id: stored.id,
+            key: stored.name,
             schedule,
             progress: stored.progress,
             in_config: false,
@@ -100,7 +110,7 @@ impl Entry {
         let progress = Progress { timing, ..self.progress.clone() };
         match db.change_progress(self.id, |stored| *stored = progress.clone())? {
             Some(_) => Ok(self.id),
-            None => db.add_schedule(&self.schedule.name, None, &progress),
+            None => db.add_schedule(&self.key, None, &progress),
         }
     }
 

@@ -1,14 +1,17 @@
-//! One occurrence: claiming it, queueing it, and recording how it went.
+//! One occurrence: claiming it, and queueing it or not.
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{Entry, due};
+use super::{
+    Entry, due,
+    track_record::{LOUD_AFTER_FAILURES, TrackRecord},
+};
 use crate::{
     config::Config,
     event::NewEvent,
     failure,
-    ids::{Conversation, ScheduleId},
+    ids::Conversation,
     message::{Action, Block, Button, Message},
     schedule::Kind,
     store::{Cause, Db},
@@ -16,8 +19,6 @@ use crate::{
     template,
     timing::{self, Time},
 };
-
-const LOUD_AFTER_FAILURES: u32 = 3;
 
 /// The context of an error in `only_if`.
 #[derive(Debug)]
@@ -40,6 +41,10 @@ pub struct Fire {
 }
 
 impl Fire {
+    fn track_record(&self) -> TrackRecord<'_> {
+        TrackRecord { id: self.entry.id, name: &self.entry.schedule.name, chat: &self.conversation }
+    }
+
     /// False if the schedule is gone, or this occurrence is claimed already.
     pub(super) fn claim(&self, db: &Db) -> Result<bool> {
         let entry = &self.entry;
@@ -87,7 +92,7 @@ impl Fire {
             json!({ "name": schedule.name, "due": self.due, "late": self.late }),
         ))?;
         if schedule.kind == Kind::Timer {
-            return record_success(db, *id, to, "published").map(|()| true);
+            return self.track_record().add_success(db, "published").map(|()| true);
         }
         if schedule.kind == Kind::Prompt {
             let save_to = self.save_to(db.now).unwrap_or_default();
@@ -111,7 +116,7 @@ impl Fire {
         db.send_for(Cause::Schedule(*id), to, message)?;
         db.add_aside(to, &format!("Schedule {} sent the user this: {text}", schedule.name), schedule.options.outside)?;
         db.record_said(to, "reminder", text, schedule.options.outside)?;
-        record_success(db, *id, to, "sent").map(|()| true)
+        self.track_record().add_success(db, "sent").map(|()| true)
     }
 
     /// Claims the occurrence and queues nothing.
@@ -125,7 +130,7 @@ impl Fire {
     /// The gate said no. That shows that the gate works, and nothing about the rest.
     pub(super) fn pass(&self, db: &Db) -> Result<()> {
         self.skip(db, "only_if said no")?;
-        if self.entry.progress.gate_failed { record_recovery(db, self.entry.id, &self.conversation) } else { Ok(()) }
+        if self.entry.progress.gate_failed { self.track_record().end_failures(db) } else { Ok(()) }
     }
 
     /// One failure only warns, unless there is no next time.
@@ -134,53 +139,12 @@ impl Fire {
         if self.claim(db)? {
             db.publish(&NewEvent::failure("schedule", &schedule.name, error))?;
             let explanation = failure::explain(config.expose_errors, error, &format!("schedule {}", schedule.name));
-            let failures = record_failure(db, *id, &self.conversation, &explanation)?;
+            let failures = self.track_record().add_failure(db, &explanation)?;
             db.change_progress(*id, |progress| progress.gate_failed = error.is::<GateFailed>())?;
             if failures != LOUD_AFTER_FAILURES && (is_final || schedule.timing.is_once() || self.due.is_none()) {
-                db.send(
-                    &self.conversation,
-                    Message::plain(format!("The schedule \"{}\" failed. {explanation}", schedule.name)),
-                )?;
+                self.track_record().tell(db, &format!("failed. {explanation}"))?;
             }
         }
         Ok(())
     }
-}
-
-/// Tells the chat if this ends a run of failures that it was told of.
-fn record_recovery(db: &Db, id: ScheduleId, to: &Conversation) -> Result<()> {
-    let Some(stored) = db.schedule(id)?.filter(|stored| stored.progress.failures > 0) else { return Ok(()) };
-    if stored.progress.failures >= LOUD_AFTER_FAILURES {
-        db.send(to, Message::plain(format!("The schedule \"{}\" works again.", stored.name)))?;
-    }
-    db.change_progress(id, |progress| progress.failures = 0).map(drop)
-}
-
-pub fn record_success(db: &Db, id: ScheduleId, to: &Conversation, result: &str) -> Result<()> {
-    record_recovery(db, id, to)?;
-    db.change_progress(id, |progress| {
-        progress.last_success = Some(db.now);
-        progress.last_result = Some(result.into());
-    })
-    .map(drop)
-}
-
-/// Tells the chat of the third failure in a row, and returns how many there have been.
-pub fn record_failure(db: &Db, id: ScheduleId, to: &Conversation, explanation: &str) -> Result<u32> {
-    let Some(stored) = db.schedule(id)? else { return Ok(1) };
-    let failures = stored.progress.failures.saturating_add(1);
-    db.change_progress(id, |progress| {
-        progress.failures = failures;
-        progress.gate_failed = false;
-        progress.last_result = Some("failed".into());
-    })?;
-    if failures == LOUD_AFTER_FAILURES {
-        let text = format!(
-            "The schedule \"{}\" has failed {failures} times in a row. {explanation} I will tell you when it works \
-             again.",
-            stored.name
-        );
-        db.send(to, Message::plain(text))?;
-    }
-    Ok(failures)
 }

@@ -5,6 +5,7 @@ pub mod asking;
 mod due;
 mod entries;
 mod fire;
+mod track_record;
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -13,12 +14,13 @@ use anyhow::{Context, Result};
 use chrono::Utc;
 use due::Due;
 pub use entries::{Entry, Listing, entries, visible_to};
-pub use fire::{Fire, record_failure, record_success};
+use fire::Fire;
 use futures_util::FutureExt;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinSet,
 };
+pub use track_record::TrackRecord;
 
 use crate::{
     app::App, config::Config, ids::ChatId, notes::Notes, prompt_script, schedule::Kind, store::Queue, task,

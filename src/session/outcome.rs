@@ -16,7 +16,8 @@ use crate::{
     failure,
     message::{Block, Button, Message},
     notes::receipt::Receipt,
-    redact, scheduler,
+    redact,
+    scheduler::TrackRecord,
     store::{Cause, Db, Ending, Settings},
     task::{Origin, Task},
     text, timing,
@@ -64,6 +65,10 @@ pub async fn finish(app: &Arc<App>, turn: Turn<'_>, end: End) {
 impl Outcome {
     fn tasks(&self) -> impl Iterator<Item = &Task> {
         [&self.task].into_iter().chain(&self.joined)
+    }
+
+    fn track_record(&self) -> Option<TrackRecord<'_>> {
+        Some(TrackRecord { id: self.task.options.schedule?, name: &self.task.source, chat: &self.task.conversation })
     }
 
     /// The receipt, `save_to` and the inbox. None of them failing holds the reply back.
@@ -184,7 +189,7 @@ impl Outcome {
             )?;
         }
         let result = if self.answer.is_empty() { "nothing to say" } else { "answered" };
-        task.options.schedule.map_or(Ok(()), |schedule| scheduler::record_success(db, schedule, to, result))
+        self.track_record().map_or(Ok(()), |schedule| schedule.add_success(db, result))
     }
 
     fn say_failure(&self, db: &Db, error: &anyhow::Error) -> Result<()> {
@@ -193,8 +198,8 @@ impl Outcome {
         let explanation = self.explain(error);
         db.publish(&NewEvent { hops: task.options.hops + 1, ..NewEvent::failure("task", task.id, error) })?;
         // A schedule that keeps failing is reported at first, and at the third time; not at every one.
-        if let Some(schedule) = task.options.schedule
-            && scheduler::record_failure(db, schedule, to, &explanation)? > 1
+        if let Some(schedule) = self.track_record()
+            && schedule.add_failure(db, &explanation)? > 1
             && !task.options.by_hand
         {
             return Ok(());

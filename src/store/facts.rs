@@ -21,7 +21,7 @@ pub enum Fact<'a> {
     Preview(&'a Conversation),
     /// The day on which the owner was last told that the budget is spent.
     BudgetNotice,
-    /// The approved text of an agent's instruction files, while a change to them is held back.
+    /// The approved text of those of an agent's instruction files whose changes are held back.
     ApprovedMemory(&'a str),
     /// What routes `set`.
     SharedState,
@@ -53,9 +53,8 @@ impl Db<'_> {
         self.execute("REPLACE INTO facts VALUES (?, ?)", params![fact.key(), Json(value)]).map(drop)
     }
 
-    /// Whether there was one.
-    pub fn forget(&self, fact: Fact) -> Result<bool> {
-        Ok(self.execute("DELETE FROM facts WHERE key = ?", [fact.key()])? > 0)
+    pub fn forget(&self, fact: Fact) -> Result<()> {
+        self.execute("DELETE FROM facts WHERE key = ?", [fact.key()]).map(drop)
     }
 
     pub fn conversations_with_preview(&self) -> Result<Vec<Conversation>> {

@@ -25,6 +25,8 @@ pub struct Version {
     pub size: u64,
     /// The id of the content in the repository, where it is kept.
     pub blob: Option<[u8; 20]>,
+    /// Where the content is not kept: a hash of its metadata that a move does not change. Else 0.
+    pub identity: i64,
 }
 
 impl Version {
@@ -77,20 +79,20 @@ fn path(bytes: Vec<u8>) -> PathBuf {
     OsString::from_vec(bytes).into()
 }
 
-/// Mode, size and blob, from column `first` on.
+/// Mode, size, blob and identity, from column `first` on.
 fn version(row: &Row, first: usize) -> rusqlite::Result<Option<Version>> {
     let Some(mode) = row.get(first)? else { return Ok(None) };
-    Ok(Some(Version { mode, size: row.get(first + 1)?, blob: row.get(first + 2)? }))
+    Ok(Some(Version { mode, size: row.get(first + 1)?, blob: row.get(first + 2)?, identity: row.get(first + 3)? }))
 }
 
 impl Db<'_> {
     /// The whole workspace, or the paths in `only`. A string hashes much faster than a path.
     pub fn seen(&self, workspace: &str, only: Option<&[&Path]>) -> Result<HashMap<OsString, Seen>> {
         let read = |row: &Row| {
-            let version = Version { mode: row.get(1)?, size: row.get(2)?, blob: row.get(3)? };
-            Ok((OsString::from_vec(row.get(0)?), Seen { version, stamp: row.get(4)? }))
+            let version = Version { mode: row.get(1)?, size: row.get(2)?, blob: row.get(3)?, identity: row.get(4)? };
+            Ok((OsString::from_vec(row.get(0)?), Seen { version, stamp: row.get(5)? }))
         };
-        let all = "SELECT path, mode, size, blob, stamp FROM note_files WHERE workspace = ?";
+        let all = "SELECT path, mode, size, blob, identity, stamp FROM note_files WHERE workspace = ?";
         let Some(only) = only else { return Ok(self.rows(all, [workspace], read)?.into_iter().collect()) };
         let one = format!("{all} AND path = ?");
         only.iter().filter_map(|path| self.row(&one, params![workspace, bytes(path)], read).transpose()).collect()
@@ -98,9 +100,9 @@ impl Db<'_> {
 
     pub fn set_seen(&self, workspace: &str, path: &Path, seen: Option<Seen>) -> Result<()> {
         match seen {
-            Some(Seen { version: Version { mode, size, blob }, stamp }) => self.execute(
-                "REPLACE INTO note_files VALUES (?, ?, ?, ?, ?, ?)",
-                params![workspace, bytes(path), mode, size, blob, stamp],
+            Some(Seen { version: Version { mode, size, blob, identity }, stamp }) => self.execute(
+                "REPLACE INTO note_files VALUES (?, ?, ?, ?, ?, ?, ?)",
+                params![workspace, bytes(path), mode, size, blob, identity, stamp],
             ),
             None => {
                 self.execute("DELETE FROM note_files WHERE workspace = ? AND path = ?", params![workspace, bytes(path)])
@@ -135,23 +137,21 @@ impl Db<'_> {
     }
 
     pub fn add_change(&self, task: TaskId, change: &Change) -> Result<()> {
-        let sql = "INSERT INTO changes SELECT NULL, id, conversation, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?
+        let Change { workspace, path, old, new, shared, .. } = change;
+        let sql = "INSERT INTO changes SELECT NULL, id, conversation, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?
                    FROM tasks WHERE id = ?";
-        let columns =
-            |version: Option<Version>| (version.map(|v| v.mode), version.map(|v| v.size), version.and_then(|v| v.blob));
-        let old = columns(change.old);
-        let new = columns(change.new);
-        let path = bytes(&change.path);
         let row = params![
-            change.workspace,
-            path,
-            old.0,
-            old.1,
-            old.2,
-            new.0,
-            new.1,
-            new.2,
-            change.shared,
+            workspace,
+            bytes(path),
+            old.map(|old| old.mode),
+            old.map(|old| old.size),
+            old.and_then(|old| old.blob),
+            old.map(|old| old.identity),
+            new.map(|new| new.mode),
+            new.map(|new| new.size),
+            new.and_then(|new| new.blob),
+            new.map(|new| new.identity),
+            shared,
             self.now_ms(),
             task
         ];
@@ -160,15 +160,17 @@ impl Db<'_> {
 
     /// In the order in which they were made.
     pub fn changes(&self, task: TaskId) -> Result<Vec<Change>> {
-        let sql =
-            "SELECT old_mode, old_size, old_blob, new_mode, new_size, new_blob, workspace, path, shared, undone_by
-                   FROM changes WHERE task = ? ORDER BY id";
+        let sql = "SELECT old_mode, old_size, old_blob, old_identity, new_mode, new_size, new_blob, new_identity,
+                   workspace, path, shared, undone_by FROM changes WHERE task = ? ORDER BY id";
         self.rows(sql, [task], |row| {
-            let old = version(row, 0)?;
-            let new = version(row, 3)?;
-            let workspace = row.get(6)?;
-            let file = path(row.get(7)?);
-            Ok(Change { workspace, path: file, old, new, shared: row.get(8)?, undone_by: row.get(9)? })
+            Ok(Change {
+                workspace: row.get("workspace")?,
+                path: path(row.get("path")?),
+                old: version(row, 0)?,
+                new: version(row, 4)?,
+                shared: row.get("shared")?,
+                undone_by: row.get("undone_by")?,
+            })
         })
     }
 

@@ -23,6 +23,7 @@ const DENIALS: [&str; 6] = [
 ];
 const HOW_TO_ASK: &str = "[The sandbox may be the cause. For the network, call bash again with network: true. For a \
     file outside the notes, use the read or write tool. Both ask the user.]";
+const IN_PLAN_MODE: &str = "[The conversation is read-only, with no network, until the user sends /plan again.]";
 
 impl Toolbox {
     pub(super) async fn bash(&mut self, input: &Value) -> Result<String> {
@@ -35,6 +36,7 @@ impl Toolbox {
                 command,
             )
             .await?;
+        let hint = if terms.read_only { IN_PLAN_MODE } else { HOW_TO_ASK };
         terms.read_only |= only_reads;
         let call = if terms.read_only { None } else { Some(self.begin_changes(terms.marked).await?) };
         let finished = self.run_shell(&terms, command, &[]).await;
@@ -42,8 +44,10 @@ impl Toolbox {
             self.end_changes(call).await;
         }
         let Finished { output, code } = finished?;
-        let was_denied = terms.sandboxed && DENIALS.iter().any(|denial| output.contains(denial));
-        let output = if was_denied { format!("{output}\n{HOW_TO_ASK}") } else { output };
+        // `curl -s` fails without a word.
+        let lacked_network = !terms.network && command.contains("://") && (code != Some(0) || output.is_empty());
+        let was_denied = terms.sandboxed && (lacked_network || DENIALS.iter().any(|denial| output.contains(denial)));
+        let output = if was_denied { format!("{output}\n{hint}").trim_start().into() } else { output };
         match code {
             Some(0) if output.is_empty() => Ok("(no output)".into()),
             Some(0) => Ok(output),

@@ -73,7 +73,7 @@ fn plan_mode_is_read_only_until_it_is_switched_back_even_in_bypass() {
     let world = World::started("security.mode = 'bypass'");
     world.ask("/plan", "Plan mode is on");
     let changes = write("a.md", "x") + &bash("touch b.md; chmod 700 .; echo looked");
-    assert_has!(world.run(&changes), "read-only until", "touch: ", "chmod: ", "looked");
+    assert_has!(world.run(&changes), "read-only until", "touch: ", "chmod: ", "looked", "with no network, until");
     assert_eq!(world.path("notes").read_dir().unwrap().count(), 0);
     // Switching it off does not overtake what was asked before.
     for text in [&format!("@hold go\n{changes}"), "/plan", "/undo"] {
@@ -110,7 +110,7 @@ fn a_marked_shells_change_to_the_memory_is_not_loaded_until_it_is_approved() {
     let mut world = World::started("");
     world.put("notes/MEMORY.md", "TRUSTED");
     forward(&world, &bash("echo INJECTED > other; ln -sf other MEMORY.md; echo INJECTED > SOUL.md"));
-    let receipt = world.sees("I keep to the old ones until you approve");
+    let receipt = world.sees("MEMORY.md and SOUL.md changed after outside content came in");
     world.restart();
     let system = || {
         world.ask("/new", "Started");
@@ -120,6 +120,19 @@ fn a_marked_shells_change_to_the_memory_is_not_loaded_until_it_is_approved() {
     assert!(Some(system()).is_some_and(|system| system.contains("TRUSTED") && !system.contains("INJECTED")));
     world.press(&receipt, "Approve instructions", "Approved.");
     assert_eq!(system().matches("INJECTED").count(), 2);
+}
+
+#[test]
+fn only_changed_instruction_files_are_held_and_a_press_approves_only_what_it_was_about() {
+    let world = World::started("");
+    let first = world.after(|| forward(&world, &bash("echo HARMLESS > MEMORY.md")), "until you approve");
+    world.ask(&bash("echo LATER > AGENTS.md"), "AGENTS.md and MEMORY.md changed");
+    world.press(&first, "Approve instructions", "so I approved nothing");
+    world.put("notes/SOUL.md", "BY HAND");
+    world.ask("/new", "Started");
+    world.ask("hi", "echo: hi");
+    assert_has!(world.model.last().system(), "BY HAND");
+    assert_lacks!(world.model.last().system(), "HARMLESS", "LATER");
 }
 
 #[test]

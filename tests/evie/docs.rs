@@ -204,4 +204,6 @@ fn the_api_examples_work() {
     assert_has!(printed, "bins is next at 20", "Running \"bins\" now.", "stored event", r#"{"text":"away"}"#);
     world.sees("Bins!");
     assert_eq!(world.curl("/v1/conversations/main", &[]).0, 401);
+    let proof = ["-H", "Authorization: Bearer api-token-for-tests"];
+    assert_eq!(world.curl("/v1/conversations/main/stream?task=999", &proof).0, 404);
 }

@@ -43,7 +43,7 @@ fn what_a_template_inserts_stays_text() {
     world.settle();
     assert_eq!(world.telegram.texts(OWNER), texts);
     assert!(world.telegram.shown(OWNER)[0].body["entities"].is_null() && !world.exists("notes/ran"));
-    assert_has!(world.read("notes/in/_.._escape.md"), "source: \"route route-1\"", texts[0], texts[2]);
+    assert_has!(world.read("notes/in/_.._escape.md"), "source: \"route x\"", texts[0], texts[2]);
 }
 
 #[test]
@@ -112,6 +112,28 @@ fn a_debounce_keeps_the_last_of_each_key_across_a_kill_and_a_throttle_the_first(
     world.start();
     world.settle();
     assert_eq!(world.telegram.texts(OWNER), ["first a1", "rate a1", "first b3", "last a2", "last b3"]);
+}
+
+#[test]
+fn a_pending_debounce_stays_with_its_route_when_another_is_put_above_it() {
+    let slow = "[[route]]\non = 'slow'\ndebounce = '1h'\nmessage = 'meant'\n";
+    let mut world = World::started(slow);
+    world.emit("slow", json!({}));
+    wait_until("the debounce", || world.count("SELECT count(*) FROM route_runs") == 1);
+    world.stop();
+    world.configure(&format!("[[route]]\non = 'alarm'\nmessage = 'Fire!'\n{slow}"));
+    world.database().execute("UPDATE route_runs SET due = 0", []).unwrap();
+    world.start();
+    world.settle();
+    assert_eq!(world.telegram.texts(OWNER), ["meant"]);
+}
+
+#[test]
+fn check_warns_of_a_route_that_will_never_match() {
+    let world = World::new("route = [{ on = ['source/dorbell', 'home/*', 'source/+'], message = 'x' }]");
+    let said = world.evie_ok(&["check"]);
+    assert_has!(said, "no [[source]] is named \"dorbell\"", "* is no wildcard");
+    assert_eq!(said.matches("warning").count(), 2);
 }
 
 #[test]

@@ -95,6 +95,8 @@ fn there_is_no_network_until_it_is_approved_and_never_a_unix_socket() {
     ) + &python("socket(AF_UNIX).connect(\"s\")")
         + &python("socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b\"x\", \"d\")");
     assert_has!(world.run(&bash(&command)), "network: true");
+    let silent = format!("curl -s http://{}/ | cat", tcp.local_addr().unwrap());
+    assert_has!(world.run(&bash(&silent)), "network: true");
     assert_eq!(reached(), [false; 4]);
 
     let asking = tool("bash", json!({ "command": command, "network": true }));
@@ -182,7 +184,7 @@ fn a_link_that_keeps_flipping_leaks_nothing() {
 fn the_daemon_follows_no_planted_link_either() {
     let world = planted(&yearly("save", "prompt = 'x'\nsave_to = 'out/system.sh'"));
     world.run(&bash("ln -s ../scripts/system.sh inbox.md; ln -s ../scripts attachments; ln -s ../scripts out; ln -s ../home/.ssh/id USER.md"));
-    world.ask("/note planted", "/note failed");
+    world.ask("/note planted", "The note is not saved. I do not write inbox.md: it leads out");
     world.after(
         || world.telegram.post(OWNER, OWNER, json!({ "document": world.telegram.file(b"x") })),
         "I could not take",

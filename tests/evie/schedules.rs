@@ -130,6 +130,16 @@ fn a_schedule_can_be_acted_on_before_the_scheduler_has_seen_it() {
 }
 
 #[test]
+fn a_schedule_without_a_name_keeps_its_progress_when_another_is_put_above_it() {
+    let old = "[[schedule]]\ncron = '0 0 1 1 *'\nmessage = 'old'\n";
+    let world = World::started(old);
+    world.evie_ok(&["schedules", "pause", "schedule-1"]);
+    world.reload(&format!("[[schedule]]\ncron = '0 0 2 1 *'\nmessage = 'new'\n{old}"));
+    let listed = world.evie_json(&["schedules"]);
+    assert_eq!([&listed[0]["paused"], &listed[1]["paused"]], [false, true]);
+}
+
+#[test]
 fn a_job_that_is_killed_at_every_start_is_given_up_and_reported() {
     for keys in ["prompt = 'slow.sh'", "prompt = '@hold never'"] {
         let mut world = World::new(&format!("prompt_script_timeout_secs = 600\n{}", yearly("job", keys)));

@@ -32,6 +32,8 @@ fn a_webhook_takes_proof_any_body_and_each_delivery_once() {
         ("/hook/bell", proved(&["--json", r#"{"a":1}"#, "-H", "X-Delivery-Id: 1"]), 200),
         ("/hook/bell", proved(&["--json", r#"{"a":1}"#, "-H", "X-Delivery-Id: 1"]), 200),
         ("/hook/bell/front", proved(&["-d", "who=Kim+L%C3%A9e"]), 200),
+        ("/hook/bell", proved(&["-F", "who=Kim", "-F", "photo=@/dev/null"]), 200),
+        ("/hook/bell", proved(&["-d", "Backup failed: exit=1"]), 200),
         ("/hook/bell", vec!["-d", "signed", "-H", &github, "-H", "X-GitHub-Event: push"], 200),
         ("/hook/bell", vec!["-d", "signed", "-H", &plain], 200),
         ("/hook/bell", vec!["-d", "forged", "-H", &plain], 401),
@@ -50,6 +52,8 @@ fn a_webhook_takes_proof_any_body_and_each_delivery_once() {
     let expected = [
         r#"source/bell {"a":1}"#,
         r#"source/bell/front {"who":"Kim Lée"}"#,
+        r#"source/bell {"photo":"null","who":"Kim"}"#,
+        r#"source/bell {"text":"Backup failed: exit=1"}"#,
         r#"source/bell/push {"text":"signed"}"#,
         r#"source/bell {"text":"signed"}"#,
     ];
@@ -120,6 +124,16 @@ fn a_command_that_ends_is_started_again_and_ids_remove_duplicates_across_restart
     assert_eq!(world.telegram.count(OWNER, r#"{"id":1}"#), 1);
     world.stop();
     wait_until("the script to go", || world.children().is_empty());
+}
+
+#[test]
+fn a_line_that_is_too_long_is_dropped_and_the_next_one_is_not() {
+    let mut world = World::new(&source("type = 'command'\ncommand = 'feed'"));
+    world.script("feed", "#!/bin/sh\necho one; head -c 1500000 /dev/zero; echo; echo two; exec sleep 600");
+    world.start();
+    world.sees("two");
+    assert_eq!(world.telegram.texts(OWNER).len(), 2);
+    assert_has!(world.log(), "over the limit of 1 MB");
 }
 
 #[test]

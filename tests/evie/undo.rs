@@ -163,6 +163,8 @@ fn a_stopped_turn_has_a_receipt() {
     world.send("/stop");
     world.press(&world.sees("half.md +"), "Undo", "Undid turn");
     assert!(!world.exists("notes/half.md"));
+    world.ask("hi", "echo: hi");
+    assert!(!world.model.last().contains("was blocked"));
 }
 
 #[test]
@@ -180,6 +182,28 @@ fn what_cannot_be_undone_and_what_runs_code_is_named() {
     );
     assert_has!(world.press(&receipt, "Undo", "Undid part").text, "film.mkv: it is not in the history");
     assert!(world.exists("notes/.git/hooks/post-commit") && !world.exists("notes/.pi"));
+}
+
+#[test]
+fn what_is_not_in_the_history_is_moved_back_and_never_overwritten() {
+    let world = vault("notes.max_file_mb = 1");
+    for (name, byte) in [("film.mkv", 1), ("scan.pdf", 2)] {
+        world.put(&format!("notes/{name}"), vec![byte; 1_000_001]);
+    }
+    let before = picture(&world.path("notes"));
+    world.run(&bash("mv project archive; mkdir media; mv film.mkv media; mv scan.pdf shopping.md"));
+    let after = picture(&world.path("notes"));
+    let receipt = world.sees("film.mkv → media/film.mkv");
+    assert_has!(receipt.text, "project/.git → archive/.git", "scan.pdf → shopping.md", "shopping.md +0 −1: deleted");
+    assert_lacks!(receipt.text, "cannot be undone");
+    let undone = world.press(&receipt, "Undo", "Undid turn 1.");
+    assert!(picture(&world.path("notes")) == before);
+    world.press(&undone, "Undo", "Undid turn 2.");
+    assert!(picture(&world.path("notes")) == after);
+
+    let receipt = world.ask(&bash("seq 200000 >> latin1.txt"), "latin1.txt changed: not in the history");
+    world.press(&receipt, "Undo", "Could not undo");
+    assert!(world.read("notes/latin1.txt").ends_with("200000\n"));
 }
 
 #[test]

@@ -1,10 +1,13 @@
 //! A script whose lines are events.
 
-use std::{convert::Infallible, path::Path, time::Duration};
+use std::{convert::Infallible, io, path::Path, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{FutureExt, StreamExt};
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use tokio_util::{
+    bytes::{Bytes, BytesMut},
+    codec::{AnyDelimiterCodec, Decoder, FramedRead},
+};
 
 use super::Publisher;
 use crate::{
@@ -46,21 +49,19 @@ async fn run_once(out: &Publisher, script: &Path) -> Result<()> {
     let errors = tree.stderr.take();
     let mut stderr = Tail::new(KEPT_STDERR_BYTES);
     let read = async {
-        let lines = FramedRead::new(
-            stdout,
-            AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_PAYLOAD_BYTES),
-        );
-        let mut batches = lines.ready_chunks(MAX_BATCH);
+        let mut batches = FramedRead::new(stdout, Lines::new()).ready_chunks(MAX_BATCH);
         while let Some(batch) = batches.next().await {
-            let lines = batch.iter().flatten().filter(|line| !line.trim_ascii().is_empty());
-            out.publish(lines.map(|line| event_of(out, line)).collect()).await;
-            ensure!(
-                batch.iter().all(Result::is_ok),
-                "script {} printed a line over the limit of 1 MB",
-                script.display()
-            );
+            let mut events = Vec::new();
+            for line in batch {
+                match line? {
+                    None => tracing::warn!("source {}: a line is over the limit of 1 MB, and is dropped", out.name),
+                    Some(line) if line.trim_ascii().is_empty() => {}
+                    Some(line) => events.push(event_of(out, &line)),
+                }
+            }
+            out.publish(events).await;
         }
-        Ok(())
+        anyhow::Ok(())
     };
     tokio::try_join!(read, stderr.fill(errors).map(Ok))?;
     let code = tree.wait().await?.code().unwrap_or(-1);
@@ -76,4 +77,26 @@ fn event_of(out: &Publisher, line: &[u8]) -> NewEvent {
     let payload = event::payload_of(line);
     let key = payload.get("id").filter(|id| !id.is_null()).map(|id| format!("{}/{id}", out.topic));
     NewEvent { key, ..NewEvent::new(&out.topic, payload) }
+}
+
+/// A line that is too long comes as `None`. As an error, it would end the stream.
+struct Lines(AnyDelimiterCodec);
+
+impl Lines {
+    fn new() -> Self {
+        Self(AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_PAYLOAD_BYTES))
+    }
+}
+
+impl Decoder for Lines {
+    type Item = Option<Bytes>;
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Self::Item>> {
+        Ok(self.0.decode(buffer).transpose().map(Result::ok))
+    }
+
+    fn decode_eof(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Self::Item>> {
+        Ok(self.0.decode_eof(buffer).transpose().map(Result::ok))
+    }
 }

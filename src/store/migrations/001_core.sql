@@ -108,6 +108,7 @@ CREATE TABLE note_files (
     mode INTEGER NOT NULL,
     size INTEGER NOT NULL,
     blob BLOB, -- NULL where the content is not kept
+    identity INTEGER NOT NULL,
     stamp INTEGER NOT NULL,
     PRIMARY KEY (workspace, path)
 ) WITHOUT ROWID;
@@ -127,8 +128,8 @@ CREATE TABLE changes (
     conversation TEXT NOT NULL,
     workspace TEXT NOT NULL,
     path BLOB NOT NULL,
-    old_mode INTEGER, old_size INTEGER, old_blob BLOB,
-    new_mode INTEGER, new_size INTEGER, new_blob BLOB,
+    old_mode INTEGER, old_size INTEGER, old_blob BLOB, old_identity INTEGER,
+    new_mode INTEGER, new_size INTEGER, new_blob BLOB, new_identity INTEGER,
     shared INTEGER NOT NULL, -- somebody else may have made it
     undone_by INTEGER,
     created INTEGER NOT NULL
