@@ -34,7 +34,7 @@ pub struct App {
 
 impl App {
     /// Takes the state directory's lock.
-    pub fn open(config: Config) -> Result<Arc<Self>> {
+    pub fn open(config: Arc<Config>) -> Result<Arc<Self>> {
         let state = &config.state_dir;
         safe_fs::private_dir(state).with_context(|| format!("cannot use {} as state_dir", state.display()))?;
         let store = Store::open(state)?;
@@ -43,7 +43,7 @@ impl App {
         }
         create_workspaces(&config)?;
         Ok(Arc::new(Self {
-            config: watch::Sender::new(Arc::new(config)),
+            config: watch::Sender::new(config),
             history: History::default(),
             http: OnceLock::new(),
             store,

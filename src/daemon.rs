@@ -27,22 +27,31 @@ pub enum Role {
     Errand,
 }
 
+impl Role {
+    /// Other commands must not come to depend on an Evie that is about to end.
+    pub fn socket(self) -> &'static str {
+        match self {
+            Self::Daemon | Self::Chat => layout::SOCKET,
+            Self::Ask | Self::Errand => layout::OWN_SOCKET,
+        }
+    }
+}
+
 pub struct Daemon {
     pub app: Arc<App>,
     /// These end by themselves once `closing` is cancelled.
     workers: JoinSet<Result<()>>,
     /// These run until they are dropped.
     services: JoinSet<Result<()>>,
-    sends: bool,
+    role: Role,
 }
 
 impl Daemon {
     /// Returns once every listener is bound.
-    pub async fn start(config: Config, role: Role) -> Result<Self> {
+    pub async fn start(config: Arc<Config>, role: Role) -> Result<Self> {
         let app = App::open(config)?;
         let config = app.config();
         let is_daemon = role == Role::Daemon;
-        let has_bot = config.has_bot();
         let mut workers = JoinSet::new();
         let mut services = JoinSet::new();
 
@@ -55,7 +64,7 @@ impl Daemon {
             tracing::info!("listening on http://{}", listener.local_addr()?);
             services.spawn(api::serve(listener, router.clone()));
         }
-        services.spawn(api::serve(api::bind_socket(&config.state_dir)?, router));
+        services.spawn(api::serve(api::bind_socket(&config.state_dir, role.socket())?, router));
         if let Some(telegram) = config.telegram.clone().filter(|_| is_daemon) {
             services.spawn(telegram::run(app.clone(), telegram));
         }
@@ -65,12 +74,12 @@ impl Daemon {
         if role != Role::Errand {
             workers.spawn(sessions.run(!is_daemon));
         }
-        if is_daemon || (role == Role::Chat && !has_bot) {
+        if is_daemon || (role == Role::Chat && !config.has_bot()) {
             workers.spawn(scheduler::run(app.clone()));
             workers.spawn(events::run(app.clone()));
             services.spawn(housekeeping::run(app.clone()));
         }
-        Ok(Self { app, workers, services, sends: is_daemon && has_bot })
+        Ok(Self { app, workers, services, role })
     }
 
     /// Runs until `until` is done. If a part ends before that, so does Evie, with an error.
@@ -91,13 +100,13 @@ impl Daemon {
             let _ = timeout(grace, async { while self.workers.join_next().await.is_some() {} }).await;
             app.halt.cancel();
         }
-        if self.sends {
+        if self.role == Role::Daemon && app.config().has_bot() {
             let _ =
                 timeout(SEND_GRACE, app.store.until(Queue::Outbox, |db| Ok((db.unsent_count()? == 0).then_some(()))))
                     .await;
         }
         self.services.shutdown().await;
-        let _ = std::fs::remove_file(app.config().state_dir.join(layout::SOCKET));
+        let _ = std::fs::remove_file(app.config().state_dir.join(self.role.socket()));
     }
 }
 

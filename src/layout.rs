@@ -7,6 +7,8 @@ use crate::ids::Conversation;
 pub const DATABASE: &str = "evie.db";
 pub const LOCK: &str = "lock";
 pub const SOCKET: &str = "evie.sock";
+/// That of a command that runs Evie only for itself.
+pub const OWN_SOCKET: &str = "own.sock";
 pub const API_TOKEN: &str = "api-token";
 /// pi's agent directory: logins, settings, skills, MCP servers.
 pub const PI: &str = "pi";

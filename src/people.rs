@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     config::{Agent, Config},
-    ids::Conversation,
+    ids::{ChatId, Conversation},
     store::{Db, Fact, Settings},
 };
 
@@ -14,6 +14,16 @@ pub fn allowed_users(db: &Db, config: &Config) -> Result<Vec<i64>> {
         Some(telegram) if telegram.allowed_users.is_empty() => Ok(db.fact(Fact::Owner)?.into_iter().collect()),
         telegram => Ok(telegram.iter().flat_map(|telegram| telegram.allowed_users.clone()).collect()),
     }
+}
+
+/// A group counts under its old id and its new one.
+pub fn is_allowed_chat(db: &Db, config: &Config, chat: ChatId) -> Result<bool> {
+    for group in config.telegram.iter().flat_map(|telegram| &telegram.allowed_groups) {
+        if *group == chat.0 || db.current(&Conversation::chat(*group))?.chat_id() == chat {
+            return Ok(true);
+        }
+    }
+    Ok(allowed_users(db, config)?.contains(&chat.0))
 }
 
 /// Where things go that name no chat. `None` while a bot waits for its owner to pair.

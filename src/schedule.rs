@@ -48,6 +48,8 @@ impl Schedule {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Asked {
     pub timing: Timing,
+    /// `None` follows the config's.
+    pub zone: Option<Tz>,
     pub kind: Kind,
     pub text: String,
     /// It was made in a conversation that had taken in outside content.
@@ -61,7 +63,7 @@ impl Asked {
             name,
             is_named: true,
             timing: self.timing,
-            zone,
+            zone: self.zone.unwrap_or(zone),
             target: Some(owner),
             kind: self.kind,
             text: PromptSource::Literal(self.text),

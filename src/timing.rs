@@ -101,8 +101,10 @@ pub fn parse_zone(text: &str) -> Result<Tz> {
     Tz::from_str_insensitive(text.trim()).map_err(|_| {
         let city = |zone: &Tz| zone.name().rsplit('/').next().unwrap_or_default().to_lowercase();
         let typed = text.rsplit('/').next().unwrap_or_default().to_lowercase();
-        let like = chrono_tz::TZ_VARIANTS.iter().min_by_key(|zone| strsim::levenshtein(&typed, &city(zone)));
-        anyhow!("{text:?} is not a time zone; use a name such as \"{}\"", like.unwrap_or(&Tz::UTC))
+        let distance = |zone: &&Tz| strsim::levenshtein(&typed, &city(zone));
+        let cities = chrono_tz::TZ_VARIANTS.iter().filter(|zone| !zone.name().contains("GMT"));
+        let like = cities.min_by_key(distance).filter(|zone| distance(zone) <= 2);
+        anyhow!("{text:?} is not a time zone; use a name such as \"{}\"", like.unwrap_or(&Tz::Europe__London))
     })
 }
 

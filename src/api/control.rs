@@ -61,7 +61,7 @@ fn find_schedule(db: &Db, config: &Config, wanted: &str) -> Result<Entry> {
 pub async fn act_on_schedule(State(app): Shared, Path((name, action)): Path<(String, ScheduleAction)>) -> Reply<Value> {
     let config = app.config();
     let act = move |db: &Db| match find_schedule(db, &config, &name) {
-        Ok(entry) => asking::act(db, &entry, action).map(Ok),
+        Ok(entry) => asking::act(db, &config, &entry, action).map(Ok),
         Err(error) => Ok(Err(Refusal(StatusCode::NOT_FOUND, error.to_string()))),
     };
     let text = app.store.run(act).await.map_err(bad_request)??;

@@ -70,7 +70,8 @@ pub struct Shown {
     pub text: String,
     /// Numbered from 0. Empty once they no longer work.
     pub buttons: Vec<String>,
-    pub is_answer: bool,
+    /// The task that this is the answer to.
+    pub answers: Option<TaskId>,
     /// A turn is waiting for a press or, with `takes_text`, for the next message.
     pub is_question: bool,
     pub takes_text: bool,
@@ -83,7 +84,7 @@ fn line(outgoing: Outgoing) -> Option<Line> {
             id,
             text: message.text(),
             buttons: message.all_buttons().filter(|_| buttons_live).map(|button| button.label.clone()).collect(),
-            is_answer: matches!(cause, Some(Cause::Answer(_))),
+            answers: if let Some(Cause::Answer(task)) = cause { Some(task) } else { None },
             is_question: buttons_live && matches!(cause, Some(Cause::Question { .. })),
             takes_text: cause == Some(Cause::Question { takes_text: true }),
         })),

@@ -25,7 +25,6 @@ use hyper_util::{
 use tokio::{net::UnixListener, sync::Semaphore};
 
 use super::Refusal;
-use crate::layout;
 
 const MAX_BODY_BYTES: usize = 1_000_000;
 const MAX_CONNECTIONS: usize = 256;
@@ -77,19 +76,19 @@ pub struct SocketPath {
 }
 
 impl SocketPath {
-    pub fn in_dir(state_dir: &Path) -> io::Result<Self> {
-        let path = state_dir.join(layout::SOCKET);
+    pub fn in_dir(state_dir: &Path, name: &str) -> io::Result<Self> {
+        let path = state_dir.join(name);
         if path.as_os_str().len() <= MAX_SOCKET_PATH_BYTES {
             return Ok(Self { path, _dir: None });
         }
         let dir = OwnedFd::from(std::fs::File::open(state_dir)?);
-        Ok(Self { path: format!("/proc/self/fd/{}/{}", dir.as_raw_fd(), layout::SOCKET).into(), _dir: Some(dir) })
+        Ok(Self { path: format!("/proc/self/fd/{}/{name}", dir.as_raw_fd()).into(), _dir: Some(dir) })
     }
 }
 
 /// The caller holds the state's lock, so a socket that is there already is a dead one.
-pub fn bind_socket(state_dir: &Path) -> Result<UnixListener> {
-    let socket = SocketPath::in_dir(state_dir)?;
+pub fn bind_socket(state_dir: &Path, name: &str) -> Result<UnixListener> {
+    let socket = SocketPath::in_dir(state_dir, name)?;
     let _ = std::fs::remove_file(&socket.path);
     let listener =
         UnixListener::bind(&socket.path).with_context(|| format!("cannot listen in {}", state_dir.display()))?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reply, Shared};
 use crate::{
-    app::App, ids::Conversation, live::PartHealth, store::Db, task::State as TaskState, telegram, timing::Time,
+    app::App, budget, ids::Conversation, live::PartHealth, store::Db, task::State as TaskState, telegram, timing::Time,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub struct Status {
     pub parts: BTreeMap<String, PartHealth>,
     pub running: usize,
     pub waiting: usize,
+    /// Jobs wait for tomorrow.
+    pub budget_spent: bool,
     pub unsent: usize,
     /// The latest messages that Telegram refused for good.
     pub refused: Vec<(Conversation, String)>,
@@ -31,8 +33,9 @@ fn is_healthy(app: &App) -> bool {
 }
 
 pub async fn show(State(app): Shared) -> Reply<Status> {
-    let (open, unsent, refused) =
-        app.store.run(|db: &Db| Ok((db.open_tasks()?, db.unsent_count()?, db.refused()?))).await?;
+    let config = app.config();
+    let look = move |db: &Db| Ok((db.open_tasks()?, budget::is_spent(db, &config)?, db.unsent_count()?, db.refused()?));
+    let (open, budget_spent, unsent, refused) = app.store.run(look).await?;
     let waiting = open.iter().filter(|task| task.state == TaskState::Queued).count();
     Ok(Json(Status {
         healthy: is_healthy(&app),
@@ -41,6 +44,7 @@ pub async fn show(State(app): Shared) -> Reply<Status> {
         parts: app.health.parts(),
         running: open.len() - waiting,
         waiting,
+        budget_spent,
         unsent,
         refused: refused
             .into_iter()

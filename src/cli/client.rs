@@ -1,6 +1,9 @@
 //! The CLI's end of the control socket.
 
-use std::time::Duration;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail};
 use futures_util::{Stream, StreamExt, TryStreamExt};
@@ -18,6 +21,7 @@ use crate::{
     daemon::{Daemon, Role},
     ids::{Conversation, MessageId, TaskId},
     layout,
+    store::Locked,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -30,10 +34,10 @@ pub struct Client {
 
 impl Client {
     /// `None` if nothing listens.
-    async fn connect(config: &Config) -> Result<Option<Self>> {
+    async fn connect(config: &Config, socket_name: &str) -> Result<Option<Self>> {
         let state = &config.state_dir;
         let connect = async {
-            let socket = SocketPath::in_dir(state)?;
+            let socket = SocketPath::in_dir(state, socket_name)?;
             tokio::net::UnixStream::connect(&socket.path).await?;
             Ok::<_, std::io::Error>((socket, std::fs::read_to_string(state.join(layout::API_TOKEN))?))
         };
@@ -50,17 +54,31 @@ impl Client {
     }
 
     pub async fn of_daemon(config: &Config) -> Result<Self> {
-        Self::connect(config).await?.context("Evie is not running; `evie run` starts her")
+        Self::connect(config, layout::SOCKET).await?.context("Evie is not running; `evie run` starts her")
     }
 
     /// Does `work` through the running daemon or, without one, through as much of one as `role` needs.
     pub async fn with<T>(config: Config, role: Role, work: impl AsyncFnOnce(&Self) -> Result<T>) -> Result<T> {
-        if let Some(client) = Self::connect(&config).await? {
-            return work(&client).await;
-        }
-        let daemon = Daemon::start(config, role).await?;
-        let config = daemon.app.config();
-        daemon.run(async { work(&Self::of_daemon(&config).await?).await }).await
+        let config = Arc::new(config);
+        let began = Instant::now();
+        let mut has_waited = false;
+        let daemon = loop {
+            if let Some(client) = Self::connect(&config, layout::SOCKET).await? {
+                return work(&client).await;
+            }
+            config.check().ok().context("Evie is not running, and cannot start until the config is mended")?;
+            match Daemon::start(config.clone(), role).await {
+                // Each try waits a second for the lock.
+                Err(error) if error.is::<Locked>() && began.elapsed() < config.pi.turn_timeout => {
+                    if !std::mem::replace(&mut has_waited, true) {
+                        eprintln!("Waiting for another evie command to finish.");
+                    }
+                }
+                started => break started?,
+            }
+        };
+        let client = Self::connect(&config, role.socket()).await?.context("Evie's own socket is gone")?;
+        daemon.run(work(&client)).await
     }
 
     fn request(&self, method: Method, path: &[&str], query: &[(&str, String)]) -> Result<RequestBuilder> {

@@ -119,17 +119,25 @@ impl Cli {
             self.config.clone().or_else(default).context("there is no home directory; name the config with --config")
         };
         let config = || Config::load(&file()?);
+        // These only need to find the state, and are wanted most when something is wrong.
+        let salvaged = || {
+            let config = Config::salvage(&file()?)?;
+            if let Err(error) = config.check() {
+                eprintln!("warning: {error}");
+            }
+            anyhow::Ok(config)
+        };
         match self.command {
             Command::Run => run::run(config()?).await?,
             Command::Init => init::run(&file()?)?,
             Command::Check => check::run(&config()?)?,
             Command::Prompt { name } => prompt::run(&config()?, &name).await?,
-            Command::Chat(args) => chat::run(config()?, args).await?,
-            Command::Ask(args) => return ask::run(config()?, args).await.map(exit_code),
-            Command::Status(args) => return status::run(&config()?, args).await.map(exit_code),
+            Command::Chat(args) => chat::run(salvaged()?, args).await?,
+            Command::Ask(args) => return ask::run(salvaged()?, args).await.map(exit_code),
+            Command::Status(args) => return status::run(&salvaged()?, args).await.map(exit_code),
             Command::Schedules(args) => schedules::run(config()?, args).await?,
-            Command::Tasks(args) => tasks::run(&config()?, args)?,
-            Command::Events(args) => events::run(&config()?, args).await?,
+            Command::Tasks(args) => tasks::run(&salvaged()?, args)?,
+            Command::Events(args) => events::run(&salvaged()?, args).await?,
             Command::Emit(args) => emit::run(config()?, args).await?,
             Command::Undo(args) => return undo::run(config()?, args).await.map(exit_code),
             Command::Reload => reload::run(&file()?).await?,

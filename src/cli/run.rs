@@ -14,7 +14,7 @@ pub async fn run(config: Config) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     // A limit on file size should fail a write, as a full disk does, and not end Evie.
     let _too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
-    let daemon = Daemon::start(config, Role::Daemon).await?;
+    let daemon = Daemon::start(config.into(), Role::Daemon).await?;
     let app = daemon.app.clone();
     let config = daemon.app.config();
     tracing::info!(

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use super::client::{Client, GONE};
 use crate::{
     api::{Line, Sent, Shown},
-    ids::{Conversation, MessageId},
+    ids::{Conversation, MessageId, TaskId},
     task::State,
     text,
 };
@@ -16,8 +16,8 @@ use crate::{
 pub struct Screen<'a> {
     pub client: &'a Client,
     pub conversation: Conversation,
-    /// `/1` presses a button, which only a chat can offer.
-    pub offers_buttons: bool,
+    /// Only a chat offers buttons, and shows whatever comes.
+    is_chat: bool,
     /// The last message shown, and the last with buttons.
     pub shown_through: Option<MessageId>,
     pub buttons_of: Option<MessageId>,
@@ -27,12 +27,45 @@ pub struct Screen<'a> {
     pub reading: Option<tokio::task::JoinHandle<Option<String>>>,
 }
 
+/// Picks the one answer that `evie ask` prints. Those to other tasks go to stderr.
+#[derive(Default)]
+struct Answer {
+    is_printed: bool,
+    /// The latest of the others. A task that has joined another has no answer but that one's.
+    other: Option<Shown>,
+}
+
+impl Answer {
+    fn offer(&mut self, shown: Shown, task: TaskId) -> Option<Shown> {
+        self.set_aside();
+        if shown.answers == Some(task) {
+            self.is_printed = true;
+            return Some(shown);
+        }
+        self.other = Some(shown);
+        None
+    }
+
+    fn finish(mut self, state: State) -> Option<Shown> {
+        if self.is_printed || state != State::Done {
+            self.set_aside();
+        }
+        self.other
+    }
+
+    fn set_aside(&mut self) {
+        if let Some(other) = self.other.take() {
+            eprintln!("{}", text::visible(&other.text));
+        }
+    }
+}
+
 impl<'a> Screen<'a> {
-    pub fn new(client: &'a Client, conversation: Conversation, offers_buttons: bool) -> Self {
+    pub fn new(client: &'a Client, conversation: Conversation, is_chat: bool) -> Self {
         Self {
             client,
             conversation,
-            offers_buttons,
+            is_chat,
             shown_through: None,
             buttons_of: None,
             streamed: String::new(),
@@ -48,6 +81,7 @@ impl<'a> Screen<'a> {
             .await?;
         let is_live = io::stdout().is_terminal();
         let mut question = None::<Shown>;
+        let mut answer = Answer::default();
         loop {
             let line = tokio::select! {
                 line = lines.next() => line.context(GONE)??,
@@ -69,7 +103,17 @@ impl<'a> Screen<'a> {
                     say!("  ⚙ {text}")?;
                 }
                 Line::Delta { .. } | Line::Tool { .. } => {}
-                Line::Done { state } => return self.end_line().map(|()| state),
+                Line::Done { state } => {
+                    if let Some(shared) = answer.finish(state) {
+                        self.print(Line::Message(shared))?;
+                    }
+                    return self.end_line().map(|()| state);
+                }
+                Line::Message(shown) if !self.is_chat && shown.answers.is_some() => {
+                    if let Some(own) = answer.offer(shown, sent.task) {
+                        self.print(Line::Message(own))?;
+                    }
+                }
                 Line::Message(shown) if shown.is_question => {
                     self.end_line()?;
                     self.shown_through = Some(shown.id);
@@ -94,7 +138,7 @@ impl<'a> Screen<'a> {
             Line::Message(shown) => {
                 self.shown_through = Some(shown.id);
                 let text = text::visible(&shown.text.replace("\r\n", "\n"));
-                if shown.buttons.is_empty() || !self.offers_buttons {
+                if shown.buttons.is_empty() || !self.is_chat {
                     return Some(text);
                 }
                 self.buttons_of = Some(shown.id);
@@ -105,7 +149,7 @@ impl<'a> Screen<'a> {
     }
 
     fn print(&mut self, line: Line) -> Result<()> {
-        let is_answer = matches!(&line, Line::Message(shown) if shown.is_answer);
+        let is_answer = matches!(&line, Line::Message(shown) if shown.answers.is_some());
         let Some(text) = self.text_of(line) else { return Ok(()) };
         match text.strip_prefix(self.streamed.trim()).filter(|_| is_answer) {
             Some(rest) => {

@@ -33,6 +33,9 @@ pub async fn run(config: &Config, args: Args) -> Result<bool> {
         status.waiting,
         text::count(status.unsent, "message")
     )?;
+    if status.budget_spent {
+        say!("Today's budget is spent, so jobs wait until midnight, or until [budget] is raised.")?;
+    }
     for (conversation, why) in &status.refused {
         say!("Telegram refused a message to {conversation}: {why}")?;
     }

@@ -50,7 +50,7 @@ pub async fn press(
             if db.settle(id, &format!("💤 Snoozed until {}", timing::local(until, config.zone)))? {
                 let text = message.blocks.first().map(Block::text).unwrap_or_default().into();
                 let outside = db.settings(&to)?.marked;
-                let asked = Asked { timing: Timing::At(until), kind: Kind::Message, text, outside };
+                let asked = Asked { timing: Timing::At(until), zone: None, kind: Kind::Message, text, outside };
                 let progress = Progress { cursor: db.now, ..Progress::default() };
                 db.add_schedule(&format!("snooze-{id}"), Some((&to, &asked)), &progress)?;
             }
@@ -58,7 +58,7 @@ pub async fn press(
         }),
         Action::Schedule(schedule, action) => input.reply_with(move |db, _| {
             let entry = scheduler::entries(db, &config)?.into_iter().find(|entry| entry.id == schedule);
-            let done = entry.map(|entry| asking::act(db, &entry, action)).transpose()?;
+            let done = entry.map(|entry| asking::act(db, &config, &entry, action)).transpose()?;
             Ok(Message::plain(done.unwrap_or("That schedule is gone. /schedules lists the others.".into())))
         }),
     }))

@@ -115,7 +115,12 @@ async fn command(app: &Arc<App>, input: &Input, name: &str, arguments: &str) -> 
     };
     Ok(match name {
         "start" => queued(Control::Welcome),
-        "new" => queued(Control::New),
+        "new" if arguments.is_empty() => queued(Control::New),
+        "new" => {
+            let start = queued(Control::New);
+            let first = NewTask::from_user(&input.conversation, arguments);
+            Box::new(move |db| start(db).and_then(|_| db.enqueue(&first)).map(Some))
+        }
         "compact" => queued(Control::Compact),
         "skills" => queued(Control::Skills),
         "model" => queued(Control::Model(arguments.into())),

@@ -9,7 +9,9 @@ use crate::{
     ids::Conversation,
     message::{Action, Button, Message, ScheduleAction},
     notes::daily_log,
-    people, scheduler,
+    people,
+    prompt_script::PromptSource,
+    scheduler,
     store::Db,
     task::State,
     text, timing,
@@ -32,7 +34,11 @@ pub fn status(db: &Db, config: &Config, conversation: &Conversation) -> Result<M
     };
     let today = budget::total(&db.spent_since(timing::day(db.now, config.zone))?);
     let mut lines = vec![
-        format!("{}; {waiting} waiting.", if open.len() > waiting { "Working" } else { "Idle" }),
+        match open.len() - waiting {
+            0 if waiting == 0 => "Idle.".into(),
+            0 => format!("{waiting} waiting."),
+            _ => format!("Working; {waiting} waiting."),
+        },
         format!("Model: {}", model.map_or("pi's default", String::as_str)),
         format!("Context: {context}"),
         format!("Cost: ${:.4} in this conversation, ${:.4} today", settings.cost, today.cost),
@@ -86,7 +92,11 @@ pub fn schedules(db: &Db, config: &Config, conversation: &Conversation) -> Resul
             button("Pause", ScheduleAction::Pause)
         };
         let remove = (!entry.in_config).then(|| button("Remove", ScheduleAction::Remove));
-        message = message.and_plain(entry.describe(db.now, config.zone));
+        let about = entry.describe(db.now, config.zone);
+        message = message.and_plain(match &entry.schedule.text {
+            PromptSource::Literal(text) if !entry.in_config => format!("{about}\n{}", text::one_line(text, 80)),
+            _ => about,
+        });
         message = message.and_buttons([button("Run", ScheduleAction::Run), pause].into_iter().chain(remove));
     }
     let more = entries.len().saturating_sub(MAX_SCHEDULES);

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chrono_tz::Tz;
 use serde::Deserialize;
 
@@ -23,12 +23,18 @@ use crate::timing;
 impl Config {
     /// Reports all problems at once. Runs no script, and touches neither the network nor the state.
     pub fn load(file: &Path) -> Result<Self> {
+        let config = Self::salvage(file)?;
+        config.check().map(|()| config)
+    }
+
+    /// As much as can be read, which is enough to find a daemon that still runs on the old config.
+    pub fn salvage(file: &Path) -> Result<Self> {
         let file = &std::path::absolute(file)?;
         ensure!(file.exists(), "there is no config at {}; `evie init` writes one", file.display());
         let text = env::read_text(file).with_context(|| file.display().to_string())?;
         let mut problems = Vec::new();
         let env = Env::load(&file.with_file_name(".env"), &mut problems);
-        let table = text.parse().map_err(|error| syntax_error(file, &text, &error))?;
+        let (table, syntax_error) = parse(file, &text);
         let reading = Reading {
             file,
             env: &env,
@@ -38,13 +44,20 @@ impl Config {
             scripts: Vec::new().into(),
         };
         let config = Self::read(Section::new(&reading, String::new(), table));
-        match reading.problems.take().as_slice() {
-            [] => Ok(Self {
-                warnings: reading.warnings.take(),
-                secrets: reading.secrets.take(),
-                scripts: reading.scripts.take(),
-                ..config
-            }),
+        Ok(Self {
+            // Other problems may only come of the part that could not be read.
+            problems: syntax_error.map_or(reading.problems.take(), |error| vec![error]),
+            warnings: reading.warnings.take(),
+            secrets: reading.secrets.take(),
+            scripts: reading.scripts.take(),
+            ..config
+        })
+    }
+
+    /// Fails for a config that was salvaged from a broken file.
+    pub fn check(&self) -> Result<()> {
+        match self.problems.as_slice() {
+            [] => Ok(()),
             [problem] => bail!("{problem}"),
             problems => bail!("the config has {} problems:\n  {}", problems.len(), problems.join("\n  ")),
         }
@@ -76,6 +89,7 @@ impl Config {
             secrets: Vec::new(),
             scripts: Vec::new(),
             warnings: Vec::new(),
+            problems: Vec::new(),
             notes_dir,
             state_dir,
             zone,
@@ -89,10 +103,17 @@ impl Config {
     }
 }
 
-/// Names the line by number alone, since it may hold a secret.
-fn syntax_error(file: &Path, text: &str, error: &toml::de::Error) -> anyhow::Error {
+/// With a syntax error, the table has the top-level keys above it. The error names the line by
+/// number alone, since it may hold a secret.
+fn parse(file: &Path, text: &str) -> (toml::Table, Option<String>) {
+    let error: toml::de::Error = match text.parse() {
+        Ok(table) => return (table, None),
+        Err(error) => error,
+    };
     let at = error.span().map_or(0, |span| span.start);
     let number = text.bytes().take(at).filter(|byte| *byte == b'\n').count();
+    let top_level = text.split_inclusive('\n').take(number).take_while(|line| !line.trim_start().starts_with('['));
+    let table = top_level.collect::<String>().parse().unwrap_or_default();
     let line = text.lines().nth(number).unwrap_or_default();
     let hint = if line.contains(['“', '”', '‘', '’']) {
         "; replace the curly quotes with straight ones"
@@ -101,7 +122,7 @@ fn syntax_error(file: &Path, text: &str, error: &toml::de::Error) -> anyhow::Err
     } else {
         ""
     };
-    anyhow!("{}: line {}: {}{hint}", file.display(), number + 1, error.message())
+    (table, Some(format!("{}: line {}: {}{hint}", file.display(), number + 1, error.message())))
 }
 
 fn directory(top: &mut Section, key: &'static str, default: &str) -> PathBuf {

@@ -60,6 +60,7 @@ pub struct Config {
     /// Every script that the config names.
     pub scripts: Vec<PathBuf>,
     pub warnings: Vec<String>,
+    problems: Vec<String>,
 }
 
 impl Config {

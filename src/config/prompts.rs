@@ -57,7 +57,7 @@ impl Section<'_> {
                 key,
                 format!(
                     "{text:?} is taken as literal text. A script's name must end in exactly .sh or \
-                .py, or be written {{ script = \"…\" }}"
+                .py, with nothing after it, or be written {{ script = \"…\" }}"
                 ),
             );
         }
@@ -67,7 +67,10 @@ impl Section<'_> {
     fn looks_like_script(&self, text: &str) -> bool {
         let word = text.trim().to_lowercase();
         let endings = [".sh", ".py", ".bash", ".js", ".rb", ".pl"];
-        let is_file = self.reading.absolute(text.trim()).is_ok_and(|path| path.is_file());
+        // A script takes no arguments, so "brief.sh --today" is text too.
+        let first = text.split_whitespace().next().filter(|first| first.contains(['.', '/'])).unwrap_or(text.trim());
+        let is_file =
+            [text.trim(), first].iter().any(|name| self.reading.absolute(name).is_ok_and(|path| path.is_file()));
         is_file || (!word.contains(char::is_whitespace) && endings.iter().any(|ending| word.ends_with(ending)))
     }
 

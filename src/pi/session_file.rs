@@ -1,42 +1,70 @@
-//! Gets a session file ready for pi, which exits on a torn header and on a directory that has moved.
+//! Gets a session file ready for pi, which exits on a torn header and on a directory that has moved,
+//! and silently forgets all that stands before a broken line.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, ErrorKind, Read, Write},
+    fs::{self, File},
+    io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write},
     path::Path,
 };
 
 use anyhow::Result;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
-const MAX_HEADER_BYTES: u64 = 1 << 20;
+pub enum Found {
+    Intact,
+    Nothing,
+    /// It now stands beside its old place, as `.damaged`.
+    Damaged,
+}
 
-/// Returns false if the file was damaged. It then stands beside its old place, as `.damaged`.
-pub fn prepare(file: &Path, workspace: &Path) -> Result<bool> {
-    let mut reader = match File::open(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(true),
-        opened => BufReader::new(opened?),
+pub fn prepare(path: &Path, workspace: &Path) -> Result<Found> {
+    let file = match File::options().read(true).write(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Found::Nothing),
+        opened => opened?,
     };
-    let mut line = Vec::new();
-    if reader.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut line)? == 0 {
+    let mut reader = BufReader::new(&file);
+    let mut first = Vec::new();
+    if reader.read_until(b'\n', &mut first)? == 0 {
         // A kill came between creating the file and its first line.
-        return Ok(std::fs::remove_file(file).map(|()| true)?);
+        fs::remove_file(path)?;
+        return Ok(Found::Nothing);
     }
     let is_header = |header: &Value| header["type"] == "session" && header["id"].is_string();
-    let Some(mut header) = serde_json::from_slice(&line).ok().filter(is_header) else {
-        let aside = file.with_extension(format!("{}.damaged", chrono::Utc::now().timestamp()));
+    let header = serde_json::from_slice(&first).ok().filter(is_header);
+    let Some((mut header, sound_bytes)) = header.zip(sound_length(&mut reader)?) else {
+        let aside = path.with_extension(format!("{}.damaged", chrono::Utc::now().timestamp()));
         tracing::warn!("a conversation's file is damaged, and is set aside as {}", aside.display());
-        return Ok(std::fs::rename(file, aside).map(|()| false)?);
+        fs::rename(path, aside)?;
+        return Ok(Found::Damaged);
     };
+    if sound_bytes < file.metadata()?.len() {
+        file.set_len(sound_bytes)?;
+    }
     // pi runs tools in the directory that the header names.
     let workspace = workspace.canonicalize()?;
     if header["cwd"].as_str().map(Path::new) != Some(&workspace) {
         header["cwd"] = workspace.to_string_lossy().into();
-        let mut moved = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+        let mut moved = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         moved.write_all(format!("{header}\n").as_bytes())?;
+        reader.seek(SeekFrom::Start(first.len() as u64))?;
         io::copy(&mut reader, &mut moved)?;
         moved.as_file().sync_data()?;
-        moved.persist(file)?;
+        moved.persist(path)?;
     }
-    Ok(true)
+    Ok(Found::Intact)
+}
+
+/// The file's length, less a last line that a kill has torn. `None` if any other line is broken.
+fn sound_length(reader: &mut (impl BufRead + Seek)) -> Result<Option<u64>> {
+    let mut length = reader.stream_position()?;
+    let mut line = Vec::new();
+    while reader.read_until(b'\n', &mut line)? > 0 {
+        if !line.trim_ascii().is_empty() && serde_json::from_slice::<IgnoredAny>(&line).is_err() {
+            return Ok((!line.ends_with(b"\n")).then_some(length));
+        }
+        length += line.len() as u64;
+        line.clear();
+    }
+    Ok(Some(length))
 }

@@ -9,10 +9,11 @@ use serde::Deserialize;
 
 use super::Entry;
 use crate::{
+    budget,
     config::Config,
     ids::Conversation,
     message::ScheduleAction,
-    schedule::{Asked, Kind},
+    schedule::{Asked, Kind, Schedule},
     store::{Db, Progress},
     timing::{self, Time, Timing},
 };
@@ -31,6 +32,7 @@ pub struct Wish {
     every: Option<String>,
     at: Option<String>,
     r#in: Option<String>,
+    timezone: Option<String>,
     prompt: Option<String>,
     message: Option<String>,
 }
@@ -45,6 +47,8 @@ impl Wish {
         let is_plain = !self.name.contains(|c: char| c.is_control() || "/+#".contains(c));
         let is_short = (1..=MAX_NAME_CHARS).contains(&self.name.trim().chars().count());
         ensure!(is_plain && is_short, "the name must have 1 to {MAX_NAME_CHARS} characters, and no /, + or #");
+        let own_zone = given(&self.timezone).map(timing::parse_zone).transpose()?;
+        let zone = own_zone.unwrap_or(zone);
         let timing = match [&self.cron, &self.every, &self.at, &self.r#in].map(given) {
             [Some(cron), None, None, None] => Timing::cron(cron, now)?,
             [None, Some(every), None, None] => Timing::Every(timing::parse_duration(every)?),
@@ -62,7 +66,7 @@ impl Wish {
             _ => bail!("give exactly one of prompt and message"),
         };
         ensure!(text.chars().count() <= MAX_TEXT_CHARS, "the text is over the limit of 4,000 characters");
-        Ok(Asked { timing, kind, text: text.into(), outside: false })
+        Ok(Asked { timing, zone: own_zone, kind, text: text.into(), outside: false })
     }
 }
 
@@ -80,35 +84,48 @@ pub fn add(db: &Db, config: &Config, conversation: &Conversation, name: &str, as
     ensure!(own < MAX_PER_CONVERSATION, "this conversation has {MAX_PER_CONVERSATION} schedules already; remove some");
     // A one-off whose time came while it waited for approval is owed at once.
     let cursor = if let Timing::At(time) = asked.timing { db.now.min(time - TimeDelta::seconds(1)) } else { db.now };
-    let first = asked.timing.next_after(cursor, config.zone).context("it never fires")?;
+    let first = asked.timing.next_after(cursor, asked.zone.unwrap_or(config.zone)).context("it never fires")?;
     db.add_schedule(name, Some((&conversation, asked)), &Progress { cursor, ..Progress::default() })?;
     Ok(first)
 }
 
 /// Returns what to tell the user.
-pub fn act(db: &Db, entry: &Entry, action: ScheduleAction) -> Result<String> {
+pub fn act(db: &Db, config: &Config, entry: &Entry, action: ScheduleAction) -> Result<String> {
     // Right after a start or a reload, the scheduler may not have got to it yet.
     let id = entry.adopt(db)?;
-    let schedule = &entry.schedule;
-    let name = &schedule.name;
-    if action == ScheduleAction::Remove {
-        entry.check_removable()?;
-        return db.remove_schedule(id).map(|()| format!("Removed \"{name}\"."));
-    }
-    let changed = db.change_progress(id, |progress| match action {
-        ScheduleAction::Run => progress.run_now = true,
-        ScheduleAction::Pause => progress.paused = true,
-        // What fell into the pause is not owed, unless it is the only time there is.
-        _ if std::mem::take(&mut progress.paused) && !schedule.timing.is_once() => {
-            progress.cursor = progress.cursor.max(db.now)
-        }
-        _ => {}
-    })?;
-    changed.with_context(|| format!("\"{name}\" is gone"))?;
+    let Schedule { name, timing, kind, .. } = &entry.schedule;
+    let drop_waiting = || anyhow::Ok(if db.stop_waiting_job(id)? { ", and dropped its run that waited" } else { "" });
     Ok(match action {
-        ScheduleAction::Run => format!("Running \"{name}\" now."),
-        ScheduleAction::Pause => format!("Paused \"{name}\"."),
-        _ => format!("Resumed \"{name}\"."),
+        ScheduleAction::Run if db.is_fire_pending(id)? => {
+            format!("The last run of \"{name}\" is still pending, so I started no other.")
+        }
+        ScheduleAction::Run => {
+            db.change_progress(id, |progress| progress.run_now = true)?;
+            match *kind == Kind::Prompt && budget::is_spent(db, config)? {
+                true => {
+                    format!("Today's budget is spent, so \"{name}\" runs at midnight, or once the limit is raised.")
+                }
+                false => format!("Running \"{name}\" now."),
+            }
+        }
+        ScheduleAction::Pause => {
+            db.change_progress(id, |progress| progress.paused = true)?;
+            format!("Paused \"{name}\"{}.", drop_waiting()?)
+        }
+        ScheduleAction::Resume => {
+            db.change_progress(id, |progress| {
+                // What fell into the pause is not owed, unless it is the only time there is.
+                if std::mem::take(&mut progress.paused) && !timing.is_once() {
+                    progress.cursor = progress.cursor.max(db.now);
+                }
+            })?;
+            format!("Resumed \"{name}\".")
+        }
+        ScheduleAction::Remove => {
+            entry.check_removable()?;
+            db.remove_schedule(id)?;
+            format!("Removed \"{name}\"{}.", drop_waiting()?)
+        }
     })
 }
 

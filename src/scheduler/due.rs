@@ -70,7 +70,7 @@ mod tests {
     ];
 
     fn schedule(timing: Timing, zone: Tz) -> Schedule {
-        Asked { timing, kind: Kind::Message, text: "x".into(), outside: false }.into_schedule(
+        Asked { timing, zone: None, kind: Kind::Message, text: "x".into(), outside: false }.into_schedule(
             "x".into(),
             Conversation::chat(1),
             zone,

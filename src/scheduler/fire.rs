@@ -13,6 +13,7 @@ use crate::{
     failure,
     ids::Conversation,
     message::{Action, Block, Button, Message},
+    people,
     schedule::Kind,
     store::{Cause, Db},
     task::{NewTask, Options, Origin},
@@ -43,6 +44,17 @@ pub struct Fire {
 impl Fire {
     fn track_record(&self) -> TrackRecord<'_> {
         TrackRecord { id: self.entry.id, name: &self.entry.schedule.name, chat: &self.conversation }
+    }
+
+    /// Why it must be skipped, if it must.
+    pub(super) fn obstacle(&self, db: &Db, config: &Config) -> Result<Option<&'static str>> {
+        let Entry { id, schedule, in_config, .. } = &self.entry;
+        // Whoever has lost access must not keep an agent at work in the notes.
+        let needs_access = !in_config && schedule.kind == Kind::Prompt && !self.conversation.is_terminal();
+        if needs_access && !people::is_allowed_chat(db, config, self.conversation.chat_id())? {
+            return Ok(Some("its chat is no longer allowed"));
+        }
+        Ok(db.is_fire_pending(*id)?.then_some("the previous run was still pending"))
     }
 
     /// False if the schedule is gone, or this occurrence is claimed already.

@@ -23,7 +23,14 @@ use tokio::{
 pub use track_record::TrackRecord;
 
 use crate::{
-    app::App, config::Config, ids::ChatId, notes::Notes, prompt_script, schedule::Kind, store::Queue, task,
+    app::App,
+    config::Config,
+    ids::ChatId,
+    notes::Notes,
+    prompt_script,
+    schedule::Kind,
+    store::{Db, Queue},
+    task,
     timing::Time,
 };
 
@@ -96,11 +103,14 @@ pub async fn scheduler_task(app: Arc<App>, deliveries: mpsc::Sender<Delivery>) -
 async fn fire(app: Arc<App>, fire: Fire, deliveries: mpsc::Sender<Delivery>) {
     let id = fire.entry.id;
     let name = fire.entry.schedule.name.clone();
-    if app.store.insist(move |db| db.is_fire_pending(id)).await {
-        app.store.insist(move |db| fire.skip(db, "the previous run was still pending")).await;
-        return app.log(format!("Schedule {name} skipped: the previous run is still pending.")).await;
-    }
     let config = app.config();
+    let skip = {
+        let (fire, config) = (fire.clone(), config.clone());
+        move |db: &Db| fire.obstacle(db, &config)?.map(|why| fire.skip(db, why).map(|()| why)).transpose()
+    };
+    if let Some(why) = app.store.insist(skip).await {
+        return app.log(format!("Schedule {name} skipped: {why}.")).await;
+    }
     let has_scripts = fire.entry.schedule.text.script().or(fire.entry.schedule.only_if.as_deref()).is_some();
     let is_given_up = fire.entry.progress.starts >= task::MAX_TRIES;
     if has_scripts {

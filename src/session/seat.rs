@@ -9,12 +9,15 @@ use super::slots::{Slot, Slots};
 use crate::{
     app::App,
     config::{Agent, Config},
-    ids::{self, TaskId},
+    ids::{self, Conversation, TaskId},
     layout,
     message::Message,
     notes::Notes,
     people,
-    pi::{self, Launch, Pi},
+    pi::{
+        self, Launch, Pi,
+        session_file::{self, Found},
+    },
     prompt_script::{self, PromptContext, Trigger},
     store::{Db, Settings},
     task::{Origin, Task},
@@ -90,6 +93,17 @@ async fn system_prompt(cast: &Cast, task: &Task) -> Result<String> {
     prompt_script::resolve(source, &context).await.context("the system prompt failed")
 }
 
+fn report_loss(db: &Db, to: &Conversation, found: Found) -> Result<()> {
+    let what = match found {
+        Found::Damaged => "was damaged, and is set aside in the state directory",
+        Found::Nothing if db.settings(to)?.context_tokens > 0 => "is empty or gone",
+        Found::Nothing | Found::Intact => return Ok(()),
+    };
+    db.change_settings(to, |settings| settings.context_tokens = 0)?;
+    let text = format!("The file with our conversation {what}, so I am starting afresh. Your notes are not affected.");
+    db.send(to, Message::plain(text)).map(drop)
+}
+
 impl Seat {
     pub fn new(app: Arc<App>, slots: Arc<Slots>) -> Self {
         Self { app, slots, taken: None }
@@ -130,12 +144,9 @@ impl Seat {
         let session = launch.session.clone();
         let to = task.conversation.clone();
         let prepare = move |notes: Notes| {
-            if let Some(file) = session
-                && !pi::session_file::prepare(&file, &agent.workspace)?
-            {
-                let text = "The file with our conversation was damaged, so I am starting afresh. \
-                            The file is set aside in the state directory, and your notes are not affected.";
-                notes.store.run_blocking(|db| db.send(&to, Message::plain(text)))?;
+            if let Some(file) = session {
+                let found = session_file::prepare(&file, &agent.workspace)?;
+                notes.store.run_blocking(|db| report_loss(db, &to, found))?;
             }
             if is_call { Ok(String::new()) } else { notes.memory(&agent) }
         };

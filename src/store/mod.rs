@@ -15,9 +15,10 @@ mod usage;
 
 use std::{
     cell::Cell,
+    fmt,
     fs::File,
     os::unix::fs::OpenOptionsExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -76,6 +77,16 @@ pub struct Db<'a> {
     woken: [Cell<bool>; QUEUES],
 }
 
+/// Another process has this state directory.
+#[derive(Debug)]
+pub struct Locked(PathBuf);
+
+impl fmt::Display for Locked {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "another Evie is already running on {}; stop it, or use another state_dir", self.0.display())
+    }
+}
+
 impl Store {
     /// Opens the state for the one process that may change it.
     pub fn open(state_dir: &Path) -> Result<Self> {
@@ -84,11 +95,7 @@ impl Store {
         // A process that was just killed may hold it a moment longer.
         let locked =
             (0..20).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(50))).is_ok());
-        ensure!(
-            locked,
-            "another Evie is already running on {}; stop it, or use another state_dir",
-            state_dir.display()
-        );
+        ensure!(locked, Locked(state_dir.into()));
         private(layout::DATABASE)?;
         let path = state_dir.join(layout::DATABASE);
         let prepare = || -> Result<Connection> {

@@ -5,7 +5,7 @@ use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Db, Queue,
+    Cause, Db, Ending, Queue,
     sql::{Json, json},
 };
 use crate::{
@@ -86,6 +86,13 @@ impl Db<'_> {
 
     pub fn keep_only_schedules(&self, ids: &[ScheduleId]) -> Result<()> {
         self.execute("DELETE FROM schedules WHERE id NOT IN (SELECT value FROM json_each(?))", [Json(ids)]).map(drop)
+    }
+
+    /// Whether one was waiting. One that has begun goes on.
+    pub fn stop_waiting_job(&self, id: ScheduleId) -> Result<bool> {
+        let sql = "SELECT id FROM tasks INDEXED BY tasks_open
+                   WHERE finished IS NULL AND state = 'queued' AND options ->> 'schedule' = ?";
+        self.column(sql, [id])?.pop().map_or(Ok(false), |task| self.end_task(task, &Ending::Stopped))
     }
 
     /// Whether its last fire is still in the queue or the outbox.

@@ -8,8 +8,8 @@ use subtle::ConstantTimeEq;
 use super::update::{Me, Update};
 use crate::{
     commands,
-    config::{Config, Telegram},
-    ids::{self, ChatId, Conversation},
+    config::Config,
+    ids::{self, Conversation},
     message::Message,
     people,
     store::{Db, Fact, Incoming, Queue},
@@ -36,7 +36,11 @@ impl Door {
     pub fn admit(&mut self, db: &Db, config: &Config, me: &Me, update: Update) -> Result<Option<Conversation>> {
         let (Some(telegram), Some(conversation)) = (&config.telegram, update.conversation()) else { return Ok(None) };
         if let Some((old, new)) = update.migration() {
-            return if is_allowed_group(db, telegram, old)? { db.move_chat(old, new).map(|()| None) } else { Ok(None) };
+            return if people::is_allowed_chat(db, config, old)? {
+                db.move_chat(old, new).map(|()| None)
+            } else {
+                Ok(None)
+            };
         }
         let Some(sender) = update.sender() else { return Ok(None) };
         let users = people::allowed_users(db, config)?;
@@ -52,7 +56,7 @@ impl Door {
                 None => is_addressed || is_piece || !telegram.require_mention,
             };
             let is_guest = telegram.group_guests && update.press().is_none() && update.command().is_none();
-            if !is_allowed_group(db, telegram, conversation.chat_id())? {
+            if !people::is_allowed_chat(db, config, conversation.chat_id())? {
                 self.refuse("group", conversation.chat_id().0);
             } else if is_user || is_guest {
                 return Ok(is_for_us.then_some(conversation));
@@ -112,10 +116,4 @@ impl Door {
         }
         say("That is not the code. Look for the latest one in my log.")
     }
-}
-
-fn is_allowed_group(db: &Db, telegram: &Telegram, chat: ChatId) -> Result<bool> {
-    let today =
-        telegram.allowed_groups.iter().map(|id| db.current(&Conversation::chat(*id))).collect::<Result<Vec<_>>>()?;
-    Ok(telegram.allowed_groups.contains(&chat.0) || today.contains(&Conversation::chat(chat.0)))
 }

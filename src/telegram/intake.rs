@@ -75,11 +75,14 @@ fn first_batch(waiting: &[Incoming]) -> &[Incoming] {
         let a = Update(&a.body);
         let b = Update(&b.body);
         let sent = |update: Update| update.message()["date"].as_i64().unwrap_or(0);
-        let is_plain = |update: Update| update.press().is_none() && update.command().is_none() && !update.is_edit();
         let is_same_album = a.is_album() && a.message()["media_group_id"] == b.message()["media_group_id"];
+        // A paste can be cut just before a word such as /usr.
+        let is_command = b.is_own_command() || (b.command().is_some() && !a.is_long());
         a.expects_more()
-            && is_plain(a)
-            && is_plain(b)
+            && b.press().is_none()
+            && !b.is_edit()
+            && !is_command
+            && (a.command().is_none() || (b.text().is_some() && !b.is_forward()))
             && a.sender() == b.sender()
             && (is_same_album || sent(b).abs_diff(sent(a)) <= 2)
     };
@@ -95,7 +98,11 @@ async fn handle(client: &Arc<Client>, me: &Me, batch: &[Incoming]) -> Result<Opt
         // Correcting an old command must not run it again, and a live location edits itself all the time.
         (_, Some(_)) if update.is_edit() => Ok(None),
         _ if update.is_edit() && update.message().get("location").is_some() => Ok(None),
-        (_, Some((command, _))) => Ok(Some(commands::typed(&client.app, &input, &command).await)),
+        (_, Some((command, _))) => {
+            let rest = batch.iter().skip(1).filter_map(|incoming| Update(&incoming.body).text());
+            let whole = [command.as_str()].into_iter().chain(rest).collect::<Vec<_>>().join("\n");
+            Ok(Some(commands::typed(&client.app, &input, &whole).await))
+        }
         _ => message(client, me, input, &batch.iter().map(|incoming| Update(&incoming.body)).collect::<Vec<_>>()).await,
     }
 }

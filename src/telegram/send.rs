@@ -22,7 +22,7 @@ use crate::{
     ids::{ChatId, Conversation, MessageId},
     lanes,
     message::Message,
-    store::{Body, Db, Outgoing, Queue},
+    store::{Body, Cause, Db, Outgoing, Queue},
     text,
 };
 
@@ -58,13 +58,15 @@ async fn serve_chat(client: Arc<Client>, chat: ChatId) -> Result<()> {
             Err(_) if !matches!(outgoing.body, Body::New(_)) => {
                 store.insist(move |db| db.finish_outgoing(id, None)).await
             }
-            Err(refusal) => give_up(&client, chat, id, refusal.to_string()).await,
+            Err(refusal) => give_up(&client, outgoing, refusal.to_string()).await,
         }
     }
     Ok(())
 }
 
-async fn give_up(client: &Client, chat: ChatId, id: MessageId, refusal: String) {
+async fn give_up(client: &Client, outgoing: Outgoing, refusal: String) {
+    let Outgoing { id, cause, .. } = outgoing;
+    let chat = outgoing.conversation.chat_id();
     tracing::error!("Telegram refused message {id} to chat {chat} for good: {refusal}");
     client.app.log(format!("Telegram refused a message to {chat}: {refusal}")).await;
     // Once an hour, because a route that tells the same chat of it is refused in turn.
@@ -72,6 +74,9 @@ async fn give_up(client: &Client, chat: ChatId, id: MessageId, refusal: String) 
     let event = NewEvent { key, ..NewEvent::failure("delivery", chat, &refusal) };
     let record = move |db: &Db| {
         db.finish_outgoing(id, Some(&refusal))?;
+        if let Some(Cause::Schedule(schedule)) = cause {
+            db.change_progress(schedule, |progress| progress.last_result = Some("refused by Telegram".into()))?;
+        }
         db.publish(&event)
     };
     client.app.store.insist(record).await;

@@ -69,17 +69,29 @@ impl<'a> Update<'a> {
         ["photo", "document", "voice", "audio"].iter().any(|kind| self.message().get(kind).is_some())
     }
 
+    pub fn text(self) -> Option<&'a str> {
+        self.message()["text"].as_str()
+    }
+
+    pub fn is_long(self) -> bool {
+        self.text().is_some_and(|text| text.encode_utf16().count() >= NEAR_LIMIT_UNITS)
+    }
+
     /// Whether more of the same thought is likely on its way.
     pub fn expects_more(self) -> bool {
-        let is_long =
-            self.message()["text"].as_str().is_some_and(|text| text.encode_utf16().count() >= NEAR_LIMIT_UNITS);
-        !self.is_edit() && (self.is_album() || self.is_forward() || is_long)
+        self.press().is_none() && !self.is_edit() && (self.is_album() || self.is_forward() || self.is_long())
+    }
+
+    /// Whether it is one of the commands in Evie's menu.
+    pub fn is_own_command(self) -> bool {
+        let name = self.command().and_then(|(command, _)| Some(commands::parse(&command)?.0));
+        name.is_some_and(|name| commands::is_known(&name))
     }
 
     /// The command that the sender typed, without `@bot`, and the bot that it names.
     pub fn command(self) -> Option<(String, Option<&'a str>)> {
         let is_own = !self.is_forward() && self.message().get("via_bot").is_none() && self.press().is_none();
-        let text = self.message()["text"].as_str().filter(|_| is_own)?;
+        let text = self.text().filter(|_| is_own)?;
         let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         let (name, bot) = first.split_once('@').map_or((first, None), |(name, bot)| (name, Some(bot)));
         commands::parse(name).map(|_| (format!("{name} {rest}").trim_end().to_owned(), bot))
@@ -89,9 +101,8 @@ impl<'a> Update<'a> {
     pub fn addresses(self, me: &Me) -> bool {
         let message = self.message();
         let replies = self.replied_to().is_some_and(|to| to["from"]["id"] == me.id);
-        if let Some((command, bot)) = self.command() {
-            let is_ours = commands::parse(&command).is_some_and(|(name, _)| commands::is_known(&name));
-            return bot.map_or(is_ours || replies, |bot| bot.eq_ignore_ascii_case(&me.username));
+        if let Some((_, bot)) = self.command() {
+            return bot.map_or(self.is_own_command() || replies, |bot| bot.eq_ignore_ascii_case(&me.username));
         }
         let text = message["text"].as_str().or(message["caption"].as_str()).unwrap_or_default();
         let name = |rest: &str| rest.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').collect::<String>();

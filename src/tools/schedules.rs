@@ -70,6 +70,7 @@ impl Toolbox {
             entry.with_context(|| format!("This chat has no schedule named {name:?}; list_schedules shows them."))?;
         entry.check_removable()?;
         self.authorise(Call { tool: "remove_schedule", subject: name, effect: Effect::RemoveSchedule }, name).await?;
-        self.app.store.run(move |db| asking::act(db, &entry, ScheduleAction::Remove)).await
+        let config = self.config.clone();
+        self.app.store.run(move |db| asking::act(db, &config, &entry, ScheduleAction::Remove)).await
     }
 }

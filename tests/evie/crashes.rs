@@ -90,19 +90,32 @@ fn a_full_disk_confirms_nothing_and_evie_recovers_when_there_is_room() {
 }
 
 #[test]
-fn a_damaged_session_file_is_set_aside_and_the_user_told() {
-    let mut world = World::started("");
-    world.ask("one", "echo: one");
-    world.stop();
-    let sessions =
-        || fs::read_dir(world.path("state/sessions")).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
-    fs::write(&sessions()[0], "{\"type\":\"sess").unwrap();
-    world.start();
-    world.ask("two", "echo: two");
-    world.sees("was damaged");
-    let kept =
-        fs::read_dir(world.path("state/sessions")).unwrap().map(|entry| fs::read(entry.unwrap().path()).unwrap());
-    assert_eq!(kept.filter(|content| content == b"{\"type\":\"sess").count(), 1);
+fn a_damaged_session_file_is_set_aside_and_the_user_told_and_a_torn_end_is_no_damage() {
+    type Harm = fn(&str) -> String;
+    let cases: [(Harm, Option<&str>); 4] = [
+        (|_| "{\"type\":\"sess".into(), Some("was damaged")),
+        (|whole| whole.replacen("echo: quince", "\"\n", 1), Some("was damaged")),
+        (|_| String::new(), Some("is empty or gone")),
+        (|whole| format!("{whole}{{\"type\":\"mess"), None),
+    ];
+    for (harm, told) in cases {
+        let mut world = World::started("");
+        world.ask("quince", "echo: quince");
+        world.stop();
+        let sessions = world.path("state/sessions");
+        let files = || sessions.read_dir().unwrap().map(|entry| entry.unwrap().path());
+        let file = files().next().unwrap();
+        let harmed = harm(&fs::read_to_string(&file).unwrap());
+        fs::write(&file, &harmed).unwrap();
+        for text in ["two", "three"] {
+            world.start();
+            world.ask(text, &format!("echo: {text}"));
+            world.stop();
+        }
+        assert_eq!(world.model.last().contains("quince"), told.is_none());
+        assert_eq!(world.telegram.count(OWNER, told.unwrap_or("afresh")), usize::from(told.is_some()));
+        assert_eq!(files().any(|file| fs::read_to_string(file).unwrap() == harmed), told == Some("was damaged"));
+    }
 }
 
 #[test]

@@ -85,6 +85,11 @@ fn a_permanent_refusal_is_recorded_and_shown() {
     world.ask("/stop", "Nothing is running");
     assert_has!(world.evie_ok(&["status"]), "refused a message to 4242: Forbidden: bot was blocked");
     world.telegram.sees(2, "Trouble: Forbidden");
+
+    world.reload(&yearly("bell", "message = 'ding'"));
+    world.telegram.fail_once(Fault::Refuse(403, "Forbidden"), |call| sends(call, "ding"));
+    world.fire("bell");
+    assert_has!(world.evie_ok(&["schedules"]), "last: refused by Telegram");
 }
 
 #[test]

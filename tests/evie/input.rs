@@ -73,6 +73,18 @@ fn forwards_and_a_cut_paste_make_one_turn_and_plain_texts_do_not() {
 }
 
 #[test]
+fn no_words_are_lost_to_a_command() {
+    let world = World::started("");
+    world.send(&"x".repeat(4096));
+    world.ask("/usr is the tail", "echo: /usr is the tail");
+    world.send(&format!("/note {}", "x".repeat(4090)));
+    world.ask("the end", "Noted");
+    assert!(world.read("notes/inbox.md").ends_with("x\n  the end\n"));
+    world.ask("/new buy milk", "echo: buy milk");
+    assert!(!world.model.last().contains("the tail"));
+}
+
+#[test]
 fn the_agent_sees_what_the_user_sees() {
     let world = World::started("");
     let link = json!({ "type": "text_link", "offset": 3, "length": 4, "url": "https://example.com/a" });

@@ -78,6 +78,25 @@ fn a_scheduled_turn_cannot_schedule_unless_its_config_allows_it() {
 }
 
 #[test]
+fn a_schedule_can_have_a_zone_of_its_own() {
+    let world = World::started("");
+    world.run(&add(json!({ "name": "a", "cron": "0 9 1 1 *", "timezone": "asia/tokyo", "message": "x" })));
+    world.sees("-01-01 01:00 (Europe/Berlin)");
+    assert_has!(world.evie_ok(&["schedules", "--json"]), "-01-01T09:00:00+09:00");
+}
+
+#[test]
+fn whoever_has_lost_access_keeps_no_agent_at_work() {
+    let world = World::started("");
+    world.telegram.write(2, &add(json!({ "name": "job", "every": "1d", "prompt": "read the diary" })));
+    world.telegram.sees(2, "Scheduled");
+    world.reload("telegram.allowed_users = [4242]");
+    world.fire("job");
+    assert_has!(world.evie_ok(&["schedules"]), "its chat is no longer allowed");
+    assert_eq!(world.telegram.texts(2).len(), 1);
+}
+
+#[test]
 fn a_reminder_set_in_a_topic_arrives_there() {
     let world = World::started("telegram = { allowed_groups = [-100], require_mention = false }");
     let text = add(json!({ "name": "a", "in": "1s", "message": "In the topic", "chat_id": 666 }));
@@ -91,6 +110,7 @@ fn schedules_are_listed_with_buttons_to_run_pause_and_remove() {
     world.run(&add(json!({ "name": "due", "cron": "0 7 1 1 *", "message": "Check what is due" })));
     let list = world.ask("/schedules", "due (cron 0 7 1 1 *): next ");
     world.press(&list, "Run", "Check what is due");
+    world.settle();
     world.press(&list, "Pause", "Paused");
     world.ask("/schedules", "paused; last: sent");
     assert_has!(world.evie_ok(&["schedules", "resume", "due"]), "Resumed");

@@ -192,8 +192,10 @@ fn the_user_goes_ahead_of_waiting_jobs_and_a_pending_job_is_not_fired_again() {
     world.model.asked("first");
     world.evie_ok(&["schedules", "run", "second"]);
     wait_until("the second job", || world.count("SELECT count(*) FROM tasks") == 2);
-    world.evie_ok(&["schedules", "run", "second"]);
-    wait_until("the skip", || world.evie_ok(&["schedules"]).contains("still pending"));
+    assert_has!(world.evie_ok(&["schedules", "run", "second"]), "still pending");
+    set_cursors_back(&world);
+    world.evie_ok(&["reload"]);
+    wait_until("the skips", || world.evie_ok(&["schedules"]).matches("still pending").count() == 2);
     world.send("mine");
     wait_until("the message", || world.count("SELECT count(*) FROM tasks") == 3);
     world.model.release("go");
@@ -226,9 +228,13 @@ fn a_spent_budget_pauses_jobs_once_and_leaves_reminders_and_the_user_alone() {
     );
     assert_eq!((world.model.requests().len(), world.telegram.count(OWNER, "budget is spent")), (2, 1));
 
+    assert_has!(world.evie_ok(&["status"]), "budget is spent");
+    assert_has!(world.evie_ok(&["schedules", "pause", "job"]), "dropped its run that waited");
+
     world.configure(&config(5.0));
     world.signal(libc::SIGHUP);
     world.sees("echo: more");
+    assert_eq!(world.telegram.count(OWNER, "echo: work"), 1);
 }
 
 #[test]
@@ -251,6 +257,10 @@ fn a_reload_drops_no_turn_and_a_broken_config_is_not_taken() {
     assert_has!(world.evie(&["reload"]).err, "nonsense: unknown key", "the old one stays");
     world.signal(libc::SIGHUP);
     world.logs("nonsense: unknown key");
+    world.put("config.toml", world.read("config.toml") + "bad =");
+    let status = world.evie(&["status"]);
+    assert!(status.ok && status.err.contains("warning: "), "{}", status.err);
+    assert_has!(world.evie_ok(&["tasks"]), "slow");
     world.configure("pi.max_processes = 1");
     assert_has!(world.evie(&["reload"]).err, "pi.max_processes needs a restart");
 

@@ -54,8 +54,10 @@ fn a_script_that_cannot_be_one_fails_loading() {
 
 #[test]
 fn a_likely_slip_is_warned_of() {
-    for value in ["'brief.SH'", "'brief.sh '"] {
-        assert_has!(with_brief(value).evie_ok(&["check"]), "warning", "is taken as literal text");
+    for value in ["'brief.SH'", "'brief.sh '", "'a.sh --today'"] {
+        let world = with_brief(value);
+        world.put("a.sh", "");
+        assert_has!(world.evie_ok(&["check"]), "warning", "is taken as literal text");
     }
 }
 

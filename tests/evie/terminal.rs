@@ -1,6 +1,6 @@
 //! The command line, with and without a daemon.
 
-use std::{io::Write, os::unix::fs::PermissionsExt};
+use std::{fs::File, io::Write, os::unix::fs::PermissionsExt, process::Stdio};
 
 use crate::support::{tty::Tty, *};
 
@@ -18,6 +18,26 @@ fn ask_and_chat_share_a_conversation_with_and_without_the_daemon() {
     assert_eq!(world.typing(&["ask", "-c", "other", "-"], "/etc/hosts?").out, "echo: /etc/hosts?\n");
     assert!(!world.model.last().contains("quince"));
     assert!(!world.evie(&["ask", "@fail"]).ok);
+}
+
+#[test]
+fn asks_at_the_same_time_each_print_their_own_answer_with_and_without_the_daemon() {
+    for has_daemon in [false, true] {
+        let world = if has_daemon { World::started("") } else { World::new("") };
+        let ask = |text: &str, errors: &str| {
+            let errors = File::create(world.path(errors)).unwrap();
+            world.command(&["ask", text]).stdout(Stdio::piped()).stderr(errors).spawn().unwrap()
+        };
+        let first = ask("@hold go\nfirst", "errors");
+        world.model.asked("first");
+        let second = ask("second", "waiting");
+        wait_until("the second", || {
+            world.read("waiting").contains("Waiting") || world.count("SELECT count(*) FROM tasks") == 2
+        });
+        world.model.release("go");
+        let printed = [first, second].map(|child| Ran::from(child.wait_with_output().unwrap()).out);
+        assert_eq!(printed, ["echo: first\n", "echo: second\n"]);
+    }
 }
 
 #[test]
