@@ -1,6 +1,6 @@
 //! What every part of the running daemon shares.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use chrono::Utc;
@@ -15,13 +15,11 @@ use crate::{
     safe_fs,
     store::{Queue, Store},
     timing::Time,
-    web,
 };
 
 pub struct App {
     config: watch::Sender<Arc<Config>>,
     history: History,
-    http: OnceLock<reqwest::Client>,
     pub store: Store,
     pub turns: Turns,
     pub health: Health,
@@ -45,7 +43,6 @@ impl App {
         Ok(Arc::new(Self {
             config: watch::Sender::new(config),
             history: History::default(),
-            http: OnceLock::new(),
             store,
             turns: Turns::default(),
             health: Health::default(),
@@ -100,15 +97,6 @@ impl App {
         if let Err(error) = self.notes(move |notes| daily_log::write(&notes, &entry)).await {
             tracing::warn!("cannot write the daily log: {error:#}");
         }
-    }
-
-    /// The one HTTP client, made on first use.
-    pub fn http(&self) -> Result<reqwest::Client> {
-        if let Some(client) = self.http.get() {
-            return Ok(client.clone());
-        }
-        let client = web::client()?;
-        Ok(self.http.get_or_init(|| client).clone())
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 
 use crate::{
     api, app::App, config::Config, events, housekeeping, layout, scheduler, session::SessionManager, store::Queue,
-    telegram,
+    telegram, web,
 };
 
 /// How long running turns get. With the rest, a shutdown takes under 20 seconds.
@@ -49,6 +49,9 @@ pub struct Daemon {
 impl Daemon {
     /// Returns once every listener is bound.
     pub async fn start(config: Arc<Config>, role: Role) -> Result<Self> {
+        if role == Role::Daemon && config.has_bot() {
+            web::prepare();
+        }
         let app = App::open(config)?;
         let config = app.config();
         let is_daemon = role == Role::Daemon;

@@ -1,11 +1,24 @@
 //! Evie as an HTTP client.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
+use anyhow::anyhow;
 use reqwest::{Client, Response, Result};
 
-/// It has no overall timeout: each request sets its own.
-pub fn client() -> Result<Client> {
+static CLIENT: LazyLock<Result<Client>> = LazyLock::new(build);
+
+/// Reading the system's root certificates takes as long as all the rest of a start, so this does it meanwhile.
+pub fn prepare() {
+    tokio::task::spawn_blocking(|| _ = LazyLock::force(&CLIENT));
+}
+
+/// The one client. It has no overall timeout: each request sets its own.
+pub async fn client() -> anyhow::Result<Client> {
+    let made = tokio::task::spawn_blocking(|| CLIENT.as_ref()).await?;
+    made.cloned().map_err(|error| anyhow!("cannot set up HTTPS: {error}"))
+}
+
+fn build() -> Result<Client> {
     Client::builder()
         .user_agent(concat!("evie/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10))

@@ -59,7 +59,7 @@ pub fn cold() {
 }
 
 pub fn idle() {
-    for count in [0, 1000] {
+    for count in [0, 1, 1000] {
         let schedules: String = (0..count)
             .map(|n| format!("[[schedule]]\ncron = '{} {} 29 2 *'\nprompt = 'x'\n", n % 60, n % 24))
             .collect();

@@ -195,7 +195,7 @@ impl<'a> Turn<'a> {
         let begin = move |db: &Db| {
             Ok((db.begin_try(task.id)?, asides_for(db, &task, 0)?, db.settings(&task.conversation)?.plan))
         };
-        let (true, asides, plan) = self.app.store.insist(begin).await else { return Ok(None) };
+        let (true, asides, plan) = self.app.store.unsynced().insist(begin).await else { return Ok(None) };
         self.record.was_counted = true;
         self.record.asides_through = asides.last().map_or(0, |aside| aside.id);
         let task = &self.first;

@@ -6,6 +6,7 @@ mod facts;
 mod folders;
 mod history;
 mod inbox;
+mod open;
 mod outbox;
 mod schedules;
 mod sql;
@@ -15,15 +16,13 @@ mod usage;
 
 use std::{
     cell::Cell,
-    fmt,
     fs::File,
-    os::unix::fs::OpenOptionsExt,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use chrono::Utc;
 pub use conversations::{Aside, Settings};
 pub use events::Run;
@@ -31,8 +30,9 @@ pub use facts::Fact;
 pub use folders::{Stamp, Stamps};
 pub use history::{Change, OpenCall, Seen, Version};
 pub use inbox::Incoming;
+pub use open::Locked;
 pub use outbox::{Body, Cause, Outgoing};
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, TransactionBehavior};
 pub use schedules::Progress;
 pub use tasks::Ending;
 use tokio::sync::watch;
@@ -40,13 +40,9 @@ pub use transcript::Said;
 
 use crate::{
     ids::TaskId,
-    layout,
     task::Task,
     timing::{Backoff, Time},
 };
-
-/// Append only: a released migration never changes. The count is the database's format version.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_core.sql"), include_str!("migrations/002_events.sql")];
 
 /// What a reader can wait on.
 #[derive(Clone, Copy)]
@@ -62,12 +58,31 @@ pub enum Queue {
 const QUEUES: usize = Queue::Routes as usize + 1;
 
 #[derive(Clone)]
-pub struct Store(Arc<Shared>);
+pub struct Store {
+    shared: Arc<Shared>,
+    is_synced: bool,
+}
 
 struct Shared {
-    connection: Mutex<Connection>,
+    connection: Mutex<Link>,
     wakers: [watch::Sender<()>; QUEUES],
     _lock: Option<File>,
+}
+
+struct Link {
+    sql: Connection,
+    /// What `PRAGMA synchronous` was last set to.
+    is_synced: bool,
+}
+
+impl Link {
+    fn set_synced(&mut self, wanted: bool) -> Result<()> {
+        if self.is_synced != wanted {
+            self.sql.pragma_update(None, "synchronous", if wanted { "FULL" } else { "NORMAL" })?;
+            self.is_synced = wanted;
+        }
+        Ok(())
+    }
 }
 
 /// The database inside one transaction.
@@ -77,60 +92,23 @@ pub struct Db<'a> {
     woken: [Cell<bool>; QUEUES],
 }
 
-/// Another process has this state directory.
-#[derive(Debug)]
-pub struct Locked(PathBuf);
-
-impl fmt::Display for Locked {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "another Evie is already running on {}; stop it, or use another state_dir", self.0.display())
-    }
-}
-
 impl Store {
-    /// Opens the state for the one process that may change it.
-    pub fn open(state_dir: &Path) -> Result<Self> {
-        let private = |name| File::options().create(true).append(true).mode(0o600).open(state_dir.join(name));
-        let lock = private(layout::LOCK).with_context(|| format!("cannot write in {}", state_dir.display()))?;
-        // A process that was just killed may hold it a moment longer.
-        let locked =
-            (0..20).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(50))).is_ok());
-        ensure!(locked, Locked(state_dir.into()));
-        private(layout::DATABASE)?;
-        let path = state_dir.join(layout::DATABASE);
-        let prepare = || -> Result<Connection> {
-            let mut connection = Connection::open(&path)?;
-            version(&connection)?;
-            connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4000000")?;
-            migrate(&mut connection)?;
-            Ok(connection)
-        };
-        Self::new(prepare().with_context(|| format!("cannot open {}", path.display()))?, Some(lock))
-    }
-
-    /// Opens the state for reading, whether or not Evie runs. Where there is none yet, it reads as empty.
-    pub fn inspect(state_dir: &Path) -> Result<Self> {
-        let path = state_dir.join(layout::DATABASE);
-        let mut memory = Connection::open_in_memory()?;
-        if path.try_exists().with_context(|| format!("cannot read {}", path.display()))? {
-            let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-            if version(&connection).with_context(|| format!("cannot read {}", path.display()))? == MIGRATIONS.len() {
-                return Self::new(connection, None);
-            }
-            rusqlite::backup::Backup::new(&connection, &mut memory)?.step(-1)?;
-        }
-        migrate(&mut memory)?;
-        Self::new(memory, None)
-    }
-
     fn new(connection: Connection, lock: Option<File>) -> Result<Self> {
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY")?;
         connection.set_prepared_statement_cache_capacity(64);
         let wakers = std::array::from_fn(|_| watch::Sender::new(()));
-        Ok(Self(Arc::new(Shared { connection: connection.into(), wakers, _lock: lock })))
+        let shared =
+            Arc::new(Shared { connection: Mutex::new(Link { sql: connection, is_synced: true }), wakers, _lock: lock });
+        Ok(Self { shared, is_synced: true })
     }
 
-    /// Runs `work` as one durable transaction, off the async threads.
+    /// The same store, for a step that is simply done again if a power cut takes it back. Its commits
+    /// survive a kill, and reach the disk with the next ordinary one.
+    pub fn unsynced(&self) -> Self {
+        Self { shared: self.shared.clone(), is_synced: false }
+    }
+
+    /// Runs `work` as one transaction, off the async threads.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
         let store = self.clone();
         tokio::task::spawn_blocking(move || store.run_blocking(work)).await?
@@ -155,13 +133,14 @@ impl Store {
     }
 
     pub fn run_blocking<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-        let mut connection = self.0.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Deferred)?;
+        let mut connection = self.shared.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        connection.set_synced(self.is_synced)?;
+        let transaction = connection.sql.transaction_with_behavior(TransactionBehavior::Deferred)?;
         let db = Db { sql: &transaction, now: Utc::now(), woken: Default::default() };
         let value = work(&db)?;
         let woken = db.woken;
         transaction.commit()?;
-        for (waker, _) in self.0.wakers.iter().zip(woken).filter(|(_, is_woken)| is_woken.get()) {
+        for (waker, _) in self.shared.wakers.iter().zip(woken).filter(|(_, is_woken)| is_woken.get()) {
             waker.send_replace(());
         }
         Ok(value)
@@ -169,7 +148,7 @@ impl Store {
 
     /// Changes after each commit that touched `queue`.
     pub fn watch(&self, queue: Queue) -> watch::Receiver<()> {
-        self.0.wakers[queue as usize].subscribe()
+        self.shared.wakers[queue as usize].subscribe()
     }
 
     /// Waits until `look` finds something, looking again whenever `queue` changes.
@@ -195,13 +174,13 @@ impl Store {
     }
 
     pub fn wake(&self, queue: Queue) {
-        self.0.wakers[queue as usize].send_replace(());
+        self.shared.wakers[queue as usize].send_replace(());
     }
 
     /// A consistent copy of the database, taken while others write.
     pub fn copy_to(&self, file: &Path) -> Result<()> {
-        let connection = self.0.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let done = rusqlite::backup::Backup::new(&connection, &mut Connection::open(file)?)?.step(-1)?;
+        let connection = self.shared.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let done = rusqlite::backup::Backup::new(&connection.sql, &mut Connection::open(file)?)?.step(-1)?;
         ensure!(done == rusqlite::backup::StepResult::Done, "the database is busy; try again");
         Ok(())
     }
@@ -222,26 +201,4 @@ impl Db<'_> {
 
 pub fn is_database_error(error: &anyhow::Error) -> bool {
     error.is::<rusqlite::Error>()
-}
-
-fn version(connection: &Connection) -> Result<usize> {
-    match connection.query_row("PRAGMA user_version", [], |row| row.get(0))? {
-        version if version <= MIGRATIONS.len() => Ok(version),
-        version => bail!(
-            "it was written by a newer Evie (format {version}; this one reads up to {}) and is left untouched; \
-             upgrade Evie",
-            MIGRATIONS.len()
-        ),
-    }
-}
-
-fn migrate(connection: &mut Connection) -> Result<()> {
-    let from = version(connection)?;
-    if from < MIGRATIONS.len() {
-        let transaction = connection.transaction()?;
-        MIGRATIONS.iter().skip(from).try_for_each(|migration| transaction.execute_batch(migration))?;
-        transaction.pragma_update(None, "user_version", MIGRATIONS.len())?;
-        transaction.commit()?;
-    }
-    Ok(())
 }

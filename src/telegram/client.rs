@@ -96,8 +96,8 @@ impl From<reqwest::Error> for Failure {
 }
 
 impl Client {
-    pub fn new(app: Arc<App>, token: &str, api_url: &str) -> Result<Self> {
-        let bot = Bot::with_client(token, app.http()?).set_api_url(api_url.parse()?);
+    pub async fn new(app: Arc<App>, token: &str, api_url: &str) -> Result<Self> {
+        let bot = Bot::with_client(token, web::client().await?).set_api_url(api_url.parse()?);
         Ok(Self { app, bot, quiet_until: Mutex::default() })
     }
 

@@ -60,7 +60,7 @@ async fn serve_lane(client: &Arc<Client>, me: &Me, lane: String) -> Result<()> {
             let is_wanted = db.mark_handled(&ids)?;
             step.filter(|_| is_wanted).map(|step| step(db)).transpose()
         };
-        if let Err(error) = client.app.store.run(commit).await {
+        if let Err(error) = client.app.store.unsynced().run(commit).await {
             // Handling it again downloads and transcribes it again, so that waits until there is room.
             let id = last.id;
             client.app.store.insist(move |db| db.touch_incoming(id)).await;

@@ -66,7 +66,7 @@ pub async fn take(client: &Client, agent: &Agent, message: &Value) -> Media {
     };
     let config = client.app.config();
     let untranscribed = match config.transcription.as_ref().filter(|_| kind == "voice") {
-        Some(endpoint) => match transcribe(client, endpoint, &name, bytes.clone()).await {
+        Some(endpoint) => match transcribe(endpoint, &name, bytes.clone()).await {
             Ok(words) => {
                 let for_agent = Some(format!("[Transcribed from a voice note:]\n{words}"));
                 let for_user = Some(format!("🎤 {words}"));
@@ -109,7 +109,7 @@ async fn download(client: &Client, file: &Value) -> Result<Vec<u8>, Failure> {
     }
 }
 
-async fn transcribe(client: &Client, endpoint: &Transcription, name: &str, audio: Vec<u8>) -> Result<String> {
+async fn transcribe(endpoint: &Transcription, name: &str, audio: Vec<u8>) -> Result<String> {
     let mut form = Form::new()
         .text("model", endpoint.model.clone())
         .part("file", Part::bytes(audio).file_name(name.to_owned()).mime_str("audio/ogg")?);
@@ -117,7 +117,7 @@ async fn transcribe(client: &Client, endpoint: &Transcription, name: &str, audio
         form = form.text("language", language.clone());
     }
     let url = format!("{}/audio/transcriptions", endpoint.base_url.as_str().trim_end_matches('/'));
-    let mut request = client.app.http()?.post(url);
+    let mut request = web::client().await?.post(url);
     if let Some(key) = &endpoint.api_key {
         request = request.bearer_auth(key);
     }

@@ -37,7 +37,7 @@ pub async fn run(app: Arc<App>, telegram: Telegram) -> Result<()> {
         app.health.failed(HEALTH, NO_TOKEN);
         return std::future::pending().await;
     };
-    let client = Arc::new(Client::new(app.clone(), token, &telegram.api_url)?);
+    let client = Arc::new(Client::new(app.clone(), token, &telegram.api_url).await?);
     let receive = async {
         let Some(me) = app.closing.run_until_cancelled(poll::identify(&client)).await else { return Ok(()) };
         let poll = async { app.closing.run_until_cancelled(poll::run(&client, me.clone())).await.unwrap_or(Ok(())) };

@@ -98,6 +98,21 @@ fn a_conversation_outlives_its_container() {
 }
 
 #[test]
+fn a_file_system_that_is_really_full_loses_no_message() {
+    let Some(mut evie) = Container::new("") else { return };
+    evie.state_bytes = Some(64 << 20);
+    evie.start();
+    evie.world.ask("before", "echo: before");
+    assert_has!(evie.exec(&["sh", "-c", "cat /dev/zero > /state/filler"]).err, "No space left");
+    evie.world.send("precious");
+    wait_until("the full disk to show", || evie.log().contains("is the disk full?"));
+    assert!(evie.world.telegram.inner().updates.iter().any(|update| update["message"]["text"] == "precious"));
+    evie.exec_ok(&["rm", "/state/filler"]);
+    evie.world.sees("echo: precious");
+    assert!(evie.world.model.last().contains("echo: before"));
+}
+
+#[test]
 fn links_into_the_nix_store_are_followed() {
     let Some(mut evie) = Container::new("pi.system_prompt = '/scripts/system.sh'") else { return };
     evie.world.put("store/abc-agents.md", "Answer like a pirate.");

@@ -17,7 +17,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn poll(out: &Publisher, url: &Url, every: Duration, headers: &HeaderMap) -> Result<Infallible> {
     loop {
-        let request = out.app.http()?.get(url.clone()).headers(headers.clone()).timeout(TIMEOUT);
+        let request = web::client().await?.get(url.clone()).headers(headers.clone()).timeout(TIMEOUT);
         // The URL may hold a key.
         let response =
             request.send().await.and_then(Response::error_for_status).map_err(reqwest::Error::without_url)?;

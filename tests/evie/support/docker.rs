@@ -50,6 +50,8 @@ pub fn take_back(image: &str, world: &World) {
 
 pub struct Container {
     pub world: World,
+    /// Makes the state a file system of its own, of this size.
+    pub state_bytes: Option<i64>,
     image: String,
     running: Option<ContainerAsync<GenericImage>>,
 }
@@ -66,7 +68,7 @@ impl Container {
         // The world's link to a shared cache leads nowhere in a container.
         std::fs::remove_file(world.path("state/cache")).unwrap();
         ["scripts", "store"].iter().for_each(|dir| std::fs::create_dir(world.path(dir)).unwrap());
-        Some(Self { world, image, running: None })
+        Some(Self { world, state_bytes: None, image, running: None })
     }
 
     /// Replaces the container, if there is one, with a new one that runs `command`.
@@ -75,6 +77,10 @@ impl Container {
         let (name, tag) = self.image.rsplit_once(':').unwrap();
         let mount =
             |from, to, mode| Mount::bind_mount(self.world.path(from).to_string_lossy(), to).with_access_mode(mode);
+        let state = match self.state_bytes {
+            Some(bytes) => Mount::tmpfs_mount("/state").with_size_bytes(bytes),
+            None => mount("state", "/state", AccessMode::ReadWrite),
+        };
         let request = GenericImage::new(name, tag)
             .with_cmd(command.iter().copied())
             .with_network("host")
@@ -83,7 +89,7 @@ impl Container {
             .with_env_var("INHERITED", "from-docker")
             .with_mount(Mount::tmpfs_mount("/tmp"))
             .with_mount(mount("notes", "/notes", AccessMode::ReadWrite))
-            .with_mount(mount("state", "/state", AccessMode::ReadWrite))
+            .with_mount(state)
             .with_mount(mount("config", "/config", AccessMode::ReadOnly))
             .with_mount(mount("scripts", "/scripts", AccessMode::ReadOnly))
             .with_mount(mount("store", "/nix/store", AccessMode::ReadOnly));
