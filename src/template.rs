@@ -34,7 +34,9 @@ impl Template {
         let template =
             environment.template_from_str(source).map_err(|error| anyhow!("the template is broken: {error}"))?;
         let is_known = |name: &str| VARIABLES.contains(&name) || environment.globals().any(|(known, _)| known == name);
-        if let Some(name) = template.undeclared_variables(false).into_iter().find(|name| !is_known(name)) {
+        // MiniJinja also lists what an `if` sets, so a template with statements is taken on trust.
+        let unknown = template.undeclared_variables(false).into_iter().find(|name| !is_known(name));
+        if let Some(name) = unknown.filter(|_| !source.contains("{%")) {
             bail!("a template has no {name}; it can use {}", VARIABLES.join(", "));
         }
         Ok(Self(source.into()))
@@ -132,7 +134,8 @@ mod tests {
     #[test]
     fn a_misspelt_variable_is_refused() {
         assert!(Template::parse("{{ paylod.who }}").unwrap_err().to_string().contains("has no paylod"));
-        parse("{% set n = 2 %}{% for at in range(n) %}{{ loop.index }} {{ payload[at] }}{% endfor %}");
+        parse("{% if payload.open %}{% set word = 'open' %}{% endif %}{{ word }}");
+        parse("{{ range(payload.n) | join }}");
     }
 
     proptest! {

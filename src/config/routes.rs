@@ -1,7 +1,7 @@
 //! `[[route]]`.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -80,24 +80,23 @@ impl Route {
 }
 
 pub fn read(top: &mut Section, agents: &BTreeMap<String, Agent>) -> Vec<Route> {
-    let mut unnamed = HashMap::new();
-    let routes: Vec<_> =
-        top.repeated("route").into_iter().map(|section| read_one(section, agents, &mut unnamed)).collect();
+    let mut routes: Vec<_> = top.repeated("route").into_iter().map(|section| read_one(section, agents)).collect();
+    name_the_rest(&mut routes);
     top.require_unique("route", routes.iter().map(|route| &route.name));
     routes
 }
 
-/// Pending work is kept under a route's name, so a route above it must not change that name.
-/// `unnamed` counts the routes that each topic has named so far.
-fn default_name(on: &[Pattern], unnamed: &mut HashMap<String, usize>) -> String {
-    let topic = on.first().map_or("", Pattern::as_str);
-    match *unnamed.entry(topic.to_lowercase()).and_modify(|count| *count += 1).or_insert(1) {
-        1 => topic.into(),
-        count => format!("{topic} ({count})"),
+/// Pending work is kept under a route's name, so the default is its topic and not its place in the config.
+fn name_the_rest(routes: &mut [Route]) {
+    let mut taken: HashSet<_> = routes.iter().map(|route| route.name.to_lowercase()).collect();
+    for route in routes.iter_mut().filter(|route| route.name.is_empty()) {
+        let topic = route.on.first().map_or("route", Pattern::as_str);
+        let mut names = [topic.to_owned()].into_iter().chain((2..).map(|number| format!("{topic} ({number})")));
+        route.name = names.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default();
     }
 }
 
-fn read_one(mut section: Section, agents: &BTreeMap<String, Agent>, unnamed: &mut HashMap<String, usize>) -> Route {
+fn read_one(mut section: Section, agents: &BTreeMap<String, Agent>) -> Route {
     section.require("on", "name a topic, such as \"source/doorbell\"");
     if !ACTIONS.iter().any(|action| section.has(action)) {
         section.problem("", format!("does nothing; give it one of {}", ACTIONS.join(", ")));
@@ -106,10 +105,9 @@ fn read_one(mut section: Section, agents: &BTreeMap<String, Agent>, unnamed: &mu
     let model = section.string("model");
     let untrusted = section.choice("trust", &[("untrusted", true), ("owner", false)]).unwrap_or(true);
     let conditions = section.entries("when", conditions);
-    let on: Vec<Pattern> = section.list("on", str::parse).unwrap_or_default();
     Route {
-        name: section.string("name").unwrap_or_else(|| default_name(&on, unnamed)),
-        on,
+        name: section.string("name").unwrap_or_default(),
+        on: section.list("on", str::parse).unwrap_or_default(),
         when: conditions.into_iter().flat_map(|(_, conditions)| conditions).collect(),
         debounce: section.duration("debounce"),
         throttle: section.duration("throttle"),

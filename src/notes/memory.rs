@@ -16,7 +16,7 @@ use crate::{
     guard::Paths,
     message::{Action, Button},
     safe_fs,
-    store::Fact,
+    store::{Db, Fact},
 };
 
 const FILES: [&str; 4] = ["AGENTS.md", "SOUL.md", "USER.md", "MEMORY.md"];
@@ -78,19 +78,23 @@ fn read(notes: &Notes, agent: &Agent) -> Texts {
 /// Changes to an agent's instruction files that wait for approval.
 pub struct Pending {
     agent: String,
-    files: Vec<String>,
-    /// Of their present text, so that a press approves only what its message was about.
-    digest: String,
+    /// The files that differ, as they are now.
+    changed: Texts,
 }
 
 impl Pending {
     pub fn warning(&self) -> String {
-        let files = self.files.join(" and ");
+        let files = self.changed.keys().map(String::as_str).collect::<Vec<_>>().join(" and ");
         format!("⚠️ {files} changed after outside content came in. I keep to the old text until you approve.")
     }
 
+    /// So that a press approves only what its message was about.
+    fn digest(&self) -> String {
+        hex::encode(Sha256::digest(serde_json::json!(self.changed).to_string()))
+    }
+
     pub fn button(&self) -> Button {
-        let action = Action::ApproveMemory { agent: self.agent.clone(), digest: self.digest.clone() };
+        let action = Action::ApproveMemory { agent: self.agent.clone(), digest: self.digest() };
         Button::new("Approve instructions", action)
     }
 }
@@ -107,13 +111,19 @@ impl Notes<'_> {
         Ok(self.store.run_blocking(|db| db.fact(Fact::ApprovedMemory(key(agent))))?.unwrap_or_default())
     }
 
+    fn change_held(&self, agent: &Agent, change: impl FnOnce(&Db, &mut Texts) -> Result<()>) -> Result<()> {
+        self.store.run_blocking(|db| {
+            let mut held = db.fact(Fact::ApprovedMemory(key(agent)))?.unwrap_or_default();
+            change(db, &mut held)?;
+            db.set_fact(Fact::ApprovedMemory(key(agent)), &held)
+        })
+    }
+
     fn pending(&self, agent: &Agent) -> Result<Option<Pending>> {
         let held = self.held(agent)?;
         let mut changed = if held.is_empty() { Texts::new() } else { read(self, agent) };
         changed.retain(|name, text| held.get(name).is_some_and(|approved| approved != text));
-        let digest = hex::encode(Sha256::digest(serde_json::to_vec(&changed)?));
-        let files: Vec<_> = changed.into_keys().collect();
-        Ok((!files.is_empty()).then(|| Pending { agent: key(agent).into(), files, digest }))
+        Ok((!changed.is_empty()).then(|| Pending { agent: key(agent).into(), changed }))
     }
 
     /// What joins the system prompt.
@@ -130,10 +140,10 @@ impl Notes<'_> {
     /// Until [`Self::release_memory`] finds a file unchanged or the user approves, this text of it is loaded.
     pub fn hold_memory(&self) -> Result<()> {
         for agent in self.config.all_agents() {
-            let mut texts = read(self, agent);
-            self.store.run_blocking(|db| {
-                texts.extend(db.fact::<Texts>(Fact::ApprovedMemory(key(agent)))?.unwrap_or_default());
-                db.set_fact(Fact::ApprovedMemory(key(agent)), &texts)
+            let now = read(self, agent);
+            self.change_held(agent, |_, held| {
+                now.into_iter().for_each(|(name, text)| _ = held.entry(name).or_insert(text));
+                Ok(())
             })?;
         }
         Ok(())
@@ -144,15 +154,13 @@ impl Notes<'_> {
             if self.held(agent)?.is_empty() {
                 continue;
             }
-            self.store.run_blocking(|db| {
+            self.change_held(agent, |db, held| {
                 // A call that is still open may yet change them. None can open during this transaction.
-                if !db.open_calls()?.is_empty() {
-                    return Ok(());
+                if db.open_calls()?.is_empty() {
+                    let now = read(self, agent);
+                    held.retain(|name, approved| now.get(name) != Some(approved));
                 }
-                let now = read(self, agent);
-                let mut held: Texts = db.fact(Fact::ApprovedMemory(key(agent)))?.unwrap_or_default();
-                held.retain(|name, approved| now.get(name) != Some(approved));
-                db.set_fact(Fact::ApprovedMemory(key(agent)), &held)
+                Ok(())
             })?;
         }
         Ok(())
@@ -162,13 +170,15 @@ impl Notes<'_> {
     /// have changed since `digest`, it approves nothing, and returns what waits now.
     pub fn approve_memory(&self, name: &str, digest: &str) -> Result<Option<Pending>> {
         let agent = self.config.agent(Some(name).filter(|name| !name.is_empty()))?;
-        let pending = self.pending(agent)?;
-        if pending.as_ref().is_none_or(|pending| pending.digest != digest) {
-            return Ok(pending);
-        }
-        let approved = read(self, agent);
+        let approved = match self.pending(agent)? {
+            Some(pending) if pending.digest() == digest => pending.changed,
+            other => return Ok(other),
+        };
         for sharer in self.config.all_agents().filter(|other| other.workspace == agent.workspace) {
-            self.store.run_blocking(|db| db.set_fact(Fact::ApprovedMemory(key(sharer)), &approved))?;
+            self.change_held(sharer, |_, held| {
+                held.extend(approved.clone());
+                Ok(())
+            })?;
         }
         self.release_memory().map(|()| None)
     }

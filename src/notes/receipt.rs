@@ -151,8 +151,11 @@ impl Notes<'_> {
     /// A unified diff of the turn, cut to a length that a chat can take.
     pub fn diff(&self, task: TaskId) -> Result<String> {
         let repository = self.repository()?;
-        let mut diff = String::new();
-        for file in self.file_changes(task)?.iter().filter(|file| !file.is_folder()) {
+        let mut files = self.file_changes(task)?;
+        let moves = take_unkept_moves(&mut files);
+        let mut diff: String =
+            moves.iter().take(MAX_LINES).map(|moved| format!("=== {}\n", move_line(&moved.from, &moved.to))).collect();
+        for file in files.iter().filter(|file| !file.is_folder()) {
             diff.push_str(&format!("=== {}\n", file.line(&repository)?));
             for step in file.steps.iter().filter(|step| [step.old, step.new].iter().flatten().all(|v| v.blob.is_some()))
             {

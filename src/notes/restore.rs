@@ -17,6 +17,8 @@ use super::{
 };
 use crate::{ids::TaskId, safe_fs, store::Version, text};
 
+const GONE: &str = "it has been moved or deleted since";
+
 /// One path's way back.
 struct Step<'a> {
     file: &'a FileChange,
@@ -32,35 +34,61 @@ fn refusal(path: &Path, error: &anyhow::Error) -> String {
 impl Notes<'_> {
     /// Returns a line for each file that it left alone.
     pub(super) fn take_back(&self, mut files: Vec<FileChange>, task: TaskId, undo: TaskId) -> Result<Vec<String>> {
-        let moves = take_unkept_moves(&mut files);
-        let sources: HashSet<_> = moves.iter().map(|moved| &moved.from).collect();
-        let (in_the_way, others): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| sources.contains(&file.path));
-        let mut refusals = self.restore(&in_the_way, task, undo)?;
-        for moved in &moves {
-            match self.move_back(moved, undo) {
-                Ok(()) => self.store.run_blocking(|db| {
-                    [&moved.from, &moved.to].into_iter().try_for_each(|path| db.mark_undone(task, path, undo))
-                })?,
+        let repository = self.repository()?;
+        let mut refusals = Vec::new();
+        let mut moves = take_unkept_moves(&mut files);
+        for lost in moves.extract_if(.., |moved| !self.is_still_there(moved)) {
+            refusals.push(refusal(&lost.to, &anyhow!(GONE)));
+            // What has taken its place is then all that is left.
+            files.retain(|file| file.path != lost.from);
+        }
+        let steps = self.plan_all(&repository, &files, &moves, &mut refusals);
+        let mark = |path: &Path| self.store.run_blocking(|db| db.mark_undone(task, path, undo));
+        let apply = |step: Step, refusals: &mut Vec<String>| {
+            let path = &step.file.path;
+            match self.change_locked(undo, &step.workspace, path, || step.apply(&repository)) {
+                Ok(()) => return mark(path),
+                Err(error) => refusals.push(refusal(path, &error)),
+            }
+            Ok(())
+        };
+
+        // Files go and make room for the moves; emptied folders go from the inside out; the rest comes
+        // back from the outside in.
+        let (going, coming): (Vec<_>, Vec<_>) = steps.into_iter().partition(|step| step.to.is_none());
+        let (folders, plain): (Vec<_>, Vec<_>) =
+            going.into_iter().partition(|step| step.from.is_some_and(|from| from.is_dir()));
+        plain.into_iter().try_for_each(|step| apply(step, &mut refusals))?;
+        while !moves.is_empty() {
+            // One may have to make room for another.
+            let next = moves.iter().position(|moved| moves.iter().all(|other| other.to != moved.from));
+            let moved = moves.swap_remove(next.unwrap_or(0));
+            match self.move_back(&moved, undo) {
+                Ok(()) => mark(&moved.from).and(mark(&moved.to))?,
                 Err(error) => refusals.push(refusal(&moved.to, &error.context("it cannot be moved back"))),
             }
         }
-        refusals.extend(self.restore(&others, task, undo)?);
+        folders.into_iter().rev().chain(coming).try_for_each(|step| apply(step, &mut refusals))?;
         Ok(refusals)
     }
 
-    /// Puts the old content of `files` back, from the history.
-    fn restore(&self, files: &[FileChange], task: TaskId, undo: TaskId) -> Result<Vec<String>> {
-        let repository = self.repository()?;
-        let mut refusals = Vec::new();
+    /// The steps that can be taken, once `moves` are taken back.
+    fn plan_all<'a>(
+        &self,
+        repository: &Repository,
+        files: &'a [FileChange],
+        moves: &[Move],
+        refusals: &mut Vec<String>,
+    ) -> Vec<Step<'a>> {
+        let vacated: HashSet<_> = moves.iter().map(|moved| &moved.to).collect();
         let mut steps = Vec::new();
         let mut stuck = HashSet::new();
-        let mut refuse = |path: &Path, error: anyhow::Error| refusals.push(refusal(path, &error));
         for file in files {
-            match self.plan(&repository, file) {
+            match self.plan(repository, file, vacated.contains(&file.path)) {
                 Ok(step) => steps.push(step),
                 Err(error) => {
                     stuck.extend(file.old.and_then(|old| old.blob));
-                    refuse(&file.path, error);
+                    refusals.push(refusal(&file.path, &error));
                 }
             }
         }
@@ -69,18 +97,13 @@ impl Notes<'_> {
             step.to.is_none() && step.from.and_then(|from| from.blob).is_some_and(|blob| stuck.contains(&blob))
         };
         for step in steps.extract_if(.., is_moved) {
-            refuse(&step.file.path, anyhow!("it was moved here, and cannot go back"));
+            refusals.push(refusal(&step.file.path, &anyhow!("it was moved here, and cannot go back")));
         }
-        // What must go goes first, from the inside out; then the rest comes back from the outside in.
-        let (going, coming): (Vec<_>, Vec<_>) = steps.into_iter().partition(|step| step.to.is_none());
-        for step in going.into_iter().rev().chain(coming) {
-            let path = &step.file.path;
-            match self.change_locked(undo, &step.workspace, path, || step.apply(&repository)) {
-                Ok(()) => self.store.run_blocking(|db| db.mark_undone(task, path, undo))?,
-                Err(error) => refuse(path, error),
-            }
-        }
-        Ok(refusals)
+        steps
+    }
+
+    fn is_still_there(&self, moved: &Move) -> bool {
+        Workspace::by_key(self.config, &moved.workspace).is_ok_and(|it| scan::one(&it.root, &moved.to).is_some())
     }
 
     /// Replaces nothing, so nothing is lost even if it has been changed since.
@@ -98,9 +121,9 @@ impl Notes<'_> {
         self.change_locked(undo, &workspace, &moved.to, recorded)
     }
 
-    fn plan<'a>(&self, repository: &Repository, file: &'a FileChange) -> Result<Step<'a>> {
+    fn plan<'a>(&self, repository: &Repository, file: &'a FileChange, is_vacated: bool) -> Result<Step<'a>> {
         let workspace = Workspace::by_key(self.config, &file.workspace)?;
-        let entry = scan::one(&workspace.root, &file.path);
+        let entry = scan::one(&workspace.root, &file.path).filter(|_| !is_vacated);
         let from =
             entry.map(|entry| self.keep(repository, &workspace.root, entry)).transpose()?.map(|seen| seen.version);
         let mut to = from;
@@ -124,7 +147,7 @@ impl Notes<'_> {
                     let mode = if now.mode == new.mode { old.mode } else { now.mode };
                     Some(repository.keep(mode, &merged)?)
                 }
-                (_, _, None) => bail!("it has been moved or deleted since"),
+                (_, _, None) => bail!(GONE),
                 _ => bail!("it has been changed since"),
             };
         }
@@ -138,6 +161,9 @@ impl Step<'_> {
             return Ok(());
         }
         let real = self.workspace.root.join(&self.file.path);
+        if self.from.is_none() && self.to.is_some_and(|to| !to.is_dir()) {
+            ensure!(real.symlink_metadata().is_err(), "something else stands in its place");
+        }
         let content = repository.content(self.to)?;
         let (dir, name) = safe_fs::parent(&real, self.to.is_some())?;
         let stays =

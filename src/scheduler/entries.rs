@@ -52,15 +52,16 @@ pub fn entries(db: &Db, config: &Config) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     let mut unnamed = HashMap::new();
     for schedule in &config.schedules {
-        let timing = fingerprint(schedule);
         // One without a name goes by its timing, so that it keeps its progress when another is put above it.
-        let key = match schedule.is_named {
-            true => schedule.name.clone(),
-            false => format!("{timing}#{}", unnamed.entry(timing.clone()).and_modify(|count| *count += 1).or_insert(1)),
+        let key = if schedule.is_named {
+            schedule.name.clone()
+        } else {
+            let timing = serde_json::json!(schedule.timing).to_string();
+            format!("{timing}#{}", unnamed.entry(timing.clone()).and_modify(|count| *count += 1).or_insert(1))
         };
         let (id, mut progress) =
             known.remove(&key.to_lowercase()).map(|stored| (stored.id, stored.progress)).unwrap_or_default();
-        if progress.timing != timing {
+        if progress.timing != fingerprint(schedule) {
             progress.cursor = db.now;
         }
         let target = schedule.target.as_ref().or(owner.as_ref()).map(|target| db.current(target)).transpose()?;

@@ -57,7 +57,7 @@ impl Fire {
         Ok(db.is_fire_pending(*id)?.then_some("the previous run was still pending"))
     }
 
-    /// False if the schedule is gone, or this occurrence is claimed already.
+    /// False if the schedule is gone or has been paused meanwhile, or this occurrence is claimed already.
     pub(super) fn claim(&self, db: &Db) -> Result<bool> {
         let entry = &self.entry;
         let mut is_ours = false;
@@ -65,7 +65,7 @@ impl Fire {
             progress.starts = 0;
             match self.due {
                 None => is_ours = std::mem::take(&mut progress.run_now),
-                Some(due) if progress.cursor < due => {
+                Some(due) if progress.cursor < due && !progress.paused => {
                     progress.cursor = due::claimed(&entry.schedule.timing, due, db.now);
                     is_ours = true;
                 }

@@ -82,11 +82,16 @@ fn first_batch(waiting: &[Incoming]) -> &[Incoming] {
             && b.press().is_none()
             && !b.is_edit()
             && !is_command
-            && (a.command().is_none() || (b.text().is_some() && !b.is_forward()))
             && a.sender() == b.sender()
             && (is_same_album || sent(b).abs_diff(sent(a)) <= 2)
     };
-    waiting.chunk_by(belong_together).next().unwrap_or_default()
+    let batch = waiting.chunk_by(belong_together).next().unwrap_or_default();
+    if batch.first().is_none_or(|first| Update(&first.body).command().is_none()) {
+        return batch;
+    }
+    // A command takes only more of its own text.
+    let is_other = |piece: &Incoming| Update(&piece.body).text().is_none() || Update(&piece.body).is_forward();
+    batch.split(is_other).next().unwrap_or_default()
 }
 
 async fn handle(client: &Arc<Client>, me: &Me, batch: &[Incoming]) -> Result<Option<Step>> {

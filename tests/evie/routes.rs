@@ -147,7 +147,9 @@ fn old_events_are_pruned_unless_a_route_still_waits_on_them() {
 
 #[test]
 fn a_chain_stops_after_eight_hops_and_identical_tasks_collapse() {
-    let world = World::started("[[route]]\non = 'loop'\npublish = 'loop'\n[[route]]\non = 'ask'\nprompt = 'look'");
+    let world = World::started(
+        "[[route]]\nname = 'ask'\non = 'loop'\npublish = 'loop'\n[[route]]\non = 'ask'\nprompt = 'look'",
+    );
     world.send("@hold go\nbusy");
     world.model.asked("busy");
     for topic in ["loop", "ask", "ask", "ask"] {

@@ -196,6 +196,7 @@ fn what_is_not_in_the_history_is_moved_back_and_never_overwritten() {
     let receipt = world.sees("film.mkv → media/film.mkv");
     assert_has!(receipt.text, "project/.git → archive/.git", "scan.pdf → shopping.md", "shopping.md +0 −1: deleted");
     assert_lacks!(receipt.text, "cannot be undone");
+    assert_lacks!(world.press(&receipt, "Diff", "=== film.mkv → ").text, "cannot be undone");
     let undone = world.press(&receipt, "Undo", "Undid turn 1.");
     assert!(picture(&world.path("notes")) == before);
     world.press(&undone, "Undo", "Undid turn 2.");
@@ -204,6 +205,24 @@ fn what_is_not_in_the_history_is_moved_back_and_never_overwritten() {
     let receipt = world.ask(&bash("seq 200000 >> latin1.txt"), "latin1.txt changed: not in the history");
     world.press(&receipt, "Undo", "Could not undo");
     assert!(world.read("notes/latin1.txt").ends_with("200000\n"));
+}
+
+#[test]
+fn large_files_go_back_in_the_right_order_and_nothing_makes_room_for_one_that_is_gone() {
+    let world = vault("notes.max_file_mb = 1");
+    for (name, byte) in [("b", 1), ("c", 2)] {
+        world.put(&format!("notes/{name}"), vec![byte; 1_000_001]);
+    }
+    fs::set_permissions(world.path("notes/project"), PermissionsExt::from_mode(0o700)).unwrap();
+    let before = picture(&world.path("notes"));
+    world.run(&bash("mv b a; mv c b; mv project archive"));
+    world.press(&world.sees("b → a"), "Undo", "Undid turn 1.");
+    assert!(picture(&world.path("notes")) == before);
+
+    let receipt = world.ask(&bash("mv b original; echo small > b"), "b → original");
+    fs::remove_file(world.path("notes/original")).unwrap();
+    world.press(&receipt, "Undo", "original: it has been moved or deleted since");
+    assert_eq!(world.read("notes/b"), "small\n");
 }
 
 #[test]
