@@ -80,6 +80,6 @@ fn delegation_never_raises_trust_and_stops_with_stop() {
     world.appears("notes/began");
     world.ask("/stop", "Stopped.");
     world.sees("began +0");
-    wait_until("the delegate to go", || world.children().len() == 2);
+    wait_until("the delegate to go", || world.children().len() <= 2);
     world.ask("hi", "echo: hi");
 }

@@ -1,10 +1,9 @@
 //! Messages through the real pi while Evie is killed and Telegram fails, all from one seed.
 //! `EVIE_CHAOS=long` makes it 1,000 messages over 20 chats with 100 kills; `EVIE_CHAOS_SEED` picks another run.
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, time::Duration};
+
+use rusqlite::{Connection, OpenFlags};
 
 use crate::support::{telegram::Shown, *};
 
@@ -21,6 +20,14 @@ impl Dice {
 
 fn number(shown: &Shown) -> usize {
     shown.text.strip_prefix("echo: m").unwrap_or_else(|| panic!("not an answer: {}", shown.text)).parse().unwrap()
+}
+
+/// After a kill: for each chat, the one message whose answer Evie may have been waiting for.
+fn sends_under_way(world: &World) -> Vec<String> {
+    // Read-only, so that recovering the database is left to Evie.
+    let database = Connection::open_with_flags(world.path("state/evie.db"), OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap();
+    let first = "SELECT body ->> '$.new.blocks[0].markdown', min(id) FROM outbox WHERE finished IS NULL GROUP BY chat";
+    database.prepare(first).unwrap().query_map([], |row| row.get(0)).unwrap().flatten().collect()
 }
 
 #[test]
@@ -44,7 +51,7 @@ fn nothing_is_lost_reordered_or_repeated() {
     let answered =
         |world: &World| world.telegram.inner().shown.iter().map(number).collect::<std::collections::BTreeSet<_>>();
     let mut sent = BTreeMap::<i64, Vec<usize>>::new();
-    let mut kills = Vec::new();
+    let mut cut_off = Vec::new();
     for round in 0..rounds {
         let first_chat = dice.roll(chats);
         for message in round * PER_ROUND..(round + 1) * PER_ROUND {
@@ -61,7 +68,7 @@ fn nothing_is_lost_reordered_or_repeated() {
         });
         std::thread::sleep(Duration::from_micros(dice.roll(30_000) as u64));
         world.kill();
-        kills.push(Instant::now());
+        cut_off.extend(sends_under_way(&world));
         // The kill may have taken a 429 with it, unread.
         world.telegram.inner().quiet.clear();
         world.start();
@@ -71,15 +78,10 @@ fn nothing_is_lost_reordered_or_repeated() {
     let mut duplicates = 0;
     for (chat, expected) in sent {
         let shown = world.telegram.shown(chat);
-        for (index, pair) in shown.windows(2).enumerate().filter(|(_, pair)| pair[0].text == pair[1].text) {
-            // A kill loses the answer to the chat's one send that was under way, and to no other.
-            let was_under_way = kills.iter().any(|kill| {
-                *kill < pair[1].at && pair[0].at.max(*kill) - pair[0].at.min(*kill) < Duration::from_secs(2)
-            });
-            assert!(
-                pair[0].answer_was_lost || was_under_way,
-                "message {index} in chat {chat} came twice for no reason"
-            );
+        for pair in shown.windows(2).filter(|pair| pair[0].text == pair[1].text) {
+            // Each kill excuses one repeat.
+            let mut excuse = || cut_off.iter().position(|text| *text == pair[0].text).map(|at| cut_off.swap_remove(at));
+            assert!(pair[0].answer_was_lost || excuse().is_some(), "{} came twice for no reason", pair[0].text);
             duplicates += 1;
         }
         let mut got: Vec<_> = shown.iter().map(number).collect();

@@ -108,7 +108,9 @@ fn hung_polls_and_a_second_poller_show_in_health_and_lose_nothing() {
         world.send(&format!("/note {said}"));
         world.after(|| world.telegram.faults(|_| None), "Noted");
     }
-    assert_eq!(world.log().matches("second poller").count(), 1);
+    // Each is logged once, until another failure comes between.
+    let logged = |text| world.log().matches(text).count();
+    assert!((1..=logged("cannot be reached")).contains(&logged("second poller")));
 }
 
 #[test]

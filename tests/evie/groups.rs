@@ -70,8 +70,7 @@ fn a_move_to_a_supergroup_keeps_access_history_and_schedules() {
 #[test]
 fn the_rest_of_a_long_paste_needs_no_mention_of_its_own() {
     let world = World::started("telegram.allowed_groups = [-100]");
-    for text in [&format!("@evie_bot {}", "x".repeat(4080)), "the rest"] {
-        world.telegram.post(OWNER, GROUP, json!({ "text": text }));
-    }
+    let post = |text: &str| world.telegram.post(OWNER, GROUP, json!({ "text": text }));
+    world.telegram.at_once(100, || [&format!("@evie_bot {}", "x".repeat(4080)), "the rest"].into_iter().for_each(post));
     world.telegram.sees(GROUP, "echo: the rest");
 }

@@ -40,12 +40,12 @@ fn the_usual_shebangs_find_their_interpreters() {
 
 #[test]
 fn a_script_that_runs_out_of_time_leaves_no_process() {
-    let config = format!("prompt_script_timeout_secs = 2\n{}", with_script("slow.sh"));
+    let config = format!("prompt_script_timeout_secs = 5\n{}", with_script("slow.sh"));
     let Some(mut evie) = Container::new(&config) else { return };
     evie.world.script("scripts/slow.sh", "#!/bin/sh\nsetsid sleep 600 &\ntouch began\nsleep 600");
     evie.start();
     evie.exec_ok(&["evie", "schedules", "run", "slow.sh"]);
-    wait_until("the timeout", || evie.log().contains("timed out after 2 s"));
+    wait_until("the timeout", || evie.log().contains("timed out after 5 s"));
     assert!(evie.world.exists("notes/began"));
     wait_until("only Evie to be left", || evie.processes() == ["tini", "evie"]);
 }

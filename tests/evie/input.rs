@@ -33,11 +33,7 @@ fn an_album_over_two_polls_is_one_turn_with_its_images() {
             json!({ "media_group_id": "1", "caption": caption, "photo": [world.telegram.file(b"thumb"), world.telegram.file(&pixel())] }),
         )
     };
-    photo("first");
-    wait_until("the first poll", || world.telegram.inner().updates.is_empty());
-    for each in ["second", "third"] {
-        photo(each);
-    }
+    world.telegram.at_once(2, || ["first", "second", "third"].into_iter().for_each(photo));
     world.sees("echo: third");
     let request = world.model.last();
     assert_has!(request.prompt(), "first", "second", "saved as attachments/");
@@ -56,14 +52,12 @@ fn the_agent_reads_an_image_as_one_whatever_its_name() {
 #[test]
 fn forwards_and_a_cut_paste_make_one_turn_and_plain_texts_do_not() {
     let world = World::started("");
-    for text in ["/new", "forwarded two"] {
-        post(&world, json!({ "text": text, "forward_origin": { "type": "hidden_user", "sender_user_name": "Kim" } }));
-    }
+    let origin = json!({ "type": "hidden_user", "sender_user_name": "Kim" });
+    let forward = |text| post(&world, json!({ "text": text, "forward_origin": origin }));
+    world.telegram.at_once(100, || ["/new", "forwarded two"].into_iter().for_each(forward));
     world.sees("echo: forwarded two");
     assert_eq!(world.model.last().prompt().matches("Forwarded from Kim").count(), 2);
-    for text in [&"x".repeat(4096), "the rest"] {
-        world.send(text);
-    }
+    world.paste(&[&"x".repeat(4096), "the rest"]);
     world.sees("echo: the rest");
     for text in ["a", "b"] {
         world.send(text);
@@ -75,10 +69,8 @@ fn forwards_and_a_cut_paste_make_one_turn_and_plain_texts_do_not() {
 #[test]
 fn no_words_are_lost_to_a_command() {
     let world = World::started("");
-    world.send(&"x".repeat(4096));
-    world.ask("/usr is the tail", "echo: /usr is the tail");
-    world.send(&format!("/note {}", "x".repeat(4090)));
-    world.ask("the end", "Noted");
+    world.after(|| world.paste(&[&"x".repeat(4096), "/usr is the tail"]), "echo: /usr is the tail");
+    world.after(|| world.paste(&[&format!("/note {}", "x".repeat(4090)), "the end"]), "Noted");
     assert!(world.read("notes/inbox.md").ends_with("x\n  the end\n"));
     world.ask("/new buy milk", "echo: buy milk");
     assert!(!world.model.last().contains("the tail"));

@@ -50,8 +50,7 @@ fn a_reminder_is_literal_and_its_buttons_work_after_a_restart_without_the_model(
     world.model.forget();
 
     assert!(world.press(&other, "Done", "✅ Done").buttons().is_empty());
-    world.telegram.press(&water, "Snooze 10");
-    world.press(&water, "Snooze 10", "Snoozed until");
+    world.after(|| (0..2).for_each(|_| world.telegram.press(&water, "Snooze 10")), "Snoozed until");
     world.settle();
     let snoozed = world.evie_json(&["schedules"]);
     assert_eq!(snoozed.as_array().unwrap().len(), 1, "a press counts once");

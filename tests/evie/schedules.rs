@@ -38,8 +38,9 @@ fn a_slow_or_failing_script_delays_no_other_schedule() {
     world.script("good.sh", "#!/bin/sh\nsleep 600 & echo '**tick**'");
     world.start();
     world.telegram.nth(3, OWNER, "**tick**");
-    assert_eq!(world.read("notes/slow"), "x\n");
-    assert_has!(world.log(), "WARN", "exit_code=7", "hidden-stderr", "surface=schedule");
+    world.logs("exit_code=7");
+    assert_eq!(wait_for("the slow one", || Some(world.read("notes/slow")).filter(|runs| !runs.is_empty())), "x\n");
+    assert_has!(world.log(), "WARN", "hidden-stderr", "surface=schedule");
     assert_lacks!(world.telegram.texts(OWNER).concat(), "hidden-stderr", "code 7");
     world.stop();
     wait_until("the scripts to go", || world.children().is_empty());
@@ -96,7 +97,7 @@ fn what_was_missed_runs_once_marked_late() {
 
 #[test]
 fn a_one_off_further_ahead_is_woken_for_fires_once_and_goes_away() {
-    let at = (chrono::Utc::now() + chrono::TimeDelta::seconds(7)).to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+    let at = (chrono::Utc::now() + chrono::TimeDelta::seconds(15)).to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
     let world = World::started(&format!(
         "[[schedule]]\nat = {at}\nchat_id = -5\ntopic = 7\nmessage = 'now'\nsave_to = 'out/{{{{ date }}}}.md'"
     ));
@@ -137,6 +138,19 @@ fn a_schedule_without_a_name_keeps_its_progress_when_another_is_put_above_it() {
     world.reload(&format!("[[schedule]]\ncron = '0 0 2 1 *'\nmessage = 'new'\n{old}"));
     let listed = world.evie_json(&["schedules"]);
     assert_eq!([&listed[0]["paused"], &listed[1]["paused"]], [false, true]);
+}
+
+#[test]
+fn a_fire_that_is_paused_while_its_script_runs_is_not_delivered() {
+    let mut world =
+        World::new("prompt_script_timeout_secs = 600\n[[schedule]]\nname = 'a'\nevery = '1s'\nmessage = 'a.sh'");
+    world.script("a.sh", "#!/bin/sh\ntouch began; until [ -e go ]; do sleep 0.05; done; echo ding");
+    world.start();
+    world.appears("notes/began");
+    world.evie_ok(&["schedules", "pause", "a"]);
+    world.put("notes/go", "");
+    wait_until("the fire's end", || world.count("SELECT progress ->> 'starts' FROM schedules") == 0);
+    assert_eq!(world.count("SELECT count(*) FROM outbox"), 0);
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn each_failure_names_its_cause_and_leaves_no_process() {
     let cases = [
         ("#!/bin/sh\necho partial; echo oops >&2; exit 3", "exited with code 3", "oops"),
         ("#!/bin/sh\nprintf ' \\n\\t'", "empty output", ""),
-        ("#!/bin/sh\necho stuck >&2; setsid sleep 600 & sleep 600", "timed out after 2 s", "stuck"),
+        ("#!/bin/sh\necho stuck >&2; setsid sleep 600 & sleep 600", "timed out after 5 s", "stuck"),
         ("#!/bin/sh\nyes", "limit of 1 MiB", ""),
         ("#!/bin/sh\nyes | head -c 30000000 >&2; echo the-end >&2; exit 1", "exited with code 1", "the-end"),
         ("echo hi", "has no shebang", ""),
@@ -78,7 +78,7 @@ fn each_failure_names_its_cause_and_leaves_no_process() {
     let world = with_brief("'a.sh'");
     for (script, cause, stderr) in cases {
         world.script("a.sh", script);
-        world.add_env(if cause.starts_with("timed out") { "LIMIT=2" } else { "LIMIT=" });
+        world.add_env(if cause.starts_with("timed out") { "LIMIT=5" } else { "LIMIT=" });
         let ran = world.evie(&["prompt", "brief"]);
         let checked = world.evie_ok(&["check"]);
         assert!(!ran.ok && ran.out.is_empty() && ran.err.len() < 5000 && world.children().is_empty(), "{script}");

@@ -46,6 +46,7 @@ fn a_webhook_takes_proof_any_body_and_each_delivery_once() {
     for (path, arguments, status) in &cases {
         assert_eq!(world.curl(path, arguments).0, *status, "{arguments:?}");
     }
+    world.settle();
     world.restart();
     assert_has!(world.curl(cases[0].0, &cases[0].1).1, "\"duplicate\":true");
     world.settle();
@@ -89,7 +90,7 @@ fn a_webhook_bounds_size_rate_and_slow_clients() {
 #[test]
 fn a_folder_reports_settled_files_also_those_that_came_while_evie_was_down() {
     let mut world = World::new(
-        "[[source]]\nname = 's'\ntype = 'folder'\npath = 'in'\nsettle = '1s'\n[[route]]\non = 'source/s/+'\nmessage = '{{ payload.event }} {{ payload.name }} {{ payload.text }}'",
+        "[[source]]\nname = 's'\ntype = 'folder'\npath = 'in'\nsettle = '3s'\n[[route]]\non = 'source/s/+'\nmessage = '{{ payload.event }} {{ payload.name }} {{ payload.text }}'",
     );
     world.start();
     world.status_says("source/s: cannot watch");

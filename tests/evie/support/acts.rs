@@ -27,6 +27,11 @@ impl World {
         self.telegram.write(OWNER, text);
     }
 
+    /// The owner pastes a text that Telegram cuts into `pieces`.
+    pub fn paste(&self, pieces: &[&str]) {
+        self.telegram.at_once(100, || pieces.iter().for_each(|piece| self.send(piece)));
+    }
+
     /// Waits for `text` in the owner's chat.
     #[track_caller]
     pub fn sees(&self, text: &str) -> Shown {

@@ -115,7 +115,10 @@ async fn call(
 async fn poll(shared: &Shared, body: &Value) -> Value {
     let mut arrived = shared.arrived.subscribe();
     shared.inner.lock().unwrap().updates.retain(|update| update["update_id"].as_i64() >= body["offset"].as_i64());
-    let pending = || shared.inner.lock().unwrap().updates.iter().take(100).cloned().collect::<Vec<_>>();
+    let pending = || {
+        let inner = shared.inner.lock().unwrap();
+        inner.updates.iter().take(inner.per_poll).cloned().collect::<Vec<_>>()
+    };
     if pending().is_empty() {
         let _ =
             tokio::time::timeout(Duration::from_secs(body["timeout"].as_u64().unwrap_or(0)), arrived.changed()).await;

@@ -48,6 +48,7 @@ pub struct Shown {
     pub body: Value,
     pub is_deleted: bool,
     pub answer_was_lost: bool,
+    #[allow(dead_code, reason = "the benchmarks read it")]
     pub at: Instant,
 }
 
@@ -58,6 +59,7 @@ pub struct Inner {
     /// Not yet confirmed.
     pub updates: Vec<Value>,
     pub next_update: i64,
+    pub(super) per_poll: usize,
     pub calls: Vec<Call>,
     pub shown: Vec<Shown>,
     /// What Evie should never have tried.
@@ -105,7 +107,7 @@ pub fn user(id: i64) -> Value {
 impl Telegram {
     pub fn start() -> Self {
         let shared = Arc::<Shared>::default();
-        shared.inner.lock().unwrap().next_update = 900_000;
+        *shared.inner.lock().unwrap() = Inner { next_update: 900_000, per_poll: 100, ..Inner::default() };
         Self { server: Server::start(bot_api::router(shared.clone())), shared }
     }
 
@@ -133,6 +135,14 @@ impl Telegram {
         inner.next_update += 1;
         let update = json!({ "update_id": inner.next_update, kind: content });
         inner.updates.push(update);
+        self.shared.arrived.send_replace(());
+    }
+
+    /// What `post` posts arrives at one moment, however slow the test is. From now on a poll takes `per_poll` updates.
+    pub fn at_once(&self, per_poll: usize, post: impl FnOnce()) {
+        self.inner().per_poll = 0;
+        post();
+        self.inner().per_poll = per_poll;
         self.shared.arrived.send_replace(());
     }
 
