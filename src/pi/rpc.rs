@@ -22,7 +22,7 @@ use crate::{
     text,
 };
 
-const MAX_RECORD_BYTES: usize = 128 << 20;
+pub(super) const MAX_RECORD_BYTES: usize = 128 << 20;
 const MAX_BACKLOG: usize = 100_000;
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 /// A living pi touches its locks every 15 seconds, and holds most for milliseconds.

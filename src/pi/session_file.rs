@@ -3,13 +3,17 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write},
+    io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write},
     path::Path,
 };
 
 use anyhow::Result;
 use serde::de::IgnoredAny;
 use serde_json::Value;
+
+use super::rpc::MAX_RECORD_BYTES;
+
+const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 pub enum Found {
     Intact,
@@ -25,14 +29,15 @@ pub fn prepare(path: &Path, workspace: &Path) -> Result<Found> {
     };
     let mut reader = BufReader::new(&file);
     let mut first = Vec::new();
-    if reader.read_until(b'\n', &mut first)? == 0 {
+    if reader.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut first)? == 0 {
         // A kill came between creating the file and its first line.
         fs::remove_file(path)?;
         return Ok(Found::Nothing);
     }
     let is_header = |header: &Value| header["type"] == "session" && header["id"].is_string();
     let header = serde_json::from_slice(&first).ok().filter(is_header);
-    let Some((mut header, sound_bytes)) = header.zip(sound_length(&mut reader)?) else {
+    let sound_bytes = if header.is_some() { sound_length(&mut reader, MAX_RECORD_BYTES)? } else { None };
+    let Some((mut header, sound_bytes)) = header.zip(sound_bytes) else {
         let aside = path.with_extension(format!("{}.damaged", chrono::Utc::now().timestamp()));
         tracing::warn!("a conversation's file is damaged, and is set aside as {}", aside.display());
         fs::rename(path, aside)?;
@@ -55,11 +60,14 @@ pub fn prepare(path: &Path, workspace: &Path) -> Result<Found> {
     Ok(Found::Intact)
 }
 
-/// The file's length, less a last line that a kill has torn. `None` if any other line is broken.
-fn sound_length(reader: &mut (impl BufRead + Seek)) -> Result<Option<u64>> {
+/// The file's length, less a last line that a kill has torn. `None` if any other line is broken or too long.
+fn sound_length(reader: &mut (impl BufRead + Seek), max_line_bytes: usize) -> Result<Option<u64>> {
     let mut length = reader.stream_position()?;
     let mut line = Vec::new();
-    while reader.read_until(b'\n', &mut line)? > 0 {
+    while reader.by_ref().take(max_line_bytes as u64 + 1).read_until(b'\n', &mut line)? > 0 {
+        if line.len() > max_line_bytes {
+            return Ok(None);
+        }
         if !line.trim_ascii().is_empty() && serde_json::from_slice::<IgnoredAny>(&line).is_err() {
             return Ok((!line.ends_with(b"\n")).then_some(length));
         }
@@ -67,4 +75,15 @@ fn sound_length(reader: &mut (impl BufRead + Seek)) -> Result<Option<u64>> {
         line.clear();
     }
     Ok(Some(length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_over_the_limit_is_damage_and_not_a_torn_end_to_cut_off() {
+        let length = |max_line_bytes| sound_length(&mut io::Cursor::new("{}\n[1, 2]\n{}\n"), max_line_bytes).unwrap();
+        assert_eq!([length(7), length(4)], [Some(13), None]);
+    }
 }

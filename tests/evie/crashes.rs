@@ -92,9 +92,10 @@ fn a_full_disk_confirms_nothing_and_evie_recovers_when_there_is_room() {
 #[test]
 fn a_damaged_session_file_is_set_aside_and_the_user_told_and_a_torn_end_is_no_damage() {
     type Harm = fn(&str) -> String;
-    let cases: [(Harm, Option<&str>); 4] = [
+    let cases: [(Harm, Option<&str>); 5] = [
         (|_| "{\"type\":\"sess".into(), Some("was damaged")),
         (|whole| whole.replacen("echo: quince", "\"\n", 1), Some("was damaged")),
+        (|whole| " ".repeat(1 << 20) + whole, Some("was damaged")),
         (|_| String::new(), Some("is empty or gone")),
         (|whole| format!("{whole}{{\"type\":\"mess"), None),
     ];
