@@ -116,13 +116,15 @@ impl Notes<'_> {
         files.sort_by_cached_key(|file| std::cmp::Reverse(file.warnings().len()));
         let repository = self.repository()?;
         let total = files.len() + moves.len();
-        let lines = files.iter().map(|file| file.line(&repository));
-        let lines = lines.chain(moves.iter().map(|(from, to)| Ok(move_line(from, to))));
+        let (flagged_files, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| !file.warnings().is_empty());
+        let (flagged_moves, moves): (Vec<_>, Vec<_>) = moves.into_iter().partition(|(_, to)| holds_code(to));
+        let lines = [(&flagged_files, &flagged_moves), (&files, &moves)].into_iter().flat_map(|(files, moves)| {
+            let moves = moves.iter().map(|(from, to)| Ok(move_line(from, to)));
+            files.iter().map(|file| file.line(&repository)).chain(moves)
+        });
         let mut lines = lines.take(MAX_LINES).collect::<Result<Vec<_>>>()?;
         if total > MAX_LINES {
-            let flags = files.iter().map(|file| !file.warnings().is_empty());
-            let flags = flags.chain(moves.iter().map(|(_, to)| holds_code(to)));
-            let flagged = flags.skip(MAX_LINES).filter(|is_flagged| *is_flagged).count();
+            let flagged = (flagged_files.len() + flagged_moves.len()).saturating_sub(MAX_LINES);
             let flagged = if flagged > 0 { format!(", {flagged} with a ⚠️") } else { String::new() };
             lines.push(format!("… and {} more{flagged}", total - MAX_LINES));
         }

@@ -191,10 +191,12 @@ fn what_is_not_in_the_history_is_moved_back_and_never_overwritten() {
         world.put(&format!("notes/{name}"), vec![byte; 1_000_001]);
     }
     let before = picture(&world.path("notes"));
-    world.run(&bash("mv project archive; mkdir media; mv film.mkv media; mv scan.pdf shopping.md"));
+    world.run(&bash("mv project archive; mkdir media; mv film.mkv media; mv scan.pdf shopping.md; echo x > new.md"));
     let after = picture(&world.path("notes"));
     let receipt = world.sees("film.mkv → media/film.mkv");
     assert_has!(receipt.text, "project/.git → archive/.git", "scan.pdf → shopping.md", "shopping.md +0 −1: deleted");
+    let is_flagged = |line: &str| line.starts_with("⚠️");
+    assert!(!receipt.text.lines().skip_while(|line| is_flagged(line)).any(is_flagged), "{}", receipt.text);
     assert_lacks!(receipt.text, "cannot be undone");
     assert_lacks!(world.press(&receipt, "Diff", "=== film.mkv → ").text, "cannot be undone");
     let undone = world.press(&receipt, "Undo", "Undid turn 1.");
