@@ -51,6 +51,20 @@ fn a_denial_a_stop_a_restart_and_silence_all_mean_no() {
 }
 
 #[test]
+fn letter_case_counts_in_the_subject_of_a_pattern_and_not_in_its_tool() {
+    let world = World::started("security.approve = ['Bash:*PUSH*']");
+    assert_has!(world.run(&bash("echo push")), "push");
+    world.ask(&bash("echo PUSH"), "matches security.approve");
+}
+
+#[test]
+fn a_button_can_be_typed_as_it_is_in_the_terminals_chat() {
+    let world = World::new("security.mode = 'manual'");
+    world.typing(&["ask", &write("a.md", "x")], "/1\n");
+    assert_eq!(world.read("notes/a.md"), "x");
+}
+
+#[test]
 fn the_terminal_asks_too() {
     let world = World::new("security.mode = 'manual'");
     let ask = |file: &str, typed: &str| {

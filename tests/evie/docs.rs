@@ -206,4 +206,9 @@ fn the_api_examples_work() {
     assert_eq!(world.curl("/v1/conversations/main", &[]).0, 401);
     let proof = ["-H", "Authorization: Bearer api-token-for-tests"];
     assert_eq!(world.curl("/v1/conversations/main/stream?task=999", &proof).0, 404);
+    for (given, stored) in [(json!("hi"), json!({ "text": "hi" })), (json!(5), json!({ "text": "5", "value": 5 }))] {
+        let body = json!({ "topic": "x", "payload": given }).to_string();
+        let (_, event) = world.curl("/v1/events", &[proof[0], proof[1], "-d", &body]);
+        assert_eq!(event.parse::<Value>().unwrap()["payload"], stored);
+    }
 }
