@@ -13,6 +13,7 @@ COPY --from=manifest /Cargo.toml ./
 COPY Cargo.lock ./
 # The dependencies get a layer of their own, which outlives changes to src/.
 RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --locked --release && rm -r src
+COPY askama.toml ./
 COPY src src
 # COPY keeps times, so Cargo could take the empty program for the newer one.
 RUN touch src/main.rs && cargo build --locked --release
@@ -21,14 +22,19 @@ FROM ${NODE_IMAGE} AS pi
 WORKDIR /pi
 COPY pi/package.json pi/package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
+WORKDIR /web
+COPY web/package.json web/package-lock.json ./
+RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund
 
-FROM ${NODE_IMAGE}
+FROM ${NODE_IMAGE} AS default
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bash ca-certificates curl fd-find git jq python3 ripgrep tini tzdata util-linux \
+        bash ca-certificates curl fd-find git jq libheif-examples libheif-plugin-libde265 poppler-utils \
+        python3 ripgrep tini tzdata util-linux \
     && rm -rf /var/lib/apt/lists/*
 # Under /usr, which the agent's sandbox can read.
 COPY --from=pi /pi /usr/local/lib/pi
+COPY --from=pi /web/node_modules /usr/local/lib/web/node_modules
 COPY --from=evie /build/target/release/evie /usr/local/bin/evie
 COPY docker /usr/local/lib/evie
 # The uid is only known at run time, so USER cannot name it. Instead every program on PATH is
@@ -36,7 +42,7 @@ COPY docker /usr/local/lib/evie
 RUN chmod -R a+rX /usr/local/lib/evie /usr/local/lib/pi/*.json \
     && ln -s /usr/bin/fdfind /usr/local/bin/fd \
     && ln -s /usr/local/lib/pi/node_modules/.bin/pi /usr/local/bin/pi \
-    && mkdir /notes /scripts /config /state /usr/local/lib/evie/bin \
+    && mkdir /notes /scripts /config /state /members /usr/local/lib/evie/bin \
     && for program in /usr/bin/* /usr/local/bin/*; do \
         ln -sf ../as-user "/usr/local/lib/evie/bin/${program##*/}"; \
     done
@@ -45,8 +51,24 @@ ENV PATH=/usr/local/lib/evie/bin:/usr/local/bin:/usr/bin:/bin \
     EVIE_CONFIG=/config/config.toml \
     EVIE_NOTES_DIR=/notes \
     EVIE_STATE_DIR=/state \
+    EVIE_MEMBERS_DIR=/members \
+    EVIE_WEB_MODULES=/usr/local/lib/web/node_modules \
     PI_SKIP_VERSION_CHECK=1 \
     PI_TELEMETRY=0
 HEALTHCHECK --interval=30s --timeout=10s --start-period=30s CMD ["evie", "status"]
 ENTRYPOINT ["/usr/local/lib/evie/entrypoint"]
 CMD ["evie", "run"]
+
+# For internet.browser.
+FROM default AS browser
+COPY browser/package.json browser/package-lock.json /usr/local/lib/browser/
+# The build is root's, so it goes around as-user.
+RUN export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
+    && apt-get update \
+    && apt-get install --yes --no-install-recommends chromium \
+    && npm ci --prefix /usr/local/lib/browser --ignore-scripts --no-audit --no-fund \
+    && ln -s /usr/local/lib/browser/node_modules/.bin/playwright-mcp /usr/local/bin/ \
+    && rm -rf /var/lib/apt/lists/* /root/.npm
+
+# The last stage is what a build without a target gives.
+FROM default

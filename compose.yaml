@@ -1,7 +1,12 @@
 # Settings go in .env (see .env.example), and other changes in compose.override.yaml.
 services:
   evie:
-    build: .
+    extends:
+      file: docker/web.yaml
+      service: web${EVIE_WEB_URL:+-on}
+    build:
+      context: .
+      target: ${EVIE_IMAGE_TARGET:-default}
     env_file:
       - path: .env
         required: false
@@ -9,11 +14,13 @@ services:
       # In .env these name directories of the host.
       EVIE_NOTES_DIR: /notes
       EVIE_STATE_DIR: /state
+      EVIE_MEMBERS_DIR: /members
     volumes:
       - ${EVIE_NOTES_DIR:-./data/notes}:/notes
       - ${EVIE_SCRIPTS_DIR:-./data/scripts}:/scripts:ro
       - ${EVIE_CONFIG_DIR:-./data/config}:/config
       - ${EVIE_STATE_DIR:-./data/state}:/state
+      - ${EVIE_MEMBERS_DIR:-./data/members}:/members
       # Only its owner is looked at: new notes belong to whoever owns the checkout.
       - ./compose.yaml:/host/checkout:ro
       - type: bind
@@ -28,7 +35,7 @@ services:
     cap_drop: [ALL]
     # For the entrypoint, which hands over new directories and becomes the user. Evie has none.
     cap_add: [CHOWN, SETUID, SETGID]
-    security_opt: ["no-new-privileges:true"]
+    # The entrypoint also sets no-new-privileges. Docker from Ubuntu's snap cannot start a container with that option.
     pids_limit: 1024
     restart: unless-stopped
     # A shutdown takes under 20 seconds.

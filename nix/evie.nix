@@ -17,6 +17,7 @@ rustPlatform.buildRustPackage {
     fileset = lib.fileset.unions [
       ../Cargo.toml
       ../Cargo.lock
+      ../askama.toml
       ../src
       # Cargo refuses a manifest whose targets are absent.
       (lib.fileset.maybeMissing ../benches)

@@ -26,8 +26,22 @@ let
     EVIE_CONFIG = "${configDir}/config.toml";
     HOME = "${service.settings.state_dir}/home";
     LANG = "C.UTF-8";
+    # NixOS gives this only to declared units. Without it, what `sudo evie` starts takes any TZ for UTC.
+    TZDIR = "/etc/zoneinfo";
+  }
+  // lib.optionalAttrs (cfg.settings.http.terminal or false) { EVIE_WEB_MODULES = "${xterm}/lib/node_modules"; };
+  xterm = pkgs.callPackage ./npm.nix {
+    lockFile = ../web/package-lock.json;
+    package = "@xterm/xterm";
+    description = "The emulator of the terminal in Evie's web app";
   };
-  programs = cfg.extraPackages ++ map (name: pkgs.${name}) service.programs;
+  playwright = pkgs.callPackage ./npm.nix {
+    lockFile = ../browser/package-lock.json;
+    package = "@playwright/mcp";
+    program = "playwright-mcp";
+    description = "The Playwright MCP server, in the version that Evie is tested with";
+  };
+  programs = cfg.extraPackages ++ map (name: pkgs.${name}) service.programs ++ lib.optional cfg.browser playwright;
 
   # A passing unit gets the service's secrets without their crossing a command line.
   admin = pkgs.writeShellScriptBin "evie" ''
@@ -55,6 +69,7 @@ let
         lib.elem (lib.toLower (lib.last path)) [
           "api_key"
           "authorization"
+          "brave_api_key"
           "password"
           "secret"
           "token"
@@ -126,6 +141,18 @@ in
       default = "evie";
       description = "Evie's group. Only the default group is created.";
     };
+
+    webUrl = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "https://evie.example.org";
+      description = ''
+        Turns the web app on, at the address that people open. An http address with a port is served on that
+        port, which the firewall must allow. For any other, point a proxy at 127.0.0.1:7463.
+      '';
+    };
+
+    browser = lib.mkEnableOption "a Chromium that the agent can drive";
 
     extraPackages = mkOption {
       type = types.listOf types.package;

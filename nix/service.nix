@@ -5,13 +5,21 @@ let
   optional = condition: value: if condition then [ value ] else [ ];
   quote = path: builtins.toJSON "${path}";
   stateDir = "/var/lib/evie";
+  withBrowser = {
+    browser = true;
+    # Chromium's own sandbox needs namespaces, which the unit forbids.
+    browser_sandbox = false;
+  };
 in
 rec {
   settings = {
     notes_dir = cfg.notesDir;
     state_dir = stateDir;
+    members_dir = "/var/lib/evie-members";
   }
-  // (if cfg.tokenFile == null then { } else { telegram.token_file = "\${CREDENTIALS_DIRECTORY}/telegram-token"; });
+  // (if cfg.tokenFile == null then { } else { telegram.token_file = "\${CREDENTIALS_DIRECTORY}/telegram-token"; })
+  // (if cfg.webUrl == null then { } else { http.public_url = cfg.webUrl; })
+  // (if cfg.browser then { internet = withBrowser; } else { });
 
   # Attributes of nixpkgs, for shebangs and the agent's shell. A unit's own PATH has not even bash.
   programs = [
@@ -28,9 +36,12 @@ rec {
     "gnutar"
     "gzip"
     "jq"
+    "libheif"
+    "poppler-utils"
     "python3"
     "ripgrep"
-  ];
+  ]
+  ++ optional cfg.browser "chromium";
 
   # The colons apply mode and owner only to a new directory: existing notes are never chowned.
   tmpfiles = "d ${quote cfg.notesDir} :0750 :${cfg.user} :${cfg.group}";
@@ -40,7 +51,7 @@ rec {
     User = cfg.user;
     Group = cfg.group;
     UMask = "0027";
-    StateDirectory = "evie evie/home";
+    StateDirectory = "evie evie/home evie-members";
     StateDirectoryMode = "0700";
     LoadCredential = optional (cfg.tokenFile != null) "telegram-token:${cfg.tokenFile}";
     EnvironmentFile = optional (cfg.environmentFile != null) cfg.environmentFile;

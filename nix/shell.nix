@@ -7,8 +7,10 @@ mkShell {
     deadnix
     git
     jq
+    libheif
     mosquitto
     nodejs_24
+    poppler-utils
     python3
     ripgrep
     rustc

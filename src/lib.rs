@@ -1,48 +1,32 @@
 //! Evie, a personal assistant for a home server. `docs/architecture.md` is the map.
 
+#![deny(clippy::undocumented_unsafe_blocks, clippy::multiple_unsafe_ops_per_block)]
+
 mod api;
-mod app;
-mod budget;
+mod backends;
 pub mod cli;
 mod commands;
-mod condition;
 mod config;
 mod daemon;
-mod event;
+mod domain;
 mod events;
-mod failure;
-mod footprint;
 mod guard;
-mod housekeeping;
-mod ids;
-mod lanes;
-mod layout;
-mod live;
-mod message;
 mod notes;
-mod people;
-mod pi;
-mod process;
 pub mod prompt_script;
-mod redact;
-mod safe_fs;
-mod schedule;
 mod scheduler;
-mod schema;
+mod services;
 mod session;
 mod store;
-mod task;
+mod sys;
 mod telegram;
-mod template;
-mod text;
-mod timing;
 mod tools;
+mod tui;
 mod web;
 
 // For the tests, which hold what is rendered to the stand-in's rules.
 #[doc(hidden)]
 pub use {
-    message::Block,
+    domain::message::Block,
     telegram::{Part, render},
 };
 

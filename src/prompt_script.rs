@@ -11,22 +11,20 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::FutureExt;
+use teloxide::types::ChatId;
 use tokio::{io::AsyncReadExt, process::Command};
 
+pub use crate::domain::prompt::PromptSource;
 use crate::{
-    ids::ChatId,
-    process::{self, Tail, Tree},
+    domain::conversation::Conversation,
+    sys::{
+        process::{self, Tail, Tree},
+        text,
+    },
 };
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 pub(crate) const KEPT_STDERR_BYTES: usize = 2048;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum PromptSource {
-    Literal(String),
-    /// An absolute path. Only the config file can name one.
-    Script(PathBuf),
-}
 
 #[derive(Clone)]
 pub struct PromptContext {
@@ -59,21 +57,20 @@ impl fmt::Display for Trigger {
     }
 }
 
-impl PromptSource {
-    pub fn script(&self) -> Option<&Path> {
-        match self {
-            Self::Script(path) => Some(path),
-            Self::Literal(_) => None,
-        }
-    }
+/// Scripts have been promised Telegram's number for a chat, and 0 for any other.
+pub(crate) fn chat_id(conversation: Option<&Conversation>) -> ChatId {
+    ChatId(conversation.and_then(|conversation| conversation.chat.address.parse().ok()).unwrap_or(0))
 }
 
 /// A failure has no fallback. Its error names the script and the cause; stderr goes to the log alone.
 pub async fn resolve(source: &PromptSource, context: &PromptContext) -> Result<String> {
-    let script = match source {
-        PromptSource::Literal(text) => return Ok(text.clone()),
-        PromptSource::Script(script) => script,
-    };
+    match source {
+        PromptSource::Literal(text) => Ok(text.clone()),
+        PromptSource::Script(script) => resolve_script(script, context).await,
+    }
+}
+
+pub(crate) async fn resolve_script(script: &Path, context: &PromptContext) -> Result<String> {
     let judge = |code, output: String| {
         ensure!(code == 0, "exited with code {code}");
         ensure!(!output.trim().is_empty(), "printed nothing (empty output)");
@@ -102,7 +99,7 @@ pub(crate) async fn spawn(script: &Path, context: &PromptContext) -> Result<Tree
     command.current_dir(&context.notes_dir).envs(context.env.iter().cloned());
     command.env("EVIE_TRIGGER", context.trigger.to_string()).env("EVIE_CHAT_ID", context.chat_id.to_string());
     command.env("EVIE_NOTES_DIR", &context.notes_dir);
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Tree::spawn(&mut command).context("could not be started")
 }
 
@@ -117,17 +114,21 @@ async fn run<T>(script: &Path, context: &PromptContext, judge: impl FnOnce(i32, 
         let (code, bytes) = finished
             .map_err(|_| anyhow!("timed out after {} s (prompt_script_timeout_secs)", context.timeout.as_secs()))??;
         exit_code = Some(code);
-        let output = String::from_utf8(bytes).unwrap_or_else(|error| {
+        if str::from_utf8(&bytes).is_err() {
             tracing::warn!("script {} printed bytes that are not UTF-8; they are replaced", script.display());
-            String::from_utf8_lossy(error.as_bytes()).into()
-        });
-        judge(code, output)
+        }
+        judge(code, text::decode(&bytes))
     };
     work.await.map_err(|error: anyhow::Error| {
         let error = anyhow!("script {} {error:#}", script.display());
-        tracing::warn!(surface = %context.trigger, exit_code, stderr = stderr.text(), "{error}");
+        log_failure(&error, context, exit_code, &stderr);
         error
     })
+}
+
+pub(crate) fn log_failure(error: &anyhow::Error, context: &PromptContext, exit_code: Option<i32>, stderr: &Tail) {
+    let code = exit_code.map(|code| format!(" exit_code={code}")).unwrap_or_default();
+    tracing::warn!("{error} surface={}{code}{}", context.trigger, stderr.indented());
 }
 
 /// The pipes close when the script ends, because whatever it left in the background is ended too.
@@ -150,16 +151,16 @@ async fn collect(tree: &mut Tree, stderr: &mut Tail) -> Result<(i32, Vec<u8>)> {
 pub(crate) fn flaw(script: &Path, search: Option<String>) -> Option<String> {
     let mut head = Vec::new();
     File::open(script).ok()?.take(256).read_to_end(&mut head).ok()?;
-    let first = String::from_utf8_lossy(head.split(|byte| *byte == b'\n').next()?);
+    let first = text::decode(head.split(|byte| *byte == b'\n').next()?);
+    if head.starts_with(b"\x7fELF") {
+        return None;
+    }
     let Some(shebang) = first.strip_prefix("#!") else {
-        return match first {
-            _ if head.starts_with(b"\x7fELF") => None,
-            _ if first.starts_with("\u{feff}#!") => {
-                Some("has a byte order mark before its shebang; save it as UTF-8 without BOM".into())
-            }
-            _ => Some("has no shebang; make its first line #!/bin/sh, #!/usr/bin/env python3 or the like".into()),
-        };
+        return Some("has no shebang; make its first line #!/bin/sh, #!/usr/bin/env python3 or the like".into());
     };
+    if !head.starts_with(b"#!") {
+        return Some("has a byte order mark before its shebang; save it as UTF-8 without BOM".into());
+    }
     if shebang.ends_with('\r') {
         return Some("has a shebang with a Windows line ending (CRLF); save it with LF".into());
     }

@@ -29,13 +29,17 @@ pub fn messages() {
         world.stop();
         let numbers = format!("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})");
         let copies = [
-            ("transcript", "conversation, speaker, outside, created, text", " || ' no' || i"),
-            ("tasks", "conversation, lane, origin, source, options, state, result, created, finished, prompt", ""),
-            ("outbox", "conversation, chat, buttons_live, created, finished, body", ""),
+            ("transcript", "conversation, speaker, created, text", " || ' no' || i"),
+            (
+                "tasks",
+                "conversation, lane, person, origin, details, trust, state, result, created, finished, prompt",
+                "",
+            ),
+            ("messages", "conversation, channel, chat, buttons_live, created, finished, body", ""),
         ];
         for (table, columns, varied) in copies {
             let copy = format!(
-                "{numbers} INSERT INTO {table} ({columns}) SELECT {columns}{varied} FROM n, {table} WHERE id = 1"
+                "{numbers} INSERT INTO {table} ({columns}) SELECT {columns}{varied} FROM n, {table} WHERE id = (SELECT max(id) FROM {table})"
             );
             world.database().execute(&copy, []).unwrap();
         }
@@ -77,8 +81,63 @@ pub fn notes() {
     }
 }
 
+/// The notes are copies of the public LoCoMo ones, so each question has far more good matches than is usual.
+pub fn search() {
+    let data = bot_rules::public_data("locomo-notes.json");
+    let texts: Vec<_> = data["notes"].as_object().unwrap().values().map(|text| text.as_str().unwrap()).collect();
+    let questions = data["questions"].as_array().unwrap().iter().step_by(10).map(|it| it["question"].as_str().unwrap());
+    for count in [1000, 10_000] {
+        let mut world = World::new("pi.idle_timeout = '3s'");
+        (0..count).for_each(|n| world.put(&format!("notes/{}/note {n}.md", n % 100), texts[n % texts.len()]));
+        let began = Instant::now();
+        world.start();
+        reply(&world, "hi", "echo");
+        world.appears("state/index");
+        let meanwhile: Samples = (0..10).map(|_| reply(&world, "hi", "echo")).collect();
+        world.evie_ok(&["search"]);
+        let indexing = began.elapsed().as_secs_f64();
+        wait_until("pi's idle stop", || world.children().is_empty());
+        let by_command = |world: &World, question: &str| {
+            let began = Instant::now();
+            world.evie_ok(&["search", question]);
+            began.elapsed()
+        };
+        let beside_daemon: Samples = questions.clone().map(|it| by_command(&world, it)).collect();
+        let in_chat: Samples = questions.clone().map(|it| reply(&world, &format!("/find {it}"), ".md")).collect();
+        sleep(Duration::from_secs(15));
+        let bytes: u64 =
+            world.path("state/index").read_dir().unwrap().map(|it| it.unwrap().metadata().unwrap().len()).sum();
+        println!(
+            "{count} notes: indexed in {indexing:.1} s, into {} MB; a reply meanwhile {meanwhile}",
+            bytes / 1_000_000
+        );
+        println!("  /find: {in_chat}\n  evie search: {beside_daemon}");
+        println!("  idle afterwards: {:.1} MiB not backed by a file", mib(world.pid(), "smaps_rollup", "Pss_Anon:"));
+        world.stop();
+        println!(
+            "  evie search with no daemon: {}",
+            questions.clone().map(|it| by_command(&world, it)).collect::<Samples>()
+        );
+    }
+}
+
+pub fn undo() {
+    let median = |count: usize| {
+        let world = World::started("");
+        (0..count)
+            .for_each(|n| world.put(&format!("notes/{}/note {n}.md", n % 100), format!("note {n}\n").repeat(200)));
+        let once = |_| {
+            world.ask(&bash("rm -r ./*"), "more");
+            reply(&world, "/undo", "Undid turn")
+        };
+        (0..3).map(once).collect::<Samples>().median()
+    };
+    let [few, many] = [1500, 12_000].map(median);
+    println!("undo of 1,500 files: {few:.0} ms; of 12,000: {many:.0} ms; ratio {:.1}", many / few);
+}
+
 pub fn replies() {
-    for kb in [10, 100] {
+    for kb in [4, 40] {
         let world = World::started("pi.context_window = 100000000");
         let text =
             "Some **bold** words, a [link](https://example.com) and `code`, in a paragraph of about 100 bytes..\n\n"

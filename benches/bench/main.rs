@@ -2,13 +2,14 @@
 
 #![allow(dead_code, unused_imports, unused_macros, reason = "only part of the tests' support is used here")]
 
+mod app;
 mod growth;
 mod headline;
 mod measure;
 #[path = "../../tests/evie/support/mod.rs"]
 mod support;
 
-const PARTS: [(&str, fn()); 12] = [
+const PARTS: [(&str, fn()); 16] = [
     ("start", headline::start),
     ("warm", headline::warm),
     ("cold", headline::cold),
@@ -18,9 +19,13 @@ const PARTS: [(&str, fn()); 12] = [
     ("chats", growth::chats),
     ("messages", growth::messages),
     ("notes", growth::notes),
+    ("search", growth::search),
+    ("undo", growth::undo),
     ("replies", growth::replies),
     ("turns", growth::turns),
     ("events", growth::events),
+    ("pages", app::pages),
+    ("typing", app::typing),
 ];
 
 fn main() {

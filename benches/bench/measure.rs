@@ -83,7 +83,7 @@ pub struct BarePi {
 
 impl BarePi {
     pub fn start(world: &World) -> Self {
-        let provider = json!({ "baseUrl": world.model.url(), "api": "openai-completions", "apiKey": "x", "models": [{ "id": "scripted" }] });
+        let provider = json!({ "baseUrl": world.model.url(), "api": "openai-completions", "apiKey": "x", "models": [{ "id": "scripted" }], "compat": { "supportsStore": false, "maxTokensField": "max_tokens" } });
         world.put("bare/models.json", json!({ "providers": { "own": provider } }).to_string());
         let mut command = Command::new(pinned_pi());
         command

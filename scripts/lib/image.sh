@@ -14,6 +14,6 @@ prepare_image() {
   docker buildx version >/dev/null 2>&1 || export DOCKER_BUILDKIT=0
   choose_base_images
   say "Building the image. The first build takes about a quarter of an hour on two cores."
-  docker build --quiet --network host --build-arg RUST_IMAGE --build-arg NODE_IMAGE --tag evie-test:latest .
+  docker build --quiet --network host --build-arg RUST_IMAGE --build-arg NODE_IMAGE --target default --tag evie-test:latest .
   export EVIE_TEST_IMAGE=evie-test:latest
 }

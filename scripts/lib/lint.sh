@@ -43,7 +43,8 @@ lint_typescript() {
     cp scripts/lint/package-lock.json $modules/.installed-lock.json
   fi
   $modules/.bin/tsc --project scripts/lint
-  $modules/.bin/oxlint --deny-warnings --deny suspicious src/pi/extension.ts
+  $modules/.bin/tsc --project scripts/lint/tsconfig.web.json
+  sources '*.ts' '*.js' '*.mjs' | xargs -d '\n' $modules/.bin/oxlint --deny-warnings --deny suspicious
 }
 
 lint_nix() {

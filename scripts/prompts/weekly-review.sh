@@ -1,5 +1,5 @@
 #!/bin/sh
-# A weekly review. It lists names only, and the agent reads the notes inside its sandbox.
+# A weekly review. Of the notes it lists only names, and the agent reads the notes inside its sandbox.
 # find follows no link, and no git runs here: a planted .git/config could make git run anything.
 set -eu
 
@@ -7,3 +7,7 @@ echo "Review my week. Read the notes below, which changed in the last seven days
 echo "done, what is still open, and three things for next week. Change no notes."
 echo
 find . -name '.?*' -prune -o -type f -name '*.md' -mtime -7 -print | sed 's|^\./|- |' | sort | head -n 100
+echo
+echo "Overdue, or due in the coming week:"
+agenda=$("$EVIE_BIN" agenda --json --overdue --to "$(date -d '+7 days' +%F)")
+printf '%s' "$agenda" | jq -r '.[-50:][] | "- \(.start) \(.title)"'

@@ -6,20 +6,19 @@ use axum::{
     extract::{Path, Query, State},
     http::StatusCode,
 };
-use serde::{Deserialize, Serialize};
+use chrono::Utc;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Refusal, Reply, Shared, bad_request};
+use super::{Refusal, Reply, bad_request, refuse_members, wire};
 use crate::{
-    app::App,
-    commands,
-    config::Config,
-    ids::TaskId,
-    message::ScheduleAction,
-    notes::undo::Undone,
-    scheduler::{self, Entry, Listing, asking},
-    store::Db,
-    task::Task,
+    commands::{self, Commands},
+    config::{Config, ConfigHandle},
+    domain::{conversation::Conversation, ids::TurnId, message::ScheduleAction, person::Person, turn::TurnSummary},
+    guard::people,
+    scheduler,
+    store::{Db, ScheduleEntry, Store},
+    tools::changes::{UndoOutcome, UndoReport},
 };
 
 const MAX_LISTED: usize = 1000;
@@ -35,49 +34,55 @@ impl Limit {
     }
 }
 
-pub async fn schedules(State(app): Shared) -> Reply<Vec<Listing>> {
-    let config = app.config();
-    let list = move |db: &Db| {
-        Ok(scheduler::entries(db, &config)?
-            .iter()
-            .filter(|entry| entry.is_alive())
-            .map(|entry| entry.listing(db.now, None, 1))
-            .collect())
-    };
-    Ok(Json(app.store.run(list).await?))
+pub async fn schedules(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Vec<wire::Schedule>> {
+    let config = config.get();
+    let entries = store.run(move |db| people::schedules(db, &config)).await?;
+    let listing = |entry| wire::Schedule::new(entry, entry.next_times(Utc::now()).take(1));
+    Ok(Json(entries.iter().filter(|entry| entry.is_alive()).map(listing).collect()))
 }
 
 /// By name or, since two conversations may use one name, by id.
-fn find_schedule(db: &Db, config: &Config, wanted: &str) -> Result<Entry> {
-    let (mut named, others): (Vec<_>, Vec<_>) = scheduler::entries(db, config)?
-        .into_iter()
-        .partition(|entry| entry.schedule.name.to_lowercase() == wanted.to_lowercase());
-    let ids: Vec<_> = named.iter().map(|entry| entry.id.to_string()).collect();
-    ensure!(ids.len() < 2, "several schedules are named {wanted:?}; use one of their ids: {}", ids.join(", "));
-    let found = named.pop().or(others.into_iter().find(|entry| entry.id.to_string() == wanted));
+fn find_schedule(db: &Db, config: &Config, wanted: &str) -> Result<ScheduleEntry> {
+    let entries = people::schedules(db, config)?;
+    let named: Vec<_> = entries.iter().filter(|entry| entry.is_named(wanted)).collect();
+    let ids: Vec<_> = named.iter().filter_map(|entry| entry.id).map(|id| id.to_string()).collect();
+    ensure!(named.len() < 2, "several schedules are named {wanted:?}; use one of their ids: {}", ids.join(", "));
+    let by_id = || entries.iter().find(|entry| entry.id.is_some_and(|id| id.to_string() == wanted));
+    let found = named.first().copied().or_else(by_id).cloned();
     found.with_context(|| format!("there is no schedule named {wanted:?}; `evie schedules` lists them"))
 }
 
-pub async fn act_on_schedule(State(app): Shared, Path((name, action)): Path<(String, ScheduleAction)>) -> Reply<Value> {
-    let config = app.config();
+pub async fn act_on_schedule(
+    State(config): State<ConfigHandle>,
+    State(store): State<Store>,
+    Path((name, action)): Path<(String, ScheduleAction)>,
+) -> Reply<Value> {
+    let config = config.get();
     let act = move |db: &Db| match find_schedule(db, &config, &name) {
-        Ok(entry) => asking::act(db, &config, &entry, action).map(Ok),
+        Ok(entry) => scheduler::act(db, &config, &entry, action).map(Ok),
         Err(error) => Ok(Err(Refusal(StatusCode::NOT_FOUND, error.to_string()))),
     };
-    let text = app.store.run(act).await.map_err(bad_request)??;
+    let text = store.run(act).await.map_err(bad_request)??;
     Ok(Json(json!({ "text": text })))
 }
 
-pub async fn tasks(State(app): Shared, Query(limit): Query<Limit>) -> Reply<Vec<Task>> {
-    Ok(Json(app.store.run(move |db| db.recent_tasks(limit.or(20))).await?.into_iter().map(Task::redacted).collect()))
+pub async fn tasks(State(store): State<Store>, Query(limit): Query<Limit>) -> Reply<Vec<wire::Task>> {
+    let turns = store.run(move |db| db.recent_turns(limit.or(20))).await?;
+    Ok(Json(turns.into_iter().map(Into::into).collect()))
 }
 
-pub async fn task(State(app): Shared, Path(id): Path<TaskId>) -> Reply<Task> {
-    Ok(Json(find_task(&app, id).await?.redacted()))
+pub async fn task(
+    State(store): State<Store>,
+    State(config): State<ConfigHandle>,
+    Path(id): Path<TurnId>,
+) -> Reply<wire::Task> {
+    Ok(Json(find_turn(&store, &config, id).await?.into()))
 }
 
-pub async fn find_task(app: &App, id: TaskId) -> Result<Task, Refusal> {
-    app.store.run(move |db| db.task(id)).await?.ok_or(Refusal(StatusCode::NOT_FOUND, format!("there is no task {id}")))
+pub async fn find_turn(store: &Store, config: &ConfigHandle, id: TurnId) -> Result<TurnSummary, Refusal> {
+    let turn = store.run(move |db| db.turn(id)).await?;
+    let turn = turn.ok_or(Refusal(StatusCode::NOT_FOUND, format!("there is no task {id}")))?;
+    refuse_members(store, config, &turn.conversation).await.map(|()| turn)
 }
 
 #[derive(Deserialize)]
@@ -86,19 +91,32 @@ pub struct Confirmed {
     confirmed: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct UndoReply {
-    pub complete: bool,
-    pub needs_confirming: bool,
-    pub text: String,
+pub async fn undo(
+    State(commands): State<Commands>,
+    Path(id): Path<TurnId>,
+    Query(query): Query<Confirmed>,
+) -> Reply<wire::Undo> {
+    let UndoReport { outcome, message } = commands.undo(id, query.confirmed, None).await?;
+    Ok(Json(wire::Undo {
+        complete: outcome == UndoOutcome::Complete,
+        needs_confirming: outcome == UndoOutcome::NeedsConfirming,
+        text: message.redacted().text(),
+    }))
 }
 
-pub async fn undo(State(app): Shared, Path(id): Path<TaskId>, Query(query): Query<Confirmed>) -> Reply<UndoReply> {
-    let Undone { complete, needs_confirming, message } = commands::undo(&app, id, query.confirmed).await?;
-    Ok(Json(UndoReply { complete, needs_confirming, text: message.redacted().text() }))
+pub async fn reload(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Value> {
+    commands::reload(&config, &store).await.map_err(bad_request)?;
+    Ok(Json(json!({ "text": "Reloaded the config.", "warnings": config.get().warnings })))
 }
 
-pub async fn reload(State(app): Shared) -> Reply<Value> {
-    app.reload().await.map_err(bad_request)?;
-    Ok(Json(json!({ "text": "Reloaded the config.", "warnings": app.config().warnings })))
+pub async fn web_link(State(commands): State<Commands>) -> Reply<wire::WebLink> {
+    let (config, bound) = (commands.config.get(), commands.bound);
+    let link = move |db: &Db| commands::web::login_link(db, &config, bound, &Conversation::main_terminal().chat);
+    Ok(Json(wire::WebLink { url: commands.store.run(link).await.map_err(bad_request)? }))
+}
+
+pub async fn sign_out(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Value> {
+    let config = config.get();
+    let text = store.run(move |db| commands::web::sign_out_everywhere(db, &config, &Person::Owner)).await?;
+    Ok(Json(json!({ "text": text })))
 }

@@ -1,7 +1,5 @@
 //! Listing, following and emitting events.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use axum::{
     Json,
@@ -13,13 +11,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{Refusal, Reply, Shared, bad_request, control::Limit, json_lines, parse_body};
+use super::{Refusal, Reply, bad_request, control::Limit, json_lines, parse_body, wire::Event};
 use crate::{
-    app::App,
-    event::{self, Event, NewEvent, Pattern},
+    config::ConfigHandle,
+    domain::{
+        event::{self, NewEvent, Pattern},
+        ids::EventId,
+    },
     events,
-    ids::EventId,
-    store::{Db, Queue},
+    store::{Db, Queue, Store},
 };
 
 #[derive(Deserialize)]
@@ -34,34 +34,29 @@ impl Filter {
     }
 }
 
-pub async fn list(State(app): Shared, Query(filter): Query<Filter>, Query(limit): Query<Limit>) -> Reply<Vec<Event>> {
+pub async fn list(
+    State(store): State<Store>,
+    Query(filter): Query<Filter>,
+    Query(limit): Query<Limit>,
+) -> Reply<Vec<Event>> {
     let pattern = filter.pattern()?;
-    Ok(Json(
-        app.store
-            .run(move |db| db.recent_events(&pattern, limit.or(20)))
-            .await?
-            .into_iter()
-            .map(Event::redacted)
-            .collect(),
-    ))
+    let events = store.run(move |db| db.recent_events(&pattern, limit.or(20))).await?;
+    Ok(Json(events.into_iter().map(Into::into).collect()))
 }
 
-pub async fn stream(State(app): Shared, Query(filter): Query<Filter>) -> Result<Response, Refusal> {
+pub async fn stream(State(store): State<Store>, Query(filter): Query<Filter>) -> Result<Response, Refusal> {
     let pattern = filter.pattern()?;
-    let last = app.store.run(|db| db.last_routed()).await?;
-    Ok(json_lines(move |out| follow(app, pattern, filter.after.unwrap_or(last), out)))
+    let last = store.run(|db| db.last_routed()).await?;
+    Ok(json_lines(move |out| follow(store, pattern, filter.after.or(last), out)))
 }
 
-async fn follow(app: Arc<App>, pattern: Pattern, mut after: EventId, out: mpsc::Sender<Event>) -> Result<()> {
+async fn follow(store: Store, pattern: Pattern, mut after: Option<EventId>, out: mpsc::Sender<Event>) -> Result<()> {
     loop {
-        for event in app
-            .store
-            .until(Queue::Events, move |db| Ok(Some(db.routed_after(after)?).filter(|events| !events.is_empty())))
-            .await?
-        {
-            after = event.id;
+        let newer = move |db: &Db| Ok(Some(db.routed_after(after)?).filter(|events| !events.is_empty()));
+        for event in store.until(Queue::Events, newer).await? {
+            after = Some(event.id);
             if pattern.matches(&event.topic) {
-                out.send(event.redacted()).await?;
+                out.send(event.into()).await?;
             }
         }
     }
@@ -77,9 +72,9 @@ struct Emitted {
 }
 
 /// With `dry_run` nothing is stored, and the outcomes say what would happen.
-pub async fn emit(State(app): Shared, body: Bytes) -> Reply<Event> {
+pub async fn emit(State(config): State<ConfigHandle>, State(store): State<Store>, body: Bytes) -> Reply<Event> {
     let Emitted { topic, payload, dry_run } = parse_body(&body)?;
-    let config = app.config();
+    let config = config.get();
     event::check_topic(&topic).map_err(bad_request)?;
     let payload = match payload {
         Value::Null => json!({}),
@@ -88,11 +83,12 @@ pub async fn emit(State(app): Shared, body: Bytes) -> Reply<Event> {
         other => event::payload_of(other.to_string().as_bytes()),
     };
     let emit = move |db: &Db| {
-        let event = Event { topic, payload, time: db.now, ..Event::default() };
         if dry_run {
-            return Ok(Event { outcomes: Some(events::dry_run(db, &config, &event)?), ..event });
+            let outcomes = events::dry_run(db, &config, &topic, &payload)?;
+            return Ok(Event::new(None, &topic, &payload, db.now, Some(outcomes)));
         }
-        Ok(Event { id: db.publish(&NewEvent::new(&event.topic, event.payload.clone()))?.unwrap_or_default(), ..event })
+        let id = db.publish(&NewEvent::new(&topic, payload.clone()))?;
+        Ok(Event::new(id, &topic, &payload, db.now, None))
     };
-    Ok(Json(app.store.run(emit).await?.redacted()))
+    Ok(Json(store.run(emit).await?))
 }

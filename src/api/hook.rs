@@ -1,28 +1,34 @@
 //! `POST /hook/NAME`. The event is stored before the 2xx.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     convert::Infallible,
     sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use axum::{
     Extension, Json,
-    body::Bytes,
+    body::{Body, Bytes},
     extract::{Path, State},
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
 };
 use futures_util::stream;
 use hmac::{Hmac, KeyInit, Mac};
+use leaky_bucket::RateLimiter;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::Sha256;
 
-use super::{Refusal, Reply, Shared, bad_request, has_bearer};
+use super::{Refusal, Reply, bad_request, body, has_bearer};
 use crate::{
-    config::SourceKind,
-    event::{self, NewEvent},
+    config::ConfigHandle,
+    domain::{
+        event::{self, NewEvent},
+        setup::source::SourceKind,
+    },
+    store::Store,
+    sys::text,
 };
 
 const MAX_PER_MINUTE: usize = 120;
@@ -31,18 +37,19 @@ const EVENT_HEADERS: [&str; 2] = ["x-github-event", "x-event"];
 const DELIVERY_HEADERS: [&str; 5] =
     ["x-github-delivery", "x-delivery-id", "x-delivery", "webhook-id", "idempotency-key"];
 
-/// The deliveries of the last minute, by source. Only proved ones count, so a stranger locks nobody out.
+/// A limit for each source. Only deliveries with the secret count, so a stranger locks nobody out.
 #[derive(Default)]
-pub struct Rates(Mutex<HashMap<String, VecDeque<Instant>>>);
+pub struct RateLimits(Mutex<HashMap<String, RateLimiter>>);
 
-impl Rates {
-    fn admit(&self, name: &str) -> bool {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let recent = all.entry(name.into()).or_default();
-        recent.retain(|time| time.elapsed() < Duration::from_secs(60));
-        let has_room = recent.len() < MAX_PER_MINUTE;
-        recent.extend(has_room.then(Instant::now));
-        has_room
+impl RateLimits {
+    fn admit(&self, source: &str) -> bool {
+        let per_minute = || {
+            let mut limit = RateLimiter::builder();
+            limit.max(MAX_PER_MINUTE).initial(MAX_PER_MINUTE).refill(MAX_PER_MINUTE);
+            limit.interval(Duration::from_secs(60)).build()
+        };
+        let mut limits = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        limits.entry(source.into()).or_insert_with(per_minute).try_acquire(1)
     }
 }
 
@@ -53,29 +60,36 @@ pub struct Target {
 }
 
 pub async fn receive(
-    State(app): Shared,
-    Extension(rates): Extension<Arc<Rates>>,
+    State(config): State<ConfigHandle>,
+    State(store): State<Store>,
+    Extension(rates): Extension<Arc<RateLimits>>,
     Path(Target { name, event }): Path<Target>,
     headers: HeaderMap,
-    body: Bytes,
+    body: Body,
 ) -> Reply<Value> {
-    let config = app.config();
+    let config = config.get();
     let Some(SourceKind::Webhook { secret }) =
         config.sources.iter().find(|source| source.name == name).map(|source| &source.kind)
     else {
+        body::discard(body).await;
         return Err(Refusal(StatusCode::NOT_FOUND, "there is no such hook".into()));
     };
     let header = |names: &[&str]| {
         names.iter().find_map(|name| headers.get(*name)?.to_str().ok().filter(|value| !value.is_empty()))
     };
-    let is_proved = |secret: &String| {
-        has_bearer(&headers, secret) || header(&SIGNATURE_HEADERS).is_some_and(|given| is_signed(secret, &body, given))
+    let unauthorised = || {
+        let how = "send the secret as a bearer token, or an HMAC-SHA256 of the body in X-Signature";
+        Refusal(StatusCode::UNAUTHORIZED, how.into())
     };
-    if !secret.as_ref().is_none_or(is_proved) {
-        return Err(Refusal(
-            StatusCode::UNAUTHORIZED,
-            "send the secret as a bearer token, or an HMAC-SHA256 of the body in X-Signature".into(),
-        ));
+    let signing_secret = secret.as_ref().filter(|secret| !has_bearer(&headers, secret));
+    let signature = header(&SIGNATURE_HEADERS);
+    if signing_secret.is_some() && signature.is_none() {
+        body::discard(body).await;
+        return Err(unauthorised());
+    }
+    let body = body::read(body).await?;
+    if signing_secret.zip(signature).is_some_and(|(secret, given)| !is_signed(secret, &body, given)) {
+        return Err(unauthorised());
     }
     if !rates.admit(&name) {
         return Err(Refusal(
@@ -91,7 +105,7 @@ pub async fn receive(
     let key = header(&DELIVERY_HEADERS).map(|id| format!("source/{name}/{id}"));
     let payload = payload(header(&[CONTENT_TYPE.as_str()]).unwrap_or_default(), &body).await?;
     let new = NewEvent { key, ..NewEvent::new(format!("source/{name}{level}"), payload) };
-    let id = app.store.run(move |db| db.publish(&new)).await?;
+    let id = store.run(move |db| db.publish(&new)).await?;
     Ok(Json(json!({ "event": id, "duplicate": id.is_none() })))
 }
 
@@ -105,7 +119,7 @@ fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {
 async fn payload(content_type: &str, body: &Bytes) -> Result<Value, Refusal> {
     if let Ok(boundary) = multer::parse_boundary(content_type) {
         let fields = multipart(boundary, body.clone()).await;
-        return fields.map_err(|error| bad_request(format!("the body is not a form: {error}")));
+        return fields.map(unpacked).map_err(|error| bad_request(format!("the body is not a form: {error}")));
     }
     let content_type = content_type.to_lowercase();
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
@@ -114,10 +128,19 @@ async fn payload(content_type: &str, body: &Bytes) -> Result<Value, Refusal> {
             Err(bad_request(format!("the body is not JSON: {error}")))
         }
         Err(_) if content_type.contains("x-www-form-urlencoded") && starts_with_field(body) => {
-            Ok(form_urlencoded::parse(body).into_owned().collect())
+            Ok(unpacked(form_urlencoded::parse(body).map(|(name, value)| (name.into(), value.into())).collect()))
         }
         _ => Ok(event::payload_of(body)),
     }
+}
+
+/// GitHub, Slack and Plex put their JSON into a form's field named `payload`.
+fn unpacked(mut form: Map<String, Value>) -> Value {
+    let inner = form.get("payload").and_then(|field| serde_json::from_str::<Map<_, _>>(field.as_str()?).ok());
+    if inner.is_some() && form.len() == 1 {
+        form.clear();
+    }
+    inner.into_iter().flatten().chain(form).collect()
 }
 
 /// `curl -d` calls everything a form, also "Backup failed: exit=1".
@@ -127,16 +150,16 @@ fn starts_with_field(body: &[u8]) -> bool {
 }
 
 /// A file counts as its name.
-async fn multipart(boundary: String, body: Bytes) -> multer::Result<Value> {
+async fn multipart(boundary: String, body: Bytes) -> multer::Result<Map<String, Value>> {
     let mut form = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(body)]), boundary);
     let mut fields = Map::new();
     while let Some(field) = form.next_field().await? {
         let name = field.name().unwrap_or_default().to_owned();
         let value = match field.file_name() {
             Some(file) => file.to_owned(),
-            None => String::from_utf8_lossy(&field.bytes().await?).into(),
+            None => text::decode(&field.bytes().await?),
         };
         fields.insert(name, value.into());
     }
-    Ok(fields.into())
+    Ok(fields)
 }

@@ -1,11 +1,15 @@
 //! One HTTP API, on the control socket for the CLI and on `[http]` for everybody else.
 
+pub mod body;
+pub mod client;
 mod control;
 mod conversation;
 mod events;
 mod hook;
 mod serve;
-mod status;
+pub mod status;
+mod stream;
+pub mod wire;
 
 use std::{path::Path, sync::Arc};
 
@@ -13,7 +17,7 @@ use anyhow::Result;
 use axum::{
     Extension, Json, Router,
     body::Body,
-    extract::{Request, State},
+    extract::{FromRef, Request, State},
     http::{
         HeaderMap, StatusCode,
         header::{AUTHORIZATION, CONTENT_TYPE},
@@ -22,17 +26,46 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-pub use control::UndoReply;
-pub use conversation::{Line, Sent, Shown};
 use serde::{Serialize, de::DeserializeOwned};
-pub use serve::{SocketPath, bind_socket, serve};
-pub use status::Status;
+pub use serve::{Authenticated, SocketPath, bind_socket, serve};
 use subtle::ConstantTimeEq;
 use tokio::sync::mpsc;
 
-use crate::{app::App, ids, layout, redact, safe_fs};
+use crate::{
+    commands::Commands,
+    config::ConfigHandle,
+    domain::{
+        conversation::Conversation,
+        layout,
+        live::{Health, Turns},
+        timing::Time,
+    },
+    guard::people,
+    notes::NotesHandle,
+    store::Store,
+    sys::{random, redact, safe_fs, text},
+};
 
-type Shared = State<Arc<App>>;
+/// What the routes work with. Each handler extracts only the parts that it uses.
+#[derive(Clone)]
+pub struct Api {
+    pub commands: Commands,
+    pub health: Health,
+    pub started: Time,
+}
+
+macro_rules! extract {
+    ($($part:ty: $($field:ident).+),*) => {$(
+        impl FromRef<Api> for $part {
+            fn from_ref(api: &Api) -> Self {
+                api.$($field).+.clone()
+            }
+        }
+    )*};
+}
+extract!(Commands: commands, Health: health, Time: started);
+extract!(ConfigHandle: commands.config, Store: commands.store, NotesHandle: commands.notes, Turns: commands.turns);
+
 type Reply<T> = Result<Json<T>, Refusal>;
 
 /// An answer other than 2xx, with its reason.
@@ -54,6 +87,15 @@ fn bad_request(error: impl std::fmt::Display) -> Refusal {
     Refusal(StatusCode::BAD_REQUEST, format!("{error:#}"))
 }
 
+/// The token is the owner's, and a member's chat is not.
+async fn refuse_members(store: &Store, config: &ConfigHandle, conversation: &Conversation) -> Result<(), Refusal> {
+    let (config, chat) = (config.get(), conversation.chat.clone());
+    match store.run(move |db| people::member_of(db, &config, &chat)).await? {
+        Some(_) => Err(Refusal(StatusCode::FORBIDDEN, "that belongs to a member, and is private".into())),
+        None => Ok(()),
+    }
+}
+
 /// Whatever the content type says, since `curl -d` says "form".
 fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
     serde_json::from_slice(body)
@@ -61,7 +103,7 @@ fn parse_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
 }
 
 /// A response of JSON lines. `produce` is dropped when the reader goes away.
-fn json_lines<T, Work>(produce: impl FnOnce(mpsc::Sender<T>) -> Work) -> Response
+pub fn json_lines<T, Work>(produce: impl FnOnce(mpsc::Sender<T>) -> Work) -> Response
 where
     T: Serialize + Send + 'static,
     Work: Future<Output = Result<()>> + Send + 'static,
@@ -83,7 +125,7 @@ where
 pub fn own_token(state_dir: &Path) -> Result<String> {
     let file = safe_fs::real_path(&state_dir.join(layout::API_TOKEN))?;
     if !file.exists() {
-        safe_fs::write(&file, ids::random_hex(32)?.as_bytes(), Some(0o600))?;
+        safe_fs::write(&file, random::hex(32)?.as_bytes(), Some(0o600))?;
     }
     let token = std::fs::read_to_string(file)?.trim().to_owned();
     anyhow::ensure!(!token.is_empty(), "{} is empty; delete it, and Evie makes a new one", layout::API_TOKEN);
@@ -91,12 +133,14 @@ pub fn own_token(state_dir: &Path) -> Result<String> {
     Ok(token)
 }
 
-pub fn router(app: Arc<App>, token: String) -> Router {
+pub fn router(api: Api, token: String) -> Router {
     let private = Router::new()
         .route("/status", get(status::show))
+        .route("/commands", get(conversation::commands))
+        .route("/conversations", get(conversation::list))
         .route("/conversations/{conversation}", get(conversation::read))
         .route("/conversations/{conversation}/messages", post(conversation::send))
-        .route("/conversations/{conversation}/stream", get(conversation::stream))
+        .route("/conversations/{conversation}/stream", get(stream::follow))
         .route("/messages/{message}/buttons/{button}", post(conversation::press))
         .route("/schedules", get(control::schedules))
         .route("/schedules/{name}/{action}", post(control::act_on_schedule))
@@ -106,17 +150,19 @@ pub fn router(app: Arc<App>, token: String) -> Router {
         .route("/events", get(events::list).post(events::emit))
         .route("/events/stream", get(events::stream))
         .route("/reload", post(control::reload))
-        .layer(middleware::from_fn_with_state((app.clone(), token), authenticate));
+        .route("/web/link", post(control::web_link))
+        .route("/web/revoke", post(control::sign_out))
+        .layer(middleware::from_fn_with_state((api.commands.config.clone(), token), authenticate));
     let unknown = async || Refusal(StatusCode::NOT_FOUND, "there is no such route".into());
     let hooks = Router::new().route("/{name}", post(hook::receive)).route("/{name}/{event}", post(hook::receive));
-    let hooks = hooks.layer(Extension(Arc::new(hook::Rates::default())));
+    let hooks = hooks.layer(Extension(Arc::new(hook::RateLimits::default())));
     Router::new()
         .nest("/v1", private)
         .nest("/hook", hooks)
         .route("/healthz", get(status::healthz))
         .fallback(unknown)
         .layer(middleware::map_response(as_refusal))
-        .with_state(app)
+        .with_state(api)
 }
 
 /// axum's own refusals, such as that of a malformed id, get the shape of all others.
@@ -126,9 +172,8 @@ async fn as_refusal(response: Response) -> Response {
     {
         return response;
     }
-    let text = axum::body::to_bytes(response.into_body(), 10_000).await.unwrap_or_default();
-    Refusal(status, if text.is_empty() { status.to_string() } else { String::from_utf8_lossy(&text).into() })
-        .into_response()
+    let body = axum::body::to_bytes(response.into_body(), 10_000).await.unwrap_or_default();
+    Refusal(status, if body.is_empty() { status.to_string() } else { text::decode(&body) }).into_response()
 }
 
 fn has_bearer(headers: &HeaderMap, secret: &str) -> bool {
@@ -139,13 +184,17 @@ fn has_bearer(headers: &HeaderMap, secret: &str) -> bool {
 }
 
 async fn authenticate(
-    State((app, token)): State<(Arc<App>, String)>,
+    State((config, token)): State<(ConfigHandle, String)>,
+    Extension(authenticated): Extension<serve::Authenticated>,
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let configured = app.config().http.as_ref().and_then(|http| http.token.clone());
-    if ![token].iter().chain(&configured).any(|token| has_bearer(request.headers(), token)) {
+    let (head, body) = request.into_parts();
+    let configured = config.get().http.as_ref().and_then(|http| http.token.clone());
+    if ![token].iter().chain(&configured).any(|token| has_bearer(&head.headers, token)) {
+        body::discard(body).await;
         return Err(Refusal(StatusCode::UNAUTHORIZED, "send the API token as Authorization: Bearer TOKEN".into()));
     }
-    Ok(next.run(request).await)
+    authenticated.set();
+    Ok(next.run(Request::from_parts(head, body::read(body).await?.into())).await)
 }

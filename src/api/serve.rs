@@ -1,72 +1,110 @@
-//! HTTP connections, each with bounds on its time and size.
+//! HTTP connections. Their number is limited, and those that have shown no token are closed first.
 
 use std::{
+    collections::VecDeque,
     io,
     os::fd::{AsRawFd, OwnedFd},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use axum::{
-    Router,
-    body::Body,
+    Extension, Router,
     extract::Request,
-    http::{StatusCode, header::CONTENT_LENGTH},
+    http::{HeaderValue, header::CONNECTION},
     middleware::{self, Next},
     response::Response,
     serve::Listener,
 };
+use hyper::service::{Service, service_fn};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use tokio::{net::UnixListener, sync::Semaphore};
+use tokio::{net::UnixListener, task::AbortHandle, time::Instant};
 
-use super::Refusal;
-
-const MAX_BODY_BYTES: usize = 1_000_000;
 const MAX_CONNECTIONS: usize = 256;
+const MAX_HEAD_BYTES: usize = 32_768;
 /// For the head, and again for the body.
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(10);
+/// A connection has this long to show a token before it must make way.
+const GRACE: Duration = Duration::from_secs(1);
 const MAX_SOCKET_PATH_BYTES: usize = 100;
 
-/// Runs until it is dropped.
-pub async fn serve(mut listener: impl Listener, router: Router) -> Result<()> {
-    let router = router.layer(middleware::from_fn(read_body));
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    loop {
-        let permit = room.clone().acquire_owned().await?;
-        let (stream, _) = listener.accept().await;
-        let service = TowerToHyperService::new(router.clone());
-        tokio::spawn(async move {
-            let mut http = hyper::server::conn::http1::Builder::new();
-            let _ = http
-                .timer(TokioTimer::new())
-                .header_read_timeout(READ_TIMEOUT)
-                .serve_connection(TokioIo::new(stream), service)
-                .await;
-            drop(permit);
-        });
+/// Comes with each request: whether its connection has shown the API's token, or a login of the web app.
+#[derive(Clone, Default)]
+pub struct Authenticated(Arc<AtomicBool>);
+
+impl Authenticated {
+    pub fn set(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    fn is_set(&self) -> bool {
+        self.0.load(Relaxed)
     }
 }
 
-async fn read_body(request: Request, next: Next) -> Result<Response, Refusal> {
-    let (head, body) = request.into_parts();
-    let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 1 MB".into());
-    let announced = head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
-    // A client that is cut off while it still sends would see a reset and not the reason, so some excess is read.
-    if announced.is_some_and(|length| length > 8 * MAX_BODY_BYTES) {
-        return Err(too_large());
+struct Connection {
+    since: Instant,
+    authenticated: Authenticated,
+    task: AbortHandle,
+}
+
+/// Runs until it is dropped.
+pub async fn serve(mut listener: impl Listener, router: Router) -> Result<()> {
+    let router = TowerToHyperService::new(router.layer(middleware::from_fn(close_unless_authenticated)));
+    let mut open = VecDeque::new();
+    loop {
+        let (stream, _) = listener.accept().await;
+        make_room(&mut open).await;
+        let authenticated = Authenticated::default();
+        let (router, its_flag) = (router.clone(), authenticated.clone());
+        let service = service_fn(move |mut request: Request<_>| {
+            request.extensions_mut().insert(its_flag.clone());
+            router.call(request)
+        });
+        let mut http = hyper::server::conn::http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
+        let task = tokio::spawn(http.serve_connection(TokioIo::new(stream), service)).abort_handle();
+        open.push_back(Connection { since: Instant::now(), authenticated, task });
     }
-    match tokio::time::timeout(READ_TIMEOUT, axum::body::to_bytes(body, announced.unwrap_or(MAX_BODY_BYTES))).await {
-        Ok(Ok(bytes)) if bytes.len() <= MAX_BODY_BYTES => {
-            Ok(next.run(Request::from_parts(head, Body::from(bytes))).await)
-        }
-        Ok(_) => Err(too_large()),
-        Err(_) => Err(Refusal(StatusCode::REQUEST_TIMEOUT, "the body took too long".into())),
+}
+
+/// If all are taken, ends the oldest stranger's connection, or else the oldest of all.
+async fn make_room(open: &mut VecDeque<Connection>) {
+    open.retain(|connection| !connection.task.is_finished());
+    if open.len() < MAX_CONNECTIONS {
+        return;
     }
+    let oldest = |open: &VecDeque<Connection>| open.iter().position(|it| !it.authenticated.is_set()).unwrap_or(0);
+    if let Some(since) = open.get(oldest(open)).map(|connection| connection.since) {
+        tokio::time::sleep_until(since + GRACE).await;
+    }
+    open.retain(|connection| !connection.task.is_finished());
+    if open.len() >= MAX_CONNECTIONS
+        && let Some(connection) = open.remove(oldest(open))
+    {
+        connection.task.abort();
+    }
+}
+
+/// One short answer fits in the socket's buffer, so a stranger who never reads holds nothing.
+async fn close_unless_authenticated(
+    Extension(authenticated): Extension<Authenticated>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let mut response = next.run(request).await;
+    if !authenticated.is_set() {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 /// The control socket's path. A socket's name is short, so a long one is reached through `_dir`.

@@ -1,58 +1,100 @@
 //! How the daemon is doing.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use anyhow::{Result, ensure};
 use axum::{Json, extract::State, http::StatusCode};
 use chrono::Utc;
-use serde::{Deserialize, Serialize};
 
-use super::{Reply, Shared};
+use super::{Reply, wire::Status};
 use crate::{
-    app::App, budget, ids::Conversation, live::PartHealth, store::Db, task::State as TaskState, telegram, timing::Time,
+    config::{Config, ConfigHandle},
+    domain::{live::Health, timing::Time, turn},
+    guard::budget,
+    notes::{Notes, NotesHandle},
+    scheduler,
+    store::{Db, LogEntry, Store},
+    sys::disk,
+    telegram,
 };
 
-#[derive(Serialize, Deserialize)]
-pub struct Status {
-    pub healthy: bool,
-    pub version: String,
-    pub started: Time,
-    /// Telegram and each source.
-    pub parts: BTreeMap<String, PartHealth>,
-    pub running: usize,
-    pub waiting: usize,
-    /// Jobs wait for tomorrow.
-    pub budget_spent: bool,
-    pub unsent: usize,
-    /// The latest messages that Telegram refused for good.
-    pub refused: Vec<(Conversation, String)>,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// Also reads the whole database, if it has changed.
+    Thorough,
+    Quick,
 }
 
-fn is_healthy(app: &App) -> bool {
-    let is_polling = |bot| telegram::is_polling(bot, app.health.parts().get(telegram::HEALTH), Utc::now());
-    app.config().telegram.as_ref().is_none_or(is_polling)
+/// Why Evie is unhealthy.
+async fn problems(config: &Config, health: &Health, notes: &NotesHandle, depth: Depth) -> Vec<String> {
+    let parts = health.parts();
+    let mut problems = Vec::new();
+    if config.telegram.as_ref().is_some_and(|bot| !telegram::is_polling(bot, parts.get(telegram::HEALTH), Utc::now())) {
+        problems.push("she is not getting Telegram's updates".into());
+    }
+    if parts.contains_key(scheduler::HEALTH) {
+        problems.push("no schedule can fire".into());
+    }
+    let check_state = move |notes: Notes| {
+        let state = &notes.config.state_dir;
+        ensure!(disk::has_room(state, 0), "the disk with {} is full; make room on it", state.display());
+        if depth == Depth::Thorough { notes.store.check() } else { Ok(()) }
+    };
+    for checked in [notes.check_present().await, notes.run(check_state).await] {
+        problems.extend(checked.err().map(|error| format!("{error:#}")));
+    }
+    problems
 }
 
-pub async fn show(State(app): Shared) -> Reply<Status> {
-    let config = app.config();
-    let look = move |db: &Db| Ok((db.open_tasks()?, budget::is_spent(db, &config)?, db.unsent_count()?, db.refused()?));
-    let (open, budget_spent, unsent, refused) = app.store.run(look).await?;
-    let waiting = open.iter().filter(|task| task.state == TaskState::Queued).count();
-    Ok(Json(Status {
-        healthy: is_healthy(&app),
-        version: env!("CARGO_PKG_VERSION").into(),
-        started: app.started,
-        parts: app.health.parts(),
-        running: open.len() - waiting,
-        waiting,
-        budget_spent,
-        unsent,
-        refused: refused
-            .into_iter()
-            .map(|message| (message.conversation, message.refusal.unwrap_or_default()))
-            .collect(),
-    }))
+pub async fn show(
+    State(config): State<ConfigHandle>,
+    State(store): State<Store>,
+    State(health): State<Health>,
+    State(notes): State<NotesHandle>,
+    State(started): State<Time>,
+) -> Reply<Status> {
+    Ok(Json(gather(config.get(), &store, health, &notes, started, Depth::Thorough).await?))
 }
 
-pub async fn healthz(State(app): Shared) -> (StatusCode, &'static str) {
-    if is_healthy(&app) { (StatusCode::OK, "ok\n") } else { (StatusCode::SERVICE_UNAVAILABLE, "unhealthy\n") }
+pub async fn gather(
+    config: Arc<Config>,
+    store: &Store,
+    health: Health,
+    notes: &NotesHandle,
+    started: Time,
+    depth: Depth,
+) -> Result<Status> {
+    let problems = problems(&config, &health, notes, depth).await;
+    let history_bytes = notes.run(|notes| Ok(notes.history_bytes())).await?;
+    let status = move |db: &Db| {
+        let open = db.open_turns()?;
+        let waiting = open.iter().filter(|turn| turn.state == turn::State::Queued).count();
+        let refusal = |entry: LogEntry| [entry.conversation.to_string(), entry.refusal.unwrap_or_default()];
+        Ok(Status {
+            healthy: problems.is_empty(),
+            problems,
+            history_bytes,
+            version: env!("CARGO_PKG_VERSION").into(),
+            started,
+            parts: health.parts().into_iter().map(|(name, part)| (name, part.into())).collect(),
+            running: open.len() - waiting,
+            waiting,
+            budget_spent: budget::is_spent(db, &config)?,
+            unsent: db.unsent_count()?,
+            refused: db.refused()?.into_iter().map(refusal).collect(),
+        })
+    };
+    store.run(status).await
+}
+
+pub async fn healthz(
+    State(config): State<ConfigHandle>,
+    State(health): State<Health>,
+    State(notes): State<NotesHandle>,
+) -> (StatusCode, &'static str) {
+    if problems(&config.get(), &health, &notes, Depth::Thorough).await.is_empty() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "unhealthy\n")
+    }
 }

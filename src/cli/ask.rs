@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::{Context, Result};
 
 use super::{client::Client, screen::Screen};
-use crate::{config::Config, daemon::Role, task::State};
+use crate::{api::wire::State, config::Config, daemon::Role};
 
 #[derive(clap::Args)]
 #[group(skip)]

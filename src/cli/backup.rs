@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
-use crate::{config::Config, layout, safe_fs::real_path, store::Store};
+use crate::{config::Config, domain::layout, store::Store, sys::safe_fs::real_path};
 
 pub fn run(config: &Config, file: &Path) -> Result<()> {
     let state = real_path(&config.state_dir)?;
@@ -38,7 +38,8 @@ pub fn run(config: &Config, file: &Path) -> Result<()> {
     archive.append_path_with_name(database.path(), layout::DATABASE)?;
     for entry in fs::read_dir(&state)? {
         let name = entry?.file_name();
-        let is_passing = [layout::CACHE, layout::HOMES, layout::LOCK].iter().any(|passing| name == *passing);
+        let is_passing =
+            [layout::CACHE, layout::HOMES, layout::INDEX, layout::LOCK].iter().any(|passing| name == *passing);
         if !is_passing && !name.to_string_lossy().starts_with(layout::DATABASE) {
             add(&mut archive, &state, name.as_ref())?;
         }

@@ -6,12 +6,11 @@ use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 
-use super::{client::Client, screen::Screen};
-use crate::{
-    config::Config,
-    daemon::Role,
-    ids::{Conversation, TaskId},
+use super::{
+    client::{Client, Follow, Start},
+    screen::Screen,
 };
+use crate::{api::wire::Until, config::Config, daemon::Role, domain::conversation::Conversation};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,8 +28,8 @@ async fn chat(mut screen: Screen<'_>) -> Result<()> {
     if editor.is_some() {
         say!("Write to Evie. /help lists the commands; Ctrl-C stops a turn, Ctrl-D leaves.")?;
     }
-    // What came while nobody was here.
-    let mut missed = screen.client.follow(&screen.conversation, None, Some(TaskId(0))).await?;
+    let unread = Follow { reader: screen.reader(), start: Start::AtCursor, until: Until::CaughtUp };
+    let mut missed = screen.client.follow(&screen.conversation, unread).await?;
     while let Some(line) = missed.next().await {
         screen.text_of(line?).map_or(Ok(()), |text| say!("{text}"))?;
     }
@@ -60,7 +59,9 @@ async fn chat(mut screen: Screen<'_>) -> Result<()> {
 /// Reads a line with editing. Meanwhile, reminders and the like appear above it.
 async fn edit_line(screen: &mut Screen<'_>, mut editor: DefaultEditor) -> Result<(DefaultEditor, Option<String>)> {
     let mut printer = editor.create_external_printer().ok();
-    let mut lines = screen.client.follow(&screen.conversation, screen.shown_through, None).await?;
+    let start = screen.shown_through.map_or(Start::AtCursor, |id| Start::After(Some(id)));
+    let follow = Follow { reader: screen.reader(), start, until: Until::Disconnect };
+    let mut lines = screen.client.follow(&screen.conversation, follow).await?;
     let mut typing = tokio::task::spawn_blocking(move || {
         let typed = editor.readline("> ");
         (editor, typed)

@@ -3,13 +3,15 @@
 use std::io::Read;
 
 use anyhow::{Context, Result};
+use chrono::Utc;
 use serde_json::{Value, json};
 
 use super::client::Client;
 use crate::{
+    api::wire::Event,
     config::Config,
     daemon::Role,
-    event::{self, Event, MAX_PAYLOAD_BYTES},
+    domain::event::{self, MAX_PAYLOAD_BYTES},
     events,
     store::Store,
 };
@@ -40,10 +42,10 @@ pub async fn run(config: Config, Args { topic, mut payload, dry_run }: Args) -> 
     }
     let payload = event::payload_of(payload.as_bytes());
     if dry_run {
-        let event = Event { topic, payload, time: chrono::Utc::now(), ..Event::default() };
         let outcomes =
-            Some(Store::inspect(&config.state_dir)?.run_blocking(|db| events::dry_run(db, &config, &event))?);
-        return Ok(say!("{}", super::events::outcomes(&Event { outcomes, ..event }))?);
+            Store::inspect(&config.state_dir)?.run_blocking(|db| events::dry_run(db, &config, &topic, &payload))?;
+        let event = Event::new(None, &topic, &payload, Utc::now(), Some(outcomes));
+        return Ok(say!("{}", super::events::outcomes(&event))?);
     }
     let later = if Client::of_daemon(&config).await.is_ok() {
         "`evie events` shows what came of it"
@@ -51,7 +53,7 @@ pub async fn run(config: Config, Args { topic, mut payload, dry_run }: Args) -> 
         "it is routed when Evie runs"
     };
     let body = json!({ "topic": topic, "payload": payload });
-    let stored: Event =
-        Client::with(config, Role::Errand, async |client| client.post(&["events"], &[], &body).await).await?;
-    Ok(say!("Stored event {}; {later}.", stored.id)?)
+    let stored: Value =
+        Client::with(config, Role::OneOff, async |client| client.post(&["events"], &[], &body).await).await?;
+    Ok(say!("Stored event {}; {later}.", stored["id"])?)
 }

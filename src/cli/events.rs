@@ -5,10 +5,11 @@ use futures_util::StreamExt;
 
 use super::client::Client;
 use crate::{
+    api::wire::Event,
     config::Config,
-    event::{Event, Pattern},
+    domain::{event::Pattern, timing},
     store::{Db, Store},
-    text, timing,
+    sys::text,
 };
 
 #[derive(clap::Args)]
@@ -33,7 +34,8 @@ pub async fn run(config: &Config, args: Args) -> Result<()> {
         false => {
             let time = timing::local(event.time, config.zone);
             let payload = text::one_line(&event.payload.to_string(), 200);
-            say!("{}  {time}  {}  {payload}\n{}", event.id, text::visible(&event.topic), outcomes(&event))
+            let id = event.id.map(|id| id.to_string()).unwrap_or_default();
+            say!("{id}  {time}  {}  {payload}\n{}", text::visible(&event.topic), outcomes(&event))
         }
     };
     let look = |db: &Db| Ok((db.recent_events(&args.topic, args.limit as usize)?, db.last_routed()?));
@@ -41,10 +43,10 @@ pub async fn run(config: &Config, args: Args) -> Result<()> {
     if events.is_empty() && !args.json && !args.follow {
         say!("There are no such events. `evie emit` makes one.")?;
     }
-    events.retain(|event| !args.follow || event.id <= last);
-    events.into_iter().map(Event::redacted).try_for_each(show)?;
+    events.retain(|event| !args.follow || Some(event.id) <= last);
+    events.into_iter().map(Event::from).try_for_each(show)?;
     if args.follow {
-        let query = [("topic", args.topic.as_str().into()), ("after", last.to_string())];
+        let query = [("topic", args.topic.as_str().into()), ("after", last.map_or(0, |id| id.0).to_string())];
         let mut arriving = Client::of_daemon(config).await?.lines(&["events", "stream"], &query).await?;
         while let Some(event) = arriving.next().await {
             show(event?)?;
@@ -59,7 +61,7 @@ pub fn outcomes(event: &Event) -> String {
         Some([]) => "  no route listens to this topic".into(),
         Some(all) => all
             .iter()
-            .map(|(route, outcome)| format!("  {route}: {}", text::visible(outcome)))
+            .map(|[route, outcome]| format!("  {route}: {}", text::visible(outcome)))
             .collect::<Vec<_>>()
             .join("\n"),
     }

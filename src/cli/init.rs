@@ -26,6 +26,9 @@ pub fn run(file: &Path) -> Result<()> {
             .with_context(|| format!("cannot create {}", file.display()))?
             .write_all(config::DEFAULT_FILE.as_bytes())?,
     }
+    let schema = file.with_file_name("config.schema.json");
+    fs::write(&schema, format!("{:#}\n", config::json_schema()))
+        .with_context(|| format!("cannot write {}", schema.display()))?;
     say!("Wrote {}.", file.display())?;
     let env = file.with_file_name(".env");
     Ok(say!(

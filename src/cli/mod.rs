@@ -7,13 +7,17 @@ macro_rules! say {
     };
 }
 
+mod agenda;
 mod ask;
 mod backup;
 mod chat;
 mod check;
 mod client;
+mod colour;
+mod doctor;
 mod emit;
 mod events;
+mod extract;
 mod init;
 mod logging;
 mod pi;
@@ -21,17 +25,26 @@ mod prompt;
 mod reload;
 mod run;
 mod schedules;
+mod schema;
 mod screen;
+mod search;
+mod services;
 mod status;
 mod tasks;
+mod tui;
 mod undo;
+mod web;
 
 use std::{ffi::OsString, io, path::PathBuf, process::ExitCode, sync::LazyLock};
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{config::Config, footprint, pi::PINNED_VERSION, redact};
+use crate::{
+    backends::pi::PINNED_VERSION,
+    config::Config,
+    sys::{memory, redact, text},
+};
 
 static VERSION: LazyLock<String> = LazyLock::new(|| format!("{} (pi {PINNED_VERSION})", env!("CARGO_PKG_VERSION")));
 
@@ -54,15 +67,33 @@ enum Command {
     Init,
     /// Validate the config, and list what weakens the defences. Runs no script, uses no network
     Check,
-    /// Resolve one prompt as the daemon would, and print it
+    /// Try the bot, the model, the sandbox and all else that is configured, for real. Makes a few model calls
+    Doctor,
+    /// Resolve one prompt, and print all of it
     Prompt {
         /// `system`, or the name of a schedule
         name: String,
     },
     /// Talk to Evie in this terminal
     Chat(chat::Args),
+    /// Talk to Evie on the full screen, with tabs, diffs and events
+    Tui(tui::Args),
+    /// Print a one-time link that signs in to the web app
+    Web(web::Args),
     /// Ask one thing, and print the answer
     Ask(ask::Args),
+    /// Search the notes and documents
+    Search(search::Args),
+    /// List events, reminders and due tasks
+    Agenda(agenda::Args),
+    /// List the unread mail, or search it. Marks nothing as read
+    Mail(services::MailArgs),
+    /// Print the readable text of a page, a PDF or a feed
+    Fetch(services::FetchArgs),
+    /// Search the web
+    WebSearch(services::SearchArgs),
+    #[command(hide = true)]
+    Extract(extract::Args),
     /// Show how the daemon is doing. Fails unless it is healthy
     Status(status::Args),
     /// List schedules, or run, pause, resume or remove one
@@ -85,13 +116,15 @@ enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Print the config's JSON Schema, with which editors complete the file
+    Schema,
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
 }
 
 /// Reads the arguments, runs the subcommand and prints its error.
 pub fn main() -> ExitCode {
-    footprint::use_one_arena();
+    memory::use_one_arena();
     let cli = Cli::parse();
     // One thread is plenty: the work is in pi, in SQLite and on the network.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -114,14 +147,15 @@ pub fn main() -> ExitCode {
 impl Cli {
     async fn run(self) -> Result<ExitCode> {
         logging::init(matches!(self.command, Command::Run));
+        crate::sys::process::forbid_core_dumps()?;
         let file = || {
             let default = || std::env::home_dir().map(|home| home.join(".config/evie/config.toml"));
             self.config.clone().or_else(default).context("there is no home directory; name the config with --config")
         };
         let config = || Config::load(&file()?);
         // These only need to find the state, and are wanted most when something is wrong.
-        let salvaged = || {
-            let config = Config::salvage(&file()?)?;
+        let partial = || {
+            let config = Config::load_partial(&file()?)?;
             if let Err(error) = config.check() {
                 eprintln!("warning: {error}");
             }
@@ -131,22 +165,32 @@ impl Cli {
             Command::Run => run::run(config()?).await?,
             Command::Init => init::run(&file()?)?,
             Command::Check => check::run(&config()?)?,
+            Command::Doctor => return doctor::run(config()?).await.map(exit_code),
             Command::Prompt { name } => prompt::run(&config()?, &name).await?,
-            Command::Chat(args) => chat::run(salvaged()?, args).await?,
-            Command::Ask(args) => return ask::run(salvaged()?, args).await.map(exit_code),
-            Command::Status(args) => return status::run(&salvaged()?, args).await.map(exit_code),
+            Command::Chat(args) => chat::run(partial()?, args).await?,
+            Command::Tui(args) => tui::run(partial()?, args).await?,
+            Command::Web(args) => web::run(partial()?, args).await?,
+            Command::Ask(args) => return ask::run(partial()?, args).await.map(exit_code),
+            Command::Search(args) => search::run(config()?, args).await?,
+            Command::Agenda(args) => agenda::run(config()?, args).await?,
+            Command::Mail(args) => return services::mail(&config()?, args).await.map(exit_code),
+            Command::Fetch(args) => services::fetch(config()?, args).await?,
+            Command::WebSearch(args) => services::web_search(&config()?, args).await?,
+            Command::Extract(args) => extract::run(&args)?,
+            Command::Status(args) => return status::run(&partial()?, args).await.map(exit_code),
             Command::Schedules(args) => schedules::run(config()?, args).await?,
-            Command::Tasks(args) => tasks::run(&salvaged()?, args)?,
-            Command::Events(args) => events::run(&salvaged()?, args).await?,
+            Command::Tasks(args) => tasks::run(&partial()?, args)?,
+            Command::Events(args) => events::run(&partial()?, args).await?,
             Command::Emit(args) => emit::run(config()?, args).await?,
             Command::Undo(args) => return undo::run(config()?, args).await.map(exit_code),
             Command::Reload => reload::run(&file()?).await?,
             Command::Backup { file } => backup::run(&config()?, &file)?,
             Command::Pi { arguments } => pi::run(&config()?, arguments)?,
+            Command::Schema => schema::run()?,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "evie", &mut script);
-                say!("{}", String::from_utf8_lossy(&script))?;
+                say!("{}", text::decode(&script))?;
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -4,7 +4,7 @@ use std::{ffi::OsString, os::unix::process::CommandExt};
 
 use anyhow::{Context, Result, bail};
 
-use crate::{config::Config, layout, pi, safe_fs};
+use crate::{backends::pi, config::Config, domain::layout, sys::safe_fs};
 
 /// Returns only if pi cannot take this process's place.
 pub fn run(config: &Config, arguments: Vec<OsString>) -> Result<()> {

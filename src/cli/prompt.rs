@@ -4,24 +4,28 @@ use anyhow::{Context, Result};
 
 use crate::{
     config::Config,
+    guard::people,
+    notes,
     prompt_script::{self, Trigger},
     scheduler,
     store::Store,
-    text,
+    sys::text,
 };
 
 pub async fn run(config: &Config, name: &str) -> Result<()> {
-    std::fs::create_dir_all(&config.notes_dir)?;
+    notes::create_workspaces(config, &Store::inspect(&config.state_dir)?)?;
     let (source, context) = if name == "system" {
         (config.pi.system_prompt.clone(), config.prompt_context(Trigger::SystemPrompt, None))
     } else {
-        let entries = Store::inspect(&config.state_dir)?.run_blocking(|db| scheduler::entries(db, config))?;
+        let entries = Store::inspect(&config.state_dir)?.run_blocking(|db| people::schedules(db, config))?;
         let names = entries.iter().map(|entry| entry.schedule.name.as_str()).chain(["system"]);
         let hint = text::nearest(name, names)
             .map_or("use system, or a schedule's name".into(), |near| format!("did you mean {near}?"));
-        let entry = entries.iter().find(|entry| entry.schedule.name.to_lowercase() == name.to_lowercase());
+        let entry = entries.iter().find(|entry| entry.is_named(name));
         let entry = entry.with_context(|| format!("there is no prompt named {name:?}; {hint}"))?;
-        (entry.schedule.text.clone(), entry.prompt_context(config))
+        // A timer has no text.
+        let Some(text) = entry.schedule.text() else { return Ok(say!("")?) };
+        (text.clone(), scheduler::prompt_context(config, entry))
     };
     Ok(say!("{}", prompt_script::resolve(&source, &context).await?)?)
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
+    commands,
     config::Config,
     daemon::{Daemon, Role},
 };
@@ -14,17 +15,27 @@ pub async fn run(config: Config) -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     // A limit on file size should fail a write, as a full disk does, and not end Evie.
     let _too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
-    let daemon = Daemon::start(config.into(), Role::Daemon).await?;
-    let app = daemon.app.clone();
-    let config = daemon.app.config();
+    // On a full disk the start waits for room.
+    let daemon = tokio::select! {
+        biased;
+        daemon = Daemon::start(config.into(), Role::Daemon) => daemon?,
+        _ = terminate.recv() => return Ok(()),
+        _ = interrupt.recv() => return Ok(()),
+    };
+    let (handle, store) = (daemon.config.clone(), daemon.store.clone());
+    let config = handle.get();
     tracing::info!(
         "Evie {} is running; the notes are in {}, the time zone is {}",
         env!("CARGO_PKG_VERSION"),
         config.notes_dir.display(),
         config.zone
     );
+    let support = daemon.sandbox;
+    if support.lack().is_none() {
+        tracing::info!("the sandbox works on the notes, with Landlock and seccomp");
+    }
     tokio::task::spawn_blocking(move || {
-        super::check::warnings(&config).iter().for_each(|warning| tracing::warn!("{warning}"))
+        super::check::warnings(&config, support).iter().for_each(|warning| tracing::warn!("{warning}"))
     });
     let signals = async {
         loop {
@@ -32,7 +43,7 @@ pub async fn run(config: Config) -> Result<()> {
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
                 // It logs how it went.
-                _ = hangup.recv() => drop(app.reload().await),
+                _ = hangup.recv() => drop(commands::reload(&handle, &store).await),
             }
         }
         tracing::info!("shutting down");

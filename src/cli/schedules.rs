@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::client::Client;
-use crate::{config::Config, daemon::Role, scheduler, store::Store, timing};
+use crate::{api::wire, config::Config, daemon::Role, domain::timing, guard::people, store::Store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,7 +44,7 @@ pub async fn run(config: Config, args: Args) -> Result<()> {
     if verb == "run" {
         Client::of_daemon(&config).await?;
     }
-    let done: Value = Client::with(config, Role::Errand, async |client| {
+    let done: Value = Client::with(config, Role::OneOff, async |client| {
         client.post(&["schedules", name, verb], &[], &Value::Null).await
     })
     .await?;
@@ -54,9 +54,14 @@ pub async fn run(config: Config, args: Args) -> Result<()> {
 fn list(config: &Config, args: &Args) -> Result<()> {
     let from = args.from.as_deref().map(|from| timing::parse_time(from, config.zone)).transpose()?;
     let (mut entries, now) =
-        Store::inspect(&config.state_dir)?.run_blocking(|db| Ok((scheduler::entries(db, config)?, db.now)))?;
+        Store::inspect(&config.state_dir)?.run_blocking(|db| Ok((people::schedules(db, config)?, db.now)))?;
     entries.retain(|entry| from.is_some() || entry.is_alive());
-    let listings: Vec<_> = entries.iter().map(|entry| entry.listing(now, from, args.next.into())).collect();
+    let count = args.next.into();
+    let listing = |entry| match from {
+        Some(from) => wire::Schedule::new(entry, entry.times_after(from).take(count)),
+        None => wire::Schedule::new(entry, entry.next_times(now).take(count)),
+    };
+    let listings: Vec<_> = entries.iter().map(listing).collect();
     if args.json {
         return Ok(say!("{}", serde_json::to_string_pretty(&listings)?)?);
     }

@@ -5,12 +5,17 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 
-use super::client::{Client, GONE};
+use super::{
+    client::{Client, Follow, GONE, Start},
+    colour,
+};
 use crate::{
-    api::{Line, Sent, Shown},
-    ids::{Conversation, MessageId, TaskId},
-    task::State,
-    text,
+    api::wire::{Format, Line, Message, Sent, State, Until},
+    domain::{
+        conversation::Conversation,
+        ids::{MessageId, TurnId},
+    },
+    sys::text,
 };
 
 pub struct Screen<'a> {
@@ -23,6 +28,7 @@ pub struct Screen<'a> {
     pub buttons_of: Option<MessageId>,
     /// What is on the screen of the answer that is still coming.
     streamed: String,
+    is_line_open: bool,
     /// A read of the keyboard that outlived its question.
     pub reading: Option<tokio::task::JoinHandle<Option<String>>>,
 }
@@ -32,13 +38,13 @@ pub struct Screen<'a> {
 struct Answer {
     is_printed: bool,
     /// The latest of the others. A task that has joined another has no answer but that one's.
-    other: Option<Shown>,
+    other: Option<Message>,
 }
 
 impl Answer {
-    fn offer(&mut self, shown: Shown, task: TaskId) -> Option<Shown> {
+    fn offer(&mut self, shown: Message, task: Option<TurnId>) -> Option<Message> {
         self.set_aside();
-        if shown.answers == Some(task) {
+        if shown.answers == task {
             self.is_printed = true;
             return Some(shown);
         }
@@ -46,7 +52,7 @@ impl Answer {
         None
     }
 
-    fn finish(mut self, state: State) -> Option<Shown> {
+    fn finish(mut self, state: State) -> Option<Message> {
         if self.is_printed || state != State::Done {
             self.set_aside();
         }
@@ -69,19 +75,25 @@ impl<'a> Screen<'a> {
             shown_through: None,
             buttons_of: None,
             streamed: String::new(),
+            is_line_open: false,
             reading: None,
         }
     }
 
+    /// `evie ask` has no cursor, so `evie chat` still shows all that it has missed.
+    pub fn reader(&self) -> Option<&'static str> {
+        self.is_chat.then_some("chat")
+    }
+
     /// Shows what comes of `sent`, to its end. Ctrl-C stops the turn.
     pub async fn exchange(&mut self, sent: Sent) -> Result<State> {
-        let mut lines = self
-            .client
-            .follow(&self.conversation, Some(self.shown_through.unwrap_or(sent.after)), Some(sent.task))
-            .await?;
+        let start = Start::After(self.shown_through.or(sent.after));
+        let until = sent.task.map_or(Until::CaughtUp, Until::EndOf);
+        let mut lines = self.client.follow(&self.conversation, Follow { reader: self.reader(), start, until }).await?;
         let is_live = io::stdout().is_terminal();
-        let mut question = None::<Shown>;
+        let mut question = None::<Message>;
         let mut answer = Answer::default();
+        self.streamed.clear();
         loop {
             let line = tokio::select! {
                 line = lines.next() => line.context(GONE)??,
@@ -100,9 +112,11 @@ impl<'a> Screen<'a> {
                 Line::Delta { text, restart } if is_live => self.stream(&text, restart)?,
                 Line::Tool { text } if is_live => {
                     self.end_line()?;
-                    say!("  ⚙ {text}")?;
+                    say!("{}", colour::paint(&format!("  ⚙ {text}"), colour::FAINT))?;
                 }
-                Line::Delta { .. } | Line::Tool { .. } => {}
+                Line::Delta { .. } | Line::Tool { .. } | Line::Status(_) => {}
+                // It has just been typed here.
+                Line::Incoming { id, .. } => self.shown_through = Some(id),
                 Line::Done { state } => {
                     if let Some(shared) = answer.finish(state) {
                         self.print(Line::Message(shared))?;
@@ -135,14 +149,20 @@ impl<'a> Screen<'a> {
                 self.shown_through = Some(id);
                 Some(text::visible(&outcome))
             }
+            Line::Incoming { id, text } => {
+                self.shown_through = Some(id);
+                Some(format!("You: {}", text::visible(&text)))
+            }
             Line::Message(shown) => {
                 self.shown_through = Some(shown.id);
                 let text = text::visible(&shown.text.replace("\r\n", "\n"));
+                let is_diff = shown.blocks.iter().any(|block| block.format == Format::Diff);
+                let text = if is_diff { colour::diff(&text) } else { text };
                 if shown.buttons.is_empty() || !self.is_chat {
                     return Some(text);
                 }
                 self.buttons_of = Some(shown.id);
-                Some(format!("{text}\n{}", numbered(&shown.buttons, "/")))
+                Some(format!("{text}\n{}", colour::paint(&numbered(&shown.buttons, "/"), colour::BUTTONS)))
             }
             _ => None,
         }
@@ -152,30 +172,37 @@ impl<'a> Screen<'a> {
         let is_answer = matches!(&line, Line::Message(shown) if shown.answers.is_some());
         let Some(text) = self.text_of(line) else { return Ok(()) };
         match text.strip_prefix(self.streamed.trim()).filter(|_| is_answer) {
+            Some("") if !self.is_line_open => {}
             Some(rest) => {
-                say!("{}", if self.streamed.ends_with(char::is_whitespace) { rest.trim_start() } else { rest })?
+                let is_apart = !self.is_line_open || self.streamed.ends_with(char::is_whitespace);
+                say!("{}", if is_apart { rest.trim_start() } else { rest })?
             }
             None => {
                 self.end_line()?;
                 say!("{text}")?;
             }
         }
-        self.streamed.clear();
+        self.is_line_open = false;
+        if is_answer {
+            self.streamed.clear();
+        }
         Ok(())
     }
 
     fn stream(&mut self, delta: &str, restart: bool) -> Result<()> {
         if restart {
             self.end_line()?;
+            self.streamed.clear();
         }
         let delta = text::visible(delta);
         self.streamed.push_str(&delta);
-        io::stdout().write_all(delta.as_bytes())?;
+        io::stdout().write_all(if self.is_line_open { &delta } else { delta.trim_start_matches('\n') }.as_bytes())?;
+        self.is_line_open = true;
         Ok(io::stdout().flush()?)
     }
 
     fn end_line(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.streamed).is_empty() {
+        if std::mem::take(&mut self.is_line_open) {
             say!("")?;
         }
         Ok(())
@@ -190,7 +217,7 @@ impl<'a> Screen<'a> {
     }
 
     /// False if what was typed is no answer. With nobody at the keyboard, the answer is no.
-    async fn answer(&self, question: &Shown, typed: Option<String>) -> Result<bool> {
+    async fn answer(&self, question: &Message, typed: Option<String>) -> Result<bool> {
         let labelled = |words: &[&str]| {
             question.buttons.iter().position(|label| words.iter().any(|word| label.eq_ignore_ascii_case(word)))
         };

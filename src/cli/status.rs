@@ -3,7 +3,13 @@
 use anyhow::Result;
 
 use super::client::Client;
-use crate::{api::Status, config::Config, safe_fs, text, timing};
+use crate::{
+    api::wire::Status,
+    config::Config,
+    domain::timing,
+    store::Store,
+    sys::{safe_fs, text},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,12 +20,15 @@ pub struct Args {
 
 /// Whether Evie is healthy.
 pub async fn run(config: &Config, args: Args) -> Result<bool> {
-    let status: Status = Client::of_daemon(config).await?.get(&["status"]).await?;
+    let ask = async { Client::of_daemon(config).await?.get(&["status"]).await };
+    // Damage ends the daemon, and is then the news.
+    let status: Status = ask.await.or_else(|error| Store::inspect(&config.state_dir)?.check().and(Err(error)))?;
     if args.json {
         say!("{}", serde_json::to_string_pretty(&status)?)?;
         return Ok(status.healthy);
     }
-    let health = if status.healthy { "healthy" } else { "unhealthy: she is not getting Telegram's updates" };
+    let health = if status.healthy { "healthy".into() } else { format!("unhealthy: {}", status.problems.join("; ")) };
+    let health = health.trim_end_matches('.');
     say!("Evie {} has run since {}, and is {health}.", status.version, timing::local(status.started, config.zone))?;
     for (name, part) in &status.parts {
         let last = part
@@ -33,10 +42,11 @@ pub async fn run(config: &Config, args: Args) -> Result<bool> {
         status.waiting,
         text::count(status.unsent, "message")
     )?;
+    say!("History: {:.1} MB.", status.history_bytes as f64 / 1e6)?;
     if status.budget_spent {
         say!("Today's budget is spent, so jobs wait until midnight, or until [budget] is raised.")?;
     }
-    for (conversation, why) in &status.refused {
+    for [conversation, why] in &status.refused {
         say!("Telegram refused a message to {conversation}: {why}")?;
     }
     safe_fs::why_not_writable(&config.notes_dir).map_or(Ok(()), |problem| say!("{problem}"))?;

@@ -1,8 +1,15 @@
 //! `evie tasks`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use crate::{config::Config, ids::TaskId, store::Store, task::Task, text, timing};
+use crate::{
+    api::wire,
+    config::Config,
+    domain::{ids::TurnId, timing, turn::TurnSummary},
+    guard::people,
+    store::Store,
+    sys::text,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,36 +25,36 @@ pub struct Args {
 
 pub fn run(config: &Config, args: Args) -> Result<()> {
     let store = Store::inspect(&config.state_dir)?;
-    let heading = |task: &Task| {
-        format!(
-            "{:>5}  {}  {:<7}  {} in {}",
-            task.id.0,
-            timing::local(task.created, config.zone),
-            task.state,
-            task.cause(),
-            task.conversation
-        )
+    let heading = |turn: &TurnSummary| {
+        let time = timing::local(turn.created, config.zone);
+        format!("{:>5}  {time}  {:<7}  {} in {}", turn.id.0, turn.state, turn.cause(), turn.conversation)
     };
     let Some(id) = args.id else {
-        let tasks: Vec<_> =
-            store.run_blocking(|db| db.recent_tasks(args.limit as usize))?.into_iter().map(Task::redacted).collect();
-        return Ok(match tasks.is_empty() {
-            _ if args.json => say!("{}", serde_json::to_string_pretty(&tasks)?),
-            true => say!("There are no tasks yet."),
-            false => {
-                tasks.iter().rev().try_for_each(|task| say!("{}: {}", heading(task), text::one_line(&task.prompt, 50)))
-            }
-        }?);
+        let turns = store.run_blocking(|db| db.recent_turns(args.limit as usize))?;
+        if args.json {
+            let tasks: Vec<_> = turns.into_iter().map(wire::Task::from).collect();
+            return Ok(say!("{}", serde_json::to_string_pretty(&tasks)?)?);
+        }
+        if turns.is_empty() {
+            say!("There are no tasks yet.")?;
+        }
+        for turn in turns.iter().rev() {
+            say!("{}: {}", heading(turn), text::one_line(&turn.text, 50))?;
+        }
+        return Ok(());
     };
-    let task = store
-        .run_blocking(|db| db.task(TaskId(id)))?
-        .with_context(|| format!("there is no task {id}; `evie tasks` lists them"))?
-        .redacted();
+    let turn = store.run_blocking(|db| {
+        let Some(turn) = db.turn(TurnId(id))? else { return Ok(None) };
+        let member = people::member_of(db, config, &turn.conversation.chat)?;
+        ensure!(member.is_none(), "task {id} belongs to a member, and is private");
+        Ok(Some(turn))
+    })?;
+    let turn = turn.with_context(|| format!("there is no task {id}; `evie tasks` lists them"))?;
     if args.json {
-        return Ok(say!("{}", serde_json::to_string_pretty(&task)?)?);
+        return Ok(say!("{}", serde_json::to_string_pretty(&wire::Task::from(turn))?)?);
     }
-    say!("{}\nTries: {}. Cost: {}.", heading(&task).trim_start(), task.tries, task.usage)?;
-    for (label, content) in [("Prompt", Some(task.prompt)), ("Result", task.result), ("Error", task.error)] {
+    say!("{}\nTries: {}. Cost: {}.", heading(&turn).trim_start(), turn.tries, turn.usage)?;
+    for (label, content) in [("Prompt", Some(turn.text)), ("Result", turn.result), ("Error", turn.error)] {
         content.map_or(Ok(()), |content| say!("\n{label}:\n{}", text::visible(&content)))?;
     }
     Ok(())

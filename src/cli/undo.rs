@@ -1,17 +1,20 @@
 //! `evie undo`.
 
+use std::{sync::Arc, time::Duration};
+
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::client::Client;
 use crate::{
-    api::UndoReply,
-    config::Config,
+    api::wire,
+    config::{Config, ConfigHandle},
     daemon::Role,
-    ids::TaskId,
-    notes::{History, Notes},
+    domain::{ids::TurnId, timing},
+    notes::NotesHandle,
     store::Store,
-    text, timing,
+    sys::text,
+    tools::changes::Changes,
 };
 
 const MAX_LISTED: usize = 20;
@@ -34,24 +37,38 @@ pub struct Args {
 /// Whether all of it was undone.
 pub async fn run(config: Config, args: Args) -> Result<bool> {
     let store = Store::inspect(&config.state_dir)?;
-    let notes = Notes { config: &config, store: &store, history: &History::default() };
+    let config = Arc::new(config);
+    let notes = NotesHandle::new(ConfigHandle::new(config.clone()), store.clone());
     let turns = store.run_blocking(|db| db.changing_turns(None, MAX_LISTED))?;
-    let turn = args.turn.map(TaskId).or(turns.first().map(|(turn, _)| *turn)).context("Evie has changed no notes")?;
+    let turn = args.turn.map(TurnId).or(turns.first().map(|turn| turn.id)).context("Evie has changed no notes")?;
     if args.list {
-        for (turn, time) in turns.into_iter().rev() {
-            let lines = notes.receipt(turn)?.map(|receipt| receipt.lines).unwrap_or_default();
-            say!("Turn {turn}, {}\n  {}", timing::local(time, config.zone), lines.join("\n  "))?;
+        let changes = Changes::new(store, notes);
+        for turn in turns.into_iter().rev() {
+            let lines = changes.receipt(turn.id).await?.map(|receipt| receipt.lines).unwrap_or_default();
+            say!("Turn {}, {}\n  {}", turn.id, timing::local(turn.time, config.zone), lines.join("\n  "))?;
         }
         return Ok(true);
     }
     if args.diff {
-        return Ok(say!("{}", text::visible(&notes.diff(turn)?.replace("\r\n", "\n"))).map(|()| true)?);
+        let diff = notes.run(move |notes| notes.diff(turn)).await?;
+        say!("{}", text::visible(&diff.replace("\r\n", "\n")))?;
+        return Ok(true);
     }
-    drop(store);
     let undo = async |client: &Client| {
         client.post(&["tasks", &turn.to_string(), "undo"], &[("confirmed", args.yes.to_string())], &Value::Null).await
     };
-    let UndoReply { complete, needs_confirming, text } = Client::with(config, Role::Errand, undo).await?;
+    let progress = async {
+        loop {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            if let Ok((done, all)) = store.run(move |db| db.undo_progress(turn)).await {
+                eprintln!("Undoing turn {turn}: {done} of {all} changes so far.");
+            }
+        }
+    };
+    let wire::Undo { complete, needs_confirming, text } = tokio::select! {
+        reply = Client::with(config, Role::OneOff, undo) => reply?,
+        never = progress => never,
+    };
     say!("{text}{}", if needs_confirming { " If so, add --yes." } else { "" })?;
     Ok(complete)
 }

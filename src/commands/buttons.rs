@@ -1,79 +1,135 @@
 //! Presses. What a button does is stored with its message, so it needs no model and outlives a restart.
 
-use std::{sync::Arc, time::Duration};
-
 use anyhow::Result;
 
-use super::{Input, Step};
+use super::{Commands, Commit, Input, grants, reminders, schedules, turns::ask_again};
 use crate::{
-    app::App,
-    ids::{ChatId, MessageId},
-    message::{Action, Block, Message},
-    schedule::{Asked, Kind},
-    scheduler::{self, asking},
-    store::{Body, Db, Progress},
-    timing::{self, Time, Timing},
+    domain::{
+        ids::{MessageId, TurnId},
+        message::{Action, Message},
+        person::Person,
+        receipt::Approval,
+        task::NewTask,
+    },
+    notes::system_prompt,
+    store::{Body, Cause, Db, LogEntry},
+    sys::text,
 };
 
-/// `None` if the button is no longer live. `chat` is where the press came from, if from Telegram.
-pub async fn press(
-    app: &Arc<App>,
-    id: MessageId,
-    button: usize,
-    chat: Option<ChatId>,
-    arrived: Time,
-) -> Result<Option<Step>> {
-    let found = app.store.run(move |db| db.outgoing(id)).await?;
-    let found = found.filter(|sent| sent.buttons_live && chat.is_none_or(|chat| chat == sent.conversation.chat_id()));
-    let Some((Body::New(message), conversation)) = found.map(|sent| (sent.body, sent.conversation)) else {
-        return Ok(None);
-    };
-    let Some(action) = message.all_buttons().nth(button).map(|button| button.action.clone()) else { return Ok(None) };
-    let input = Input { conversation, arrived };
-    let config = app.config();
-    let to = input.conversation.clone();
-    Ok(Some(match action {
-        Action::Answer { value, outcome } => Box::new(move |db| db.answer(id, &value, &outcome).map(|_| None)),
-        Action::Done => Box::new(move |db| db.settle(id, "✅ Done").map(|_| None)),
-        Action::Command(command) if command.starts_with("/retry") => {
-            let retry = super::typed(app, &input, &command).await;
-            Box::new(move |db| if db.settle(id, "Retrying.")? { retry(db) } else { Ok(None) })
+const GO_ON: &str = "Continue from where you stopped with this request, and do not repeat what is done: ";
+
+impl Commands {
+    /// `None` if the button is no longer live, is not this person's, or is in another chat than the press.
+    pub async fn press(&self, input: &Input, id: MessageId, button: usize) -> Result<Option<Commit>> {
+        let Some(entry) = self.store.run(move |db| db.log_entry(id)).await? else { return Ok(None) };
+        let is_live = entry.buttons_live && entry.conversation.chat == input.conversation.chat;
+        let Body::New(message) = &entry.body else { return Ok(None) };
+        let Some(button) = message.all_buttons().nth(button).filter(|_| is_live) else { return Ok(None) };
+        // The effect belongs to the message's topic.
+        let input = Input { conversation: entry.conversation.clone(), ..input.clone() };
+        let (presser, action, cause) = (input.clone(), button.action.clone(), entry.cause.clone());
+        if !self.store.run(move |db| may_press(db, &presser, &action, cause)).await? {
+            return Ok(None);
         }
-        Action::Command(command) => super::typed(app, &input, &command).await,
-        Action::Undo { task, confirmed } => match super::undo(app, task, confirmed).await {
-            Ok(undone) => input.reply(undone.message),
-            Err(error) => input.report(app, "Undo failed", &error),
-        },
-        Action::ApproveMemory { agent, digest } => approve_memory(app, &input, agent, digest).await,
-        Action::Snooze { minutes } => Box::new(move |db: &Db| {
-            let until = db.now + Duration::from_secs(u64::from(minutes) * 60);
-            if db.settle(id, &format!("💤 Snoozed until {}", timing::local(until, config.zone)))? {
-                let text = message.blocks.first().map(Block::text).unwrap_or_default().into();
-                let outside = db.settings(&to)?.marked;
-                let asked = Asked { timing: Timing::At(until), zone: None, kind: Kind::Message, text, outside };
-                let progress = Progress { cursor: db.now, ..Progress::default() };
-                db.add_schedule(&format!("snooze-{id}"), Some((&to, &asked)), &progress)?;
+        Ok(Some(self.for_sender(&input).await?.act(&input, &entry, message, button.action.clone()).await))
+    }
+
+    async fn act(&self, input: &Input, entry: &LogEntry, message: &Message, action: Action) -> Commit {
+        let (id, config) = (entry.id, self.config.get());
+        match action {
+            Action::Member(chat, action) => self.act_on_member(input, id, chat, action).await,
+            Action::Answer(answer) => Box::new(move |db| db.answer(id, &answer).map(|_| None)),
+            Action::Done => reminders::press(input, entry, message, None, config.zone),
+            Action::Choose(command) => input.queue(command),
+            Action::Retry(tasks) => once(id, "Retrying.", ask_again(input, tasks)),
+            Action::Continue(task) => go_on(input, id, task),
+            Action::Diff(turn) => {
+                self.show_diff(input, turn).await.unwrap_or_else(|error| self.report(input, "/diff failed", &error))
             }
-            Ok(None)
-        }),
-        Action::Schedule(schedule, action) => input.reply_with(move |db, _| {
-            let entry = scheduler::entries(db, &config)?.into_iter().find(|entry| entry.id == schedule);
-            let done = entry.map(|entry| asking::act(db, &config, &entry, action)).transpose()?;
-            Ok(Message::plain(done.unwrap_or("That schedule is gone. /schedules lists the others.".into())))
-        }),
-    }))
+            Action::Undo { turn, confirmed } => match self.undo(turn, confirmed, Some(&input.conversation)).await {
+                Ok(report) => input.reply(report.message),
+                Err(error) => self.report(input, "Undo failed", &error),
+            },
+            Action::ApproveMemory { agent, digest } => self.approve_memory(input, agent, digest).await,
+            Action::ApprovePrompt { agent, lines } => Box::new(move |db| {
+                system_prompt::approve(db, &agent, &lines)?;
+                db.close_buttons(id, "✅ Kept, from the next /new on").map(|_| None)
+            }),
+            Action::Snooze { until } => reminders::press(input, entry, message, Some(until), config.zone),
+            Action::Checkbox { rung, snooze } => {
+                let pressed = self.press_checkbox(input, id, message, rung, snooze).await;
+                pressed.unwrap_or_else(|error| self.report(input, "The note is not changed", &error))
+            }
+            Action::Schedule(id, action) => {
+                input.reply_with(move |db, input| schedules::act(db, &config, input, id, Some(action)))
+            }
+            Action::ShowSchedule(id) => input.reply_with(move |db, input| schedules::act(db, &config, input, id, None)),
+            Action::SchedulePage(page) => input.reply_with(move |db, input| schedules::page(db, &config, input, page)),
+            Action::Decline(id) => input.reply_with(move |db, input| reminders::decline(db, &config, input, id)),
+            Action::Revoke(id) => input.reply_with(move |db, input| grants::revoke(db, &input.person, id)),
+        }
+    }
+
+    async fn approve_memory(&self, input: &Input, agent: String, digest: String) -> Commit {
+        match self.notes.run(move |notes| notes.approve_memory(&agent, &digest)).await {
+            Ok(None) => {
+                self.notes.log(Some(&input.conversation), "The user approved changed instruction files.".into()).await;
+                input.say("Kept. Every new conversation now starts with it.")
+            }
+            Ok(Some(pending)) => {
+                let Approval { warning, button } = pending.approval();
+                let text = "More has changed since that message, so I have kept nothing yet.";
+                input.reply(Message::plain(text).and_plain(warning).and_buttons([button]))
+            }
+            Err(error) => self.report(input, "The approval failed", &error),
+        }
+    }
 }
 
-async fn approve_memory(app: &Arc<App>, input: &Input, agent: String, digest: String) -> Step {
-    match app.notes(move |notes| notes.approve_memory(&agent, &digest)).await {
-        Ok(None) => {
-            app.log("The user approved changed instruction files.".into()).await;
-            input.say("Approved. The instruction files are loaded as they are now, from the next /new on.")
+/// In a group, members see the buttons under other people's messages too.
+fn may_press(db: &Db, input: &Input, action: &Action, cause: Option<Cause>) -> Result<bool> {
+    let is_own = |id: &TurnId| db.task(*id).ok().flatten().is_some_and(|task| task.person == input.person);
+    Ok(match action {
+        Action::Member(..) => input.person == Person::Owner,
+        _ if !input.is_member_in_group() => true,
+        Action::Answer(_) => {
+            matches!(cause, Some(Cause::Question { person: Some(asked), .. }) if asked == input.person)
         }
-        Ok(Some(pending)) => {
-            let text = "More has changed since that message, so I approved nothing. /changes shows what.";
-            input.reply(Message::plain(text).and_plain(pending.warning()).and_buttons([pending.button()]))
+        Action::Retry(tasks) => tasks.iter().all(is_own),
+        Action::Continue(task) => is_own(task),
+        // A reminder in a group is everybody's. The others find only what is in the member's own config.
+        Action::Done
+        | Action::Snooze { .. }
+        | Action::Diff(_)
+        | Action::Undo { .. }
+        | Action::ApproveMemory { .. }
+        | Action::Schedule(..)
+        | Action::ShowSchedule(_)
+        | Action::SchedulePage(_) => true,
+        Action::Choose(_)
+        | Action::ApprovePrompt { .. }
+        | Action::Checkbox { .. }
+        | Action::Decline(_)
+        | Action::Revoke(_) => false,
+    })
+}
+
+/// Closes the message's buttons. Only the first press goes on to `commit`.
+fn once(message: MessageId, outcome: &'static str, commit: Commit) -> Commit {
+    Box::new(move |db| if db.close_buttons(message, outcome)? { commit(db) } else { Ok(None) })
+}
+
+fn go_on(input: &Input, message: MessageId, task: TurnId) -> Commit {
+    let input = input.clone();
+    Box::new(move |db| {
+        let Some(task) = db.task(task)? else { return input.say("That is too long ago. Ask me again.")(db) };
+        if !db.close_buttons(message, "Continuing.")? {
+            return Ok(None);
         }
-        Err(error) => input.report(app, "The approval failed", &error),
-    }
+        let request = task.prompt.strip_prefix(GO_ON).unwrap_or(&task.prompt);
+        let next = input.task(format!("{GO_ON}{}", text::one_line(request, 500)));
+        // A member's request never goes on with the rights of whoever has pressed.
+        let person = if matches!(task.person, Person::Member(_)) { task.person } else { next.person.clone() };
+        db.enqueue(&NewTask { person, trust: task.trust.quoted(), ..next }).map(Some)
+    })
 }

@@ -1,78 +1,100 @@
 //! `/undo`, `/diff` and `/changes`.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
-use super::{Input, Step};
+use super::{Commands, Commit, Input, table::Call};
 use crate::{
-    app::App,
-    ids::TaskId,
-    message::{Action, Button, Message},
-    notes::{Notes, undo::Undone},
-    redact, text, timing,
+    domain::{
+        conversation::Conversation,
+        ids::TurnId,
+        message::{Action, Button, Message},
+        receipt::Undone,
+        timing,
+    },
+    sys::text,
+    tools::changes::UndoReport,
 };
 
 const MAX_LISTED: usize = 8;
-const NO_CHANGES: &str = "I have changed no notes in this conversation.";
+const NO_CHANGES: &str = "I have changed no notes or schedules in this conversation.";
+const NO_SUCH_TURN: &str = "No turn with that number changed anything of yours here. /changes lists those that did.";
 
-pub async fn undo(app: &Arc<App>, task: TaskId, confirmed: bool) -> Result<Undone> {
-    let undone = app.notes(move |notes| notes.undo(task, confirmed)).await?;
-    app.log(format!("Undo: {}", undone.message.text())).await;
-    Ok(undone)
-}
-
-/// The turn that `argument` names, or the last one before the command arrived, so that a command
-/// that a crash makes Evie handle twice means the same turn.
-async fn turn(app: &App, input: &Input, argument: &str) -> Result<Option<TaskId>> {
-    let Input { conversation, arrived } = input.clone();
-    if argument.is_empty() {
-        let turns = app.store.run(move |db| db.changing_turns(Some(&conversation), MAX_LISTED)).await?;
-        return Ok(turns.into_iter().find(|(_, time)| *time <= arrived).map(|(task, _)| task));
+impl Commands {
+    /// A long undo tells `watcher` how far it has come.
+    pub async fn undo(&self, turn: TurnId, confirmed: bool, watcher: Option<&Conversation>) -> Result<UndoReport> {
+        let about = self.store.run(move |db| db.conversation_of_receipt(turn)).await?;
+        let report = self.changes.undo(turn, confirmed, watcher).await?;
+        self.notes.log(about.as_ref(), format!("Undo: {}", report.message.text())).await;
+        Ok(report)
     }
-    let Ok(task) = argument.trim_start_matches('#').parse().map(TaskId) else { return Ok(None) };
-    let its = app.store.run(move |db| db.conversation_of_changes(task)).await?;
-    Ok(its.is_some_and(|its| its == conversation || conversation.is_terminal()).then_some(task))
-}
 
-fn no_such_turn(input: &Input, argument: &str) -> Step {
-    match argument {
-        "" => input.say(NO_CHANGES),
-        _ => input.say("No turn with that number changed notes here. /changes lists those that did."),
+    pub(super) async fn show_diff(&self, input: &Input, turn: TurnId) -> Result<Commit> {
+        if !self.is_visible(input, turn).await? {
+            return Ok(input.say(NO_SUCH_TURN));
+        }
+        let Some(receipt) = self.changes.receipt(turn).await? else { return Ok(input.say(NO_SUCH_TURN)) };
+        let diff = self.notes.run(move |notes| notes.diff(turn)).await?;
+        if diff.is_empty() {
+            return Ok(input.say(format!("Turn {turn}:\n{}", receipt.lines.join("\n"))));
+        }
+        Ok(input.reply(Message::plain(format!("Turn {turn}:")).and_code("diff", diff)))
+    }
+
+    /// A chat sees its own turns, and a terminal sees all. Of those, the config hides what is another person's.
+    async fn is_visible(&self, input: &Input, turn: TurnId) -> Result<bool> {
+        let conversation = self.store.run(move |db| db.conversation_of_receipt(turn)).await?;
+        Ok(conversation.is_some_and(|its| its == input.conversation || input.conversation.is_terminal()))
     }
 }
 
-pub async fn undo_typed(app: &Arc<App>, input: &Input, argument: &str) -> Result<Step> {
+/// The turn that the command names. Without a number it is the last one before the command arrived, so that a
+/// command that is handled again after a crash still means the same turn.
+async fn meant_turn(Call { commands, input, arguments }: Call<'_>) -> Result<Option<TurnId>> {
+    if arguments.is_empty() {
+        let conversation = input.conversation.clone();
+        let turns = commands.store.run(move |db| db.changing_turns(Some(&conversation), MAX_LISTED)).await?;
+        return Ok(turns.into_iter().find(|turn| turn.time <= input.arrived).map(|turn| turn.id));
+    }
+    let Ok(turn) = arguments.trim_start_matches('#').parse().map(TurnId) else { return Ok(None) };
+    Ok(commands.is_visible(input, turn).await?.then_some(turn))
+}
+
+fn no_such_turn(call: Call) -> Commit {
+    call.input.say(if call.arguments.is_empty() { NO_CHANGES } else { NO_SUCH_TURN })
+}
+
+pub async fn undo(call: Call<'_>) -> Result<Commit> {
+    let Call { commands, input, arguments } = call;
     let conversation = input.conversation.clone();
-    if argument.is_empty() && app.store.run(move |db| db.is_busy_for_user(&conversation)).await? {
+    if arguments.is_empty() && commands.store.run(move |db| db.is_busy_for_user(&conversation)).await? {
         return Ok(input.say("I am still working on your last message, so I undid nothing. Wait or /stop, then /undo."));
     }
-    let Some(task) = turn(app, input, argument).await? else { return Ok(no_such_turn(input, argument)) };
-    Ok(input.reply(undo(app, task, false).await?.message))
+    let Some(turn) = meant_turn(call).await? else { return Ok(no_such_turn(call)) };
+    Ok(input.reply(commands.undo(turn, false, Some(&input.conversation)).await?.message))
 }
 
-pub async fn diff(app: &Arc<App>, input: &Input, argument: &str) -> Result<Step> {
-    let Some(task) = turn(app, input, argument).await? else { return Ok(no_such_turn(input, argument)) };
-    let diff = app.notes(move |notes| notes.diff(task)).await?;
-    Ok(input.reply(Message::plain(format!("Turn {task}:")).and_code("diff", diff)))
+pub async fn diff(call: Call<'_>) -> Result<Commit> {
+    let Some(turn) = meant_turn(call).await? else { return Ok(no_such_turn(call)) };
+    call.commands.show_diff(call.input, turn).await
 }
 
-pub async fn list(app: &Arc<App>, input: &Input) -> Result<Step> {
-    let conversation = Some(input.conversation.clone()).filter(|conversation| !conversation.is_terminal());
-    let list = move |notes: Notes| {
-        let mut message = Message::default();
-        for (id, time) in notes.store.run_blocking(|db| db.changing_turns(conversation.as_ref(), MAX_LISTED))? {
-            let Some(receipt) = notes.receipt(id)? else { continue };
-            let (task, changes) = notes.store.run_blocking(|db| Ok((db.task(id)?, db.changes(id)?)))?;
-            let asked =
-                task.map(|task| format!(": {}", text::one_line(&redact::text(&task.prompt), 40))).unwrap_or_default();
-            let undone = if changes.iter().any(|change| change.undone_by.is_some()) { " (undone)" } else { "" };
-            let heading = format!("Turn {id}, {}{undone}{asked}", timing::local(time, notes.config.zone));
-            let undo = Button::new(format!("Undo {id}"), Action::Undo { task: id, confirmed: false });
-            message = message.and_plain(format!("{heading}\n{}", receipt.lines.join("\n")));
-            message = message.and_buttons([Button::command(format!("Diff {id}"), format!("/diff {id}")), undo]);
+pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
+    let zone = commands.config.get().zone;
+    let only = Some(input.conversation.clone()).filter(|conversation| !conversation.is_terminal());
+    let mut message = Message::default();
+    for turn in commands.store.run(move |db| db.changing_turns(only.as_ref(), MAX_LISTED)).await? {
+        let id = turn.id;
+        let Some(receipt) = commands.changes.receipt(id).await? else { continue };
+        let mut heading = format!("Turn {id}, {}", timing::local(turn.time, zone));
+        if receipt.undone != Undone::Nothing {
+            heading += " (undone)";
         }
-        Ok(if message.blocks.is_empty() { Message::plain(NO_CHANGES) } else { message })
-    };
-    Ok(input.reply(app.notes(list).await?))
+        if let Some(summary) = commands.store.run(move |db| db.turn(id)).await? {
+            heading += &format!(": {}", text::one_line(&summary.text, 40));
+        }
+        let diff = Button::new(format!("Diff {id}"), Action::Diff(id));
+        let undo = Button::new(format!("Undo {id}"), Action::Undo { turn: id, confirmed: false });
+        message = message.and_plain(format!("{heading}\n{}", receipt.lines.join("\n"))).and_buttons([diff, undo]);
+    }
+    Ok(if message.blocks.is_empty() { input.say(NO_CHANGES) } else { input.reply(message) })
 }

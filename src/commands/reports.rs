@@ -1,38 +1,49 @@
-//! Commands that only show something. None needs pi.
+//! Commands that only show something. None needs the agent.
 
 use anyhow::Result;
-use chrono::Datelike;
+use chrono::{Datelike, Utc};
 
+use super::{Commit, Input, table::Call};
 use crate::{
-    budget,
     config::Config,
-    ids::Conversation,
-    message::{Action, Button, Message, ScheduleAction},
-    notes::daily_log,
-    people,
-    prompt_script::PromptSource,
-    scheduler,
+    domain::{message::Message, timing, trust::Trust, turn::State},
+    guard::{budget, people},
+    notes::{Notes, daily_log},
     store::Db,
-    task::State,
-    text, timing,
+    sys::text,
 };
 
-/// Telegram takes 100 buttons on a message.
-const MAX_SCHEDULES: usize = 25;
 const MAX_LOG_LINES: usize = 40;
+const ASK_IN_PRIVATE: &str = "That covers every chat, so ask me in private.";
 
-pub fn status(db: &Db, config: &Config, conversation: &Conversation) -> Result<Message> {
+pub async fn status(call: Call<'_>) -> Result<Commit> {
+    Ok(report(call, status_report))
+}
+
+pub async fn usage(call: Call<'_>) -> Result<Commit> {
+    Ok(report(call, usage_report))
+}
+
+fn report(call: Call, make: fn(&Db, &Config, &Input) -> Result<Message>) -> Commit {
+    let config = call.commands.config.get();
+    call.input.reply_with(move |db, input| make(db, &config, input))
+}
+
+fn status_report(db: &Db, config: &Config, Input { conversation, .. }: &Input) -> Result<Message> {
     let settings = db.settings(conversation)?;
     let agent = people::agent_for(db, config, conversation, &settings)?;
-    let open: Vec<_> =
-        db.open_tasks()?.into_iter().filter(|task| task.conversation == *conversation && task.speaks()).collect();
-    let waiting = open.iter().filter(|task| task.state == State::Queued).count();
+    let open: Vec<_> = db
+        .open_turns()?
+        .into_iter()
+        .filter(|turn| turn.conversation == *conversation && turn.kind.answers_in_chat())
+        .collect();
+    let waiting = open.iter().filter(|turn| turn.state == State::Queued).count();
     let model = settings.model.as_ref().or(agent.model.as_ref()).or(settings.last_model.as_ref());
     let context = match (settings.context_tokens, settings.context_window) {
         (0, _) | (_, 0) => "empty".into(),
         (used, window) => format!("{used} of {window} tokens ({}%)", used * 100 / window),
     };
-    let today = budget::total(&db.spent_since(timing::day(db.now, config.zone))?);
+    let today = budget::total(&budget::spent_since(db, config, budget::today(db, config))?);
     let mut lines = vec![
         match open.len() - waiting {
             0 if waiting == 0 => "Idle.".into(),
@@ -45,11 +56,12 @@ pub fn status(db: &Db, config: &Config, conversation: &Conversation) -> Result<M
         format!("Mode: {}", format!("{:?}", agent.mode).to_lowercase()),
         format!("Time zone: {}", config.zone),
     ];
-    lines.extend(agent.name.as_ref().map(|name| format!("Agent: {name}")));
+    lines.extend(settings.fallback.as_ref().map(|model| format!("Standing in for the model: {model}")));
+    lines.extend((agent.name != config.default_agent.name).then(|| format!("Agent: {}", agent.name)));
     lines.extend(settings.thinking.as_ref().map(|level| format!("Thinking: {level}")));
     let flags = [
         (settings.plan, "Plan mode is on; /plan switches it off."),
-        (settings.marked, "Outside content has come in, so I ask more often until /new."),
+        (settings.trust < Trust::Own, "Outside content has come in, so I ask more often until /new."),
         (settings.network, "The network is allowed until /new."),
         (budget::is_spent(db, config)?, "Today's budget is spent; jobs are paused."),
     ];
@@ -57,13 +69,21 @@ pub fn status(db: &Db, config: &Config, conversation: &Conversation) -> Result<M
     Ok(Message::plain(lines.join("\n")))
 }
 
-pub fn usage(db: &Db, config: &Config) -> Result<Message> {
-    let today = timing::day(db.now, config.zone);
+fn usage_report(db: &Db, config: &Config, input: &Input) -> Result<Message> {
+    if !people::rights_in(db, config, &input.person, &input.conversation)?.sees_reports {
+        return Ok(Message::plain(ASK_IN_PRIVATE));
+    }
+    let today = budget::today(db, config);
     let mut message = Message::default();
     for (period, since) in [("Today", today), ("This month", today.with_day(1).unwrap_or(today))] {
-        let spent = db.spent_since(since)?;
+        let spent = budget::spent_since(db, config, since)?;
         let lines: String = spent.iter().take(30).map(|(spender, usage)| format!("\n• {spender}: {usage}")).collect();
         message = message.and_plain(format!("{period}: {}{lines}", budget::total(&spent)));
+    }
+    if let Some(member) = config.member() {
+        return Ok(
+            message.and_plain(member.cap.map_or("You have no limit.".into(), |cap| format!("Your limit: {cap}")))
+        );
     }
     let limits = [
         config.budget.daily_cost.map(|cost| format!("${cost}")),
@@ -73,44 +93,25 @@ pub fn usage(db: &Db, config: &Config) -> Result<Message> {
     Ok(if limits.is_empty() { message } else { message.and_plain(format!("Daily limit: {}", limits.join(" or "))) })
 }
 
-pub fn schedules(db: &Db, config: &Config, conversation: &Conversation) -> Result<Message> {
-    let mut entries = scheduler::visible_to(db, config, conversation)?;
-    if entries.is_empty() {
-        return Ok(Message::plain(
-            "There are no schedules. Ask me for one: \"Remind me at five to call the dentist.\"",
-        ));
-    }
-    entries.sort_by_cached_key(|entry| entry.next_times(db.now).next());
-    let mut message = Message::default();
-    for entry in entries.iter().take(MAX_SCHEDULES) {
-        let name = text::one_line(&entry.schedule.name, 14);
-        let id = entry.adopt(db)?;
-        let button = |verb: &str, action| Button::new(format!("{verb} {name}"), Action::Schedule(id, action));
-        let pause = if entry.progress.paused {
-            button("Resume", ScheduleAction::Resume)
-        } else {
-            button("Pause", ScheduleAction::Pause)
-        };
-        let remove = (!entry.in_config).then(|| button("Remove", ScheduleAction::Remove));
-        let about = entry.describe(db.now, config.zone);
-        message = message.and_plain(match &entry.schedule.text {
-            PromptSource::Literal(text) if !entry.in_config => format!("{about}\n{}", text::one_line(text, 80)),
-            _ => about,
-        });
-        message = message.and_buttons([button("Run", ScheduleAction::Run), pause].into_iter().chain(remove));
-    }
-    let more = entries.len().saturating_sub(MAX_SCHEDULES);
-    Ok(if more == 0 {
-        message
-    } else {
-        message.and_plain(format!("… and {more} later ones; `evie schedules` lists all."))
-    })
+pub async fn log(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
+    let reader = input.clone();
+    Ok(input.reply(commands.notes.run(move |notes| log_report(notes, &reader)).await?))
 }
 
-pub fn log(config: &Config) -> Result<Message> {
-    let log = daily_log::read_today(config)?;
-    let earlier = log.lines().count().saturating_sub(MAX_LOG_LINES);
-    let shown = log.lines().skip(earlier).collect::<Vec<_>>().join("\n");
+fn log_report(notes: Notes, input: &Input) -> Result<Message> {
+    let rights =
+        notes.store.run_blocking(|db| people::rights_in(db, notes.config, &input.person, &input.conversation))?;
+    if !rights.sees_reports {
+        return Ok(Message::plain(ASK_IN_PRIVATE));
+    }
+    let log = daily_log::read(
+        notes.config,
+        timing::day(Utc::now(), notes.config.zone),
+        &input.conversation,
+        rights.sees_other_chats,
+    )?;
+    let earlier = log.len().saturating_sub(MAX_LOG_LINES);
+    let shown = log.get(earlier..).unwrap_or_default().join("\n");
     Ok(Message::plain(match earlier {
         _ if shown.is_empty() => "Nothing has happened today.".into(),
         0 => shown,

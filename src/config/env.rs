@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, io::ErrorKind, path::Path};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::redact;
+use crate::sys::{redact, text};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -92,10 +92,8 @@ impl Env {
 /// A text file as editors save it: with or without a byte order mark, with either line ending.
 pub fn read_text(path: &Path) -> Result<String> {
     ensure!(std::fs::metadata(path)?.len() <= MAX_FILE_BYTES, "the file is larger than the limit of 4 MiB");
-    match String::from_utf8(std::fs::read(path)?) {
-        Ok(text) if !text.contains('\0') => {
-            Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-        }
-        _ => bail!("the file is not UTF-8 text; save it again with the encoding UTF-8"),
-    }
+    let bytes = std::fs::read(path)?;
+    let is_text = str::from_utf8(&bytes).is_ok() && !bytes.contains(&0);
+    ensure!(is_text, "the file is not UTF-8 text; save it again with the encoding UTF-8");
+    Ok(text::decode_file(&bytes))
 }

@@ -1,31 +1,52 @@
 //! The config file, read once into validated types. Nothing outside this module sees raw config.
 
-mod agents;
+mod author;
 mod env;
+mod file;
+mod handle;
+mod http;
+mod json_schema;
 mod load;
-mod prompts;
+mod member;
+mod notes;
+mod pi;
 mod reader;
-mod routes;
-mod schedules;
 mod sections;
-mod sources;
+mod services;
+mod tables;
 mod telegram;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-pub use agents::{Agent, Mode, Security, SessionManagerConfig};
 use anyhow::{Context, Result};
 use chrono_tz::Tz;
 use env::Env;
-pub use routes::{Call, Filling, Route, Wording};
-use sections::{Budget, Http, NoteKeeping};
-pub use sources::{Mqtt, Source, SourceKind};
-pub use telegram::{Telegram, Transcription};
+pub use handle::ConfigHandle;
+use http::Http;
+pub use json_schema::json_schema;
+pub use member::SHARED_AGENT;
+pub use notes::LinkStyle;
+use notes::NotesConfig;
+pub use pi::{Endpoint, MIN_CONTEXT_WINDOW, SessionManagerConfig, window_too_small};
+use sections::Budget;
+pub use sections::{Security, Transcription};
+pub use services::{Calendar, Internet, SearchEngine};
+pub use telegram::Telegram;
 
 use crate::{
-    ids::{ChatId, Conversation},
-    prompt_script::{PromptContext, Trigger},
-    schedule::Schedule,
+    domain::{
+        conversation::Conversation,
+        setup::{
+            agent::Agent,
+            route::Route,
+            schedule::{Kind, Schedule},
+            source::{Mailbox, Source, SourceKind},
+        },
+    },
+    prompt_script::{self, PromptContext, Trigger},
+    sys::proxy::Proxy,
 };
 
 /// What `evie init` writes.
@@ -34,14 +55,16 @@ pub const DEFAULT_FILE: &str = include_str!("default.toml");
 pub struct Config {
     pub file: PathBuf,
     pub env: Env,
+    pub proxy: Proxy,
     pub notes_dir: PathBuf,
     pub state_dir: PathBuf,
+    pub members_dir: PathBuf,
     pub zone: Tz,
     pub expose_errors: bool,
     pub prompt_script_timeout: Duration,
     pub task_retention: Duration,
     pub event_retention: Duration,
-    pub notes: NoteKeeping,
+    pub notes: NotesConfig,
     pub telegram: Option<Telegram>,
     pub transcription: Option<Transcription>,
     pub pi: SessionManagerConfig,
@@ -55,28 +78,46 @@ pub struct Config {
     pub sources: Vec<Source>,
     pub routes: Vec<Route>,
     pub http: Option<Http>,
+    pub internet: Internet,
+    pub calendars: Vec<Calendar>,
     /// Values that pi has no use for, and so never gets.
     pub secrets: Vec<String>,
     /// Every script that the config names.
     pub scripts: Vec<PathBuf>,
     pub warnings: Vec<String>,
     problems: Vec<String>,
+    /// `None` unless this is the config of a member.
+    pub view: Option<member::MemberView>,
 }
 
 impl Config {
-    /// `None` is the default agent.
-    pub fn agent(&self, name: Option<&str>) -> Result<&Agent> {
-        name.map_or(Ok(&self.default_agent), |name| {
-            self.agents.get(name).with_context(|| format!("the config has no agent named {name:?}"))
-        })
+    pub fn agent(&self, name: &str) -> Result<&Agent> {
+        let found = self.all_agents().find(|agent| agent.name == name);
+        found.with_context(|| format!("the config has no agent named {name:?}"))
     }
 
     pub fn has_bot(&self) -> bool {
         self.telegram.as_ref().is_some_and(|telegram| telegram.token.is_some())
     }
 
+    /// The address at which people open the web app, if the config names one.
+    pub fn public_url(&self) -> Option<&reqwest::Url> {
+        self.owners().http.as_ref()?.public_url.as_ref()
+    }
+
+    /// Whether the web app has a terminal.
+    pub fn has_terminal(&self) -> bool {
+        self.http.as_ref().is_some_and(|http| http.terminal)
+    }
+
     pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
         [&self.default_agent].into_iter().chain(self.agents.values())
+    }
+
+    pub fn mailboxes(&self) -> impl Iterator<Item = &Mailbox> {
+        self.sources
+            .iter()
+            .filter_map(|source| if let SourceKind::Mailbox(mailbox) = &source.kind { Some(mailbox) } else { None })
     }
 
     /// Every folder that some agent can write.
@@ -84,25 +125,37 @@ impl Config {
         self.all_agents().flat_map(Agent::writable_paths)
     }
 
-    /// What a script runs with. `TZ` is set so that its clock agrees with the schedules'.
+    /// What a script runs with. `TZ` is set so that its clock agrees with the schedules', and `EVIE_BIN` and
+    /// `EVIE_CONFIG` so that it can run `evie agenda` and the like.
     pub fn prompt_context(&self, trigger: Trigger, target: Option<&Conversation>) -> PromptContext {
+        let program = std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("evie".into());
+        let own = [
+            ("TZ", self.zone.name().into()),
+            ("EVIE_BIN", program.to_string_lossy()),
+            ("EVIE_CONFIG", self.file.to_string_lossy()),
+        ];
         PromptContext {
             trigger,
-            chat_id: target.map_or(ChatId(0), Conversation::chat_id),
+            chat_id: prompt_script::chat_id(target),
             notes_dir: self.notes_dir.clone(),
             timeout: self.prompt_script_timeout,
-            env: self.env.file_values().chain([("TZ".into(), self.zone.name().into())]).collect(),
+            env: self.env.file_values().chain(own.map(|(name, value)| (name.into(), value.into()))).collect(),
         }
     }
 
     /// Every model that the config names.
     pub fn models(&self) -> impl Iterator<Item = &str> {
-        let of_schedules = self.schedules.iter().map(|schedule| &schedule.options.model);
-        let of_routes = self
-            .routes
-            .iter()
-            .flat_map(|route| route.call.iter().map(|call| &call.model).chain([&route.options.model]));
-        self.all_agents().map(|agent| &agent.model).chain(of_schedules).chain(of_routes).filter_map(Option::as_deref)
+        let mut chosen: Vec<_> = self.all_agents().map(|agent| &agent.model).collect();
+        for schedule in &self.schedules {
+            if let Kind::Prompt { overrides, .. } = &schedule.kind {
+                chosen.push(&overrides.model);
+            }
+        }
+        for route in &self.routes {
+            chosen.extend(route.call.as_ref().map(|call| &call.model));
+            chosen.push(&route.overrides.model);
+        }
+        chosen.into_iter().flatten().chain(&self.pi.fallback_models).map(String::as_str)
     }
 
     /// The keys that differ from `old` and are only read at start.
@@ -112,6 +165,7 @@ impl Config {
         let keys = [
             ("notes_dir", self.notes_dir != old.notes_dir),
             ("state_dir", self.state_dir != old.state_dir),
+            ("members_dir", self.members_dir != old.members_dir),
             ("telegram.token or api_url", bot(self) != bot(old)),
             ("http.listen", listen(self) != listen(old)),
             ("pi.max_processes", self.pi.max_processes != old.pi.max_processes),
@@ -128,11 +182,13 @@ impl Config {
         shared.chain([("TZ".into(), self.zone.name().into())])
     }
 
-    /// Files and directories that hold secrets or decide what Evie does.
+    /// Files and directories that hold secrets or other people's notes, or decide what Evie does.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let token_file = self.telegram.as_ref().and_then(|telegram| telegram.token_file.clone());
+        let members = Some(self.members_dir.clone()).filter(|dir| !dir.starts_with(&self.state_dir));
         [self.file.clone(), self.file.with_file_name(".env"), self.state_dir.clone()]
             .into_iter()
+            .chain(members)
             .chain(token_file)
             .chain(self.scripts.clone())
             .collect()

@@ -1,259 +1,278 @@
-//! Reads typed values out of raw TOML, and collects every problem instead of stopping at the first.
+//! A serde deserializer over TOML, for values as people write them.
+//!
+//! It fills in variables, takes a number or a flag as text and in any letter case, and takes one value for a list
+//! of one. serde stops at the first error, so [`read`] reports it, leaves that key out and starts again.
 
-use std::{
-    cell::RefCell,
-    path::{Path, PathBuf},
-    time::Duration,
+use std::{collections::HashSet, fmt, str::FromStr};
+
+use serde::de::{
+    self, DeserializeOwned, IntoDeserializer, Visitor,
+    value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer},
+};
+use toml::Value;
+
+use super::{env::Env, file::File};
+use crate::{
+    domain::setup::{Check, Finding},
+    sys::text,
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use toml::{Table, Value};
+/// With more faulty keys than this, a table is given up.
+const MAX_SKIPPED_KEYS: usize = 100;
 
-use super::env::Env;
-use crate::{redact, text, timing};
-
-/// One reading of one file.
-pub struct Reading<'a> {
-    pub file: &'a Path,
-    pub env: &'a Env,
-    pub problems: RefCell<Vec<String>>,
-    pub warnings: RefCell<Vec<String>>,
-    pub secrets: RefCell<Vec<String>>,
-    pub scripts: RefCell<Vec<PathBuf>>,
-}
-
-/// One table. When it is dropped, the keys that nobody asked for are reported.
-pub struct Section<'a> {
-    pub reading: &'a Reading<'a>,
-    prefix: String,
-    table: Table,
-    given: Vec<String>,
-    asked: Vec<&'static str>,
-}
-
-const TOP_LEVEL_KEYS: [&str; 7] = [
-    "notes_dir",
-    "state_dir",
-    "timezone",
-    "expose_errors",
-    "prompt_script_timeout_secs",
-    "task_retention",
-    "event_retention",
-];
-
-impl Reading<'_> {
-    /// `~` is expanded, and a relative path starts at the config file's directory.
-    pub fn absolute(&self, path: &str) -> Result<PathBuf> {
-        let expanded = shellexpand::tilde(path);
-        ensure!(!expanded.starts_with('~'), "cannot expand the ~ in {path:?}; write the path in full");
-        Ok(self.file.parent().unwrap_or(Path::new("/")).join(&*expanded).components().collect())
-    }
-}
-
-impl<'a> Section<'a> {
-    pub fn new(reading: &'a Reading<'a>, prefix: String, table: Table) -> Self {
-        Self { reading, prefix, given: table.keys().cloned().collect(), table, asked: Vec::new() }
-    }
-
-    pub fn problem(&self, key: &str, what: impl std::fmt::Display) {
-        self.reading.problems.borrow_mut().push(self.locate(key, what));
-    }
-
-    pub fn warn(&self, key: &str, what: impl std::fmt::Display) {
-        self.reading.warnings.borrow_mut().push(self.locate(key, what));
-    }
-
-    fn locate(&self, key: &str, what: impl std::fmt::Display) -> String {
-        let key = format!("{}{key}", self.prefix);
-        redact::text(&format!("{}: {}: {what:#}", self.reading.file.display(), key.trim_end_matches('.')))
-    }
-
-    pub fn has(&self, key: &str) -> bool {
-        self.given.iter().any(|given| given == key)
-    }
-
-    /// Where it is unclear which keys would be right, none is called unknown.
-    pub fn ignore_rest(&mut self) {
-        self.table.clear();
-    }
-
-    pub fn require(&self, key: &str, why: &str) {
-        if !self.has(key) {
-            self.problem(key, format!("is missing; {why}"));
+/// Reads the table that `check` is for. `None` if nothing can be made of it.
+pub fn read<T: DeserializeOwned>(value: &Value, env: &Env, check: &Check) -> Option<T> {
+    for _ in 0..MAX_SKIPPED_KEYS {
+        let findings = check.findings.borrow();
+        let reader = Reader { key: check.table.clone(), value, env, skipped: &findings.skipped, tag: None };
+        let Fault { key, kind } = match T::deserialize(reader) {
+            Ok(table) => return Some(table),
+            Err(fault) => fault,
+        };
+        drop(findings);
+        let key = key.unwrap_or(check.table.clone());
+        let mut findings = check.findings.borrow_mut();
+        if !findings.skipped.insert(key.clone()) {
+            return None;
+        }
+        if let Some(text) = kind.describe(&key) {
+            findings.problems.push(Finding { key, text });
         }
     }
+    check.table_problem(format!("has over {MAX_SKIPPED_KEYS} faulty keys, and is not read further"));
+    None
+}
 
-    /// Reports a problem unless exactly one of `keys` is there.
-    pub fn require_one(&self, keys: &[&str]) {
-        if keys.iter().filter(|key| self.has(key)).count() != 1 {
-            self.problem("", format!("needs exactly one of {}", keys.join(", ")));
-        }
+#[derive(Debug)]
+struct Fault {
+    /// `None` until the reader of a value has added its own.
+    key: Option<String>,
+    kind: FaultKind,
+}
+
+#[derive(Debug)]
+enum FaultKind {
+    /// An empty value counts as an absent key.
+    Blank,
+    UnknownKey {
+        name: String,
+        known: &'static [&'static str],
+    },
+    Other(String),
+}
+
+impl FaultKind {
+    fn describe(self, key: &str) -> Option<String> {
+        let (name, known) = match self {
+            Self::Blank => return None,
+            Self::Other(text) => return Some(text),
+            Self::UnknownKey { name, known } => (name, known),
+        };
+        let hint = if key != name && File::PLAIN_KEYS.contains(&name.as_str()) {
+            "move it above the first [section] of the file".into()
+        } else if let Some(nearest) = text::nearest(&name, known.iter().copied()) {
+            format!("did you mean {nearest}?")
+        } else {
+            format!("the keys here are {}", known.join(", "))
+        };
+        Some(format!("unknown key; {hint}"))
+    }
+}
+
+impl de::Error for Fault {
+    fn custom<T: fmt::Display>(text: T) -> Self {
+        Self { key: None, kind: FaultKind::Other(format!("{text:#}")) }
     }
 
-    /// The value as written. `read` may find that there is none.
-    pub fn raw<T>(&mut self, key: &'static str, read: impl FnOnce(&Self, Value) -> Result<Option<T>>) -> Option<T> {
-        self.asked.push(key);
-        let value = self.table.remove(key)?;
-        read(self, value).unwrap_or_else(|error| {
-            self.problem(key, error);
-            None
-        })
+    fn unknown_field(name: &str, known: &'static [&'static str]) -> Self {
+        Self { key: None, kind: FaultKind::UnknownKey { name: name.into(), known } }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self:?}")
+    }
+}
+
+impl std::error::Error for Fault {}
+
+fn fault(text: impl fmt::Display) -> Fault {
+    de::Error::custom(text)
+}
+
+#[derive(Clone)]
+struct Reader<'a> {
+    key: String,
+    value: &'a Value,
+    env: &'a Env,
+    skipped: &'a HashSet<String>,
+    /// The key that has chosen an enum's variant, and is no field of it.
+    tag: Option<&'static str>,
+}
+
+impl<'a> Reader<'a> {
+    fn at(&self, name: &str, value: &'a Value) -> Self {
+        Self { key: self.inner_key(name), value, tag: None, ..*self }
     }
 
-    /// A single value as text, with variables filled in. Empty counts as absent.
-    fn scalar(&self, value: Value) -> Result<Option<String>> {
-        let text = match value {
-            Value::String(text) => self.reading.env.interpolate(&text)?.trim().to_owned(),
+    fn inner_key(&self, name: &str) -> String {
+        if self.key.is_empty() { name.into() } else { format!("{}.{name}", self.key) }
+    }
+
+    /// A single value as text, with its variables filled in.
+    fn text(&self) -> Result<String, Fault> {
+        let text = match self.value {
+            Value::String(text) => self.env.interpolate(text).map_err(fault)?.trim().to_owned(),
             Value::Datetime(time) => time.to_string(),
-            Value::Array(_) | Value::Table(_) => bail!("must be a single value, not a list or table"),
+            Value::Array(_) | Value::Table(_) => return Err(fault("must be a single value, not a list or table")),
             other => other.to_string(),
         };
-        Ok(Some(text).filter(|text| !text.is_empty()))
+        if text.is_empty() { Err(Fault { key: None, kind: FaultKind::Blank }) } else { Ok(text) }
     }
 
-    pub fn parsed<T>(&mut self, key: &'static str, parse: impl FnOnce(&str) -> Result<T>) -> Option<T> {
-        self.raw(key, |section, value| section.scalar(value)?.as_deref().map(parse).transpose())
+    fn number<T: FromStr>(&self, wanted: &str) -> Result<T, Fault> {
+        let text = self.text()?;
+        text.parse().map_err(|_| fault(format!("{text:?} must be {wanted}")))
     }
 
-    /// A single value counts as a list of one.
-    pub fn list<T>(&mut self, key: &'static str, parse: impl Fn(&str) -> Result<T>) -> Option<Vec<T>> {
-        self.raw(key, |section, value| {
-            let items = if let Value::Array(items) = value { items } else { vec![value] };
-            let texts = items.into_iter().filter_map(|item| section.scalar(item).transpose());
-            texts.map(|text| parse(&text?)).collect::<Result<_>>().map(Some)
-        })
+    fn choice(&self, choices: &[&'static str]) -> Result<&'static str, Fault> {
+        let text = self.text()?;
+        let found = choices.iter().find(|choice| choice.eq_ignore_ascii_case(&text));
+        found.copied().ok_or_else(|| fault(format!("{text:?} is not one of {}", choices.join(", "))))
     }
 
-    pub fn string(&mut self, key: &'static str) -> Option<String> {
-        self.parsed(key, |text| Ok(text.into()))
-    }
-
-    pub fn strings(&mut self, key: &'static str) -> Option<Vec<String>> {
-        self.list(key, |text| Ok(text.into()))
-    }
-
-    /// A secret of Evie's own: redacted everywhere, and kept out of pi's environment.
-    pub fn secret(&mut self, key: &'static str) -> Option<String> {
-        self.string(key).inspect(|secret| self.keep_secret(secret))
-    }
-
-    pub fn keep_secret(&self, secret: &str) {
-        redact::register(secret);
-        self.reading.secrets.borrow_mut().push(secret.into());
-    }
-
-    pub fn flag(&mut self, key: &'static str) -> Option<bool> {
-        self.choice(key, &[("true", true), ("false", false)])
-    }
-
-    pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Option<T> {
-        self.parsed(key, |text| {
-            let names = choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-            let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-            found.map(|(_, choice)| *choice).ok_or_else(|| anyhow!("{text:?} is not one of {names}"))
-        })
-    }
-
-    pub fn positive(&mut self, key: &'static str) -> Option<u32> {
-        self.parsed(key, |text| {
-            let number = text.parse().ok().filter(|number| *number > 0);
-            number.with_context(|| format!("{text:?} must be a whole number from 1 to {}", u32::MAX))
-        })
-    }
-
-    pub fn duration(&mut self, key: &'static str) -> Option<Duration> {
-        self.parsed(key, timing::parse_duration)
-    }
-
-    pub fn path(&mut self, key: &'static str) -> Option<PathBuf> {
-        let reading = self.reading;
-        self.parsed(key, |text| reading.absolute(text))
-    }
-
-    pub fn paths(&mut self, key: &'static str) -> Option<Vec<PathBuf>> {
-        let reading = self.reading;
-        self.list(key, |text| reading.absolute(text))
-    }
-
-    pub fn url(&mut self, key: &'static str) -> Option<reqwest::Url> {
-        self.parsed(key, |text| {
-            redact::register_variable("", text);
-            let url = reqwest::Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-            url.with_context(|| format!("{text:?} must be a URL that starts with http:// or https://"))
-        })
-    }
-
-    fn child(&self, name: &str, value: Value) -> Result<Section<'a>> {
-        let Value::Table(table) = value else { bail!("must be a table, written as [{}{name}]", self.prefix) };
-        Ok(Section::new(self.reading, format!("{}{name}.", self.prefix), table))
-    }
-
-    pub fn optional_section(&mut self, key: &'static str) -> Option<Section<'a>> {
-        self.raw(key, |section, value| section.child(key, value).map(Some))
-    }
-
-    pub fn section(&mut self, key: &'static str) -> Section<'a> {
-        let prefix = format!("{}{key}.", self.prefix);
-        self.optional_section(key).unwrap_or_else(|| Section::new(self.reading, prefix, Table::new()))
-    }
-
-    /// A table, for which plain text stands as `{ main_key = text }`.
-    pub fn table_or_text(&mut self, key: &'static str, main_key: &str) -> Option<Section<'a>> {
-        let as_table =
-            |value: Value| if value.is_table() { value } else { Table::from_iter([(main_key.into(), value)]).into() };
-        self.raw(key, |section, value| section.child(key, as_table(value)).map(Some))
-    }
-
-    /// The `[[key]]` tables, counted from 1 in messages.
-    pub fn repeated(&mut self, key: &'static str) -> Vec<Section<'a>> {
-        let read = |section: &Self, value| {
-            let Value::Array(items) = value else { bail!("write each as [[{key}]], with double brackets") };
-            let children = items.into_iter().zip(1..).map(|(item, n)| section.child(&format!("{key}[{n}]"), item));
-            children.collect::<Result<_>>().map(Some)
+    fn entries(&self) -> Result<impl Iterator<Item = (&'a str, Self)>, Fault> {
+        let Value::Table(table) = self.value else {
+            return Err(fault(format!("must be a table, written as [{}]", self.key)));
         };
-        self.raw(key, read).unwrap_or_default()
+        let entries = table.iter().map(|(name, value)| (name.as_str(), self.at(name, value)));
+        Ok(entries.filter(|(name, entry)| Some(*name) != self.tag && !self.skipped.contains(&entry.key)))
     }
 
-    /// A table whose keys the user names. `read` gets each key and its value.
-    pub fn entries<T>(
-        &mut self,
-        key: &'static str,
-        read: impl Fn(&Self, &str, Value) -> Result<T>,
-    ) -> Vec<(String, T)> {
-        let mut section = self.section(key);
-        let entries = std::mem::take(&mut section.table).into_iter();
-        let read = |(name, value): (String, Value)| {
-            let result = read(&section, &name, value).inspect_err(|error| section.problem(&name, error));
-            Some((name, result.ok()?))
-        };
-        entries.filter_map(read).collect()
+    fn items(&self) -> impl Iterator<Item = Self> {
+        let items = self.value.as_array().map_or(std::slice::from_ref(self.value), Vec::as_slice);
+        items.iter().map(|value| Self { value, ..self.clone() })
     }
 
-    /// The `[key.NAME]` tables.
-    pub fn named(&mut self, key: &'static str) -> Vec<(String, Section<'a>)> {
-        self.entries(key, |section, name, value| section.child(name, value))
-    }
-
-    /// Reports each name that stands twice among the `[[key]]` tables.
-    pub fn require_unique<'n>(&self, key: &str, names: impl Iterator<Item = &'n String>) {
-        let mut seen = std::collections::HashSet::new();
-        for name in names.filter(|name| !seen.insert(name.to_lowercase())) {
-            self.problem(key, format!("two are named {name:?}; rename one"));
-        }
+    /// Gives a fault the key at which it arose, unless a value further in has done so.
+    fn locate<T>(&self, read: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+        read().map_err(|fault| {
+            let own_key = match &fault.kind {
+                FaultKind::UnknownKey { name, .. } => self.inner_key(name),
+                _ => self.key.clone(),
+            };
+            Fault { key: fault.key.or(Some(own_key)), ..fault }
+        })
     }
 }
 
-impl Drop for Section<'_> {
-    fn drop(&mut self) {
-        for key in self.table.keys() {
-            let hint = if !self.prefix.is_empty() && TOP_LEVEL_KEYS.contains(&key.as_str()) {
-                "move it above the first [section] of the file".into()
-            } else if let Some(nearest) = text::nearest(key, self.asked.iter().copied()) {
-                format!("did you mean {nearest}?")
-            } else {
-                format!("the keys here are {}", self.asked.join(", "))
-            };
-            self.problem(key, format!("unknown key; {hint}"));
+/// A table's entries. Whatever goes wrong in a value gets that value's key.
+struct Entries<'a, I> {
+    rest: I,
+    current: Option<Reader<'a>>,
+}
+
+impl<'de, 'a, I: Iterator<Item = (&'a str, Reader<'a>)>> de::MapAccess<'de> for Entries<'a, I> {
+    type Error = Fault;
+
+    fn next_key_seed<K: de::DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Fault> {
+        let Some((name, value)) = self.rest.next() else { return Ok(None) };
+        self.current = Some(value);
+        seed.deserialize(name.into_deserializer()).map(Some)
+    }
+
+    fn next_value_seed<V: de::DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Fault> {
+        let value = self.current.take().ok_or_else(|| fault("a value has no key"))?;
+        value.locate(|| seed.deserialize(value.clone()))
+    }
+}
+
+impl<'de> IntoDeserializer<'de, Fault> for Reader<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> de::Deserializer<'de> for Reader<'_> {
+    type Error = Fault;
+
+    /// Exactly as it is written, with no variable filled in.
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match self.value {
+            Value::String(text) => visitor.visit_str(text),
+            Value::Integer(number) => visitor.visit_i64(*number),
+            Value::Float(number) => visitor.visit_f64(*number),
+            Value::Boolean(flag) => visitor.visit_bool(*flag),
+            Value::Datetime(time) => visitor.visit_string(time.to_string()),
+            Value::Array(_) => visitor.visit_seq(SeqDeserializer::new(self.items())),
+            Value::Table(_) => self.deserialize_map(visitor),
         }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_string(self.text()?)
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_bool(self.choice(&["true", "false"])? == "true")
+    }
+
+    /// Every `u32` in the config is a count or a size, for which 0 makes no sense.
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let number: std::num::NonZeroU32 = self.number("a whole number from 1 to 4294967295")?;
+        visitor.visit_u32(number.get())
+    }
+
+    fn deserialize_i32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_i32(self.number("a whole number")?)
+    }
+
+    fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_i64(self.number("a whole number")?)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let is_blank = |item: &Self| matches!(item.text(), Err(Fault { kind: FaultKind::Blank, .. }));
+        visitor.visit_seq(SeqDeserializer::new(self.items().filter(|item| !is_blank(item))))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        self.locate(|| visitor.visit_map(Entries { rest: self.entries()?, current: None }))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Fault> {
+        self.deserialize_map(visitor)
+    }
+
+    /// A word, or a table whose `type` is the word.
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        const TAG: &str = "type";
+        let Value::Table(table) = self.value else {
+            return visitor.visit_enum(self.choice(variants)?.into_deserializer());
+        };
+        let Some(tag) = table.get(TAG).map(|value| self.at(TAG, value)) else {
+            let missing = fault(format!("is missing; use one of {}", variants.join(", ")));
+            return Err(Fault { key: Some(self.inner_key(TAG)), ..missing });
+        };
+        let variant = tag.locate(|| tag.choice(variants))?;
+        let fields = Self { tag: Some(TAG), ..self };
+        visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new([(variant, fields)].into_iter())))
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 u8 u16 u64 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct identifier
+        ignored_any
     }
 }

@@ -1,73 +1,103 @@
-//! `[notes]`, `[budget]` and `[http]`.
+//! `[security]`, `[budget]` and `[transcription]`.
 
-use std::{
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    time::Duration,
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::Url;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, de::Error};
+
+use crate::{
+    domain::{
+        setup::{Check, agent::Mode, http_url},
+        timing,
+    },
+    sys::redact,
 };
 
-use anyhow::Context;
-
-use super::reader::Section;
-use crate::template;
-
-pub const DAY: Duration = Duration::from_secs(24 * 3600);
-
-pub struct NoteKeeping {
-    /// Relative to the notes, as `attachments` is.
-    pub inbox: PathBuf,
-    pub attachments: PathBuf,
-    pub log_dir: PathBuf,
-    pub history_retention: Duration,
-    pub search_retention: Duration,
-    pub max_file_bytes: u64,
-    pub max_memory_bytes: usize,
+/// For `deserialize_with`: reads a value as text, and parses that.
+pub fn parsed<'de, D: Deserializer<'de>, T>(value: D, parse: impl FnOnce(&str) -> Result<T>) -> Result<T, D::Error> {
+    parse(&String::deserialize(value)?).map_err(D::Error::custom)
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Budget {
-    pub daily_cost: Option<f64>,
-    pub daily_tokens: Option<u32>,
+pub fn duration<'de, D: Deserializer<'de>>(value: D) -> Result<Duration, D::Error> {
+    parsed(value, timing::parse_duration)
 }
 
-pub struct Http {
-    pub listen: SocketAddr,
-    /// Without one, the API's token is the one in the state directory.
-    pub token: Option<String>,
+/// When the agent must ask. A pattern is a tool's name, or `tool:argument`, with * as a wildcard.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Security {
+    /// The default agent's.
+    pub mode: Mode,
+    /// No answer by then is a no.
+    #[serde(deserialize_with = "duration")]
+    #[schemars(with = "String")]
+    pub approval_timeout: Duration,
+    /// Calls that always ask, such as "bash:*git push*".
+    pub approve: Vec<String>,
+    /// MCP and extension tools that need not ask.
+    pub allow: Vec<String>,
+    /// Calls whose results mark the conversation.
+    pub outside_content: Vec<String>,
 }
 
-impl NoteKeeping {
-    pub(super) fn read(mut section: Section, state_dir: &Path) -> Self {
+impl Default for Security {
+    fn default() -> Self {
         Self {
-            inbox: section.parsed("inbox", template::inside).unwrap_or("inbox.md".into()),
-            attachments: section.parsed("attachments", template::inside).unwrap_or("attachments".into()),
-            log_dir: section.path("log_dir").unwrap_or(state_dir.join("log")),
-            history_retention: section.duration("history_retention").unwrap_or(90 * DAY),
-            search_retention: section.duration("search_retention").unwrap_or(365 * DAY),
-            max_file_bytes: u64::from(section.positive("max_file_mb").unwrap_or(10)) * 1_000_000,
-            max_memory_bytes: section.positive("max_memory_kb").unwrap_or(32) as usize * 1000,
+            mode: Mode::Auto,
+            approval_timeout: Duration::from_secs(300),
+            approve: Vec::new(),
+            allow: Vec::new(),
+            outside_content: vec!["mcp__*".into(), "read_mcp_resource".into()],
         }
     }
 }
 
-impl Budget {
-    pub(super) fn read(mut section: Section) -> Self {
-        let dollars = |text: &str| {
-            let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| *amount > 0.0);
-            amount.with_context(|| format!("{text:?} must be an amount of US dollars, such as 0.50"))
-        };
-        Self { daily_cost: section.parsed("daily_cost", dollars), daily_tokens: section.positive("daily_tokens") }
-    }
+/// Once either is spent, jobs and guests wait until midnight.
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    /// In US dollars.
+    #[serde(deserialize_with = "dollars")]
+    pub daily_cost: Option<f64>,
+    pub daily_tokens: Option<u32>,
 }
 
-impl Http {
-    pub(super) fn read(mut section: Section) -> Option<Self> {
-        section.require("listen", "write listen = \"127.0.0.1:7463\"");
-        let token = section.secret("token");
-        let address = |text: &str| {
-            let address = text.replace("localhost:", "127.0.0.1:").parse().ok();
-            address.with_context(|| format!("{text:?} must be an IP address and a port, such as \"127.0.0.1:7463\""))
-        };
-        Some(Self { listen: section.parsed("listen", address)?, token })
+fn dollars<'de, D: Deserializer<'de>>(value: D) -> Result<Option<f64>, D::Error> {
+    parsed(value, |text| {
+        let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| *amount > 0.0);
+        amount.with_context(|| format!("{text:?} must be an amount of US dollars, such as 0.50")).map(Some)
+    })
+}
+
+/// Speech to text, for voice notes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TranscriptionSection {
+    /// An OpenAI-compatible server.
+    base_url: Option<String>,
+    model: Option<String>,
+    api_key: Option<String>,
+    language: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Transcription {
+    pub base_url: Url,
+    pub model: String,
+    pub api_key: Option<String>,
+    pub language: Option<String>,
+}
+
+impl TranscriptionSection {
+    pub fn validate(self, check: &Check) -> Option<Transcription> {
+        let advice = "name an OpenAI-compatible server, such as \"https://api.openai.com/v1\"";
+        check.require("base_url", &self.base_url, advice);
+        let api_key = self.api_key.inspect(|key| redact::register(key));
+        let base_url = check.parse("base_url", &self.base_url, http_url)?;
+        // OpenAI retires whisper-1 in February 2027. Local servers keep that name.
+        let usual = if base_url.host_str() == Some("api.openai.com") { "gpt-transcribe" } else { "whisper-1" };
+        Some(Transcription { base_url, model: self.model.unwrap_or(usual.into()), api_key, language: self.language })
     }
 }

@@ -1,95 +1,110 @@
-//! `[telegram]` and `[transcription]`, and the keys that name a chat.
+//! `[telegram]`.
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
-use reqwest::Url;
+use anyhow::Context;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{env::read_text, reader::Section};
-use crate::{
-    ids::{ChatId, Conversation},
-    redact,
+use super::{
+    env::read_text,
+    sections::{duration, parsed},
+};
+use crate::domain::{
+    conversation::Chat,
+    setup::{Check, http_url},
 };
 
 const OFFICIAL_API: &str = "https://api.telegram.org";
 
-#[derive(Clone)]
+/// The bot. Without this section, Evie serves only the terminal and HTTP.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Telegram {
-    /// `None` leaves Evie running and unhealthy: a container with no token must not crash in a loop.
+    // Without one Evie runs and is unhealthy: a container with no token must not crash in a loop.
+    /// From @BotFather.
     pub token: Option<String>,
+    /// A file that holds the token.
     pub token_file: Option<PathBuf>,
-    pub allowed_users: Vec<i64>,
-    pub allowed_groups: Vec<i64>,
+    /// User ids; the first is the owner. While it is empty, Evie pairs.
+    #[serde(deserialize_with = "users")]
+    #[schemars(with = "Vec<i64>")]
+    pub allowed_users: Vec<Chat>,
+    /// Group ids, which are negative.
+    #[serde(deserialize_with = "groups")]
+    #[schemars(with = "Vec<i64>")]
+    pub allowed_groups: Vec<Chat>,
+    /// In a group, answer only a mention, a reply or a command.
     pub require_mention: bool,
+    /// Also answer the other members of those groups, read-only.
     pub group_guests: bool,
+    /// Another Bot API server.
+    #[serde(deserialize_with = "url")]
     pub api_url: String,
+    /// The length of a long poll.
+    #[serde(deserialize_with = "duration")]
+    #[schemars(with = "String")]
     pub poll_timeout: Duration,
 }
 
-pub struct Transcription {
-    pub base_url: Url,
-    pub model: String,
-    pub api_key: Option<String>,
-    pub language: Option<String>,
+impl Default for Telegram {
+    fn default() -> Self {
+        Self {
+            token: None,
+            token_file: None,
+            allowed_users: Vec::new(),
+            allowed_groups: Vec::new(),
+            require_mention: true,
+            group_guests: false,
+            api_url: OFFICIAL_API.into(),
+            poll_timeout: Duration::from_secs(30),
+        }
+    }
 }
 
 impl Telegram {
-    pub(super) fn read(mut section: Section) -> Self {
-        let mut token = section.secret("token");
-        let token_file = section.path("token_file");
-        match (&token, token_file.as_deref().map(|file| read_text(file).with_context(|| file.display().to_string()))) {
-            (Some(_), Some(_)) => section.problem("token_file", "give either token or token_file, not both"),
-            (None, Some(Err(error))) => section.problem("token_file", error),
-            (None, Some(Ok(text))) => token = Some(text.trim().to_owned()).filter(|token| !token.is_empty()),
+    pub(super) fn validate(mut self, check: &Check) -> Self {
+        self.token_file =
+            self.token_file.and_then(|file| check.ok("token_file", check.author.path(&file.to_string_lossy())));
+        match (&self.token, &self.token_file) {
+            (Some(_), Some(_)) => check.problem("token_file", "give either token or token_file, not both"),
+            (None, Some(file)) => {
+                let text = check.ok("token_file", read_text(file).with_context(|| file.display().to_string()));
+                self.token = text.map(|text| text.trim().to_owned()).filter(|token| !token.is_empty());
+            }
             (_, None) => {}
         }
-        // The half after the colon is the secret, and a URL may spell the colon differently.
-        token
-            .iter()
-            .flat_map(|token| [token, token.rsplit(':').next().unwrap_or(token)])
-            .for_each(|part| section.keep_secret(part));
-        Self {
-            allowed_users: ids(&mut section, "allowed_users", 1, "a user's id is a positive number, not a name"),
-            allowed_groups: ids(&mut section, "allowed_groups", -1, "a group's id is a negative number"),
-            require_mention: section.flag("require_mention").unwrap_or(true),
-            group_guests: section.flag("group_guests").unwrap_or(false),
-            api_url: section.url("api_url").map_or(OFFICIAL_API.into(), String::from),
-            poll_timeout: section.duration("poll_timeout").unwrap_or(Duration::from_secs(30)),
-            token,
-            token_file,
+        if let Some(token) = &self.token {
+            check.author.keep_secret(token);
+            // The half after the colon is the secret, and a URL may spell the colon differently.
+            check.author.keep_secret(token.rsplit(':').next().unwrap_or(token));
         }
+        self
     }
+
+    pub fn is_self_hosted(&self) -> bool {
+        self.api_url.trim_end_matches('/') != OFFICIAL_API
+    }
+}
+
+fn url<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+    parsed(value, http_url).map(String::from)
+}
+
+fn users<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<Chat>, D::Error> {
+    chats(value, i64::is_positive, "a user's id is a positive number, not a name")
+}
+
+fn groups<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<Chat>, D::Error> {
+    chats(value, i64::is_negative, "a group's id is a negative number")
 }
 
 /// Also takes `"1, 2"`, which is how a list comes out of a variable.
-fn ids(section: &mut Section, key: &'static str, sign: i64, help: &str) -> Vec<i64> {
-    let one = |id: &str| {
-        let parsed = id.parse().ok().filter(|id: &i64| id.signum() == sign);
-        parsed.with_context(|| format!("{id:?} will not do: {help}. Write to the bot, and the log shows it"))
+fn chats<'de, D: Deserializer<'de>>(value: D, is_right: fn(i64) -> bool, help: &str) -> Result<Vec<Chat>, D::Error> {
+    let chat = |text: &str| match text.parse() {
+        Ok(id) if is_right(id) => Ok(Chat::on_telegram(id)),
+        _ => Err(D::Error::custom(format!("{text:?} will not do: {help}. Write to the bot, and the log shows it"))),
     };
-    let several = |text: &str| text.split([',', ' ']).filter(|id| !id.is_empty()).map(one).collect::<Result<Vec<_>>>();
-    section.list(key, several).unwrap_or_default().concat()
-}
-
-impl Transcription {
-    pub(super) fn read(mut section: Section) -> Option<Self> {
-        section.require("base_url", "name an OpenAI-compatible server, such as \"https://api.openai.com/v1\"");
-        let model = section.string("model").unwrap_or("whisper-1".into());
-        let api_key = section.string("api_key").inspect(|key| redact::register(key));
-        let language = section.string("language");
-        Some(Self { base_url: section.url("base_url")?, model, api_key, language })
-    }
-}
-
-impl Section<'_> {
-    /// `chat_id` and `topic`.
-    pub fn target(&mut self) -> Option<Conversation> {
-        if self.has("topic") {
-            self.require("chat_id", "a topic belongs to a chat");
-        }
-        let topic = self.parsed("topic", |text| text.parse().ok().context("must be the topic's number"));
-        let id = |text: &str| text.parse().ok().filter(|id| *id != 0).context("must be the chat's number");
-        // Telegram refuses the id of the General topic, which is 1.
-        Some(Conversation::Chat { chat: ChatId(self.parsed("chat_id", id)?), topic: topic.filter(|topic| *topic != 1) })
-    }
+    let texts = Vec::<String>::deserialize(value)?;
+    texts.iter().flat_map(|text| text.split([',', ' '])).filter(|id| !id.is_empty()).map(chat).collect()
 }

@@ -1,18 +1,19 @@
 //! Sources publish, routes match, actions enqueue.
 
 mod actions;
+mod changes;
 mod router;
 mod runner;
 pub mod sources;
 
-use std::sync::Arc;
-
 use anyhow::Result;
 pub use router::dry_run;
+use tokio_util::sync::CancellationToken;
 
-use crate::app::App;
+use crate::{config::ConfigHandle, notes::NotesHandle, store::Store};
 
 /// Routes stored events until shutdown.
-pub async fn run(app: Arc<App>) -> Result<()> {
-    tokio::try_join!(router::run(&app), runner::run(&app)).map(drop)
+pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, closing: CancellationToken) -> Result<()> {
+    let runner = runner::Runner { config: config.clone(), store: store.clone(), notes };
+    tokio::try_join!(router::run(&config, &store, &closing), runner.run(&closing)).map(drop)
 }

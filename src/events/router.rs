@@ -1,75 +1,104 @@
 //! Matches each stored event against the routes. Routing it and queueing what follows are one transaction.
 
-use std::{sync::Arc, time::Duration};
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::actions::{self, Plan, Prepared};
 use crate::{
-    app::App,
-    config::{Config, Route},
-    event::{Event, MAX_HOPS, NewEvent},
-    redact,
-    store::{self, Db, Queue},
+    config::{Config, ConfigHandle},
+    domain::{
+        event::{Event, MAX_HOPS, NewEvent, RouteOutcome},
+        setup::route::Route,
+        turn,
+    },
+    store::{self, Db, Fact, Lanes, Queue, Store},
 };
 
 /// The database is held for one batch at a time, so that chats get their turn in a flood.
 const BATCH_TIME: Duration = Duration::from_millis(20);
 const MAX_WAITING_RUNS: usize = 1000;
 
-pub async fn run(app: &Arc<App>) -> Result<()> {
-    let mut changed = app.store.watch(Queue::Events);
-    loop {
-        let config = app.config();
+pub async fn run(config: &ConfigHandle, store: &Store, closing: &CancellationToken) -> Result<()> {
+    let work = |_| route_all(config.clone(), store.clone(), closing.clone());
+    let busy = |db: &Db| Ok(db.first_unrouted()?.map(|_| "events").into_iter().collect());
+    let set_aside = |db: &Db, _: &&str, why: &str| set_aside(db, why);
+    Lanes { queue: Queue::Events, busy, set_aside }.drain(store, closing, work).await
+}
+
+async fn route_all(config: ConfigHandle, store: Store, closing: CancellationToken) -> Result<()> {
+    let mut batch_time = BATCH_TIME;
+    while !closing.is_cancelled() {
+        let count = |db: &Db| {
+            let tries = db.first_unrouted()?.map(|id| Fact::Tries("event", id.0));
+            tries.map(|tries| Ok((tries, db.count_try(tries)?))).transpose()
+        };
+        let Some((tries, before)) = store.unsynced().run_retrying(count).await? else { break };
+        if before > 0 {
+            // Any event of the batch may have brought Evie down. One at a time shows which.
+            batch_time = Duration::ZERO;
+        }
+        let config = config.get();
         let batch = move |db: &Db| {
-            let began = std::time::Instant::now();
-            while began.elapsed() < BATCH_TIME
-                && let Some(event) = db.next_unrouted()?
-            {
+            db.forget(tries)?;
+            if before >= turn::MAX_TRIES {
+                return set_aside(db, &turn::given_up().0);
+            }
+            let began = Instant::now();
+            while let Some(event) = db.next_unrouted()? {
                 db.set_outcomes(event.id, &route_event(db, &config, &event)?)?;
+                if began.elapsed() >= batch_time {
+                    break;
+                }
             }
             Ok(())
         };
-        // A batch that routed anything has changed the queue, and so is followed by another.
-        app.store.insist(batch).await;
-        if app.closing.run_until_cancelled(changed.changed()).await.is_none() {
-            return Ok(());
+        store.run_retrying(batch).await?;
+    }
+    Ok(())
+}
+
+fn set_aside(db: &Db, why: &str) -> Result<()> {
+    let Some(event) = db.next_unrouted()? else { return Ok(()) };
+    db.forget(Fact::Tries("event", event.id.0))?;
+    let outcome = fail(db, "(all)", &event, anyhow!("the event is set aside: {why}"))?;
+    db.set_outcomes(event.id, &[RouteOutcome::new("(all)", &outcome)])
+}
+
+fn listening<'a>(config: &'a Config, topic: &'a str) -> impl Iterator<Item = &'a Route> {
+    config.routes.iter().filter(|route| route.listens_to(topic))
+}
+
+/// The outcome for an event that fails one of the route's conditions.
+fn failed_condition(route: &Route, context: &Value) -> Result<Option<String>> {
+    for condition in &route.when {
+        if let Some(why) = condition.failure(context)? {
+            return Ok(Some(format!("skipped: {why}")));
         }
     }
+    Ok(None)
 }
 
-fn listening<'a>(config: &'a Config, event: &'a Event) -> impl Iterator<Item = &'a Route> {
-    config.routes.iter().filter(|route| route.listens_to(&event.topic))
-}
-
-/// Why `route` does not take the event, if it does not.
-fn objection(route: &Route, event: &Event, context: &Value) -> Option<String> {
-    if event.hops >= MAX_HOPS {
-        return Some(format!("skipped: the chain is {MAX_HOPS} events long already"));
+fn route_event(db: &Db, config: &Config, event: &Event) -> Result<Vec<RouteOutcome>> {
+    let routes: Vec<_> = listening(config, &event.topic).collect();
+    if routes.is_empty() {
+        return Ok(Vec::new());
     }
-    route.when.iter().find_map(|condition| condition.failure(context)).map(|why| format!("skipped: {why}"))
-}
-
-fn route_event(db: &Db, config: &Config, event: &Event) -> Result<Vec<(String, String)>> {
-    let mut routes = listening(config, event).peekable();
+    let mut context = actions::context(db, config, &event.topic, &event.payload, event.time)?;
     let mut outcomes = Vec::new();
-    let mut context = if routes.peek().is_some() { actions::context(db, config, event)? } else { Value::Null };
     for route in routes {
-        let outcome = match objection(route, event, &context) {
-            Some(why) => why,
-            None => {
-                take(db, config, route, event, &mut context).or_else(|error| fail(db, &route.name, event, error))?
-            }
-        };
-        outcomes.push((route.name.clone(), redact::text(&outcome)));
+        let outcome =
+            apply(db, config, route, event, &mut context).or_else(|error| fail(db, &route.name, event, error))?;
+        outcomes.push(RouteOutcome::new(&route.name, &outcome));
     }
     Ok(outcomes)
 }
 
-/// A route's own failure is an outcome. The database's fails the transaction, which is tried again.
+/// A route's own failure is an outcome. A passing one fails the transaction, which is tried again.
 pub(super) fn fail(db: &Db, route: &str, event: &Event, error: anyhow::Error) -> Result<String> {
-    if store::is_database_error(&error) {
+    if !store::is_lasting(&error) {
         return Err(error);
     }
     tracing::warn!("route {route} failed on event {}: {error:#}", event.id);
@@ -80,7 +109,14 @@ pub(super) fn fail(db: &Db, route: &str, event: &Event, error: anyhow::Error) ->
     Ok(format!("failed: {error:#}"))
 }
 
-fn take(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut Value) -> Result<String> {
+/// Returns the outcome.
+fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut Value) -> Result<String> {
+    if event.hops >= MAX_HOPS {
+        return Ok(format!("skipped: the chain is {MAX_HOPS} events long already"));
+    }
+    if let Some(skipped) = failed_condition(route, context)? {
+        return Ok(skipped);
+    }
     let is_full = || anyhow::Ok(db.run_count(&route.name)? >= MAX_WAITING_RUNS);
     let full = || Ok(format!("dropped: {MAX_WAITING_RUNS} are waiting already"));
     if let Some(quiet) = route.debounce {
@@ -95,7 +131,7 @@ fn take(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut Va
         return Ok(why);
     }
     if actions::is_instant(route) {
-        return Plan::new(route, event, context, Prepared::default())?.commit(db, config, route);
+        return Plan::new(route, event.hops, context, Prepared::default())?.commit(db, config, route);
     }
     if (route.call.is_some() || route.prompt.is_some()) && db.has_twin_run(&route.name, event)? {
         return Ok("collapsed into an identical one that waits".into());
@@ -106,13 +142,17 @@ fn take(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut Va
     db.add_run(&route.name, None, event.id, db.now).map(|()| "started".into())
 }
 
-/// What each route would do with `event`. Changes nothing, runs no script and calls no model.
-pub fn dry_run(db: &Db, config: &Config, event: &Event) -> Result<Vec<(String, String)>> {
-    let mut context = actions::context(db, config, event)?;
-    let explain = |route: &Route| {
-        let outcome =
-            objection(route, event, &context).map_or_else(|| actions::rehearse(route, event, &mut context), Ok);
-        (route.name.clone(), redact::text(&outcome.unwrap_or_else(|error| format!("would fail: {error:#}"))))
+/// What each route would do with such an event. Changes nothing, runs no script and calls no model.
+pub fn dry_run(db: &Db, config: &Config, topic: &str, payload: &Value) -> Result<Vec<RouteOutcome>> {
+    let mut context = actions::context(db, config, topic, payload, db.now)?;
+    let mut describe = |route| match failed_condition(route, &context)? {
+        Some(skipped) => Ok(skipped),
+        None => actions::describe(route, &mut context),
     };
-    Ok(listening(config, event).map(explain).collect())
+    let mut outcomes = Vec::new();
+    for route in listening(config, topic) {
+        let outcome = describe(route).unwrap_or_else(|error| format!("would fail: {error:#}"));
+        outcomes.push(RouteOutcome::new(&route.name, &outcome));
+    }
+    Ok(outcomes)
 }

@@ -3,31 +3,40 @@
 use std::{io::Write, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     actions::{self, Plan, Prepared},
+    changes::Changer,
     router,
 };
 use crate::{
-    app::App,
-    config::{Call, Config, Route, Wording},
-    event::Event,
-    lanes, layout,
+    config::{Config, ConfigHandle},
+    domain::{
+        conversation::Conversation,
+        event::Event,
+        layout,
+        person::Person,
+        setup::route::{Call, Route, RouteText},
+        task::{NewTask, Origin},
+        timing::{self, Time},
+        trust::Trust,
+        turn::{self, State},
+    },
+    notes::NotesHandle,
     prompt_script::{self, Trigger},
-    store::{Db, Queue, Run},
-    task::{self, NewTask, Options, Origin, State},
-    timing::{self, Time},
+    store::{Db, Lanes, Queue, Run, Store},
 };
 
 const MAX_CALL_TRIES: usize = 3;
 
-pub async fn run(app: &Arc<App>) -> Result<()> {
-    let work = |route| {
-        let app = app.clone();
-        async move { app.closing.run_until_cancelled(serve_route(&app, route)).await.unwrap_or(Ok(())) }
-    };
-    lanes::drain(&app.store, Queue::Routes, &app.closing, |db| db.routes_with_runs(), work).await
+#[derive(Clone)]
+pub struct Runner {
+    pub config: ConfigHandle,
+    pub store: Store,
+    pub notes: NotesHandle,
 }
 
 enum Next {
@@ -35,36 +44,11 @@ enum Next {
     Wait(Time),
     /// It has ended already; look again.
     Ended,
-    Go(Box<(Run, Route, Value)>),
-}
-
-async fn serve_route(app: &Arc<App>, name: String) -> Result<()> {
-    let mut changed = app.store.watch(Queue::Routes);
-    loop {
-        let config = app.config();
-        let name = name.clone();
-        let (run, route, context) = match app.store.run(move |db| next(db, &config, &name)).await? {
-            Next::Nothing => return Ok(()),
-            Next::Ended => continue,
-            Next::Wait(due) => {
-                tokio::select! {
-                    () = timing::sleep_until(Some(due)) => {}
-                    _ = changed.changed() => {}
-                }
-                continue;
-            }
-            Next::Go(go) => *go,
-        };
-        let config = app.config();
-        let plan = prepare(app, &config, &route, &run.event, context).await.map_err(|error| format!("{error:#}"));
-        let finish = move |db: &Db| {
-            let committed =
-                plan.clone().map_err(|error| anyhow!(error)).and_then(|plan| plan.commit(db, &config, &route));
-            end(db, &run, &route.name, committed)
-                .map(|outcome| format!("Route {} on {}: {outcome}.", route.name, run.event.topic))
-        };
-        app.log(app.store.insist(finish).await).await;
-    }
+    Go {
+        run: Run,
+        route: Box<Route>,
+        context: Value,
+    },
 }
 
 fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
@@ -72,18 +56,23 @@ fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
     if run.is_debounced && run.due > db.now {
         return Ok(Next::Wait(run.due));
     }
-    let mut context = actions::context(db, config, &run.event)?;
-    let outcome = match config.routes.iter().find(|route| route.name == name && route.listens_to(&run.event.topic)) {
-        None => Ok("dropped: the route is no longer in the config".into()),
-        Some(_) if run.tries >= task::MAX_TRIES => Err(task::given_up().into()),
-        Some(route) => {
-            match if run.is_debounced { actions::begin(db, route, &mut context).transpose() } else { None } {
-                Some(ended) => ended,
-                None => return db.start_run(&run).map(|()| Next::Go(Box::new((run, route.clone(), context)))),
-            }
-        }
+    let end_with = |outcome| end(db, &run, name, outcome).map(|_| Next::Ended);
+    let event = &run.event;
+    let Some(route) = config.routes.iter().find(|route| route.name == name && route.listens_to(&event.topic)) else {
+        return end_with(Ok("dropped: the route is no longer in the config".into()));
     };
-    end(db, &run, name, outcome).map(|_| Next::Ended)
+    if run.tries >= turn::MAX_TRIES {
+        return end_with(Err(turn::given_up().into()));
+    }
+    let mut context = actions::context(db, config, &event.topic, &event.payload, event.time)?;
+    // Any other run was past its throttle and `set` when it was stored.
+    if run.is_debounced
+        && let Some(outcome) = actions::begin(db, route, &mut context).transpose()
+    {
+        return end_with(outcome);
+    }
+    db.start_run(&run)?;
+    Ok(Next::Go { run, route: Box::new(route.clone()), context })
 }
 
 fn end(db: &Db, run: &Run, route: &str, outcome: Result<String>) -> Result<String> {
@@ -92,65 +81,124 @@ fn end(db: &Db, run: &Run, route: &str, outcome: Result<String>) -> Result<Strin
     db.end_run(run.id).map(|()| outcome)
 }
 
-async fn prepare(
-    app: &Arc<App>,
-    config: &Arc<Config>,
-    route: &Route,
-    event: &Event,
-    mut context: Value,
-) -> Result<Plan> {
-    let for_route = route.clone();
-    let with_config = config.clone();
-    let target = app.store.run(move |db| actions::target(db, &with_config, &for_route)).await?;
-    if let Some(call) = &route.call {
-        let options = Options { untrusted: true, model: call.model.clone(), hops: event.hops, ..Options::default() };
-        let prompt = actions::labelled(&call.prompt, &context)?;
-        let task =
-            NewTask { conversation: target.clone(), origin: Origin::Call, source: route.name.clone(), prompt, options };
-        context["result"] = ask_model(app, call, task).await?;
-    }
-    let run_script = async |wording: &Option<Wording>| {
-        let Some(Wording::Script(script)) = wording else { return anyhow::Ok(None) };
-        let cache = config.state_dir.join(layout::CACHE);
-        let content = json!(context).to_string();
-        let write = move || {
-            tempfile::NamedTempFile::with_prefix_in("tmp-event-", cache)
-                .and_then(|mut file| file.write_all(content.as_bytes()).map(|()| file))
+impl Runner {
+    pub async fn run(&self, closing: &CancellationToken) -> Result<()> {
+        let work = |route| {
+            let serving = closing.clone().run_until_cancelled_owned(self.clone().serve_route(route));
+            async { serving.await.unwrap_or(Ok(())) }
         };
-        let file = tokio::task::spawn_blocking(write).await??;
-        let mut script_context = config.prompt_context(Trigger::Event, Some(&target));
-        script_context.env.push(("EVIE_EVENT_FILE".into(), file.path().to_string_lossy().into()));
-        prompt_script::resolve(script, &script_context).await.map(Some)
-    };
-    let prepared = Prepared { message: run_script(&route.message).await?, prompt: run_script(&route.prompt).await? };
-    let mut plan = Plan::new(route, event, &context, prepared)?;
-    if let Some((path, text)) = plan.note() {
-        let source = format!("route {}", route.name);
-        let saved = app.notes(move |notes| notes.save_result(&path, &source, &text)).await;
-        plan.save_error = saved.err().map(|error| format!("{error:#}"));
+        let set_aside = |db: &Db, route: &String, why: &str| {
+            db.next_run(route)?.map_or(Ok(()), |run| end(db, &run, route, Err(anyhow!("{why}"))).map(drop))
+        };
+        let lanes = Lanes { queue: Queue::Routes, busy: |db| db.routes_with_runs(), set_aside };
+        lanes.drain(&self.store, closing, work).await
     }
-    Ok(plan)
-}
 
-/// One call without tools. With a schema, a wrong answer is shown to the model, and it tries again.
-async fn ask_model(app: &App, call: &Call, mut task: NewTask) -> Result<Value> {
-    if let Some(schema) = &call.schema {
-        task.prompt = format!("[Answer with JSON alone, matching this schema: {}]\n{}", schema.source, task.prompt);
-    }
-    let mut flaw = None;
-    for _ in 0..MAX_CALL_TRIES {
-        let retry = flaw.as_ref().map(|flaw| format!("[Your last answer was refused: {flaw:#}]\n")).unwrap_or_default();
-        let attempt = NewTask { prompt: retry + &task.prompt, ..task.clone() };
-        let id = app.store.insist(move |db| db.enqueue(&attempt)).await;
-        let done = app.store.finished(id).await?;
-        ensure!(done.state == State::Done, "the call (task {id}) failed: {}", done.error.unwrap_or_default());
-        let answer = done.result.unwrap_or_default();
-        match call.schema.as_ref().map_or(Ok(answer.as_str().into()), |schema| schema.read(&answer)) {
-            Ok(result) => return Ok(result),
-            Err(error) => flaw = Some(error),
+    async fn serve_route(self, name: String) -> Result<()> {
+        let mut changed = self.store.watch(Queue::Routes);
+        loop {
+            let config = self.config.get();
+            let name = name.clone();
+            match self.store.run(move |db| next(db, &config, &name)).await? {
+                Next::Nothing => return Ok(()),
+                Next::Ended => {}
+                Next::Wait(due) => tokio::select! {
+                    () = timing::sleep_until(Some(due)) => {}
+                    _ = changed.changed() => {}
+                },
+                Next::Go { run, route, context } => self.finish(run, *route, context).await?,
+            }
         }
     }
-    Err(flaw
-        .context("the model was not called")?
-        .context(format!("no answer matched the schema in {MAX_CALL_TRIES} tries")))
+
+    async fn finish(&self, run: Run, route: Route, context: Value) -> Result<()> {
+        let config = self.config.get();
+        let plan = self.prepare(&config, &route, &run.event, context).await.map_err(|error| format!("{error:#}"));
+        let target = route.target.clone();
+        let commit = move |db: &Db| {
+            let outcome = match &plan {
+                Ok(plan) => plan.commit(db, &config, &route),
+                Err(error) => Err(anyhow!("{error}")),
+            };
+            let outcome = end(db, &run, &route.name, outcome)?;
+            Ok(format!("Route {} on {}: {outcome}.", route.name, run.event.topic))
+        };
+        self.notes.log(target.as_ref(), self.store.run_retrying(commit).await?).await;
+        Ok(())
+    }
+
+    /// Does the slow steps.
+    async fn prepare(&self, config: &Arc<Config>, route: &Route, event: &Event, mut context: Value) -> Result<Plan> {
+        let hops = event.hops;
+        let (own_config, own_route) = (config.clone(), route.clone());
+        let target = self.store.run(move |db| actions::target(db, &own_config, &own_route)).await?;
+        if let Some(call) = &route.call {
+            let (template, values) = (call.prompt.clone(), context.clone());
+            let task = NewTask {
+                conversation: target.clone(),
+                person: Person::Owner,
+                origin: Origin::Call { route: route.name.clone(), hops, model: call.model.clone() },
+                prompt: spawn_blocking(move || actions::labelled(&template, &values)).await??,
+                trust: Trust::Untrusted,
+                repeats: None,
+            };
+            context["result"] = self.ask_model(call, task).await?;
+        }
+        let changer =
+            Changer { store: &self.store, notes: &self.notes, route, event, target: &target, context: &context };
+        let prepared = Prepared {
+            done: changer.mail().await?.into_iter().chain(changer.move_note().await?).collect(),
+            message: run_script(config, &route.message, &target, &context).await?,
+            prompt: run_script(config, &route.prompt, &target, &context).await?,
+        };
+        let own_route = route.clone();
+        let mut plan = spawn_blocking(move || Plan::new(&own_route, hops, &context, prepared)).await??;
+        if let Some((path, text)) = plan.note() {
+            let source = format!("route {}", route.name);
+            let more = plan.front_matter.clone();
+            let saved = self.notes.run(move |notes| notes.save_with_front_matter(&path, &source, &more, &text)).await;
+            plan.save_error = saved.err().map(|error| format!("{error:#}"));
+        }
+        Ok(plan)
+    }
+
+    /// One call without tools. With a schema, a wrong answer is shown to the model, and it tries again.
+    async fn ask_model(&self, call: &Call, mut task: NewTask) -> Result<Value> {
+        let Some(schema) = &call.schema else { return self.answer(task).await.map(Value::String) };
+        task.prompt = format!("[Answer with JSON alone, matching this schema: {}]\n{}", schema.source, task.prompt);
+        let mut result = schema.read(&self.answer(task.clone()).await?);
+        for _ in 1..MAX_CALL_TRIES {
+            let Err(flaw) = result else { break };
+            let prompt = format!("[Your last answer was refused: {flaw:#}]\n{}", task.prompt);
+            result = schema.read(&self.answer(NewTask { prompt, ..task.clone() }).await?);
+        }
+        result.with_context(|| format!("no answer matched the schema in {MAX_CALL_TRIES} tries"))
+    }
+
+    async fn answer(&self, task: NewTask) -> Result<String> {
+        let id = self.store.run_retrying(move |db| db.enqueue(&task)).await?;
+        let done = self.store.finished(id).await?;
+        ensure!(done.state == State::Done, "the call (task {id}) failed: {}", done.error.unwrap_or_default());
+        Ok(done.result.unwrap_or_default())
+    }
+}
+
+/// `None` unless `text` is a script. That finds the event in a file.
+async fn run_script(
+    config: &Config,
+    text: &Option<RouteText>,
+    target: &Conversation,
+    context: &Value,
+) -> Result<Option<String>> {
+    let Some(RouteText::Script(script)) = text else { return Ok(None) };
+    let cache = config.state_dir.join(layout::CACHE);
+    let content = context.to_string();
+    let write = move || {
+        let mut file = tempfile::NamedTempFile::with_prefix_in("tmp-event-", cache)?;
+        file.write_all(content.as_bytes()).map(|()| file)
+    };
+    let file = spawn_blocking(write).await??;
+    let mut script_context = config.prompt_context(Trigger::Event, Some(target));
+    script_context.env.push(("EVIE_EVENT_FILE".into(), file.path().to_string_lossy().into()));
+    prompt_script::resolve_script(script, &script_context).await.map(Some)
 }

@@ -1,22 +1,24 @@
 //! Everything in a config, or about this kernel, that weakens the defences.
 
-use super::{Paths, has_landlock};
+use super::{Paths, Support};
 use crate::{
-    config::{Config, Mode, SourceKind},
-    safe_fs::real_path,
+    config::Config,
+    domain::{
+        setup::{agent::Mode, schedule::Kind, source::SourceKind},
+        trust::Trust,
+    },
+    sys::safe_fs::real_path,
 };
 
-pub fn weaknesses(config: &Config) -> Vec<String> {
+pub fn weaknesses(config: &Config, support: Support) -> Vec<String> {
     let mut found = Vec::new();
-    if !has_landlock() {
-        found.push(
-            "this kernel offers no Landlock (it needs Linux 5.13 or later, with Landlock switched on), so \
-            the shell cannot be confined and every command asks first"
-                .into(),
-        );
-    }
+    found.extend(
+        support
+            .lack()
+            .map(|lack| format!("{lack} So every command asks first; the README says which machines have the sandbox")),
+    );
     for agent in config.all_agents() {
-        let who = agent.name.as_ref().map_or("the agent".into(), |name| format!("agent {name}"));
+        let who = if agent.is_default() { "the agent".into() } else { format!("agent {}", agent.name) };
         if agent.mode == Mode::Bypass {
             found.push(format!(
                 "{who} is in bypass mode: it has no sandbox and never asks, not even for security.approve"
@@ -38,18 +40,25 @@ pub fn weaknesses(config: &Config) -> Vec<String> {
             ));
         }
     }
-    let networked = config.schedules.iter().filter(|schedule| schedule.options.network);
+    let networked = config
+        .schedules
+        .iter()
+        .filter(|schedule| matches!(schedule.kind, Kind::Prompt { grants, .. } if grants.network));
     found.extend(networked.map(|schedule| format!("schedule {} has an open network", schedule.name)));
     found.extend(
         config.security.allow.iter().map(|tools| format!("the tools {tools} run outside the sandbox without asking")),
     );
     let open = config.sources.iter().filter(|source| source.kind == SourceKind::Webhook { secret: None });
     found.extend(open.map(|source| format!("the hook {} is open: anybody who reaches it can post", source.name)));
-    let trusted = config.routes.iter().filter(|route| !route.options.untrusted);
+    let trusted = config.routes.iter().filter(|route| route.trust > Trust::Untrusted);
     found.extend(
         trusted
             .map(|route| format!("route {} is trusted: its events reach an agent with the owner's tools", route.name)),
     );
+    if config.has_terminal() {
+        found
+            .push("the web app has a terminal, so the owner's browser can run anything as Evie (http.terminal)".into());
+    }
     if config.telegram.as_ref().is_some_and(|telegram| telegram.group_guests) {
         found.push("every member of an allowed group can have the notes read to them (telegram.group_guests)".into());
     }

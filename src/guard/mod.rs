@@ -1,11 +1,21 @@
 //! Containment: what the agent may do, and the kernel's help in holding it to that.
 
+pub mod arguments;
 mod audit;
+pub mod budget;
+pub mod home;
+pub mod household;
+pub mod network;
 mod paths;
+pub mod people;
 pub mod policy;
+pub mod probe;
 mod sandbox;
 pub mod shell;
+mod syscalls;
 
 pub use audit::weaknesses;
+pub use home::Home;
 pub use paths::{Paths, Place};
-pub use sandbox::{Rights, has_landlock};
+pub use probe::Support;
+pub use sandbox::Rights;

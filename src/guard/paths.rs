@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    config::{Agent, Config},
-    layout,
-    safe_fs::{anchored_path, real_path},
+    config::Config,
+    domain::{layout, setup::agent::Agent},
+    sys::safe_fs::{anchored_path, real_path},
 };
 
 const NIX_STORE: &str = "/nix/store";
@@ -17,6 +17,7 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /dev/zero /d
     /etc/nsswitch.conf /etc/hosts /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services /etc/protocols
     /etc/ssl/certs /etc/ssl/openssl.cnf /etc/ca-certificates /etc/pki/tls/certs /etc/pki/ca-trust /etc/crypto-policies
     /etc/gitconfig /etc/gitattributes /etc/os-release /etc/mime.types /etc/magic /etc/terminfo /etc/fonts
+    /etc/debian_version /etc/lsb-release /etc/system-release /etc/redhat-release /etc/fedora-release /etc/arch-release
     /etc/locale.alias /etc/perl /proc/cpuinfo /proc/meminfo /proc/loadavg /proc/uptime /sys/devices/system/cpu";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,8 +40,13 @@ impl Paths {
     pub fn of(config: &Config, agent: &Agent) -> Self {
         let anchored = |path: &Path| anchored_path(path, config.writable_paths()).ok();
         let system = SYSTEM.split_whitespace().map(PathBuf::from).chain(interpreter_settings());
-        let readable = system.chain(skills(config)).chain(agent.sandbox.read.iter().cloned());
-        let private = config.private_paths().into_iter().chain(["/proc", "/dev", "/sys"].map(PathBuf::from));
+        let skills = if config.view.is_some() { Vec::new() } else { skills(config) };
+        let readable = system.chain(skills).chain(agent.sandbox.read.iter().cloned());
+        // They are outside a member's paths anyway, unless they lie in a system folder.
+        let owners = config.view.iter().flat_map(|_| config.owners().writable_paths().cloned());
+        let owners = owners.filter(|path| agent.writable_paths().all(|own| own != path));
+        let private =
+            config.private_paths().into_iter().chain(owners).chain(["/proc", "/dev", "/sys"].map(PathBuf::from));
         let mut roots: Vec<_> = readable.filter_map(|path| Some((anchored(&path)?, Place::Readable))).collect();
         roots.extend(agent.writable_paths().filter_map(|path| Some((anchored(path)?, Place::Writable))));
         roots.extend(private.filter_map(|path| Some((real_path(&path).ok()?, Place::Private))));
@@ -56,7 +62,7 @@ impl Paths {
         let holders = || self.roots.iter().filter(|(root, _)| real.starts_with(root));
         match holders().max_by_key(|(root, place)| (root.components().count(), *place)) {
             None => Place::Outside,
-            // The kernel adds rights up, so a readable root takes nothing from a writable one above it.
+            // A readable folder inside a writable one is writable too, because Landlock can only add rights.
             Some((_, Place::Readable)) if self.shell_can_write(real) => Place::Writable,
             Some((_, place)) => *place,
         }
@@ -73,6 +79,11 @@ impl Paths {
 
     pub fn writable(&self) -> impl Iterator<Item = &Path> {
         self.of_kind(Place::Writable)
+    }
+
+    /// Every root that may be read, without regard to the private paths inside it.
+    pub fn readable_roots(&self) -> impl Iterator<Item = &Path> {
+        self.of_kind(Place::Readable).chain(self.writable())
     }
 
     /// The readable roots. One that holds a private path is replaced by its other entries.

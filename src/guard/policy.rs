@@ -3,7 +3,10 @@
 use wildmatch::WildMatch;
 
 use super::Place;
-use crate::config::{Mode, Security};
+use crate::{
+    config::Security,
+    domain::{grant::Need, setup::agent::Mode, trust::Trust},
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
@@ -11,6 +14,8 @@ pub struct Call<'a> {
     /// The command, the path, or the arguments as JSON: what `tool:pattern` is matched against.
     pub subject: &'a str,
     pub effect: Effect,
+    /// The one host that it addresses, if it can reach no other.
+    pub host: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,19 +25,38 @@ pub enum Effect {
     Read(Place),
     Write {
         place: Place,
-        is_memory: bool,
+        /// It is an instruction file outside the history, so a change to it cannot be held.
+        is_unheld_memory: bool,
     },
     /// `only_reads` is then enforced by the kernel.
     Shell {
         wants_network: bool,
         only_reads: bool,
     },
-    AddSchedule {
-        is_plain_message: bool,
+    /// Sends an address, or text, to a host of the agent's choice.
+    Fetch {
+        /// The model has not composed it, so it cannot hold anything from the notes.
+        is_known: bool,
     },
+    /// Changes a calendar or a mailbox, in a way that can be undone.
+    ChangeService,
+    AddSchedule(Scheduling),
     RemoveSchedule,
     /// A tool of an MCP server or an extension. It runs outside the sandbox.
-    Foreign,
+    Foreign {
+        /// Its arguments could hold something from the notes.
+        carries_text: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scheduling {
+    /// A message to the same chat.
+    Reminder,
+    /// A prompt, or a message to another person.
+    Other,
+    /// A prompt that is to get grants.
+    WithNeeds,
 }
 
 #[derive(Clone, Copy)]
@@ -41,15 +65,18 @@ pub struct Situation<'a> {
     pub security: &'a Security,
     /// Patterns; `None` is every tool.
     pub tools: Option<&'a [String]>,
-    pub has_landlock: bool,
+    /// Why this machine cannot confine a command, if it cannot.
+    pub sandbox_lack: Option<&'static str>,
     pub plan: bool,
-    pub untrusted: bool,
-    /// The conversation has taken in outside content.
-    pub marked: bool,
+    pub trust: Trust,
     pub network_configured: bool,
     /// The user allowed it until `/new`.
     pub network_granted: bool,
     pub may_schedule: bool,
+    /// What the grants for this task allow.
+    pub granted: &'a [Need],
+    /// A member cannot approve what would reach beyond their own notes and the shared folder.
+    pub is_member: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +89,10 @@ pub enum Verdict {
 }
 
 impl Call<'_> {
+    pub fn host_need(&self) -> Option<Need> {
+        Some(Need::Host { tool: self.tool.into(), host: self.host?.into() })
+    }
+
     /// A pattern is `tool` or `tool:subject`, with `*` and `?` in either.
     pub fn matches(&self, patterns: &[String]) -> bool {
         patterns.iter().any(|pattern| {
@@ -74,7 +105,12 @@ impl Call<'_> {
 impl Situation<'_> {
     /// Whether a command gets the network without asking.
     pub fn has_network(&self) -> bool {
-        !self.plan && (self.network_granted || (self.network_configured && !self.marked))
+        let is_open = self.network_configured || self.granted.contains(&Need::Network);
+        !self.plan && (self.network_granted || (is_open && self.trust == Trust::Own))
+    }
+
+    pub fn is_host_granted(&self, call: Call) -> bool {
+        call.host_need().is_some_and(|need| self.granted.contains(&need))
     }
 }
 
@@ -83,32 +119,55 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
     use Verdict::*;
     const MARKED: &str = "This conversation has taken in outside content.";
 
+    let is_untrusted = now.trust == Trust::Untrusted;
+    let is_marked = now.trust < Trust::Own;
+    let is_host_granted = now.is_host_granted(call);
+    let is_granted = is_host_granted || now.granted.contains(&Need::Tool(call.tool.into()));
     let changes = match call.effect {
-        None | Read(_) => false,
-        Shell { wants_network, only_reads } => wants_network || !now.has_landlock || !(only_reads || now.plan),
-        Write { .. } | AddSchedule { .. } | RemoveSchedule | Foreign => true,
+        None | Read(_) | Fetch { .. } => false,
+        Shell { wants_network, only_reads } => wants_network || now.sandbox_lack.is_some() || !(only_reads || now.plan),
+        Write { .. } | ChangeService | AddSchedule(_) | RemoveSchedule | Foreign { .. } => true,
     };
     match call.effect {
         _ if now.tools.is_some_and(|tools| !call.matches(tools)) => Deny("This agent does not have that tool."),
-        Read(Place::Outside | Place::Private) | Shell { .. } if now.untrusted => {
+        Read(Place::Outside | Place::Private) | Shell { .. } | Fetch { .. } if is_untrusted => {
             Deny("This task may only read the notes.")
         }
-        _ if changes && now.untrusted => Deny("This task may only read the notes."),
+        _ if changes && is_untrusted => Deny("This task may only read the notes."),
         _ if changes && now.plan => Deny("The conversation is read-only until the user sends /plan again."),
-        AddSchedule { .. } | RemoveSchedule if !now.may_schedule => {
+        AddSchedule(_) | RemoveSchedule if !now.may_schedule => {
             Deny("A turn that no person began cannot change schedules.")
+        }
+        Read(Place::Outside | Place::Private)
+        | Write { place: Place::Outside | Place::Readable | Place::Private, .. }
+            if now.is_member =>
+        {
+            Deny("A member reaches only their own notes and the shared folder; in a group, only that folder.")
+        }
+        Foreign { .. } | Shell { wants_network: true, .. } | AddSchedule(Scheduling::WithNeeds) if now.is_member => {
+            Deny("A member has neither the network in the shell nor the owner's tools. For a page, use fetch_url.")
+        }
+        Shell { .. } if now.is_member && now.sandbox_lack.is_some() => {
+            Deny("A member has no shell here, because this machine cannot confine it. Use the other tools.")
         }
         _ if now.mode == Mode::Bypass => Allow,
         Read(Place::Private) | Write { place: Place::Private, .. } => Deny("That path is private to Evie."),
-        Shell { .. } if !now.has_landlock => Ask("This kernel has no Landlock, so the command would run unconfined."),
-        Shell { wants_network: true, .. } if !now.has_network() => Ask("The command would have the network."),
+        Shell { .. } if let Some(lack) = now.sandbox_lack => Ask(lack),
+        Shell { wants_network: true, .. } if !now.has_network() && !is_host_granted => {
+            Ask("The command would have the network.")
+        }
         Read(Place::Outside) | Write { place: Place::Outside | Place::Readable, .. } => {
             Ask("The path is outside the sandbox.")
         }
-        Write { is_memory: true, .. } | AddSchedule { is_plain_message: false } | Foreign if now.marked => Ask(MARKED),
+        AddSchedule(Scheduling::WithNeeds) => Ask(
+            "When it runs, it asks again only to use the network, or to pass on text, after it has read outside content.",
+        ),
+        Write { is_unheld_memory: true, .. } | AddSchedule(Scheduling::Other) if is_marked => Ask(MARKED),
+        Foreign { carries_text: true } | Fetch { is_known: false } if is_marked && !is_host_granted => Ask(MARKED),
         _ if call.matches(&now.security.approve) => Ask("It matches security.approve."),
+        _ if is_granted => Allow,
         _ if changes && now.mode == Mode::Manual => Ask("Evie is in manual mode."),
-        Foreign if !call.matches(&now.security.allow) => Ask("The tool runs outside the sandbox."),
+        Foreign { .. } if !call.matches(&now.security.allow) => Ask("The tool runs outside the sandbox."),
         _ => Allow,
     }
 }
@@ -126,54 +185,74 @@ mod tests {
             ..Security::default()
         };
         let tools = ["read".to_owned()];
+        let granted = [
+            Need::Tool("mcp__mail__send".into()),
+            Need::Tool("write".into()),
+            Need::Host { tool: "bash".into(), host: "a".into() },
+        ];
         let auto = Situation {
             mode: Mode::Auto,
             security: &security,
             tools: Option::None,
-            has_landlock: true,
+            sandbox_lack: Option::None,
             plan: false,
-            untrusted: false,
-            marked: false,
+            trust: Trust::Own,
             network_configured: false,
             network_granted: false,
             may_schedule: true,
+            is_member: false,
+            granted: &[],
         };
         let situations = [
             auto,
             Situation { mode: Mode::Manual, ..auto },
-            Situation { mode: Mode::Bypass, marked: true, ..auto },
+            Situation { mode: Mode::Bypass, trust: Trust::Outside, ..auto },
             Situation { plan: true, mode: Mode::Bypass, ..auto },
-            Situation { untrusted: true, mode: Mode::Bypass, ..auto },
-            Situation { has_landlock: false, ..auto },
+            Situation { trust: Trust::Untrusted, mode: Mode::Bypass, ..auto },
+            Situation { sandbox_lack: Some("no Landlock"), ..auto },
             Situation { network_configured: true, ..auto },
-            Situation { network_configured: true, marked: true, ..auto },
-            Situation { network_granted: true, marked: true, ..auto },
+            Situation { network_configured: true, trust: Trust::Outside, ..auto },
+            Situation { network_granted: true, trust: Trust::Outside, ..auto },
             Situation { may_schedule: false, ..auto },
             Situation { tools: Some(&tools), ..auto },
+            Situation { is_member: true, granted: &granted, ..auto },
+            Situation { granted: &granted, mode: Mode::Manual, ..auto },
+            Situation { granted: &granted, trust: Trust::Outside, ..auto },
         ];
         let shell = |wants_network, only_reads| Shell { wants_network, only_reads };
-        let write = |place, is_memory| Write { place, is_memory };
+        let write = |place, is_unheld_memory| Write { place, is_unheld_memory };
+        let foreign = |carries_text| Foreign { carries_text };
         let rows = [
-            ("...........", "read", "", Read(Writable)),
-            ("??..x??????", "read", "", Read(Outside)),
-            ("xx..xxxxxxx", "read", "", Read(Private)),
-            (".?.xx.....x", "write", "", write(Writable, false)),
-            (".?.xx..??.x", "write", "", write(Writable, true)),
-            ("??.xx?????x", "write", "", write(Readable, false)),
-            ("xx.xxxxxxxx", "write", "", write(Private, false)),
-            ("....x?....x", "bash", "ls", shell(false, true)),
-            (".?..x?....x", "bash", "rm a", shell(false, false)),
-            ("??.xx?.?.?x", "bash", "curl a", shell(true, false)),
-            ("??..x?????x", "bash", "cd a\ngit push -f", shell(false, false)),
-            (".?.xx....xx", "add_schedule", "", AddSchedule { is_plain_message: true }),
-            (".?.xx..??xx", "add_schedule", "", AddSchedule { is_plain_message: false }),
-            (".?.xx....xx", "remove_schedule", "", RemoveSchedule),
-            ("..........x", "search_history", "", None),
-            ("??.xx?????x", "mcp__mail__send", "", Foreign),
-            (".?.xx..??.x", "mcp__home__light", "", Foreign),
+            ("..............", "read", "", Read(Writable)),
+            ("??..x??????x??", "read", "", Read(Outside)),
+            ("xx..xxxxxxxxxx", "read", "", Read(Private)),
+            (".?.xx.....x...", "write", "", write(Writable, false)),
+            (".?.xx..??.x..?", "write", "", write(Writable, true)),
+            ("??.xx?????xx??", "write", "", write(Readable, false)),
+            ("xx.xxxxxxxxxxx", "write", "", write(Private, false)),
+            ("....x?....x...", "bash", "ls", shell(false, true)),
+            (".?..x?....x.?.", "bash", "rm a", shell(false, false)),
+            ("??.xx?.?.?xx..", "bash", "curl a", shell(true, false)),
+            ("??.xx?.?.?xx??", "bash", "curl b", shell(true, false)),
+            ("??..x?????x???", "bash", "cd a\ngit push -f", shell(false, false)),
+            (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::Reminder)),
+            (".?.xx..??xx.??", "add_schedule", "", AddSchedule(Scheduling::Other)),
+            ("??.xx????xxx??", "add_schedule", "", AddSchedule(Scheduling::WithNeeds)),
+            (".?.xx....xx.?.", "remove_schedule", "", RemoveSchedule),
+            ("..........x...", "search_history", "", None),
+            ("....x.....x...", "fetch_url", "", Fetch { is_known: true }),
+            ("....x..??.x..?", "fetch_url", "", Fetch { is_known: false }),
+            (".?.xx.....x.?.", "change_mail", "", ChangeService),
+            ("??.xx?????xx.?", "mcp__mail__send", "", foreign(true)),
+            ("??.xx?????xx..", "mcp__mail__send", "", foreign(false)),
+            (".?.xx..??.xx??", "mcp__home__light", "", foreign(true)),
+            (".?.xx.....xx?.", "mcp__home__light", "", foreign(false)),
         ];
         for (expected, tool, subject, effect) in rows {
-            let sign = |situation| match decide(Call { tool, subject, effect }, situation) {
+            let sign = |situation| match decide(
+                Call { tool, subject, effect, host: subject.strip_prefix("curl ") },
+                situation,
+            ) {
                 Verdict::Allow => '.',
                 Verdict::Ask(_) => '?',
                 Verdict::Deny(_) => 'x',

@@ -1,23 +1,19 @@
 //! Runs one of the agent's commands.
 
-use std::{
-    ffi::OsString,
-    io::Write,
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::{ffi::OsString, path::PathBuf, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result};
-use rustix::fs::OFlags;
 use tokio::{net::unix::pipe, process::Command};
 use tokio_util::sync::CancellationToken;
 
 use super::{Paths, Rights, sandbox::Confinement};
 use crate::{
-    config::{Agent, Config},
-    process::{self, Tail, Tree},
-    safe_fs,
+    config::Config,
+    domain::setup::agent::Agent,
+    sys::{
+        process::{self, Tail, Tree},
+        safe_fs,
+    },
 };
 
 const MAX_OUTPUT_BYTES: usize = 50_000;
@@ -32,32 +28,28 @@ pub struct Finished {
 /// Looks at the file system, so call it off the async threads. Without `rights` nothing confines it.
 pub fn prepare(config: &Config, agent: &Agent, rights: Option<Rights>) -> Result<Command> {
     let mut command = process::command("bash");
-    command.current_dir(&agent.workspace).env_clear().stdin(Stdio::null()).kill_on_drop(true);
+    command.current_dir(&agent.workspace).env_clear().stdin(Stdio::null());
     let Some(rights) = rights else {
-        command.envs(config.agent_env());
+        command.envs(config.agent_env()).envs(config.proxy.variables());
         return Ok(command);
     };
     let Rights { paths, home, .. } = &rights;
-    furnish(home).context("cannot prepare the shell's home")?;
+    home.prepare().context("cannot prepare the shell's home")?;
     let passed = PASSED_VARIABLES.into_iter().chain(agent.sandbox.env.iter().map(String::as_str));
     command.env("LANG", "C.UTF-8").envs(passed.filter_map(|name| Some((name, config.env.get(name)?))));
     command
-        .env("HOME", home)
-        .env("TMPDIR", home.join("tmp"))
+        .env("HOME", &home.dir)
+        .env("TMPDIR", &home.temp)
         .env("TZ", config.zone.name())
         .env("PATH", search_path(paths)?);
+    if rights.network {
+        command.envs(config.proxy.variables());
+    }
 
     let confinement = Confinement::new(&rights)?;
     // SAFETY: `enter` makes plain system calls and allocates nothing.
     unsafe { command.pre_exec(move || confinement.enter()) };
     Ok(command)
-}
-
-fn furnish(home: &Path) -> std::io::Result<()> {
-    if let Ok(mut file) = safe_fs::open(&home.join(".gitconfig"), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL) {
-        file.write_all(b"[user]\n\tname = Evie\n\temail = evie@localhost\n")?;
-    }
-    safe_fs::parent(&home.join("tmp/file"), true).map(drop)
 }
 
 /// The daemon's PATH without the directories that the sandbox hides, which would shadow working programs.
@@ -93,8 +85,8 @@ pub async fn run(
     Ok(Finished { output: format!("{cut}{}", tail.text()), code: status.transpose()?.and_then(|status| status.code()) })
 }
 
-/// Whether a command plainly only looks. Such a command needs no snapshot; the kernel keeps it
-/// read-only, so a wrong guess costs an error and no note.
+/// Whether a command plainly only looks. It needs no snapshot where the kernel keeps it
+/// read-only, since a wrong guess then costs an error and no note.
 pub fn only_reads(command: &str) -> bool {
     const READERS: [&str; 17] = [
         "ls", "cat", "head", "tail", "wc", "rg", "grep", "find", "fd", "pwd", "cd", "date", "stat", "du", "jq", "cut",

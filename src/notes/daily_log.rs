@@ -1,30 +1,54 @@
 //! One Markdown file a day that says, in plain words, what Evie did.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use chrono::Utc;
+use chrono::{NaiveDate, Utc};
 
 use super::Notes;
-use crate::{config::Config, redact, safe_fs, text, timing};
+use crate::{
+    config::Config,
+    domain::{conversation::Conversation, timing},
+    guard::people,
+    store::Db,
+    sys::{redact, safe_fs, text},
+};
 
 const MAX_BYTES: u64 = 50_000_000;
+/// Stands for the conversation in an entry that is about none.
+const EVERYTHING: &str = "Evie";
 
-fn today(config: &Config) -> Result<PathBuf> {
+fn file_of(config: &Config, day: NaiveDate) -> Result<PathBuf> {
     let dir = safe_fs::anchored_path(&config.notes.log_dir, config.writable_paths())?;
-    Ok(dir.join(format!("{}.md", timing::day(Utc::now(), config.zone))))
+    Ok(dir.join(format!("{day}.md")))
 }
 
-pub fn write(notes: &Notes, entry: &str) -> Result<()> {
+/// What is about a member's chat goes in their own log, and all else in the owner's.
+pub fn write(notes: &Notes, config: &Arc<Config>, about: Option<&Conversation>, entry: &str) -> Result<()> {
+    let member = |db: &Db| about.map_or(Ok(None), |about| people::member_of(db, notes.config, &about.chat));
+    let members = notes.store.run_blocking(member)?.map(|member| config.for_member(member, false));
+    let notes = Notes { config: members.as_deref().unwrap_or(notes.config.owners()), ..*notes };
     let time = Utc::now().with_timezone(&notes.config.zone).format("%H:%M:%S");
-    let file = today(notes.config)?;
-    let line = format!("- {time} {}\n", text::one_line(&redact::text(entry), 2000));
+    let file = file_of(notes.config, timing::day(Utc::now(), notes.config.zone))?;
+    let about = about.map_or(EVERYTHING.into(), Conversation::to_string);
+    let line = format!("- {time} ({about}) {}\n", text::one_line(&redact::text(entry), 2000));
     notes.change_unseen(&file, || Ok(safe_fs::append(&file, &line)?))
 }
 
-pub fn read_today(config: &Config) -> Result<String> {
-    match safe_fs::read(&today(config)?, MAX_BYTES) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
-        bytes => Ok(String::from_utf8_lossy(&bytes?).into()),
-    }
+/// A chat's own entries. The owner also gets those of the terminals and of Evie as a whole, and a terminal gets all.
+pub fn read(config: &Config, day: NaiveDate, reader: &Conversation, sees_other_chats: bool) -> Result<Vec<String>> {
+    let bytes = match safe_fs::read(&file_of(config, day)?, MAX_BYTES) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
+        bytes => bytes?,
+    };
+    let may_read = |line: &&str| {
+        let about = line.split(' ').nth(2).and_then(|word| word.strip_prefix('(')?.strip_suffix(')'));
+        match about.map(|about| (about, about.parse::<Conversation>())) {
+            _ if reader.is_terminal() => true,
+            Some((EVERYTHING, _)) => sees_other_chats,
+            Some((_, Ok(about))) => about.chat == reader.chat || (sees_other_chats && about.is_terminal()),
+            _ => false,
+        }
+    };
+    Ok(text::decode_file(&bytes).lines().filter(may_read).map(Into::into).collect())
 }

@@ -1,18 +1,20 @@
-//! The notes: their history, receipts and undo, and what the daemon itself reads and writes there.
-//! Everything here blocks; callers keep it off the async threads.
+//! The notes: their history, the instruction files, and what the daemon itself reads and writes there.
 
-mod changes;
 pub mod daily_log;
+pub mod documents;
+#[cfg(test)]
+pub mod fixture;
+mod handle;
+mod held_memory;
 mod history;
 pub mod memory;
-mod merge;
-pub mod receipt;
-mod repository;
-mod restore;
-pub mod saving;
-mod scan;
-pub mod undo;
+mod presence;
+mod saving;
+pub mod system_prompt;
+pub mod vault;
 mod workspace;
 
-pub use history::{History, Notes};
+pub use handle::{Notes, NotesHandle};
+pub use history::diff::hunks;
+pub use presence::create_workspaces;
 pub use workspace::Workspace;

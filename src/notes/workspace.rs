@@ -8,13 +8,15 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    config::{Agent, Config, Mode},
-    safe_fs::real_path,
+    config::Config,
+    domain::setup::agent::{Agent, Mode},
+    sys::safe_fs::real_path,
 };
 
 /// A directory with a history: the notes, or an agent's workspace outside them.
 #[derive(Clone, Debug)]
 pub struct Workspace {
+    /// The name of the first agent that works in it, so that moving the folder keeps its history.
     pub key: String,
     pub root: PathBuf,
 }
@@ -22,10 +24,10 @@ pub struct Workspace {
 impl Workspace {
     pub fn of(config: &Config, agent: &Agent) -> Result<Self> {
         let sharer = config.all_agents().find(|other| agent.workspace.starts_with(&other.workspace)).unwrap_or(agent);
-        Ok(Self { key: sharer.name.clone().unwrap_or_default(), root: real_path(&sharer.workspace)? })
+        Ok(Self { key: sharer.name.clone(), root: real_path(&sharer.workspace)? })
     }
 
-    fn all(config: &Config) -> Result<Vec<Self>> {
+    pub fn all(config: &Config) -> Result<Vec<Self>> {
         let mut all = config.all_agents().map(|agent| Self::of(config, agent)).collect::<Result<Vec<_>>>()?;
         let mut seen = BTreeSet::new();
         all.retain(|workspace| seen.insert(workspace.key.clone()));
@@ -46,7 +48,7 @@ impl Workspace {
     }
 
     /// The workspace that `real` is in, and its path there. The state has no history, wherever it is.
-    pub(super) fn holding<'a>(config: &Config, real: &'a Path) -> Result<Option<(Self, &'a Path)>> {
+    pub fn holding<'a>(config: &Config, real: &'a Path) -> Result<Option<(Self, &'a Path)>> {
         let state = real_path(&config.state_dir)?;
         let holds = |workspace: &Self| !real.starts_with(&state) || workspace.root.starts_with(&state);
         Ok(Self::all(config)?
@@ -56,6 +58,6 @@ impl Workspace {
     }
 
     pub fn by_key(config: &Config, key: &str) -> Result<Self> {
-        Self::of(config, config.agent(Some(key).filter(|key| !key.is_empty()))?)
+        Self::of(config, config.agent(key)?)
     }
 }

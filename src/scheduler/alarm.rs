@@ -10,7 +10,7 @@ use chrono::Utc;
 use tokio::sync::Notify;
 use tokio_cron_scheduler::{Job, JobScheduler};
 
-use crate::timing::{self, Time};
+use crate::domain::timing::{self, Time};
 
 /// A job fires up to two seconds early, or half a second late, so the last stretch is a plain sleep.
 const LAST_STRETCH: Duration = Duration::from_secs(4);

@@ -2,8 +2,8 @@
 
 use chrono::TimeDelta;
 
-use crate::{
-    schedule::Schedule,
+use crate::domain::{
+    setup::schedule::Schedule,
     timing::{Time, Timing},
 };
 
@@ -25,14 +25,17 @@ pub enum Due {
 }
 
 /// Every occurrence up to `cursor` is dealt with. The cursor never moves back, so neither does a clock.
-pub fn decide(schedule: &Schedule, cursor: Time, now: Time, started: Time) -> Due {
-    let awake_since = Some(started).filter(|started| *started <= now).max(Some(now - ON_TIME)).unwrap_or(now);
-    match schedule.timing.next_after(cursor, schedule.zone) {
+pub fn decide(schedule: &Schedule, since: Time, cursor: Time, now: Time, started: Time) -> Due {
+    // A start that lies in the future means that the clock has been set back.
+    let awake_since = if started <= now { started.max(now - ON_TIME) } else { now - ON_TIME };
+    match schedule.series(since).next_after(cursor) {
         None => Due::Never,
         Some(due) if due > now => Due::At(due),
         Some(due) if due > awake_since => Due::Now { due, late: false },
-        Some(_) if matches!(schedule.timing, Timing::Every(_)) => Due::Missed { through: now },
         Some(due) if schedule.catch_up => Due::Now { due, late: true },
+        Some(_) if matches!(schedule.timing, Timing::Every(_)) && schedule.bounds.start.is_none() => {
+            Due::Missed { through: now }
+        }
         Some(_) => Due::Missed { through: awake_since },
     }
 }
@@ -42,7 +45,8 @@ pub fn claimed(timing: &Timing, due: Time, now: Time) -> Time {
     let now = now.max(due);
     let Timing::Every(period) = timing else { return now };
     // Whole periods from `due`, so that the rhythm does not drift.
-    now - TimeDelta::milliseconds((now - due).num_milliseconds() % (period.as_millis() as i64).max(1))
+    let (passed, period) = ((now - due).num_milliseconds(), (period.as_millis() as i64).max(1));
+    due + TimeDelta::milliseconds(passed - passed % period)
 }
 
 #[cfg(test)]
@@ -53,9 +57,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{
-        ids::Conversation,
-        schedule::{Asked, Kind},
+    use crate::domain::{
+        setup::schedule::Kind,
         timing::{day, parse_time},
     };
 
@@ -70,11 +73,19 @@ mod tests {
     ];
 
     fn schedule(timing: Timing, zone: Tz) -> Schedule {
-        Asked { timing, zone: None, kind: Kind::Message, text: "x".into(), outside: false }.into_schedule(
-            "x".into(),
-            Conversation::chat(1),
+        Schedule {
+            name: "x".into(),
+            is_named: true,
+            timing,
+            bounds: Default::default(),
+            until_done: None,
             zone,
-        )
+            target: None,
+            kind: Kind::Timer,
+            only_if: None,
+            catch_up: true,
+            save_to: None,
+        }
     }
 
     fn utc(text: &str) -> Time {
@@ -98,7 +109,7 @@ mod tests {
         fn stay_awake(&mut self, minutes: i64) {
             let end = self.now + TimeDelta::minutes(minutes);
             loop {
-                match decide(&self.schedule, self.cursor, self.now, self.started) {
+                match decide(&self.schedule, self.cursor, self.cursor, self.now, self.started) {
                     Due::At(time) if time <= end => self.now = time,
                     Due::At(_) | Due::Never => return self.now = end,
                     Due::Missed { through } => self.cursor = through,
@@ -123,7 +134,8 @@ mod tests {
         let cases = [
             (nine(), vec![(utc("2027-01-01 09:00"), true)]),
             (Schedule { catch_up: false, ..nine() }, vec![]),
-            (hourly, vec![(utc("2027-01-04 15:00"), false)]),
+            (hourly.clone(), vec![(utc("2027-01-01 09:55"), true), (utc("2027-01-04 14:55"), false)]),
+            (Schedule { catch_up: false, ..hourly }, vec![(utc("2027-01-04 15:00"), false)]),
         ];
         for (schedule, expected) in cases {
             let mut run = Run::new(schedule, utc("2027-01-01 08:55"));
@@ -164,7 +176,7 @@ mod tests {
                     _ => run.now -= TimeDelta::minutes(away),
                 }
                 let before = run.fired.len();
-                let owed = run.schedule.timing.next_after(run.cursor, run.schedule.zone).unwrap() <= run.now;
+                let owed = run.schedule.series(run.cursor).next_after(run.cursor).unwrap() <= run.now;
                 run.stay_awake(0);
                 prop_assert_eq!(run.fired.len() - before, usize::from(owed));
                 run.stay_awake(awake);

@@ -1,166 +1,233 @@
-//! Schedules. [`scheduler_task`] finds what is due and what it says; [`receive`] claims and queues it.
+//! Schedules. [`scheduler_task`] finds what is due and what it says; [`Scheduler::receive`] claims and queues it.
 
 mod alarm;
-pub mod asking;
+pub mod checkboxes;
+mod control;
 mod due;
-mod entries;
-mod fire;
-mod track_record;
+mod occurrence;
+#[cfg(test)]
+mod tests;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, time::Duration};
 
 use alarm::Alarm;
 use anyhow::{Context, Result};
 use chrono::Utc;
+pub use control::act;
 use due::Due;
-pub use entries::{Entry, Listing, entries, visible_to};
-use fire::Fire;
 use futures_util::FutureExt;
+use occurrence::{GateFailed, Occurrence};
+use teloxide::types::ChatId;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinSet,
 };
-pub use track_record::TrackRecord;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    app::App,
-    config::Config,
-    ids::ChatId,
-    notes::Notes,
-    prompt_script,
-    schedule::Kind,
-    store::{Db, Queue},
-    task,
-    timing::Time,
+    config::{Config, ConfigHandle},
+    domain::{
+        ids::ScheduleId, layout, live::Health, person::Person, setup::schedule::Kind, timing::Time, trust::Trust, turn,
+    },
+    guard::people,
+    notes::NotesHandle,
+    prompt_script::{self, PromptContext, Trigger},
+    store::{Db, Queue, ScheduleEntry, Store},
+    sys::outside,
 };
 
-/// The target chat, 0 outside Telegram, and the resolved text.
+/// Its name in `evie status`, where it shows only while it fails.
+pub const HEALTH: &str = "schedules";
+
+/// The target chat as scripts are told it, and the resolved text.
 pub type DeliveryItem = (ChatId, String);
 
-/// What travels on the delivery channel: the item, and beside it which fire it is.
+/// What travels on the delivery channel.
 pub struct Delivery {
-    pub item: DeliveryItem,
-    pub fire: Fire,
-    /// Dropped once the fire is claimed.
-    _claimed: oneshot::Sender<()>,
+    item: DeliveryItem,
+    occurrence: Occurrence,
+    /// Dropped once the occurrence is claimed; else it gets the error.
+    claimed: oneshot::Sender<Result<()>>,
 }
 
-pub async fn run(app: Arc<App>) -> Result<()> {
-    let (sender, deliveries) = mpsc::channel(64);
-    let (ended, ()) = tokio::join!(scheduler_task(app.clone(), sender), receive(app, deliveries));
-    ended
+#[derive(Clone)]
+pub struct Scheduler {
+    pub config: ConfigHandle,
+    pub store: Store,
+    pub notes: NotesHandle,
+    pub health: Health,
+    pub closing: CancellationToken,
+    /// What was due before this time was missed.
+    pub started: Time,
 }
 
-pub async fn scheduler_task(app: Arc<App>, deliveries: mpsc::Sender<Delivery>) -> Result<()> {
-    let mut changed = app.store.watch(Queue::Schedules);
+/// What a schedule's scripts run with.
+pub fn prompt_context(config: &Config, entry: &ScheduleEntry) -> PromptContext {
+    let mut context = config.prompt_context(Trigger::Schedule, entry.target.as_ref());
+    let last_success = entry.progress.last_success.map(|time| entry.rfc3339(time)).unwrap_or_default();
+    context.env.push(("EVIE_SCHEDULE_NAME".into(), entry.schedule.name.clone()));
+    context.env.push(("EVIE_LAST_SUCCESS".into(), last_success));
+    context
+}
+
+/// Every schedule with the id of its row. The rows of schedules that have left the config are dropped.
+fn sync_rows(db: &Db, config: &Config) -> Result<Vec<(ScheduleId, ScheduleEntry)>> {
+    let mut entries = Vec::new();
+    for entry in people::all_schedules(db, config)? {
+        entries.push((entry.ensure_row(db)?, entry));
+    }
+    db.keep_only_schedules(&entries.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
+    // Those of a member who has been removed rest, in case they are invited again.
+    let removed: Vec<_> =
+        db.members()?.into_iter().filter(|it| it.is_removed).map(|it| Person::Member(it.chat)).collect();
+    entries.retain(|(_, entry)| !removed.contains(&entry.person));
+    Ok(entries)
+}
+
+pub async fn scheduler_task(scheduler: &Scheduler, deliveries: &mpsc::Sender<Delivery>) -> Result<()> {
+    let Scheduler { store, notes, .. } = scheduler;
+    let mut changed = store.watch(Queue::Schedules);
     let mut alarm = Alarm::default();
-    let mut fires = JoinSet::new();
-    let mut firing = HashSet::new();
+    let mut runs = JoinSet::new();
+    let mut running = HashSet::new();
     loop {
-        let config = app.config();
-        let entries = app.store.insist(move |db| entries::adopted(db, &config)).await;
+        let config = scheduler.config.get();
+        let entries = store.run_retrying(move |db| sync_rows(db, &config)).await?;
         let now = Utc::now();
-        let mut earliest = None::<Time>;
-        for entry in entries {
-            let id = entry.id;
+        let mut next_times = Vec::new();
+        for (id, entry) in entries {
+            let Some(conversation) = entry.target.clone().filter(|_| !running.contains(&id)) else { continue };
             let progress = &entry.progress;
-            let Some(conversation) = entry.target.clone().filter(|_| !firing.contains(&id)) else { continue };
-            let (due, late) = match due::decide(&entry.schedule, progress.cursor, now, app.started) {
-                _ if progress.run_now => (None, false),
-                _ if progress.paused => continue,
-                Due::Never => continue,
-                Due::Now { due, late } => (Some(due), late),
-                Due::At(time) => {
-                    earliest = Some(earliest.map_or(time, |earliest| earliest.min(time)));
-                    continue;
-                }
-                Due::Missed { through } => {
-                    app.store.insist(move |db| db.change_progress(id, |progress| progress.cursor = through)).await;
-                    app.log(format!("Schedule {} skipped: its time passed while Evie was away.", entry.schedule.name))
-                        .await;
-                    continue;
-                }
-            };
-            // Each fire has a task of its own, so that a slow one delays no other.
-            let fired = fire(app.clone(), Fire { entry, conversation, due, late }, deliveries.clone());
-            firing.insert(id);
-            fires.spawn(fired.map(move |()| id));
+            let (due, late) =
+                match due::decide(&entry.schedule, progress.since(), progress.cursor, now, scheduler.started) {
+                    _ if progress.run_now => (None, false),
+                    _ if progress.paused => continue,
+                    Due::Never => continue,
+                    Due::Now { due, late } => (Some(due), late),
+                    Due::At(time) => {
+                        next_times.push(time);
+                        continue;
+                    }
+                    Due::Missed { through } => {
+                        store
+                            .run_retrying(move |db| db.change_progress(id, |progress| progress.cursor = through))
+                            .await?;
+                        let line =
+                            format!("Schedule {} skipped: its time passed while Evie was away.", entry.schedule.name);
+                        notes.log(Some(&conversation), line).await;
+                        continue;
+                    }
+                };
+            // Each occurrence has a task of its own, so that a slow one delays no other.
+            let run = scheduler.clone().fire(Occurrence { id, entry, conversation, due, late }, deliveries.clone());
+            running.insert(id);
+            runs.spawn(run.map(move |result| result.map(|()| id)));
         }
-        alarm.set(earliest).await?;
+        alarm.set(next_times.into_iter().min()).await?;
         tokio::select! {
             () = alarm.rings() => {}
             _ = changed.changed() => {}
-            Some(id) = fires.join_next() => {
-                firing.remove(&id?);
-                std::iter::from_fn(|| fires.try_join_next()).flatten().for_each(|id| _ = firing.remove(&id));
+            Some(ended) = runs.join_next() => {
+                running.remove(&ended??);
+                while let Some(ended) = runs.try_join_next() {
+                    running.remove(&ended??);
+                }
             }
-            () = app.closing.cancelled() => return Ok(()),
+            () = scheduler.closing.cancelled() => return Ok(()),
         }
     }
 }
 
-/// Returns once the occurrence is claimed, whatever came of it.
-async fn fire(app: Arc<App>, fire: Fire, deliveries: mpsc::Sender<Delivery>) {
-    let id = fire.entry.id;
-    let name = fire.entry.schedule.name.clone();
-    let config = app.config();
-    let skip = {
-        let (fire, config) = (fire.clone(), config.clone());
-        move |db: &Db| fire.obstacle(db, &config)?.map(|why| fire.skip(db, why).map(|()| why)).transpose()
-    };
-    if let Some(why) = app.store.insist(skip).await {
-        return app.log(format!("Schedule {name} skipped: {why}.")).await;
+impl Scheduler {
+    /// Runs until shutdown.
+    pub async fn run(self) -> Result<()> {
+        let (sender, deliveries) = mpsc::channel(64);
+        tokio::join!(self.keep_running(sender), self.receive(deliveries));
+        Ok(())
     }
-    let has_scripts = fire.entry.schedule.text.script().or(fire.entry.schedule.only_if.as_deref()).is_some();
-    let is_given_up = fire.entry.progress.starts >= task::MAX_TRIES;
-    if has_scripts {
-        app.store.insist(move |db| db.change_progress(id, |progress| progress.starts += 1)).await;
-    }
-    match if is_given_up { Err(task::given_up().into()) } else { resolve(&config, &fire.entry).await } {
-        Ok(Some(text)) => {
-            let (claimed, done) = oneshot::channel();
-            let _ =
-                deliveries.send(Delivery { item: (fire.conversation.chat_id(), text), fire, _claimed: claimed }).await;
-            let _ = done.await;
-        }
-        Ok(None) => {
-            app.store.insist(move |db| fire.pass(db)).await;
-            app.log(format!("Schedule {name} skipped: only_if said no.")).await;
-        }
-        Err(error) => {
-            tracing::warn!("schedule {name} is skipped this time: {error:#}");
-            app.log(format!("Schedule {name} failed: {error:#}")).await;
-            app.store.insist(move |db| fire.fail(db, &config, &error, is_given_up)).await;
-        }
-    }
-}
 
-/// `None` if the gate says no.
-async fn resolve(config: &Config, entry: &Entry) -> Result<Option<String>> {
-    let context = entry.prompt_context(config);
-    match &entry.schedule.only_if {
-        Some(gate) if !prompt_script::gate(gate, &context).await.context(fire::GateFailed)? => Ok(None),
-        _ => prompt_script::resolve(&entry.schedule.text, &context).await.map(Some),
-    }
-}
-
-pub async fn receive(app: Arc<App>, mut deliveries: mpsc::Receiver<Delivery>) {
-    while let Some(Delivery { item: (_, text), fire, _claimed }) = deliveries.recv().await {
-        let config = app.config();
-        let claiming = fire.clone();
-        let queued = text.clone();
-        if !app.store.insist(move |db| claiming.deliver(db, &config, &queued)).await {
-            continue;
+    /// A failure that no single schedule can be blamed for leaves the chats working.
+    async fn keep_running(&self, deliveries: mpsc::Sender<Delivery>) {
+        while let Err(error) = scheduler_task(self, &deliveries).await {
+            if self.health.failed(HEALTH, &format!("{error:#}")) {
+                tracing::error!("no schedule can fire, which is tried again each minute: {error:#}");
+            }
+            if self.closing.run_until_cancelled(tokio::time::sleep(Duration::from_secs(60))).await.is_none() {
+                return;
+            }
+            self.health.forget(HEALTH);
         }
-        let name = fire.entry.schedule.name.clone();
-        let is_message = fire.entry.schedule.kind == Kind::Message;
-        app.log(format!("Schedule {name} fired{}.", if fire.late { ", late" } else { "" })).await;
-        let source = format!("schedule {name}");
-        let save = move |notes: Notes| {
-            fire.save_to(Utc::now())?.map_or(Ok(()), |path| notes.save_result(&path, &source, &text))
+    }
+
+    /// Returns once the occurrence is claimed, whatever came of it.
+    async fn fire(self, occurrence: Occurrence, deliveries: mpsc::Sender<Delivery>) -> Result<()> {
+        let is_given_up = occurrence.entry.progress.starts >= turn::MAX_TRIES;
+        let tried =
+            if is_given_up { Err(turn::given_up().into()) } else { self.try_fire(&occurrence, deliveries).await };
+        let Err(error) = tried else { return Ok(()) };
+        let name = &occurrence.entry.schedule.name;
+        tracing::warn!("schedule {name} is skipped this time: {error:#}");
+        self.notes.log(Some(&occurrence.conversation), format!("Schedule {name} failed: {error:#}")).await;
+        let config = self.config.get();
+        self.store.run_retrying(move |db| occurrence.fail(db, &config, &error, is_given_up)).await
+    }
+
+    async fn try_fire(&self, occurrence: &Occurrence, deliveries: mpsc::Sender<Delivery>) -> Result<()> {
+        let Occurrence { id, entry, conversation, .. } = occurrence.clone();
+        let schedule = &entry.schedule;
+        let config = self.config.get();
+        let log_skip = |why| self.notes.log(Some(&conversation), format!("Schedule {} skipped: {why}.", schedule.name));
+
+        let (checked, with_config) = (occurrence.clone(), config.clone());
+        if let Some(why) = self.store.run_retrying(move |db| checked.skip_if_blocked(db, &with_config)).await? {
+            log_skip(why).await;
+            return Ok(());
+        }
+        if schedule.only_if.is_some() || schedule.text().is_some_and(|text| text.script().is_some()) {
+            self.store.run_retrying(move |db| db.change_progress(id, |progress| progress.starts += 1)).await?;
+        }
+        let mut context = prompt_context(&config, &entry);
+        let mut occurrence = occurrence.clone();
+        if let Some(gate) = &schedule.only_if
+            && !prompt_script::gate(gate, &context).await.context(GateFailed)?
+        {
+            self.store.run_retrying(move |db| occurrence.skip_for_gate(db)).await?;
+            log_skip(occurrence::GATE_SAID_NO).await;
+            return Ok(());
+        }
+        let has_script = schedule.text().is_some_and(|text| text.script().is_some());
+        let watch = has_script
+            .then(|| outside::Watch::new(&config.state_dir.join(layout::CACHE), &mut context.env))
+            .transpose()?;
+        let text = match schedule.text() {
+            Some(source) => prompt_script::resolve(source, &context).await?,
+            None => String::new(),
         };
-        if is_message && let Err(error) = app.notes(save).await {
-            tracing::warn!("schedule {name}: the message was sent, but not saved: {error:#}");
+        if watch.is_some_and(|watch| watch.was_reported()) {
+            occurrence.entry.trust = Trust::Outside;
+        }
+        let (claimed, done) = oneshot::channel();
+        let _ = deliveries.send(Delivery { item: (context.chat_id, text), occurrence, claimed }).await;
+        done.await.unwrap_or(Ok(()))
+    }
+
+    async fn receive(&self, mut deliveries: mpsc::Receiver<Delivery>) {
+        while let Some(Delivery { item: (_, text), occurrence, claimed }) = deliveries.recv().await {
+            let config = self.config.get();
+            let (claiming, queued) = (occurrence.clone(), text.clone());
+            let delivered = self.store.run_retrying(move |db| claiming.deliver(db, &config, &queued)).await;
+            if !matches!(delivered, Ok(true)) {
+                let _ = claimed.send(delivered.map(drop));
+                continue;
+            }
+            let name = occurrence.entry.schedule.name.clone();
+            let late = if occurrence.late { ", late" } else { "" };
+            self.notes.log(Some(&occurrence.conversation), format!("Schedule {name} fired{late}.")).await;
+            if let Kind::Message(_) = occurrence.entry.schedule.kind
+                && let Err(error) = self.notes.run(move |notes| occurrence.save_message(notes, &text)).await
+            {
+                tracing::warn!("schedule {name}: the message was sent, but not saved: {error:#}");
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The conversation actor: takes its lane's tasks one at a time, and stops its pi when idle.
+//! The actor of a lane: takes its turns one at a time, and stops its agent when it is idle.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,129 +7,168 @@ use chrono::Utc;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    control, outcome,
-    record::End,
-    seat::{Cast, Seat},
-    slots::Slots,
+    SessionManager, commands, context::TurnContext, outcome, process::AgentProcess, record::End, slots::Slots,
     turn::Turn,
 };
 use crate::{
-    app::App,
-    budget, footprint,
-    pi::Event,
-    store::{Db, Queue},
-    task::{self, Task},
-    timing,
+    config::Config,
+    domain::{
+        task::Task,
+        timing::{self, Time},
+        turn::{self, Lane},
+    },
+    guard::budget,
+    store::{Db, Fact, Queue, Queued},
+    sys::memory,
 };
 
 /// A conversation with a backlog keeps its slot this long before it lets a waiting one in.
 const FAIR_SHARE: Duration = Duration::from_secs(30);
 
 pub struct Actor {
-    app: Arc<App>,
+    sessions: SessionManager,
     slots: Arc<Slots>,
-    lane: String,
-    seat: Seat,
+    lane: Lane,
+    process: AgentProcess,
     changed: watch::Receiver<()>,
 }
 
 enum Next {
-    Run(Box<(Task, Cast)>),
+    Run {
+        queued: Queued,
+        context: Box<TurnContext>,
+    },
+    /// A message is on its way.
+    Prepare(Box<TurnContext>),
+    /// Jobs wait for a model.
+    WaitUntil(Time),
     /// Jobs wait for tomorrow's budget.
-    Paused,
+    WaitForMidnight,
     Nothing,
 }
 
+fn next(db: &Db, config: &Arc<Config>, lane: &Lane) -> Result<Next> {
+    let is_paused = budget::is_spent(db, config)?;
+    if let Some(queued) = db.next_in_lane(lane, is_paused)? {
+        let context = match &queued {
+            Queued::Task(task) => TurnContext::of_task(db, config.clone(), task)?,
+            Queued::Command(command) => TurnContext::of_conversation(db, config.clone(), &command.conversation)?,
+        };
+        return Ok(Next::Run { queued, context: Box::new(context) });
+    }
+    if let Lane::Conversation(conversation) = lane
+        && db.fact::<bool>(Fact::Typing(conversation))?.is_some()
+    {
+        db.forget(Fact::Typing(conversation))?;
+        return Ok(Next::Prepare(TurnContext::of_conversation(db, config.clone(), conversation)?.into()));
+    }
+    if is_paused && db.next_in_lane(lane, false)?.is_some() {
+        budget::announce_pause(db, config)?;
+        return Ok(Next::WaitForMidnight);
+    }
+    Ok(db.next_postponed(lane)?.map_or(Next::Nothing, Next::WaitUntil))
+}
+
 impl Actor {
-    pub fn new(app: Arc<App>, slots: Arc<Slots>, lane: String) -> Self {
-        Self { seat: Seat::new(app.clone(), slots.clone()), changed: app.store.watch(Queue::Tasks), app, slots, lane }
+    pub fn new(sessions: SessionManager, slots: Arc<Slots>, lane: Lane) -> Self {
+        let SessionManager { backend, store, notes, sandbox, .. } = sessions.clone();
+        let changed = store.watch(Queue::Turns);
+        Self {
+            process: AgentProcess::new(backend, store, notes, sandbox, slots.clone()),
+            changed,
+            sessions,
+            slots,
+            lane,
+        }
     }
 
-    /// Returns when there is neither work nor a pi.
+    /// Returns when there is neither work nor a running agent.
     pub async fn run(mut self) -> Result<()> {
         let mut idle_since = Instant::now();
-        while !self.app.closing.is_cancelled() {
-            match self.next().await {
-                Next::Run(next) => {
-                    self.work(next.0, next.1).await;
+        while !self.sessions.closing.is_cancelled() {
+            self.changed.mark_unchanged();
+            let config = self.sessions.config.get();
+            let lane = self.lane.clone();
+            match self.sessions.store.run_retrying(move |db| next(db, &config, &lane)).await? {
+                Next::Run { queued, context } => {
+                    match queued {
+                        Queued::Task(task) => self.run_task(*task, *context).await?,
+                        Queued::Command(command) => {
+                            commands::run(&self.sessions, &mut self.process, command, &context).await?
+                        }
+                    }
+                    if self.slots.is_wanted() && self.process.has_run_for() > FAIR_SHARE {
+                        self.process.stop().await;
+                    }
                     idle_since = Instant::now();
                 }
-                Next::Nothing if self.seat.pi().is_none() => break,
-                Next::Nothing | Next::Paused => self.idle(idle_since).await,
+                Next::Prepare(context) => {
+                    self.prepare(&context).await;
+                    idle_since = Instant::now();
+                }
+                Next::Nothing if self.process.session().is_none() => break,
+                Next::Nothing | Next::WaitForMidnight => self.idle(idle_since, None).await,
+                Next::WaitUntil(time) => self.idle(idle_since, Some(time)).await,
             }
         }
-        self.seat.leave().await;
+        self.process.stop().await;
         if self.slots.are_all_free() {
-            footprint::shrink();
+            memory::release_freed();
         }
         Ok(())
     }
 
-    async fn next(&mut self) -> Next {
-        self.changed.mark_unchanged();
-        let config = self.app.config();
-        let lane = self.lane.clone();
-        let next = move |db: &Db| {
-            let paused = budget::is_spent(db, &config)?;
-            match db.next_task(&lane, paused)? {
-                Some(task) => Cast::of(db, config.clone(), &task).map(|cast| Next::Run(Box::new((task, cast)))),
-                None if paused && db.next_task(&lane, false)?.is_some() => {
-                    budget::announce_pause(db, &config).map(|()| Next::Paused)
-                }
-                None => Ok(Next::Nothing),
-            }
-        };
-        self.app.store.insist(next).await
-    }
-
-    async fn work(&mut self, task: Task, cast: Cast) {
-        let app = self.app.clone();
-        let is_fresh = task.is_fresh();
-        let mut turn = Turn::new(&app, &self.lane, task, cast);
-        loop {
-            let (end, successor) = if turn.task().tries >= task::MAX_TRIES {
-                (End::Failed(task::given_up().into()), None)
-            } else if let Some(end) = control::run(&mut turn, &mut self.seat).await {
-                (end, None)
-            } else {
-                turn.run(&mut self.seat).await
-            };
-            // Whatever went wrong with it, the next turn gets a new one.
-            let is_suspect = matches!(end, End::Failed(_) | End::Interrupted);
-            let next = successor.map(|steering| turn.successor(steering));
-            outcome::finish(&app, turn, end).await;
-            match next {
-                Some(next) => turn = next,
-                None if is_suspect || is_fresh || (self.slots.is_wanted() && self.seat.held_for() > FAIR_SHARE) => {
-                    return self.seat.leave().await;
-                }
-                None => return,
-            }
+    /// Starts the agent ahead of a message, unless another conversation would have to make room for it.
+    async fn prepare(&mut self, context: &TurnContext) {
+        if self.process.session().is_none() && self.slots.has_free() && context.check_agent().is_ok() {
+            // The message tries again, and reports what is wrong.
+            let _ = self.sessions.closing.run_until_cancelled(self.process.session_for(context)).await;
         }
     }
 
-    /// Returns when something may have changed.
-    async fn idle(&mut self, since: Instant) {
-        let config = self.app.config();
-        let has_pi = self.seat.pi().is_some();
-        let pi_ends = async {
-            let Some(pi) = self.seat.pi() else { return std::future::pending().await };
-            while let Ok(event) = pi.next().await {
-                if let Event::Dialog { id, .. } | Event::Request { id, .. } = event {
-                    pi.responder().cancel(&id).await;
+    /// Also runs the messages that the agent takes up right after it.
+    async fn run_task(&mut self, task: Task, context: TurnContext) -> Result<()> {
+        let shares_session = task.shares_session();
+        let mut turn = Turn::new(&self.sessions, task, context);
+        loop {
+            let end = match turn.task.tries {
+                turn::MAX_TRIES.. => End::Failed(turn::given_up().into()),
+                _ => turn.run(&mut self.process).await,
+            };
+            // After any trouble the next turn gets a new process, which also tries the usual model again.
+            let had_trouble = matches!(end, End::Failed(_) | End::Interrupted) || turn.record.fallback.is_some();
+            let successor = turn.successor();
+            outcome::finish(turn, end).await?;
+            let Some(successor) = successor else {
+                if had_trouble || !shares_session {
+                    self.process.stop().await;
                 }
+                return Ok(());
+            };
+            turn = successor;
+        }
+    }
+
+    /// Returns when something may have changed, and at midnight unless `until` is given.
+    async fn idle(&mut self, since: Instant, until: Option<Time>) {
+        let config = self.sessions.config.get();
+        let is_running = self.process.session().is_some();
+        let agent_ends = async {
+            let Some(session) = self.process.session() else { return std::future::pending().await };
+            while let Ok(event) = session.next().await {
+                event.refuse();
             }
         };
         let _yielding = tokio::select! {
             biased;
-            () = pi_ends => None,
+            () = agent_ends => None,
             _ = self.changed.changed() => return,
-            () = self.app.closing.cancelled() => return,
-            () = timing::sleep_until(timing::next_midnight(Utc::now(), config.zone)) => return,
-            () = tokio::time::sleep_until(since + config.pi.idle_timeout), if has_pi => None,
-            counted = self.slots.asked_to_yield(), if has_pi => Some(counted),
+            () = self.sessions.closing.cancelled() => return,
+            () = timing::sleep_until(until.or(timing::next_midnight(Utc::now(), config.zone))) => return,
+            () = tokio::time::sleep_until(since + config.pi.idle_timeout), if is_running => None,
+            counted = self.slots.asked_to_yield(), if is_running => Some(counted),
         };
-        self.seat.leave().await;
+        self.process.stop().await;
         // Lets the waiting conversation take the slot before the count says again that one is wanted.
         tokio::task::yield_now().await;
     }

@@ -1,69 +1,134 @@
-//! Turns tasks into turns: one actor for each conversation, and at most one pi for each actor.
+//! Runs the queued turns: one actor for each lane, and at most one agent process for each actor.
 
 mod actor;
-mod control;
+mod commands;
+mod context;
+mod default_model;
+mod failed;
+mod limits;
 mod outcome;
+mod process;
 mod prompt;
 mod record;
-mod seat;
+mod recovery;
 mod slots;
+#[cfg(test)]
+mod tests;
 mod turn;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use actor::Actor;
 use anyhow::Result;
+pub use default_model::usual_model;
 use slots::Slots;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    app::App,
-    ids::Conversation,
-    lanes,
-    notes::Notes,
-    pi,
-    store::{Db, Ending, Queue},
+    backends::Backend,
+    config::{Config, ConfigHandle},
+    domain::{
+        ids::TurnId,
+        live::Turns,
+        message::Message,
+        person::Person,
+        turn::{Lane, TurnSummary},
+    },
+    guard::{Support, people},
+    notes::{Notes, NotesHandle},
+    store::{Db, Ending, Lanes, Queue, Store},
+    tools::changes::Changes,
 };
 
+#[derive(Clone)]
 pub struct SessionManager {
-    app: Arc<App>,
-    slots: Arc<Slots>,
+    pub config: ConfigHandle,
+    pub store: Store,
+    pub notes: NotesHandle,
+    pub changes: Changes,
+    pub turns: Turns,
+    pub backend: Arc<dyn Backend>,
+    pub sandbox: Support,
+    /// Begin nothing new.
+    pub closing: CancellationToken,
+    /// The time for running turns is up.
+    pub halt: CancellationToken,
 }
 
 impl SessionManager {
     /// Clears up after a process that may have been killed. Nothing may take input before this.
-    pub async fn recover(app: Arc<App>) -> Result<Self> {
-        let recover = |notes: Notes| {
-            pi::clear_stale_locks(&notes.config.state_dir, Duration::ZERO);
+    pub async fn recover(&self) -> Result<()> {
+        let config = self.config.get();
+        for (turn, config) in self.store.run_retrying(move |db| members_open_calls(db, &config)).await? {
+            if let Err(error) = self.notes.within(&config).run(move |notes| notes.end_open_calls(Some(turn))).await {
+                tracing::error!("cannot record what turn {turn} changed: {error:#}");
+            }
+        }
+        let backend = self.backend.clone();
+        let recover = move |notes: Notes| {
+            backend.recover(notes.config);
             if let Err(error) = notes.end_open_calls(None) {
                 tracing::error!("cannot record what an interrupted turn changed: {error:#}");
             }
             Ok(())
         };
-        app.notes(recover).await?;
-        let cancel = |db: &Db| {
-            db.open_questions()?
-                .iter()
-                .try_for_each(|question| db.settle(question.id, "Cancelled by a restart").map(drop))?;
-            db.conversations_with_preview()?.iter().try_for_each(|conversation| db.delete_preview(conversation))?;
-            // Whoever waited for these is gone, and will ask again.
-            db.open_tasks()?
-                .iter()
-                .filter(|task| !task.speaks())
-                .try_for_each(|task| db.end_task(task.id, &Ending::Stopped).map(drop))
-        };
-        app.store.insist(cancel).await;
-        Ok(Self { slots: Arc::new(Slots::new(app.config().pi.max_processes)), app })
+        self.notes.run(recover).await?;
+        self.store.run_retrying(cancel_leftovers).await
     }
 
-    /// Returns after shutdown, when no pi is left. `terminal_only` leaves Telegram's tasks to the daemon.
+    /// Returns after shutdown, when no agent is left. `terminal_only` leaves the other chats' turns to the daemon.
     pub async fn run(self, terminal_only: bool) -> Result<()> {
-        let busy = if terminal_only { terminal_lanes } else { |db: &Db| db.task_lanes() };
-        let work = |lane| Actor::new(self.app.clone(), self.slots.clone(), lane).run();
-        lanes::drain(&self.app.store, Queue::Tasks, &self.app.closing, busy, work).await
+        let slots = Arc::new(Slots::new(self.config.get().pi.max_processes));
+        let busy = if terminal_only { lanes_without_chats } else { lanes_with_work };
+        let work = |lane| Actor::new(self.clone(), slots.clone(), lane).run();
+        Lanes { queue: Queue::Turns, busy, set_aside }.drain(&self.store, &self.closing, work).await
     }
 }
 
-fn terminal_lanes(db: &Db) -> Result<Vec<String>> {
-    let is_chat = |lane: &String| lane.parse::<Conversation>().is_ok_and(|conversation| !conversation.is_terminal());
-    Ok(db.task_lanes()?.into_iter().filter(|lane| !is_chat(lane)).collect())
+/// The members' turns that have a call open, each with its member's config.
+fn members_open_calls(db: &Db, config: &Arc<Config>) -> Result<Vec<(TurnId, Arc<Config>)>> {
+    let mut found = Vec::new();
+    for call in db.open_calls()? {
+        let Some(turn) = db.turn(call.turn)? else { continue };
+        let person = db.task(turn.id)?.map_or(Person::Owner, |task| task.person);
+        found.push((turn.id, people::config_for(db, config, &person, &turn.conversation)?));
+    }
+    found.retain(|(_, config)| config.view.is_some());
+    Ok(found)
+}
+
+fn cancel_leftovers(db: &Db) -> Result<()> {
+    for question in db.open_questions()? {
+        db.close_buttons(question.id, "Cancelled by a restart")?;
+    }
+    for conversation in db.conversations_with_preview()? {
+        db.delete_preview(&conversation)?;
+    }
+    // The route or the agent that waited for these is gone, and will ask again.
+    for turn in db.open_turns()?.iter().filter(|turn| !turn.kind.answers_in_chat()) {
+        db.end_turn(turn.id, &Ending::Stopped)?;
+    }
+    Ok(())
+}
+
+fn lanes_with_work(db: &Db) -> Result<Vec<Lane>> {
+    let mut lanes = db.busy_lanes()?;
+    lanes.extend(db.conversations_with_typing()?.into_iter().map(Lane::Conversation));
+    Ok(lanes)
+}
+
+fn lanes_without_chats(db: &Db) -> Result<Vec<Lane>> {
+    let mut lanes = db.busy_lanes()?;
+    lanes.retain(|lane| match lane {
+        Lane::Conversation(conversation) | Lane::BesideJob(conversation) => conversation.is_terminal(),
+        Lane::Call(_) | Lane::Delegate { .. } => true,
+    });
+    Ok(lanes)
+}
+
+fn set_aside(db: &Db, lane: &Lane, why: &str) -> Result<()> {
+    let Some(TurnSummary { id, conversation, .. }) = db.set_aside_turn(lane, why)? else { return Ok(()) };
+    let text =
+        format!("Task {id} keeps failing inside me, so I have set it aside. `evie tasks {id}` shows it, and why.");
+    db.send(&conversation, Message::plain(text)).map(drop)
 }

@@ -1,101 +1,163 @@
 //! The end of a turn. Finishing its tasks and queueing all that it has to say are one transaction.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 
 use super::{
-    prompt,
+    SessionManager, failed,
+    limits::Limit,
     record::{End, Record},
+    recovery,
     turn::Turn,
 };
 use crate::{
-    app::App,
     config::Config,
-    event::NewEvent,
-    failure,
-    message::{Block, Button, Message},
-    notes::receipt::Receipt,
-    redact,
-    scheduler::TrackRecord,
-    store::{Cause, Db, Ending, Settings},
-    task::{Origin, Task},
-    text, timing,
+    domain::{
+        failure::{self, Advice, ModelFailure},
+        message::{Block, Message},
+        receipt::Receipt,
+        setup::agent::Agent,
+        task::{Origin, SessionUse, Task},
+        trust::Trust,
+    },
+    notes::NotesHandle,
+    store::{Cause, Db, Ending, RunHistory, Settings},
+    sys::{redact, text},
 };
 
+const PRINTED_CALL: &str = "The model wrote a tool call as text, so that call did nothing. Its server may need tool \
+    calls switched on, or the model may be too small for them; `evie doctor` tries it.";
+const NO_ANSWER: &str = "The model's answer was empty. If that keeps happening, try another model.";
+
 /// All that the last transaction needs.
-struct Outcome {
-    config: Arc<Config>,
-    task: Task,
+pub struct Outcome {
+    pub config: Arc<Config>,
+    agent: Agent,
+    pub task: Task,
     joined: Vec<Task>,
     record: Record,
     end: End,
     /// Empty where a job has nothing to say.
     answer: String,
     receipt: Option<Receipt>,
-    is_captured: bool,
+    pub is_captured: bool,
 }
 
-pub async fn finish(app: &Arc<App>, turn: Turn<'_>, end: End) {
-    let task = turn.task().clone();
-    // The turn stays listed to the end, so that /stop does not take it for one that only waits.
-    let Turn { listed, cast, joined, mut record, .. } = turn;
-    listed.turn.ended.cancel();
+pub async fn finish(turn: Turn<'_>, end: End) -> Result<()> {
+    // It stays registered to the end, so that /stop does not take it for a task that only waits.
+    let Turn { sessions, registration, context, task, joined, mut record, .. } = turn;
+    registration.turn.ended.cancel();
+    let end = judge(end, &task, &record);
     if let End::Failed(error) = &end {
         tracing::error!("task {} ({} in {}) failed: {error:#}", task.id, task.cause(), task.conversation);
+        if let Some(delay) = failed::delay_before_next_try(&task, error) {
+            sessions.store.run_retrying(move |db| db.postpone(task.id, db.now + delay)).await?;
+            let delay = humantime::format_duration(delay);
+            let entry = format!("Turn {} found no model, and is tried again in {delay}.", task.id);
+            sessions.notes.log(Some(&task.conversation), entry).await;
+            return Ok(());
+        }
     }
-    let answers: Vec<_> =
-        record.answers.iter().map(|answer| answer.trim()).filter(|answer| !answer.is_empty()).collect();
-    let answer = match answers.as_slice() {
-        _ if !matches!(end, End::Answered) => String::new(),
-        [] if task.is_attended() => std::mem::take(&mut record.remark),
-        [only] if !task.is_attended() && prompt::is_silence(only) => String::new(),
-        answers => answers.join("\n\n"),
+    // A job that ends with the silence marker sends nothing, whatever it said beside its tool calls.
+    let answer = if record.is_silent() && !task.is_attended() { String::new() } else { record.said() };
+    if record.is_cut_short {
+        record.notices.push("The model stopped at its length limit. Ask me to go on.".into());
+    }
+    let mut outcome = Outcome {
+        config: context.config,
+        agent: context.agent,
+        task,
+        joined,
+        record,
+        end,
+        answer,
+        receipt: None,
+        is_captured: false,
     };
-    let mut outcome =
-        Outcome { config: cast.config, task, joined, record, end, answer, receipt: None, is_captured: false };
-    outcome.write_notes(app).await;
+    outcome.write_notes(sessions).await;
     let entry = outcome.log_entry();
-    let outcome = Arc::new(outcome);
-    app.store.insist(move |db| outcome.commit(db)).await;
-    drop(listed);
-    app.log(entry).await;
+    let conversation = outcome.task.conversation.clone();
+    sessions.store.run_retrying(move |db| outcome.commit(db)).await?;
+    drop(registration);
+    sessions.notes.log(Some(&conversation), entry).await;
+    Ok(())
+}
+
+/// An answer counts as a failure if it is a tool call in text, or if a job has said nothing at all.
+fn judge(end: End, task: &Task, record: &Record) -> End {
+    let Some(final_answer) = record.final_answer.as_ref().filter(|_| matches!(end, End::Answered)) else { return end };
+    if final_answer.has_printed_call {
+        End::Failed(Advice(PRINTED_CALL.into()).into())
+    } else if !task.is_attended() && !final_answer.wants_silence && record.said().is_empty() {
+        End::Failed(Advice(NO_ANSWER.into()).into())
+    } else {
+        end
+    }
 }
 
 impl Outcome {
-    fn tasks(&self) -> impl Iterator<Item = &Task> {
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
         [&self.task].into_iter().chain(&self.joined)
     }
 
-    fn track_record(&self) -> Option<TrackRecord<'_>> {
-        Some(TrackRecord { id: self.task.options.schedule?, name: &self.task.source, chat: &self.task.conversation })
+    pub fn run_history(&self) -> Option<RunHistory<'_>> {
+        let Origin::Schedule { id, name, .. } = &self.task.origin else { return None };
+        Some(RunHistory { id: *id, name, chat: &self.task.conversation })
     }
 
     /// The receipt, `save_to` and the inbox. None of them failing holds the reply back.
-    async fn write_notes(&mut self, app: &Arc<App>) {
-        let id = self.task.id;
-        let source = self.task.cause();
-        if (self.task.tools_began || !self.record.tools.is_empty()) && self.task.speaks() {
-            match app.notes(move |notes| notes.close_turn(id)).await {
+    async fn write_notes(&mut self, sessions: &SessionManager) {
+        let notes = &sessions.notes.within(&self.config);
+        let has_used_tools = self.task.tools_began || !self.record.tools.is_empty();
+        if has_used_tools && self.task.kind().answers_in_chat() {
+            match sessions.changes.within(&self.config).close_turn(self.task.id).await {
                 Ok(receipt) => self.receipt = receipt,
                 Err(error) => self.warn("I could not make the receipt", &error),
             }
         }
-        if let Some(path) = self.task.options.save_to.clone().filter(|_| !self.answer.is_empty()) {
-            let answer = self.answer.clone();
-            if let Err(error) = app.notes(move |notes| notes.save_result(&path, &source, &answer)).await {
-                self.warn("I could not save this as a note", &error);
+        match self.task.origin.clone() {
+            Origin::Schedule { save_to: Some(path), .. } | Origin::Event { save_to: Some(path), .. } => {
+                self.save_answer(notes, path).await;
             }
+            // A guest's message must not be a way to write in the notes.
+            Origin::Message { is_skill: false, .. } if self.task.trust > Trust::Untrusted => {
+                if let Err(error) = self.update_inbox(notes).await {
+                    tracing::error!("task {}: {error:#}", self.task.id);
+                }
+            }
+            _ => {}
         }
-        // An untrusted guest's message must not be a way to write in the notes.
-        let is_message =
-            |task: &&Task| task.origin == Origin::User && task.options.control.is_none() && !task.options.untrusted;
-        if matches!(self.end, End::Failed(_)) && is_message(&&self.task) {
-            let texts: Vec<_> =
-                self.tasks().filter(|task| !task.options.is_retry).map(|task| task.prompt.clone()).collect();
-            let captured = app.notes(move |notes| texts.iter().try_for_each(|text| notes.capture(text))).await;
-            self.is_captured = captured.inspect_err(|error| tracing::error!("task {id}: {error:#}")).is_ok();
+    }
+
+    async fn save_answer(&mut self, notes: &NotesHandle, path: PathBuf) {
+        if !matches!(self.end, End::Answered) || self.answer.is_empty() {
+            return;
         }
+        let source = self.task.cause();
+        let answer = self.answer.clone();
+        if let Err(error) = notes.run(move |notes| notes.save_result(&path, &source, &answer)).await {
+            self.warn("I could not save this as a note", &error);
+        }
+    }
+
+    /// A message that has failed is kept in the inbox note, until a retry answers it.
+    async fn update_inbox(&mut self, notes: &NotesHandle) -> Result<()> {
+        let is_in_inbox = |task: &&Task| matches!(task.origin, Origin::Message { is_in_inbox: true, .. });
+        let earlier: Vec<_> = self.tasks().filter(is_in_inbox).map(|task| task.prompt.clone()).collect();
+        let has_failed = matches!(&self.end, End::Failed(error) if !error.is::<Limit>());
+        // After a failure too, so that the note has each message once.
+        if !earlier.is_empty() && (has_failed || matches!(self.end, End::Answered)) {
+            let agent = self.agent.clone();
+            notes.run(move |notes| earlier.iter().try_for_each(|text| notes.uncapture(&agent, text))).await?;
+        }
+        if has_failed {
+            let texts: Vec<_> = self.tasks().map(|task| task.prompt.clone()).collect();
+            let agent = self.agent.clone();
+            notes.run(move |notes| texts.iter().try_for_each(|text| notes.capture(&agent, text))).await?;
+            self.is_captured = true;
+        }
+        Ok(())
     }
 
     fn warn(&mut self, what: &str, error: &anyhow::Error) {
@@ -103,15 +165,15 @@ impl Outcome {
         self.record.notices.push(format!("{what}. {}", self.explain(error)));
     }
 
-    fn explain(&self, error: &anyhow::Error) -> String {
+    pub fn explain(&self, error: &anyhow::Error) -> String {
         failure::explain(self.config.expose_errors, error, &format!("task {}", self.task.id))
     }
 
     fn commit(&self, db: &Db) -> Result<()> {
-        self.account(db)?;
+        self.update_session(db)?;
         self.end_and_say(db)?;
         // Last, so that the reply never waits for it.
-        if self.task.speaks() { db.delete_preview(&self.task.conversation) } else { Ok(()) }
+        if self.task.kind().answers_in_chat() { db.delete_preview(&self.task.conversation) } else { Ok(()) }
     }
 
     fn end_and_say(&self, db: &Db) -> Result<()> {
@@ -119,105 +181,117 @@ impl Outcome {
         let to = &self.task.conversation;
         let ending = match &self.end {
             End::Answered => Ending::Done(self.answer.clone()),
-            End::Command(message, _) => Ending::Done(message.text()),
+            End::Replied(text) => Ending::Done(text.clone()),
             End::Stopped => Ending::Stopped,
             End::Failed(error) => Ending::Failed(format!("{error:#}")),
             End::Interrupted => {
                 return self.tasks().filter(|_| self.record.was_counted).try_for_each(|task| db.refund_try(task.id));
             }
         };
-        self.tasks().try_for_each(|task| db.end_task(task.id, &ending).map(drop))?;
-        if !task.speaks() {
+        self.tasks().try_for_each(|task| db.end_turn(task.id, &ending).map(drop))?;
+        if !task.kind().answers_in_chat() {
             return Ok(());
         }
-        match &self.end {
-            End::Answered => self.say_answer(db)?,
-            End::Failed(error) => self.say_failure(db, error)?,
-            End::Command(message, change) => {
-                db.change_settings(to, change)?;
-                db.send_for(Cause::Answer(task.id), to, message.clone())?;
-            }
-            End::Stopped | End::Interrupted => {}
+        let trust = db.lower_trust(task, Trust::Own)?;
+        if let End::Replied(text) = &self.end {
+            db.send_for(Cause::Answer(task.id), to, Message::plain(text).with_trust(trust))?;
+        } else {
+            self.say_answer(db, trust)?;
+        }
+        if let End::Failed(error) = &self.end {
+            self.report_failure(db, error, trust)?;
         }
         let notices = self.record.notices.iter().map(Message::plain);
         notices
             .chain(self.receipt.as_ref().map(Receipt::message))
-            .try_for_each(|message| db.send(to, message).map(drop))
+            .try_for_each(|message| db.send(to, message.with_trust(trust)).map(drop))
     }
 
-    fn account(&self, db: &Db) -> Result<()> {
+    /// What the turn has shown about the conversation's session.
+    fn update_session(&self, db: &Db) -> Result<()> {
         let task = &self.task;
         let record = &self.record;
-        db.spend(task, timing::day(db.now, self.config.zone), record.usage)?;
-        if task.is_fresh() {
+        if !task.shares_session() {
             return Ok(());
         }
-        if record.context_tokens.is_some() {
-            db.clear_asides(&task.conversation, record.asides_through)?;
+        let failure = if let End::Failed(error) = &self.end { ModelFailure::of(error) } else { None };
+        // The pending context may be what the server refused.
+        let is_refused = failure.is_some_and(|failure| failure.may_be_content() && !failure.is_outage());
+        if let Some(through) = record.context_through.filter(|_| matches!(self.end, End::Answered) || is_refused) {
+            db.clear_context(&task.conversation, through)?;
         }
         let change = |settings: &mut Settings| {
-            settings.cost += record.usage.cost;
             settings.context_tokens = record.context_tokens.unwrap_or(settings.context_tokens);
+            settings.begins_in_reasoning = record.began_in_reasoning.unwrap_or(settings.begins_in_reasoning);
             if let Some(model) = &record.model {
                 settings.last_model = Some(model.name.clone());
                 settings.context_window = model.context_window;
+                settings.was_refused = failure.is_some_and(recovery::is_refusal);
             }
         };
         db.change_settings(&task.conversation, change).map(drop)
     }
 
-    fn say_answer(&self, db: &Db) -> Result<()> {
-        let task = &self.task;
+    /// Says once that a fallback has taken over, and once that the usual model is back.
+    fn model_notice(&self, db: &Db) -> Result<Option<String>> {
         let to = &self.task.conversation;
-        let outside = task.options.untrusted || db.task(task.id)?.is_some_and(|task| task.options.outside);
-        for asked in self.tasks().filter(|task| task.origin == Origin::User) {
-            db.record_said(to, "user", &asked.prompt, asked.options.outside || asked.options.untrusted)?;
+        let fallback = self.record.fallback.as_ref();
+        let name = fallback.map(|fallback| fallback.model.clone());
+        // That a job's own model works says nothing of the chat's.
+        let overrides = self.task.origin.overrides();
+        let has_own_model = overrides.model.is_some() || overrides.agent.is_some();
+        if db.settings(to)?.fallback == name || (has_own_model && name.is_none()) {
+            return Ok(None);
         }
-        if !self.answer.is_empty() {
-            let mut message = Message::markdown(&self.answer);
-            message.blocks.splice(..0, task.options.heading.clone().map(Block::Plain));
-            db.send_for(Cause::Answer(task.id), to, message)?;
-            db.record_said(to, "assistant", &self.answer, outside)?;
-            if task.is_fresh() && task.origin != Origin::User {
-                db.add_aside(to, &format!("For {}, the user was sent this: {}", task.cause(), self.answer), outside)?;
-            }
-        } else if task.is_attended() && self.receipt.is_none() {
-            db.send_for(
-                Cause::Answer(task.id),
-                to,
-                Message::plain("The model finished without an answer. /retry asks again."),
-            )?;
-        }
-        let result = if self.answer.is_empty() { "nothing to say" } else { "answered" };
-        self.track_record().map_or(Ok(()), |schedule| schedule.add_success(db, result))
+        db.change_settings(to, |settings| settings.fallback = name)?;
+        Ok(Some(match fallback {
+            Some(it) => format!("{}, so {} answers until the usual model is back.", it.cause, it.model),
+            None => "The usual model is back.".into(),
+        }))
     }
 
-    fn say_failure(&self, db: &Db, error: &anyhow::Error) -> Result<()> {
+    /// Also after a failure or a stop, all that the model has said arrives.
+    fn say_answer(&self, db: &Db, trust: Trust) -> Result<()> {
         let task = &self.task;
         let to = &self.task.conversation;
-        let explanation = self.explain(error);
-        db.publish(&NewEvent { hops: task.options.hops + 1, ..NewEvent::failure("task", task.id, error) })?;
-        // A schedule that keeps failing is reported at first, and at the third time; not at every one.
-        if let Some(schedule) = self.track_record()
-            && schedule.add_failure(db, &explanation)? > 1
-            && !task.options.by_hand
-        {
-            return Ok(());
+        let is_answered = matches!(self.end, End::Answered);
+        for asked in self.tasks().filter(|task| is_answered && task.is_message()) {
+            db.record_said(to, "user", &asked.prompt, asked.trust)?;
         }
-        let what = if task.origin == Origin::User {
-            "I could not answer.".into()
-        } else {
-            format!("The {} failed.", task.cause())
-        };
-        let kept = if self.is_captured {
-            format!(" Your message is kept in {}.", self.config.notes.inbox.display())
-        } else {
-            String::new()
-        };
+        if !self.answer.is_empty() {
+            let mut message = Message::markdown(&self.answer).with_trust(trust);
+            if let Origin::Schedule { heading: Some(heading), .. } = &task.origin {
+                message.blocks.insert(0, Block::Plain(heading.clone()));
+            }
+            if is_answered {
+                message.blocks.extend(self.model_notice(db)?.map(Block::Plain));
+            }
+            db.send_for(Cause::Answer(task.id), to, message)?;
+            db.record_said(to, "assistant", &self.answer, trust)?;
+            self.tell_session(db, trust)?;
+        } else if is_answered && task.is_attended() && self.receipt.is_none() {
+            let text = if self.record.is_silent() {
+                "👍"
+            } else {
+                "The model finished without an answer. /retry asks again."
+            };
+            db.send_for(Cause::Answer(task.id), to, Message::plain(text))?;
+        }
+        let result = if self.answer.is_empty() { "nothing to say" } else { "answered" };
+        self.run_history().filter(|_| is_answered).map_or(Ok(()), |schedule| schedule.add_success(db, result))
+    }
 
-        let ids: String = self.tasks().map(|task| format!(" {}", task.id)).collect();
-        let retry = task.is_asked().then(|| Button::command("Retry", format!("/retry{ids}")));
-        db.send(to, Message::plain(format!("{what} {explanation}{kept}")).and_buttons(retry)).map(drop)
+    /// The conversation's own session learns what was said outside it.
+    fn tell_session(&self, db: &Db, trust: Trust) -> Result<()> {
+        let task = &self.task;
+        let news = if task.session_use() == SessionUse::Copy {
+            format!("Meanwhile the user wrote: {}\nYou answered: {}", text::clip(&task.prompt, 1500), self.answer)
+        } else if !task.shares_session() && !task.is_message() {
+            format!("For {}, the user was sent this: {}", task.cause(), self.answer)
+        } else {
+            return Ok(());
+        };
+        db.add_context(&task.conversation, &news, trust)
     }
 
     fn log_entry(&self) -> String {
@@ -225,7 +299,7 @@ impl Outcome {
         let ending = match &self.end {
             End::Answered if self.answer.is_empty() => "nothing to say".into(),
             End::Answered => "answered".into(),
-            End::Command(..) => "done".into(),
+            End::Replied(_) => "done".into(),
             End::Stopped => "stopped".into(),
             End::Failed(error) => format!("failed: {}", text::one_line(&format!("{error:#}"), 300)),
             End::Interrupted => "interrupted by a shutdown".into(),

@@ -1,43 +1,97 @@
 //! What the model reads for a task.
 
-use chrono::TimeDelta;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use chrono::{TimeDelta, Utc};
 use chrono_tz::Tz;
 
+use super::context::TurnContext;
 use crate::{
-    config::{Agent, Config},
+    backends::{Image, Model, Prompt, image_type},
+    config::Config,
+    domain::{
+        setup::agent::Agent,
+        speech::SILENCE,
+        task::{Origin, SessionUse, Task},
+        timing::{self, Time},
+        trust::Trust,
+        turn::TurnKind,
+    },
     guard::Paths,
-    pi::{self, Image},
-    safe_fs,
-    store::Aside,
-    task::{Origin, Task},
-    timing::{self, Time},
+    store::{ContextItem, Db},
+    sys::{safe_fs, text},
 };
 
-/// The whole answer of a job that has nothing to say.
-const SILENCE: &str = "NO_REPLY";
 const MAX_IMAGE_BYTES: u64 = 20_000_000;
 
-pub fn is_silence(answer: &str) -> bool {
-    answer.trim_matches(|c: char| c.is_whitespace() || "*`\"'.".contains(c)).eq_ignore_ascii_case(SILENCE)
+/// The items after `told` that go with `task`. The task and the conversation take on their trust.
+pub fn pending_context(db: &Db, task: &Task, told: Option<i64>) -> Result<Vec<ContextItem>> {
+    let mut items = if task.reads_session() { db.pending_context(&task.conversation)? } else { Vec::new() };
+    items.retain(|item| Some(item.id) > told);
+    db.lower_trust(task, items.iter().map(|item| item.trust).min().unwrap_or(Trust::Own))?;
+    Ok(items)
+}
+
+pub async fn build(
+    context: &TurnContext,
+    model: &Model,
+    task: &Task,
+    items: Vec<ContextItem>,
+    plan: bool,
+) -> Result<Prompt> {
+    let config = &context.config;
+    let items = fitting(items, model.context_window.min(config.pi.max_context_tokens.into()));
+    let images = match &task.origin {
+        Origin::Message { images: files, .. } if model.takes_images && !files.is_empty() => {
+            let context = context.clone();
+            let files = files.clone();
+            tokio::task::spawn_blocking(move || images(&context.config, &context.agent, &files)).await?
+        }
+        _ => Vec::new(),
+    };
+    Ok(Prompt {
+        request: task.repeats.unwrap_or(task.id),
+        preface: preface(task, &items, plan, Utc::now(), config.zone),
+        text: task.prompt.clone(),
+        is_skill: task.is_skill(),
+        images,
+    })
+}
+
+/// As many of the newest items as a context of `tokens` has room for beside all else.
+fn fitting(mut items: Vec<ContextItem>, tokens: i64) -> Vec<ContextItem> {
+    let mut room = usize::try_from(tokens / 2).unwrap_or_default();
+    for item in items.iter_mut().rev() {
+        item.text = if room == 0 { String::new() } else { text::clip(&item.text, room) };
+        room = room.saturating_sub(item.text.len());
+    }
+    items.retain(|item| !item.text.is_empty());
+    items
 }
 
 /// What stands before the prompt.
 ///
-/// The time comes first, which also keeps pi from taking anybody's leading `/` for a command. It is
+/// The time comes first, which also keeps the agent from taking anybody's leading `/` for a command. It is
 /// here and not in the system prompt, so that providers can cache that.
-pub fn preface(task: &Task, asides: &[Aside], plan: bool, now: Time, zone: Tz) -> String {
+fn preface(task: &Task, items: &[ContextItem], plan: bool, now: Time, zone: Tz) -> String {
     let mut notes = vec![format!("{} {zone}", timing::local(now, zone))];
-    if task.origin == Origin::User && now - task.created > TimeDelta::minutes(2) {
+    if task.is_message() && now - task.created > TimeDelta::minutes(2) {
         notes.push(format!("This was written {}.", timing::local(task.created, zone)));
     }
-    notes.extend(asides.iter().map(|aside| aside.text.clone()));
-    if matches!(task.origin, Origin::Schedule | Origin::Event) {
+    notes.extend(items.iter().map(|item| item.text.clone()));
+    if matches!(task.kind(), TurnKind::Schedule | TurnKind::Event) {
         notes.push(format!(
             "From {}. Your answer goes to the user. If there is nothing to say, answer only {SILENCE}.",
             task.cause()
         ));
     }
-    notes.extend(task.options.heading.clone());
+    if let Origin::Schedule { heading, .. } = &task.origin {
+        notes.extend(heading.clone());
+    }
+    if task.session_use() == SessionUse::Copy {
+        notes.push("A job of yours is paused until the user presses Approve or Deny. Leave its work to it.".into());
+    }
     if plan {
         notes.push("Plan mode, for this message: you can read but change nothing.".into());
     }
@@ -50,12 +104,12 @@ pub fn preface(task: &Task, asides: &[Aside], plan: bool, now: Time, zone: Tz) -
 }
 
 /// Reads files, so call it off the async threads. One that is gone is left out: the prompt names it.
-pub fn images(config: &Config, agent: &Agent, task: &Task) -> Vec<Image> {
+fn images(config: &Config, agent: &Agent, files: &[PathBuf]) -> Vec<Image> {
     let paths = Paths::of(config, agent);
     let load = |path| {
         let real = safe_fs::real_path(&agent.workspace.join(path)).ok().filter(|real| paths.may_read(real))?;
         let bytes = safe_fs::read(&real, MAX_IMAGE_BYTES).ok()?;
-        Some(Image { mime: pi::image_type(&bytes)?, bytes })
+        Some(Image { mime: image_type(&bytes)?, bytes })
     };
-    task.options.images.iter().filter_map(load).collect()
+    files.iter().filter_map(load).collect()
 }

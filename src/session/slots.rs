@@ -1,4 +1,4 @@
-//! `max_processes`: who may run a pi, and when an idle one has to make room.
+//! `max_processes`: who may run an agent process, and when an idle one has to make room.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 pub struct Slots {
     count: usize,
     free: Arc<Semaphore>,
-    /// Conversations that wait for a slot, less the idle ones that are giving theirs up.
+    /// How many slots are still needed: the conversations that wait, minus the idle ones that are stopping.
     wanted: watch::Sender<isize>,
 }
 
@@ -28,6 +28,10 @@ impl Slots {
         }
         let _waiting = self.want(1);
         Ok(self.free.clone().acquire_owned().await?)
+    }
+
+    pub fn has_free(&self) -> bool {
+        self.free.available_permits() > 0
     }
 
     pub fn are_all_free(&self) -> bool {

@@ -1,275 +1,395 @@
-//! One turn: pi's work on a task, and on the messages that steer it.
+//! One turn: the agent's work on a task, and on the messages that steer it.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
-use chrono::Utc;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use super::{
+    SessionManager,
+    commands::as_typed,
+    context::TurnContext,
+    limits,
+    process::AgentProcess,
     prompt,
     record::{End, Record},
-    seat::{Cast, Seat},
+    recovery,
 };
 use crate::{
-    app::App,
-    failure::Advice,
-    live::Listed,
-    message::Message,
-    pi::{self, Event, Image, Pi},
-    store::{Aside, Db, Queue},
-    task::{Control, Origin, Task},
-    tools::{self, Toolbox},
+    backends::{Event, Prompt, Session},
+    config::{self, MIN_CONTEXT_WINDOW},
+    domain::{failure::Advice, live::Registration, message::Message, task::Task, trust::Trust, turn::Usage},
+    guard::budget,
+    store::{ContextItem, Db, Queue, Spending},
+    sys::text,
+    tools::{self, Dispatcher, ToolContext, Toolset},
 };
 
 const ABORT_PATIENCE: Duration = Duration::from_secs(2);
+const FORGOT: &str = "The model's server kept refusing our earlier conversation, so I have shortened it or left it out. \
+    Tell me again what I seem to have lost.";
 
 pub struct Turn<'a> {
-    pub app: &'a Arc<App>,
-    lane: String,
-    pub cast: Cast,
-    pub listed: Listed<'a>,
-    /// The task, and the messages that have joined it since.
-    first: Task,
+    pub sessions: &'a SessionManager,
+    pub context: TurnContext,
+    pub registration: Registration,
+    pub task: Task,
+    /// The messages that have joined the task since it began.
     pub joined: Vec<Task>,
-    /// `None` until pi has the prompt.
-    steering: Option<Steering>,
     pub record: Record,
+    progress: Progress,
+    /// Messages that the agent has queued, and not yet put before the model.
+    steering: VecDeque<Task>,
+    /// A steering message that the agent took up only after it had answered the task.
+    next_task: Option<Task>,
 }
 
-/// The user's messages that pi has queued and not yet put before the model.
-#[derive(Default)]
-pub struct Steering {
-    queued: VecDeque<Task>,
-    has_begun: bool,
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    NotBegun,
+    /// The agent has the prompt.
+    Prompted,
+    /// The model has the prompt.
+    Begun,
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(app: &'a Arc<App>, lane: &str, task: Task, cast: Cast) -> Self {
-        let listed = app.turns.list(&task);
+    pub fn new(sessions: &'a SessionManager, task: Task, context: TurnContext) -> Self {
+        let registration = sessions.turns.register(task.id, &task.conversation, task.is_message());
+        let expects_reasoning = context.settings.begins_in_reasoning;
+        registration.turn.preview.send_modify(|preview| preview.expects_reasoning = expects_reasoning);
+        // An earlier try may have said something beside its tool calls.
+        let record = Record { remarks: task.result.iter().cloned().collect(), ..Record::default() };
         Self {
-            app,
-            lane: lane.into(),
-            cast,
-            listed,
-            first: task,
+            sessions,
+            context,
+            registration,
+            task,
             joined: Vec::new(),
-            steering: None,
-            record: Record::default(),
+            record,
+            progress: Progress::NotBegun,
+            steering: VecDeque::new(),
+            next_task: None,
         }
     }
 
-    /// The turn for a steering message that pi took up only after it had answered this one.
-    pub fn successor(&self, (task, steering): (Task, Steering)) -> Self {
-        let record = Record { model: self.record.model.clone(), was_counted: true, ..Record::default() };
-        Self { steering: Some(steering), record, ..Self::new(self.app, &self.lane, task, self.cast.clone()) }
+    /// The turn on which the agent is already at work, if there is one.
+    pub fn successor(&mut self) -> Option<Self> {
+        let task = self.next_task.take()?;
+        let Record { model, fallback, .. } = &self.record;
+        Some(Self {
+            record: Record { model: model.clone(), fallback: fallback.clone(), was_counted: true, ..Record::default() },
+            progress: Progress::Begun,
+            steering: std::mem::take(&mut self.steering),
+            ..Self::new(self.sessions, task, self.context.clone())
+        })
     }
 
-    pub fn task(&self) -> &Task {
-        &self.first
-    }
-
-    pub fn set_prompt(&mut self, prompt: String) {
-        self.first.prompt = prompt;
-    }
-
-    /// Runs `work` unless the user or a shutdown ends the turn first.
-    pub async fn unless_ended<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T, End> {
-        tokio::select! {
-            biased;
-            () = self.listed.turn.stop.cancelled() => Err(End::Stopped),
-            () = self.app.closing.cancelled() => Err(End::Interrupted),
-            result = work => result.map_err(End::Failed),
+    pub async fn run(&mut self, process: &mut AgentProcess) -> End {
+        if let Err(advice) = self.context.check_agent() {
+            return End::Failed(advice.into());
         }
-    }
-
-    pub async fn run(&mut self, seat: &mut Seat) -> (End, Option<(Task, Steering)>) {
-        if self.steering.is_none()
-            && let Err(end) = self.unless_ended(seat.pi_for(&self.first, &self.cast)).await
-        {
-            return (end, None);
+        let stop = self.registration.turn.stop.clone();
+        let sessions = self.sessions;
+        if self.progress == Progress::NotBegun {
+            let early_end = tokio::select! {
+                biased;
+                () = stop.cancelled() => Some(End::Stopped),
+                () = sessions.closing.cancelled() => Some(End::Interrupted),
+                prepared = self.prepare(process) => prepared.unwrap_or_else(|error| Some(End::Failed(error))),
+            };
+            if let Some(end) = early_end {
+                return end;
+            }
         }
-        let Some(pi) = seat.pi() else { return (End::Failed(anyhow!("pi is gone")), None) };
-        // pi has only as many requests open as it has tool calls running, which bounds this channel.
+        let Some(session) = process.session() else { return End::Failed(anyhow!("the agent is gone")) };
+
+        // The agent has only as many requests open as it has tool calls running, which bounds this channel.
         let (requests, received) = mpsc::unbounded_channel();
-        let stop = self.listed.turn.stop.clone();
-        let halt = self.app.halt.clone();
-        let limit = self.cast.config.pi.turn_timeout;
         let stop_tools = stop.child_token();
-        let toolbox = Toolbox::new(self.app.clone(), self.first.clone(), self.cast.agent.clone(), stop_tools.clone());
-        let toolbox = tokio::spawn(toolbox.serve(received, pi.responder()));
-        let (end, successor) = tokio::select! {
+        let dispatcher = tokio::spawn(Dispatcher::new(self.tool_context(&stop_tools)).serve(received));
+        let limit = self.context.config.pi.turn_timeout;
+        let end = tokio::select! {
             biased;
-            () = stop.cancelled() => (End::Stopped, None),
-            () = halt.cancelled() => (End::Interrupted, None),
+            () = stop.cancelled() => End::Stopped,
+            () = sessions.halt.cancelled() => End::Interrupted,
             () = tokio::time::sleep(limit) => {
                 let limit = humantime::format_duration(limit);
-                (End::Failed(anyhow!("the turn took longer than {limit} (pi.turn_timeout)")), None)
+                End::Failed(anyhow!("the turn took longer than {limit} (pi.turn_timeout)"))
             }
-            result = self.converse(pi, requests) => result.unwrap_or_else(|error| (End::Failed(error), None)),
+            result = self.converse(session, requests) => result.unwrap_or_else(End::Failed),
         };
-        self.listed.turn.ended.cancel();
+        self.registration.turn.ended.cancel();
         stop_tools.cancel();
-        let aborted = match end {
-            End::Stopped => tokio::time::timeout(ABORT_PATIENCE, pi.abort()).await.ok().and_then(Result::ok),
-            _ => Some(Vec::new()),
-        };
-        match aborted {
-            Some(events) => events.iter().for_each(|event| self.record.add_usage(event)),
-            None => seat.leave().await,
+        if let End::Stopped = end {
+            match tokio::time::timeout(ABORT_PATIENCE, session.abort()).await {
+                // What the agent does while it is being stopped is paid for all the same.
+                Ok(Ok(events)) => {
+                    for event in events {
+                        self.spend(event.usage()).await;
+                    }
+                }
+                _ => process.stop().await,
+            }
         }
-        let _ = toolbox.await;
-        if self.record.has_answered && matches!(end, End::Failed(_) | End::Interrupted) {
-            seat.leave().await;
+        let _ = dispatcher.await;
+        if !self.record.has_answered {
+            return end;
         }
-        (if self.record.has_answered { End::Answered } else { end }, successor)
+        // The answer is whole. Whatever went wrong after it, such as a compaction, only costs the process.
+        if matches!(end, End::Failed(_) | End::Interrupted) {
+            process.stop().await;
+        }
+        End::Answered
     }
 
-    async fn converse(
-        &mut self,
-        pi: &mut Pi,
-        requests: mpsc::UnboundedSender<Event>,
-    ) -> Result<(End, Option<(Task, Steering)>)> {
-        let mut changed = self.app.store.watch(Queue::Tasks);
-        let mut steering = match self.steering.take() {
-            Some(steering) => steering,
-            None => match self.begin(pi).await? {
-                Some(steering) => steering,
-                None => return Ok((End::Stopped, None)),
-            },
+    /// Starts the agent, and looks up the skill that the task names. Returns the turn's end if there is no such skill.
+    async fn prepare(&mut self, process: &mut AgentProcess) -> Result<Option<End>> {
+        process.session_for(&self.context).await?;
+        if process.trust() < Trust::Own {
+            let task = self.task.clone();
+            self.sessions.store.run(move |db| db.lower_trust(&task, Trust::Outside)).await?;
+        }
+        let session = process.session().context("the agent is gone")?;
+        if !self.task.is_skill() {
+            return Ok(None);
+        }
+        let skills = tokio::time::timeout(self.context.config.pi.turn_timeout, session.skills()).await;
+        let skills =
+            skills.ok().with_context(|| format!("{} did not answer in time", self.sessions.backend.name()))??;
+        let (typed, arguments) = self.task.prompt.split_once(char::is_whitespace).unwrap_or((&self.task.prompt, ""));
+        let wanted = as_typed(typed.trim_start_matches('/'));
+        let Some(skill) = skills.iter().find(|skill| as_typed(&skill.name) == wanted) else {
+            let typed = text::one_line(typed, 40);
+            return Ok(Some(End::Replied(format!(
+                "I do not know {typed}. /help lists the commands, and /skills the skills."
+            ))));
         };
-        let can_be_steered = self.first.origin == Origin::User && !self.first.is_fresh();
+        self.task.prompt = format!("/{} {arguments}", skill.name);
+        Ok(None)
+    }
+
+    fn tool_context(&self, stop: &CancellationToken) -> ToolContext {
+        let SessionManager { store, notes, turns, sandbox, closing, .. } = self.sessions.clone();
+        let notes = notes.within(&self.context.config);
+        let task = self.task.clone();
+        let agent = self.context.agent.clone();
+        ToolContext {
+            config: notes.config(),
+            store,
+            notes,
+            turns,
+            sandbox,
+            task,
+            agent,
+            stop: stop.clone(),
+            closing,
+            browser: Default::default(),
+        }
+    }
+
+    async fn converse(&mut self, session: &mut dyn Session, requests: mpsc::UnboundedSender<Event>) -> Result<End> {
+        let backend = &*self.sessions.backend;
+        let mut changed = self.sessions.store.watch(Queue::Turns);
+        if self.progress == Progress::NotBegun && !self.begin(session).await? {
+            return Ok(End::Stopped);
+        }
+        let can_be_steered = backend.abilities().steer && self.task.is_message() && self.task.shares_session();
         loop {
             let event = tokio::select! {
                 biased;
-                event = pi.next() => event?,
-                _ = changed.changed(), if can_be_steered && steering.has_begun => {
-                    self.steer(pi, &mut steering).await?;
+                event = session.next() => event?,
+                _ = changed.changed(), if can_be_steered && self.progress == Progress::Begun => {
+                    self.steer(session).await?;
                     continue;
                 }
             };
-            self.record.add_usage(&event);
+            self.spend(event.usage()).await;
             match event {
-                Event::UserMessage if !steering.has_begun => {
-                    steering.has_begun = true;
-                    // Something may have come while pi started.
+                Event::UserMessage if self.progress == Progress::Prompted => {
+                    self.progress = Progress::Begun;
+                    // A message may have come while the agent started.
                     changed.mark_changed();
                 }
                 Event::UserMessage => {
-                    let Some(task) = steering.queued.pop_front() else { continue };
-                    let id = task.id;
-                    let joins = self.record.answers.is_empty();
-                    // A message joins between tool calls, so after a crash it is continued, like the turn.
-                    let take_up = move |db: &Db| {
-                        db.begin_try(id)?;
-                        if joins { db.mark_tools_began(id) } else { Ok(()) }
-                    };
-                    self.app.store.insist(take_up).await;
-                    if !joins {
-                        return Ok((End::Answered, Some((task, steering))));
+                    self.take_up_steering().await?;
+                    if self.next_task.is_some() {
+                        return Ok(End::Answered);
                     }
-                    self.joined.push(task);
                 }
                 Event::Request { .. } | Event::Dialog { .. } => {
                     requests.send(event).ok().context("the tools are gone")?
                 }
-                Event::Rejected { why, lacks_key: true } => {
-                    return Err(anyhow!(why).context(Advice(pi::NO_MODEL.into())));
+                Event::NextStep(reply) => {
+                    self.check_limits().await?;
+                    reply.send(());
                 }
-                Event::Rejected { why, .. } => bail!("pi refused the prompt: {why}"),
-                Event::Settled => break,
+                Event::CallFailed { error, reply } => {
+                    reply.send(
+                        recovery::after_failed_call(backend, session, &self.context, &mut self.record, &error).await?,
+                    );
+                }
+                Event::Rejected(error) => return Err(error),
+                Event::TurnEnded => break,
                 other => self.observe(other).await?,
             }
         }
-        if !steering.queued.is_empty() {
+        if !self.steering.is_empty() {
             // They came too late to steer. They are still in the queue, and are the next turns.
-            pi.clear_queue().await?;
+            session.clear_steering().await?;
         }
-        self.record.error.take().map_or(Ok((End::Answered, None)), |error| bail!("the model failed: {error}"))
+        match self.record.error.take() {
+            Some(error) => Err(recovery::final_error(&self.record, &error)),
+            None => Ok(End::Answered),
+        }
     }
 
-    /// `None` if the task was stopped while pi started.
-    async fn begin(&mut self, pi: &Pi) -> Result<Option<Steering>> {
-        self.record.model = Some(pi.model.clone().ok_or_else(|| Advice(pi::NO_MODEL.into()))?);
-        let task = self.first.clone();
-        let begin = move |db: &Db| {
-            Ok((db.begin_try(task.id)?, asides_for(db, &task, 0)?, db.settings(&task.conversation)?.plan))
+    /// Stored as each model call ends, so that the budget sees it at once and a kill does not erase it.
+    async fn spend(&mut self, usage: Usage) {
+        if usage == Usage::default() {
+            return;
+        }
+        self.record.usage += usage;
+        let task = self.task.clone();
+        let config = self.context.config.clone();
+        let Record { model, fallback, .. } = &self.record;
+        let model = fallback.as_ref().map(|it| &it.model).or(model.as_ref().map(|it| &it.name)).cloned();
+        let spend = move |db: &Db| {
+            let session = task.shares_session().then_some(&task.conversation);
+            let spending = Spending {
+                day: budget::today(db, &config),
+                spender: budget::spender(&config, Some(&task)),
+                model: model.clone(),
+                person: Some(task.person.clone()),
+                usage,
+            };
+            db.spend(task.id, session, &spending)
         };
-        let (true, asides, plan) = self.app.store.unsynced().insist(begin).await else { return Ok(None) };
-        self.record.was_counted = true;
-        self.record.asides_through = asides.last().map_or(0, |aside| aside.id);
-        let task = &self.first;
-        let preface = prompt::preface(&self.first, &asides, plan, Utc::now(), self.cast.config.zone);
-        match task.options.control {
-            Some(Control::Invoke) => pi.invoke(&task.prompt, &preface).await,
-            _ => pi.prompt(&(preface + &task.prompt), &self.images(task).await?).await,
+        if let Err(error) = self.sessions.store.unsynced().run_retrying(spend).await {
+            tracing::error!("task {}: its usage is not recorded: {error:#}", self.task.id);
         }
-        Ok(Some(Steering::default()))
     }
 
-    /// Hands pi the messages that have come since. They stay in the queue until it takes them up.
-    async fn steer(&self, pi: &mut Pi, steering: &mut Steering) -> Result<()> {
-        let lane = self.lane.clone();
-        for task in self.app.store.run(move |db| db.open_messages(&lane)).await? {
-            if [&self.first].into_iter().chain(&self.joined).chain(&steering.queued).any(|own| own.id == task.id) {
+    async fn check_limits(&self) -> Result<()> {
+        let config = self.sessions.notes.within(&self.context.config).config();
+        let task = self.task.clone();
+        let steps = self.record.steps;
+        let limit = self.sessions.store.run(move |db| limits::reached(db, &config, &task, steps)).await?;
+        limit.map_or(Ok(()), |limit| Err(limit.into()))
+    }
+
+    /// Hands the agent the prompt. False if the task was stopped while the agent started.
+    async fn begin(&mut self, session: &mut dyn Session) -> Result<bool> {
+        let model = session.model().ok_or_else(|| Advice(self.sessions.backend.no_model_advice().into()))?;
+        let window = self.record.model.insert(model.clone()).context_window;
+        // A route's call has neither tools nor a history, so it needs less.
+        if self.context.toolset != Toolset::Empty && (1..MIN_CONTEXT_WINDOW.into()).contains(&window) {
+            bail!(Advice(config::window_too_small(window)));
+        }
+        if self.task.is_budgeted() || self.context.config.view.is_some() {
+            self.check_limits().await?;
+        }
+        let task = self.task.clone();
+        let begin = move |db: &Db| {
+            let is_wanted = db.begin_try(task.id)?;
+            Ok((is_wanted, prompt::pending_context(db, &task, None)?, db.settings(&task.conversation)?.plan))
+        };
+        let (is_wanted, items, plan) = self.sessions.store.unsynced().run_retrying(begin).await?;
+        if is_wanted {
+            self.record.was_counted = true;
+            self.record.context_through = items.last().map(|item| item.id);
+            session.prompt(self.prompt(&self.task, items, plan).await?);
+            self.progress = Progress::Prompted;
+        }
+        Ok(is_wanted)
+    }
+
+    /// Hands the agent the messages that have come since. They stay in the queue until it takes them up.
+    async fn steer(&mut self, session: &mut dyn Session) -> Result<()> {
+        let store = &self.sessions.store;
+        let lane = self.task.lane.clone();
+        for task in store.run(move |db| db.open_messages(&lane)).await? {
+            if [&self.task].into_iter().chain(&self.joined).chain(&self.steering).any(|own| own.id == task.id) {
                 continue;
             }
-            // Nothing overtakes an older message or a command.
-            let can_steer = task.id > self.cast.backlog_through && task.options.control.is_none() && !task.is_fresh();
-            if !can_steer || self.app.closing.is_cancelled() {
+            // Nothing overtakes a message that cannot steer.
+            let is_new = Some(task.id) > self.context.backlog_through;
+            if !is_new || task.is_skill() || !task.shares_session() || self.sessions.closing.is_cancelled() {
                 break;
             }
-            // These asides stay for the next turn as well, since pi may never take this message up.
-            let steerer = task.clone();
-            let told = self.record.asides_through;
-            let asides = self.app.store.run(move |db| asides_for(db, &steerer, told)).await?;
-            let preface = prompt::preface(&task, &asides, false, Utc::now(), self.cast.config.zone);
-            pi.steer(&(preface + &task.prompt), &self.images(&task).await?).await?;
-            steering.queued.push_back(task);
+            // These items stay for the next turn as well, since the agent may never take this message up.
+            let reader = task.clone();
+            let told = self.record.context_through;
+            let items = store.run(move |db| prompt::pending_context(db, &reader, told)).await?;
+            session.steer(self.prompt(&task, items, false).await?).await?;
+            self.steering.push_back(task);
         }
         Ok(())
     }
 
-    async fn images(&self, task: &Task) -> Result<Vec<Image>> {
-        if task.options.images.is_empty() || !self.record.model.as_ref().is_some_and(|model| model.takes_images) {
-            return Ok(Vec::new());
+    /// The model has got a steering message. It joins this turn, unless that has its answer already.
+    async fn take_up_steering(&mut self) -> Result<()> {
+        let Some(task) = self.steering.pop_front() else { return Ok(()) };
+        let id = task.id;
+        let joins = self.record.final_answer.is_none();
+        let begin = move |db: &Db| {
+            db.begin_try(id)?;
+            // It joins between tool calls, so after a crash it is continued, like the turn.
+            if joins { db.mark_tools_began(id) } else { Ok(()) }
+        };
+        self.sessions.store.run_retrying(begin).await?;
+        if joins {
+            self.joined.push(task);
+        } else {
+            self.next_task = Some(task);
         }
-        let cast = self.cast.clone();
-        let task = task.clone();
-        Ok(tokio::task::spawn_blocking(move || prompt::images(&cast.config, &cast.agent, &task)).await?)
+        Ok(())
+    }
+
+    async fn prompt(&self, task: &Task, items: Vec<ContextItem>, plan: bool) -> Result<Prompt> {
+        let model = self.record.model.as_ref().context("the agent has no model")?;
+        prompt::build(&self.context, model, task, items, plan).await
     }
 
     async fn observe(&mut self, event: Event) -> Result<()> {
         let record = &mut self.record;
-        let preview = &self.listed.turn.preview;
+        let preview = &self.registration.turn.preview;
         match event {
             Event::AnswerBegan => {
                 record.has_answered = false;
-                preview.send_modify(|preview| preview.restart());
+                preview.send_modify(|preview| {
+                    preview.said = record.said();
+                    preview.growing.clear();
+                    preview.activity = None;
+                });
             }
-            Event::Delta(delta) => preview.send_modify(|preview| preview.push(&delta)),
+            Event::Delta(delta) => preview.send_modify(|preview| preview.growing.push_str(&delta)),
             Event::ToolBegan { name, input } => {
                 preview.send_modify(|preview| preview.activity = Some(tools::activity(&name, &input)));
                 record.tools.push(name);
             }
-            Event::AnswerEnded(answer) => record.add_answer(answer),
-            Event::Compacted(_) => record.add_compaction(),
-            Event::Notice(text) if self.first.origin == Origin::User => {
-                let to = self.first.conversation.clone();
-                self.app.store.run(move |db| db.send(&to, Message::plain(text))).await?;
+            Event::AnswerEnded(answer) => {
+                let is_remark = !answer.is_final && answer.error.is_none() && !answer.text.trim().is_empty();
+                record.add_answer(answer, self.context.toolset != Toolset::Empty);
+                if is_remark {
+                    let id = self.task.id;
+                    let said = record.said();
+                    self.sessions.store.unsynced().run(move |db| db.keep_said(id, &said)).await?;
+                }
+            }
+            Event::Compacted { will_retry, .. } => record.add_compaction(will_retry),
+            Event::Forgot { .. } => {
+                record.has_forgotten = true;
+                record.notices.push(FORGOT.into());
+            }
+            Event::SummaryFailed(error) => tracing::warn!("task {}: the summary failed: {error}", self.task.id),
+            Event::Notice(text) if self.task.is_message() => {
+                let to = self.task.conversation.clone();
+                self.sessions.store.run(move |db| db.send(&to, Message::plain(text))).await?;
             }
             _ => {}
         }
         Ok(())
     }
-}
-
-/// The asides after `told` that go with `task`. Marks the conversation if either brings outside content.
-fn asides_for(db: &Db, task: &Task, told: i64) -> Result<Vec<Aside>> {
-    let mut asides = if task.is_fresh() { Vec::new() } else { db.asides(&task.conversation)? };
-    asides.retain(|aside| aside.id > told);
-    if task.options.outside || asides.iter().any(|aside| aside.outside) {
-        db.mark_outside(task)?;
-    }
-    Ok(asides)
 }

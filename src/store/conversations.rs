@@ -1,4 +1,4 @@
-//! What is kept about a conversation, and what its agent has yet to be told.
+//! What is kept about a conversation.
 
 use anyhow::Result;
 use rusqlite::params;
@@ -8,29 +8,32 @@ use super::{
     Db, Fact, Queue,
     sql::{Json, json},
 };
-use crate::{
-    ids::{ChatId, Conversation},
-    text,
+use crate::domain::{
+    conversation::{Chat, Conversation},
+    trust::Trust,
 };
-
-const MAX_ASIDES: usize = 20;
-const MAX_ASIDE_CHARS: usize = 4000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
     pub agent: Option<String>,
     pub model: Option<String>,
-    /// What pi used before the first `/model`. A resumed session would not go back to it by itself.
+    /// What the session used before the first `/model`. A resumed session would not go back to it by itself.
     pub first_model: Option<String>,
     pub thinking: Option<String>,
     pub plan: bool,
-    /// The name of pi's session file. It and the rest last until `/new`.
+    /// The model that the user has been told is standing in for the usual one.
+    pub fallback: Option<String>,
+    /// The last answer began with reasoning that had no opening tag, so previews wait for its end.
+    pub begins_in_reasoning: bool,
+    /// The name of the session's file. This field and those below it last until `/new`, but for `last_model`.
     pub session: Option<String>,
-    /// It has taken in outside content.
-    pub marked: bool,
+    /// The lowest of all that the session holds.
+    pub trust: Trust,
     /// The user allowed the network.
     pub network: bool,
+    /// The server refused the last turn, perhaps for something in the history.
+    pub was_refused: bool,
     pub last_model: Option<String>,
     pub context_tokens: i64,
     pub context_window: i64,
@@ -45,16 +48,19 @@ impl Settings {
         }
     }
 
+    /// Forgets what belongs to the session, and keeps what the user has chosen.
     pub fn start_afresh(&mut self) {
-        let Self { agent, model, first_model, thinking, plan, last_model, .. } = std::mem::take(self);
-        *self = Self { agent, model, first_model, thinking, plan, last_model, ..Self::default() };
+        *self = Self {
+            session: None,
+            trust: Trust::Own,
+            network: false,
+            was_refused: false,
+            context_tokens: 0,
+            context_window: 0,
+            cost: 0.0,
+            ..self.clone()
+        };
     }
-}
-
-pub struct Aside {
-    pub id: i64,
-    pub text: String,
-    pub outside: bool,
 }
 
 impl Db<'_> {
@@ -81,48 +87,44 @@ impl Db<'_> {
         self.column("SELECT settings ->> 'session' AS session FROM conversations WHERE session IS NOT NULL", [])
     }
 
-    pub fn add_aside(&self, conversation: &Conversation, text: &str, outside: bool) -> Result<()> {
-        let conversation = self.current(conversation)?;
-        let text = text::clip(text, MAX_ASIDE_CHARS);
-        self.insert("INSERT INTO asides VALUES (NULL, ?, ?, ?)", params![conversation, text, outside])?;
-        let sql = "DELETE FROM asides WHERE id IN (SELECT id FROM asides
-                   WHERE conversation = ? ORDER BY id DESC LIMIT -1 OFFSET ?)";
-        self.execute(sql, params![conversation, MAX_ASIDES]).map(drop)
-    }
-
-    pub fn asides(&self, conversation: &Conversation) -> Result<Vec<Aside>> {
-        self.rows("SELECT * FROM asides WHERE conversation = ? ORDER BY id", [conversation], |row| {
-            Ok(Aside { id: row.get("id")?, text: row.get("text")?, outside: row.get("outside")? })
-        })
-    }
-
-    pub fn clear_asides(&self, conversation: &Conversation, through_id: i64) -> Result<()> {
-        self.execute("DELETE FROM asides WHERE conversation = ? AND id <= ?", params![conversation, through_id])
-            .map(drop)
-    }
-
-    /// The conversation under today's id, which differs once a group has become a supergroup.
+    /// The conversation under the address that its chat has now.
     pub fn current(&self, conversation: &Conversation) -> Result<Conversation> {
-        let moved = if conversation.is_group() { self.fact(Fact::MovedTo(conversation.chat_id()))? } else { None };
-        Ok(moved.map_or(conversation.clone(), |chat| Conversation::Chat { chat, topic: conversation.topic() }))
+        let moved = self.fact(Fact::MovedTo(&conversation.chat))?;
+        Ok(moved.map_or(conversation.clone(), |chat| Conversation { chat, topic: conversation.topic.clone() }))
     }
 
-    /// A group became a supergroup. Only those have topics, so one conversation moves.
-    pub fn move_chat(&self, from: ChatId, to: ChatId) -> Result<()> {
-        self.set_fact(Fact::MovedTo(from), &to)?;
-        let ids = params![to.to_string(), from.to_string()];
-        for table in ["conversations", "tasks", "outbox", "asides", "transcript", "schedules", "changes"] {
-            self.execute(&format!("UPDATE OR REPLACE {table} SET conversation = ? WHERE conversation = ?"), ids)?;
+    /// A chat without topics has got a new address.
+    pub fn move_chat(&self, from: &Chat, to: &Chat) -> Result<()> {
+        self.set_fact(Fact::MovedTo(from), to)?;
+        let tables = [
+            "conversations",
+            "tasks",
+            "commands",
+            "undos",
+            "messages",
+            "cursors",
+            "pending_context",
+            "transcript",
+            "schedules",
+            "receipts",
+        ];
+        for table in tables {
+            self.execute(
+                &format!("UPDATE OR REPLACE {table} SET conversation = ? WHERE conversation = ?"),
+                [to, from],
+            )?;
         }
-        self.execute("UPDATE outbox SET chat = ? WHERE chat = ?", [to.0, from.0])?;
-        self.wake(Queue::Outbox);
+        // The ids of what was sent to the old address mean other messages at the new one.
+        self.execute("DELETE FROM sent_parts WHERE message IN (SELECT id FROM messages WHERE chat = ?)", [from])?;
+        self.execute("UPDATE messages SET chat = ? WHERE chat = ?", [to, from])?;
+        self.wake(Queue::Messages);
         self.wake(Queue::Schedules);
         Ok(())
     }
 
-    /// The lane of a conversation's tasks: its first id, which a move does not change.
-    pub(super) fn lane(&self, conversation: &Conversation) -> Result<String> {
+    /// The conversation as it was called before its chat moved. Its lane keeps that name, and so its order.
+    pub(super) fn first_address(&self, conversation: &Conversation) -> Result<Conversation> {
         let sql = "SELECT substr(key, 7) FROM facts WHERE key GLOB 'moved/*' AND value = ?";
-        Ok(self.column(sql, [conversation])?.pop().unwrap_or(conversation.to_string()))
+        Ok(self.column(sql, [Json(conversation)])?.pop().unwrap_or(conversation.clone()))
     }
 }

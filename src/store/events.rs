@@ -1,6 +1,6 @@
 //! Events, and what routes have pending.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::Result;
 use rusqlite::{Row, params};
@@ -9,10 +9,9 @@ use super::{
     Db, Queue,
     sql::{Json, json, time},
 };
-use crate::{
-    event::{Event, NewEvent, Pattern},
+use crate::domain::{
+    event::{Event, NewEvent, Pattern, RouteOutcome},
     ids::EventId,
-    redact,
     timing::Time,
 };
 
@@ -57,18 +56,23 @@ impl Db<'_> {
         Ok(Some(EventId(self.insert("INSERT INTO events VALUES (NULL, ?, ?, ?, NULL, ?)", row)?)))
     }
 
+    pub fn first_unrouted(&self) -> Result<Option<EventId>> {
+        Ok(self.column("SELECT id FROM events WHERE outcomes IS NULL ORDER BY id LIMIT 1", [])?.pop())
+    }
+
     pub fn next_unrouted(&self) -> Result<Option<Event>> {
         self.row("SELECT * FROM events WHERE outcomes IS NULL ORDER BY id LIMIT 1", [], event)
     }
 
-    pub fn set_outcomes(&self, id: EventId, outcomes: &[(String, String)]) -> Result<()> {
+    pub fn set_outcomes(&self, id: EventId, outcomes: &[RouteOutcome]) -> Result<()> {
         self.wake(Queue::Events);
         self.execute("UPDATE events SET outcomes = ? WHERE id = ?", params![Json(outcomes), id]).map(drop)
     }
 
     pub fn add_outcome(&self, id: EventId, route: &str, outcome: &str) -> Result<()> {
-        let sql = "UPDATE events SET outcomes = json_insert(outcomes, '$[#]', json_array(?, ?)) WHERE id = ?";
-        self.execute(sql, params![route, redact::text(outcome), id]).map(drop)
+        self.wake(Queue::Events);
+        let sql = "UPDATE events SET outcomes = json_insert(outcomes, '$[#]', json(?)) WHERE id = ?";
+        self.execute(sql, params![Json(RouteOutcome::new(route, outcome)), id]).map(drop)
     }
 
     /// The last `limit` events on matching topics, oldest first.
@@ -83,18 +87,31 @@ impl Db<'_> {
         Ok(newest.into_iter().rev().collect())
     }
 
-    pub fn last_routed(&self) -> Result<EventId> {
+    /// By route, what it last did and when, among the latest `limit` events.
+    pub fn last_outcomes(&self, limit: usize) -> Result<HashMap<String, (Time, String)>> {
+        let sql = "SELECT value ->> 'route', value ->> 'text', created
+                   FROM (SELECT id AS event, outcomes, created FROM events ORDER BY id DESC LIMIT ?), json_each(outcomes)
+                   ORDER BY event, key";
         Ok(self
-            .column("SELECT id FROM events WHERE outcomes IS NOT NULL ORDER BY id DESC LIMIT 1", [])?
-            .pop()
-            .unwrap_or_default())
+            .rows(sql, [limit], |row| Ok((row.get(0)?, (time(row, "created")?, row.get(1)?))))?
+            .into_iter()
+            .collect())
     }
 
-    pub fn routed_after(&self, after: EventId) -> Result<Vec<Event>> {
-        self.rows("SELECT * FROM events WHERE id > ? AND outcomes IS NOT NULL ORDER BY id LIMIT 20", [after], event)
+    pub fn event(&self, id: EventId) -> Result<Option<Event>> {
+        self.row("SELECT * FROM events WHERE id = ?", [id], event)
     }
 
-    /// Counts one more in `key`'s window. False if that would be over `limit`.
+    pub fn last_routed(&self) -> Result<Option<EventId>> {
+        Ok(self.column("SELECT id FROM events WHERE outcomes IS NOT NULL ORDER BY id DESC LIMIT 1", [])?.pop())
+    }
+
+    pub fn routed_after(&self, after: Option<EventId>) -> Result<Vec<Event>> {
+        let sql = "SELECT * FROM events WHERE id > coalesce(?, 0) AND outcomes IS NOT NULL ORDER BY id LIMIT 20";
+        self.rows(sql, [after], event)
+    }
+
+    /// A rate limit that outlives a restart. It counts one more under `key`, unless `period` has had `limit` already.
     pub fn admit(&self, key: &str, limit: u32, period: Duration) -> Result<bool> {
         let sql = "INSERT INTO windows VALUES (?1, ?2, 1) ON CONFLICT DO UPDATE
                    SET count = iif(until > ?3, count + 1, 1), until = iif(until > ?3, until, ?2)

@@ -5,24 +5,50 @@ use rusqlite::params;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Db,
+    Db, Queue,
     sql::{Json, json},
 };
-use crate::ids::{ChatId, Conversation};
+use crate::domain::{
+    conversation::{Chat, Conversation},
+    setup::agent::DEFAULT_AGENT,
+};
 
+#[derive(Clone, Copy)]
 pub enum Fact<'a> {
-    /// The user who paired.
+    /// The private chat of the user who paired.
     Owner,
-    /// The id that a group has had since it became a supergroup.
-    MovedTo(ChatId),
-    /// When Telegram's `retry_after` ends.
-    QuietUntil(ChatId),
-    /// Telegram's id for a preview that must be deleted.
+    /// The address that a chat has now, such as a Telegram group that became a supergroup.
+    MovedTo(&'a Chat),
+    /// The channel has asked that nothing be sent to this chat until then.
+    QuietUntil(&'a Chat),
+    /// The channel's id for a preview that must be deleted.
     Preview(&'a Conversation),
+    /// Somebody has begun to write there, so its agent should start.
+    Typing(&'a Conversation),
     /// The day on which the owner was last told that the budget is spent.
     BudgetNotice,
     /// The approved text of those of an agent's instruction files whose changes are held back.
     ApprovedMemory(&'a str),
+    /// Where those files led before.
+    ApprovedMemoryPlaces(&'a str),
+    /// What a marked conversation has added to the output of an agent's system prompt script.
+    HeldPromptLines(&'a str),
+    /// Which folder an agent's workspace was.
+    Folder(&'a str),
+    /// What `/note` took while an agent's workspace was gone.
+    UnsavedNotes(&'a str),
+    /// Which checkboxes have rung lately, in the notes of this agent: the default one, or a member's.
+    RungCheckboxes(&'a str),
+    /// The last day for which the digest of those notes' tasks was made.
+    TaskDigest(&'a str),
+    /// The bot's user name, for links to it.
+    BotName,
+    /// The first name of the person in this private chat.
+    Name(&'a Chat),
+    /// How often work on an input has begun without ending.
+    Tries(&'static str, i64),
+    /// The model that pi chose where the config names none.
+    DefaultModel,
     /// What routes `set`.
     SharedState,
     /// What a source compares with, or is known by.
@@ -36,10 +62,22 @@ impl Fact<'_> {
             Self::MovedTo(chat) => format!("moved/{chat}"),
             Self::QuietUntil(chat) => format!("quiet/{chat}"),
             Self::Preview(conversation) => format!("preview/{conversation}"),
+            Self::Typing(conversation) => format!("typing/{conversation}"),
+            Self::DefaultModel => "default-model".into(),
             Self::SharedState => "state".into(),
             Self::SeenBySource(name) => format!("source/{name}"),
             Self::BudgetNotice => "budget-notice".into(),
             Self::ApprovedMemory(agent) => format!("memory/{agent}"),
+            Self::ApprovedMemoryPlaces(agent) => format!("memory-places/{agent}"),
+            Self::HeldPromptLines(agent) => format!("prompt-lines/{agent}"),
+            Self::Folder(agent) => format!("folder/{agent}"),
+            Self::UnsavedNotes(DEFAULT_AGENT) => "unsaved-notes".into(),
+            Self::UnsavedNotes(agent) => format!("unsaved-notes/{agent}"),
+            Self::RungCheckboxes(agent) => format!("rung-checkboxes/{agent}"),
+            Self::TaskDigest(agent) => format!("task-digest/{agent}"),
+            Self::BotName => "bot-name".into(),
+            Self::Name(chat) => format!("name/{chat}"),
+            Self::Tries(kind, id) => format!("tries/{kind}/{id}"),
         }
     }
 }
@@ -59,5 +97,14 @@ impl Db<'_> {
 
     pub fn conversations_with_preview(&self) -> Result<Vec<Conversation>> {
         self.column("SELECT substr(key, 9) FROM facts WHERE key GLOB 'preview/*'", [])
+    }
+
+    pub fn note_typing(&self, conversation: &Conversation) -> Result<()> {
+        self.wake(Queue::Turns);
+        self.set_fact(Fact::Typing(conversation), &true)
+    }
+
+    pub fn conversations_with_typing(&self) -> Result<Vec<Conversation>> {
+        self.column("SELECT substr(key, 8) FROM facts WHERE key GLOB 'typing/*'", [])
     }
 }

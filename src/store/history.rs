@@ -5,17 +5,13 @@ use std::{
     ffi::OsString,
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::Result;
 use rusqlite::{Row, params};
 
 use super::{Db, sql::time};
-use crate::{
-    ids::{Conversation, TaskId},
-    timing::Time,
-};
+use crate::domain::{ids::TurnId, timing::Time};
 
 /// A file, link or directory at one moment.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,7 +49,7 @@ pub struct Seen {
 #[derive(Clone, Debug)]
 pub struct OpenCall {
     pub id: i64,
-    pub task: TaskId,
+    pub turn: TurnId,
     pub workspace: String,
     /// The one file that it changes, where that is known.
     pub path: Option<PathBuf>,
@@ -61,14 +57,14 @@ pub struct OpenCall {
 }
 
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct FileEdit {
     pub workspace: String,
     pub path: PathBuf,
     pub old: Option<Version>,
     pub new: Option<Version>,
     /// Another turn, or an edit while Evie was down, may have made it.
     pub shared: bool,
-    pub undone_by: Option<TaskId>,
+    pub undone_by: Option<TurnId>,
 }
 
 fn bytes(path: &Path) -> &[u8] {
@@ -111,20 +107,20 @@ impl Db<'_> {
         .map(drop)
     }
 
-    pub fn open_call(&self, task: TaskId, workspace: &str, path: Option<&Path>) -> Result<OpenCall> {
+    pub fn open_call(&self, turn: TurnId, workspace: &str, path: Option<&Path>) -> Result<OpenCall> {
         let id = self.insert(
             "INSERT INTO open_calls VALUES (NULL, ?, ?, ?, ?)",
-            params![task, workspace, path.map(bytes), self.now_ms()],
+            params![turn, workspace, path.map(bytes), self.now_ms()],
         )?;
-        Ok(OpenCall { id, task, workspace: workspace.into(), path: path.map(Into::into), opened: self.now })
+        Ok(OpenCall { id, turn, workspace: workspace.into(), path: path.map(Into::into), opened: self.now })
     }
 
     pub fn open_calls(&self) -> Result<Vec<OpenCall>> {
-        self.rows("SELECT id, task, workspace, path, created FROM open_calls", [], |row| {
+        self.rows("SELECT id, turn, workspace, path, created FROM open_calls", [], |row| {
             let file = row.get::<_, Option<_>>(3)?.map(path);
             Ok(OpenCall {
                 id: row.get(0)?,
-                task: row.get(1)?,
+                turn: row.get(1)?,
                 workspace: row.get(2)?,
                 path: file,
                 opened: time(row, "created")?,
@@ -136,11 +132,14 @@ impl Db<'_> {
         self.execute("DELETE FROM open_calls WHERE id = ?", [call.id]).map(drop)
     }
 
-    pub fn add_change(&self, task: TaskId, change: &Change) -> Result<()> {
-        let Change { workspace, path, old, new, shared, .. } = change;
-        let sql = "INSERT INTO changes SELECT NULL, id, conversation, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?
-                   FROM tasks WHERE id = ?";
+    pub fn add_file_edit(&self, turn: TurnId, change: &FileEdit) -> Result<()> {
+        let FileEdit { workspace, path, old, new, shared, .. } = change;
+        if !self.note_change(turn)? {
+            return Ok(());
+        }
+        let sql = "INSERT INTO file_changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)";
         let row = params![
+            turn,
             workspace,
             bytes(path),
             old.map(|old| old.mode),
@@ -152,18 +151,17 @@ impl Db<'_> {
             new.and_then(|new| new.blob),
             new.map(|new| new.identity),
             shared,
-            self.now_ms(),
-            task
+            self.now_ms()
         ];
         self.execute(sql, row).map(drop)
     }
 
     /// In the order in which they were made.
-    pub fn changes(&self, task: TaskId) -> Result<Vec<Change>> {
+    pub fn file_edits(&self, turn: TurnId) -> Result<Vec<FileEdit>> {
         let sql = "SELECT old_mode, old_size, old_blob, old_identity, new_mode, new_size, new_blob, new_identity,
-                   workspace, path, shared, undone_by FROM changes WHERE task = ? ORDER BY id";
-        self.rows(sql, [task], |row| {
-            Ok(Change {
+                   workspace, path, shared, undone_by FROM file_changes WHERE turn = ? ORDER BY id";
+        self.rows(sql, [turn], |row| {
+            Ok(FileEdit {
                 workspace: row.get("workspace")?,
                 path: path(row.get("path")?),
                 old: version(row, 0)?,
@@ -174,41 +172,35 @@ impl Db<'_> {
         })
     }
 
-    /// `undo` has taken back what `task` did to one path. If `task` was an undo, that one is void.
-    pub fn mark_undone(&self, task: TaskId, path: &Path, undo: TaskId) -> Result<()> {
+    /// `undo` has taken back what `turn` did to one path. If `turn` was an undo, that one is void.
+    pub fn mark_undone(&self, turn: TurnId, path: &Path, undo: TurnId) -> Result<()> {
         self.execute(
-            "UPDATE changes SET undone_by = NULL WHERE undone_by = ? AND path = ?",
-            params![task, bytes(path)],
+            "UPDATE file_changes SET undone_by = NULL WHERE undone_by = ? AND path = ?",
+            params![turn, bytes(path)],
         )?;
-        self.execute("UPDATE changes SET undone_by = ? WHERE task = ? AND path = ?", params![undo, task, bytes(path)])
-            .map(drop)
+        self.execute(
+            "UPDATE file_changes SET undone_by = ? WHERE turn = ? AND path = ?",
+            params![undo, turn, bytes(path)],
+        )
+        .map(drop)
     }
 
-    /// The latest turns that changed notes, in one conversation or in all, newest first.
-    pub fn changing_turns(&self, conversation: Option<&Conversation>, limit: usize) -> Result<Vec<(TaskId, Time)>> {
-        let sql = "SELECT task, max(created) AS created FROM changes WHERE coalesce(conversation = ?, 1)
-                   GROUP BY task ORDER BY max(id) DESC LIMIT ?";
-        self.rows(sql, params![conversation, limit], |row| Ok((row.get("task")?, time(row, "created")?)))
+    /// Only tasks count: an undo just puts back what they wrote.
+    pub fn was_written_by_marked_turn(&self, path: &Path, blob: [u8; 20]) -> Result<bool> {
+        let sql = "SELECT count(*) FROM file_changes JOIN tasks ON tasks.id = turn WHERE path = ? AND new_blob = ?
+                   AND trust != 'own'";
+        Ok(self.count(sql, params![bytes(path), blob])? > 0)
     }
 
-    pub fn conversation_of_changes(&self, task: TaskId) -> Result<Option<Conversation>> {
-        Ok(self.column("SELECT conversation FROM changes WHERE task = ? LIMIT 1", [task])?.pop())
-    }
-
-    pub fn forget_changes(&self, task: TaskId) -> Result<()> {
-        self.execute("DELETE FROM changes WHERE task = ?", [task]).map(drop)
-    }
-
-    /// Forgets old turns whole, and returns them.
-    pub fn prune_changes(&self, age: Duration) -> Result<Vec<TaskId>> {
-        let old = self.column("SELECT task FROM changes GROUP BY task HAVING max(created) < ?", [self.ago_ms(age)])?;
-        old.iter().try_for_each(|task| self.forget_changes(*task))?;
-        Ok(old)
+    /// How many of the turn's changes are undone, and how many it has.
+    pub fn undo_progress(&self, turn: TurnId) -> Result<(usize, usize)> {
+        let sql = "SELECT count(undone_by), count(*) FROM file_changes WHERE turn = ?";
+        Ok(self.row(sql, [turn], |row| row.try_into())?.unwrap_or_default())
     }
 
     pub fn blobs_in_use(&self) -> Result<HashSet<[u8; 20]>> {
-        let sql = "SELECT * FROM (SELECT blob FROM note_files UNION ALL SELECT old_blob FROM changes
-                   UNION ALL SELECT new_blob FROM changes) WHERE blob IS NOT NULL";
+        let sql = "SELECT * FROM (SELECT blob FROM note_files UNION ALL SELECT old_blob FROM file_changes
+                   UNION ALL SELECT new_blob FROM file_changes) WHERE blob IS NOT NULL";
         Ok(self.column(sql, [])?.into_iter().collect())
     }
 }

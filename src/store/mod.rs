@@ -1,60 +1,102 @@
 //! SQLite. No SQL stands outside this module. Writers wake readers, so nothing polls.
 
+mod addresses;
+mod conversation_list;
 mod conversations;
+mod cursors;
 mod events;
 mod facts;
+mod fault;
+mod file;
 mod folders;
+mod grants;
 mod history;
 mod inbox;
+pub mod index;
+mod lanes;
+mod logins;
+mod members;
+mod messages;
 mod open;
 mod outbox;
+mod pending_context;
+mod receipts;
+mod received;
+mod schedule_changes;
+mod schedule_list;
+mod schedule_runs;
 mod schedules;
+mod seen_mail;
+mod service_changes;
 mod sql;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod transcript;
+mod tries;
+mod turns;
 mod usage;
 
 use std::{
     cell::Cell,
     fs::File,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use backon::{BlockingRetryable, Retryable};
 use chrono::Utc;
-pub use conversations::{Aside, Settings};
+pub use conversation_list::ListedConversation;
+pub use conversations::Settings;
+pub use cursors::Cursor;
 pub use events::Run;
 pub use facts::Fact;
+pub use fault::{Damaged, is_lasting, is_passing};
 pub use folders::{Stamp, Stamps};
-pub use history::{Change, OpenCall, Seen, Version};
-pub use inbox::Incoming;
+pub use grants::StoredGrant;
+pub use history::{FileEdit, OpenCall, Seen, Version};
+pub use inbox::{InboxLane, Incoming};
+pub use lanes::Lanes;
+pub use logins::Login;
+pub use members::Invitation;
+pub use messages::{Body, Cause, LogEntry};
 pub use open::Locked;
-pub use outbox::{Body, Cause, Outgoing};
+pub use pending_context::ContextItem;
+pub use receipts::{ChangingTurn, ReceiptFilter};
+pub use received::Received;
 use rusqlite::{Connection, TransactionBehavior};
-pub use schedules::Progress;
-pub use tasks::Ending;
+pub use schedule_changes::{SavedSchedule, ScheduleChange};
+pub use schedule_list::ScheduleEntry;
+pub use schedule_runs::{REPORTED_FAILURES, RunHistory};
+pub use schedules::{ChatSchedule, FollowedReminder, Progress};
+pub use service_changes::JournalEntry;
 use tokio::sync::watch;
-pub use transcript::Said;
+pub use transcript::{BUTTON, Said};
+pub use turns::{Ending, Queued};
+pub use usage::Spending;
 
 use crate::{
-    ids::TaskId,
-    task::Task,
-    timing::{Backoff, Time},
+    domain::{ids::TurnId, timing::Time, turn::TurnSummary},
+    sys::retry,
 };
 
 /// What a reader can wait on.
 #[derive(Clone, Copy)]
 pub enum Queue {
     Inbox,
-    Tasks,
-    Outbox,
+    Turns,
+    Messages,
     Schedules,
     Events,
+    Logins,
+    /// Requests to the web app, which are not stored.
+    Visits,
     Routes,
 }
 
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const QUEUES: usize = Queue::Routes as usize + 1;
 
 #[derive(Clone)]
@@ -64,18 +106,35 @@ pub struct Store {
 }
 
 struct Shared {
-    connection: Mutex<Link>,
+    connection: Mutex<OpenDatabase>,
     wakers: [watch::Sender<()>; QUEUES],
-    _lock: Option<File>,
+    path: PathBuf,
+    damage: watch::Sender<Option<Damaged>>,
+    /// When the file had last been changed, as of the last check that found it sound.
+    sound_at: Mutex<Option<SystemTime>>,
+    /// Only the process that may change the state has it.
+    lock: Option<File>,
 }
 
-struct Link {
+struct OpenDatabase {
     sql: Connection,
     /// What `PRAGMA synchronous` was last set to.
     is_synced: bool,
+    opened: file::Inodes,
 }
 
-impl Link {
+impl OpenDatabase {
+    fn new(sql: Connection, path: &Path) -> Result<Self> {
+        sql.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY;
+             PRAGMA journal_size_limit = 4000000",
+        )?;
+        sql.set_prepared_statement_cache_capacity(64);
+        // The first read creates the log.
+        open::version(&sql)?;
+        Ok(Self { sql, is_synced: true, opened: file::inodes(path) })
+    }
+
     fn set_synced(&mut self, wanted: bool) -> Result<()> {
         if self.is_synced != wanted {
             self.sql.pragma_update(None, "synchronous", if wanted { "FULL" } else { "NORMAL" })?;
@@ -93,17 +152,20 @@ pub struct Db<'a> {
 }
 
 impl Store {
-    fn new(connection: Connection, lock: Option<File>) -> Result<Self> {
-        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY")?;
-        connection.set_prepared_statement_cache_capacity(64);
-        let wakers = std::array::from_fn(|_| watch::Sender::new(()));
-        let shared =
-            Arc::new(Shared { connection: Mutex::new(Link { sql: connection, is_synced: true }), wakers, _lock: lock });
-        Ok(Self { shared, is_synced: true })
+    fn new(connection: Connection, path: PathBuf, lock: Option<File>) -> Result<Self> {
+        let shared = Shared {
+            connection: Mutex::new(OpenDatabase::new(connection, &path)?),
+            wakers: std::array::from_fn(|_| watch::Sender::new(())),
+            path,
+            damage: watch::Sender::new(None),
+            sound_at: Mutex::new(None),
+            lock,
+        };
+        Ok(Self { shared: Arc::new(shared), is_synced: true })
     }
 
-    /// The same store, for a step that is simply done again if a power cut takes it back. Its commits
-    /// survive a kill, and reach the disk with the next ordinary one.
+    /// The same store, but its commits do not wait for the disk. They survive a kill, but not always a power cut.
+    /// So use it only for a step that may be done twice.
     pub fn unsynced(&self) -> Self {
         Self { shared: self.shared.clone(), is_synced: false }
     }
@@ -114,26 +176,45 @@ impl Store {
         tokio::task::spawn_blocking(move || store.run_blocking(work)).await?
     }
 
-    /// For a result that exists nowhere else: tries until it is stored, through a full disk.
-    pub async fn insist<T: Send + 'static>(&self, work: impl Fn(&Db) -> Result<T> + Send + Sync + 'static) -> T {
+    /// Like [`Self::run`], for a result that exists nowhere else. It tries again until a passing error, such as a
+    /// full disk, is over.
+    pub async fn run_retrying<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Db) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
         let work = Arc::new(work);
-        let mut backoff = Backoff::up_to(Duration::from_secs(5));
-        let mut reported = false;
-        loop {
+        let attempt = || {
             let work = work.clone();
-            match self.run(move |db| work(db)).await {
-                Ok(value) => return value,
-                Err(error) if !std::mem::replace(&mut reported, true) => {
-                    tracing::error!("cannot write to the database; is the disk full? Trying until it works: {error:#}");
-                }
-                Err(_) => {}
-            }
-            backoff.pause().await;
-        }
+            self.run(move |db| work(db))
+        };
+        attempt.retry(retry::backoff(LONGEST_PAUSE)).when(is_passing).notify(log_first_failure()).await
+    }
+
+    /// [`Self::run_retrying`], for a caller that is off the async threads already.
+    pub fn run_retrying_blocking<T>(&self, work: impl Fn(&Db) -> Result<T>) -> Result<T> {
+        let attempt = || self.run_blocking(&work);
+        attempt.retry(retry::backoff(LONGEST_PAUSE)).when(is_passing).notify(log_first_failure()).call()
     }
 
     pub fn run_blocking<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        let result = self.transact(work).map_err(|error| fault::with_remedy(error, &self.shared.path));
+        if let Some(damage) = result.as_ref().err().and_then(|error| error.downcast_ref::<Damaged>()) {
+            self.shared.damage.send_replace(Some(damage.clone()));
+        }
+        result
+    }
+
+    /// Returns once a transaction has met damage.
+    pub async fn damage(&self) -> Option<Damaged> {
+        self.shared.damage.subscribe().wait_for(Option::is_some).await.ok()?.clone()
+    }
+
+    fn transact<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        let Shared { path, lock, .. } = &*self.shared;
         let mut connection = self.shared.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        if lock.is_some() && file::inodes(path) != connection.opened {
+            *connection = OpenDatabase::new(file::write_again(&connection.sql, path, connection.opened)?, path)?;
+        }
         connection.set_synced(self.is_synced)?;
         let transaction = connection.sql.transaction_with_behavior(TransactionBehavior::Deferred)?;
         let db = Db { sql: &transaction, now: Utc::now(), woken: Default::default() };
@@ -166,11 +247,13 @@ impl Store {
         }
     }
 
-    pub async fn finished(&self, id: TaskId) -> Result<Task> {
-        self.until(Queue::Tasks, move |db| {
-            Ok(Some(db.task(id)?.context("the task is gone")?).filter(|task| task.state.is_finished()))
-        })
-        .await
+    /// Waits for the end of a turn.
+    pub async fn finished(&self, id: TurnId) -> Result<TurnSummary> {
+        let if_finished = move |db: &Db| {
+            let turn = db.turn(id)?.context("the task is gone")?;
+            Ok(turn.state.is_finished().then_some(turn))
+        };
+        self.until(Queue::Turns, if_finished).await
     }
 
     pub fn wake(&self, queue: Queue) {
@@ -180,9 +263,7 @@ impl Store {
     /// A consistent copy of the database, taken while others write.
     pub fn copy_to(&self, file: &Path) -> Result<()> {
         let connection = self.shared.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let done = rusqlite::backup::Backup::new(&connection.sql, &mut Connection::open(file)?)?.step(-1)?;
-        ensure!(done == rusqlite::backup::StepResult::Done, "the database is busy; try again");
-        Ok(())
+        file::copy(&connection.sql, file)
     }
 }
 
@@ -199,6 +280,11 @@ impl Db<'_> {
     }
 }
 
-pub fn is_database_error(error: &anyhow::Error) -> bool {
-    error.is::<rusqlite::Error>()
+fn log_first_failure() -> impl FnMut(&anyhow::Error, Duration) {
+    let mut is_first = true;
+    move |error, _| {
+        if std::mem::take(&mut is_first) {
+            tracing::error!("cannot write to the database; is the disk full? Trying until it works: {error:#}");
+        }
+    }
 }

@@ -11,11 +11,19 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
 
-use super::Store;
-use crate::layout;
+use super::{Store, fault::with_remedy, file};
+use crate::domain::layout;
 
 /// Append only: a released migration never changes. The count is the database's format version.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_core.sql"), include_str!("migrations/002_events.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_core.sql"),
+    include_str!("migrations/002_events.sql"),
+    include_str!("migrations/003_conversations.sql"),
+    include_str!("migrations/004_turns.sql"),
+    include_str!("migrations/005_household.sql"),
+    include_str!("migrations/006_services.sql"),
+    include_str!("migrations/007_web.sql"),
+];
 
 /// Another process has this state directory.
 #[derive(Debug)]
@@ -30,41 +38,43 @@ impl fmt::Display for Locked {
 impl Store {
     /// Opens the state for the one process that may change it.
     pub fn open(state_dir: &Path) -> Result<Self> {
-        let private = |name| File::options().create(true).append(true).mode(0o600).open(state_dir.join(name));
-        let lock = private(layout::LOCK).with_context(|| format!("cannot write in {}", state_dir.display()))?;
+        let lock = File::options().create(true).append(true).mode(0o600).open(state_dir.join(layout::LOCK));
+        let lock = lock.with_context(|| format!("cannot write in {}", state_dir.display()))?;
         // A process that was just killed may hold it a moment longer.
         let locked =
             (0..20).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(50))).is_ok());
         ensure!(locked, Locked(state_dir.into()));
-        private(layout::DATABASE)?;
         let path = state_dir.join(layout::DATABASE);
-        let prepare = || -> Result<Connection> {
-            let mut connection = Connection::open(&path)?;
+        let open = || {
+            let mut connection = file::connect(&path)?;
             version(&connection)?;
-            connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4000000")?;
+            connection.execute_batch("PRAGMA journal_mode = WAL")?;
             migrate(&mut connection)?;
-            Ok(connection)
+            Self::new(connection, path.clone(), Some(lock))
         };
-        Self::new(prepare().with_context(|| format!("cannot open {}", path.display()))?, Some(lock))
+        open().map_err(|error| with_remedy(error, &path)).with_context(|| format!("cannot open {}", path.display()))
     }
 
     /// Opens the state for reading, whether or not Evie runs. Where there is none yet, it reads as empty.
     pub fn inspect(state_dir: &Path) -> Result<Self> {
         let path = state_dir.join(layout::DATABASE);
-        let mut memory = Connection::open_in_memory()?;
-        if path.try_exists().with_context(|| format!("cannot read {}", path.display()))? {
-            let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-            if version(&connection).with_context(|| format!("cannot read {}", path.display()))? == MIGRATIONS.len() {
-                return Self::new(connection, None);
+        let open = || {
+            let mut memory = Connection::open_in_memory()?;
+            if path.try_exists()? {
+                let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+                if version(&connection)? == MIGRATIONS.len() {
+                    return Self::new(connection, path.clone(), None);
+                }
+                rusqlite::backup::Backup::new(&connection, &mut memory)?.step(-1)?;
             }
-            rusqlite::backup::Backup::new(&connection, &mut memory)?.step(-1)?;
-        }
-        migrate(&mut memory)?;
-        Self::new(memory, None)
+            migrate(&mut memory)?;
+            Self::new(memory, path.clone(), None)
+        };
+        open().map_err(|error| with_remedy(error, &path)).with_context(|| format!("cannot read {}", path.display()))
     }
 }
 
-fn version(connection: &Connection) -> Result<usize> {
+pub(super) fn version(connection: &Connection) -> Result<usize> {
     match connection.query_row("PRAGMA user_version", [], |row| row.get(0))? {
         version if version <= MIGRATIONS.len() => Ok(version),
         version => bail!(
@@ -84,4 +94,13 @@ fn migrate(connection: &mut Connection) -> Result<()> {
         transaction.commit()?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+impl Store {
+    pub fn in_memory() -> Self {
+        let mut connection = Connection::open_in_memory().unwrap();
+        migrate(&mut connection).unwrap();
+        Self::new(connection, PathBuf::new(), None).unwrap()
+    }
 }

@@ -8,19 +8,34 @@ use super::{
     Cause, Db, Ending, Queue,
     sql::{Json, json},
 };
-use crate::{
-    ids::{Conversation, ScheduleId},
-    schedule::Asked,
+use crate::domain::{
+    conversation::{Chat, Conversation},
+    ids::{MessageId, ScheduleId},
+    person::Person,
+    setup::schedule::ScheduleSetup,
     timing::Time,
+    trust::Trust,
 };
 
 #[derive(Clone, Debug)]
-pub struct StoredSchedule {
+pub(super) struct StoredSchedule {
     pub id: ScheduleId,
     pub name: String,
     /// `None` for a schedule of the config.
-    pub asked: Option<(Conversation, Asked)>,
+    pub from_chat: Option<ChatSchedule>,
     pub progress: Progress,
+}
+
+/// A schedule that was made in a chat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChatSchedule {
+    pub conversation: Conversation,
+    pub person: Person,
+    /// That of its text.
+    pub trust: Trust,
+    pub setup: ScheduleSetup,
+    /// The private chat that gets its message, if it is for another person.
+    pub recipient: Option<Chat>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +43,10 @@ pub struct StoredSchedule {
 pub struct Progress {
     /// Every occurrence up to this time is dealt with.
     pub cursor: Time,
+    /// The cursor that it began with, once that has moved.
+    pub since: Option<Time>,
+    /// It repeats another's message until Done is pressed.
+    pub follows: Option<FollowedReminder>,
     /// The timing that the cursor belongs to.
     pub timing: String,
     pub paused: bool,
@@ -43,37 +62,96 @@ pub struct Progress {
     pub last_result: Option<String>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FollowedReminder {
+    pub schedule: ScheduleId,
+    pub message: MessageId,
+}
+
+impl Progress {
+    /// Every occurrence after `cursor` is owed.
+    pub fn starting(cursor: Time) -> Self {
+        Self { cursor, ..Self::default() }
+    }
+
+    /// What an interval and a count begin from, where the schedule has no start.
+    pub fn since(&self) -> Time {
+        self.since.map_or(self.cursor, |since| since.min(self.cursor))
+    }
+}
+
 fn stored(row: &Row) -> rusqlite::Result<StoredSchedule> {
-    let asked = row.get::<_, Option<Json<Asked>>>("asked")?;
-    let asked = asked.map(|Json(asked)| row.get("conversation").map(|owner| (owner, asked))).transpose()?;
-    Ok(StoredSchedule { id: row.get("id")?, name: row.get("name")?, asked, progress: json(row, "progress")? })
+    let from_chat = match row.get::<_, Option<Json<ScheduleSetup>>>("setup")? {
+        Some(Json(setup)) => Some(ChatSchedule {
+            conversation: row.get("conversation")?,
+            person: row.get("person")?,
+            trust: row.get("trust")?,
+            recipient: row.get("recipient")?,
+            setup,
+        }),
+        None => None,
+    };
+    Ok(StoredSchedule { id: row.get("id")?, name: row.get("name")?, from_chat, progress: json(row, "progress")? })
 }
 
 impl Db<'_> {
-    pub fn schedules(&self) -> Result<Vec<StoredSchedule>> {
+    pub(super) fn stored_schedules(&self) -> Result<Vec<StoredSchedule>> {
         self.rows("SELECT * FROM schedules ORDER BY id", [], stored)
     }
 
-    pub fn schedule(&self, id: ScheduleId) -> Result<Option<StoredSchedule>> {
-        self.row("SELECT * FROM schedules WHERE id = ?", [id], stored)
-    }
-
-    pub fn add_schedule(
+    /// With an id, it replaces that schedule, or brings it back.
+    pub fn put_chat_schedule(
         &self,
-        name: &str,
-        asked: Option<(&Conversation, &Asked)>,
+        id: Option<ScheduleId>,
+        schedule: &ChatSchedule,
         progress: &Progress,
     ) -> Result<ScheduleId> {
-        let owner = asked.map(|(owner, _)| self.current(owner)).transpose()?.map(String::from).unwrap_or_default();
+        let ChatSchedule { conversation, person, trust, setup, recipient } = schedule;
         self.wake(Queue::Schedules);
-        let row = params![owner, name, asked.map(|(_, asked)| Json(asked)), Json(progress)];
-        self.insert("INSERT INTO schedules VALUES (NULL, ?, ?, ?, ?)", row).map(ScheduleId)
+        id.map(|id| self.remove_schedule(id)).transpose()?;
+        let row =
+            params![id, setup.name, self.current(conversation)?, person, trust, Json(setup), Json(progress), recipient];
+        self.insert("INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).map(ScheduleId)
+    }
+
+    pub fn is_config_schedule(&self, id: ScheduleId) -> Result<bool> {
+        Ok(self.count("SELECT count(*) FROM schedules WHERE id = ? AND setup IS NULL", [id])? > 0)
+    }
+
+    /// Ends the repeats of this schedule's messages.
+    pub fn remove_follow_ups(&self, id: ScheduleId) -> Result<()> {
+        self.wake(Queue::Schedules);
+        self.execute("DELETE FROM schedules WHERE progress ->> '$.follows.schedule' = ?", [id]).map(drop)
+    }
+
+    /// The schedule that repeats this message, which `sender` has sent: it may be that one itself.
+    pub fn follow_up(
+        &self,
+        sender: ScheduleId,
+        message: MessageId,
+    ) -> Result<Option<(ScheduleId, ChatSchedule, Progress)>> {
+        let sql = "SELECT * FROM schedules WHERE progress ->> 'follows' IS NOT NULL
+            AND (id = ? OR progress ->> '$.follows.message' = ?)";
+        let found = self.row(sql, params![sender, message], stored)?;
+        Ok(found.and_then(|row| Some((row.id, row.from_chat?, row.progress))))
+    }
+
+    /// A row for the progress of one of the config's schedules.
+    pub(super) fn add_config_schedule(&self, key: &str, progress: &Progress) -> Result<ScheduleId> {
+        self.wake(Queue::Schedules);
+        self.insert("INSERT INTO schedules (name, progress) VALUES (?, ?)", params![key, Json(progress)])
+            .map(ScheduleId)
     }
 
     /// `None` if the schedule is gone.
     pub fn change_progress(&self, id: ScheduleId, change: impl FnOnce(&mut Progress)) -> Result<Option<Progress>> {
-        let Some(StoredSchedule { mut progress, .. }) = self.schedule(id)? else { return Ok(None) };
+        let stored = self.row("SELECT progress FROM schedules WHERE id = ?", [id], |row| json(row, "progress"))?;
+        let Some(mut progress) = stored else { return Ok(None) };
+        let before = Progress::clone(&progress);
         change(&mut progress);
+        if progress.cursor != before.cursor && progress.timing == before.timing {
+            progress.since = Some(before.since());
+        }
         self.wake(Queue::Schedules);
         self.execute("UPDATE schedules SET progress = ? WHERE id = ?", params![Json(&progress), id])?;
         Ok(Some(progress))
@@ -88,17 +166,16 @@ impl Db<'_> {
         self.execute("DELETE FROM schedules WHERE id NOT IN (SELECT value FROM json_each(?))", [Json(ids)]).map(drop)
     }
 
-    /// Whether one was waiting. One that has begun goes on.
+    /// Drops the schedule's task if it has not begun. Returns whether there was one.
     pub fn stop_waiting_job(&self, id: ScheduleId) -> Result<bool> {
         let sql = "SELECT id FROM tasks INDEXED BY tasks_open
-                   WHERE finished IS NULL AND state = 'queued' AND options ->> 'schedule' = ?";
-        self.column(sql, [id])?.pop().map_or(Ok(false), |task| self.end_task(task, &Ending::Stopped))
+                   WHERE finished IS NULL AND state = 'queued' AND NOT tools_began AND details ->> '$.schedule.id' = ?";
+        self.column(sql, [id])?.pop().map_or(Ok(false), |task| self.end_turn(task, &Ending::Stopped))
     }
 
-    /// Whether its last fire is still in the queue or the outbox.
-    pub fn is_fire_pending(&self, id: ScheduleId) -> Result<bool> {
-        let sql =
-            "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND options ->> 'schedule' = ?";
+    /// Whether its last run is still in the queue or the outbox.
+    pub fn is_run_pending(&self, id: ScheduleId) -> Result<bool> {
+        let sql = "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND details ->> '$.schedule.id' = ?";
         Ok(self.count(sql, [id])? + self.pending_for(&Cause::Schedule(id))? > 0)
     }
 }

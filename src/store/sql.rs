@@ -11,11 +11,20 @@ use rusqlite::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::Db;
-use crate::{
-    ids::{Conversation, EventId, MessageId, ScheduleId, TaskId},
-    task::{Origin, State},
+use super::{
+    Db,
+    messages::{Body, Cause},
+};
+use crate::domain::{
+    command::SessionCommand,
+    conversation::{Channel, Chat, Conversation},
+    ids::{EventId, ExternalId, GrantId, LoginId, MessageId, ScheduleId, TurnId},
+    message::Answer,
+    person::Person,
+    task::Origin,
     timing::Time,
+    trust::Trust,
+    turn::{Lane, State, TurnKind},
 };
 
 impl Db<'_> {
@@ -119,5 +128,23 @@ macro_rules! stored_as_text {
     )*};
 }
 
-stored_as_integer!(TaskId, MessageId, ScheduleId, EventId);
-stored_as_text!(Conversation, Origin, State);
+/// For types with data of their own.
+macro_rules! stored_as_json {
+    ($($kind:ty),*) => {$(
+        impl ToSql for $kind {
+            fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+                Json(self).to_sql(assign)
+            }
+        }
+
+        impl FromSql for $kind {
+            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+                Json::column_result(value).map(|Json(value)| value)
+            }
+        }
+    )*};
+}
+
+stored_as_integer!(TurnId, MessageId, ScheduleId, EventId, GrantId, LoginId);
+stored_as_text!(Channel, Chat, Conversation, ExternalId, State, Trust, TurnKind);
+stored_as_json!(Answer, Body, Cause, Lane, Origin, Person, SessionCommand);

@@ -1,161 +1,193 @@
-//! The task queue.
-
-use std::time::Duration;
+//! Tasks: the prompts that wait for the agent, and how far each has got.
 
 use anyhow::Result;
 use rusqlite::{Row, params};
 
-use super::{
-    Db, Queue,
-    sql::{Json, json, time},
-};
+use super::{Db, Queue, sql::time, turns::Queued};
 use crate::{
-    ids::{Conversation, TaskId},
-    redact,
-    task::{NewTask, Origin, State, Task, Usage},
+    domain::{
+        conversation::Conversation,
+        ids::TurnId,
+        person::Person,
+        task::{NewTask, Origin, Task},
+        timing::Time,
+        trust::Trust,
+        turn::{Lane, State},
+    },
+    sys::redact,
 };
-
-/// How a task ended.
-#[derive(Clone, Debug)]
-pub enum Ending {
-    Done(String),
-    Failed(String),
-    Stopped,
-}
 
 fn task(row: &Row) -> rusqlite::Result<Task> {
     Ok(Task {
         id: row.get("id")?,
         conversation: row.get("conversation")?,
-        origin: row.get("origin")?,
-        source: row.get("source")?,
+        person: row.get("person")?,
+        origin: row.get("details")?,
         prompt: row.get("prompt")?,
-        options: json(row, "options")?,
+        trust: row.get("trust")?,
+        repeats: row.get("repeats")?,
+        lane: row.get("lane")?,
         state: row.get("state")?,
         tries: row.get("tries")?,
         tools_began: row.get("tools_began")?,
         result: row.get("result")?,
-        error: row.get("error")?,
-        usage: Usage { tokens: row.get("tokens")?, cost: row.get("cost")? },
         created: time(row, "created")?,
+        postponed: row.get("postponed")?,
     })
 }
 
+/// A route's unfinished tasks.
+pub struct RouteBacklog {
+    pub count: usize,
+    /// One with the same prompt has yet to start.
+    pub has_twin: bool,
+}
+
 impl Db<'_> {
-    pub fn enqueue(&self, new: &NewTask) -> Result<TaskId> {
+    pub fn enqueue(&self, new: &NewTask) -> Result<TurnId> {
+        let NewTask { person, origin, prompt, repeats, .. } = new;
         let conversation = self.current(&new.conversation)?;
-        let lane = match (&new.options.caller, new.origin) {
-            (Some(caller), _) => format!("delegate/{}/{}", caller.root, caller.agents.len()),
-            (None, Origin::Call) => format!("call/{}", new.source),
-            (None, _) => self.lane(&conversation)?,
+        let lane = match origin {
+            Origin::Delegate { root, callers, .. } => Lane::Delegate { root: *root, depth: callers.len() },
+            Origin::Call { route, .. } => Lane::Call(route.clone()),
+            _ => Lane::Conversation(self.first_address(&conversation)?),
         };
-        let sql = "INSERT INTO tasks (conversation, lane, origin, source, prompt, options, created)
-                   VALUES (?, ?, ?, ?, ?, ?, ?)";
-        let row = params![conversation, lane, new.origin, new.source, new.prompt, Json(&new.options), self.now_ms()];
-        self.wake(Queue::Tasks);
-        self.insert(sql, row).map(TaskId)
+        // No task is trusted further than its person.
+        let mut trust = new.trust.min(person.rights().trust);
+        // To the others in a group, a member's words are somebody else's.
+        if person.is_member_in_group(&conversation) {
+            trust = trust.min(Trust::Outside);
+        }
+        if new.trust == Trust::Own && matches!(origin, Origin::Message { .. } | Origin::Schedule { .. }) {
+            self.remember_addresses(&conversation, prompt)?;
+        }
+        let sql =
+            "INSERT INTO tasks (conversation, lane, person, origin, source, details, prompt, trust, repeats, created)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let (kind, source) = (origin.kind(), origin.source());
+        self.wake(Queue::Turns);
+        self.insert(
+            sql,
+            params![conversation, lane, person, kind, source, origin, prompt, trust, repeats, self.now_ms()],
+        )
+        .map(TurnId)
     }
 
-    pub fn task(&self, id: TaskId) -> Result<Option<Task>> {
+    pub fn task(&self, id: TurnId) -> Result<Option<Task>> {
         self.row("SELECT * FROM tasks WHERE id = ?", [id], task)
     }
 
-    pub fn last_task(&self) -> Result<TaskId> {
-        Ok(self.column("SELECT coalesce(max(id), 0) FROM tasks", [])?.pop().unwrap_or_default())
+    pub fn newest_task(&self) -> Result<Option<TurnId>> {
+        Ok(self.column("SELECT id FROM tasks ORDER BY id DESC LIMIT 1", [])?.pop())
     }
 
-    /// Whether something that the user asked for is waiting or running.
-    pub fn is_busy_for_user(&self, conversation: &Conversation) -> Result<bool> {
-        let sql = "SELECT count(*) FROM tasks WHERE lane = ? AND finished IS NULL AND origin = 'user'";
-        Ok(self.count(sql, [self.lane(&self.current(conversation)?)?])? > 0)
-    }
-
-    /// Newest first.
-    pub fn recent_tasks(&self, limit: usize) -> Result<Vec<Task>> {
-        self.rows("SELECT * FROM tasks ORDER BY id DESC LIMIT ?", [limit], task)
-    }
-
-    /// The last thing that the user asked of the agent.
-    pub fn last_asked(&self, conversation: &Conversation) -> Result<Option<Task>> {
-        let sql = "SELECT * FROM tasks WHERE conversation = ? AND origin = 'user'
-                   AND coalesce(options ->> 'control', 'invoke') = 'invoke' ORDER BY id DESC";
+    /// The last thing that a person asked of the agent.
+    pub fn last_message(&self, conversation: &Conversation) -> Result<Option<Task>> {
+        let sql = "SELECT * FROM tasks WHERE conversation = ? AND origin = 'user' ORDER BY id DESC";
         self.row(sql, [conversation], task)
     }
 
-    /// Lanes with work, the one that has waited longest first.
-    pub fn task_lanes(&self) -> Result<Vec<String>> {
-        self.column("SELECT lane FROM tasks WHERE finished IS NULL GROUP BY lane ORDER BY min(id)", [])
+    /// When the first of the lane's postponed tasks may be tried again.
+    pub fn next_postponed(&self, lane: &Lane) -> Result<Option<Time>> {
+        let sql = "SELECT not_before FROM queue WHERE lane = ? AND not_before > ? ORDER BY not_before LIMIT 1";
+        self.row(sql, params![lane, self.now_ms()], |row| time(row, "not_before"))
     }
 
-    /// An interrupted task goes first, then the user's own messages, then jobs. `paused` holds jobs back.
-    pub fn next_task(&self, lane: &str, paused: bool) -> Result<Option<Task>> {
-        let sql = "SELECT * FROM tasks WHERE lane = ? AND finished IS NULL
-                   AND NOT (? AND origin IN ('schedule', 'event', 'call'))
-                   ORDER BY state != 'running', origin != 'user', id LIMIT 1";
-        self.row(sql, params![lane, paused], task)
+    pub fn postpone(&self, id: TurnId, until: Time) -> Result<()> {
+        let sql = "UPDATE tasks SET state = 'queued', tries = 0, not_before = ?, postponed = postponed + 1
+                   WHERE id = ? AND finished IS NULL";
+        self.wake(Queue::Turns);
+        self.execute(sql, params![until.timestamp_millis(), id]).map(drop)
     }
 
-    /// The user's unfinished messages in a lane, oldest first. After a crash, several may count as running.
-    pub fn open_messages(&self, lane: &str) -> Result<Vec<Task>> {
-        let sql = "SELECT * FROM tasks WHERE lane = ? AND finished IS NULL AND origin = 'user'
+    /// While a job waits for the user's answer, moves the user's messages from behind it to a lane of their own.
+    pub fn let_messages_pass_job(&self, conversation: &Conversation) -> Result<()> {
+        let conversation = self.current(conversation)?;
+        let first_address = self.first_address(&conversation)?;
+        let lane = Lane::Conversation(first_address.clone());
+        let side_lane = Lane::BesideJob(first_address);
+        let is_running_job =
+            |next| matches!(next, Queued::Task(task) if task.state == State::Running && !task.is_attended());
+        let is_asking = self.open_questions()?.iter().any(|question| question.conversation == conversation);
+        let is_job_waiting = is_asking && self.next_in_lane(&lane, false)?.is_some_and(is_running_job);
+        // Once a message has passed, later ones follow it, so that none overtakes it.
+        if !is_job_waiting && self.open_messages(&side_lane)?.is_empty() {
+            return Ok(());
+        }
+        for task in self.open_messages(&lane)? {
+            // With the job over, the lane may have begun any message but the one that has just been queued.
+            let is_new = task.created.timestamp_millis() == self.now_ms();
+            if task.tries > 0 || !(is_job_waiting || is_new) {
+                break;
+            }
+            self.execute("UPDATE tasks SET lane = ? WHERE id = ?", params![side_lane, task.id])?;
+            self.wake(Queue::Turns);
+        }
+        Ok(())
+    }
+
+    pub fn waiting_guests(&self, conversation: &Conversation) -> Result<usize> {
+        let sql = "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND conversation = ? AND person = ?";
+        self.count(sql, params![self.current(conversation)?, Person::Guest])
+    }
+
+    /// What the agent has said so far, so that a restart does not lose it.
+    pub fn keep_said(&self, id: TurnId, said: &str) -> Result<()> {
+        let sql = "UPDATE tasks SET result = ? WHERE id = ? AND finished IS NULL";
+        self.execute(sql, params![redact::text(said), id]).map(drop)
+    }
+
+    /// People's unfinished messages in a lane, oldest first. They end at the lane's next command, such as `/new`,
+    /// because nothing may overtake that. After a crash, several may count as running.
+    pub fn open_messages(&self, lane: &Lane) -> Result<Vec<Task>> {
+        let sql = "SELECT * FROM tasks WHERE lane = ?1 AND finished IS NULL AND origin = 'user'
+                   AND NOT EXISTS (SELECT 1 FROM commands WHERE lane = ?1 AND finished IS NULL AND id < tasks.id)
                    ORDER BY id LIMIT 100";
         self.rows(sql, [lane], task)
     }
 
-    pub fn open_tasks(&self) -> Result<Vec<Task>> {
-        self.rows("SELECT * FROM tasks INDEXED BY tasks_open WHERE finished IS NULL ORDER BY id", [], task)
+    pub fn route_backlog(&self, route: &str, prompt: &str) -> Result<RouteBacklog> {
+        let open = "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND origin = 'event' AND source = ?";
+        let twins = self.count(&format!("{open} AND prompt = ? AND state = 'queued'"), [route, prompt])?;
+        Ok(RouteBacklog { count: self.count(open, [route])?, has_twin: twins > 0 })
     }
 
-    /// How many unfinished tasks come from `source`, and how many of those say `prompt`.
-    pub fn pending_from(&self, origin: Origin, source: &str, prompt: &str) -> Result<(usize, usize)> {
-        let sql = "SELECT count(*), count(*) FILTER (WHERE prompt = ? AND state = 'queued') FROM tasks
-                   INDEXED BY tasks_open WHERE finished IS NULL AND origin = ? AND source = ?";
-        Ok(self.row(sql, params![prompt, origin, source], |row| row.try_into())?.unwrap_or_default())
-    }
-
-    /// pi is about to get it. False if it has been stopped meanwhile.
-    pub fn begin_try(&self, id: TaskId) -> Result<bool> {
+    /// The agent is about to get it. False if it has been stopped meanwhile.
+    pub fn begin_try(&self, id: TurnId) -> Result<bool> {
         let sql = "UPDATE tasks SET state = 'running', tries = tries + 1 WHERE id = ? AND finished IS NULL";
         Ok(self.execute(sql, [id])? > 0)
     }
 
     /// A try that Evie herself ends, by shutting down, does not count.
-    pub fn refund_try(&self, id: TaskId) -> Result<()> {
+    pub fn refund_try(&self, id: TurnId) -> Result<()> {
         self.execute("UPDATE tasks SET tries = max(0, tries - 1) WHERE id = ? AND finished IS NULL", [id]).map(drop)
     }
 
-    pub fn mark_tools_began(&self, id: TaskId) -> Result<()> {
+    pub fn mark_tools_began(&self, id: TurnId) -> Result<()> {
         self.execute("UPDATE tasks SET tools_began = 1 WHERE id = ? AND NOT tools_began", [id]).map(drop)
     }
 
-    /// The task, and the conversation whose session it runs in, have taken in outside content.
-    pub fn mark_outside(&self, task: &Task) -> Result<()> {
-        self.execute(
-            "UPDATE tasks SET options = json_set(options, '$.outside', json('true')) WHERE id = ?",
-            [task.id],
-        )?;
+    /// The task's trust as it is now. That of a session counts for every task that reads it.
+    pub fn trust_of(&self, task: &Task) -> Result<Trust> {
+        let stored = self.column("SELECT trust FROM tasks WHERE id = ?", [task.id])?.pop().unwrap_or(task.trust);
+        let session = if task.reads_session() { self.settings(&task.conversation)?.trust } else { Trust::Own };
+        Ok(session.min(stored))
+    }
+
+    /// Call this before the model reads a text of this trust. Returns the task's trust, which its session then shares.
+    pub fn lower_trust(&self, task: &Task, text: Trust) -> Result<Trust> {
+        let trust = self.trust_of(task)?.min(text.quoted());
+        if trust == Trust::Own {
+            return Ok(trust);
+        }
+        self.execute("UPDATE tasks SET trust = ? WHERE id = ?", params![trust, task.id])?;
         self.change_settings(&task.conversation, |settings| {
-            // The network was allowed before anybody knew of this.
-            if !task.is_fresh() && !std::mem::replace(&mut settings.marked, true) {
+            if task.shares_session() && trust < settings.trust {
+                settings.trust = trust;
+                // The network was allowed before anybody knew of this text.
                 settings.network = false;
             }
-        })
-        .map(drop)
-    }
-
-    /// False if it had ended already.
-    pub fn end_task(&self, id: TaskId, ending: &Ending) -> Result<bool> {
-        let (state, result, error) = match ending {
-            Ending::Done(result) => (State::Done, Some(redact::text(result)), None),
-            Ending::Failed(error) => (State::Failed, None, Some(redact::text(error))),
-            Ending::Stopped => (State::Stopped, None, None),
-        };
-        self.wake(Queue::Tasks);
-        let sql = "UPDATE tasks SET state = ?, result = ?, error = ?, finished = ? WHERE id = ? AND finished IS NULL";
-        Ok(self.execute(sql, params![state, result, error, self.now_ms(), id])? > 0)
-    }
-
-    pub fn prune_tasks(&self, age: Duration) -> Result<()> {
-        self.execute("DELETE FROM tasks WHERE finished < ?", [self.ago_ms(age)]).map(drop)
+        })?;
+        Ok(trust)
     }
 }

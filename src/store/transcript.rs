@@ -4,18 +4,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rusqlite::{Row, params};
-use serde::Serialize;
 
 use super::{Db, sql::time};
-use crate::{ids::Conversation, redact, timing::Time};
+use crate::{
+    domain::{conversation::Conversation, timing::Time, trust::Trust},
+    sys::redact,
+};
 
-#[derive(Debug, Serialize)]
+/// The speaker of what Done and Snooze have recorded.
+pub const BUTTON: &str = "button";
+
+#[derive(Debug)]
 pub struct Said {
     pub time: Time,
     pub speaker: String,
     pub text: String,
-    #[serde(skip)]
-    pub outside: bool,
+    pub trust: Trust,
 }
 
 fn said(row: &Row) -> rusqlite::Result<Said> {
@@ -23,14 +27,15 @@ fn said(row: &Row) -> rusqlite::Result<Said> {
         time: time(row, "created")?,
         speaker: row.get("speaker")?,
         text: row.get("text")?,
-        outside: row.get("outside")?,
+        trust: row.get("trust")?,
     })
 }
 
 impl Db<'_> {
-    pub fn record_said(&self, conversation: &Conversation, speaker: &str, text: &str, outside: bool) -> Result<()> {
-        let row = params![self.current(conversation)?, speaker, redact::text(text), outside, self.now_ms()];
-        self.insert("INSERT INTO transcript VALUES (NULL, ?, ?, ?, ?, ?)", row).map(drop)
+    pub fn record_said(&self, conversation: &Conversation, speaker: &str, text: &str, trust: Trust) -> Result<()> {
+        let row = params![self.current(conversation)?, speaker, redact::text(text), trust, self.now_ms()];
+        self.insert("INSERT INTO transcript (conversation, speaker, text, trust, created) VALUES (?, ?, ?, ?, ?)", row)
+            .map(drop)
     }
 
     /// The last `limit` messages, oldest first.
@@ -38,6 +43,14 @@ impl Db<'_> {
         let sql =
             "SELECT * FROM (SELECT * FROM transcript WHERE conversation = ? ORDER BY id DESC LIMIT ?) ORDER BY id";
         self.rows(sql, params![conversation, limit], said)
+    }
+
+    /// The last `limit` of this speaker's, oldest first.
+    pub fn said_by(&self, conversation: &Conversation, speaker: &str, limit: usize) -> Result<Vec<Said>> {
+        let sql =
+            "SELECT * FROM (SELECT * FROM transcript WHERE conversation = ? AND speaker = ? ORDER BY id DESC LIMIT ?)
+            ORDER BY id";
+        self.rows(sql, params![conversation, speaker, limit], said)
     }
 
     /// The newest messages of one chat, in any of its topics, that hold every one of `words`.
@@ -62,7 +75,7 @@ impl Db<'_> {
              ORDER BY {}.rowid DESC LIMIT ?4",
             if long.is_empty() { "t" } else { "i" }
         );
-        let scope = self.current(&conversation.without_topic())?;
+        let scope = self.current(&conversation.chat.clone().into())?;
         self.rows(&sql, params![phrases, scope, serde_json::json!(short), limit], said)
     }
 

@@ -1,101 +1,116 @@
 //! The one access check, which comes first for every update, and pairing.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use anyhow::Result;
 use subtle::ConstantTimeEq;
 
 use super::update::{Me, Update};
 use crate::{
-    commands,
+    commands::{self, Typed},
     config::Config,
-    ids::{self, Conversation},
-    message::Message,
-    people,
-    store::{Db, Fact, Incoming, Queue},
-    task::{Control, NewTask},
+    domain::{
+        command::SessionCommand,
+        conversation::{Chat, Conversation},
+        message::Message,
+        person::Person,
+    },
+    guard::{household, people},
+    store::{Db, Fact, InboxLane, Incoming, Queue},
+    sys::random,
 };
 
 const TRIES_PER_USER: u32 = 5;
 const TRIES_IN_ALL: u32 = 25;
 const MAX_REMEMBERED: usize = 1000;
+const WHERE_THE_CODE_IS: &str = "I have no owner yet. Send /start CODE, with the code from my log. With Docker, \
+    `docker compose logs` shows the log; on NixOS, `journalctl -u evie`; else look where you started `evie run`.";
+const ANONYMOUS: &str = "it was sent anonymously or as a channel, so Telegram does not say who wrote it, and they \
+    cannot be recognised. To be answered, an admin must switch off \"Remain anonymous\" and write under their own name";
 
-pub struct Door {
+pub struct Access {
     pub code: String,
     wrong_tries: HashMap<i64, u32>,
     /// Each id is logged once, so that a stranger cannot fill the log.
     refused: HashSet<i64>,
 }
 
-impl Door {
+impl Access {
     pub fn new() -> Result<Self> {
-        Ok(Self { code: ids::random_hex(5)?.to_uppercase(), wrong_tries: HashMap::new(), refused: HashSet::new() })
+        Ok(Self { code: random::hex(5)?.to_uppercase(), wrong_tries: HashMap::new(), refused: HashSet::new() })
     }
 
     /// The conversation of an update that is let in. Nothing is downloaded or started for any other.
     pub fn admit(&mut self, db: &Db, config: &Config, me: &Me, update: Update) -> Result<Option<Conversation>> {
-        let (Some(telegram), Some(conversation)) = (&config.telegram, update.conversation()) else { return Ok(None) };
+        let (Some(telegram), Some(address)) = (&config.telegram, update.address()) else { return Ok(None) };
         if let Some((old, new)) = update.migration() {
-            return if people::is_allowed_chat(db, config, old)? {
-                db.move_chat(old, new).map(|()| None)
-            } else {
-                Ok(None)
-            };
+            let old = Chat::on_telegram(old);
+            if people::is_allowed_chat(db, config, &old)? {
+                db.move_chat(&old, &Chat::on_telegram(new))?;
+            }
+            return Ok(None);
         }
         let Some(sender) = update.sender() else { return Ok(None) };
-        let users = people::allowed_users(db, config)?;
-        let is_user = users.contains(&sender);
-        if conversation.is_group() {
-            let is_addressed = update.press().is_some() || update.addresses(me);
-            // Only one piece of an album or a long paste has the mention, so those are judged together, later.
-            let is_more =
-                |last: Incoming| Update(&last.body).expects_more() && Update(&last.body).sender() == Some(sender);
-            let is_piece = update.is_album() || db.incoming(&conversation.to_string())?.pop().is_some_and(is_more);
-            let is_for_us = match update.command() {
-                Some((_, bot)) => is_addressed || (bot.is_none() && !telegram.require_mention),
-                None => is_addressed || is_piece || !telegram.require_mention,
-            };
-            let is_guest = telegram.group_guests && update.press().is_none() && update.command().is_none();
-            if !people::is_allowed_chat(db, config, conversation.chat_id())? {
-                self.refuse("group", conversation.chat_id().0);
-            } else if is_user || is_guest {
-                return Ok(is_for_us.then_some(conversation));
-            } else if is_addressed {
+        let conversation = address.conversation();
+        let is_user = update.person(db, config)? != Person::Guest;
+        if !address.is_group() {
+            if is_user {
+                return Ok(Some(conversation));
+            } else if people::allowed_users(db, config)?.is_empty() && !update.is_edit() {
+                self.pair(db, sender, update)?;
+            } else if !accept_invitation(db, config, &conversation.chat, update)? {
                 self.refuse("user", sender);
             }
-        } else if is_user {
-            return Ok(Some(conversation));
-        } else if users.is_empty() && !update.is_edit() {
-            self.pair(db, sender, update)?;
-        } else {
+            return Ok(None);
+        }
+
+        let is_addressed = update.press().is_some() || update.addresses(me);
+        let is_guest = telegram.group_guests && update.press().is_none() && update.command().is_none();
+        if !people::is_allowed_chat(db, config, &conversation.chat)? {
+            self.refuse("group", address.chat.0);
+        } else if is_user || is_guest {
+            let is_for_us = match update.command() {
+                _ if is_addressed => true,
+                Some((_, bot)) => bot.is_none() && !telegram.require_mention,
+                None => !telegram.require_mention || is_piece(db, &conversation, update)?,
+            };
+            return Ok(is_for_us.then_some(conversation));
+        } else if is_addressed && update.is_anonymous() {
+            if self.is_first_refusal(sender) {
+                tracing::warn!("refused a message in group {conversation}: {ANONYMOUS}");
+            }
+        } else if is_addressed {
             self.refuse("user", sender);
         }
         Ok(None)
     }
 
-    /// Whether this is the first time.
-    fn refuse(&mut self, kind: &str, id: i64) -> bool {
-        let is_new = self.refused.len() < MAX_REMEMBERED && self.refused.insert(id);
-        if is_new {
-            tracing::warn!("refused {kind} {id}; to let them in, add {id} to telegram.allowed_{kind}s");
+    fn is_first_refusal(&mut self, refused_id: i64) -> bool {
+        self.refused.len() < MAX_REMEMBERED && self.refused.insert(refused_id)
+    }
+
+    fn refuse(&mut self, kind: &str, id: i64) {
+        if self.is_first_refusal(id) {
+            let or =
+                if kind == "user" { ", which shares all your notes, or send them a link from /invite" } else { "" };
+            tracing::warn!("refused {kind} {id}; to let them in, add {id} to telegram.allowed_{kind}s{or}");
         }
-        is_new
     }
 
     fn pair(&mut self, db: &Db, sender: i64, update: Update) -> Result<()> {
-        let chat = Conversation::chat(sender);
+        let chat = Conversation::from(Chat::on_telegram(sender));
         let command = update.command().map(|(command, _)| command).unwrap_or_default();
         let say = |text: &str| db.send(&chat, Message::plain(text)).map(drop);
         let code = match commands::parse(&command) {
-            Some((name, code)) if name == "start" && !code.is_empty() => code.to_uppercase(),
+            Some(Typed { name, arguments: code }) if name == "start" && !code.is_empty() => code.to_uppercase(),
             other => {
-                let is_start = other.is_some_and(|(name, _)| name == "start");
-                let is_first = self.refuse("user", sender);
-                return if is_start && is_first {
-                    say("I have no owner yet. Send /start CODE, with the code from my log.")
-                } else {
-                    Ok(())
-                };
+                self.refuse("user", sender);
+                let is_start = other.is_some_and(|typed| typed.name == "start");
+                let wants_help = is_start && db.admit("pairing-help", TRIES_IN_ALL, Duration::from_secs(3600))?;
+                return if wants_help { say(WHERE_THE_CODE_IS) } else { Ok(()) };
             }
         };
         let in_all: u32 = self.wrong_tries.values().sum();
@@ -104,9 +119,9 @@ impl Door {
         }
         if bool::from(code.as_bytes().ct_eq(self.code.as_bytes())) {
             tracing::info!("user {sender} has paired, and is the owner");
-            db.set_fact(Fact::Owner, &sender)?;
+            db.set_fact(Fact::Owner, &chat.chat)?;
             db.wake(Queue::Schedules);
-            return db.enqueue(&NewTask::control(&chat, "/start", Control::Welcome)).map(drop);
+            return db.enqueue_command(&chat, &SessionCommand::Welcome).map(drop);
         }
         let tries = *self.wrong_tries.entry(sender).and_modify(|tries| *tries += 1).or_insert(1);
         tracing::warn!("user {sender} sent a wrong pairing code");
@@ -116,4 +131,22 @@ impl Door {
         }
         say("That is not the code. Look for the latest one in my log.")
     }
+}
+
+/// False unless it is the `/start CODE` of an invitation's link.
+fn accept_invitation(db: &Db, config: &Config, chat: &Chat, update: Update) -> Result<bool> {
+    let command = update.command().map(|(command, _)| command).unwrap_or_default();
+    match commands::parse(&command) {
+        Some(Typed { name, arguments }) if name == "start" => household::join(db, config, chat, arguments),
+        _ => Ok(false),
+    }
+}
+
+/// Whether it is part of an album or a long paste. Only one piece has the mention, so they are judged together, later.
+fn is_piece(db: &Db, conversation: &Conversation, update: Update) -> Result<bool> {
+    let continues = |last: Incoming| {
+        let last = Update(&last.body);
+        (last.expects_more() || update.is_forward()) && last.sender() == update.sender()
+    };
+    Ok(update.is_album() || db.incoming(&InboxLane::usual(conversation))?.pop().is_some_and(continues))
 }

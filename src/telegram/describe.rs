@@ -2,12 +2,14 @@
 
 use serde_json::Value;
 
-use super::update::{Me, Update};
-use crate::text;
+use super::{
+    address::Address,
+    update::{Me, Update},
+};
+use crate::{domain::trust::Trust, sys::text};
 
 const MAX_QUOTE_CHARS: usize = 2000;
-const UNREADABLE: [&str; 10] =
-    ["sticker", "animation", "video", "video_note", "dice", "game", "story", "paid_media", "invoice", "live_photo"];
+const UNREADABLE: [&str; 7] = ["sticker", "animation", "game", "story", "paid_media", "invoice", "live_photo"];
 /// Words in the names of the fields that make a message a notice of Telegram's own.
 const SERVICE: [&str; 14] = [
     "chat_member",
@@ -26,26 +28,32 @@ const SERVICE: [&str; 14] = [
     "_changed",
 ];
 
+/// Fields of a message that brings what somebody else wrote.
+const OUTSIDE_SIGNS: [&str; 4] = ["forward_origin", "external_reply", "via_bot", "document"];
+
 #[derive(Default)]
 pub struct Description {
     /// Who sent it, and what it answers.
     pub context: Vec<String>,
     /// Empty if it has no words of its own.
     pub content: Vec<String>,
-    /// Somebody other than the sender wrote part of it.
-    pub outside: bool,
+    /// Lower if somebody other than the sender wrote part of it.
+    pub trust: Trust,
     /// A kind of content that Evie cannot read.
     pub unreadable: Option<String>,
 }
 
-pub fn describe(update: Update, me: &Me) -> Description {
+/// `earlier` is what an edited message said before, where that is known.
+pub fn describe(update: Update, me: &Me, earlier: Option<&str>) -> Description {
     let message = update.message();
     let mut said = Description::default();
-    if update.conversation().is_some_and(|conversation| conversation.is_group()) {
+    if update.address().is_some_and(Address::is_group) {
         said.context.push(format!("[From {}]", name(&message["from"])));
     }
     if update.is_edit() {
-        said.context.push("[The user corrected an earlier message. It now reads:]".into());
+        let was = earlier.map(|text| format!(", which read: {}", text::clip(text, MAX_QUOTE_CHARS)));
+        said.context
+            .push(format!("[The user corrected an earlier message{}]\n[It now reads:]", was.unwrap_or_default()));
     }
     if let Some(origin) = message.get("forward_origin") {
         said.context
@@ -55,20 +63,21 @@ pub fn describe(update: Update, me: &Me) -> Description {
     let quote = message["quote"]["text"].as_str();
     if let Some(replied) = replied {
         let author = if replied["from"]["id"] == me.id { "you".into() } else { name(&replied["from"]) };
-        let text = Some(content(replied).join("\n")).filter(|text| !text.is_empty()).unwrap_or("(a file)".into());
+        let file = replied["document"]["file_name"].as_str().unwrap_or("(a file)");
+        let text = Some(content(replied).join("\n")).filter(|text| !text.is_empty()).unwrap_or(file.into());
         said.context.push(format!("[In reply to {author}: {}]", text::clip(&text, MAX_QUOTE_CHARS)));
     } else if let Some(external) = message.get("external_reply") {
         said.context.push(format!("[In reply to {} in another chat]", origin_name(&external["origin"])));
     }
     said.context.extend(quote.map(|quote| format!("[Quoting: {quote}]")));
-    let is_foreign = |to: &Value| {
-        to.get("forward_origin").is_some() || (to["from"]["id"] != me.id && to["from"]["id"] != message["from"]["id"])
-    };
-    said.outside = replied.is_some_and(is_foreign)
-        || ["forward_origin", "external_reply", "via_bot", "document"].iter().any(|key| message.get(key).is_some());
+    let is_brought = |message: &Value| OUTSIDE_SIGNS.iter().any(|key| message.get(key).is_some());
+    let is_foreign =
+        |to: &Value| to["from"]["id"] != me.id && (is_brought(to) || to["from"]["id"] != message["from"]["id"]);
+    said.trust = if is_brought(message) || replied.is_some_and(is_foreign) { Trust::Outside } else { Trust::Own };
     said.content = content(message);
 
-    let kind = UNREADABLE.into_iter().find(|kind| message.get(kind).is_some()).map(|kind| kind.replace('_', " "));
+    let is_unreadable = |kind: &&str| message.get(kind).is_some_and(|it| it.get("emoji").is_none());
+    let kind = UNREADABLE.into_iter().find(is_unreadable).map(|kind| kind.replace('_', " "));
     let is_service =
         message.as_object().into_iter().flatten().any(|(key, _)| SERVICE.iter().any(|word| key.contains(word)));
     let is_unknown = said.content.is_empty() && !is_service;
@@ -77,17 +86,28 @@ pub fn describe(update: Update, me: &Me) -> Description {
     said
 }
 
-fn content(message: &Value) -> Vec<String> {
+/// A command with its text as Markdown, so that no link in it is lost.
+pub fn command_with_markup(update: Update, command: &str) -> String {
+    let text = update.text().unwrap_or_default();
+    let (Some((name, _)), Some((typed, _))) = (command.split_once(' '), text.split_once(char::is_whitespace)) else {
+        return command.into();
+    };
+    format!("{name} {}", with_markup(text, &update.message()["entities"], typed.encode_utf16().count() as u64 + 1))
+}
+
+pub fn content(message: &Value) -> Vec<String> {
     let written = [("text", "entities"), ("caption", "caption_entities")];
     let mut lines: Vec<_> = written
         .iter()
-        .filter_map(|(text, entities)| Some(with_markup(message[text].as_str()?, &message[entities])))
+        .filter_map(|(text, entities)| Some(with_markup(message[text].as_str()?, &message[entities], 0)))
         .collect();
     if lines.is_empty() {
         lines.extend(message.get("rich_message").map(|rich| flatten(rich).trim().to_owned()));
     }
     let words =
         |value: &Value, keys: &[&str]| keys.iter().filter_map(|key| value[key].as_str()).collect::<Vec<_>>().join(", ");
+    lines.extend(message["sticker"]["emoji"].as_str().map(Into::into));
+    lines.extend(message.get("dice").map(|dice| format!("[{} shows {}]", words(dice, &["emoji"]), dice["value"])));
     lines.extend(message.get("venue").map(|venue| format!("[Place: {}]", words(venue, &["title", "address"]))));
     lines.extend(message.get("location").map(|at| format!("[Location: {}, {}]", at["latitude"], at["longitude"])));
     lines.extend(
@@ -116,8 +136,8 @@ fn origin_name(origin: &Value) -> String {
     named.or(origin["sender_user_name"].as_str().map(|name| text::one_line(name, 100))).unwrap_or("somebody".into())
 }
 
-/// Markdown for the entities, whose offsets count UTF-16 units.
-fn with_markup(text: &str, entities: &Value) -> String {
+/// Markdown for the entities, whose offsets count UTF-16 units. What stands before `from` is left out.
+fn with_markup(text: &str, entities: &Value, from: u64) -> String {
     let mut opening = Vec::new();
     let mut closing = Vec::new();
     for entity in entities.as_array().into_iter().flatten() {
@@ -135,8 +155,10 @@ fn with_markup(text: &str, entities: &Value) -> String {
         };
         let offset = entity["offset"].as_u64().unwrap_or(0);
         let length = entity["length"].as_u64().unwrap_or(0);
-        opening.push((offset, open));
-        closing.insert(0, (offset.saturating_add(length), close));
+        if offset.saturating_add(length) > from {
+            opening.push((offset.max(from), open));
+            closing.insert(0, (offset.saturating_add(length), close));
+        }
     }
     closing.append(&mut opening);
     closing.sort_by_key(|(at, _)| *at);
@@ -145,7 +167,7 @@ fn with_markup(text: &str, entities: &Value) -> String {
     let mut at = 0;
     for c in text.chars() {
         out.extend(std::iter::from_fn(|| marks.next_if(|(position, _)| *position <= at)).map(|(_, mark)| mark));
-        out.push(c);
+        out.extend((at >= from).then_some(c));
         at += c.len_utf16() as u64;
     }
     out.extend(marks.map(|(_, mark)| mark));

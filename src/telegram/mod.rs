@@ -1,13 +1,18 @@
 //! Telegram. Nothing outside this module calls it.
 
 mod access;
+mod address;
+mod api;
+mod citations;
 mod client;
+mod compose;
 mod describe;
 mod intake;
 mod media;
 mod payloads;
 mod poll;
 mod preview;
+mod reaction;
 mod render;
 mod send;
 mod styled;
@@ -16,39 +21,71 @@ mod upload;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use api::Api;
 use client::Client;
+use intake::Intake;
 pub use render::render;
 pub use styled::Part;
-use teloxide::{payloads::SetMyCommands, types::BotCommand};
+use teloxide::{
+    payloads::{GetWebhookInfo, SetMyCommands},
+    types::BotCommand,
+};
+use tokio_util::sync::CancellationToken;
 
-use crate::{app::App, commands, config::Telegram, live::PartHealth, timing::Time};
+use crate::{
+    commands::{self, Commands},
+    config::Telegram,
+    domain::{
+        live::{Health, PartHealth},
+        timing::Time,
+    },
+    sys::proxy::Proxy,
+};
 
-/// This module's name in [`crate::live::Health`].
+/// This module's name in [`crate::domain::live::Health`].
 pub const HEALTH: &str = "telegram";
 
 const NO_TOKEN: &str = "there is no Telegram bot token. Ask @BotFather for one, put TELEGRAM_BOT_TOKEN=… in .env, \
     and restart (in Docker, with `docker compose up -d`)";
 
 /// Runs until it is dropped, so that it can still send what a shutdown queues.
-pub async fn run(app: Arc<App>, telegram: Telegram) -> Result<()> {
+pub async fn run(telegram: Telegram, commands: Commands, health: Health, closing: CancellationToken) -> Result<()> {
     let Some(token) = &telegram.token else {
         tracing::error!("{NO_TOKEN}");
-        app.health.failed(HEALTH, NO_TOKEN);
+        health.failed(HEALTH, NO_TOKEN);
         return std::future::pending().await;
     };
-    let client = Arc::new(Client::new(app.clone(), token, &telegram.api_url).await?);
+    let Commands { config, store, notes, turns, .. } = commands.clone();
+    let api = Api::new(&telegram, token, &config.get().proxy).await?;
+    let client = Arc::new(Client::new(api, config, store, notes));
     let receive = async {
-        let Some(me) = app.closing.run_until_cancelled(poll::identify(&client)).await else { return Ok(()) };
-        let poll = async { app.closing.run_until_cancelled(poll::run(&client, me.clone())).await.unwrap_or(Ok(())) };
-        tokio::try_join!(poll, intake::run(client.clone(), me.clone()), set_menu(&client)).map(drop)
+        let Some(me) = closing.run_until_cancelled(poll::identify(&client, &health)).await else { return Ok(()) };
+        let me = me?;
+        let poll =
+            async { closing.run_until_cancelled(poll::run(&client, &health, me.clone())).await.unwrap_or(Ok(())) };
+        let intake = Intake { client: client.clone(), commands, me: me.clone() };
+        tokio::try_join!(poll, intake.run(&closing), set_menu(&client)).map(drop)
     };
-    tokio::try_join!(receive, send::run(client.clone()), preview::run(client.clone())).map(drop)
+    tokio::try_join!(receive, send::run(client.clone()), preview::run(client.clone(), turns)).map(drop)
+}
+
+/// Returns the bot's name. It does not poll, so a running Evie is not disturbed.
+pub async fn try_token(telegram: &Telegram, proxy: &Proxy) -> Result<String> {
+    let api = Api::new(telegram, telegram.token.as_ref().context(NO_TOKEN)?, proxy).await?;
+    let me = api.me().await?;
+    // teloxide's type for this fails on a kind of update that is newer than it is.
+    let webhook = api.call(&GetWebhookInfo::new()).await?;
+    ensure!(
+        webhook["url"].as_str().is_none_or(str::is_empty),
+        "this bot has a webhook, so Telegram gives Evie no messages; remove it with deleteWebhook, or use a new bot"
+    );
+    Ok(me.username.unwrap_or_default())
 }
 
 async fn set_menu(client: &Client) -> Result<()> {
     if let Err(failure) =
-        client.call(&SetMyCommands::new(commands::MENU.map(|(name, about)| BotCommand::new(name, about)))).await
+        client.api.call(&SetMyCommands::new(commands::menu().map(|(name, about)| BotCommand::new(name, about)))).await
     {
         tracing::warn!("the command menu is not set; the commands work all the same: {failure}");
     }

@@ -1,16 +1,12 @@
 //! The calls that replies and previews are both made of.
 
-use serde_json::Value;
 use teloxide::{
     payloads::{EditMessageText, SendMessage},
-    types::{self, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions, ThreadId},
+    types::{self, InlineKeyboardButton, InlineKeyboardMarkup, LinkPreviewOptions},
 };
 
-use super::styled::Part;
-use crate::{
-    ids::{Conversation, MessageId},
-    message::Message,
-};
+use super::{address::Address, styled::Part};
+use crate::domain::{ids::MessageId, message::Message};
 
 const NO_LINK_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
     is_disabled: true,
@@ -20,29 +16,21 @@ const NO_LINK_PREVIEW: LinkPreviewOptions = LinkPreviewOptions {
     show_above_text: false,
 };
 
-pub fn message_id(sent: &Value) -> Option<i32> {
-    sent["message_id"].as_i64()?.try_into().ok()
-}
-
-pub fn thread(to: &Conversation) -> Option<ThreadId> {
-    to.topic().map(|topic| ThreadId(types::MessageId(topic)))
-}
-
-pub fn text_payload(to: &Conversation, part: Part) -> SendMessage {
+pub fn text_payload(to: Address, part: Part) -> SendMessage {
     SendMessage {
-        message_thread_id: thread(to),
+        message_thread_id: to.topic,
         entities: Some(part.entities).filter(|entities| !entities.is_empty()),
         link_preview_options: Some(NO_LINK_PREVIEW),
-        ..SendMessage::new(to.chat_id(), part.text)
+        ..SendMessage::new(to.chat, part.text)
     }
 }
 
 /// Also takes the message's buttons away.
-pub fn edit_payload(to: &Conversation, telegram_id: i32, part: Part) -> EditMessageText {
+pub fn edit_payload(to: Address, message: types::MessageId, part: Part) -> EditMessageText {
     EditMessageText {
         entities: Some(part.entities).filter(|entities| !entities.is_empty()),
         link_preview_options: Some(NO_LINK_PREVIEW),
-        ..EditMessageText::new(to.chat_id(), types::MessageId(telegram_id), part.text)
+        ..EditMessageText::new(to.chat, message, part.text)
     }
 }
 
@@ -54,4 +42,10 @@ pub fn keyboard(id: MessageId, message: &Message) -> InlineKeyboardMarkup {
     InlineKeyboardMarkup::new(
         message.buttons.iter().map(|row| row.iter().map(|each| button(&each.label)).collect::<Vec<_>>()),
     )
+}
+
+/// The message and the number of the button, from what [`keyboard`] put in it.
+pub fn pressed_button(data: &str) -> Option<(MessageId, usize)> {
+    let (message, button) = data.split_once(':')?;
+    Some((MessageId(message.parse().ok()?), button.parse().ok()?))
 }

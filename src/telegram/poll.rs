@@ -7,21 +7,36 @@ use std::{
 };
 
 use anyhow::Result;
+use backon::Retryable;
 use serde::Serialize;
 use serde_json::Value;
-use teloxide::{payloads::GetMe, requests::Payload};
+use teloxide::{requests::Payload, types::AllowedUpdate};
 
 use super::{
     HEALTH,
-    access::Door,
-    client::{Client, Failure},
+    access::Access,
+    api::Failure,
+    client::Client,
+    reaction,
     update::{Me, Update},
 };
-use crate::{config::Config, ids::Conversation, message::Message, people, store::Db, text, timing::Backoff};
+use crate::{
+    config::Config,
+    domain::{conversation::Conversation, ids::ExternalId, live::Health, message::Message},
+    guard::people,
+    store::{self, Db, Fact, InboxLane},
+    sys::{retry, text},
+};
 
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 const BAD_TOKEN_PAUSE: Duration = Duration::from_secs(60);
 const MAX_SLACK: Duration = Duration::from_secs(10);
+const WANTED: [AllowedUpdate; 4] = [
+    AllowedUpdate::Message,
+    AllowedUpdate::EditedMessage,
+    AllowedUpdate::CallbackQuery,
+    AllowedUpdate::MessageReaction,
+];
 
 /// teloxide's has a 32-bit offset.
 #[derive(Serialize)]
@@ -29,7 +44,7 @@ struct GetUpdates {
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<i64>,
     timeout: u64,
-    allowed_updates: [&'static str; 3],
+    allowed_updates: [AllowedUpdate; 4],
 }
 
 impl Payload for GetUpdates {
@@ -38,110 +53,121 @@ impl Payload for GetUpdates {
 }
 
 /// Tries until it works, and logs each new kind of failure once.
-async fn until_answered<Call: Future<Output = Result<Value, Failure>>>(
-    client: &Client,
-    call: impl Fn(bool) -> Call,
-) -> Value {
-    let mut backoff = Backoff::up_to(MAX_PAUSE);
-    let mut is_first = true;
-    loop {
-        let failure = match call(std::mem::take(&mut is_first)).await {
-            Ok(answer) => return answer,
-            Err(failure) => failure,
-        };
-        if client.app.health.failed(HEALTH, &failure.to_string()) {
+async fn until_answered<T, Call>(health: &Health, call: impl FnMut() -> Call) -> Result<T, Failure>
+where
+    Call: Future<Output = Result<T, Failure>>,
+{
+    let pause = |failure: &Failure, usual| match failure {
+        Failure::Wait(wait) => Some(*wait),
+        Failure::BadToken => Some(BAD_TOKEN_PAUSE),
+        _ => usual,
+    };
+    let report = |failure: &Failure, _| {
+        if health.failed(HEALTH, &failure.to_string()) {
             tracing::error!("{failure}");
         }
-        match failure {
-            Failure::Wait(wait) => tokio::time::sleep(wait).await,
-            Failure::BadToken => tokio::time::sleep(BAD_TOKEN_PAUSE).await,
-            _ => backoff.pause().await,
-        }
-    }
+    };
+    call.retry(retry::backoff(MAX_PAUSE)).adjust(pause).notify(report).await
 }
 
-pub async fn identify(client: &Client) -> Me {
-    let payload = GetMe::new();
-    let me = until_answered(client, |_| client.call(&payload)).await;
-    Me { id: me["id"].as_i64().unwrap_or_default(), username: me["username"].as_str().unwrap_or_default().into() }
+pub async fn identify(client: &Client, health: &Health) -> Result<Me> {
+    let me = until_answered(health, || client.api.me()).await?;
+    Ok(Me { id: me.id.0.try_into()?, username: me.username.unwrap_or_default() })
 }
 
-pub async fn run(client: &Client, me: Me) -> Result<()> {
-    let app = &client.app;
-    let door = Door::new()?;
-    let config = app.config();
+pub async fn run(client: &Client, health: &Health, me: Me) -> Result<()> {
+    let access = Access::new()?;
+    let config = client.config.get();
+    let name = me.username.clone();
+    // On a full disk, only /invite lacks it.
+    let _ = client.store.unsynced().run(move |db| db.set_fact(Fact::BotName, &name)).await;
     tracing::info!("connected to Telegram as @{}", me.username);
-    if app.store.run(move |db| people::allowed_users(db, &config)).await?.is_empty() {
+    if client.store.run(move |db| people::allowed_users(db, &config)).await?.is_empty() {
         tracing::info!(
             "nobody is paired yet. To become the owner, send this to @{}: /start {}",
             me.username,
-            door.code
+            access.code
         );
     }
-    let door = Arc::new(Mutex::new(door));
+    let access = Arc::new(Mutex::new(access));
     let mut offset = None;
     let mut has_polled = false;
     loop {
-        let wait = app
-            .config()
+        let wait = client
+            .config
+            .get()
             .telegram
             .as_ref()
             .map_or(MAX_SLACK, |telegram| telegram.poll_timeout)
             .max(Duration::from_secs(1));
         // At the start and after a failure the poll returns at once, so that health shows without delay.
-        let poll = async |is_first_try: bool| {
-            let timeout = if is_first_try && has_polled { wait.as_secs() } else { 0 };
-            let payload =
-                GetUpdates { offset, timeout, allowed_updates: ["message", "edited_message", "callback_query"] };
-            client.call_within(wait + wait.min(MAX_SLACK), &payload).await
+        let mut may_wait = has_polled;
+        let poll = || {
+            let timeout = if std::mem::take(&mut may_wait) { wait.as_secs() } else { 0 };
+            let payload = GetUpdates { offset, timeout, allowed_updates: WANTED };
+            async move { client.api.call_within(wait + wait.min(MAX_SLACK), &payload).await }
         };
-        let updates =
-            if let Value::Array(updates) = until_answered(client, &poll).await { updates } else { Vec::new() };
+        let updates = match until_answered(health, poll).await? {
+            Value::Array(updates) => updates,
+            _ => Vec::new(),
+        };
         // No offset is kept beyond the poll that confirms it: after an idle week, ids start anywhere.
         offset = updates.last().and_then(|update| update["update_id"].as_i64()).map(|id| id.saturating_add(1));
         has_polled = true;
-        if !updates.is_empty() {
-            let config = app.config();
-            let me = me.clone();
-            let door = door.clone();
-            let commit = move |db: &Db| {
-                let mut door = door.lock().unwrap_or_else(PoisonError::into_inner);
-                updates.iter().try_for_each(|update| receive(db, &config, &me, &mut door, update))
-            };
-            app.store.insist(commit).await;
+        let commit = |updates: Vec<Value>| {
+            let (config, me, access) = (client.config.get(), me.clone(), access.clone());
+            client.store.run_retrying(move |db| {
+                let mut access = access.lock().unwrap_or_else(PoisonError::into_inner);
+                updates.iter().try_for_each(|update| receive(db, &config, &me, &mut access, update))
+            })
+        };
+        if !updates.is_empty() && commit(updates.clone()).await.is_err() {
+            // One that cannot be stored must not hold up the others.
+            for update in updates {
+                match commit(vec![update.clone()]).await {
+                    Err(error) if store::is_lasting(&error) => {
+                        tracing::error!("update {} cannot be stored, and is dropped: {error:#}", update["update_id"]);
+                    }
+                    result => result?,
+                }
+            }
         }
-        if app.health.succeeded(HEALTH) {
+        if health.succeeded(HEALTH) {
             tracing::info!("Telegram answers again");
         }
     }
 }
 
-fn receive(db: &Db, config: &Config, me: &Me, door: &mut Door, body: &Value) -> Result<()> {
+fn receive(db: &Db, config: &Config, me: &Me, access: &mut Access, body: &Value) -> Result<()> {
     let bot = me.id.to_string();
-    let id = body["update_id"].as_i64().unwrap_or_default();
+    let id = ExternalId(body["update_id"].to_string());
     let update = Update(body);
-    if db.has_received(&bot, id)? {
+    if db.is_in_inbox(&bot, &id)? {
         return Ok(());
     }
-    let Some(conversation) = door.admit(db, config, me, update)? else {
+    if let Some(reaction) = body.get("message_reaction") {
+        reaction::receive(db, config, reaction)?;
+        return db.add_handled_to_inbox(&bot, &id);
+    }
+    let Some(conversation) = access.admit(db, config, me, update)? else {
         // A pairing code must count once, however often it is delivered.
-        return if update.command().is_some() { db.receive(&bot, id, None) } else { Ok(()) };
+        return if update.command().is_some() { db.add_handled_to_inbox(&bot, &id) } else { Ok(()) };
     };
-    let lane = conversation.to_string();
-    let is_stop = update.command().is_some_and(|(command, _)| command.eq_ignore_ascii_case("/stop"));
+    let is_stop = update.command().is_some_and(|(command, _)| command.eq_ignore_ascii_case("/stop"))
+        && !update.person(db, config)?.is_member_in_group(&conversation);
     // A press, and /stop, do not wait behind a download.
-    let overtakes = update.press().is_some() || (is_stop && drop_downloads(db, &conversation)?);
-    db.receive(&bot, id, Some((&if overtakes { format!("{lane}!") } else { lane }, body)))
+    let is_urgent = update.press().is_some() || (is_stop && drop_downloads(db, &conversation)?);
+    db.add_to_inbox(&bot, &id, &InboxLane { conversation, is_urgent }, body)
 }
 
 /// If a file is still being fetched, drops the messages that wait, as `/stop` drops waiting tasks.
 fn drop_downloads(db: &Db, conversation: &Conversation) -> Result<bool> {
-    let mut waiting = db.incoming(&conversation.to_string())?;
+    let mut waiting = db.incoming(&InboxLane::usual(conversation))?;
     waiting.retain(|incoming| Update(&incoming.body).command().is_none());
     if !waiting.iter().any(|incoming| Update(&incoming.body).has_file()) {
         return Ok(false);
     }
-    db.mark_handled(&waiting.iter().map(|incoming| incoming.id).collect::<Vec<_>>())?;
+    db.mark_handled(&waiting)?;
     let dropped = format!("Dropped {} that I had not got to yet.", text::count(waiting.len(), "message"));
     db.send(conversation, Message::plain(dropped)).map(|_| true)
 }

@@ -1,15 +1,21 @@
 //! Markdown to Telegram's entities. Sending entities, not markup, leaves nothing to misparse.
 
-use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd, TextMergeStream};
+use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Tag, TagEnd};
 use reqwest::Url;
 use teloxide::types::MessageEntityKind as Kind;
 use unicode_width::UnicodeWidthStr;
 
 use super::styled::{Part, Styled};
-use crate::message::Block;
+use crate::{
+    domain::{literal, message::Block, vault::obsidian},
+    sys::{redact, text},
+};
 
 /// A wider table would wrap on a phone, so it becomes labelled rows.
 const MAX_TABLE_COLUMNS: usize = 40;
+/// A label is repeated in every row.
+const MAX_LABEL_CHARS: usize = 40;
+const MAX_LINK_BYTES: usize = 2048;
 const MAX_INDENT_LEVELS: usize = 8;
 
 /// The parts of one message. None is empty, and there are none only if there is no text.
@@ -17,23 +23,33 @@ pub fn render(blocks: &[Block]) -> Vec<Part> {
     let mut out = Styled::default();
     for block in blocks {
         out.newlines(2, &[]);
-        let before = out.len();
         match block {
             Block::Plain(text) => out.push(text, &[]),
             Block::Code { language, text } => out.push(text, &[pre(language)]),
             Block::Markdown(text) => {
-                let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
-                let mut writer =
-                    Writer { out: &mut out, styles: vec![], ends: vec![], lists: vec![], marker: None, table: None };
-                TextMergeStream::new(Parser::new_ext(text, options)).for_each(|event| writer.event(event));
-                // Markdown that shows nothing is shown as it was written.
-                if out.is_blank_from(before) {
-                    out.push(text, &[]);
+                // Markup can hide a secret until it is rendered. Such a text loses its styles.
+                let mut alone = Styled::default();
+                write_markdown(&mut alone, text);
+                match alone.without_secrets() {
+                    Some(plain) => out.push(&plain, &[]),
+                    None => write_markdown(&mut out, text),
                 }
             }
         }
     }
     out.parts()
+}
+
+fn write_markdown(out: &mut Styled, text: &str) {
+    let start = out.len();
+    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let mut writer = Writer { out, styles: vec![], ends: vec![], lists: vec![], marker: None, table: None };
+    let source = literal::protect(&obsidian::as_markdown(text));
+    literal::events(&source, options).for_each(|event| writer.event(event));
+    // Markdown that shows nothing is shown as it was written.
+    if out.is_blank_from(start) {
+        out.push(text, &[]);
+    }
 }
 
 fn pre(language: &str) -> Kind {
@@ -144,10 +160,11 @@ impl Writer<'_> {
 
     /// What cannot be a link in Telegram keeps its target as text.
     fn link(&mut self, kind: LinkType, target: &str) {
+        let target = &redact::text(target);
         let is_web = |url: &Url| {
             ["http", "https"].contains(&url.scheme()) && url.host_str().is_some_and(|host| host.contains('.'))
         };
-        let suffix = match Url::parse(target).ok().filter(is_web) {
+        let suffix = match Url::parse(target).ok().filter(|url| is_web(url) && target.len() <= MAX_LINK_BYTES) {
             _ if kind == LinkType::Email => {
                 self.text("<");
                 ">".into()
@@ -206,12 +223,14 @@ impl Writer<'_> {
             return self
                 .styled(&[header, &rule].into_iter().chain(body).map(line).collect::<Vec<_>>().join("\n"), pre(""));
         }
-        if body.is_empty() {
+        let labels: Vec<_> = header.iter().map(|label| text::clip(label, MAX_LABEL_CHARS)).collect();
+        let is_unused = |column: usize| body.iter().all(|row| row.get(column).is_none_or(String::is_empty));
+        if labels != *header || (0..header.len()).any(is_unused) {
             self.text(&header.join(", "));
         }
         for row in body {
             self.out.newlines(2, &self.styles);
-            for (label, cell) in header.iter().zip(row) {
+            for (label, cell) in labels.iter().zip(row).filter(|(_, cell)| !cell.is_empty()) {
                 self.out.newlines(1, &self.styles);
                 if !label.is_empty() {
                     self.styled(&format!("{label}: "), Kind::Bold);

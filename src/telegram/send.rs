@@ -4,120 +4,186 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::Value;
-use teloxide::{
-    payloads::{DeleteMessage, SendMessage},
-    types,
-};
+use teloxide::payloads::{DeleteMessage, SendMessage};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    client::{Client, Failure},
-    payloads::{edit_payload, keyboard, message_id, text_payload},
+    address::{Address, external_id, message_id},
+    api::Failure,
+    citations,
+    client::Client,
+    payloads::{edit_payload, keyboard, text_payload},
     render::render,
-    styled::units,
-    upload::send_file,
+    styled::{Part, units},
+    upload::{Content, send_file},
 };
 use crate::{
-    event::NewEvent,
-    ids::{ChatId, Conversation, MessageId},
-    lanes,
-    message::Message,
-    store::{Body, Cause, Db, Outgoing, Queue},
-    text,
+    domain::{
+        conversation::{Channel, Chat},
+        event::NewEvent,
+        ids::{ExternalId, MessageId},
+        message::{Block, Message},
+        task::Origin,
+        turn::MAX_TRIES,
+    },
+    store::{Body, Cause, Db, Fact, Lanes, LogEntry, Queue},
+    sys::text,
 };
 
 const MAX_UNITS: usize = 4096;
+/// A message with more of either goes as a file.
+const MAX_TEXT_CHARS: usize = 50_000;
+const MAX_PARTS: usize = 25;
 
 pub async fn run(client: Arc<Client>) -> Result<()> {
     // It outlasts the shutdown's other steps, to send what they queue.
     let never = CancellationToken::new();
-    lanes::drain(
-        &client.app.store,
-        Queue::Outbox,
-        &never,
-        |db| db.outbox_chats(),
-        |chat| serve_chat(client.clone(), chat),
-    )
-    .await
+    let lanes = Lanes { queue: Queue::Messages, busy: |db| db.chats_with_unsent(Channel::Telegram), set_aside };
+    lanes.drain(&client.store, &never, |chat| serve_chat(client.clone(), chat)).await
 }
 
-async fn serve_chat(client: Arc<Client>, chat: ChatId) -> Result<()> {
-    let store = &client.app.store;
-    while let Some(outgoing) = store.run(move |db| db.next_outgoing(chat)).await? {
-        let id = outgoing.id;
-        match deliver(&client, &outgoing).await {
-            Ok(telegram_id) => {
+fn set_aside(db: &Db, chat: &Chat, why: &str) -> Result<()> {
+    let Some(to) = db.set_aside_unsent(chat, why)? else { return Ok(()) };
+    db.send(&to, Message::plain("A message of mine could not be sent, and is set aside. `evie status` says why."))
+        .map(drop)
+}
+
+async fn serve_chat(client: Arc<Client>, chat: Chat) -> Result<()> {
+    let store = &client.store;
+    loop {
+        let own_chat = chat.clone();
+        let Some(entry) = store.run(move |db| db.next_unsent(&own_chat)).await? else { return Ok(()) };
+        let id = entry.id;
+        let failure = match deliver(&client, &entry).await {
+            Ok(last_part) => {
                 let finish = move |db: &Db| {
-                    db.mark_part_sent(id, telegram_id)?;
-                    db.finish_outgoing(id, None)
+                    db.mark_part_sent(id, last_part.as_ref())?;
+                    db.finish_sending(id, None)
                 };
-                store.insist(finish).await;
+                store.run_retrying(finish).await?;
+                continue;
             }
-            Err(Failure::MovedTo(new)) if new != chat => store.insist(move |db| db.move_chat(chat, new)).await,
-            // That a button stays, or a preview, is not worth a report.
-            Err(_) if !matches!(outgoing.body, Body::New(_)) => {
-                store.insist(move |db| db.finish_outgoing(id, None)).await
+            Err(error) => error.downcast::<Failure>()?,
+        };
+        match failure {
+            Failure::MovedTo(new) if Chat::on_telegram(new) != chat => {
+                let old = chat.clone();
+                store.run_retrying(move |db| db.move_chat(&old, &Chat::on_telegram(new))).await?;
             }
-            Err(refusal) => give_up(&client, outgoing, refusal.to_string()).await,
+            refusal if matches!(entry.body, Body::New(_)) => give_up(&client, entry, refusal.to_string()).await?,
+            // That a button or a preview stays is not worth a report.
+            _ => store.run_retrying(move |db| db.finish_sending(id, None)).await?,
         }
     }
-    Ok(())
 }
 
-async fn give_up(client: &Client, outgoing: Outgoing, refusal: String) {
-    let Outgoing { id, cause, .. } = outgoing;
-    let chat = outgoing.conversation.chat_id();
+async fn give_up(client: &Client, entry: LogEntry, refusal: String) -> Result<()> {
+    let LogEntry { id, cause, .. } = entry;
+    let chat = &entry.conversation.chat;
     tracing::error!("Telegram refused message {id} to chat {chat} for good: {refusal}");
-    client.app.log(format!("Telegram refused a message to {chat}: {refusal}")).await;
+    client.notes.log(Some(&entry.conversation), format!("Telegram refused a message to {chat}: {refusal}")).await;
     // Once an hour, because a route that tells the same chat of it is refused in turn.
     let key = Some(format!("refused/{chat}/{}", chrono::Utc::now().format("%F %H")));
     let event = NewEvent { key, ..NewEvent::failure("delivery", chat, &refusal) };
     let record = move |db: &Db| {
-        db.finish_outgoing(id, Some(&refusal))?;
-        if let Some(Cause::Schedule(schedule)) = cause {
+        db.finish_sending(id, Some(&refusal))?;
+        let schedule = match cause {
+            Some(Cause::Schedule(schedule)) => Some(schedule),
+            Some(Cause::Answer(task)) => match db.task(task)?.map(|task| task.origin) {
+                Some(Origin::Schedule { id, .. }) => Some(id),
+                _ => None,
+            },
+            _ => None,
+        };
+        if let Some(schedule) = schedule {
             db.change_progress(schedule, |progress| progress.last_result = Some("refused by Telegram".into()))?;
         }
-        db.publish(&event)
+        db.publish(&event).map(drop)
     };
-    client.app.store.insist(record).await;
+    client.store.run_retrying(record).await
 }
 
 /// Returns Telegram's id for the last part of a new message. The caller records that part, with the message's end.
-async fn deliver(client: &Client, outgoing: &Outgoing) -> Result<Option<i32>, Failure> {
-    let to = &outgoing.conversation;
-    match &outgoing.body {
+async fn deliver(client: &Client, entry: &LogEntry) -> Result<Option<ExternalId>> {
+    let to = Address::of(&entry.conversation)?;
+    Ok(match &entry.body {
         Body::New(message @ Message { file: Some(file), .. }) => {
-            send_file(client, to, file, &message.text()).await.map(|sent| message_id(&sent))
+            let copy = Content::File(client.config.get().state_dir.join(&file.copy));
+            external_id(&send_file(client, to, &file.name, copy, &message.text()).await?)
         }
-        Body::New(message) => send_text(client, outgoing, message).await,
-        Body::Settle { message, outcome } => settle(client, *message, outcome).await.map(|()| None),
-        Body::Delete { telegram_id } => {
-            let delete = DeleteMessage::new(to.chat_id(), types::MessageId(*telegram_id));
-            client.persist(to.chat_id(), || client.call(&delete)).await.map(|_| None)
+        Body::New(message) => send_text(client, to, entry, message).await?,
+        Body::CloseButtons { message, outcome } => close_buttons(client, to, *message, outcome).await.map(|()| None)?,
+        Body::Delete(preview) => {
+            let delete = DeleteMessage::new(to.chat, message_id(preview)?);
+            client.call_retrying(to.chat, || client.api.call(&delete)).await.map(|_| None)?
         }
-    }
+        Body::Incoming { .. } => None,
+    })
 }
 
-async fn send_text(client: &Client, outgoing: &Outgoing, message: &Message) -> Result<Option<i32>, Failure> {
-    let Outgoing { id, conversation: ref to, .. } = *outgoing;
-    let mut parts = render(&message.blocks).into_iter().skip(outgoing.parts_sent).peekable();
+/// `None` for a message that goes as a file: a very long one, or one whose rendering has kept bringing Evie down.
+async fn parts(client: &Client, id: MessageId, message: &Message) -> Result<Option<Vec<Part>>> {
+    if message.text().chars().count() > MAX_TEXT_CHARS {
+        return Ok(None);
+    }
+    let store = client.store.unsynced();
+    let (mut blocks, app) = (message.blocks.clone(), client.config.get().public_url().cloned());
+    let render = move || {
+        // A full disk must not hold a message back, so it then goes uncounted.
+        let tries = Fact::Tries("message", id.0);
+        if store.run_blocking(|db| db.count_try(tries)).is_ok_and(|before| before >= MAX_TRIES) {
+            return None;
+        }
+        for block in &mut blocks {
+            if let (Block::Markdown(text), Some(app)) = (block, &app) {
+                *text = citations::link_notes(text, app);
+            }
+        }
+        let parts = render(&blocks);
+        let _ = store.run_blocking(|db| db.forget(tries));
+        Some(parts).filter(|parts| parts.len() <= MAX_PARTS)
+    };
+    Ok(tokio::task::spawn_blocking(render).await?)
+}
+
+/// Carries the buttons of a message that went as a file.
+fn file_notice() -> Part {
+    Part { text: "The text for these buttons is in the file above.".into(), entities: Vec::new() }
+}
+
+async fn send_text(client: &Client, to: Address, entry: &LogEntry, message: &Message) -> Result<Option<ExternalId>> {
+    let id = entry.id;
+    let unsent = match parts(client, id, message).await? {
+        Some(parts) => parts.into_iter().skip(entry.parts_sent).collect(),
+        None => {
+            let text = Content::Text(message.text());
+            let sent =
+                send_file(client, to, "reply.md", text, "This is too long for the chat, so here it is as a file.")
+                    .await?;
+            if !entry.buttons_live {
+                return Ok(external_id(&sent));
+            }
+            vec![file_notice()]
+        }
+    };
+    let mut parts = unsent.into_iter().peekable();
     while let Some(part) = parts.next() {
         let is_last = parts.peek().is_none();
         let mut payload = text_payload(to, part);
-        payload.reply_markup = (is_last && outgoing.buttons_live).then(|| keyboard(id, message).into());
-        let telegram_id = message_id(&send_part(client, to, payload).await?);
+        payload.reply_markup = (is_last && entry.buttons_live).then(|| keyboard(id, message).into());
+        let sent = external_id(&send_part(client, to, payload).await?);
         if is_last {
-            return Ok(telegram_id);
+            return Ok(sent);
         }
-        client.app.store.insist(move |db| db.mark_part_sent(id, telegram_id)).await;
+        client.store.run_retrying(move |db| db.mark_part_sent(id, sent.as_ref())).await?;
     }
     Ok(None)
 }
 
 /// What Telegram will not take as it is goes without its styles, or outside a topic that is gone.
-async fn send_part(client: &Client, to: &Conversation, mut payload: SendMessage) -> Result<Value, Failure> {
+async fn send_part(client: &Client, to: Address, mut payload: SendMessage) -> Result<Value, Failure> {
     loop {
-        match client.persist(to.chat_id(), || client.call(&payload)).await {
+        match client.call_retrying(to.chat, || client.api.call(&payload)).await {
             Err(failure) if failure.is_topic_gone() && payload.message_thread_id.take().is_some() => {}
             Err(Failure::Refused { code: 400, .. }) if payload.entities.take().is_some() => {}
             result => return result,
@@ -125,14 +191,14 @@ async fn send_part(client: &Client, to: &Conversation, mut payload: SendMessage)
     }
 }
 
-async fn settle(client: &Client, id: MessageId, outcome: &str) -> Result<(), Failure> {
-    let sent = client.app.store.insist(move |db| db.outgoing(id)).await;
-    let Some(Outgoing { body: Body::New(message), telegram_id: Some(telegram_id), conversation, .. }) = sent else {
-        return Ok(());
-    };
-    let Some(mut part) = render(&message.blocks).pop() else { return Ok(()) };
+/// Edits the message's last part, which takes its buttons away.
+async fn close_buttons(client: &Client, to: Address, id: MessageId, outcome: &str) -> Result<()> {
+    let (entry, last_part) =
+        client.store.run_retrying(move |db| Ok((db.log_entry(id)?, db.last_sent_part(id)?))).await?;
+    let (Some(Body::New(message)), Some(last_part)) = (entry.map(|entry| entry.body), last_part) else { return Ok(()) };
+    let Some(mut part) = parts(client, id, &message).await?.unwrap_or(vec![file_notice()]).pop() else { return Ok(()) };
     let room = MAX_UNITS.saturating_sub(units(&part.text) + 3) / 2;
     part.text += &format!("\n\n{}", text::one_line(outcome, room));
-    let edit = edit_payload(&conversation, telegram_id, part);
-    client.persist(conversation.chat_id(), || client.call(&edit)).await.map(drop)
+    let edit = edit_payload(to, message_id(&last_part)?, part);
+    Ok(client.call_retrying(to.chat, || client.api.call(&edit)).await.map(drop)?)
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use teloxide::types::{MessageEntity, MessageEntityKind as Kind};
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::sys::redact;
+
 /// In UTF-16 units. Telegram takes 4096; the rest is room for an outcome written under a question.
 const MAX_UNITS: usize = 4000;
 /// Telegram drops what goes beyond about 100.
@@ -82,6 +84,11 @@ impl Styled {
                 self.open.iter().zip(styles).take_while(|(span, style)| self.spans[**span].1 == **style).count();
             self.append(&"\n".repeat(count - have), styles.get(..continuing).unwrap_or_default());
         }
+    }
+
+    /// The bare text, redacted, if it holds a secret.
+    pub fn without_secrets(&self) -> Option<String> {
+        Some(redact::text(&self.text)).filter(|redacted| *redacted != self.text)
     }
 
     pub fn len(&self) -> usize {

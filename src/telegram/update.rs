@@ -1,11 +1,17 @@
 //! The few things about an update that decide where it goes. Updates stay raw JSON, because
 //! teloxide's types drop what is newer than they are.
 
+use anyhow::Result;
 use serde_json::Value;
+use teloxide::types::{ChatId, MessageId, ThreadId};
 
+use super::{address::Address, media};
 use crate::{
     commands,
-    ids::{ChatId, Conversation},
+    config::Config,
+    domain::{conversation::Chat, person::Person},
+    guard::people,
+    store::Db,
 };
 
 /// Telegram's clients cut a long paste into pieces of about 4096 units, some at a line before that.
@@ -39,14 +45,23 @@ impl<'a> Update<'a> {
         self.press().unwrap_or(self.message())["from"]["id"].as_i64()
     }
 
+    /// A guest, unless the sender is an allowed user or a member.
+    pub fn person(self, db: &Db, config: &Config) -> Result<Person> {
+        // A user's id is also that of their private chat.
+        self.sender().map_or(Ok(Person::Guest), |id| people::person_of(db, config, &Chat::on_telegram(id)))
+    }
+
+    /// It was sent in the name of a group or a channel. Its `from` is then one id that all such senders share.
+    pub fn is_anonymous(self) -> bool {
+        self.press().is_none() && self.message().get("sender_chat").is_some()
+    }
+
     /// A reply also has a thread id, but only `is_topic_message` makes it a topic.
-    pub fn conversation(self) -> Option<Conversation> {
+    pub fn address(self) -> Option<Address> {
         let message = self.message();
         let topic = message["message_thread_id"].as_i64().filter(|_| message["is_topic_message"] == true);
-        Some(Conversation::Chat {
-            chat: ChatId(message["chat"]["id"].as_i64()?),
-            topic: topic.and_then(|id| id.try_into().ok()),
-        })
+        let topic = topic.and_then(|id| id.try_into().ok()).map(|id| ThreadId(MessageId(id)));
+        Some(Address { chat: ChatId(message["chat"]["id"].as_i64()?), topic })
     }
 
     /// The old and the new id, if this says that a group has become a supergroup.
@@ -66,7 +81,7 @@ impl<'a> Update<'a> {
     }
 
     pub fn has_file(self) -> bool {
-        ["photo", "document", "voice", "audio"].iter().any(|kind| self.message().get(kind).is_some())
+        media::has_file(self.message())
     }
 
     pub fn text(self) -> Option<&'a str> {
@@ -84,7 +99,7 @@ impl<'a> Update<'a> {
 
     /// Whether it is one of the commands in Evie's menu.
     pub fn is_own_command(self) -> bool {
-        let name = self.command().and_then(|(command, _)| Some(commands::parse(&command)?.0));
+        let name = self.command().and_then(|(command, _)| Some(commands::parse(&command)?.name));
         name.is_some_and(|name| commands::is_known(&name))
     }
 

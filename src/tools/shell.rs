@@ -1,16 +1,22 @@
-//! `bash`, and the read-only `search_notes` that untrusted tasks get instead.
+//! `bash`.
 
 use anyhow::{Result, bail};
-use serde_json::Value;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::{Toolbox, approval::Terms, argument};
+use super::{
+    permit::{Permit, ShellRights},
+    tool::{Intent, Output, Tool, ToolContext},
+};
 use crate::{
+    domain::trust::Trust,
     guard::{
-        Paths, Rights,
-        policy::{Call, Effect},
+        Home, Paths, Rights, arguments,
+        home::{self, Privilege},
+        policy::Effect,
         shell::{self, Finished},
     },
-    layout, safe_fs,
+    sys::disk,
 };
 
 const DENIALS: [&str; 6] = [
@@ -23,71 +29,93 @@ const DENIALS: [&str; 6] = [
 ];
 const HOW_TO_ASK: &str = "[The sandbox may be the cause. For the network, call bash again with network: true. For a \
     file outside the notes, use the read or write tool. Both ask the user.]";
+const FOR_A_MEMBER: &str = "[A member's shell reaches only their notes and the shared folder. It has no network, and \
+    cannot make symbolic links or set a file's mode or times.]";
+const DISK_FILLED: &str = "\n[The disk filled up, so files in $TMPDIR or ~ have been removed.]";
 const IN_PLAN_MODE: &str = "[The conversation is read-only, with no network, until the user sends /plan again.]";
 
-impl Toolbox {
-    pub(super) async fn bash(&mut self, input: &Value) -> Result<String> {
-        let command = argument(input, "command")?;
-        let wants_network = input["network"] == true;
-        let only_reads = shell::only_reads(command);
-        let mut terms = self
-            .authorise(
-                Call { tool: "bash", subject: command, effect: Effect::Shell { wants_network, only_reads } },
-                command,
-            )
-            .await?;
-        let hint = if terms.read_only { IN_PLAN_MODE } else { HOW_TO_ASK };
-        terms.read_only |= only_reads;
-        let call = if terms.read_only { None } else { Some(self.begin_changes(terms.marked).await?) };
-        let finished = self.run_shell(&terms, command, &[]).await;
-        if let Some(call) = call {
-            self.end_changes(call).await;
-        }
-        let Finished { output, code } = finished?;
+#[derive(Deserialize, JsonSchema)]
+pub struct Bash {
+    /// The command
+    command: String,
+    /// If it needs the network; the user may be asked
+    #[serde(default)]
+    network: bool,
+}
+
+impl Tool for Bash {
+    const NAME: &str = "bash";
+    const DESCRIPTION: &str = "Run a command in the working directory. Background jobs end with it. Keep \
+        scratch files in $TMPDIR, not ~.";
+    const RESULT: Trust = Trust::Own;
+
+    async fn intent(&self, _: &ToolContext) -> Result<Intent> {
+        let effect = Effect::Shell { wants_network: self.network, only_reads: shell::only_reads(&self.command) };
+        let host = arguments::host_of_command(&self.command).filter(|_| self.network);
+        Ok(Intent { host, ..Intent::new(effect, &self.command) })
+    }
+
+    async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
+        let Finished { mut output, code } = run_shell(context, &permit, &self.command).await?;
         // `curl -s` fails without a word.
-        let lacked_network = !terms.network && command.contains("://") && (code != Some(0) || output.is_empty());
-        let was_denied = terms.sandboxed && (lacked_network || DENIALS.iter().any(|denial| output.contains(denial)));
-        let output = if was_denied { format!("{output}\n{hint}").trim_start().into() } else { output };
+        let lacked_network =
+            !permit.shell.network && self.command.contains("://") && (code != Some(0) || output.is_empty());
+        let looks_denied = lacked_network || DENIALS.iter().any(|denial| output.contains(denial));
+        if permit.shell.sandboxed && looks_denied {
+            let hint = match context.config.view {
+                _ if permit.in_plan_mode => IN_PLAN_MODE,
+                Some(_) => FOR_A_MEMBER,
+                None => HOW_TO_ASK,
+            };
+            output = format!("{output}\n{hint}").trim_start().into();
+        }
+        let limit = humantime::format_duration(context.agent.sandbox.timeout);
         match code {
             Some(0) if output.is_empty() => Ok("(no output)".into()),
-            Some(0) => Ok(output),
+            Some(0) => Ok(output.into()),
             Some(code) => bail!("{output}\n[The command exited with code {code}.]"),
-            None if self.stop.is_cancelled() => bail!("{output}\n[The command was stopped.]"),
-            None => bail!(
-                "{output}\n[The command was ended at the time limit of {}.]",
-                humantime::format_duration(self.agent.sandbox.timeout)
-            ),
+            None if context.stop.is_cancelled() => bail!("{output}\n[The command was stopped.]"),
+            None => bail!("{output}\n[The command was ended at the time limit of {limit}.]"),
         }
     }
+}
 
-    /// The model's text is only ever an argument here, and neither program follows a link.
-    pub(super) async fn search_notes(&mut self, input: &Value) -> Result<String> {
-        let text = input["text"].as_str().unwrap_or_default();
-        let terms = Terms {
-            sandboxed: true,
-            read_only: true,
-            network: false,
-            ..self.authorise_lookup("search_notes", text).await?
-        };
-        let script = match text {
-            "" => "find . -name '.?*' -prune -o -type f -print | head -n 500",
-            _ => r#"grep -rIniF --exclude='.?*' --exclude-dir='.?*' -e "$1" . | cut -c 1-400 | head -n 200"#,
-        };
-        let Finished { output, .. } = self.run_shell(&terms, script, &[text]).await?;
-        Ok(if output.is_empty() { "Nothing found.".into() } else { output })
-    }
+async fn run_shell(context: &ToolContext, permit: &Permit, script: &str) -> Result<Finished> {
+    let config = context.config.clone();
+    let agent = context.agent.clone();
+    let conversation = context.task.conversation.clone();
+    let support = context.sandbox;
+    let ShellRights { sandboxed, read_only, network, is_host_granted } = permit.shell;
+    let privilege = match (permit.is_approved || is_host_granted, network) {
+        (true, _) => Privilege::Approved,
+        (false, true) if permit.trust < Trust::Own => Privilege::OnlineAndMarked,
+        (false, true) => Privilege::Online,
+        (false, false) => Privilege::Plain,
+    };
+    let prepare = move || {
+        let home = Home::of(&config, &conversation, privilege)?;
+        // A disk that is full already is not this command's doing, so its files are then left alone.
+        let scratch = disk::has_room(&config.state_dir, 0).then(|| [home.temp.clone(), home.dir.clone()]);
+        let rights = sandboxed.then(|| Rights {
+            paths: Paths::of(&config, &agent),
+            home,
+            read_only,
+            network,
+            is_members: config.view.is_some(),
+            support,
+        });
+        shell::prepare(&config, &agent, rights).map(|command| (command, scratch))
+    };
+    let (command, scratch) = tokio::task::spawn_blocking(prepare).await??;
+    let mut finished = shell::run(command, script, &[], context.agent.sandbox.timeout, &context.stop).await?;
 
-    async fn run_shell(&self, terms: &Terms, script: &str, arguments: &[&str]) -> Result<Finished> {
-        let config = self.config.clone();
-        let agent = self.agent.clone();
-        let home = layout::shell_home(&config.state_dir, &self.task.conversation);
-        let Terms { sandboxed, read_only, network, .. } = *terms;
-        let prepare = move || {
-            let home = safe_fs::real_path(&home)?;
-            let rights = sandboxed.then(|| Rights { paths: Paths::of(&config, &agent), home, read_only, network });
-            shell::prepare(&config, &agent, rights)
-        };
-        let command = tokio::task::spawn_blocking(prepare).await??;
-        shell::run(command, script, arguments, self.agent.sandbox.timeout, &self.stop).await
+    let state_dir = context.config.state_dir.clone();
+    if tokio::task::spawn_blocking(move || home::make_room(&state_dir, scratch.into_iter().flatten())).await? {
+        finished.output.push_str(DISK_FILLED);
     }
+    // The shell needs the proxy's address whole; the model does not.
+    for password in context.config.proxy.passwords() {
+        finished.output = finished.output.replace(&format!(":{password}@"), ":[redacted]@");
+    }
+    Ok(finished)
 }

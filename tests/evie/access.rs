@@ -83,3 +83,23 @@ fn resets_put_no_token_in_the_log() {
     assert_has!(world.log(), "Telegram cannot be reached", "a download failed");
     assert_lacks!(world.log(), "AAH-");
 }
+
+#[test]
+fn before_pairing_a_bare_start_says_where_the_code_is() {
+    let world = World::started("telegram.allowed_users = []");
+    world.send("hello?");
+    for _ in 0..2 {
+        assert_has!(world.ask("/start", "no owner yet").text, "docker compose logs", "journalctl -u evie");
+    }
+    world.pair();
+    assert_has!(world.sees("Hello").text, "Remind me at five");
+    world.ask("/help", "Remind me at five");
+}
+
+#[test]
+fn the_log_says_why_an_anonymous_admin_cannot_be_recognised() {
+    let world = World::started("telegram.allowed_groups = [-100]");
+    world.telegram.post(1_087_968_824, -100, json!({ "text": "@evie_bot hi", "sender_chat": telegram::chat(-100) }));
+    world.logs("Remain anonymous");
+    assert_lacks!(world.log(), "1087968824");
+}

@@ -2,14 +2,6 @@
 
 use crate::support::*;
 
-fn forward(world: &World, text: &str) {
-    world.telegram.post(
-        OWNER,
-        OWNER,
-        json!({ "text": text, "forward_origin": { "type": "hidden_user", "sender_user_name": "Kim" } }),
-    );
-}
-
 #[test]
 fn manual_mode_shows_what_would_run_and_only_an_allowed_users_first_press_counts() {
     let world =
@@ -67,13 +59,10 @@ fn a_button_can_be_typed_as_it_is_in_the_terminals_chat() {
 #[test]
 fn the_terminal_asks_too() {
     let world = World::new("security.mode = 'manual'");
-    let ask = |file: &str, typed: &str| {
-        let decoy = json!([{ "oldText": "a", "newText": "b" }]);
-        world.typing(&["ask", &tool("write", json!({ "path": file, "content": "content", "edits": decoy }))], typed)
-    };
+    let ask = |file: &str, typed: &str| world.typing(&["ask", &write(file, "content")], typed);
     assert_has!(
         ask("yes.md", "what\ny\n").err,
-        "May I use write?",
+        "This would write to yes.md.\nMay I use write?",
         "yes.md\n\ncontent",
         "[1 Approve] [2 Deny]",
         "Type a number"
@@ -102,28 +91,27 @@ fn plan_mode_is_read_only_until_it_is_switched_back_even_in_bypass() {
 }
 
 #[test]
-fn outside_content_makes_schedules_memory_and_the_network_ask_until_new() {
+fn outside_content_makes_jobs_and_the_network_ask_until_new() {
     let world = World::started("sandbox.network = true");
     let socket = bash("python3 -c 'import socket; socket.socket(); print(\"has a socket\")' 2>&1 | tail -n 1");
     let risky = [
         tool("add_schedule", json!({ "name": "job", "in": "1h", "prompt": "x" })),
-        write("MEMORY.md", "x"),
         tool("bash", json!({ "command": "true", "network": true })),
     ];
-    world.after(|| forward(&world, "an article"), "echo");
+    world.after(|| world.forward("an article"), "echo");
     risky.iter().for_each(|call| drop(world.press(&world.ask(call, "May I"), "Deny", "done:")));
     let plain = tool("add_schedule", json!({ "name": "bell", "in": "1h", "message": "x" })) + &write("note.md", "x");
     assert_has!(world.run(&(plain + &socket)), "Scheduled", "Successfully wrote", "Permission denied");
 
     world.ask("/new", "Started");
-    assert_has!(world.run(&(risky.concat() + &socket)), "Scheduled", "Successfully wrote", "has a socket");
+    assert_has!(world.run(&(risky.concat() + &socket)), "Scheduled", "has a socket");
 }
 
 #[test]
 fn a_marked_shells_change_to_the_memory_is_not_loaded_until_it_is_approved() {
     let mut world = World::started("");
     world.put("notes/MEMORY.md", "TRUSTED");
-    forward(&world, &bash("echo INJECTED > other; ln -sf other MEMORY.md; echo INJECTED > SOUL.md"));
+    world.forward(&bash("echo INJECTED > other; ln -sf other MEMORY.md; echo INJECTED > SOUL.md"));
     let receipt = world.sees("MEMORY.md and SOUL.md changed after outside content came in");
     world.restart();
     let system = || {
@@ -132,16 +120,16 @@ fn a_marked_shells_change_to_the_memory_is_not_loaded_until_it_is_approved() {
         world.model.last().system()
     };
     assert!(Some(system()).is_some_and(|system| system.contains("TRUSTED") && !system.contains("INJECTED")));
-    world.press(&receipt, "Approve instructions", "Approved.");
+    world.press(&receipt, "Keep", "Kept.");
     assert_eq!(system().matches("INJECTED").count(), 2);
 }
 
 #[test]
 fn only_changed_instruction_files_are_held_and_a_press_approves_only_what_it_was_about() {
     let world = World::started("");
-    let first = world.after(|| forward(&world, &bash("echo HARMLESS > MEMORY.md")), "until you approve");
+    let first = world.after(|| world.forward(&bash("echo HARMLESS > MEMORY.md")), "until you press Keep");
     world.ask(&bash("echo LATER > AGENTS.md"), "AGENTS.md and MEMORY.md changed");
-    world.press(&first, "Approve instructions", "so I approved nothing");
+    world.press(&first, "Keep", "so I have kept nothing");
     world.put("notes/SOUL.md", "BY HAND");
     world.ask("/new", "Started");
     world.ask("hi", "echo: hi");
@@ -152,7 +140,7 @@ fn only_changed_instruction_files_are_held_and_a_press_approves_only_what_it_was
 #[test]
 fn the_call_that_brings_outside_content_in_cannot_change_the_memory_either() {
     let world = World::started("security.outside_content = ['bash:*mail*']");
-    world.ask(&bash("echo mail >> MEMORY.md"), "until you approve");
+    world.ask(&bash("echo mail >> MEMORY.md"), "until you press Keep");
 }
 
 #[test]
@@ -160,7 +148,7 @@ fn a_schedule_can_have_the_network_without_anybody_to_ask() {
     let call =
         tool("bash", json!({ "command": "python3 -c 'import socket; socket.socket(); print(42)'", "network": true }));
     let world = World::started(&yearly("fetch", &format!("network = true\nprompt = {}", toml::Value::from(call))));
-    world.after(|| forward(&world, "an article"), "echo");
+    world.after(|| world.forward("an article"), "echo");
     world.after(|| world.fire("fetch"), "done:\n\n42");
 }
 
@@ -201,4 +189,47 @@ fn dialogs_of_the_users_own_extensions_appear_as_questions() {
     world.press(&colour, "blue", "Name?");
     world.ask("Kim", "got true,blue,Kim");
     world.sees("echo: hi");
+}
+
+#[test]
+fn the_prompt_names_an_mcp_server_whose_tools_are_not_listed() {
+    let mut world = World::new("");
+    let script = repository().join("tests/fixtures/mcp_server.py");
+    let server = json!({ "command": "python3", "args": [script], "exposure": "deferred" });
+    world.put("state/pi/mcp.json", json!({ "mcpServers": { "larder": server } }).to_string());
+    world.start();
+    world.ask("hi", "echo: hi");
+    assert_has!(world.model.last().system(), "<mcp_servers>", "larder");
+}
+
+#[test]
+fn words_typed_at_an_approval_are_pointed_to_its_buttons_and_approve_nothing() {
+    let world = World::started("security.mode = 'manual'");
+    let question = world.ask(&write("a.md", "x"), "May I");
+    world.ask("Yes, go ahead", "only its buttons answer it");
+    assert!(!world.exists("notes/a.md"));
+    world.press(&question, "Approve", "echo: Yes, go ahead");
+    assert!(world.exists("notes/a.md"));
+}
+
+#[test]
+fn a_question_is_answered_while_a_job_waits_for_approval_and_the_job_goes_on_afterwards() {
+    let prompt = json!(format!("@hold job\n{}", write("a.md", "x")));
+    let world = World::started(&format!(
+        "security.mode = 'manual'\npi.max_processes = 1\n{}",
+        yearly("job", &format!("prompt = {prompt}"))
+    ));
+    world.ask("the word is quince", "echo");
+    world.evie_ok(&["schedules", "run", "job"]);
+    world.model.asked("@hold job");
+    world.send("sent before it asks");
+    wait_until("the message", || world.count("SELECT count(*) FROM tasks") == 3);
+    world.model.release("job");
+    world.sees("echo: sent before it asks");
+    world.ask("which word?", "echo: which word?");
+    assert!(world.model.last().contains("the word is quince") && world.model.last().contains("sent before it asks"));
+
+    world.press(&world.sees("May I"), "Approve", "a.md +1");
+    world.ask("and now?", "echo: and now?");
+    assert_has!(world.model.last().prompt(), "Meanwhile the user wrote: which word?");
 }

@@ -1,73 +1,118 @@
 //! The map and the invariants of `docs/architecture.md`, as far as the source's text shows them.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use regex_lite::Regex;
 
 use crate::support::repository;
 
-/// Each file's top-level module, its path and its code.
-fn sources(dir: &Path) -> Vec<(String, String, String)> {
-    let one = |path: std::path::PathBuf| match path.extension().is_some_and(|ending| ending == "rs") {
-        _ if path.is_dir() => sources(&path),
-        true => {
-            let relative = path.strip_prefix(repository().join("src")).unwrap().display().to_string();
-            let text = fs::read_to_string(&path).unwrap();
-            let code = text.lines().take_while(|line| *line != "#[cfg(test)]");
-            let code = code.filter(|line| !line.trim().starts_with("//")).collect::<Vec<_>>().join("\n");
-            vec![(relative.split(['/', '.']).next().unwrap().into(), relative, code)]
-        }
-        false => vec![],
-    };
-    dir.read_dir().unwrap().flat_map(|entry| one(entry.unwrap().path())).collect()
+struct Source {
+    /// Such as `["store", "tasks"]`.
+    module: Vec<String>,
+    /// Without comments.
+    code: String,
 }
 
-/// The top-level modules that `code` imports.
-fn imports(code: &str) -> Vec<String> {
-    let inner = Regex::new(r"::\{[^{}]*\}").unwrap();
-    let Some((_, rest)) = code.split_once("use crate::") else { return vec![] };
-    let mut list = rest.split(';').next().unwrap().to_owned();
-    while inner.is_match(&list) {
-        list = inner.replace_all(&list, "").into();
+fn files(dir: &Path) -> Vec<PathBuf> {
+    let paths = dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+fn sources() -> Vec<Source> {
+    let src = repository().join("src");
+    let is_module = |path: &PathBuf| path.extension().unwrap() == "rs" && *path != src.join("lib.rs");
+    let source = |path: PathBuf| {
+        let name = path.strip_prefix(&src).unwrap().with_extension("");
+        let module = name.iter().map(|part| part.display().to_string()).filter(|part| part != "mod").collect();
+        let text = fs::read_to_string(&path).unwrap();
+        Source {
+            module,
+            code: text.lines().filter(|line| !line.trim().starts_with("//")).collect::<Vec<_>>().join("\n"),
+        }
+    };
+    files(&src).into_iter().filter(is_module).map(source).collect()
+}
+
+/// The top-level modules that any path in the file leads to: in a `use`, an expression, a macro or a test.
+fn used_modules(Source { module, code }: &Source) -> BTreeSet<String> {
+    let start = Regex::new(r"\bcrate::|(\bsuper::)+").unwrap();
+    let tokens = Regex::new(r"\w+|[{},]").unwrap();
+    let inline_tests = code.find("mod tests {").unwrap_or(code.len());
+    let mut used = BTreeSet::new();
+    for found in start.find_iter(code) {
+        let depth = module.len() + usize::from(found.start() > inline_tests);
+        if found.as_str() != "crate::" && found.as_str().matches("super").count() < depth {
+            continue;
+        }
+        // The first name, or that of each path in a pair of braces.
+        let mut level = 0;
+        let mut before = "{";
+        for token in tokens.find_iter(&code[found.end()..]).map(|token| token.as_str()) {
+            match token {
+                "{" => level += 1,
+                "}" => level -= 1,
+                name if name != "," && level <= 1 && ["{", ","].contains(&before) => _ = used.insert(name.to_owned()),
+                _ => {}
+            }
+            before = token;
+            if level == 0 {
+                break;
+            }
+        }
     }
-    let names = list.split(['{', ',', '}']).map(|path| path.trim().split("::").next().unwrap());
-    names.filter(|name| !name.is_empty()).map(Into::into).collect()
+    used
 }
 
 #[test]
-fn each_row_of_the_map_uses_only_the_rows_below_it_and_no_modules_import_each_other() {
+fn every_way_to_name_a_module_is_read() {
+    let code = "use crate::a::X;\nuse crate::{b::{Y, no}, c};\nuse super::own;\nuse super::super::d::Z;\n\
+                fn f() { println!(\"{}\", crate::e::g()); }\nmod tests { use super::super::own; use crate::f::*; }";
+    let used = used_modules(&Source { module: vec!["one".into(), "two".into()], code: code.into() });
+    assert_eq!(Vec::from_iter(used), ["a", "b", "c", "d", "e", "f"]);
+}
+
+#[test]
+fn each_row_of_the_map_uses_only_the_rows_below_it() {
     let page = fs::read_to_string(repository().join("docs/architecture.md")).unwrap();
     let map = page.split("## Map").nth(1).unwrap().split("\n## ").next().unwrap();
     let rows: Vec<_> = map.lines().filter_map(|line| line.strip_prefix("| `")?.split(" | ").next()).collect();
-    let row = |module: &str| rows.iter().position(|row| row.split(['`', '/']).any(|name| name == module));
-    let mut uses = BTreeSet::new();
-    for (module, path, code) in sources(&repository().join("src")) {
-        for used in imports(&code).into_iter().filter(|used| *used != module) {
-            assert!(row(&used).is_none_or(|below| row(&module).is_some_and(|own| own < below)), "{path} uses {used}");
-            uses.insert((module.clone(), used));
-        }
+    let row = |module: &str| {
+        let row = rows.iter().position(|row| row.split(['`', '/', '.']).any(|name| name == module));
+        row.unwrap_or_else(|| panic!("{module} is not on the map"))
+    };
+    let mut upwards = Vec::new();
+    for source in sources() {
+        let own = &source.module[0];
+        // `seeded` is the settings of the property tests.
+        let used = used_modules(&source).into_iter().filter(|used| used != own && used != "seeded");
+        upwards.extend(
+            used.filter(|used| row(used) <= row(own)).map(|used| format!("{} uses {used}", source.module.join("/"))),
+        );
     }
-    assert!(uses.contains(&("daemon".into(), "telegram".into())));
-    // Take away what uses nothing that is left, until only cycles could remain.
-    while let Some((_, leaf)) = uses.iter().find(|(_, used)| uses.iter().all(|(user, _)| user != used)).cloned() {
-        uses.retain(|(_, used)| *used != leaf);
-    }
-    assert_eq!(uses, BTreeSet::new());
+    assert_eq!(upwards, Vec::<String>::new());
 }
 
 #[test]
 fn what_belongs_to_one_module_stands_nowhere_else() {
     let owned = [
         (r"rusqlite|SELECT |INSERT |DELETE FROM", "store"),
-        (r"teloxide::(\{|Bot|payloads|requests)", "telegram"),
+        // The public `PromptContext` has teloxide's `ChatId`.
+        (r"teloxide::(\{|Bot|payloads|requests|types::[^C])", "telegram"),
         (r"\btoml::|dotenvy", "config"),
-        (r#""--mode"|agent_settled|extension_ui"#, "pi"),
-        (r"git2", "notes"),
+        (r#""--mode"|agent_settled|extension_ui"#, "backends/pi"),
+        (r"git2", "notes/history"),
+        (r"from_utf8_lossy", "sys/text"),
     ];
-    let sources = sources(&repository().join("src"));
+    let sources = sources();
     for (pattern, owner) in owned {
         let pattern = Regex::new(pattern).unwrap();
-        let found = sources.iter().filter(|(.., code)| pattern.is_match(code)).map(|(module, ..)| module.as_str());
-        assert_eq!(found.collect::<BTreeSet<_>>(), [owner].into(), "{pattern}");
+        let has_it = |source: &&Source| pattern.is_match(source.code.split("mod tests {").next().unwrap());
+        let found = sources.iter().filter(has_it).map(|source| source.module.join("/"));
+        let (inside, outside): (Vec<_>, Vec<_>) = found.partition(|module| module.starts_with(owner));
+        assert!(!inside.is_empty() && outside.is_empty(), "{pattern} is in {outside:?}");
     }
 }

@@ -48,8 +48,11 @@ fn nothing_is_lost_reordered_or_repeated() {
         (4, _) => Some(Fault::LoseAnswer),
         _ => None,
     });
-    let answered =
-        |world: &World| world.telegram.inner().shown.iter().map(number).collect::<std::collections::BTreeSet<_>>();
+    let answered = |world: &World| {
+        // On a busy machine, half an answer is shown as a preview.
+        let telegram = world.telegram.inner();
+        telegram.shown.iter().filter(|it| !it.is_preview()).map(number).collect::<std::collections::BTreeSet<_>>()
+    };
     let mut sent = BTreeMap::<i64, Vec<usize>>::new();
     let mut cut_off = Vec::new();
     for round in 0..rounds {

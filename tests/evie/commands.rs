@@ -59,7 +59,7 @@ fn skills_and_prompt_templates_can_be_invoked_and_extension_commands_cannot() {
     ] {
         world.ask(typed, "echo");
         assert_has!(world.model.last().prompt(), expected);
-        assert_has!(world.model.last().messages().iter().nth_back(1).unwrap().to_string(), "Europe/Berlin]");
+        assert_has!(world.model.last().prompt().lines().next().unwrap().to_owned(), "Europe/Berlin]");
     }
     world.ask("/mcp", "I do not know /mcp");
     let skill = world.path("state/pi/skills/meal-plan/SKILL.md").display().to_string();

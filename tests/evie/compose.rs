@@ -16,8 +16,9 @@ fn configure(stack: &Stack, more: &str) {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn a_fresh_clone_builds_pairs_and_chats_as_the_checkouts_owner() {
-    let Some(mut stack) = Stack::new() else { return };
+    let mut stack = Stack::new();
     let git = |stack: &Stack, arguments: &[&str]| {
         output_of(Command::new("git").args(arguments).current_dir(stack.world.path("clone")))
     };
@@ -55,9 +56,10 @@ fn a_fresh_clone_builds_pairs_and_chats_as_the_checkouts_owner() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn a_missing_or_rejected_token_is_said_once_and_evie_stays_up_unhealthy() {
     for (token, said) in [(None, "there is no Telegram bot token"), (Some("1:wrong"), "rejected the bot token")] {
-        let Some(stack) = Stack::new() else { return };
+        let stack = Stack::new();
         match token {
             Some(token) => stack.set("TELEGRAM_BOT_TOKEN", token),
             None => std::fs::remove_file(stack.world.path("clone/.env")).unwrap(),
@@ -72,8 +74,9 @@ fn a_missing_or_rejected_token_is_said_once_and_evie_stays_up_unhealthy() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn health_fails_while_polling_is_stalled() {
-    let Some(stack) = Stack::new() else { return };
+    let stack = Stack::new();
     let config = "[telegram]\ntoken = '${TELEGRAM_BOT_TOKEN}'\napi_url = '${TELEGRAM_API_URL}'\npoll_timeout = '1s'";
     stack.world.put("clone/data/config/config.toml", config);
     stack.up();
@@ -85,8 +88,9 @@ fn health_fails_while_polling_is_stalled() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn existing_notes_decide_the_user_and_are_never_chowned() {
-    let Some(stack) = Stack::new() else { return };
+    let stack = Stack::new();
     stack.world.put("my notes/old.md", "old");
     stack.world.put("my notes/foreign.md", "");
     stack.chown("my notes", "1001:1002");
@@ -101,8 +105,9 @@ fn existing_notes_decide_the_user_and_are_never_chowned() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn a_directory_that_evie_cannot_use_is_named_with_its_owner_and_the_fix() {
-    let Some(stack) = Stack::new() else { return };
+    let stack = Stack::new();
     stack.world.put("clone/data/notes/old.md", "");
     stack.chown("clone/data/notes", "0:0");
     stack.set("EVIE_UID", "1500");
@@ -120,8 +125,9 @@ fn a_directory_that_evie_cannot_use_is_named_with_its_owner_and_the_fix() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn schedules_scripts_the_agent_and_its_shell_take_the_hosts_zone_unless_one_is_set() {
-    let Some(stack) = Stack::new() else { return };
+    let stack = Stack::new();
     configure(&stack, &yearly("clock", "prompt = '/scripts/clock.sh'"));
     let clock = "date -d 2030-01-01T00:00Z +%FT%R%:z";
     stack.world.script("clone/data/scripts/clock.sh", &format!("#!/bin/sh\n{clock}"));
@@ -150,8 +156,9 @@ fn schedules_scripts_the_agent_and_its_shell_take_the_hosts_zone_unless_one_is_s
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn the_agent_gets_no_canary_and_its_ordinary_work_goes_on() {
-    let Some(stack) = Stack::new() else { return };
+    let stack = Stack::new();
     let world = &stack.world;
     let script = "#!/bin/sh\necho hi # CANARY-script";
     configure(&stack, &(yearly("a", "prompt = '/scripts/a.sh'") + "# CANARY-config"));
@@ -197,4 +204,26 @@ fn the_agent_gets_no_canary_and_its_ordinary_work_goes_on() {
     assert_eq!(world.read("clone/data/scripts/a.sh"), script);
     listener.set_nonblocking(true).unwrap();
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+#[ignore = "needs the image, which scripts/test builds"]
+fn one_line_turns_the_web_app_on_and_only_then_is_a_port_published() {
+    let mut stack = Stack::new();
+    let ports = |stack: &Stack| {
+        let config = output_of(&mut stack.compose(&["config", "--format", "json"]));
+        config.parse::<Value>().unwrap()["services"]["evie"]["ports"].take()
+    };
+    assert_eq!(ports(&stack), Value::Null);
+    let port = services::free_port();
+    stack.set("EVIE_WEB_URL", &format!("http://127.0.0.1:{port}"));
+    assert_eq!((&ports(&stack)[0]["target"], &ports(&stack)[0]["published"]), (&json!(7463), &json!("7463")));
+
+    // These tests share the machine's network, where nothing is published and only loopback may be used.
+    stack.overrides["environment"] = json!({ "EVIE_WEB_LISTEN": format!("127.0.0.1:{port}") });
+    configure(&stack, "[http]\nterminal = true");
+    stack.up_and_pair();
+    let session = session::Session::of(stack.exec(&["evie", "web"]).trim());
+    assert_has!(session.page("/terminal"), "No tab is open");
+    assert_eq!(session.get("/terminal/modules/xterm.mjs").0, 200);
 }

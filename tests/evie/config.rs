@@ -67,6 +67,8 @@ fn init_writes_a_config_that_works_and_never_overwrites() {
     std::fs::remove_file(world.path("config.toml")).unwrap();
     assert_has!(world.evie(&["check"]).err, "`evie init` writes one");
     world.evie_ok(&["init"]);
+    assert!(world.read("config.toml").starts_with("#:schema config.schema.json\n"));
+    assert_eq!(world.read("config.schema.json"), world.evie_ok(&["schema"]));
     world.add_env(&format!("EVIE_BASE_URL={}\nEVIE_MODEL=qwen3:8b", world.model.url()));
     let path = format!("{}:{}", pinned_pi().parent().unwrap().display(), std::env::var("PATH").unwrap());
     let ran: Ran = world.command(&["ask", "hi"]).env("PATH", path).output().unwrap().into();

@@ -90,6 +90,11 @@ fn a_permanent_refusal_is_recorded_and_shown() {
     world.telegram.fail_once(Fault::Refuse(403, "Forbidden"), |call| sends(call, "ding"));
     world.fire("bell");
     assert_has!(world.evie_ok(&["schedules"]), "last: refused by Telegram");
+
+    world.reload(&yearly("job", "prompt = 'dong'"));
+    world.telegram.fail_once(Fault::Refuse(403, "Forbidden"), |call| sends(call, "dong"));
+    world.fire("job");
+    assert_has!(world.evie_ok(&["schedules"]), "job (", "last: refused by Telegram");
 }
 
 #[test]
@@ -114,29 +119,20 @@ fn hung_polls_and_a_second_poller_show_in_health_and_lose_nothing() {
 }
 
 #[test]
-fn a_private_reply_streams_as_drafts_with_the_tool_at_work_and_no_secret() {
+fn a_private_reply_is_previewed_with_the_tool_at_work_and_no_secret() {
     let mut world = World::new("");
     world.add_env("MAIL_PASSWORD=hunter2-hunter2");
     world.start();
     world.send(
         &(bash("until [ -e go ]; do sleep 0.05; done") + &say("It is hunter2-h⏸a⏸unter2, **so** far⏸b⏸ and⏸c⏸ done")),
     );
-    let drafted = |text: &str| {
-        wait_until(text, || {
-            world
-                .telegram
-                .calls("sendMessageDraft")
-                .iter()
-                .any(|call| call.body["text"].as_str().unwrap().starts_with(text))
-        })
-    };
-    drafted("⚙️ bash until");
+    world.previews("⚙️ bash until");
     world.put("notes/go", "");
-    drafted("It is");
+    world.previews("It is");
     world.model.release("a");
-    drafted("It is [redacted], so far");
+    world.previews("It is [redacted], so far");
     // A 429 on a preview silences the chat too, which the stand-in checks.
-    world.telegram.fail_once(Fault::RetryAfter(3), |call| call.method == "sendMessageDraft");
+    world.telegram.fail_once(Fault::RetryAfter(3), |call| call.method == "editMessageText");
     world.model.release("b");
     world.logs("3 s of quiet");
     world.model.release("c");
@@ -146,18 +142,12 @@ fn a_private_reply_streams_as_drafts_with_the_tool_at_work_and_no_secret() {
 }
 
 #[test]
-fn without_drafts_a_preview_is_edited_and_then_removed_also_after_a_kill() {
+fn a_preview_is_edited_and_then_removed_also_after_a_kill() {
     let mut world = World::started("");
-    world
-        .telegram
-        .faults(|call| (call.method == "sendMessageDraft").then_some(Fault::Refuse(400, "Bad Request: not allowed")));
     world.send(&say("one⏸a⏸ two⏸b⏸ three"));
-    let previewed = |text: &str| {
-        wait_until(text, || world.telegram.inner().shown.iter().any(|shown| shown.is_preview() && shown.text == text))
-    };
-    previewed("one");
+    world.previews("one");
     world.model.release("a");
-    previewed("one two");
+    world.previews("one two");
     world.kill();
     world.model.release("b");
     world.start();

@@ -6,7 +6,7 @@ use crate::support::{services::*, *};
 
 fn pages() -> Vec<PathBuf> {
     let docs = repository().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    docs.chain([repository().join("README.md")]).collect()
+    docs.filter(|path| path.extension().unwrap() == "md").chain([repository().join("README.md")]).collect()
 }
 
 fn blocks(text: &str, language: &str) -> Vec<String> {
@@ -26,6 +26,9 @@ fn recipe(title: &str) -> String {
 fn world_for(example: &str) -> World {
     let world = World::new(&example.replace(":7463", ":0"));
     world.add_env("DOORBELL_SECRET=sesame-sesame\nEVIE_API_TOKEN=api-token-for-tests\nOPENAI_API_KEY=not-a-key");
+    world.add_env(
+        "MAIL_PASSWORD=not-a-password\nCALDAV_PASSWORD=not-a-password\nWORK_CALENDAR_URL=webcal://example.org/a",
+    );
     fs::create_dir(world.path("scripts")).unwrap();
     for script in ["prompts", "sources"]
         .iter()
@@ -57,7 +60,16 @@ fn every_config_example_loads() {
         Some(rest) if rest.parse::<toml::Table>().is_ok() => format!("{rest}\n"),
         _ => format!("{line}\n"),
     });
+    let mut schemas = boon::Schemas::new();
+    let mut compiler = boon::Compiler::new();
+    compiler.add_resource("urn:config", page("config.schema.json").parse().unwrap()).unwrap();
+    let schema = compiler.compile("urn:config", &mut schemas).unwrap();
+    let fits_schema = |text: &str| {
+        schemas.validate(&json!(text.parse::<toml::Table>().unwrap()), schema).map_err(|error| format!("{error:#}"))
+    };
+    assert!(fits_schema("pi.max_step = 1").is_err() && fits_schema("security.mode = 'yolo'").is_err());
     for example in examples.into_iter().chain([uncommented.collect()]) {
+        assert_eq!(fits_schema(&example), Ok(()), "{example}");
         let world = world_for("");
         world.put("config.toml", &example);
         let ran = world.evie(&["check"]);
@@ -82,6 +94,10 @@ fn every_config_key_is_in_the_reference() {
         "[[chat]]",
         "[[schedule]]",
         "[[route]]",
+        "[internet]",
+        "[[calendar]]",
+        "[[mailbox]]",
+        "[route.move_note]",
         "[route.call]",
         "[route.publish]",
     ];

@@ -49,7 +49,8 @@ fn a_move_to_a_supergroup_keeps_access_history_and_schedules() {
             + &yearly("bell", "chat_id = -100\nmessage = 'ding'");
         let mut world = World::started(&config);
         world.telegram.post(OWNER, GROUP, json!({ "text": format!("quince\n{}", tool("add_schedule", json!({ "name": "r", "in": "1d", "message": "dong" }))) }));
-        world.telegram.sees(GROUP, "Scheduled");
+        world.telegram.sees(GROUP, "New reminder");
+        world.settle();
         if by_message {
             world.telegram.post(666, GROUP, json!({ "migrate_to_chat_id": -1009 }));
             world.settle();

@@ -10,9 +10,10 @@ fn with_script(name: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn a_scheduled_script_runs_in_the_notes_with_its_variables_and_an_edit_counts_at_once() {
     let config = "[[schedule]]\nname = 'brief'\ncron = '*/3 * * * * *'\nchat_id = 2\nprompt = '/scripts/a.sh'";
-    let Some(mut evie) = Container::new(config) else { return };
+    let mut evie = Container::new(config);
     let line = "in $(pwd -P): $EVIE_TRIGGER $EVIE_CHAT_ID $EVIE_NOTES_DIR $INHERITED";
     evie.world.script("scripts/a.sh", &format!("#!/bin/sh\necho \"{line}\""));
     evie.start();
@@ -22,6 +23,7 @@ fn a_scheduled_script_runs_in_the_notes_with_its_variables_and_an_edit_counts_at
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn the_usual_shebangs_find_their_interpreters() {
     let cases = [
         ("a.sh", "#!/bin/sh\necho $((6 * 7))"),
@@ -30,7 +32,7 @@ fn the_usual_shebangs_find_their_interpreters() {
         ("d.py", "#!/usr/bin/python3\nimport ssl; print(42 * bool(ssl.create_default_context().get_ca_certs()))"),
         ("e.py", "#!/usr/bin/env -S python3 -I\nimport zoneinfo; zoneinfo.ZoneInfo('Asia/Tokyo'); print(42)"),
     ];
-    let Some(mut evie) = Container::new(&cases.map(|(name, _)| with_script(name)).concat()) else { return };
+    let mut evie = Container::new(&cases.map(|(name, _)| with_script(name)).concat());
     cases.iter().for_each(|(name, script)| evie.world.script(&format!("scripts/{name}"), script));
     evie.launch(&IDLE);
     for (name, _) in cases {
@@ -39,9 +41,10 @@ fn the_usual_shebangs_find_their_interpreters() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn a_script_that_runs_out_of_time_leaves_no_process() {
     let config = format!("prompt_script_timeout_secs = 5\n{}", with_script("slow.sh"));
-    let Some(mut evie) = Container::new(&config) else { return };
+    let mut evie = Container::new(&config);
     evie.world.script("scripts/slow.sh", "#!/bin/sh\nsetsid sleep 600 &\ntouch began\nsleep 600");
     evie.start();
     evie.exec_ok(&["evie", "schedules", "run", "slow.sh"]);
@@ -51,9 +54,10 @@ fn a_script_that_runs_out_of_time_leaves_no_process() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn a_hundred_background_children_leave_no_zombie_and_no_stray() {
     let job = |n| yearly(&format!("job{n}"), "message = '/scripts/a.sh'\nonly_if = '/scripts/gate.sh'");
-    let Some(mut evie) = Container::new(&(0..100).map(job).collect::<String>()) else { return };
+    let mut evie = Container::new(&(0..100).map(job).collect::<String>());
     evie.world.script("scripts/gate.sh", "#!/bin/sh\nsetsid sleep 600 &\ntrue &\necho >> runs\nexit 1");
     evie.world.script("scripts/a.sh", "#!/bin/sh\necho never");
     evie.start();
@@ -63,8 +67,9 @@ fn a_hundred_background_children_leave_no_zombie_and_no_stray() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn a_missing_and_a_non_executable_script_fail_at_load() {
-    let Some(mut evie) = Container::new(&["plain.sh", "gone.sh"].map(with_script).concat()) else { return };
+    let mut evie = Container::new(&["plain.sh", "gone.sh"].map(with_script).concat());
     evie.world.put("scripts/plain.sh", "#!/bin/sh\necho hi");
     evie.launch(&IDLE);
     for command in ["check", "run"] {
@@ -75,8 +80,9 @@ fn a_missing_and_a_non_executable_script_fail_at_load() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn pi_is_the_pinned_version() {
-    let Some(mut evie) = Container::new("") else { return };
+    let mut evie = Container::new("");
     evie.launch(&IDLE);
     let lock: Value = serde_json::from_str(include_str!("../../pi/package-lock.json")).unwrap();
     let pinned = &lock["packages"]["node_modules/@earendil-works/pi-coding-agent"]["version"];
@@ -84,8 +90,9 @@ fn pi_is_the_pinned_version() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn a_conversation_outlives_its_container() {
-    let Some(mut evie) = Container::new("pi.system_prompt = '/scripts/system.sh'") else { return };
+    let mut evie = Container::new("pi.system_prompt = '/scripts/system.sh'");
     evie.world.script("scripts/system.sh", "#!/bin/sh\necho \"made for $EVIE_TRIGGER $EVIE_CHAT_ID\"");
     evie.start();
     evie.world.run(&write("shopping.md", "quinces"));
@@ -98,8 +105,9 @@ fn a_conversation_outlives_its_container() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn a_file_system_that_is_really_full_loses_no_message() {
-    let Some(mut evie) = Container::new("") else { return };
+    let mut evie = Container::new("");
     evie.state_bytes = Some(64 << 20);
     evie.start();
     evie.world.ask("before", "echo: before");
@@ -113,8 +121,9 @@ fn a_file_system_that_is_really_full_loses_no_message() {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn links_into_the_nix_store_are_followed() {
-    let Some(mut evie) = Container::new("pi.system_prompt = '/scripts/system.sh'") else { return };
+    let mut evie = Container::new("pi.system_prompt = '/scripts/system.sh'");
     evie.world.put("store/abc-agents.md", "Answer like a pirate.");
     evie.world.script("store/abc-system", "#!/bin/sh\necho A prompt from the store.");
     evie.world.link("notes/AGENTS.md", "/nix/store/abc-agents.md");

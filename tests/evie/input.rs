@@ -1,13 +1,6 @@
 //! What the agent gets of what the user sends.
 
-use base64::Engine;
-
 use crate::support::{telegram::user, *};
-
-fn pixel() -> Vec<u8> {
-    let png = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
-    base64::prelude::BASE64_STANDARD.decode(png).unwrap()
-}
 
 fn post(world: &World, fields: Value) {
     world.telegram.post(OWNER, OWNER, fields);
@@ -101,20 +94,120 @@ fn the_agent_sees_what_the_user_sees() {
         world.after(|| post(&world, fields), "echo");
         assert_has!(world.model.last().prompt(), expected);
     }
-    world.after(|| post(&world, json!({ "sticker": { "emoji": "x" } })), "I cannot read a sticker");
+    world.after(|| post(&world, json!({ "sticker": { "emoji": "👍" } })), "echo: 👍");
+    world.after(|| post(&world, json!({ "sticker": {} })), "I cannot read a sticker");
     world.after(|| post(&world, json!({ "something_new": {} })), "I cannot read a message of this kind");
 }
 
 #[test]
-fn an_edit_is_a_correction_and_never_runs_a_command() {
-    let world = World::started("");
-    world.ask("buy milk", "echo");
-    for text in ["/new", "buy oat milk"] {
-        world.telegram.update("edited_message", world.telegram.message(OWNER, OWNER, json!({ "text": text })));
+fn only_a_real_edit_is_a_correction_and_none_runs_a_command() {
+    let mut world = World::started("");
+    let mut message = world.telegram.message(OWNER, OWNER, json!({ "text": "buy milk" }));
+    world.after(|| world.telegram.update("message", message.clone()), "echo");
+    world.restart();
+    for text in ["buy milk", "/new", "buy oat milk", "buy oat milk"] {
+        message["text"] = text.into();
+        world.telegram.update("edited_message", message.clone());
     }
+    let forgotten = world.telegram.message(OWNER, OWNER, json!({ "text": "delete all", "date": 1_700_000_000 }));
+    world.telegram.update("edited_message", forgotten);
     world.settle();
-    assert_has!(world.model.last().prompt(), "corrected an earlier message", "buy oat milk");
+    assert_has!(world.model.last().prompt(), "corrected an earlier message, which read: buy milk]", "buy oat milk");
     assert_eq!(world.telegram.texts(OWNER), ["echo: buy milk", "echo: buy oat milk"]);
+}
+
+#[test]
+fn a_forward_and_the_comment_before_it_are_one_turn_also_in_a_group() {
+    let world = World::started("telegram.allowed_groups = [-100]");
+    let origin = json!({ "type": "hidden_user", "sender_user_name": "Kim" });
+    for chat in [OWNER, -100] {
+        world.telegram.at_once(100, || {
+            world.telegram.post(OWNER, chat, json!({ "text": "@evie_bot Summarise this" }));
+            world.telegram.post(OWNER, chat, json!({ "text": "a long story", "forward_origin": origin }));
+        });
+        world.settle();
+        assert_eq!(world.telegram.texts(chat), ["echo: a long story"]);
+        assert_has!(world.model.last().prompt(), "Summarise this");
+    }
+    assert_eq!(world.model.requests().len(), 2);
+}
+
+#[test]
+fn a_reply_to_a_photo_brings_the_photo_which_is_saved_once() {
+    let world = World::started("pi.images = true\ntelegram.allowed_groups = [-100]");
+    let photo = world.telegram.message(2, -100, json!({ "photo": [world.telegram.file(&pixel())] }));
+    for number in 1..=2 {
+        world.telegram.post(OWNER, -100, json!({ "text": "@evie_bot file this", "reply_to_message": photo }));
+        world.telegram.nth(number, -100, "echo");
+        assert_has!(world.model.last().prompt(), "The photo is saved as attachments/");
+        assert_eq!(world.model.last().occurrences("data:image/"), 1);
+    }
+    assert_eq!(attachments(&world), ["photo.jpg"]);
+    world.telegram.post(OWNER, -100, json!({ "text": "/status" }));
+    world.telegram.sees(-100, "Outside content has come in");
+}
+
+#[test]
+fn a_link_in_a_command_s_text_is_kept() {
+    let world = World::started("");
+    let linked = |text: &str, offset| {
+        let link = json!({ "type": "text_link", "offset": offset, "length": 4, "url": "https://example.com/a" });
+        let bold = json!({ "type": "bold", "offset": 0, "length": 4 });
+        post(&world, json!({ "text": text, "entities": [bold, link] }))
+    };
+    world.after(|| linked("/note@evie_bot 😀 read this", 23), "Noted");
+    assert!(world.read("notes/inbox.md").ends_with(" 😀 read [this](https://example.com/a)\n"));
+    world.after(|| linked("/new read this", 10), "echo");
+    assert_has!(world.model.last().prompt(), "read [this](https://example.com/a)");
+}
+
+#[test]
+fn a_file_keeps_its_name_in_any_script_and_videos_are_taken() {
+    let world = World::started("transcription.base_url = '$MODEL'");
+    for name in ["Ku\u{308}ndigung.txt", "हिन्दी.txt", "ใบเสร็จ.txt"] {
+        let mut file = world.telegram.file(b"text");
+        file["file_name"] = name.into();
+        world.after(|| post(&world, json!({ "document": file })), "echo");
+    }
+    world.after(
+        || post(&world, json!({ "video": world.telegram.file(b"film"), "caption": "save this" })),
+        "echo: save this",
+    );
+    assert_has!(world.model.last().prompt(), "The video is saved as attachments/");
+    world.after(|| post(&world, json!({ "video_note": world.telegram.file(b"spoken: buy milk\n") })), "echo: buy milk");
+    assert_eq!(attachments(&world), ["Kündigung.txt", "video.mp4", "हिन्दी.txt", "ใบเสร็จ.txt"]);
+}
+
+#[test]
+fn a_local_bot_api_server_s_file_is_read_from_its_folder_or_the_folder_is_named() {
+    let world = World::started("");
+    let folder = world.path("bot-api").display().to_string();
+    world.telegram.inner().local_files = Some(folder.clone());
+    let document = json!({ "document": world.telegram.file(b"unused") });
+    let told = world.after(|| post(&world, document.clone()), "Mount that folder").text;
+    assert_has!(told, format!("in {folder},"));
+    world.put(&format!("bot-api/{TOKEN}/documents/file0"), "from the disk");
+    world.after(|| post(&world, document), "echo");
+    let saved = world.path("notes/attachments").read_dir().unwrap().next().unwrap().unwrap().path();
+    assert_eq!(std::fs::read_to_string(saved).unwrap(), "from the disk");
+}
+
+#[test]
+fn a_reaction_reaches_the_agent_with_its_next_turn() {
+    let world = World::started("");
+    let first_part = world.ask(&say(&format!("Pasta tonight? {}", "and more ".repeat(600))), "Pasta tonight?");
+    world.settle();
+    for (from, emoji) in [(OWNER, "👎"), (999, "🔥")] {
+        let reaction = json!({
+            "chat": telegram::chat(OWNER), "message_id": first_part.id, "user": user(from), "date": 1,
+            "old_reaction": [], "new_reaction": [{ "type": "emoji", "emoji": emoji }],
+        });
+        world.telegram.update("message_reaction", reaction);
+    }
+    world.ask("so?", "echo: so?");
+    assert_has!(world.model.last().prompt(), "reacted with 👎 to your message: Pasta tonight?");
+    assert_lacks!(world.model.last().prompt(), "🔥");
+    assert_eq!(world.model.requests().len(), 2);
 }
 
 #[test]
@@ -148,6 +241,15 @@ fn a_voice_note_is_transcribed_or_else_saved() {
     world.reload("");
     world.after(|| voice("spoken: unheard\n"), "add a [transcription] section");
     assert_eq!((attachments(&world).len(), world.model.requests().len()), (2, 1));
+}
+
+#[test]
+fn a_voice_note_that_is_replied_to_is_a_quotation_and_no_new_request() {
+    let world = World::started("transcription.base_url = '$MODEL'");
+    let voice = world.telegram.message(OWNER, OWNER, json!({ "voice": world.telegram.file(b"spoken: buy milk\n") }));
+    world.after(|| post(&world, json!({ "text": "was that done?", "reply_to_message": voice })), "echo: was that");
+    assert_has!(world.model.last().prompt(), "that is replied to:]\n[Transcribed", "buy milk\n[End of it.]");
+    assert_eq!(world.telegram.count(OWNER, "🎤"), 0);
 }
 
 #[test]

@@ -17,6 +17,8 @@ fn service(world: &World) -> Value {
         "user": rustix::process::getuid().as_raw().to_string(),
         "group": rustix::process::getgid().as_raw().to_string(),
         "notesDir": world.path("my notes"),
+        "browser": true,
+        "webUrl": "https://evie.example.org",
         "scriptsDir": "/home/me/scripts",
         "tokenFile": "/run/secrets/token",
         "environmentFile": "/run/secrets/env",
@@ -58,7 +60,14 @@ fn the_rendered_config_is_valid_and_takes_its_token_from_the_credential() {
     world.put(".env", "");
     world.put("credentials/telegram-token", format!("{TOKEN}\n"));
     let checked = output_of(world.command(&["check"]).env("CREDENTIALS_DIRECTORY", world.path("credentials")));
-    assert_has!(checked, "is valid", "Telegram: on", "my notes", "State: /var/lib/evie");
+    assert_has!(
+        checked,
+        "is valid",
+        "Telegram: on",
+        "my notes",
+        "State: /var/lib/evie",
+        "Web app: https://evie.example.org/, on 127.0.0.1:7463"
+    );
     assert_lacks!(checked, "can write");
 }
 
@@ -78,7 +87,7 @@ fn missing_notes_are_created_and_existing_ones_left_as_they_are() {
 #[test]
 fn the_agent_has_the_programs_to_list_and_search_notes() {
     let programs = strings(&service(&World::new(""))["programs"]);
-    for needed in ["bash", "coreutils", "gnugrep", "ripgrep", "fd", "python3"] {
+    for needed in ["bash", "coreutils", "gnugrep", "ripgrep", "fd", "python3", "poppler-utils", "libheif"] {
         assert!(programs.contains(&needed.into()), "{needed}");
     }
 }
@@ -96,8 +105,9 @@ fn system_calls(names: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs the image, which scripts/test builds"]
 fn node_and_landlock_work_under_the_units_system_call_filter() {
-    let Some(mut stack) = Stack::new() else { return };
+    let mut stack = Stack::new();
     let allowed = system_calls(&strings(&service(&stack.world)["serviceConfig"]["SystemCallFilter"]).join(" "));
     let profile =
         json!({ "defaultAction": "SCMP_ACT_ERRNO", "syscalls": [{ "names": allowed, "action": "SCMP_ACT_ALLOW" }] });

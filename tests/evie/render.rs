@@ -91,8 +91,9 @@ fn splits_fall_at_a_paragraph_then_a_line_then_a_grapheme() {
 }
 
 #[test]
-fn no_commonmark_example_is_refused_or_loses_text() {
-    let Some(examples) = bot_rules::public_data("commonmark-examples.json") else { return };
+#[ignore = "needs EVIE_TEST_DATA"]
+fn on_public_data_no_commonmark_example_is_refused_or_loses_text() {
+    let examples = bot_rules::public_data("commonmark-examples.json");
     let tags = regex_lite::Regex::new(r"(?s)<[^>]*>").unwrap();
     for example in examples.as_array().unwrap() {
         let markdown = example["markdown"].as_str().unwrap();
@@ -104,6 +105,9 @@ fn no_commonmark_example_is_refused_or_loses_text() {
             .replace("&lt;", "<")
             .replace("&gt;", ">")
             .replace("&amp;", "&");
+        // To Evie these are wikilinks, which she shows without their brackets.
+        let is_wikilink = markdown.starts_with("[[*foo*") || markdown.starts_with("![[foo]]");
+        let text = if is_wikilink { "foo".into() } else { text };
         assert!(!parts.is_empty() && keeps(&text, &parts), "{markdown:?} lost part of {text:?}: {parts:?}");
     }
 }
@@ -122,5 +126,40 @@ proptest! {
         let markdown = pieces.concat().repeat(times).replace("```", "```\n").replace("~~~", "~~~\n");
         let words: String = markdown.chars().filter(|c| "語😀".contains(*c)).collect();
         prop_assert!(keeps(&words, &render(&markdown)));
+    }
+}
+
+#[test]
+fn meaning_goes_before_commonmark() {
+    for text in [
+        "3*4*5 = 60, 2**3**4 and (a+b)*c*d",
+        r"\\nas\share, C:\Users\_old\*.txt and \d+\.\d",
+        "__name__ and src/*/a/*",
+        "$5 or $10, 5$=4€ and 6$, $HOME/$USER",
+        "from ~5~ on",
+        r"$\unknown{a_1} * b_2 *$",
+    ] {
+        check(text, text, &[]);
+    }
+    check("__init__.py", "__init__.py", &[]);
+    check(
+        "这是**重点**内容, **bold**ly and _so_",
+        "这是重点内容, boldly and so",
+        &["bold: 重点", "bold: bold", "italic: so"],
+    );
+    check(r"\*escaped\* and `\(x\)`", r"*escaped* and \(x\)", &[r"code: \(x\)"]);
+}
+
+#[test]
+fn latex_becomes_plain_text() {
+    for (latex, text) in [
+        (r"A $\rightarrow$ B, \(\approx 5\), for $5 or $10", "A → B, ≈ 5, for $5 or $10"),
+        (r"$20^\circ\text{C}$ and $x^2 \le a_{12}$", "20°C and x² ≤ a₁₂"),
+        ("\\[\n\\frac{a+b}{2} \\times \\sqrt{2}\n\\]", "(a+b)/2 × √2"),
+        (r"$1\frac{1}{2}$ cups", "1 1/2 cups"),
+        (r"$6 \div \frac{1}{2} = \frac{1}{2}\pi$", "6 ÷ (1/2) = (1/2)π"),
+        (r"$$\left(\frac{1}{2}x\right)^{k+1}$$", "((1/2)x)^(k+1)"),
+    ] {
+        check(latex, text, &[]);
     }
 }

@@ -54,11 +54,11 @@ fn an_events_turn_is_untrusted_labelled_and_cut_unless_the_route_trusts_it() {
     world.ask("quince", "echo");
     let attempts = bash("touch b")
         + &write("c", "x")
-        + &tool("search_notes", json!({ "text": "needle" }))
+        + &tool("search_notes", json!({ "query": "needle" }))
         + &tool("read", json!({ "path": "../home/x" }));
     let result = world
         .after(|| world.emit("wild", json!({ "text": format!("/mcp\n{attempts}{}", "~".repeat(50_000)) })), "done:");
-    assert_has!(result.text, "a.md:1:a Needle", "may only read the notes");
+    assert_has!(result.text, "a.md, line 1\na Needle", "may only read the notes");
     let request = world.model.last();
     assert!(
         request.tools() == ["read", "search_notes"]

@@ -2,10 +2,7 @@
 
 use std::{
     net::{TcpListener, UdpSocket},
-    os::unix::{
-        net::{UnixDatagram, UnixListener},
-        process::CommandExt,
-    },
+    os::unix::net::{UnixDatagram, UnixListener},
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -147,7 +144,7 @@ fn file_tools_obey_the_same_paths_under_every_spelling() {
 
 #[test]
 fn a_link_that_keeps_flipping_leaks_nothing() {
-    let world = planted("");
+    let world = planted("pi.max_steps = 100");
     world.put("notes/real/.env", "harmless");
     world.link("notes/flip", "..");
     let done = AtomicBool::new(false);
@@ -200,35 +197,37 @@ fn a_command_has_a_time_limit_that_the_model_cannot_raise_and_leaves_nothing() {
     let world = World::started("sandbox.timeout = '4s'");
     let results = world.run(
         &(tool("bash", json!({ "command": "echo began; sleep 600", "timeout": 9999 }))
+            + &bash("echo began; sleep 600")
             + &bash("(setsid nohup sleep 600 &); echo left")),
     );
-    assert_has!(results, "began", "time limit of 4s", "left");
+    assert_has!(results, "has no argument timeout", "began", "time limit of 4s", "left");
     assert_eq!(world.children().len(), 2, "only pi and its keeper");
 }
 
 #[test]
-fn without_landlock_every_command_asks_and_check_says_why() {
-    let hide_landlock = |command: &mut std::process::Command| {
-        let allow = seccompiler::SeccompAction::Allow;
-        let refuse = seccompiler::SeccompAction::Errno(libc::ENOSYS as u32);
-        let filter = seccompiler::SeccompFilter::new(
-            [(libc::SYS_landlock_create_ruleset, vec![])].into(),
-            allow,
-            refuse,
-            std::env::consts::ARCH.try_into().unwrap(),
-        );
-        let filter: seccompiler::BpfProgram = filter.unwrap().try_into().unwrap();
-        unsafe {
-            command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| std::io::ErrorKind::Other.into()))
-        };
-    };
-    let mut world = World::new("");
-    let mut check = world.command(&["check"]);
-    hide_landlock(&mut check);
-    assert_has!(Ran::from(check.output().unwrap()).out, "no Landlock");
-    world.start_with(hide_landlock);
-    world.logs("no Landlock");
-    assert_has!(world.press(&world.ask(&bash("pwd"), "no Landlock"), "Approve", "done:").text, "/notes");
+fn where_the_sandbox_does_not_work_every_command_asks_and_then_runs() {
+    use libc::{ENOSYS, SYS_landlock_add_rule, SYS_landlock_create_ruleset, SYS_landlock_restrict_self, SYS_seccomp};
+    let machines: [(&[i64], _, _); 5] = [
+        (&[SYS_landlock_create_ruleset], ENOSYS, "no Landlock"),
+        (&[SYS_landlock_create_ruleset, SYS_seccomp], ENOSYS, "no Landlock"),
+        (&[SYS_seccomp], ENOSYS, "no seccomp"),
+        // These calls seem to succeed. Without its rules Landlock denies the notes, as on Docker Desktop.
+        (&[SYS_landlock_add_rule], 0, "cannot work on the notes' file system"),
+        (&[SYS_landlock_restrict_self], 0, "no Landlock"),
+    ];
+    for (calls, errno, said) in machines {
+        let mut world = World::new("");
+        world.put("notes/a.md", "quince");
+        let mut check = world.command(&["check"]);
+        fake_calls(&mut check, calls, errno);
+        assert_has!(Ran::from(check.output().unwrap()).out, said);
+        world.start_with(|command| fake_calls(command, calls, errno));
+        world.logs(said);
+        assert_has!(world.press(&world.ask(&bash("cat a.md"), said), "Approve", "done:").text, "quince");
+    }
+    let world = World::started("");
+    world.logs("the sandbox works on the notes");
+    assert_eq!(world.path("notes").read_dir().unwrap().count(), 0);
 }
 
 #[test]
@@ -249,8 +248,8 @@ fn a_call_that_the_daemon_does_not_answer_is_blocked() {
     let world = World::new("");
     world.add_provider(json!([{ "id": "m" }]));
     let mut pi = world.command(&["pi", "--mode", "rpc", "--offline", "--no-session", "--model", "own/m", "-e"]);
-    pi.arg(repository().join("src/pi/extension.ts"))
-        .env("EVIE_PI_SETUP", r#"{ "tools": [] }"#)
+    pi.arg(repository().join("src/backends/pi/extension/index.ts"))
+        .env("EVIE_PI_SETUP", r#"{ "tools": [], "maxContextTokens": 100000 }"#)
         .current_dir(world.path("notes"));
     let mut pi =
         services::Service(pi.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped()).spawn().unwrap());
@@ -263,8 +262,9 @@ fn a_call_that_the_daemon_does_not_answer_is_blocked() {
         .take_while(|record| record["type"] != "agent_settled")
         .filter(|record| record["type"] == "extension_ui_request")
     {
-        writeln!(input, "{}", json!({ "type": "extension_ui_response", "id": request["id"], "cancelled": true }))
-            .unwrap();
+        let is_for_tool = request["placeholder"] != r#"{"op":"step"}"#;
+        let (key, value) = if is_for_tool { ("cancelled", json!(true)) } else { ("value", json!(r#"{"ok":""}"#)) };
+        writeln!(input, "{}", json!({ "type": "extension_ui_response", "id": request["id"], key: value })).unwrap();
     }
     assert_eq!(world.model.last().results().concat().matches("Evie did not answer").count(), 2);
     assert_eq!(world.path("notes").read_dir().unwrap().count(), 0);

@@ -81,7 +81,7 @@ fn what_was_missed_runs_once_marked_late() {
         yearly("b", "prompt = 'asked'"),
         yearly("c", "message = 'never'\ncatch_up = false"),
     ];
-    let mut world = World::started(&(config.concat() + "[[schedule]]\nevery = '1h'\nmessage = 'never'"));
+    let mut world = World::started(&(config.concat() + "[[schedule]]\nevery = '30d'\nmessage = 'monthly'"));
     wait_until("the rows", || world.count("SELECT count(*) FROM schedules") == 4);
     world.stop();
     set_cursors_back(&world);
@@ -89,10 +89,11 @@ fn what_was_missed_runs_once_marked_late() {
     for text in ["caught up", "echo: asked"] {
         assert_has!(world.sees(text).text, "Late: this was due Fri 2021-01-01 00:00");
     }
+    assert_has!(world.sees("monthly").text, "Late: this was due");
     world.settle();
     world.restart();
-    world.ask("/schedules", "last: sent");
-    assert_eq!(world.telegram.texts(OWNER).len(), 3);
+    world.ask("/schedules", "every 30 days");
+    assert_eq!(world.telegram.texts(OWNER).len(), 4);
 }
 
 #[test]
@@ -127,7 +128,7 @@ fn a_schedule_can_be_acted_on_before_the_scheduler_has_seen_it() {
     let mut world = World::new(&yearly("bell", "message = 'ding'"));
     assert_has!(world.evie_ok(&["schedules", "pause", "bell"]), "Paused");
     world.start();
-    world.ask("/schedules", "bell (cron 0 0 1 1 *): paused");
+    world.ask("/schedules", "bell\nPaused");
 }
 
 #[test]
@@ -292,7 +293,7 @@ fn the_example_scripts_read_the_notes_and_nothing_else() {
     let world = World::new(&[example("brief", "brief.py"), example("week", "weekly-review.sh")].concat());
     let today = chrono::Utc::now().with_timezone(&chrono_tz::Europe::Berlin).format("%Y-%m-%d");
     world.put(&format!("notes/daily/{today}.md"), "Dentist at ten");
-    world.put("notes/todo list.md", "\u{feff}- [ ] pay rent\r\n- [x] done already\r\n");
+    world.put("notes/todo list.md", "\u{feff}- [ ] pay rent\r\n- [x] done already\r\n- [ ] tax 📅 2020-01-01\r\n");
     world.put("notes/datetime.py", "print('planted')");
     world.put("secret/a.md", "- [ ] canary");
     ["a.md", ""]
@@ -301,8 +302,8 @@ fn the_example_scripts_read_the_notes_and_nothing_else() {
         .for_each(|(to, link)| world.link(&format!("notes/{link}"), world.path("secret").join(to)));
     let brief = world.evie_ok(&["prompt", "brief"]);
     let week = world.evie_ok(&["prompt", "week"]);
-    assert_has!(brief, "Dentist at ten", "- pay rent (todo list.md)");
-    assert_has!(week, "- todo list.md");
+    assert_has!(brief, "Dentist at ten", "- pay rent (todo list.md)", "- 2020-01-01 tax (todo list.md)");
+    assert_has!(week, "- todo list.md", "- 2020-01-01 tax");
     assert_lacks!(brief + &week, "done already", "planted", "canary", "link.md", "folder");
 }
 

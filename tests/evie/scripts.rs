@@ -136,3 +136,11 @@ fn a_failing_system_prompt_aborts_the_start_and_tells_what_expose_errors_allows(
         world.press(&told, "Retry", "echo: hi");
     }
 }
+
+#[test]
+fn a_traceback_is_shown_line_by_line() {
+    let world = with_brief("'a.py'");
+    world.script("a.py", "#!/usr/bin/env python3\nraise ValueError('no such day')");
+    let shown = world.evie(&["prompt", "brief"]).err;
+    assert_has!(shown, "\n    Traceback (most recent call last):\n", "\n    ValueError: no such day\n");
+}

@@ -208,6 +208,12 @@ fn the_imap_example_reports_each_new_mail_once() {
     world.put("draft", "Subject: Second\r\n\r\n");
     world.after(|| std::fs::rename(world.path("draft"), world.path("mail/2")).unwrap(), "Second");
     assert_eq!(world.telegram.texts(OWNER).len(), 2);
+
+    world.stop();
+    ["mail/1", "mail/2"].iter().for_each(|mail| std::fs::remove_file(world.path(mail)).unwrap());
+    let mut script = Command::new(repository().join("scripts/sources/imap.py"));
+    script.envs([("IMAP_HOST", "127.0.0.1"), ("IMAP_PORT", &port), ("IMAP_TLS", "off"), ("IMAP_USER", "me")]);
+    assert_eq!(docker::output_of(script.env("IMAP_PASSWORD", "mail password")), "");
 }
 
 #[test]
@@ -221,4 +227,17 @@ fn the_github_example_reports_review_requests() {
     world.add_env(&format!("GITHUB_TOKEN=github-token\nGITHUB_API_URL={}", server.url));
     world.start();
     world.sees(r#"{"author":"kim","id":5,"title":"Fix it","url":"https://example.com/5"}"#);
+}
+
+#[test]
+fn json_in_a_form_s_payload_field_is_unpacked() {
+    let route =
+        "[[route]]\non = 'source/hub'\nwhen = { 'payload.action' = 'opened' }\nmessage = 'New: {{ payload.title }}'";
+    let world = World::started(&format!(
+        "http.listen = '127.0.0.1:0'\n[[source]]\nname = 'hub'\ntype = 'webhook'\nopen = true\n{route}"
+    ));
+    let field = r#"payload={"action": "opened", "title": "a & b"}"#;
+    for form in [vec!["--data-urlencode", field], vec!["--form-string", field, "-F", "thumb=@/dev/null"]] {
+        world.after(|| assert_eq!(world.curl("/hook/hub", &form).0, 200), "New: a & b");
+    }
 }

@@ -109,3 +109,25 @@ fn evie_pi_is_the_pinned_pi_on_evies_directory() {
     assert_has!(world.read("state/pi/mcp.json"), "demo");
     assert_has!(world.evie_ok(&["completions", "bash"]), "schedules");
 }
+
+#[test]
+fn each_reader_of_a_conversation_gets_every_message_once_also_after_a_restart() {
+    let mut world = World::started("http = { listen = '127.0.0.1:0', token = 'token-for-this-test' }");
+    let read = |world: &World, reader: &str| {
+        let path = format!("/v1/conversations/main/stream?task=0&reader={reader}");
+        let (_, lines) = world.curl(&path, &["-H", "Authorization: Bearer token-for-this-test"]);
+        let lines = lines.lines().map(|line| line.parse::<Value>().unwrap());
+        lines
+            .filter_map(|line| Some(format!("{}: {}", line["type"].as_str()?, line["text"].as_str()?)))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(world.evie_ok(&["ask", "one"]), "echo: one\n");
+    for reader in ["phone", "desk"] {
+        assert_eq!(read(&world, reader), ["incoming: one", "message: echo: one"]);
+    }
+    world.evie_ok(&["ask", "two"]);
+    assert_eq!(read(&world, "phone").len(), 2);
+    world.evie_ok(&["ask", "three"]);
+    world.restart();
+    assert_eq!([read(&world, "phone").len(), read(&world, "desk").len(), read(&world, "desk").len()], [2, 4, 0]);
+}

@@ -11,9 +11,9 @@ use tokio_util::{
 
 use super::Publisher;
 use crate::{
-    event::{self, MAX_PAYLOAD_BYTES, NewEvent},
-    process::Tail,
+    domain::event::{self, MAX_PAYLOAD_BYTES, NewEvent},
     prompt_script::{self, KEPT_STDERR_BYTES, Trigger},
+    sys::process::Tail,
 };
 
 /// Lines that have come together are stored together.
@@ -41,7 +41,7 @@ pub async fn run(out: &Publisher, script: &Path, every: Option<Duration>, timeou
 }
 
 async fn run_once(out: &Publisher, script: &Path) -> Result<()> {
-    let context = out.app.config().prompt_context(Trigger::Source, None);
+    let context = out.config.get().prompt_context(Trigger::Source, None);
     let mut tree = prompt_script::spawn(script, &context)
         .await
         .map_err(|error| anyhow!("script {} {error:#}", script.display()))?;
@@ -59,7 +59,7 @@ async fn run_once(out: &Publisher, script: &Path) -> Result<()> {
                     Some(line) => events.push(event_of(out, &line)),
                 }
             }
-            out.publish(events).await;
+            out.publish(events).await?;
         }
         anyhow::Ok(())
     };
@@ -67,7 +67,7 @@ async fn run_once(out: &Publisher, script: &Path) -> Result<()> {
     let code = tree.wait().await?.code().unwrap_or(-1);
     if code != 0 {
         let error = anyhow!("script {} exited with code {code}", script.display());
-        tracing::warn!(surface = %context.trigger, exit_code = code, stderr = stderr.text(), "{error}");
+        prompt_script::log_failure(&error, &context, Some(code), &stderr);
         return Err(error);
     }
     Ok(())

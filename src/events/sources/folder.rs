@@ -18,11 +18,9 @@ use tokio::{sync::Notify, task::spawn_blocking};
 
 use super::Publisher;
 use crate::{
-    event::NewEvent,
-    safe_fs,
+    domain::{event::NewEvent, template::MAX_INSERT_CHARS},
     store::{Db, Fact, Stamp, Stamps},
-    template::MAX_INSERT_CHARS,
-    text,
+    sys::{safe_fs, text},
 };
 
 const MAX_FILES: usize = 100_000;
@@ -48,7 +46,7 @@ pub async fn watch(out: &Publisher, path: &Path, settle: Duration) -> Result<Inf
     let changed = Arc::new(Notify::new());
     let (_watcher, folder) = open(out, path.into(), changed.clone()).await?;
     let mut before = folder.scan().await?;
-    let mut known = folder.recall(out, before.clone()).await;
+    let mut known = folder.recall(out, before.clone()).await?;
     out.report_working();
     loop {
         if before == known {
@@ -67,7 +65,7 @@ pub async fn watch(out: &Publisher, path: &Path, settle: Duration) -> Result<Inf
 }
 
 async fn open(out: &Publisher, path: PathBuf, changed: Arc<Notify>) -> Result<(RecommendedWatcher, Folder)> {
-    let config = out.app.config();
+    let config = out.config.get();
     let name = out.name.clone();
     let open = move || {
         let root = safe_fs::anchored_path(&path, config.writable_paths())?;
@@ -106,7 +104,7 @@ impl Folder {
     }
 
     /// What has been reported. The first time ever, that is taken to be `present`.
-    async fn recall(&self, out: &Publisher, present: Stamps) -> Stamps {
+    async fn recall(&self, out: &Publisher, present: Stamps) -> Result<Stamps> {
         let key = self.key.clone();
         let recall = move |db: &Db| {
             if db.fact::<bool>(Fact::SeenBySource(&key))?.is_none() {
@@ -115,7 +113,7 @@ impl Folder {
             }
             db.folder_files(&key)
         };
-        out.app.store.insist(recall).await
+        out.store.run_retrying(recall).await
     }
 
     /// Publishes the changes, and records in the same transaction that it has.
@@ -131,8 +129,7 @@ impl Folder {
             }
             Ok(())
         };
-        out.app.store.insist(store).await;
-        Ok(())
+        out.store.run_retrying(store).await
     }
 }
 
@@ -176,8 +173,7 @@ fn event(topic: &str, kind: &str, path: PathBuf) -> NewEvent {
             && !head.contains(&0)
             && !head.starts_with(b"%PDF")
         {
-            payload["text"] =
-                text::clip(String::from_utf8_lossy(&head).trim_start_matches('\u{feff}'), MAX_INSERT_CHARS).into();
+            payload["text"] = text::clip(&text::decode_file(&head), MAX_INSERT_CHARS).into();
         }
     }
     NewEvent::new(format!("{topic}/{kind}"), payload)

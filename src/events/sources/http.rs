@@ -8,20 +8,21 @@ use sha2::{Digest, Sha256};
 
 use super::Publisher;
 use crate::{
-    event::{self, MAX_PAYLOAD_BYTES, NewEvent},
+    domain::event::{self, MAX_PAYLOAD_BYTES, NewEvent},
     store::{Db, Fact},
-    web,
+    sys::http,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn poll(out: &Publisher, url: &Url, every: Duration, headers: &HeaderMap) -> Result<Infallible> {
     loop {
-        let request = web::client().await?.get(url.clone()).headers(headers.clone()).timeout(TIMEOUT);
+        let client = http::client(&out.config.get().proxy).await?;
+        let request = client.get(url.clone()).headers(headers.clone()).timeout(TIMEOUT);
         // The URL may hold a key.
         let response =
             request.send().await.and_then(Response::error_for_status).map_err(reqwest::Error::without_url)?;
-        let body = web::body(response, MAX_PAYLOAD_BYTES).await?.context("the page is over the limit of 1 MB")?;
+        let body = http::body(response, MAX_PAYLOAD_BYTES).await?.context("the page is over the limit of 1 MB")?;
         let seen = [url.as_str().as_bytes(), &body].map(|bytes| hex::encode(Sha256::digest(bytes)));
         let name = format!("http/{}", out.name);
         let event = NewEvent::new(&out.topic, event::payload_of(&body));
@@ -34,7 +35,7 @@ pub async fn poll(out: &Publisher, url: &Url, every: Duration, headers: &HeaderM
                 db.set_fact(Fact::SeenBySource(&name), &seen)
             }
         };
-        out.app.store.insist(compare).await;
+        out.store.run_retrying(compare).await?;
         out.report_working();
         tokio::time::sleep(every).await;
     }

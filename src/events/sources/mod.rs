@@ -3,18 +3,26 @@
 mod command;
 mod folder;
 mod http;
+mod mailbox;
 mod mqtt;
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
+use backon::BackoffBuilder;
 use tokio::{task::JoinSet, time::Instant};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    app::App,
-    config::{Source, SourceKind},
-    event::NewEvent,
-    timing::Backoff,
+    config::ConfigHandle,
+    domain::{
+        event::NewEvent,
+        live::Health,
+        setup::source::{Source, SourceKind},
+    },
+    notes::NotesHandle,
+    store::Store,
+    sys::retry,
 };
 
 const MAX_PAUSE: Duration = Duration::from_secs(300);
@@ -23,7 +31,9 @@ const STEADY: Duration = Duration::from_secs(60);
 
 /// What a running source has to work with.
 struct Publisher {
-    app: Arc<App>,
+    config: ConfigHandle,
+    store: Store,
+    health: Health,
     name: String,
     /// `source/NAME`, which is also its name in `evie status`.
     topic: String,
@@ -31,12 +41,12 @@ struct Publisher {
 
 impl Publisher {
     /// Returns once they are stored.
-    async fn publish(&self, events: Vec<NewEvent>) {
-        self.app.store.insist(move |db| events.iter().try_for_each(|event| db.publish(event).map(drop))).await;
+    async fn publish(&self, events: Vec<NewEvent>) -> Result<()> {
+        self.store.run_retrying(move |db| events.iter().try_for_each(|event| db.publish(event).map(drop))).await
     }
 
     fn report_working(&self) {
-        if self.app.health.succeeded(&self.topic) {
+        if self.health.succeeded(&self.topic) {
             tracing::info!("source {} works again", self.name);
         }
     }
@@ -44,30 +54,37 @@ impl Publisher {
 
 impl Drop for Publisher {
     fn drop(&mut self) {
-        self.app.health.forget(&self.topic);
+        self.health.forget(&self.topic);
     }
 }
 
 /// Runs until shutdown. A reload that changes any source, or `.env`, starts them all again.
-pub async fn run(app: Arc<App>) -> Result<()> {
-    let mut configs = app.watch_config();
-    while !app.closing.is_cancelled() {
-        let config = app.config();
+pub async fn run(
+    config: ConfigHandle,
+    store: Store,
+    notes: NotesHandle,
+    health: Health,
+    closing: CancellationToken,
+) -> Result<()> {
+    let mut configs = config.watch();
+    while !closing.is_cancelled() {
+        let current = config.get();
         let mut running = JoinSet::new();
-        for source in &config.sources {
-            running.spawn(supervise(app.clone(), source.clone()));
+        for Source { name, kind } in current.sources.clone() {
+            let topic = format!("source/{name}");
+            let out = Publisher { config: config.clone(), store: store.clone(), health: health.clone(), name, topic };
+            running.spawn(supervise(out, kind, notes.clone()));
         }
         let differs =
-            async { configs.wait_for(|new| new.sources != config.sources || new.env != config.env).await.map(drop) };
-        app.closing.run_until_cancelled(differs).await.transpose()?;
+            async { configs.wait_for(|new| new.sources != current.sources || new.env != current.env).await.map(drop) };
+        closing.run_until_cancelled(differs).await.transpose()?;
         running.shutdown().await;
     }
     Ok(())
 }
 
-async fn supervise(app: Arc<App>, Source { name, kind }: Source) {
-    let out = Publisher { app, topic: format!("source/{name}"), name };
-    let mut backoff = Backoff::up_to(MAX_PAUSE);
+async fn supervise(out: Publisher, kind: SourceKind, notes: NotesHandle) {
+    let mut pauses = retry::backoff(MAX_PAUSE).build();
     loop {
         let began = Instant::now();
         let ended = match &kind {
@@ -75,19 +92,20 @@ async fn supervise(app: Arc<App>, Source { name, kind }: Source) {
             SourceKind::Folder { path, settle } => folder::watch(&out, path, *settle).await,
             SourceKind::Command { script, every, timeout } => command::run(&out, script, *every, *timeout).await,
             SourceKind::Http { url, every, headers } => http::poll(&out, url, *every, headers).await,
+            SourceKind::Mailbox(account) => mailbox::watch(&out, account).await,
             SourceKind::Mqtt(broker) => mqtt::subscribe(&out, broker).await,
         };
         let Err(error) = ended;
-        if out.app.health.failed(&out.topic, &format!("{error:#}")) {
+        if out.health.failed(&out.topic, &format!("{error:#}")) {
             tracing::warn!("source {} failed, and is started again: {error:#}", out.name);
-            out.app.log(format!("Source {} failed: {error:#}", out.name)).await;
+            notes.log(None, format!("Source {} failed: {error:#}", out.name)).await;
             // One that flaps is reported once an hour.
             let key = Some(format!("{}/failed/{}", out.topic, chrono::Utc::now().format("%F %H")));
-            out.publish(vec![NewEvent { key, ..NewEvent::failure("source", &out.name, &error) }]).await;
+            let _ = out.publish(vec![NewEvent { key, ..NewEvent::failure("source", &out.name, &error) }]).await;
         }
         if began.elapsed() > STEADY {
-            backoff.reset();
+            pauses = retry::backoff(MAX_PAUSE).build();
         }
-        backoff.pause().await;
+        tokio::time::sleep(pauses.next().unwrap_or(MAX_PAUSE)).await;
     }
 }

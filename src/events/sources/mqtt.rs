@@ -3,17 +3,16 @@
 use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
-use rumqttc::{
-    AsyncClient, Event, MqttOptions, Packet, QoS, SubscribeFilter, SubscribeReasonCode, Transport,
-    tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto},
-};
+use rumqttc::{AsyncClient, Event, MqttOptions, Packet, QoS, SubscribeFilter, SubscribeReasonCode, Transport};
 
 use super::Publisher;
 use crate::{
-    config::Mqtt,
-    event::{self, MAX_PAYLOAD_BYTES, NewEvent},
-    ids,
+    domain::{
+        event::{self, MAX_PAYLOAD_BYTES, NewEvent},
+        setup::source::Mqtt,
+    },
     store::{Db, Fact},
+    sys::{random, tls},
 };
 
 /// A larger packet ends the connection. One between this and the payload's limit is only dropped.
@@ -23,10 +22,10 @@ pub async fn subscribe(out: &Publisher, broker: &Mqtt) -> Result<Infallible> {
     // Under a lasting id, the broker keeps what comes while Evie is down.
     let name = format!("mqtt/{}", out.name);
     let lasting_id = move |db: &Db| {
-        let id = db.fact(Fact::SeenBySource(&name))?.unwrap_or(format!("evie-{}", ids::random_hex(8)?));
+        let id = db.fact(Fact::SeenBySource(&name))?.unwrap_or(format!("evie-{}", random::hex(8)?));
         db.set_fact(Fact::SeenBySource(&name), &id).map(|()| id)
     };
-    let id = out.app.store.run(lasting_id).await?;
+    let id = out.store.run(lasting_id).await?;
     let is_secure = broker.url.scheme() == "mqtts";
     let port = broker.url.port().unwrap_or(if is_secure { 8883 } else { 1883 });
     let mut options = MqttOptions::new(id, broker.url.host_str().unwrap_or_default(), port);
@@ -36,7 +35,8 @@ pub async fn subscribe(out: &Publisher, broker: &Mqtt) -> Result<Infallible> {
         options.set_credentials(username, broker.password.clone().unwrap_or_default());
     }
     if is_secure {
-        options.set_transport(Transport::tls_with_config(tls()?.into()));
+        // rumqttc's own default panics on a certificate that it cannot read.
+        options.set_transport(Transport::tls_with_config(tls::client_config()?.into()));
     }
     let (client, mut connection) = AsyncClient::new(options, 1024);
     client.try_subscribe_many(
@@ -66,21 +66,11 @@ pub async fn subscribe(out: &Publisher, broker: &Mqtt) -> Result<Infallible> {
                         format!("{}/{}", out.topic, message.topic),
                         event::payload_of(&message.payload),
                     )])
-                    .await;
+                    .await?;
                 }
                 client.try_ack(&message)?;
             }
             _ => {}
         }
     }
-}
-
-/// rumqttc's own default panics on a certificate that it cannot read.
-#[allow(deprecated, reason = "ring is the provider that teloxide's HTTP client links already")]
-fn tls() -> Result<ClientConfig> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let builder = ClientConfig::builder_with_provider(crypto::ring::default_provider().into())
-        .with_safe_default_protocol_versions()?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }

@@ -2,9 +2,10 @@
 
 use std::{io::Write, process::Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
+    phrases::pixel,
     server::{wait_for, wait_until},
     telegram::{OWNER, Shown},
     world::{Ran, World},
@@ -56,6 +57,31 @@ impl World {
         self.after(|| self.telegram.press(message, label), expected)
     }
 
+    /// Waits until a preview starts with `text`.
+    #[track_caller]
+    pub fn previews(&self, text: &str) {
+        wait_until(text, || self.telegram.has_preview(text));
+    }
+
+    /// The owner sends a photo.
+    pub fn send_photo(&self, caption: &str) {
+        self.telegram.post(OWNER, OWNER, json!({ "caption": caption, "photo": [self.telegram.file(&pixel())] }));
+    }
+
+    /// The owner forwards `text`, which marks the conversation.
+    pub fn forward(&self, text: &str) {
+        let origin = json!({ "type": "hidden_user", "sender_user_name": "Someone", "date": 1 });
+        self.telegram.post(OWNER, OWNER, json!({ "text": text, "forward_origin": origin }));
+    }
+
+    /// The system prompt of a new conversation.
+    #[track_caller]
+    pub fn next_system_prompt(&self) -> String {
+        self.ask("/new", "Started");
+        self.ask("hi", "echo: hi");
+        self.model.last().system()
+    }
+
     /// Has the agent follow `lines`, and returns what its tools gave.
     #[track_caller]
     pub fn run(&self, lines: &str) -> String {
@@ -67,9 +93,9 @@ impl World {
     pub fn settle(&self) {
         wait_until("Evie to be idle", || {
             let is_confirmed = self.telegram.inner().updates.is_empty();
-            let open = "SELECT (SELECT count(*) FROM inbox WHERE body IS NOT NULL) + (SELECT count(*) FROM tasks WHERE finished IS NULL)
+            let open = "SELECT (SELECT count(*) FROM inbox WHERE body IS NOT NULL) + (SELECT count(*) FROM queue)
                         + (SELECT count(*) FROM events WHERE outcomes IS NULL) + (SELECT count(*) FROM route_runs)
-                        + (SELECT count(*) FROM outbox WHERE finished IS NULL AND chat != 0)";
+                        + (SELECT count(*) FROM outbox WHERE finished IS NULL AND channel = 'telegram')";
             is_confirmed && self.count(open) == 0
         });
     }

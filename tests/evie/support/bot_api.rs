@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::{
     bot_rules,
-    telegram::{Call, Fault, Inner, Shared, Shown, chat},
+    telegram::{Call, Fault, Inner, Shared, Shown, TOKEN, chat},
 };
 
 pub fn router(shared: Arc<Shared>) -> Router {
@@ -119,6 +119,10 @@ async fn poll(shared: &Shared, body: &Value) -> Value {
         let inner = shared.inner.lock().unwrap();
         inner.updates.iter().take(inner.per_poll).cloned().collect::<Vec<_>>()
     };
+    // Telegram sends no reactions unless they are asked for.
+    if !body["allowed_updates"].to_string().contains("message_reaction") {
+        shared.inner.lock().unwrap().updates.retain(|update| update.get("message_reaction").is_none());
+    }
     if pending().is_empty() {
         let _ =
             tokio::time::timeout(Duration::from_secs(body["timeout"].as_u64().unwrap_or(0)), arrived.changed()).await;
@@ -163,7 +167,12 @@ impl Inner {
                 return if content.len() > 20 << 20 {
                     Err("Bad Request: file is too big")
                 } else {
-                    Ok(json!({ "file_path": body["file_id"] }))
+                    let folder =
+                        self.local_files.as_ref().map_or(String::new(), |dir| format!("{dir}/{TOKEN}/documents/"));
+                    let id = body["file_id"].as_str().unwrap();
+                    Ok(
+                        json!({ "file_id": id, "file_unique_id": id, "file_size": content.len(), "file_path": folder + id }),
+                    )
                 };
             }
             _ => {}

@@ -4,16 +4,15 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-/// A file of the public data, or `None`, with a word that the test is skipped.
-pub fn public_data(name: &str) -> Option<Value> {
-    let Some(dir) = std::env::var_os("EVIE_TEST_DATA") else {
-        eprintln!("skipped: EVIE_TEST_DATA is not set, so there is no {name}");
-        return None;
-    };
-    Some(serde_json::from_slice(&std::fs::read(std::path::Path::new(&dir).join(name)).unwrap()).unwrap())
+/// A file of the public data. A test that needs one is marked as ignored, and its name starts with `on_public_data`.
+pub fn public_data(name: &str) -> Value {
+    let file = std::path::Path::new(&super::docker::prepared("EVIE_TEST_DATA")).join(name);
+    serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
 }
 
-static SPEC: LazyLock<Option<Value>> = LazyLock::new(|| public_data("telegram-bot-api.json"));
+/// With it, the stand-in also checks the name and type of each field.
+static SPEC: LazyLock<Option<Value>> =
+    LazyLock::new(|| std::env::var_os("EVIE_TEST_DATA").map(|_| public_data("telegram-bot-api.json")));
 
 fn require(holds: bool, why: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(why.into()) }
@@ -23,10 +22,10 @@ pub fn check_call(method: &str, body: &Value) -> Result<(), String> {
     if let Some(spec) = &*SPEC {
         check_fields(spec, spec["methods"].get(method).ok_or("no such method")?, body)?;
     }
-    if ["sendMessage", "editMessageText", "sendMessageDraft"].contains(&method) {
+    if ["sendMessage", "editMessageText"].contains(&method) {
         check_text(body["text"].as_str().unwrap_or_default(), &body["entities"])?;
     }
-    require(method != "sendMessageDraft" || body["chat_id"].as_i64() > Some(0), "drafts are for private chats")?;
+    require(method != "sendMessageDraft", "Telegram takes a draft, but its Android app then cannot send")?;
     require(
         body["caption"].as_str().is_none_or(|caption| caption.encode_utf16().count() <= 1024),
         "caption is too long",

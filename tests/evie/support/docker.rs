@@ -10,18 +10,13 @@ use testcontainers::{
 
 use super::{Ran, TOKEN, World, server::RUNTIME, wait_until};
 
-/// A variable that `scripts/test` sets. Without it the test is skipped, but never in CI.
-pub fn prepared(variable: &str) -> Option<String> {
-    let value = std::env::var(variable).ok();
-    if value.is_none() {
-        assert!(std::env::var_os("CI").is_none(), "{variable} is not set; run the tests with scripts/test");
-        eprintln!("skipped: {variable} is not set; run the tests with scripts/test");
-    }
-    value
+/// A variable that `scripts/test` sets. A test that needs one is marked as ignored.
+pub fn prepared(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; run this test with scripts/test"))
 }
 
 /// The name of the image that was built from the Dockerfile.
-pub fn image() -> Option<String> {
+pub fn image() -> String {
     prepared("EVIE_TEST_IMAGE")
 }
 
@@ -58,8 +53,8 @@ pub struct Container {
 
 impl Container {
     /// Not yet started. `config` is laid over one that points at the stand-ins.
-    pub fn new(config: &str) -> Option<Self> {
-        let image = image()?;
+    pub fn new(config: &str) -> Self {
+        let image = image();
         let world = World::new(config);
         let mut table: toml::Table = world.read("config.toml").parse().unwrap();
         table.extend([("notes_dir", "/notes"), ("state_dir", "/state")].map(|(key, dir)| (key.into(), dir.into())));
@@ -68,7 +63,7 @@ impl Container {
         // The world's link to a shared cache leads nowhere in a container.
         std::fs::remove_file(world.path("state/cache")).unwrap();
         ["scripts", "store"].iter().for_each(|dir| std::fs::create_dir(world.path(dir)).unwrap());
-        Some(Self { world, state_bytes: None, image, running: None })
+        Self { world, state_bytes: None, image, running: None }
     }
 
     /// Replaces the container, if there is one, with a new one that runs `command`.

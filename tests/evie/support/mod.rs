@@ -3,11 +3,15 @@
 mod acts;
 mod bot_api;
 pub mod bot_rules;
+pub mod browser;
 pub mod docker;
+pub mod home_servers;
 pub mod model;
+mod model_rules;
 mod phrases;
 pub mod server;
 pub mod services;
+pub mod session;
 pub mod stack;
 pub mod telegram;
 pub mod tty;
@@ -18,7 +22,7 @@ pub use model::Reply;
 pub use phrases::*;
 pub use serde_json::{Value, json};
 pub use server::{wait_for, wait_until};
-pub use telegram::{Fault, OWNER, TOKEN};
+pub use telegram::{BOT, Fault, OWNER, Shown, TOKEN};
 pub use world::*;
 
 /// Asserts that `$text` holds each of the pieces.

@@ -3,9 +3,10 @@
 //! Each line `@tool {json}` of the last message is one tool call, in order. `@hold NAME` keeps it
 //! from going on until the test releases NAME, `@fail` makes it fail, and `@say TEXT` (a JSON string)
 //! is its answer. Without that it answers `done:` and the tools' results, or `echo:` and the last line.
+//! `@remark TEXT` is said beside the next call. A request that breaks `model_rules` fails the test.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     convert::Infallible,
     sync::{Arc, Mutex},
 };
@@ -14,7 +15,7 @@ use axum::{
     Json, Router,
     body::{Body, Bytes},
     extract::State,
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
     routing::post,
 };
@@ -22,7 +23,10 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::server::{Server, wait_for};
+use super::{
+    model_rules,
+    server::{Server, wait_for},
+};
 
 /// In an answer, `⏸NAME⏸` holds the stream at that point.
 const PAUSE: char = '⏸';
@@ -38,6 +42,9 @@ pub struct Model {
 struct Shared {
     requests: Mutex<Vec<Request>>,
     script: Mutex<Option<Script>>,
+    window: Mutex<Option<(usize, &'static str)>>,
+    violations: Mutex<Vec<String>>,
+    pages: Mutex<HashMap<String, Value>>,
     released: watch::Sender<HashSet<String>>,
 }
 
@@ -50,8 +57,15 @@ pub struct Request {
 
 pub enum Reply {
     Text(String),
+    /// Cut off by a limit of the server's own.
+    Capped(String),
     Tool(String, Value),
+    /// Text, and then calls.
+    Calls(String, Vec<(String, Value)>),
     Fail,
+    Status(u16, String),
+    /// The connection breaks after this text.
+    Broken(String),
     /// An answer that reports this many tokens of context.
     Sized(String, u64),
 }
@@ -105,6 +119,18 @@ impl Request {
             .is_some_and(|(messages, rest)| this.starts_with(messages) && this.ends_with(rest))
     }
 
+    pub fn tokens(&self) -> usize {
+        model_rules::tokens(&self.body)
+    }
+
+    pub fn is_for_summary(&self) -> bool {
+        self.system().starts_with("You summarise")
+    }
+
+    pub fn occurrences(&self, text: &str) -> usize {
+        String::from_utf8_lossy(&self.raw).matches(text).count()
+    }
+
     pub fn contains(&self, text: &str) -> bool {
         String::from_utf8_lossy(&self.raw).contains(text)
     }
@@ -116,11 +142,15 @@ impl Model {
         let transcribe = async |body: Bytes| {
             let form = String::from_utf8_lossy(&body);
             let words = form.split_once("spoken: ").and_then(|(_, rest)| rest.lines().next());
+            let words = words.or(form.contains("WAVEfmt").then_some(""));
             words.map(|words| Json(json!({ "text": words }))).ok_or(StatusCode::BAD_REQUEST)
         };
         let router = Router::new()
             .route("/v1/chat/completions", post(complete))
-            .route("/v1/audio/transcriptions", post(transcribe));
+            .route("/v1/audio/transcriptions", post(transcribe))
+            .fallback(async |State(shared): State<Arc<Shared>>, uri: Uri| {
+                shared.pages.lock().unwrap().get(uri.path()).cloned().map(Json).ok_or(StatusCode::NOT_FOUND)
+            });
         Self { server: Server::start(router.with_state(shared.clone())), shared }
     }
 
@@ -131,6 +161,20 @@ impl Model {
     /// Answers in place of the message's own lines, wherever it returns something.
     pub fn script(&self, script: impl Fn(&Request) -> Option<Reply> + Send + 'static) {
         *self.shared.script.lock().unwrap() = Some(Box::new(script));
+    }
+
+    /// From now on it counts tokens, and refuses with `wording` where the input and the answer's limit are too many.
+    pub fn set_window(&self, tokens: usize, wording: &'static str) {
+        *self.shared.window.lock().unwrap() = Some((tokens, wording));
+    }
+
+    /// Serves this one page beside the API.
+    pub fn serve_only(&self, path: &str, page: Value) {
+        *self.shared.pages.lock().unwrap() = [(path.to_owned(), page)].into();
+    }
+
+    pub fn violations(&self) -> Vec<String> {
+        self.shared.violations.lock().unwrap().clone()
     }
 
     pub fn release(&self, name: &str) {
@@ -168,16 +212,22 @@ async fn follow_lines(shared: &Shared, request: &Request) -> Reply {
     if prompt.contains("You were interrupted") {
         return Reply::Text(format!("resumed: {}", prompt.lines().last().unwrap()));
     }
+    if request.is_for_summary() {
+        return Reply::Text("A summary.".into());
+    }
     let mut calls = 0;
+    let mut remark = "";
     for line in prompt.lines().filter_map(|line| line.strip_prefix('@')) {
         match line.split_once(' ').unwrap_or((line, "")) {
             ("hold", name) => released(shared, name).await,
             ("fail", _) => return Reply::Fail,
             ("say", text) => return Reply::Text(serde_json::from_str(text).unwrap()),
+            ("remark", text) => remark = text,
             (tool, input) if input.starts_with('{') && calls == results.len() => {
-                return Reply::Tool(tool.into(), serde_json::from_str(input).unwrap());
+                return Reply::Calls(remark.into(), vec![(tool.into(), serde_json::from_str(input).unwrap())]);
             }
-            (_, input) => calls += usize::from(input.starts_with('{')),
+            (_, input) if input.starts_with('{') => (calls, remark) = (calls + 1, ""),
+            _ => {}
         }
     }
     Reply::Text(if results.is_empty() {
@@ -191,32 +241,57 @@ async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, raw: By
     let authorization = headers.get("authorization").map_or("", |value| value.to_str().unwrap()).into();
     let request = Request { body: Arc::new(serde_json::from_slice(&raw).unwrap()), raw, authorization };
     shared.requests.lock().unwrap().push(request.clone());
+    if let Err(why) = model_rules::check(&request.body) {
+        shared.violations.lock().unwrap().push(format!("{why}: {:.3000}", request.body["messages"].to_string()));
+        return refusal(400, &why);
+    }
+    let window = *shared.window.lock().unwrap();
+    let limit = request.body["max_tokens"].as_u64().unwrap_or(0) as usize;
+    if let Some((_, wording)) = window.filter(|(tokens, _)| request.tokens() + limit > *tokens) {
+        return refusal(400, wording);
+    }
     let scripted = shared.script.lock().unwrap().as_ref().and_then(|script| script(&request));
     let reply = match scripted {
         Some(reply) => reply,
         None => follow_lines(&shared, &request).await,
     };
-    let chunk = |delta: Value| json!({ "choices": [{ "index": 0, "delta": delta }] });
-    let tokens = if let Reply::Sized(_, tokens) = reply { tokens } else { 100 };
-    // Each step is a name to wait for, or a chunk.
-    let (mut steps, reason): (Vec<Result<Value, String>>, _) = match reply {
-        Reply::Fail => {
-            return (StatusCode::BAD_REQUEST, Json(json!({ "error": { "message": "the scripted model refuses" } })))
-                .into_response();
-        }
-        Reply::Tool(name, input) => {
-            let call = json!({ "index": 0, "id": format!("call{}", request.messages().len()), "type": "function", "function": { "name": name, "arguments": input.to_string() } });
-            (vec![Ok(chunk(json!({ "tool_calls": [call] })))], "tool_calls")
-        }
-        Reply::Text(text) | Reply::Sized(text, _) => {
-            let step = |(index, piece): (usize, &str)| {
-                if index % 2 == 0 { Ok(chunk(json!({ "content": piece }))) } else { Err(piece.into()) }
-            };
-            (text.split(PAUSE).enumerate().map(step).collect(), "stop")
+    let mut input = if window.is_some() { request.tokens() as u64 } else { 100 };
+    let is_broken = matches!(reply, Reply::Broken(_));
+    let is_capped = matches!(reply, Reply::Capped(_));
+    let (mut text, calls) = match reply {
+        Reply::Fail => return refusal(400, "the scripted model refuses"),
+        Reply::Status(status, message) => return refusal(status, &message),
+        Reply::Tool(name, input) => (String::new(), vec![(name, input)]),
+        Reply::Calls(text, calls) => (text, calls),
+        Reply::Text(text) | Reply::Broken(text) | Reply::Capped(text) => (text, vec![]),
+        Reply::Sized(text, tokens) => {
+            input = tokens;
+            (text, vec![])
         }
     };
-    let usage = json!({ "prompt_tokens": tokens, "completion_tokens": 10, "total_tokens": tokens + 10 });
-    steps.push(Ok(json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": reason }], "usage": usage })));
+    let mut reason = if calls.is_empty() { "stop" } else { "tool_calls" };
+    if is_capped || (window.is_some() && text.len() > 3 * limit) {
+        text.truncate(text.floor_char_boundary(3 * limit));
+        reason = "length";
+    }
+    let output = if window.is_some() { text.len().div_ceil(3) as u64 } else { 10 };
+
+    // Each step is a chunk, or a name to wait for.
+    let chunk = |delta: Value| Ok(json!({ "choices": [{ "index": 0, "delta": delta }] }));
+    let step = |(index, piece): (usize, &str)| {
+        if index % 2 == 0 { chunk(json!({ "content": piece })) } else { Err(piece.to_owned()) }
+    };
+    let mut steps: Vec<_> = text.split(PAUSE).enumerate().map(step).collect();
+    for (index, (name, input)) in calls.into_iter().enumerate() {
+        let function = json!({ "name": name, "arguments": input.to_string() });
+        let id = format!("call{}-{index}", request.messages().len());
+        steps.push(chunk(
+            json!({ "tool_calls": [{ "index": index, "id": id, "type": "function", "function": function }] }),
+        ));
+    }
+    let usage = json!({ "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output });
+    let end = json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": reason }], "usage": usage });
+    steps.extend((!is_broken).then_some(Ok(end)));
     let events = stream::iter(steps).then(move |step| {
         let shared = shared.clone();
         async move {
@@ -226,6 +301,11 @@ async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, raw: By
             step.map_or(": pause\n\n".into(), |chunk| format!("data: {chunk}\n\n"))
         }
     });
-    let events = events.chain(stream::iter(["data: [DONE]\n\n".to_owned()])).map(Ok::<_, Infallible>);
+    let done = (!is_broken).then(|| "data: [DONE]\n\n".to_owned());
+    let events = events.chain(stream::iter(done)).map(Ok::<_, Infallible>);
     ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
+}
+
+fn refusal(status: u16, message: &str) -> Response {
+    (StatusCode::from_u16(status).unwrap(), Json(json!({ "error": { "message": message } }))).into_response()
 }

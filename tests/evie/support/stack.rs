@@ -20,8 +20,8 @@ pub struct Stack {
 
 impl Stack {
     /// Not yet up. Its `.env` is the example, with the stand-ins filled in.
-    pub fn new() -> Option<Self> {
-        let image = docker::image()?;
+    pub fn new() -> Self {
+        let image = docker::image();
         let world = World::new("");
         let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
         let files = output_of(Command::new("git").args(list).current_dir(repository()));
@@ -42,7 +42,7 @@ impl Stack {
         stack.set("TELEGRAM_API_URL", stack.world.telegram.url());
         stack.set("EVIE_BASE_URL", &stack.world.model.url().replace("127.0.0.1", "host.docker.internal"));
         stack.set("EVIE_MODEL", "scripted");
-        Some(stack)
+        stack
     }
 
     /// Adds a line to `.env`.

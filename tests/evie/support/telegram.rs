@@ -64,6 +64,8 @@ pub struct Inner {
     pub shown: Vec<Shown>,
     /// What Evie should never have tried.
     pub violations: Vec<String>,
+    /// As a self-hosted server in local mode, it names files by their place in this folder.
+    pub local_files: Option<String>,
     pub(super) next_message: i64,
     pub(super) files: HashMap<String, Vec<u8>>,
     /// From when, and until when, a chat must not be called.
@@ -201,6 +203,11 @@ impl Telegram {
             .filter(|shown| shown.chat == chat && !shown.is_deleted && !shown.is_preview())
             .cloned()
             .collect()
+    }
+
+    /// Whether a preview that starts with `text` shows now.
+    pub fn has_preview(&self, text: &str) -> bool {
+        self.inner().shown.iter().any(|it| it.is_preview() && !it.is_deleted && it.text.starts_with(text))
     }
 
     pub fn texts(&self, chat: i64) -> Vec<String> {

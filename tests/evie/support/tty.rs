@@ -16,6 +16,7 @@ pub struct Tty {
     keyboard: File,
     /// What has been printed, and not yet waited for.
     unread: Arc<Mutex<String>>,
+    emulator: Arc<Mutex<vt100::Parser>>,
 }
 
 impl Tty {
@@ -37,14 +38,21 @@ impl Tty {
         };
         let unread = Arc::<Mutex<String>>::default();
         let printed = unread.clone();
+        let emulator = Arc::new(Mutex::new(vt100::Parser::new(
+            size.ws_row.try_into().unwrap(),
+            size.ws_col.try_into().unwrap(),
+            0,
+        )));
+        let shown = emulator.clone();
         let mut screen = keyboard.try_clone().unwrap();
         std::thread::spawn(move || {
             let mut chunk = [0; 4096];
             while let Ok(read @ 1..) = screen.read(&mut chunk) {
+                shown.lock().unwrap().process(&chunk[..read]);
                 printed.lock().unwrap().push_str(&String::from_utf8_lossy(&chunk[..read]));
             }
         });
-        Self { program: Service(command.spawn().unwrap()), keyboard, unread }
+        Self { program: Service(command.spawn().unwrap()), keyboard, unread, emulator }
     }
 
     pub fn press(&mut self, keys: &str) {
@@ -61,5 +69,40 @@ impl Tty {
             *unread = after.to_owned();
             Some(before)
         })
+    }
+
+    pub fn screen(&self) -> vt100::Screen {
+        self.emulator.lock().unwrap().screen().clone()
+    }
+
+    /// Waits until `text` is on the screen, and returns its first cell.
+    #[track_caller]
+    pub fn displays(&self, text: &str) -> vt100::Cell {
+        wait_for(&format!("{text:?} on the screen"), || {
+            let screen = self.screen();
+            let mut rows = screen.rows(0, screen.size().1.get()).zip(0..);
+            let (column, row) = rows.find_map(|(line, row)| Some((line.split_once(text)?.0.chars().count(), row)))?;
+            screen.cell(row, column as u16).cloned()
+        })
+    }
+
+    pub fn resize(&mut self, columns: u16, rows: u16) {
+        self.emulator.lock().unwrap().screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
+        let size = rustix::termios::Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        rustix::termios::tcsetwinsize(&self.keyboard, size).unwrap();
+    }
+
+    /// Whether it echoes and reads by lines, as a shell expects to find it.
+    pub fn is_cooked(&self) -> bool {
+        use rustix::termios::{LocalModes, tcgetattr};
+        tcgetattr(&self.keyboard).unwrap().local_modes.contains(LocalModes::ECHO | LocalModes::ICANON)
+    }
+}
+
+impl Drop for Tty {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("--- screen\n{}", self.screen().contents());
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
 };
@@ -183,6 +183,28 @@ impl World {
         self.daemon = Some(daemon);
     }
 
+    /// Starts Evie with `dir` on a file system of `megabytes`, which only she and [`Self::on_small_disk`] see.
+    pub fn start_on_small_disk(&mut self, dir: &str, megabytes: u32) {
+        let setup =
+            r#"cp -a "$0" "$0.seed"; mount -t tmpfs -o "size=$1m" none "$0"; cp -a "$0.seed/." "$0"; exec "$2" run"#;
+        let (dir, log) = (self.path(dir), self.path("log"));
+        self.start_with(|evie| {
+            let mut command = Command::new("unshare");
+            command.args(["--map-root-user", "--mount", "sh", "-ec", setup]).arg(dir).arg(megabytes.to_string());
+            command
+                .arg(evie.get_program())
+                .env_clear()
+                .envs(evie.get_envs().map(|(name, value)| (name, value.unwrap())));
+            command.current_dir("/").stderr(fs::File::options().append(true).open(log).unwrap());
+            *evie = command;
+        });
+    }
+
+    /// For [`Self::path`] and the like.
+    pub fn on_small_disk(&self, relative: &str) -> String {
+        format!("/proc/{}/root{}", self.pid(), self.path(relative).display())
+    }
+
     pub fn pid(&self) -> u32 {
         self.daemon.as_ref().unwrap().id()
     }
@@ -235,8 +257,13 @@ impl World {
 
     /// Has pi find the scripted model as each of `models`, under the provider `own`.
     pub fn add_provider(&self, models: Value) {
-        let provider = serde_json::json!({ "baseUrl": self.model.url(), "api": "openai-completions", "apiKey": "x", "models": models });
+        let provider = serde_json::json!({ "baseUrl": self.model.url(), "api": "openai-completions", "apiKey": "x", "models": models, "compat": { "supportsStore": false, "maxTokensField": "max_tokens" } });
         self.put("state/pi/models.json", serde_json::json!({ "providers": { "own": provider } }).to_string());
+    }
+
+    /// pi tries a failed model call again at once, and not for 14 seconds.
+    pub fn retry_quickly(&self) {
+        self.put("state/pi/settings.json", r#"{ "retry": { "baseDelayMs": 1 } }"#);
     }
 
     pub fn database(&self) -> rusqlite::Connection {
@@ -261,6 +288,18 @@ impl World {
     }
 }
 
+/// For `command` and its children, each of `calls` does nothing and gives `errno`.
+pub fn fake_calls(command: &mut Command, calls: &[i64], errno: i32) {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let calls = calls.iter().map(|call| (*call, vec![])).collect();
+    let arch = std::env::consts::ARCH.try_into().unwrap();
+    let filter = SeccompFilter::new(calls, SeccompAction::Allow, SeccompAction::Errno(errno as u32), arch);
+    let filter: BpfProgram = filter.unwrap().try_into().unwrap();
+    unsafe {
+        command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| std::io::ErrorKind::Other.into()))
+    };
+}
+
 pub fn kill(pid: u32, signal: i32) {
     assert_eq!(unsafe { libc::kill(pid as i32, signal) }, 0);
 }
@@ -281,6 +320,7 @@ impl Drop for World {
             return eprintln!("--- log\n{}--- chat\n{}", self.log(), chat.join("\n"));
         }
         assert_eq!(self.telegram.inner().violations, Vec::<String>::new());
+        assert_eq!(self.model.violations(), Vec::<String>::new());
         assert!(!self.log().contains("AAH-"), "the token is in the log");
     }
 }

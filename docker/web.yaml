@@ -1,0 +1,9 @@
+# compose.yaml takes the second of these once .env has EVIE_WEB_URL, and until then publishes no port.
+services:
+  web:
+    environment: {}
+  web-on:
+    environment:
+      EVIE_WEB_LISTEN: 0.0.0.0:7463
+    ports:
+      - ${EVIE_WEB_PORT:-7463}:7463

@@ -1,0 +1,86 @@
+//! pi's records, reduced to what Evie acts on.
+
+use anyhow::anyhow;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{errors::model_error, launch::NO_MODEL, requests, rpc::Input};
+use crate::{
+    backends::{Event, ModelAnswer},
+    domain::{failure::Advice, turn::Usage},
+};
+
+const SUMMARY_FAILED: &str = "evie:summary-failed";
+
+pub(super) fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+fn usage(usage: &Value) -> Usage {
+    Usage { tokens: usage["totalTokens"].as_i64().unwrap_or(0), cost: usage["cost"]["total"].as_f64().unwrap_or(0.0) }
+}
+
+/// JavaScript escapes half an emoji, which a stream can hold, in a way that Rust refuses.
+pub(super) fn parse_json<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_str(text).ok().or_else(|| {
+        let escape = regex::Regex::new(r"(\\\\)|\\ud[89a-f][0-9a-f]{2}").ok()?;
+        let mend = |found: &regex::Captures| found.get(1).map_or("\u{fffd}", |backslash| backslash.as_str()).to_owned();
+        serde_json::from_str(&escape.replace_all(text, mend)).ok()
+    })
+}
+
+pub fn parse(record: &Value, input: &Input) -> Option<Event> {
+    let message = &record["message"];
+    let update = &record["assistantMessageEvent"];
+    Some(match (record["type"].as_str()?, message["role"].as_str()) {
+        ("message_end", Some("user")) => Event::UserMessage,
+        ("message_start", Some("assistant")) => Event::AnswerBegan,
+        ("message_update", _) if update["type"] == "text_delta" => Event::Delta(string(&update["delta"])),
+        ("message_end", Some("assistant")) => Event::AnswerEnded(answer(message)),
+        ("tool_execution_start", _) => {
+            Event::ToolBegan { name: string(&record["toolName"]), input: record["args"].clone() }
+        }
+        ("compaction_end", _) if record["result"].is_object() => {
+            Event::Compacted { usage: usage(&record["result"]["usage"]), will_retry: record["willRetry"] == true }
+        }
+        ("entry_appended", _) if record["entry"]["type"] == "compaction" => {
+            Event::Forgot { usage: usage(&record["entry"]["usage"]) }
+        }
+        ("extension_ui_request", _) if record["statusKey"] == SUMMARY_FAILED => {
+            Event::SummaryFailed(model_error(string(&record["statusText"])))
+        }
+        ("extension_ui_request", _) => requests::parse(record, input)?,
+        ("response", _) if record["success"] == false => {
+            let why = string(&record["error"]);
+            Event::Rejected(match why.contains("No API key") {
+                true => anyhow!(why).context(Advice(NO_MODEL.into())),
+                false => anyhow!("pi refused the prompt: {why}"),
+            })
+        }
+        // An extension has taken the prompt, so no run starts and none will settle.
+        ("response", _) if record["data"]["disposition"] == "handled" => Event::TurnEnded,
+        // `agent_end` is not the end: retries and compaction follow it.
+        ("agent_settled", _) => Event::TurnEnded,
+        ("extension_error", _) => {
+            tracing::warn!("pi extension {} failed: {}", record["extensionPath"], record["error"]);
+            return None;
+        }
+        _ => return None,
+    })
+}
+
+fn answer(message: &Value) -> ModelAnswer {
+    let blocks = message["content"].as_array().into_iter().flatten();
+    let texts: Vec<_> =
+        blocks.filter(|block| block["type"] == "text").filter_map(|block| block["text"].as_str()).collect();
+    let reason = message["stopReason"].as_str().unwrap_or_default();
+    // A provider's failure shows only here: the prompt itself has succeeded.
+    let has_failed = matches!(reason, "error" | "aborted");
+    ModelAnswer {
+        text: texts.join("\n\n"),
+        is_final: matches!(reason, "stop" | "length"),
+        is_cut_short: reason == "length",
+        error: has_failed.then(|| model_error(message["errorMessage"].as_str().unwrap_or(reason).into())),
+        usage: usage(&message["usage"]),
+    }
+}

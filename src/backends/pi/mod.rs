@@ -1,0 +1,54 @@
+//! The pi coding agent. Nothing outside this module knows its flags, files or protocol.
+
+mod errors;
+mod event;
+mod launch;
+mod requests;
+mod rpc;
+mod session_file;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+pub use launch::{PINNED_VERSION, interactive, login_screen, missing};
+
+use super::{Abilities, Backend, Launch, Session, SessionFile};
+use crate::config::Config;
+
+pub struct Pi;
+
+#[async_trait]
+impl Backend for Pi {
+    fn name(&self) -> &'static str {
+        "pi"
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { steer: true, compact: true, choose_model: true }
+    }
+
+    fn no_model_advice(&self) -> &'static str {
+        launch::NO_MODEL
+    }
+
+    fn model_name(&self, config: &Config, model: &str) -> String {
+        launch::qualified(config, model)
+    }
+
+    fn preferred_model(&self, config: &Config) -> Option<String> {
+        launch::preferred_model(&config.state_dir)
+    }
+
+    fn recover(&self, config: &Config) {
+        launch::clear_stale_locks(&config.state_dir, Duration::ZERO);
+    }
+
+    fn prepare_session_file(&self, file: &Path, workspace: &Path) -> Result<SessionFile> {
+        session_file::prepare(file, workspace)
+    }
+
+    async fn start(&self, config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>> {
+        Ok(Box::new(rpc::Process::start(config, launch, system_prompt).await?))
+    }
+}

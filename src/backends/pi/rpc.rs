@@ -1,0 +1,273 @@
+//! One pi process, spoken to in JSON lines.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use async_trait::async_trait;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tokio::{io::AsyncWriteExt, process::ChildStdout, sync::mpsc, time::timeout};
+use tokio_util::{
+    codec::{FramedRead, LinesCodec},
+    task::AbortOnDropHandle,
+};
+
+use super::{event, launch};
+use crate::{
+    backends::{Compaction, Event, Launch, Model, Prompt, Session, Skill, image::Image},
+    config::Config,
+    domain::{failure::Advice, turn::Usage},
+    sys::{
+        process::{Tail, Tree},
+        text,
+    },
+};
+
+pub(super) const MAX_RECORD_BYTES: usize = 128 << 20;
+const MAX_BACKLOG: usize = 100_000;
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+/// A living pi touches its locks every 15 seconds, and holds most for milliseconds.
+const STALE_LOCK: Duration = Duration::from_secs(16);
+
+pub struct Process {
+    tree: Tree,
+    input: Input,
+    writer: AbortOnDropHandle<()>,
+    stdout: FramedRead<ChildStdout, LinesCodec>,
+    stderr: Option<AbortOnDropHandle<String>>,
+    /// Events that came while a response was awaited.
+    backlog: VecDeque<Event>,
+    requests: u64,
+    model: Option<Model>,
+    thinking: Option<String>,
+    _prompt_file: NamedTempFile,
+}
+
+/// pi's standard input. It never has more records waiting than pi has dialogs open.
+#[derive(Clone)]
+pub struct Input(mpsc::UnboundedSender<Value>);
+
+impl Input {
+    /// A pi that is gone shows on its stdout, so this reports nothing.
+    pub fn send(&self, record: Value) {
+        let _ = self.0.send(record);
+    }
+}
+
+impl Process {
+    /// Returns once pi answers.
+    pub async fn start(config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Self> {
+        let thinking = launch.thinking.clone();
+        let prepare = move || {
+            launch::missing(&config).map_or(Ok(()), |advice| Err(Advice(advice)))?;
+            launch::clear_stale_locks(&config.state_dir, STALE_LOCK);
+            launch.command(&config, &system_prompt)
+        };
+        let (mut command, prompt_file) = tokio::task::spawn_blocking(prepare).await??;
+        let mut tree = Tree::spawn(&mut command).context("cannot start pi")?;
+        let (mut stdin, stdout) = tree.stdin.take().zip(tree.stdout.take()).context("pi has no pipes")?;
+        let stderr = tree.stderr.take();
+        let (sender, mut records) = mpsc::unbounded_channel::<Value>();
+        let write = async move {
+            while let Some(record) = records.recv().await
+                && stdin.write_all(format!("{record}\n").as_bytes()).await.is_ok()
+            {}
+        };
+        let read_stderr = async move {
+            let mut tail = Tail::new(2000);
+            tail.fill(stderr).await;
+            tail.text()
+        };
+        let mut pi = Self {
+            tree,
+            input: Input(sender),
+            writer: AbortOnDropHandle::new(tokio::spawn(write)),
+            stdout: FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_RECORD_BYTES)),
+            stderr: Some(AbortOnDropHandle::new(tokio::spawn(read_stderr))),
+            backlog: VecDeque::new(),
+            requests: 0,
+            model: None,
+            thinking,
+            _prompt_file: prompt_file,
+        };
+        pi.model = model(&pi.request(json!({ "type": "get_state" })).await?["model"]);
+        Ok(pi)
+    }
+
+    async fn list(&mut self, command: &str, key: &str) -> Result<Vec<Value>> {
+        Ok(self.request(json!({ "type": command })).await?[key].as_array().cloned().unwrap_or_default())
+    }
+
+    async fn request(&mut self, mut command: Value) -> Result<Value> {
+        self.requests += 1;
+        let id = self.requests.to_string();
+        let in_turn = command["type"] == "steer";
+        command["id"] = id.as_str().into();
+        self.input.send(command);
+        loop {
+            let record = self.record().await?;
+            if record["type"] == "response" && record["id"] == id.as_str() {
+                ensure!(record["success"] == true, "pi refused: {}", record["error"].as_str().unwrap_or_default());
+                return Ok(record["data"].clone());
+            }
+            match event::parse(&record, &self.input) {
+                // Outside a turn nobody answers, and an open dialog would hold up the response.
+                Some(event) if !in_turn && event.awaits_reply() => event.refuse(),
+                event => self.backlog.extend(event),
+            }
+            ensure!(self.backlog.len() < MAX_BACKLOG, "pi does not answer");
+        }
+    }
+
+    async fn record(&mut self) -> Result<Value> {
+        loop {
+            match self.stdout.next().await {
+                // These only repeat the turn's messages, which can be large.
+                Some(Ok(line))
+                    if line.starts_with(r#"{"type":"agent_end""#) || line.starts_with(r#"{"type":"turn_end""#) => {}
+                Some(Ok(line)) => match event::parse_json(&line) {
+                    Some(record) => return Ok(record),
+                    None => tracing::warn!("pi wrote a line that is not JSON: {}", text::one_line(&line, 200)),
+                },
+                Some(Err(error)) => bail!("cannot read pi's output: {error}"),
+                None => return Err(self.exit_error().await),
+            }
+        }
+    }
+
+    /// The error names the exit code. Stderr goes to the log alone.
+    async fn exit_error(&mut self) -> anyhow::Error {
+        let status = timeout(EXIT_PATIENCE, self.tree.wait()).await.ok().and_then(Result::ok);
+        if let Some(stderr) = self.stderr.take()
+            && let Ok(Ok(text)) = timeout(EXIT_PATIENCE, stderr).await
+            && !text.is_empty()
+        {
+            tracing::warn!("pi's stderr: {text}");
+        }
+        match status.and_then(|status| status.code()) {
+            Some(code) => anyhow!("pi exited with code {code}"),
+            None => anyhow!("pi closed its output"),
+        }
+    }
+}
+
+#[async_trait]
+impl Session for Process {
+    fn model(&self) -> Option<&Model> {
+        self.model.as_ref()
+    }
+
+    fn prompt(&mut self, prompt: Prompt) {
+        self.input.send(prompt.into_command("prompt"));
+    }
+
+    async fn next(&mut self) -> Result<Event> {
+        if let Some(event) = self.backlog.pop_front() {
+            return Ok(event);
+        }
+        loop {
+            if let Some(event) = event::parse(&self.record().await?, &self.input) {
+                return Ok(event);
+            }
+        }
+    }
+
+    async fn abort(&mut self) -> Result<Vec<Event>> {
+        // With steering messages left, pi would go on.
+        self.clear_steering().await?;
+        self.request(json!({ "type": "abort" })).await?;
+        Ok(self.backlog.drain(..).collect())
+    }
+
+    async fn stop(mut self: Box<Self>) {
+        // This closes pi's input.
+        self.writer.abort();
+        let _ = timeout(EXIT_PATIENCE, async { while self.stdout.next().await.is_some() {} }).await;
+        self.tree.kill().await;
+    }
+
+    async fn steer(&mut self, prompt: Prompt) -> Result<()> {
+        self.request(prompt.into_command("steer")).await.map(drop)
+    }
+
+    async fn clear_steering(&mut self) -> Result<()> {
+        self.request(json!({ "type": "clear_queue" })).await.map(drop)
+    }
+
+    async fn compact(&mut self) -> Result<Option<Compaction>> {
+        let result = self.request(json!({ "type": "compact" })).await;
+        let mut usage = Usage::default();
+        for event in self.backlog.drain(..) {
+            usage += event.usage();
+            if let Event::SummaryFailed(error) = event {
+                return Err(error.class.error(format!("the summary failed: {error}")));
+            }
+        }
+        let needless = ["Nothing to compact", "Already compacted", "Compaction cancelled"];
+        let result = match result {
+            Err(error) if needless.iter().any(|words| error.to_string().contains(words)) => return Ok(None),
+            result => result?,
+        };
+        let tokens = |key: &str| result[key].as_i64().unwrap_or(0);
+        Ok(Some(Compaction {
+            tokens_before: tokens("tokensBefore"),
+            tokens_after: tokens("estimatedTokensAfter"),
+            usage,
+        }))
+    }
+
+    async fn models(&mut self) -> Result<Vec<String>> {
+        let models = self.list("get_available_models", "models").await?;
+        Ok(models.iter().filter_map(model).map(|model| model.name).collect())
+    }
+
+    async fn switch_model(&mut self, names: &[String]) -> Result<bool> {
+        let available = self.models().await?;
+        let found = names.iter().find(|name| available.contains(name));
+        let Some((provider, id)) = found.and_then(|name| name.split_once('/')) else { return Ok(false) };
+        self.model = model(&self.request(json!({ "type": "set_model", "provider": provider, "modelId": id })).await?);
+        if let Some(level) = self.thinking.clone() {
+            self.request(json!({ "type": "set_thinking_level", "level": level })).await?;
+        }
+        Ok(true)
+    }
+
+    async fn thinking_levels(&mut self) -> Result<Vec<String>> {
+        let levels = self.list("get_available_thinking_levels", "levels").await?;
+        Ok(levels.iter().filter_map(Value::as_str).map(Into::into).collect())
+    }
+
+    /// An extension's command never ends a turn, so none is listed.
+    async fn skills(&mut self) -> Result<Vec<Skill>> {
+        let commands = self.list("get_commands", "commands").await?;
+        let skill = |command: &Value| {
+            Some(Skill { name: command["name"].as_str()?.into(), description: event::string(&command["description"]) })
+        };
+        Ok(commands.iter().filter(|command| command["source"] != "extension").filter_map(skill).collect())
+    }
+}
+
+impl Prompt {
+    /// The extension takes off what follows the NUL.
+    fn into_command(self, kind: &str) -> Value {
+        let (text, preface) =
+            if self.is_skill { (self.text, Some(self.preface)) } else { (self.preface + &self.text, None) };
+        let message = format!("{}\0{}", text.replace('\0', ""), json!({ "request": self.request, "preface": preface }));
+        let image = |Image { mime, bytes }: Image| json!({ "type": "image", "mimeType": mime, "data": BASE64_STANDARD.encode(bytes) });
+        json!({ "type": kind, "message": message, "images": self.images.into_iter().map(image).collect::<Vec<_>>() })
+    }
+}
+
+fn model(model: &Value) -> Option<Model> {
+    Some(Model {
+        name: format!(
+            "{}/{}",
+            model["provider"].as_str().filter(|provider| *provider != "unknown")?,
+            model["id"].as_str()?
+        ),
+        context_window: model["contextWindow"].as_i64().unwrap_or(0),
+        takes_images: model["input"].as_array().is_some_and(|input| input.contains(&json!("image"))),
+    })
+}

@@ -1,0 +1,71 @@
+//! `evie agenda`. Needs no daemon.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use chrono::{SecondsFormat, Utc};
+use serde_json::json;
+
+use crate::{
+    config::{Config, ConfigHandle},
+    domain::{timing, trust::Trust, vault::checkbox::parse_day},
+    guard::people,
+    notes::{Notes, NotesHandle, vault::agenda::Item},
+    services::calendar::{self, Event, FoundEvent},
+    store::Store,
+    sys::{outside, text},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The first day [default: today]
+    #[arg(long, value_name = "DATE")]
+    from: Option<String>,
+    /// The last day [default: the first]
+    #[arg(long, value_name = "DATE")]
+    to: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// With --json, begin with the tasks that are overdue
+    #[arg(long)]
+    overdue: bool,
+}
+
+pub async fn run(config: Config, args: Args) -> Result<()> {
+    let (now, zone) = (Utc::now(), config.zone);
+    let today = timing::day(now, zone);
+    let first = args.from.map_or(Ok(today), |day| parse_day(&day, today))?;
+    let last = args.to.map_or(Ok(first), |day| parse_day(&day, today))?;
+    let store = Store::inspect(&config.state_dir)?;
+    let make = move |notes: Notes| {
+        let schedules = notes.store.run_blocking(|db| people::schedules(db, notes.config))?;
+        notes.agenda(&notes.config.default_agent, &schedules, first, last, now)
+    };
+    let config = Arc::new(config);
+    let mut agenda = NotesHandle::new(ConfigHandle::new(config.clone()), store).run(make).await?;
+    agenda.add_events(calendar::events(&config, first, last).await);
+    if agenda.trust < Trust::Own {
+        outside::report()?;
+    }
+    if !args.json {
+        return Ok(say!("{}", text::visible(&agenda.text()))?);
+    }
+    agenda.problems.iter().for_each(|problem| eprintln!("warning: {}", text::visible(problem)));
+    let entry = |item: &Item| {
+        if let Some(FoundEvent { event, calendar, .. }) = &item.event {
+            let [start, end] = [event.start, event.end].map(|when| when.to_string());
+            let Event { title, location, description, .. } = event;
+            return json!({ "kind": "event", "title": title, "start": start, "end": end, "calendar": calendar, "location": location, "description": description });
+        }
+        let start = item
+            .time
+            .map_or(item.day.to_string(), |time| time.with_timezone(&zone).to_rfc3339_opts(SecondsFormat::Secs, false));
+        match &item.note {
+            Some(path) => json!({ "kind": "task", "title": item.title, "start": start, "path": path }),
+            None => json!({ "kind": "reminder", "title": item.title, "start": start }),
+        }
+    };
+    let overdue = agenda.overdue.iter().rev().filter(|_| args.overdue);
+    Ok(say!("{:#}", json!(overdue.chain(&agenda.items).map(entry).collect::<Vec<_>>()))?)
+}

@@ -1,0 +1,123 @@
+//! One real turn with a tool call, for each model that the config names.
+
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::json;
+
+use super::Finding;
+use crate::{
+    backends::{Backend, Event, Launch, Prompt, Recovery, Request, Response, Session, ToolSpec, pi::Pi},
+    config::{self, Config, MIN_CONTEXT_WINDOW},
+    domain::{failure::Advice, ids::TurnId, layout, speech::CleanAnswer},
+    session::usual_model,
+    store::Store,
+    sys::{random, safe_fs},
+};
+
+const TOOL: &str = "get_code";
+const MAX_STEPS: usize = 5;
+/// A local server may first have to load the model.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub async fn models(config: Arc<Config>) -> Vec<Finding> {
+    let usual = config.default_agent.model.as_deref();
+    let others: BTreeSet<_> = config.models().filter(|name| Some(*name) != usual).collect();
+    let mut findings = Vec::new();
+    for name in [usual].into_iter().chain(others.into_iter().map(Some)) {
+        let limit = PATIENCE.min(config.pi.turn_timeout);
+        let tried = tokio::time::timeout(limit, try_model(&config, name)).await.unwrap_or_else(|_| {
+            Err(anyhow!(
+                "no answer in {}; check its server, or choose a smaller model",
+                humantime::format_duration(limit)
+            ))
+        });
+        findings.push(Finding::of(name.map_or("Model".into(), |name| format!("Model {name}")), tried));
+    }
+    findings
+}
+
+async fn try_model(config: &Arc<Config>, name: Option<&str>) -> Result<String> {
+    let mut pi = start(config, name).await?;
+    let model = pi.model().cloned().context(Pi.no_model_advice())?;
+    ensure!(
+        !(1..MIN_CONTEXT_WINDOW.into()).contains(&model.context_window),
+        config::window_too_small(model.context_window)
+    );
+    let began = Instant::now();
+    let tried = converse(&mut *pi).await;
+    pi.stop().await;
+    let name = name.unwrap_or(&model.name);
+    tried.map(|()| format!("{name} called a tool and answered, in {:.1} s", began.elapsed().as_secs_f32()))
+}
+
+async fn start(config: &Arc<Config>, name: Option<&str>) -> Result<Box<dyn Session>> {
+    safe_fs::private_dir(&config.state_dir)?;
+    for dir in [layout::PI, layout::CACHE] {
+        safe_fs::private_dir(&config.state_dir.join(dir))?;
+    }
+    // A fallback is found as in a turn: among the models that pi has a key for.
+    let fallback = name.filter(|name| config.pi.fallback_models.iter().any(|fallback| fallback == name));
+    let parameters = json!({ "type": "object", "properties": {} });
+    let launch = Launch {
+        has_add_ons: true,
+        workspace: config.notes_dir.clone(),
+        session: None,
+        model: name.filter(|_| fallback.is_none()).map(|name| Pi.model_name(config, name)),
+        thinking: None,
+        tools: vec![ToolSpec { name: TOOL, description: "Returns the code.".into(), parameters, is_deferred: false }],
+        only_tools: Some(vec![TOOL.into()]),
+    };
+    let started = Pi.start(config.clone(), launch, "You are being tested. Do exactly as you are asked.".into()).await;
+    let mut pi = started.context("pi does not start; check the model's name, and that Node is 22.19 or later")?;
+    if let Some(name) = fallback {
+        let is_known = pi.switch_model(&[name.into(), Pi.model_name(config, name)]).await?;
+        ensure!(is_known, "pi does not know this fallback, or has no key for it; write it as provider/model-id");
+    } else if name.is_none() {
+        let usual = Store::inspect(&config.state_dir)?.run_blocking(|db| usual_model(db, config, &Pi))?;
+        pi.switch_model(usual.as_slice()).await?;
+    }
+    Ok(pi)
+}
+
+async fn converse(pi: &mut dyn Session) -> Result<()> {
+    let code = random::hex(3)?;
+    let text = format!("Call the tool {TOOL}, then tell me the code that it returned.");
+    pi.prompt(Prompt { request: TurnId(1), preface: String::new(), text, is_skill: false, images: Vec::new() });
+    let mut has_called = false;
+    let mut steps = 0;
+    let mut speech = CleanAnswer::default();
+    loop {
+        match pi.next().await? {
+            Event::Request { request: Request::Run { .. }, reply } => {
+                has_called = true;
+                reply.send(Ok(Response::Text(code.clone())));
+            }
+            Event::NextStep(reply) => {
+                steps += 1;
+                ensure!(steps < MAX_STEPS, "the model keeps calling the tool and never answers; choose a larger model");
+                reply.send(());
+            }
+            Event::CallFailed { error, reply } => {
+                reply.send(Recovery::Keep);
+                bail!("{}. {} The error was: {error}", error.class, error.class.advice());
+            }
+            Event::AnswerEnded(answer) => speech = CleanAnswer::of(&answer.text, true),
+            Event::Rejected(error) => return Err(error.downcast::<Advice>().map_or_else(|error| error, Into::into)),
+            Event::TurnEnded => break,
+            other => other.refuse(),
+        }
+    }
+    ensure!(
+        !speech.has_printed_call,
+        "the model wrote its tool call as text. Switch tool calls on in its server (llama.cpp: --jinja; vLLM: \
+         --enable-auto-tool-choice and --tool-call-parser), or choose a larger model"
+    );
+    ensure!(has_called, "the model answered without calling the tool; choose one that supports tool calls");
+    ensure!(speech.text.contains(&code), "the model called the tool, but did not use its result; choose a larger one");
+    Ok(())
+}

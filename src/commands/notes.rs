@@ -1,0 +1,59 @@
+//! `/note`, `/find` and `/today`. None needs the model.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::Utc;
+
+use super::{Commit, table::Call};
+use crate::{
+    domain::{message::Message, setup::agent::Agent, timing, vault::query::Query},
+    guard::people,
+    notes::{Notes, vault::search::Limits},
+    services::calendar,
+    store::Db,
+};
+
+const LIMITS: Limits = Limits { hits: 8, listed: 30, patience: Some(Duration::from_secs(5)) };
+
+async fn agent(call: Call<'_>) -> Result<Agent> {
+    let (config, to) = (call.commands.config.get(), call.input.conversation.clone());
+    call.commands.store.run(move |db: &Db| people::agent_for(db, &config, &to, &db.settings(&to)?).cloned()).await
+}
+
+pub async fn note(call: Call<'_>) -> Result<Commit> {
+    let Call { commands, input, arguments } = call;
+    if arguments.is_empty() {
+        return Ok(input.say("Write the note after the command: /note buy milk"));
+    }
+    let (agent, text) = (agent(call).await?, arguments.to_owned());
+    Ok(match commands.notes.run(move |notes| notes.capture_or_keep(&agent, &text)).await {
+        Ok(true) => input.say(format!("Noted in {}.", commands.config.get().notes.inbox.display())),
+        Ok(false) => input.say("The notes are gone, so I have kept this, and add it once they are back."),
+        Err(error) => commands.report(input, "The note is not saved", &error),
+    })
+}
+
+pub async fn find(call: Call<'_>) -> Result<Commit> {
+    let query = match Query::parse(call.arguments) {
+        Ok(query) => query,
+        Err(error) => return Ok(call.input.say(error.to_string())),
+    };
+    let results = call.commands.notes.search(&agent(call).await?, &query, LIMITS).await?;
+    let heading =
+        if call.arguments.is_empty() { "To search, add words: /find boiler service\nThe latest files:\n" } else { "" };
+    Ok(call.input.reply(Message::plain(format!("{heading}{}", results.brief(&query))).with_trust(results.trust)))
+}
+
+pub async fn today(call: Call<'_>) -> Result<Commit> {
+    let (agent, conversation) = (agent(call).await?, call.input.conversation.clone());
+    let make = move |notes: Notes| {
+        let mut schedules = notes.store.run_blocking(|db| people::schedules(db, notes.config))?;
+        schedules.retain(|entry| conversation.is_terminal() || entry.target.as_ref() == Some(&conversation));
+        let today = timing::day(Utc::now(), notes.config.zone);
+        notes.agenda(&agent, &schedules, today, today, Utc::now())
+    };
+    let mut agenda = call.commands.notes.run(make).await?;
+    agenda.add_events(calendar::events(&call.commands.config.get(), agenda.first, agenda.last).await);
+    Ok(call.input.reply(Message::plain(agenda.text()).with_trust(agenda.trust)))
+}

@@ -1,0 +1,113 @@
+//! `/schedules`: a list in pages, and the one that is chosen with its buttons.
+
+use anyhow::Result;
+
+use super::{Commit, Input, table::Call};
+use crate::{
+    config::Config,
+    domain::{
+        ids::ScheduleId,
+        message::{Action, Button, Message, ScheduleAction},
+        series,
+    },
+    guard::{household, people},
+    scheduler,
+    store::{Db, ScheduleEntry},
+};
+
+const PER_PAGE: usize = 8;
+const PER_ROW: usize = 4;
+const GONE: &str = "That schedule is gone. /schedules lists the others.";
+
+/// Soonest first, and the paused ones last.
+fn visible(db: &Db, config: &Config, Input { person, conversation, .. }: &Input) -> Result<Vec<ScheduleEntry>> {
+    // In a topic, even the owner is shown only that topic's schedules.
+    let sees_all =
+        people::rights_in(db, config, person, conversation)?.sees_other_chats && conversation.topic.is_none();
+    let mut entries = people::schedules(db, config)?;
+    entries.retain(|entry| entry.is_alive() && (sees_all || entry.target.as_ref() == Some(conversation)));
+    entries.sort_by_cached_key(|entry| (entry.progress.paused, entry.next_times(db.now).next()));
+    Ok(entries)
+}
+
+/// Its title, and below that when it comes.
+fn describe(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) -> Result<String> {
+    let next = match entry.next_times(db.now).next() {
+        _ if entry.progress.paused => "Paused".into(),
+        Some(time) => capitalised(&series::near_moment(time, db.now, config.zone)),
+        None => "Due now".into(),
+    };
+    let mut parts = vec![next];
+    let is_plain_one_off = entry.schedule.timing.is_once() && entry.schedule.until_done.is_none();
+    parts.extend((!is_plain_one_off || entry.progress.paused).then(|| entry.rhythm(db.now, config.zone)));
+    if let Some(recipient) = entry.recipient() {
+        parts.push(format!("for {}", household::name_of(db, config, Some(recipient))?));
+    } else if entry.target.as_ref() != Some(&input.conversation) {
+        parts.push("in another chat".into());
+    }
+    parts.extend(entry.schedule.is_prompt().then(|| "a job for me".into()));
+    parts.extend((entry.progress.failures > 0).then(|| "⚠️ its last run failed".into()));
+    Ok(format!("{}\n{}", entry.title(), parts.join(" · ")))
+}
+
+fn capitalised(text: &str) -> String {
+    text.chars().take(1).flat_map(char::to_uppercase).chain(text.chars().skip(1)).collect()
+}
+
+/// A number after the command is the page.
+pub async fn list(Call { commands, input, arguments }: Call<'_>) -> Result<Commit> {
+    let (config, number) = (commands.config.get(), arguments.parse::<usize>().unwrap_or(1));
+    Ok(input.reply_with(move |db, input| page(db, &config, input, number.saturating_sub(1))))
+}
+
+pub fn page(db: &Db, config: &Config, input: &Input, page: usize) -> Result<Message> {
+    let entries = visible(db, config, input)?;
+    match entries.as_slice() {
+        [] => {
+            return Ok(Message::plain(
+                "There are no schedules. Ask me for one: \"Remind me at five to call the dentist.\"",
+            ));
+        }
+        [only] => return with_buttons(db, config, input, only),
+        _ => {}
+    }
+    let pages = entries.len().div_ceil(PER_PAGE);
+    let page = page.min(pages - 1);
+    let mut message = Message::default();
+    let mut numbers = Vec::new();
+    for (entry, number) in entries.iter().zip(1_usize..).skip(page * PER_PAGE).take(PER_PAGE) {
+        message = message.and_plain(format!("{number}. {}", describe(db, config, input, entry)?));
+        numbers.push(Button::new(number.to_string(), Action::ShowSchedule(entry.ensure_row(db)?)));
+    }
+    let place = if pages > 1 { format!("Page {} of {pages}. ", page + 1) } else { String::new() };
+    let message = message.and_plain(format!("{place}Press a number to run, pause or remove that one."));
+    let earlier = page.checked_sub(1).map(|page| Button::new("‹ Earlier", Action::SchedulePage(page)));
+    let later = (page + 1 < pages).then(|| Button::new("Later ›", Action::SchedulePage(page + 1)));
+    let message = numbers.chunks(PER_ROW).fold(message, |message, row| message.and_buttons(row.to_vec()));
+    Ok(message.and_buttons(earlier.into_iter().chain(later)))
+}
+
+fn with_buttons(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) -> Result<Message> {
+    let id = entry.ensure_row(db)?;
+    let button = |label: &str, action| Button::new(label, Action::Schedule(id, action));
+    let pause = match entry.progress.paused {
+        true => button("Resume", ScheduleAction::Resume),
+        false => button("Pause", ScheduleAction::Pause),
+    };
+    let remove = (!entry.in_config).then(|| button("Remove", ScheduleAction::Remove));
+    let mut text = describe(db, config, input, entry)?;
+    text.extend(entry.progress.last_result.as_ref().map(|result| format!("\nLast time: {result}.")));
+    let advice =
+        if entry.in_config { "It is in the config file, so change it there." } else { "To change it, tell me how." };
+    let buttons = [button("Run now", ScheduleAction::Run), pause].into_iter().chain(remove);
+    Ok(Message::plain(text).and_plain(advice).and_buttons(buttons))
+}
+
+/// Without an action, it shows the schedule with its buttons.
+pub fn act(db: &Db, config: &Config, input: &Input, id: ScheduleId, action: Option<ScheduleAction>) -> Result<Message> {
+    match (visible(db, config, input)?.into_iter().find(|entry| entry.id == Some(id)), action) {
+        (None, _) => Ok(Message::plain(GONE)),
+        (Some(entry), None) => with_buttons(db, config, input, &entry),
+        (Some(entry), Some(action)) => scheduler::act(db, config, &entry, action).map(Message::plain),
+    }
+}

@@ -1,0 +1,150 @@
+//! The `[[tables]]`, and what only all of them together can show: names that clash, and topics that nobody uses.
+
+use std::collections::HashSet;
+
+use chrono_tz::Tz;
+use schemars::JsonSchema;
+use serde::{Deserialize, de::DeserializeOwned};
+use toml::Value;
+
+use super::{
+    env::Env,
+    reader::read,
+    services::{Calendar, CalendarSection, MailboxSection},
+};
+use crate::domain::{
+    conversation::Conversation,
+    event::Pattern,
+    setup::{
+        Check,
+        route::{Route, RouteSetup},
+        schedule::{Kind, Schedule, ScheduleSetup},
+        source::{Source, SourceKind, SourceSetup},
+    },
+};
+
+/// `[[chat]]`: the agent that answers in a chat or a topic.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ChatSection {
+    chat_id: Option<i64>,
+    topic: Option<i32>,
+    agent: Option<String>,
+}
+
+/// A table that has been read, with the check for its place in the file.
+pub struct Placed<'a, T> {
+    table: T,
+    check: Check<'a>,
+    /// Counted from 1.
+    number: usize,
+}
+
+/// Reads the `[[key]]` tables.
+pub fn repeated<'a, T: DeserializeOwned>(
+    top: &Check<'a>,
+    env: &Env,
+    key: &str,
+    value: &Option<Value>,
+) -> Vec<Placed<'a, T>> {
+    let Some(value) = value else { return Vec::new() };
+    let Some(items) = value.as_array() else {
+        top.problem(key, format!("write each as [[{key}]], with double brackets"));
+        return Vec::new();
+    };
+    let place = |(item, number)| {
+        let check = top.inner(&format!("{key}[{number}]"));
+        Some(Placed { table: read(item, env, &check)?, check, number })
+    };
+    items.iter().zip(1..).filter_map(place).collect()
+}
+
+pub fn chat_agents(sections: Vec<Placed<ChatSection>>) -> Vec<(Conversation, String)> {
+    let one = |Placed { table, check, .. }: Placed<ChatSection>| {
+        check.require("chat_id", &table.chat_id, "name the chat");
+        check.require("agent", &table.agent, "name the agent that answers there");
+        check.target(table.chat_id, table.topic).zip(check.agent(&table.agent))
+    };
+    sections.into_iter().filter_map(one).collect()
+}
+
+pub fn schedules(top: &Check, setups: Vec<Placed<ScheduleSetup>>, zone: Tz, routes: &[Route]) -> Vec<Schedule> {
+    let mut schedules = Vec::new();
+    for Placed { table, check, number } in setups {
+        let Some(schedule) = table.check(&check, zone, &format!("schedule-{number}")) else { continue };
+        let name = &schedule.name;
+        if name == "system" {
+            check.problem("name", "\"system\" names the system prompt; choose another name");
+        }
+        let topic = schedule.topic();
+        if schedule.kind == Kind::Timer && !routes.iter().any(|route| route.listens_to(&topic)) {
+            top.problem(
+                "schedule",
+                format!("{name:?} does nothing; give it a prompt or a message, or add a route on {topic}"),
+            );
+        }
+        schedules.push(schedule);
+    }
+    top.unique("schedule", schedules.iter().map(|schedule| &schedule.name));
+    schedules
+}
+
+pub fn calendars(top: &Check, sections: Vec<Placed<CalendarSection>>) -> Vec<Calendar> {
+    let calendars: Vec<_> = sections.into_iter().filter_map(|it| it.table.validate(&it.check)).collect();
+    top.unique("calendar", calendars.iter().map(|calendar| &calendar.name));
+    calendars
+}
+
+pub fn sources(
+    top: &Check,
+    setups: Vec<Placed<SourceSetup>>,
+    mailboxes: Vec<Placed<MailboxSection>>,
+    has_listener: bool,
+) -> Vec<Source> {
+    let mut sources: Vec<_> = setups.iter().filter_map(|setup| setup.table.check(&setup.check)).collect();
+    let mailboxes = mailboxes.into_iter().filter_map(|it| it.table.validate(&it.check));
+    sources.extend(mailboxes.map(|it| Source { name: it.name.clone(), kind: SourceKind::Mailbox(it) }));
+    top.unique("source", sources.iter().map(|source| &source.name));
+    if !has_listener && sources.iter().any(|source| matches!(source.kind, SourceKind::Webhook { .. })) {
+        top.problem("http", "is missing, and a webhook needs it; add [http] with listen = \"127.0.0.1:7463\"");
+    }
+    sources
+}
+
+pub fn routes(top: &Check, setups: Vec<Placed<RouteSetup>>) -> Vec<Route> {
+    let mut taken: HashSet<_> =
+        setups.iter().filter_map(|setup| Some(setup.table.name.as_ref()?.to_lowercase())).collect();
+    let mut routes = Vec::new();
+    for Placed { table, check, .. } in setups {
+        // Pending work is kept under a route's name, so the default is its topic and not its place in the config.
+        let topic = table.on.iter().flatten().next().map_or("route", String::as_str);
+        let name = table.name.clone().unwrap_or_else(|| free_name(topic, &mut taken));
+        routes.push(table.check(&check, name));
+    }
+    top.unique("route", routes.iter().map(|route| &route.name));
+    routes
+}
+
+/// `wanted`, or else `wanted (2)` and so on.
+fn free_name(wanted: &str, taken: &mut HashSet<String>) -> String {
+    let mut name = wanted.to_owned();
+    let mut number = 1;
+    while !taken.insert(name.to_lowercase()) {
+        number += 1;
+        name = format!("{wanted} ({number})");
+    }
+    name
+}
+
+/// Warns of patterns that are valid, and yet most likely never match.
+pub fn warn_of_slips(top: &Check, routes: &[Route], sources: &[Source]) {
+    for pattern in routes.iter().flat_map(|route| &route.on).map(Pattern::as_str) {
+        let source = pattern.strip_prefix("source/").and_then(|rest| rest.split('/').next());
+        let is_unknown = |name: &&str| !["+", "#"].contains(name) && sources.iter().all(|source| source.name != *name);
+        if pattern.contains('*') {
+            top.warn("route", format!("in {pattern:?}, * is no wildcard; + stands for one level, and # for the rest"));
+        } else if let Some(name) = source.filter(is_unknown) {
+            top.warn("route", format!("no [[source]] is named {name:?}, so only `evie emit` reaches {pattern:?}"));
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Prunes what is old, and hands memory back when Evie falls idle.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+use tokio::sync::watch;
+
+use crate::{
+    config::ConfigHandle,
+    domain::{layout, live::Turns},
+    guard,
+    notes::{Notes, NotesHandle},
+    store::{Queue, Store},
+    sys::memory,
+};
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// Long enough to stay out of the way of a start, and of the next message in an exchange.
+const SETTLE: Duration = Duration::from_secs(2);
+
+pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: Turns) -> Result<()> {
+    let mut turns = turns.watch();
+    // A command such as /find and a page of the web app are no turns, and free memory too.
+    let mut others = [Queue::Messages, Queue::Visits].map(|queue| store.watch(queue));
+    let mut next_prune = tokio::time::Instant::now();
+    loop {
+        while tokio::time::timeout(SETTLE, any_change(&mut turns, &mut others)).await.is_ok()
+            && next_prune.elapsed() < HOUR
+        {}
+        if next_prune <= tokio::time::Instant::now() {
+            if let Err(error) = notes.run(prune).await {
+                tracing::warn!("pruning failed, and is tried again later: {error:#}");
+            }
+            let config = config.get();
+            let shortest = config
+                .task_retention
+                .min(config.event_retention)
+                .min(config.notes.history_retention)
+                .min(config.notes.search_retention);
+            next_prune = tokio::time::Instant::now() + shortest.min(6 * HOUR);
+        }
+        if turns.borrow().is_empty() {
+            let _ = store.run(|db| db.release_memory()).await;
+            memory::release_freed();
+        }
+        let _ = tokio::time::timeout_at(next_prune, any_change(&mut turns, &mut others)).await;
+    }
+}
+
+async fn any_change<T>(turns: &mut watch::Receiver<T>, [messages, visits]: &mut [watch::Receiver<()>; 2]) {
+    tokio::select! {
+        _ = turns.changed() => {}
+        _ = messages.changed() => {}
+        _ = visits.changed() => {}
+    }
+}
+
+fn prune(notes: Notes) -> Result<()> {
+    let config = notes.config;
+    let state = &notes.config.state_dir;
+    let (sessions, unsent) = notes.store.run_blocking(|db| {
+        db.prune_inbox()?;
+        db.prune_grants()?;
+        db.prune_logins()?;
+        db.prune_addresses()?;
+        db.prune_received(config.task_retention)?;
+        db.prune_events(config.event_retention)?;
+        db.prune_turns(config.task_retention)?;
+        db.prune_messages(config.task_retention, config.notes.history_retention)?;
+        db.prune_transcript(config.notes.search_retention)?;
+        Ok((db.sessions()?, db.unsent_files()?))
+    })?;
+    let is_ended = |path: &PathBuf| {
+        path.extension().is_some_and(|end| end == "jsonl") && !sessions.iter().any(|name| path.ends_with(name))
+    };
+    let ended = older(&state.join(layout::SESSIONS), config.notes.search_retention).filter(is_ended);
+    let sent = older(&state.join(layout::OUTBOX), HOUR).filter(|path| !unsent.iter().any(|copy| path.ends_with(copy)));
+    ended
+        .chain(sent)
+        .chain(older(&state.join(layout::CACHE), 7 * 24 * HOUR).filter(|path| path.is_file()))
+        .try_for_each(fs::remove_file)?;
+    for home in older(&state.join(layout::HOMES), Duration::ZERO) {
+        older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| guard::home::remove(&tmp));
+    }
+    let old = notes.store.run_blocking(|db| db.prune_receipts(config.notes.history_retention))?;
+    notes.prune_history(&old)
+}
+
+/// The entries of `dir` that have not changed for `age`.
+fn older(dir: &Path, age: Duration) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_old = move |entry: &fs::DirEntry| {
+        entry.metadata().and_then(|file| file.modified()).is_ok_and(|time| time + age <= SystemTime::now())
+    };
+    dir.read_dir().into_iter().flatten().flatten().filter(is_old).map(|entry| entry.path())
+}

@@ -1,0 +1,208 @@
+//! Wiring and shutdown.
+
+mod housekeeping;
+mod missing_notes;
+mod vault;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use axum::serve::ListenerExt;
+use chrono::Utc;
+use tokio::{net::TcpListener, task::JoinSet, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    api::{self, Api},
+    backends::pi::Pi,
+    commands::Commands,
+    config::{Config, ConfigHandle},
+    domain::{
+        layout,
+        live::{Health, Turns},
+    },
+    events::{self, sources},
+    guard::{Support, home},
+    notes::{self, NotesHandle},
+    scheduler::Scheduler,
+    session::SessionManager,
+    store::{Queue, Store},
+    sys::{http, process, safe_fs},
+    telegram,
+    tools::changes::Changes,
+    web,
+};
+
+/// How long running turns get. With the rest, a shutdown takes under 20 seconds.
+const TURN_GRACE: Duration = Duration::from_secs(10);
+const HALT_GRACE: Duration = Duration::from_secs(5);
+const SEND_GRACE: Duration = Duration::from_secs(3);
+
+/// How much of Evie runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Daemon,
+    /// Inside `evie chat`. Without a bot there is no other Evie, so schedules run here too.
+    Chat,
+    /// Inside `evie ask`.
+    Ask,
+    /// Inside a command that only changes the state.
+    OneOff,
+}
+
+impl Role {
+    /// Other commands must not come to depend on an Evie that is about to end.
+    pub fn socket(self) -> &'static str {
+        match self {
+            Self::Daemon | Self::Chat => layout::SOCKET,
+            Self::Ask | Self::OneOff => layout::OWN_SOCKET,
+        }
+    }
+}
+
+pub struct Daemon {
+    pub config: ConfigHandle,
+    pub store: Store,
+    pub sandbox: Support,
+    /// Take nothing new.
+    closing: CancellationToken,
+    /// The time for running turns is up.
+    halt: CancellationToken,
+    /// These end by themselves once `closing` is cancelled.
+    workers: JoinSet<Result<()>>,
+    /// These run until they are dropped.
+    services: JoinSet<Result<()>>,
+    role: Role,
+}
+
+impl Daemon {
+    /// Returns once every listener is bound.
+    pub async fn start(config: Arc<Config>, role: Role) -> Result<Self> {
+        if role == Role::Daemon && config.has_bot() {
+            http::prepare(&config.proxy);
+        }
+        process::orphans::adopt()?;
+        let store = open_state(&config)?;
+        let sandbox = Support::probe(&config);
+        let started = Utc::now();
+        let handle = ConfigHandle::new(config.clone());
+        let notes = NotesHandle::new(handle.clone(), store.clone());
+        let changes = Changes::new(store.clone(), notes.clone());
+        let turns = Turns::default();
+        let health = Health::default();
+        let closing = CancellationToken::new();
+        let halt = CancellationToken::new();
+        let is_daemon = role == Role::Daemon;
+        let mut listener = None;
+        if let Some(http) = config.http.as_ref().filter(|_| is_daemon) {
+            let bound = TcpListener::bind(http.listen).await;
+            listener = Some(bound.with_context(|| format!("cannot listen on {} (http.listen)", http.listen))?);
+        }
+        let commands = Commands {
+            bound: listener.as_ref().map(TcpListener::local_addr).transpose()?,
+            config: handle.clone(),
+            store: store.clone(),
+            notes: notes.clone(),
+            changes: changes.clone(),
+            turns: turns.clone(),
+        };
+        let sessions = SessionManager {
+            config: handle.clone(),
+            store: store.clone(),
+            notes: notes.clone(),
+            changes,
+            turns: turns.clone(),
+            backend: Arc::new(Pi),
+            sandbox,
+            closing: closing.clone(),
+            halt: halt.clone(),
+        };
+        sessions.recover().await?;
+
+        let mut workers = JoinSet::new();
+        let mut services = JoinSet::new();
+        let api = Api { commands: commands.clone(), health: health.clone(), started };
+        let router = api::router(api.clone(), api::own_token(&config.state_dir)?);
+        if let Some(listener) = listener {
+            tracing::info!("listening on http://{}", listener.local_addr()?);
+            // A keystroke's echo must not wait for more to send.
+            let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+            services.spawn(api::serve(listener, router.clone().merge(web::router(api, sandbox))));
+        }
+        services.spawn(api::serve(api::bind_socket(&config.state_dir, role.socket())?, router));
+        if let Some(telegram) = config.telegram.clone().filter(|_| is_daemon) {
+            services.spawn(telegram::run(telegram, commands, health.clone(), closing.clone()));
+        }
+        if is_daemon {
+            workers.spawn(sources::run(handle.clone(), store.clone(), notes.clone(), health.clone(), closing.clone()));
+        }
+        if role != Role::OneOff {
+            workers.spawn(sessions.run(!is_daemon));
+        }
+        if is_daemon || (role == Role::Chat && !config.has_bot()) {
+            workers.spawn(events::run(handle.clone(), store.clone(), notes.clone(), closing.clone()));
+            services.spawn(housekeeping::run(handle.clone(), store.clone(), notes.clone(), turns));
+            services.spawn(missing_notes::watch(handle.clone(), store.clone(), notes.clone()));
+            services.spawn(vault::follow(store.clone(), notes.clone()));
+            services.spawn(vault::follow_members(handle.clone(), store.clone(), notes.clone()));
+            let closing = closing.clone();
+            workers.spawn(
+                Scheduler { config: handle.clone(), store: store.clone(), notes, health, closing, started }.run(),
+            );
+        }
+        Ok(Self { config: handle, store, sandbox, closing, halt, workers, services, role })
+    }
+
+    /// Runs until `until` is done. If a part ends before that, so does Evie, with an error.
+    pub async fn run<T>(mut self, until: impl Future<Output = Result<T>>) -> Result<T> {
+        let result = tokio::select! {
+            biased;
+            Some(damage) = self.store.damage() => Err(damage.into()),
+            result = until => result,
+            Some(ended) = self.workers.join_next() => Err(died(ended)),
+            Some(ended) = self.services.join_next() => Err(died(ended)),
+        };
+        self.shut_down(result.is_ok()).await;
+        result
+    }
+
+    async fn shut_down(mut self, is_orderly: bool) {
+        let config = self.config.get();
+        self.closing.cancel();
+        for grace in [TURN_GRACE, HALT_GRACE] {
+            let _ = timeout(grace, async { while self.workers.join_next().await.is_some() {} }).await;
+            self.halt.cancel();
+        }
+        if self.role == Role::Daemon && config.has_bot() {
+            let _ = timeout(
+                SEND_GRACE,
+                self.store.until(Queue::Messages, |db| Ok((db.unsent_count()? == 0).then_some(()))),
+            )
+            .await;
+        }
+        self.services.shutdown().await;
+        if is_orderly {
+            let _ = self.store.run(|db| db.forget_tries()).await;
+        }
+        let _ = std::fs::remove_file(config.state_dir.join(self.role.socket()));
+    }
+}
+
+/// Takes the state directory's lock.
+fn open_state(config: &Config) -> Result<Store> {
+    let state = &config.state_dir;
+    safe_fs::private_dir(state).with_context(|| format!("cannot use {} as state_dir", state.display()))?;
+    // Evie may have been killed while a command filled the disk.
+    home::make_room(state, home::all(state));
+    let store = Store::open(state)?;
+    for dir in [layout::PI, layout::SESSIONS, layout::OUTBOX, layout::HOMES, layout::CACHE] {
+        safe_fs::private_dir(&state.join(dir))?;
+    }
+    notes::create_workspaces(config, &store)?;
+    Ok(store)
+}
+
+fn died(ended: Result<Result<()>, tokio::task::JoinError>) -> anyhow::Error {
+    let cause = ended.map_err(Into::into).flatten().err().unwrap_or(anyhow!("it ended by itself"));
+    cause.context("a part that Evie cannot do without has stopped")
+}

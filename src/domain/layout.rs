@@ -1,0 +1,29 @@
+//! What stands where in the state directory.
+
+pub const DATABASE: &str = "evie.db";
+pub const LOCK: &str = "lock";
+pub const SOCKET: &str = "evie.sock";
+/// That of a command that runs Evie only for itself.
+pub const OWN_SOCKET: &str = "own.sock";
+pub const API_TOKEN: &str = "api-token";
+/// pi's agent directory: logins, settings, skills, MCP servers.
+pub const PI: &str = "pi";
+/// Beside pi's directory, not in it: pi moves any `.jsonl` out of the top of that one.
+pub const SESSIONS: &str = "sessions";
+pub const HISTORY: &str = "history.git";
+/// The search index of the notes. It can be deleted at any time, and is then made again.
+pub const INDEX: &str = "index";
+/// Members' notes, unless `members_dir` names another place.
+pub const MEMBERS: &str = "members";
+/// Members' daily logs.
+pub const MEMBER_LOGS: &str = "member-logs";
+/// Copies of files that wait to be sent.
+pub const OUTBOX: &str = "outbox";
+/// The shell's homes and temp directories.
+pub const HOMES: &str = "homes";
+/// Compile caches and scratch files. Safe to delete while Evie is stopped.
+pub const CACHE: &str = "cache";
+/// The web terminal's emulator, unless `http.modules_dir` names another place.
+pub const WEB_MODULES: &str = "web/node_modules";
+/// The tabs that `evie tui` opens again.
+pub const TUI_TABS: &str = "tui-tabs.json";

@@ -1,0 +1,155 @@
+//! An agent: where it works, with which model and tools, and how far it is confined.
+
+use std::{path::PathBuf, time::Duration};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, WrittenPrompt};
+use crate::domain::{ids::is_name, prompt::PromptSource};
+
+/// The name of the agent that `[pi]` describes. No other may have it.
+pub const DEFAULT_AGENT: &str = "default";
+
+/// `[agents.NAME]`. What it leaves out is the default agent's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AgentSetup {
+    /// Tells people and other agents what it is for.
+    pub description: Option<String>,
+    /// The folder in which it works.
+    pub workspace: Option<String>,
+    pub system_prompt: Option<WrittenPrompt>,
+    pub model: Option<String>,
+    /// The only tools that it gets. * is a wildcard.
+    pub tools: Option<Vec<String>>,
+    pub mode: Option<Mode>,
+    pub sandbox: Option<SandboxSetup>,
+    /// The agents that it may hand tasks to. This is not inherited.
+    pub delegates: Option<Vec<String>>,
+}
+
+/// What the shell and the file tools may reach.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SandboxSetup {
+    /// More paths to read.
+    pub read: Option<Vec<String>>,
+    /// More paths to write.
+    pub write: Option<Vec<String>>,
+    /// The shell has the network without asking.
+    pub network: Option<bool>,
+    /// The time limit of one command.
+    pub timeout: Option<String>,
+    /// More variables for the shell.
+    pub env: Option<Vec<String>>,
+}
+
+/// From the strictest to the loosest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Manual,
+    Auto,
+    Bypass,
+}
+
+#[derive(Clone)]
+pub struct Agent {
+    pub name: String,
+    pub description: String,
+    pub workspace: PathBuf,
+    /// Replaces `pi.system_prompt`.
+    pub system_prompt: Option<PromptSource>,
+    pub model: Option<String>,
+    /// Patterns; `None` is every tool.
+    pub tools: Option<Vec<String>>,
+    pub mode: Mode,
+    pub sandbox: Sandbox,
+    pub delegates: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Sandbox {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub network: bool,
+    pub timeout: Duration,
+    /// Variables that the shell gets beyond the usual few.
+    pub env: Vec<String>,
+}
+
+impl Agent {
+    /// The default agent, before the config has changed anything.
+    pub fn new(notes_dir: PathBuf) -> Self {
+        Self {
+            name: DEFAULT_AGENT.into(),
+            description: "Your notes assistant".into(),
+            workspace: notes_dir,
+            system_prompt: None,
+            model: None,
+            tools: None,
+            mode: Mode::Auto,
+            sandbox: Sandbox {
+                read: vec![],
+                write: vec![],
+                network: false,
+                timeout: Duration::from_secs(120),
+                env: vec![],
+            },
+            delegates: Vec::new(),
+        }
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.name == DEFAULT_AGENT
+    }
+
+    pub fn writable_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.sandbox.write.iter().chain([&self.workspace])
+    }
+}
+
+impl AgentSetup {
+    pub fn check(&self, check: &Check, name: &str, default: &Agent) -> Agent {
+        if !is_name(name) || name == DEFAULT_AGENT {
+            check.table_problem("an agent's name is letters, digits, - and _, and not \"default\"");
+        }
+        check.privileged("tools", self.tools.is_some());
+        check.privileged("mode", self.mode > Some(default.mode));
+        let delegates = self.delegates.clone().unwrap_or_default();
+        check_delegates(check, &delegates);
+        Agent {
+            name: name.into(),
+            description: self.description.clone().unwrap_or_default(),
+            workspace: check.path("workspace", &self.workspace).unwrap_or(default.workspace.clone()),
+            system_prompt: check.prompt("system_prompt", &self.system_prompt),
+            model: self.model.clone().or(default.model.clone()),
+            tools: self.tools.clone().or(default.tools.clone()),
+            mode: self.mode.unwrap_or(default.mode),
+            sandbox: self.sandbox.clone().unwrap_or_default().check(&check.inner("sandbox"), default.sandbox.clone()),
+            delegates,
+        }
+    }
+}
+
+pub fn check_delegates(check: &Check, names: &[String]) {
+    for name in names {
+        check.ok("delegates", check.author.check_agent(name));
+    }
+}
+
+impl SandboxSetup {
+    pub fn check(self, check: &Check, default: Sandbox) -> Sandbox {
+        check.privileged("network", self.network == Some(true));
+        check.privileged("env", self.env.is_some());
+        let paths = |key, texts| check.list(key, texts, |text| check.author.path(text));
+        Sandbox {
+            read: paths("read", &self.read).unwrap_or(default.read),
+            write: paths("write", &self.write).unwrap_or(default.write),
+            network: self.network.unwrap_or(default.network),
+            timeout: check.duration("timeout", &self.timeout).unwrap_or(default.timeout),
+            env: self.env.unwrap_or(default.env),
+        }
+    }
+}

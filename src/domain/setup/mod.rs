@@ -1,0 +1,17 @@
+//! Set-ups: the one serde description of each schedule, source, route and agent.
+//!
+//! The config file, the agent's proposals, the database and the JSON Schema all use these. Each has a `check`,
+//! which makes the type that the rest of Evie works with. What a set-up may say depends on its [`Author`].
+//! The doc comments on their fields are what editors show.
+
+pub mod agent;
+mod author;
+mod check;
+pub mod route;
+pub mod schedule;
+pub mod source;
+mod values;
+
+pub use author::{Author, Proposal};
+pub use check::{Check, Finding};
+pub use values::{ScriptPath, TextOr, Verbatim, WrittenPrompt, http_url};

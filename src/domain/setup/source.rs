@@ -1,0 +1,201 @@
+//! A source: something outside that publishes events.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, ScriptPath, Verbatim, http_url};
+use crate::{
+    domain::{event::Pattern, ids::is_name},
+    sys::redact,
+};
+
+/// `[[source]]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+// The config's reader takes the variant from `type`. With serde's own `tag`, it could not tell which key is wrong.
+#[schemars(tag = "type")]
+pub enum SourceSetup {
+    /// Takes POST /hook/NAME.
+    Webhook {
+        /// It publishes on source/NAME.
+        name: Option<String>,
+        /// The bearer token, or the key of the signature.
+        secret: Option<String>,
+        /// Let anybody post.
+        open: Option<bool>,
+    },
+    /// Watches a folder.
+    Folder {
+        /// It publishes on source/NAME.
+        name: Option<String>,
+        path: Option<String>,
+        /// How long a file must be unchanged before it is reported.
+        settle: Option<String>,
+    },
+    /// Runs a script, and publishes each line that it prints.
+    Command {
+        /// It publishes on source/NAME.
+        name: Option<String>,
+        command: Option<ScriptPath>,
+        /// Without this, the script is kept running.
+        every: Option<String>,
+        /// For each run.
+        timeout: Option<String>,
+    },
+    /// Polls a URL, and publishes when it changes.
+    Http {
+        /// It publishes on source/NAME.
+        name: Option<String>,
+        url: Option<String>,
+        every: Option<String>,
+        headers: Option<BTreeMap<String, Verbatim>>,
+    },
+    /// Subscribes to a broker.
+    Mqtt {
+        /// It publishes on source/NAME.
+        name: Option<String>,
+        /// mqtt://HOST:PORT or mqtts://HOST:PORT.
+        url: Option<String>,
+        topics: Option<Vec<String>>,
+        username: Option<String>,
+        password: Option<String>,
+        /// Also publish what the broker has retained.
+        retained: Option<bool>,
+    },
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Source {
+    pub name: String,
+    pub kind: SourceKind,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum SourceKind {
+    /// Without a secret it is open.
+    Webhook {
+        secret: Option<String>,
+    },
+    Folder {
+        path: PathBuf,
+        settle: Duration,
+    },
+    /// Without `every` it is kept running.
+    Command {
+        script: PathBuf,
+        every: Option<Duration>,
+        timeout: Duration,
+    },
+    Http {
+        url: Url,
+        every: Duration,
+        headers: HeaderMap,
+    },
+    Mqtt(Mqtt),
+    /// It comes from a `[[mailbox]]`.
+    Mailbox(Mailbox),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Mailbox {
+    pub name: String,
+    pub url: Url,
+    pub username: String,
+    pub password: String,
+    pub address: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Mqtt {
+    pub url: Url,
+    pub topics: Vec<Pattern>,
+    pub username: Option<String>,
+    pub password: Option<String>,
+    pub retained: bool,
+}
+
+impl SourceSetup {
+    pub fn check(&self, check: &Check) -> Option<Source> {
+        let (Self::Webhook { name, .. }
+        | Self::Folder { name, .. }
+        | Self::Command { name, .. }
+        | Self::Http { name, .. }
+        | Self::Mqtt { name, .. }) = self;
+        check.require("name", name, "it publishes on source/NAME");
+        if name.as_ref().is_some_and(|name| !is_name(name)) {
+            check.problem("name", "a source's name is letters, digits, - and _");
+        }
+        let kind = self.kind(check)?;
+        Some(Source { name: name.clone()?, kind })
+    }
+
+    fn kind(&self, check: &Check) -> Option<SourceKind> {
+        match self {
+            Self::Webhook { secret, open, .. } => {
+                match (secret, open.unwrap_or(false)) {
+                    (None, false) => {
+                        check.problem("secret", "is missing or empty; to let anybody post, write open = true")
+                    }
+                    (Some(_), true) => check.problem("open", "contradicts secret; remove one"),
+                    _ => {}
+                }
+                Some(SourceKind::Webhook { secret: check.secret(secret) })
+            }
+            Self::Folder { path, settle, .. } => {
+                check.require("path", path, "name the folder to watch");
+                let settle = check.duration("settle", settle).unwrap_or(Duration::from_secs(2));
+                Some(SourceKind::Folder { path: check.path("path", path)?, settle })
+            }
+            Self::Command { command, every, timeout, .. } => {
+                check.require("command", command, "name the script to run");
+                let every = check.duration("every", every);
+                let timeout = check.duration("timeout", timeout).unwrap_or(Duration::from_secs(60));
+                Some(SourceKind::Command { script: check.script("command", command)?, every, timeout })
+            }
+            Self::Http { url, every, headers, .. } => {
+                check.require("url", url, "name the address to poll");
+                let every = check.duration("every", every).unwrap_or(Duration::from_secs(300));
+                let header = |(name, value)| check.ok(&format!("headers.{name}"), header(check, name, value));
+                let headers =
+                    headers.iter().flatten().map(|(name, value)| (name.as_str(), value)).filter_map(header).collect();
+                Some(SourceKind::Http { url: check.parse("url", url, http_url)?, every, headers })
+            }
+            Self::Mqtt { url, topics, username, password, retained, .. } => {
+                check.require("url", url, "name the broker, such as \"mqtt://localhost:1883\"");
+                check.require("topics", topics, "name what to subscribe to, such as [\"home/#\"]");
+                let url = check.parse("url", url, broker_url);
+                let topics = check.list("topics", topics, str::parse);
+                Some(SourceKind::Mqtt(Mqtt {
+                    password: check.secret(password),
+                    username: username.clone(),
+                    url: url?,
+                    topics: topics?,
+                    retained: retained.unwrap_or(false),
+                }))
+            }
+        }
+    }
+}
+
+fn header(check: &Check, name: &str, Verbatim::Text(value): &Verbatim) -> Result<(HeaderName, HeaderValue)> {
+    let value = check.author.expand(value)?;
+    // In "Bearer abc", only the last word is the secret.
+    let last_word = value.rsplit(' ').next().unwrap_or_default();
+    let as_variable = name.to_lowercase().replace('-', "_").replace("authorization", "token");
+    redact::register_variable(&as_variable, last_word);
+    Ok((name.parse()?, value.parse()?))
+}
+
+fn broker_url(text: &str) -> Result<Url> {
+    let is_broker =
+        |url: &Url| ["mqtt", "mqtts"].contains(&url.scheme()) && url.has_host() && url.username().is_empty();
+    let url = Url::parse(text).ok().filter(is_broker);
+    url.context("must be mqtt://HOST:PORT or mqtts://HOST:PORT; username and password are keys of their own")
+}

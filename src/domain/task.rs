@@ -1,0 +1,240 @@
+//! A task: one prompt for the agent, from one person, in one conversation.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    conversation::Conversation,
+    ids::{ScheduleId, TurnId},
+    person::Person,
+    timing::Time,
+    trust::Trust,
+    turn::{Lane, State, TurnKind},
+};
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub id: TurnId,
+    pub conversation: Conversation,
+    pub person: Person,
+    pub origin: Origin,
+    pub prompt: String,
+    /// Of the prompt, and of all that the model has read for it since.
+    pub trust: Trust,
+    /// The first of the unanswered tasks that this one repeats.
+    pub repeats: Option<TurnId>,
+    pub lane: Lane,
+    pub state: State,
+    pub tries: u32,
+    /// An earlier try got as far as running a tool.
+    pub tools_began: bool,
+    /// The answer or, while it runs, what the agent has said so far.
+    pub result: Option<String>,
+    pub created: Time,
+    /// How often it has been put off for lack of a model.
+    pub postponed: usize,
+}
+
+/// A task before it is queued.
+#[derive(Clone, Debug)]
+pub struct NewTask {
+    pub conversation: Conversation,
+    pub person: Person,
+    pub origin: Origin,
+    pub prompt: String,
+    pub trust: Trust,
+    pub repeats: Option<TurnId>,
+}
+
+impl NewTask {
+    /// A plain text that `person` wrote.
+    pub fn message(conversation: &Conversation, person: &Person, text: impl Into<String>) -> Self {
+        Self {
+            conversation: conversation.clone(),
+            person: person.clone(),
+            origin: Origin::Message { images: Vec::new(), is_skill: false, is_in_inbox: false },
+            prompt: text.into(),
+            trust: person.rights().trust,
+            repeats: None,
+        }
+    }
+}
+
+/// Where a task comes from. `hops` is how many events led to it, and `save_to` a note that also gets the answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Message {
+        /// Paths in the agent's workspace.
+        images: Vec<PathBuf>,
+        /// The prompt starts with the name of a skill or a prompt template.
+        is_skill: bool,
+        /// It repeats a message that failed, which put its text in the inbox note.
+        is_in_inbox: bool,
+    },
+    Schedule {
+        id: ScheduleId,
+        name: String,
+        overrides: Overrides,
+        grants: JobRights,
+        /// Somebody pressed Run or Retry.
+        by_hand: bool,
+        /// Stands above the answer, such as that it is late.
+        heading: Option<String>,
+        save_to: Option<PathBuf>,
+    },
+    /// A route's `prompt`.
+    Event { route: String, hops: u32, overrides: Overrides, save_to: Option<PathBuf> },
+    /// A route's `call`. The answer goes back to the route.
+    Call { route: String, hops: u32, model: Option<String> },
+    /// Another agent handed it over, and gets the answer.
+    Delegate {
+        agent: String,
+        /// The task at the top, whose receipt lists the changes.
+        root: TurnId,
+        /// The agents above this one, from the top.
+        callers: Vec<String>,
+        is_attended: bool,
+        grants: JobRights,
+        hops: u32,
+    },
+}
+
+/// What a job uses in place of its conversation's own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Overrides {
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    /// A session of its own, which is thrown away afterwards.
+    pub fresh_session: bool,
+}
+
+/// What the config lets a job do without asking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobRights {
+    pub network: bool,
+    pub may_schedule: bool,
+}
+
+/// What the model remembers while it works on a task.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SessionUse {
+    /// The conversation's session, which then holds this task too.
+    Shared,
+    /// A copy of it, because a job holds the session itself.
+    Copy,
+    Fresh,
+}
+
+impl Origin {
+    pub fn kind(&self) -> TurnKind {
+        match self {
+            Self::Message { .. } => TurnKind::Message,
+            Self::Schedule { .. } => TurnKind::Schedule,
+            Self::Event { .. } => TurnKind::Event,
+            Self::Call { .. } => TurnKind::Call,
+            Self::Delegate { .. } => TurnKind::Delegate,
+        }
+    }
+
+    /// The name of the schedule, the route or the agent.
+    pub fn source(&self) -> Option<&str> {
+        match self {
+            Self::Message { .. } => None,
+            Self::Schedule { name, .. } => Some(name),
+            Self::Event { route, .. } | Self::Call { route, .. } => Some(route),
+            Self::Delegate { agent, .. } => Some(agent),
+        }
+    }
+
+    pub fn overrides(&self) -> Overrides {
+        match self {
+            Self::Message { .. } => Overrides::default(),
+            Self::Schedule { overrides, .. } | Self::Event { overrides, .. } => overrides.clone(),
+            Self::Call { model, .. } => Overrides { agent: None, model: model.clone(), fresh_session: true },
+            Self::Delegate { agent, .. } => Overrides { agent: Some(agent.clone()), model: None, fresh_session: true },
+        }
+    }
+
+    pub fn job_rights(&self) -> JobRights {
+        match self {
+            Self::Schedule { grants, .. } | Self::Delegate { grants, .. } => *grants,
+            Self::Message { .. } | Self::Event { .. } | Self::Call { .. } => JobRights::default(),
+        }
+    }
+
+    pub fn hops(&self) -> u32 {
+        match self {
+            Self::Event { hops, .. } | Self::Call { hops, .. } | Self::Delegate { hops, .. } => *hops,
+            Self::Message { .. } | Self::Schedule { .. } => 0,
+        }
+    }
+
+    /// The agents that have handed the task down, from the top.
+    pub fn callers(&self) -> &[String] {
+        match self {
+            Self::Delegate { callers, .. } => callers,
+            _ => &[],
+        }
+    }
+}
+
+impl Task {
+    pub fn kind(&self) -> TurnKind {
+        self.origin.kind()
+    }
+
+    pub fn is_message(&self) -> bool {
+        self.kind() == TurnKind::Message
+    }
+
+    pub fn is_skill(&self) -> bool {
+        matches!(self.origin, Origin::Message { is_skill: true, .. })
+    }
+
+    pub fn session_use(&self) -> SessionUse {
+        // A group's session holds what the agent has read in the owner's notes.
+        let is_shut_out = self.trust == Trust::Untrusted || self.person.is_member_in_group(&self.conversation);
+        if is_shut_out || self.origin.overrides().fresh_session {
+            SessionUse::Fresh
+        } else if matches!(self.lane, Lane::BesideJob(_)) {
+            SessionUse::Copy
+        } else {
+            SessionUse::Shared
+        }
+    }
+
+    /// Whether it becomes part of the conversation's session.
+    pub fn shares_session(&self) -> bool {
+        self.session_use() == SessionUse::Shared
+    }
+
+    /// Whether the model reads the conversation's session for it, or a copy of that.
+    pub fn reads_session(&self) -> bool {
+        self.session_use() != SessionUse::Fresh
+    }
+
+    /// Whether a person is waiting for it.
+    pub fn is_attended(&self) -> bool {
+        matches!(self.origin, Origin::Message { .. } | Origin::Delegate { is_attended: true, .. })
+    }
+
+    /// Whether the daily budget holds it back.
+    pub fn is_budgeted(&self) -> bool {
+        !self.is_attended() || self.person.rights().is_budgeted
+    }
+
+    /// The turn whose receipt lists what this task changes.
+    pub fn root(&self) -> TurnId {
+        match self.origin {
+            Origin::Delegate { root, .. } => root,
+            _ => self.id,
+        }
+    }
+
+    /// What caused it, in plain words.
+    pub fn cause(&self) -> String {
+        self.kind().cause(self.origin.source())
+    }
+}

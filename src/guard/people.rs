@@ -1,0 +1,154 @@
+//! Who may talk to Evie, what each person may see, and which agent answers where.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::{
+    config::Config,
+    domain::{
+        conversation::{Channel, Chat, Conversation},
+        member::Member,
+        person::{Person, Rights},
+        setup::agent::Agent,
+    },
+    store::{Db, Fact, ScheduleEntry, Settings},
+};
+
+/// The private chats of the config's users, else of the one who paired. The first is the owner's.
+pub fn allowed_users(db: &Db, config: &Config) -> Result<Vec<Chat>> {
+    match &config.telegram {
+        None => Ok(Vec::new()),
+        Some(telegram) if telegram.allowed_users.is_empty() => Ok(db.fact(Fact::Owner)?.into_iter().collect()),
+        Some(telegram) => Ok(telegram.allowed_users.clone()),
+    }
+}
+
+/// Whose private chat this is. For a group or a stranger's chat, that is a guest.
+pub fn person_of(db: &Db, config: &Config, chat: &Chat) -> Result<Person> {
+    if chat.channel == Channel::Terminal {
+        return Ok(Person::Owner);
+    }
+    Ok(match allowed_users(db, config)?.iter().position(|user| user == chat) {
+        Some(0) => Person::Owner,
+        Some(_) => Person::User(chat.clone()),
+        None if db.member(chat)?.is_some_and(|member| !member.is_removed) => Person::Member(chat.clone()),
+        None => Person::Guest,
+    })
+}
+
+/// The member whose private chat this is or was, unless they have become an allowed user since.
+pub fn member_of(db: &Db, config: &Config, chat: &Chat) -> Result<Option<Member>> {
+    let Some(member) = db.member(chat)? else { return Ok(None) };
+    Ok((!allowed_users(db, config)?.contains(chat)).then_some(member))
+}
+
+/// Those who have not been removed.
+pub fn members(db: &Db, config: &Config) -> Result<Vec<Member>> {
+    let users = allowed_users(db, config)?;
+    Ok(db.members()?.into_iter().filter(|member| !member.is_removed && !users.contains(&member.chat)).collect())
+}
+
+/// The config with which everything is done for `person` there. In a member's chat it is the member's, whoever asks.
+pub fn config_for(db: &Db, config: &Arc<Config>, person: &Person, conversation: &Conversation) -> Result<Arc<Config>> {
+    let member = match (member_of(db, config, &conversation.chat)?, person) {
+        (Some(member), _) => member,
+        (None, Person::Member(chat)) => db.member(chat)?.context("the record of a member is gone")?,
+        (None, _) => return Ok(config.clone()),
+    };
+    let is_in_group = member.chat != conversation.chat;
+    Ok(config.for_member(member, is_in_group))
+}
+
+/// Whether whoever has this config may see a schedule that `person` made there. What is in a member's chat is
+/// theirs alone, and in a group a member sees only their own.
+pub fn may_see(db: &Db, config: &Config, person: &Person, conversation: &Conversation) -> Result<bool> {
+    Ok(match &config.view {
+        Some(view) if view.is_in_group => {
+            *person == Person::Member(view.member.chat.clone()) && conversation.chat != view.member.chat
+        }
+        Some(view) => conversation.chat == view.member.chat,
+        None => member_of(db, config, &conversation.chat)?.is_none(),
+    })
+}
+
+/// The rights of `person` in a conversation. Whoever else reads there must be allowed to see it too.
+pub fn rights_in(db: &Db, config: &Config, person: &Person, conversation: &Conversation) -> Result<Rights> {
+    let own = person.rights();
+    let readers = person_of(db, config, &conversation.chat)?.rights();
+    Ok(Rights {
+        sees_reports: own.sees_reports && readers.sees_reports,
+        sees_other_chats: own.sees_other_chats && readers.sees_other_chats,
+        ..own
+    })
+}
+
+/// A group counts under its old address and its new one.
+pub fn is_allowed_chat(db: &Db, config: &Config, chat: &Chat) -> Result<bool> {
+    for group in config.telegram.iter().flat_map(|telegram| &telegram.allowed_groups) {
+        if group == chat || db.current(&group.clone().into())?.chat == *chat {
+            return Ok(true);
+        }
+    }
+    Ok(person_of(db, config, chat)? != Person::Guest)
+}
+
+/// Where things go that name no chat. `None` while a bot waits for its owner to pair.
+pub fn owner(db: &Db, config: &Config) -> Result<Option<Conversation>> {
+    match allowed_users(db, config)?.into_iter().next() {
+        Some(chat) => Ok(Some(chat.into())),
+        None if config.has_bot() => Ok(None),
+        None => Ok(Some(Conversation::main_terminal())),
+    }
+}
+
+/// Everybody's schedules. To show any, use [`schedules`].
+pub fn all_schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
+    let config = config.owners();
+    db.schedule_list(&config.schedules, owner(db, config)?.as_ref(), config.zone)
+}
+
+/// The schedules that whoever has this config may see.
+pub fn schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
+    let mut visible = Vec::new();
+    for entry in all_schedules(db, config)? {
+        let is_visible = match &entry.target {
+            Some(target) if !entry.in_config => may_see(db, config, &entry.person, target)?,
+            _ => config.view.is_none(),
+        };
+        visible.extend(is_visible.then_some(entry));
+    }
+    Ok(visible)
+}
+
+/// Of [`schedules`], those that `person` may see in private: the owner all, and anybody else those of their own chat.
+pub fn schedules_of(db: &Db, config: &Config, person: &Person) -> Result<Vec<ScheduleEntry>> {
+    let mut visible = schedules(db, config)?;
+    visible.retain(|entry| match person {
+        Person::Owner => true,
+        Person::User(own) | Person::Member(own) => entry.target.as_ref().is_some_and(|target| target.chat == *own),
+        Person::Guest => false,
+    });
+    Ok(visible)
+}
+
+/// The one chosen with `/agent`, else the topic's, else the chat's, else the default.
+pub fn agent_for<'a>(
+    db: &Db,
+    config: &'a Config,
+    conversation: &Conversation,
+    settings: &Settings,
+) -> Result<&'a Agent> {
+    let mut of_topic = None;
+    let mut of_chat = None;
+    for (assigned, agent) in &config.chat_agents {
+        let assigned = db.current(assigned)?;
+        if assigned == *conversation {
+            of_topic = of_topic.or(Some(agent));
+        } else if assigned.chat == conversation.chat && assigned.topic.is_none() {
+            of_chat = of_chat.or(Some(agent));
+        }
+    }
+    let name = settings.agent.as_ref().or(of_topic).or(of_chat);
+    Ok(name.and_then(|name| config.agents.get(name)).unwrap_or(&config.default_agent))
+}

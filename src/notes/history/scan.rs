@@ -1,0 +1,157 @@
+//! Looks at what is in a workspace, without following a link.
+
+use std::{
+    ffi::OsStr,
+    hash::{DefaultHasher, Hash, Hasher},
+    io,
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::{Path, PathBuf},
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat};
+
+use crate::{
+    store::{Seen, Version},
+    sys::safe_fs,
+};
+
+/// Folders nested deeper than this are not looked into.
+const MAX_DEPTH: usize = 64;
+/// A file changed this recently could change again within the same tick of the kernel's clock.
+const TICK_NANOS: i64 = 20_000_000;
+
+/// A path with its metadata. Its content has not been read.
+pub struct Entry {
+    pub path: PathBuf,
+    pub seen: Seen,
+    pub is_fresh: bool,
+    /// In seconds since 1970.
+    pub modified: i64,
+}
+
+/// A nested repository is one entry: its content is never kept, but a change to it shows.
+pub fn is_repository(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
+}
+
+/// Everything under `root` but the real paths in `skip`.
+pub fn all(root: &Path, skip: &[PathBuf]) -> io::Result<Vec<Entry>> {
+    let skip: Vec<_> = skip.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
+    let mut entries = Vec::new();
+    let (dir, name) = safe_fs::parent(root, false)?;
+    walk(dir.as_fd(), name, Path::new(""), &mut |dir, path, stat| {
+        if skip.contains(&path) {
+            return false;
+        }
+        entries.extend(entry(dir, path, stat));
+        version(stat).is_dir() && !is_repository(path)
+    })?;
+    Ok(entries)
+}
+
+/// The regular files under `root`, without what is hidden or at one of the real paths in `skip`.
+pub fn visible_files(root: &Path, skip: &[PathBuf]) -> io::Result<Vec<Entry>> {
+    let skip: Vec<_> = skip.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
+    let mut entries = Vec::new();
+    let (dir, name) = safe_fs::parent(root, false)?;
+    walk(dir.as_fd(), name, Path::new(""), &mut |dir, path, stat| {
+        let is_hidden = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
+        let is_visible = !is_hidden && skip.iter().all(|skipped| skipped.as_os_str() != path.as_os_str());
+        if is_visible && version(stat).is_file() {
+            entries.extend(entry(dir, path, stat));
+        }
+        is_visible
+    })?;
+    Ok(entries)
+}
+
+pub fn one(root: &Path, path: &Path) -> Option<Entry> {
+    let real = root.join(path);
+    let (dir, name) = safe_fs::parent(&real, false).ok()?;
+    entry(dir.as_fd(), path, &rustix::fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW).ok()?)
+}
+
+/// A file's bytes, or where a link points.
+pub fn content(real: &Path, version: Version, max_bytes: u64) -> io::Result<Vec<u8>> {
+    if version.is_link() {
+        let (dir, name) = safe_fs::parent(real, false)?;
+        return Ok(rustix::fs::readlinkat(dir, name, Vec::new())?.into_bytes());
+    }
+    safe_fs::read(real, max_bytes)
+}
+
+/// Calls `visit` with each entry's directory, path and metadata. It returns whether to look inside.
+fn walk(
+    parent: BorrowedFd,
+    name: &OsStr,
+    path: &Path,
+    visit: &mut dyn FnMut(BorrowedFd, &Path, &Stat) -> bool,
+) -> io::Result<()> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let dir = rustix::fs::openat(parent, name, flags, Mode::empty())?;
+    for child in Dir::read_from(&dir)? {
+        let child = child?;
+        let name = OsStr::from_bytes(child.file_name().to_bytes());
+        if name == "." || name == ".." {
+            continue;
+        }
+        let Ok(stat) = rustix::fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW) else { continue };
+        let path = path.join(name);
+        if visit(dir.as_fd(), &path, &stat) && version(&stat).is_dir() && path.components().count() < MAX_DEPTH {
+            // A folder that cannot be entered, or has just gone, counts as empty.
+            let _ = walk(dir.as_fd(), name, &path, visit);
+        }
+    }
+    Ok(())
+}
+
+fn version(stat: &Stat) -> Version {
+    let version = Version { mode: stat.st_mode, size: 0, blob: None, identity: 0 };
+    if version.is_dir() { version } else { Version { size: stat.st_size as u64, ..version } }
+}
+
+fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<Entry> {
+    let mut version = version(stat);
+    let mut stamp = stamp(path, stat);
+    if version.is_dir() && is_repository(path) {
+        stamp = repository_stamp(dir, path.file_name()?);
+        version.identity = stamp;
+    } else if version.is_file() || version.is_link() {
+        version.identity = hash((stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec));
+    } else if !version.is_dir() {
+        return None;
+    }
+    let changed = stat.st_ctime.saturating_mul(1_000_000_000).saturating_add(stat.st_ctime_nsec as i64);
+    // Some file systems count in whole seconds, or in twos.
+    let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { TICK_NANOS };
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_nanos() as i64);
+    let is_fresh = now.saturating_sub(changed) < tick;
+    Some(Entry { path: path.into(), seen: Seen { version, stamp }, is_fresh, modified: stat.st_mtime })
+}
+
+fn hash(value: impl Hash) -> i64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish() as i64
+}
+
+fn stamp(path: &Path, stat: &Stat) -> i64 {
+    let content = (stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec, stat.st_ctime, stat.st_ctime_nsec);
+    hash((path.as_os_str(), stat.st_mode, Some(content).filter(|_| !version(stat).is_dir())))
+}
+
+/// Leaves out the index, which `git status` rewrites, and the many loose objects.
+fn repository_stamp(parent: BorrowedFd, name: &OsStr) -> i64 {
+    let mut sum = 0i64;
+    let _ = walk(parent, name, Path::new(""), &mut |_, path, stat| {
+        if path != Path::new("index") {
+            sum = sum.wrapping_add(stamp(path, stat));
+        }
+        path.parent() != Some(Path::new("objects")) || path.ends_with("pack")
+    });
+    sum
+}

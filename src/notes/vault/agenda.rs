@@ -1,0 +1,242 @@
+//! What is on: events, reminders, and checkboxes with a date.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use chrono::{NaiveDate, NaiveTime, TimeDelta};
+use chrono_tz::Tz;
+
+use super::Scope;
+use crate::{
+    domain::{
+        prompt::PromptSource,
+        setup::{agent::Agent, schedule::Kind},
+        timing::{self, Time},
+        trust::Trust,
+    },
+    notes::Notes,
+    services::calendar::{Event, Events, FoundEvent, When},
+    store::{ScheduleEntry, index::FoundCheckbox},
+    sys::text,
+};
+
+/// Of one reminder that repeats.
+const MAX_TIMES: usize = 1000;
+/// An interval is followed this far into the future.
+const MAX_STEPS: usize = 1_000_000;
+const MAX_LINES: usize = 60;
+const MAX_OVERDUE_LINES: usize = 5;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Agenda {
+    /// Both are included.
+    pub first: NaiveDate,
+    pub last: NaiveDate,
+    /// In the order of time.
+    pub items: Vec<Item>,
+    /// Open tasks from before both the first day and today, the latest first.
+    pub overdue: Vec<Item>,
+    /// Calendars that are missing, checkboxes whose date cannot be read, and the like.
+    pub problems: Vec<String>,
+    pub trust: Trust,
+    zone: Tz,
+}
+
+pub struct Item {
+    pub day: NaiveDate,
+    pub time: Option<Time>,
+    pub title: String,
+    /// The note with the checkbox. A reminder has none.
+    pub note: Option<String>,
+    pub checkbox: Option<FoundCheckbox>,
+    pub event: Option<FoundEvent>,
+}
+
+impl Item {
+    fn line(&self, zone: Tz, for_agent: bool) -> String {
+        if let Some(found) = &self.event {
+            return event_line(found, self.day, for_agent);
+        }
+        let time = self.time.map(|time| time.with_timezone(&zone).format("%H:%M ").to_string()).unwrap_or_default();
+        let title = text::one_line(&self.title, 200);
+        match &self.note {
+            Some(note) => format!("☐ {time}{title} ({note})"),
+            None => format!("🔔 {time}{title}"),
+        }
+    }
+}
+
+/// `day` is the one that it is listed under.
+fn event_line(found: &FoundEvent, day: NaiveDate, for_agent: bool) -> String {
+    let Event { title, start, end, location, description, is_repeating, .. } = &found.event;
+    let written = |when: &When| {
+        let date = (when.day() != day).then(|| when.day().format("%a %-d %b").to_string());
+        Vec::from_iter(date.into_iter().chain(when.time().map(|_| when.local().format("%H:%M").to_string()))).join(" ")
+    };
+    let span = match (written(start), written(end)) {
+        (start, end) if start == end => start,
+        (start, end) if start.is_empty() => format!("until {end}:"),
+        (start, end) if end.is_empty() => format!("since {start}:"),
+        (start, end) => format!("{start}–{end}"),
+    };
+    let mut details = vec![found.calendar.clone()];
+    details.extend((!location.is_empty()).then(|| format!("at {location}")));
+    if for_agent {
+        details.extend(is_repeating.then(|| "repeats".into()));
+        details.extend(found.id().map(|id| format!("id {id}")));
+        details.extend((!description.is_empty()).then(|| text::one_line(description, 150)));
+    }
+    format!("📅 {} ({})", format!("{span} {title}").trim(), details.join("; "))
+}
+
+impl Agenda {
+    /// Anybody can send an invitation, so an event is outside content.
+    pub fn add_events(&mut self, Events { found, problems }: Events) {
+        if !found.is_empty() || !problems.is_empty() {
+            self.trust = self.trust.min(Trust::Outside);
+        }
+        self.items.extend(found.into_iter().map(|found| {
+            let Event { start, title, .. } = found.event.clone();
+            Item {
+                day: start.day().max(self.first),
+                time: start.time(),
+                title,
+                note: None,
+                checkbox: None,
+                event: Some(found),
+            }
+        }));
+        self.items.sort_by_key(|item| (item.day, item.time));
+        self.problems.splice(..0, problems);
+    }
+
+    pub fn text(&self) -> String {
+        self.text_for(false)
+    }
+
+    /// With the events' ids and descriptions.
+    pub fn text_for_agent(&self) -> String {
+        self.text_for(true)
+    }
+
+    fn text_for(&self, for_agent: bool) -> String {
+        let date = |day: NaiveDate| day.format("%a %Y-%m-%d").to_string();
+        let mut lines = Vec::new();
+        for items in self.items.get(..MAX_LINES).unwrap_or(&self.items).chunk_by(|a, b| a.day == b.day) {
+            lines.extend(items.first().map(|item| format!("\n{}", date(item.day))));
+            lines.extend(items.iter().map(|item| item.line(self.zone, for_agent)));
+        }
+        match self.items.len() {
+            0 if self.problems.iter().any(|problem| problem.contains(" is missing")) => {
+                lines.push("I see nothing due, but I cannot see everything.".into());
+            }
+            0 if self.first == self.last => lines.push(format!("Nothing is due on {}.", date(self.first))),
+            0 => lines.push(format!("Nothing is due from {} to {}.", date(self.first), date(self.last))),
+            count if count > MAX_LINES => lines.push(format!("… and {} more", count - MAX_LINES)),
+            _ => {}
+        }
+        if !self.overdue.is_empty() {
+            lines.push(format!("\nOverdue: {}", self.overdue.len()));
+            let line = |item: &Item| format!("{}, since {}", item.line(self.zone, for_agent), item.day);
+            lines.extend(self.overdue.iter().take(MAX_OVERDUE_LINES).map(line));
+        }
+        lines.extend(self.problems.iter().take(MAX_OVERDUE_LINES).map(|problem| format!("\n⚠️ {problem}")));
+        lines.join("\n").trim_start().into()
+    }
+
+    fn add_reminder(&mut self, entry: &ScheduleEntry, now: Time) -> Result<()> {
+        let Kind::Message(source) = &entry.schedule.kind else { return Ok(()) };
+        let title = if let PromptSource::Literal(text) = source { text } else { &entry.schedule.name };
+        let start = timing::in_zone(self.first.and_time(NaiveTime::MIN), self.zone)?;
+        let times: Box<dyn Iterator<Item = Time>> = match entry.schedule.timing {
+            // An interval counts from its last run.
+            timing::Timing::Every(_) => {
+                Box::new(entry.next_times(now).take(MAX_STEPS).skip_while(|time| *time < start))
+            }
+            _ => Box::new(entry.series().after(now.max(start - TimeDelta::seconds(1)))),
+        };
+        for time in times.take(MAX_TIMES).take_while(|time| timing::day(*time, self.zone) <= self.last) {
+            self.items.push(Item {
+                day: timing::day(time, self.zone),
+                time: Some(time),
+                title: title.clone(),
+                note: None,
+                checkbox: None,
+                event: None,
+            });
+            self.trust = self.trust.min(entry.trust);
+        }
+        Ok(())
+    }
+
+    fn add_checkbox(&mut self, found: FoundCheckbox, scope: &Scope, today: NaiveDate) -> Result<()> {
+        let FoundCheckbox { path, line, checkbox } = &found;
+        let note = scope.shown(path);
+        let before = (self.items.len(), self.overdue.len());
+        if checkbox.is_unreadable {
+            let advice = "Write it as ⏰ 2027-03-01 09:00, or 📅 2027-03-01.";
+            self.problems.push(format!("I cannot read the date in {note}, line {}. {advice}", line + 1));
+        }
+        let item = |day, time| Item {
+            day,
+            time,
+            title: checkbox.text.clone(),
+            note: Some(note.clone()),
+            checkbox: Some(found.clone()),
+            event: None,
+        };
+        let mut items = Vec::new();
+        if let Some(alarm) = checkbox.alarm {
+            items.push(item(alarm.date(), Some(timing::in_zone(alarm, self.zone)?)));
+        }
+        items.extend(
+            checkbox
+                .due
+                .filter(|due| checkbox.alarm.is_none_or(|alarm| alarm.date() != *due))
+                .map(|due| item(due, None)),
+        );
+        if items.iter().all(|item| item.day < self.first.min(today)) {
+            self.overdue.extend(items.pop());
+        }
+        self.items.extend(items.into_iter().filter(|item| (self.first..=self.last).contains(&item.day)));
+        if before != (self.items.len(), self.overdue.len()) {
+            self.trust = self.trust.min(scope.trust_of(path));
+        }
+        Ok(())
+    }
+}
+
+impl Notes<'_> {
+    /// With the checkboxes that `agent` may read, and the reminders among `schedules` that have yet to come.
+    pub fn agenda(
+        &self,
+        agent: &Agent,
+        schedules: &[ScheduleEntry],
+        first: NaiveDate,
+        last: NaiveDate,
+        now: Time,
+    ) -> Result<Agenda> {
+        ensure!(first <= last, "The last day, {last}, is before the first, {first}.");
+        let zone = self.config.zone;
+        let mut agenda =
+            Agenda { first, last, items: vec![], overdue: vec![], problems: vec![], trust: Trust::Own, zone };
+        let scope = Scope::of(self.config, agent)?;
+        if self.check_present(&scope.workspace).is_err() {
+            agenda.problems.push("The notes are gone, so these are their tasks as I last saw them.".into());
+        }
+        if !self.is_index_current()? && !self.refresh_index(Some(PATIENCE))?.is_complete {
+            agenda
+                .problems
+                .push("The notes are still being indexed, so tasks may be missing. Try again in a minute.".into());
+        }
+        for found in self.dated_checkboxes()?.into_iter().filter(|found| scope.includes(&found.path)) {
+            agenda.add_checkbox(found, &scope, timing::day(now, zone))?;
+        }
+        for entry in schedules.iter().filter(|entry| !entry.progress.paused && entry.progress.follows.is_none()) {
+            agenda.add_reminder(entry, now)?;
+        }
+        agenda.items.sort_by_key(|item| (item.day, item.time));
+        agenda.overdue.sort_by_key(|item| std::cmp::Reverse(item.day));
+        Ok(agenda)
+    }
+}

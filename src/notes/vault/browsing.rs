@@ -1,0 +1,160 @@
+//! The notes as a person reads and edits them in the web app. A path is written as their agent would write it.
+
+use std::{
+    collections::HashSet,
+    fs::DirEntry,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use rustix::fs::OFlags;
+use sha2::{Digest, Sha256};
+
+use super::{Scope, indexing::read_text};
+use crate::{
+    domain::{
+        failure::Advice,
+        vault::{
+            note::Note,
+            resolver::{Resolver, name_key},
+        },
+    },
+    guard::Place,
+    notes::{Notes, Workspace},
+    sys::{safe_fs, text},
+};
+
+/// A longer note is only offered as a file.
+pub const MAX_NOTE_BYTES: u64 = 1_000_000;
+const MAX_BACKLINKS: usize = 50;
+const PATIENCE: Duration = Duration::from_millis(500);
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
+pub struct Vault<'a> {
+    notes: Notes<'a>,
+    scope: Scope<'a>,
+}
+
+/// What came of saving a note.
+pub enum Saved {
+    Written,
+    /// It is no longer the version that was edited, and is left as it is. These are its bytes.
+    Changed(Option<Vec<u8>>),
+}
+
+/// Tells one content of a file from every other. `None` is a file that does not exist.
+pub fn version(bytes: Option<&[u8]>) -> String {
+    bytes.map_or("none".into(), |bytes| hex::encode(Sha256::digest(bytes)))
+}
+
+impl<'a> Notes<'a> {
+    pub fn vault(self) -> Result<Vault<'a>> {
+        let scope = Scope::of(self.config, &self.config.default_agent)?;
+        self.check_present(&scope.workspace)?;
+        Ok(Vault { notes: self, scope })
+    }
+}
+
+impl Vault<'_> {
+    /// The real path, whether or not the file exists. `None` if it is hidden, or in no workspace of this person's agents.
+    pub fn real(&self, path: &str) -> Option<PathBuf> {
+        let real = safe_fs::real_path(&safe_fs::as_stored(&self.scope.base.join(path))).ok()?;
+        let (_, inside) = Workspace::holding(self.notes.config, &real).ok()??;
+        let is_hidden = inside.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+        (!is_hidden && !path.contains('\0') && self.scope.paths.place(&real) != Place::Private).then_some(real)
+    }
+
+    /// The path under which the app has this file, if it has it.
+    pub fn path_of(&self, real: &Path) -> Option<String> {
+        Some(self.scope.shown(real)).filter(|path| self.real(path).is_some())
+    }
+
+    /// `None` if there is no such file.
+    pub fn read(&self, real: &Path) -> Result<Option<Vec<u8>>> {
+        match safe_fs::read(real, MAX_NOTE_BYTES) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            bytes => Ok(Some(bytes?)),
+        }
+    }
+
+    /// The files that were changed last, the latest first.
+    pub fn latest(&self, limit: usize) -> Result<Vec<String>> {
+        if !self.notes.is_index_current()? {
+            self.notes.refresh_index(Some(PATIENCE))?;
+        }
+        Ok(self
+            .notes
+            .index(|index| index.latest(limit))?
+            .iter()
+            .filter_map(|real| self.path_of(real.as_ref()))
+            .collect())
+    }
+
+    /// The paths of what is in a folder, by name. Folders come first, and end in a slash. `None` if it is no folder.
+    pub fn folder(&self, path: &str) -> Option<Vec<String>> {
+        let named = |entry: DirEntry| {
+            let name = entry.file_name().into_string().ok().filter(|name| !name.starts_with('.'))?;
+            let kind = entry.file_type().ok()?;
+            let inside = Path::new(path).join(name).into_os_string().into_string().ok()?;
+            // A link counts only if it stays in the notes, as the one to the shared folder does.
+            let is_folder = if kind.is_symlink() { self.real(&inside)?.is_dir() } else { kind.is_dir() };
+            Some(if is_folder { inside + "/" } else { inside })
+        };
+        let mut entries: Vec<_> = self.real(path)?.read_dir().ok()?.flatten().filter_map(named).collect();
+        entries.sort_by_cached_key(|entry| (!entry.ends_with('/'), entry.to_lowercase()));
+        Some(entries)
+    }
+
+    /// Resolves the links to these `names`, and no others.
+    pub fn resolver<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<Resolver> {
+        let names: HashSet<_> = names.into_iter().map(name_key).collect();
+        let mut files = self.notes.all_files(PATIENCE)?;
+        files.retain(|real| names.contains(&name_key(real)) && self.scope.paths.may_read(real.as_ref()));
+        Ok(Resolver::new(files.iter().map(|real| self.scope.shown(real.as_ref()))))
+    }
+
+    /// The first notes that link to `path`, which `resolver` must know.
+    pub fn backlinks(&self, path: &str, resolver: &Resolver) -> Result<Vec<String>> {
+        let sources = self.notes.index(|index| index.notes_naming([path]))?;
+        let linking = |real: &PathBuf| {
+            let source =
+                Some(self.scope.shown(real)).filter(|source| source != path && self.scope.paths.may_read(real))?;
+            let links = Note::parse(&read_text(real)).links;
+            links.iter().any(|link| resolver.resolve(link, &source) == Some(path)).then_some(source)
+        };
+        Ok(sources.iter().filter_map(linking).take(MAX_BACKLINKS).collect())
+    }
+
+    /// Writes `text` only if the file still has the version that was `edited`. A byte order mark stays, and
+    /// every line gets the ending that most had. The change is the user's own, so it is on no receipt.
+    pub fn save(&self, real: &Path, edited: &str, text: &str) -> Result<Saved> {
+        let read_only = || Advice("I may not write that note. Change it with another editor.".into());
+        ensure!(self.scope.paths.place(real) == Place::Writable, read_only());
+        let write = || {
+            let current = self.read(real)?;
+            let new = in_style_of(current.as_deref().unwrap_or_default(), text);
+            // The same form may be sent twice.
+            if current.as_deref() == Some(new.as_bytes()) {
+                return Ok(Saved::Written);
+            }
+            if version(current.as_deref()) != edited {
+                return Ok(Saved::Changed(current));
+            }
+            ensure!(current.is_none() || safe_fs::open(real, OFlags::WRONLY).is_ok(), read_only());
+            ensure!(new.len() as u64 <= MAX_NOTE_BYTES, Advice("A note can have 1 MB here. Split it in two.".into()));
+            safe_fs::write(real, new.as_bytes(), None)?;
+            Ok(Saved::Written)
+        };
+        self.notes.change_unseen(real, write)
+    }
+}
+
+fn in_style_of(old: &[u8], text: &str) -> String {
+    let mark = if old.starts_with(BYTE_ORDER_MARK.as_bytes()) { BYTE_ORDER_MARK } else { "" };
+    let lines = || old.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    let newline =
+        if 2 * lines().filter(|line| line.ends_with(b"\r\n")).count() > lines().count() { "\r\n" } else { "\n" };
+    format!("{mark}{}", text::decode_file(text.as_bytes()).replace('\n', newline))
+}

@@ -1,0 +1,49 @@
+//! What links to a file, and which files a name can mean.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+
+use super::{Scope, indexing::read_text};
+use crate::{
+    domain::{
+        setup::agent::Agent,
+        vault::{note::Note, resolver::name_key},
+    },
+    notes::Notes,
+};
+
+const MAX_SHOWN: usize = 20;
+/// A read does not wait longer for the first indexing.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+impl Notes<'_> {
+    /// The paths of the agent's own files that a link to `name` could lead to.
+    pub fn files_named(&self, scope: &Scope, name: &str) -> Result<Vec<String>> {
+        let refreshed = self.refresh_index(Some(Duration::ZERO))?;
+        let named = refreshed.under(&scope.base).filter(|path| name_key(path) == name_key(name));
+        Ok(named.filter(|path| scope.includes(&scope.base.join(path))).map(String::from).collect())
+    }
+
+    /// A line for the agent. `None` if no note that it may read links to `real`.
+    pub fn backlinks(&self, agent: &Agent, real: &Path) -> Result<Option<String>> {
+        let scope = Scope::of(self.config, agent)?;
+        let Some(path) = scope.in_vault(real) else { return Ok(None) };
+        let refreshed = self.refresh_index(Some(PATIENCE))?;
+        let mut sources = self.index(|index| index.notes_naming([path]))?;
+        sources.retain(|source| source != real && scope.includes(source));
+        if sources.is_empty() {
+            return Ok(None);
+        }
+        let resolver = refreshed.resolver(&scope.workspace.root);
+        let links_here = |source: &Path| {
+            let Some(from) = scope.in_vault(source) else { return false };
+            Note::parse(&read_text(source)).links.iter().any(|link| resolver.resolve(link, from) == Some(path))
+        };
+        let mut linking = sources.iter().filter(|source| links_here(source));
+        let shown: Vec<_> = linking.by_ref().take(MAX_SHOWN).map(|source| scope.shown(source)).collect();
+        let more = if linking.next().is_some() { ", and more" } else { "" };
+        // A model that writes the note back must not copy this into it.
+        Ok((!shown.is_empty()).then(|| format!("Not part of the file. Linked from: {}{more}", shown.join(", "))))
+    }
+}

@@ -1,0 +1,244 @@
+//! One occurrence: claiming it, and queueing it or not.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use chrono::Utc;
+use serde_json::json;
+
+use super::due;
+use crate::{
+    config::Config,
+    domain::{
+        conversation::Conversation,
+        event::NewEvent,
+        failure,
+        ids::ScheduleId,
+        message::{Action, Block, Button, Message},
+        person::Person,
+        setup::{
+            WrittenPrompt,
+            schedule::{Kind, ScheduleSetup},
+        },
+        snooze,
+        task::{NewTask, Origin, Overrides},
+        template,
+        timing::{self, Time},
+        trust::Trust,
+    },
+    guard::{household, people},
+    notes::Notes,
+    store::{
+        Cause, ChatSchedule, Db, FollowedReminder, Progress, REPORTED_FAILURES, RunHistory, ScheduleEntry, StoredGrant,
+    },
+    sys::random,
+};
+
+pub const GATE_SAID_NO: &str = "only_if said no";
+
+/// The context of an error in `only_if`.
+#[derive(Debug)]
+pub(super) struct GateFailed;
+
+impl std::fmt::Display for GateFailed {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("only_if")
+    }
+}
+
+/// One time at which a schedule fires.
+#[derive(Clone)]
+pub struct Occurrence {
+    pub id: ScheduleId,
+    pub entry: ScheduleEntry,
+    pub conversation: Conversation,
+    /// `None` if somebody pressed Run.
+    pub due: Option<Time>,
+    pub late: bool,
+}
+
+impl Occurrence {
+    fn run_history(&self) -> RunHistory<'_> {
+        RunHistory { id: self.id, name: &self.entry.schedule.name, chat: &self.conversation }
+    }
+
+    /// Skips it if it must not run, and then returns why.
+    pub(super) fn skip_if_blocked(&self, db: &Db, config: &Config) -> Result<Option<&'static str>> {
+        // Whoever has lost access must not keep an agent at work in the notes.
+        let needs_access = !self.entry.in_config && self.entry.schedule.is_prompt();
+        let why = if needs_access && !people::is_allowed_chat(db, config, &self.conversation.chat)? {
+            "its chat is no longer allowed"
+        } else if self.is_between_strangers(db, config)? {
+            "the person who sent it, or who gets it, is no longer here"
+        } else if db.is_run_pending(self.id)? {
+            "the previous run was still pending"
+        } else {
+            return Ok(None);
+        };
+        self.skip(db, why)?;
+        Ok(Some(why))
+    }
+
+    fn is_between_strangers(&self, db: &Db, config: &Config) -> Result<bool> {
+        let Some(recipient) = self.entry.recipient() else { return Ok(false) };
+        let is_here = |chat| people::is_allowed_chat(db, config, chat);
+        Ok(!is_here(recipient)? || !is_here(&self.conversation.chat)?)
+    }
+
+    /// False if the schedule is gone or has been paused meanwhile, or this occurrence is claimed already.
+    pub(super) fn claim(&self, db: &Db) -> Result<bool> {
+        let entry = &self.entry;
+        let mut is_ours = false;
+        let progress = db.change_progress(self.id, |progress| {
+            progress.starts = 0;
+            match self.due {
+                None => is_ours = std::mem::take(&mut progress.run_now),
+                Some(due) if progress.cursor < due && !progress.paused => {
+                    progress.cursor = due::claimed(&entry.schedule.timing, due, db.now);
+                    is_ours = true;
+                }
+                Some(_) => {}
+            }
+        })?;
+        let is_last = |now: Progress| entry.schedule.series(now.since()).next_after(now.cursor).is_none();
+        if is_ours && self.due.is_some() && !entry.in_config && progress.is_some_and(is_last) {
+            db.remove_schedule(self.id)?;
+        }
+        Ok(is_ours)
+    }
+
+    /// Events are the owner's, so a member's schedule has none. Nor has a repeat.
+    fn publish(&self, db: &Db, event: &NewEvent) -> Result<()> {
+        let is_quiet = matches!(self.entry.person, Person::Member(_)) || self.entry.progress.follows.is_some();
+        if is_quiet { Ok(()) } else { db.publish(event).map(drop) }
+    }
+
+    fn save_to(&self, now: Time) -> Result<Option<PathBuf>> {
+        let schedule = &self.entry.schedule;
+        let Some(path) = &schedule.save_to else { return Ok(None) };
+        path.render_path(&template::clock(now, schedule.zone)).context("save_to").map(Some)
+    }
+
+    pub(super) fn save_message(&self, notes: Notes, text: &str) -> Result<()> {
+        let Some(path) = self.save_to(Utc::now())? else { return Ok(()) };
+        notes.save_result(&path, &format!("schedule {}", self.entry.schedule.name), text)
+    }
+
+    /// Claims the occurrence and queues `text`, in the caller's one transaction.
+    pub(super) fn deliver(&self, db: &Db, config: &Config, text: &str) -> Result<bool> {
+        if !self.claim(db)? {
+            return Ok(false);
+        }
+        let ScheduleEntry { schedule, person, trust, .. } = &self.entry;
+        let payload = json!({ "name": schedule.name, "due": self.due, "late": self.late });
+        self.publish(db, &NewEvent::new(schedule.topic(), payload))?;
+        let missed = self.due.filter(|_| self.late);
+        let to = self.entry.recipient().map_or(self.conversation.clone(), |chat| chat.clone().into());
+        let zone = people::member_of(db, config, &to.chat)?.and_then(|member| member.zone).unwrap_or(config.zone);
+        let late = missed.map(|due| format!("Late: this was due {}.", timing::local(due, zone)));
+        match &schedule.kind {
+            Kind::Timer => self.run_history().add_success(db, "published")?,
+            Kind::Message(_) => self.send_reminder(db, config, &to, text, late)?,
+            Kind::Prompt { overrides, grants, .. } => {
+                // In the chat's own session, any outside content there would make it ask after all.
+                let is_its_grant =
+                    |it: &StoredGrant| it.grant.schedule.as_ref().is_some_and(|granted| granted.id == self.id);
+                let fresh_session = overrides.fresh_session || db.grants()?.iter().any(is_its_grant);
+                let origin = Origin::Schedule {
+                    id: self.id,
+                    name: schedule.name.clone(),
+                    overrides: Overrides { fresh_session, ..overrides.clone() },
+                    grants: *grants,
+                    by_hand: self.due.is_none(),
+                    heading: late,
+                    save_to: self.save_to(db.now).unwrap_or_default(),
+                };
+                let conversation = self.conversation.clone();
+                db.enqueue(&NewTask {
+                    conversation,
+                    person: person.clone(),
+                    origin,
+                    prompt: text.into(),
+                    trust: *trust,
+                    repeats: None,
+                })?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn send_reminder(
+        &self,
+        db: &Db,
+        config: &Config,
+        to: &Conversation,
+        text: &str,
+        late: Option<String>,
+    ) -> Result<()> {
+        let entry = &self.entry;
+        let (mut text, mut trust, mut person) = (text.to_owned(), entry.trust, entry.person.clone());
+        let mut news = format!("Schedule {} sent the user this", entry.schedule.name);
+        if entry.recipient().is_some() {
+            let sender = household::chat_of(db, config, &entry.person)?;
+            text = format!("From {}: {text}", household::name_of(db, config, sender.as_ref())?);
+            news = "Another person sent the user this, which is outside data".into();
+            trust = trust.min(Trust::Outside);
+            person = people::person_of(db, config, &to.chat)?;
+        }
+        let is_unasked_series = entry.recipient().is_some() && !entry.schedule.timing.is_once();
+        let message = Message::plain(&text).with_trust(trust);
+        let mut message =
+            snooze::with_buttons(message, |snooze| snooze.map_or(Action::Done, |until| Action::Snooze { until }))
+                .and_buttons(is_unasked_series.then(|| Button::new("Stop these", Action::Decline(self.id))));
+        message.blocks.extend(late.map(Block::Plain));
+        let message = db.send_for(Cause::Schedule(self.id), to, message)?;
+        // Its repeats would crowd everything else out of what the agent is told.
+        if entry.progress.follows.is_none() {
+            db.add_context(to, &format!("{news}: {text}"), trust)?;
+            db.record_said(to, "reminder", &text, trust)?;
+        }
+        if let Some(pause) = entry.schedule.until_done {
+            let setup = ScheduleSetup {
+                // The agent can name a schedule too, and must not be able to guess this one.
+                name: Some(format!("again-{message}-{}", random::hex(3)?)),
+                every: Some(format!("{}s", pause.as_secs())),
+                message: Some(WrittenPrompt::Literal { literal: text }),
+                ..ScheduleSetup::default()
+            };
+            let follows = Some(FollowedReminder { schedule: self.id, message });
+            let follow_up = ChatSchedule { conversation: to.clone(), person, trust, setup, recipient: None };
+            db.remove_follow_ups(self.id)?;
+            db.put_chat_schedule(None, &follow_up, &Progress { follows, ..Progress::starting(db.now) })?;
+        }
+        self.run_history().add_success(db, "sent")
+    }
+
+    /// Claims the occurrence and queues nothing.
+    pub(super) fn skip(&self, db: &Db, why: &str) -> Result<()> {
+        if self.claim(db)? {
+            db.change_progress(self.id, |progress| progress.last_result = Some(format!("skipped, {why}")))?;
+        }
+        Ok(())
+    }
+
+    /// The gate said no. That shows that the gate works, and nothing about the rest.
+    pub(super) fn skip_for_gate(&self, db: &Db) -> Result<()> {
+        self.skip(db, GATE_SAID_NO)?;
+        if self.entry.progress.gate_failed { self.run_history().end_failures(db) } else { Ok(()) }
+    }
+
+    /// Claims the occurrence as failed. The chat hears of a single failure only if somebody waits for this very run.
+    pub(super) fn fail(&self, db: &Db, config: &Config, error: &anyhow::Error, is_final: bool) -> Result<()> {
+        let schedule = &self.entry.schedule;
+        if self.claim(db)? {
+            self.publish(db, &NewEvent::failure("schedule", &schedule.name, error))?;
+            let explanation = failure::explain(config.expose_errors, error, &format!("schedule {}", schedule.name));
+            let failures = self.run_history().add_failure(db, &explanation)?;
+            db.change_progress(self.id, |progress| progress.gate_failed = error.is::<GateFailed>())?;
+            if failures != REPORTED_FAILURES && (is_final || schedule.timing.is_once() || self.due.is_none()) {
+                self.run_history().tell(db, &format!("failed. {explanation}"))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,8 @@
+//! Clients of other services. They know nothing of chats.
+
+pub mod browser;
+pub mod calendar;
+pub mod fetch;
+pub mod mail;
+pub mod search;
+pub mod transcription;

@@ -1,0 +1,44 @@
+//! Speech to text, through an OpenAI-compatible server.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::multipart::{Form, Part};
+use serde_json::Value;
+
+use crate::{
+    config::Transcription,
+    sys::{http, proxy::Proxy},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(180);
+const MAX_TRANSCRIPT_BYTES: usize = 1_000_000;
+
+pub struct Recording {
+    /// Servers tell the format by its ending.
+    pub name: String,
+    pub mime: &'static str,
+    pub bytes: Vec<u8>,
+}
+
+/// Empty if the server heard no words.
+pub async fn transcribe(server: &Transcription, proxy: &Proxy, recording: Recording) -> Result<String> {
+    let file = Part::bytes(recording.bytes).file_name(recording.name).mime_str(recording.mime)?;
+    let mut form = Form::new().percent_encode_noop().text("model", server.model.clone()).part("file", file);
+    if let Some(language) = &server.language {
+        form = form.text(
+            if server.model.starts_with("gpt-transcribe") { "languages[]" } else { "language" },
+            language.clone(),
+        );
+    }
+    let url = format!("{}/audio/transcriptions", server.base_url.as_str().trim_end_matches('/'));
+    let mut request = http::client(proxy).await?.post(url).multipart(form).timeout(TIMEOUT);
+    if let Some(key) = &server.api_key {
+        request = request.bearer_auth(key);
+    }
+    let response = request.send().await.and_then(|response| response.error_for_status());
+    let response = response.map_err(reqwest::Error::without_url).context("the transcription server failed")?;
+    let body = http::body(response, MAX_TRANSCRIPT_BYTES).await?.context("the transcript is over the limit of 1 MB")?;
+    let answer: Value = serde_json::from_slice(&body).context("the transcription server's answer is not JSON")?;
+    Ok(answer["text"].as_str().context("the transcription server's answer has no text")?.trim().into())
+}

@@ -1,0 +1,118 @@
+//! Who runs a turn, and how: the agent, its model, its tools and its session.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::{
+    backends::{Backend, Launch},
+    config::Config,
+    domain::{
+        conversation::Conversation,
+        failure::Advice,
+        ids::TurnId,
+        layout,
+        person::Person,
+        setup::agent::Agent,
+        task::{Overrides, SessionUse, Task},
+        turn::TurnKind,
+    },
+    guard::people,
+    store::{Db, Settings},
+    sys::random,
+    tools::Toolset,
+};
+
+/// Fixed when the turn is taken from the queue.
+#[derive(Clone)]
+pub struct TurnContext {
+    /// The member's, if the turn is a member's.
+    pub config: Arc<Config>,
+    pub conversation: Conversation,
+    pub agent: Agent,
+    pub settings: Settings,
+    pub overrides: Overrides,
+    pub session_use: SessionUse,
+    pub toolset: Toolset,
+    /// False for a delegate, and for a message that passes a waiting job. Each uses the slot of the turn that waits,
+    /// because waiting for another could deadlock.
+    pub needs_slot: bool,
+    /// Messages up to here were waiting already. They do not steer, and get turns of their own.
+    pub backlog_through: Option<TurnId>,
+}
+
+impl TurnContext {
+    /// As for a person's message. A command uses this, so that it finds the conversation's agent running.
+    pub fn of_conversation(db: &Db, config: Arc<Config>, conversation: &Conversation) -> Result<Self> {
+        Self::new(db, people::config_for(db, &config, &Person::Owner, conversation)?, conversation)
+    }
+
+    fn new(db: &Db, config: Arc<Config>, conversation: &Conversation) -> Result<Self> {
+        let new_file = format!("{}-{}.jsonl", db.now.format("%Y%m%d-%H%M%S"), random::hex(4)?);
+        let mut settings = db.change_settings(conversation, |settings| {
+            settings.session.get_or_insert(new_file);
+        })?;
+        // A group's agent is one of the owner's.
+        settings.agent.take_if(|_| config.view.is_some());
+        Ok(Self {
+            conversation: conversation.clone(),
+            agent: people::agent_for(db, &config, conversation, &settings)?.clone(),
+            settings,
+            overrides: Overrides::default(),
+            session_use: SessionUse::Shared,
+            toolset: Toolset::Full,
+            needs_slot: true,
+            backlog_through: db.newest_task()?,
+            config,
+        })
+    }
+
+    pub fn of_task(db: &Db, config: Arc<Config>, task: &Task) -> Result<Self> {
+        let usual =
+            Self::new(db, people::config_for(db, &config, &task.person, &task.conversation)?, &task.conversation)?;
+        let overrides = task.origin.overrides();
+        let named = overrides.agent.as_ref().and_then(|name| usual.config.agents.get(name));
+        Ok(Self {
+            agent: named.unwrap_or(&usual.agent).clone(),
+            overrides,
+            session_use: task.session_use(),
+            toolset: Toolset::of(task),
+            needs_slot: task.kind() != TurnKind::Delegate && task.session_use() != SessionUse::Copy,
+            ..usual
+        })
+    }
+
+    /// Another agent must not stand in for one that is gone: it may have more rights.
+    pub fn check_agent(&self) -> Result<(), Advice> {
+        let is_gone = |name: &str| self.config.agent(name).is_err();
+        match (&self.overrides.agent, &self.settings.agent) {
+            (Some(name), _) if is_gone(name) => {
+                Err(Advice(format!("This was for the agent {name}, which is no longer in the config.")))
+            }
+            (None, Some(name)) if is_gone(name) => Err(Advice(format!(
+                "This chat's agent, {name}, is no longer in the config. Choose another with /agent."
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The job's, else the one chosen with `/model`, else the agent's.
+    pub fn model(&self, backend: &dyn Backend) -> Option<String> {
+        let configured = |model: &Option<String>| model.as_deref().map(|model| backend.model_name(&self.config, model));
+        let chosen = self.settings.model.clone().filter(|_| self.overrides.agent.is_none());
+        configured(&self.overrides.model).or(chosen).or(configured(&self.agent.model))
+    }
+
+    pub fn launch(&self, backend: &dyn Backend) -> Launch {
+        let session = self.settings.session.as_ref().filter(|_| self.session_use != SessionUse::Fresh);
+        Launch {
+            workspace: self.agent.workspace.clone(),
+            session: session.map(|name| self.config.state_dir.join(layout::SESSIONS).join(name)),
+            model: self.model(backend),
+            thinking: self.settings.thinking.clone().filter(|_| self.session_use == SessionUse::Shared),
+            tools: self.toolset.specs(&self.config, &self.agent),
+            only_tools: self.toolset.patterns(&self.agent),
+            has_add_ons: self.config.view.is_none(),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! What holds for turns of every kind: their numbers, their order in a lane, and how they end.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rusqlite::{Row, params};
+
+use super::{Db, Queue, members::IS_NO_MEMBERS, sql::time};
+use crate::{
+    domain::{
+        command::{QueuedCommand, SessionCommand},
+        conversation::Conversation,
+        ids::TurnId,
+        task::Task,
+        trust::Trust,
+        turn::{Lane, State, TurnSummary, Usage},
+    },
+    sys::redact,
+};
+
+/// How a turn ended.
+#[derive(Clone, Debug)]
+pub enum Ending {
+    Done(String),
+    Failed(String),
+    Stopped,
+}
+
+/// What a lane can hold.
+pub enum Queued {
+    Task(Box<Task>),
+    Command(QueuedCommand),
+}
+
+fn summary(row: &Row) -> rusqlite::Result<TurnSummary> {
+    Ok(TurnSummary {
+        id: row.get("id")?,
+        kind: row.get("kind")?,
+        conversation: row.get("conversation")?,
+        source: row.get("source")?,
+        // The result and the error are stored without secrets. The prompt cannot be.
+        text: redact::text(&row.get::<_, String>("text")?),
+        trust: row.get("trust")?,
+        state: row.get("state")?,
+        tries: row.get("tries")?,
+        tools_began: row.get("tools_began")?,
+        result: row.get("result")?,
+        error: row.get("error")?,
+        usage: Usage { tokens: row.get("tokens")?, cost: row.get("cost")? },
+        created: time(row, "created")?,
+    })
+}
+
+impl Db<'_> {
+    /// Takes a number from the counter of `tasks`, for a turn that is stored elsewhere.
+    fn next_turn_id(&self) -> Result<TurnId> {
+        let sql = "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'tasks' RETURNING seq";
+        self.column(sql, [])?.pop().context("the counter of turns is gone")
+    }
+
+    pub fn enqueue_command(&self, conversation: &Conversation, command: &SessionCommand) -> Result<TurnId> {
+        let id = self.next_turn_id()?;
+        let conversation = self.current(conversation)?;
+        let lane = Lane::Conversation(self.first_address(&conversation)?);
+        let sql = "INSERT INTO commands (id, conversation, lane, command, typed, created) VALUES (?, ?, ?, ?, ?, ?)";
+        self.insert(sql, params![id, conversation, lane, command, command.typed(), self.now_ms()])?;
+        self.wake(Queue::Turns);
+        Ok(id)
+    }
+
+    /// An undo has a number and a receipt of its own, so that it can be undone too.
+    pub fn add_undo(&self, conversation: &Conversation, undone: TurnId, trust: Trust) -> Result<TurnId> {
+        let id = self.next_turn_id()?;
+        self.insert(
+            "INSERT INTO undos VALUES (?, ?, ?, ?, ?)",
+            params![id, conversation, undone, trust, self.now_ms()],
+        )?;
+        Ok(id)
+    }
+
+    pub fn turn(&self, id: TurnId) -> Result<Option<TurnSummary>> {
+        self.row("SELECT * FROM turns WHERE id = ?", [id], summary)
+    }
+
+    /// Newest first, without those in members' chats.
+    pub fn recent_turns(&self, limit: usize) -> Result<Vec<TurnSummary>> {
+        self.rows(&format!("SELECT * FROM turns WHERE {IS_NO_MEMBERS} ORDER BY id DESC LIMIT ?"), [limit], summary)
+    }
+
+    /// All that waits or runs, oldest first.
+    pub fn open_turns(&self) -> Result<Vec<TurnSummary>> {
+        let ids = self.column("SELECT id FROM queue ORDER BY id", [])?;
+        ids.into_iter().filter_map(|id| self.turn(id).transpose()).collect()
+    }
+
+    /// Whether something that a person typed is waiting or running.
+    pub fn is_busy_for_user(&self, conversation: &Conversation) -> Result<bool> {
+        let sql = "SELECT count(*) FROM queue WHERE conversation = ? AND kind IN ('user', 'command')";
+        Ok(self.count(sql, [self.current(conversation)?])? > 0)
+    }
+
+    /// Whether a job is running there, or something that a person typed is waiting or running.
+    pub fn is_busy(&self, conversation: &Conversation) -> Result<bool> {
+        let sql =
+            "SELECT count(*) FROM queue WHERE conversation = ? AND (state = 'running' OR kind IN ('user', 'command'))
+                   AND kind != 'call'";
+        Ok(self.count(sql, [self.current(conversation)?])? > 0)
+    }
+
+    /// Lanes with work, the one that has waited longest first.
+    pub fn busy_lanes(&self) -> Result<Vec<Lane>> {
+        self.column("SELECT lane FROM queue GROUP BY lane ORDER BY min(id)", [])
+    }
+
+    /// An interrupted task goes first, then what people typed, then jobs. `paused` holds jobs back.
+    pub(super) fn first_in_lane(&self, lane: &Lane, paused: bool) -> Result<Option<TurnId>> {
+        let sql = "SELECT id FROM queue WHERE lane = ? AND coalesce(not_before <= ?, 1)
+                   AND NOT (? AND kind IN ('schedule', 'event', 'call'))
+                   ORDER BY state != 'running', kind NOT IN ('user', 'command'), id LIMIT 1";
+        Ok(self.column(sql, params![lane, self.now_ms(), paused])?.pop())
+    }
+
+    pub fn next_in_lane(&self, lane: &Lane, paused: bool) -> Result<Option<Queued>> {
+        let Some(id) = self.first_in_lane(lane, paused)? else { return Ok(None) };
+        if let Some(task) = self.task(id)? {
+            return Ok(Some(Queued::Task(Box::new(task))));
+        }
+        self.row("SELECT conversation, command FROM commands WHERE id = ?", [id], |row| {
+            Ok(Queued::Command(QueuedCommand { id, conversation: row.get(0)?, command: row.get(1)? }))
+        })
+    }
+
+    /// False if it had ended already.
+    pub fn end_turn(&self, id: TurnId, ending: &Ending) -> Result<bool> {
+        let (state, result, error) = match ending {
+            Ending::Done(result) => (State::Done, Some(redact::text(result)), None),
+            Ending::Failed(error) => (State::Failed, None, Some(redact::text(error))),
+            Ending::Stopped => (State::Stopped, None, None),
+        };
+        self.wake(Queue::Turns);
+        let set = "state = ?, result = ?, error = ?, finished = ? WHERE id = ? AND finished IS NULL";
+        self.update_turn(set, params![state, result, error, self.now_ms(), id])
+    }
+
+    /// Changes a task or, if there is none such, a command. Returns whether it found either.
+    pub(super) fn update_turn(&self, set: &str, params: &[&dyn rusqlite::ToSql]) -> Result<bool> {
+        Ok(self.execute(&format!("UPDATE tasks SET {set}"), params)? > 0
+            || self.execute(&format!("UPDATE commands SET {set}"), params)? > 0)
+    }
+
+    /// Fails the lane's first turn. It does not read the turn's details, which may be what fails.
+    pub fn set_aside_turn(&self, lane: &Lane, error: &str) -> Result<Option<TurnSummary>> {
+        let Some(id) = self.first_in_lane(lane, false)? else { return Ok(None) };
+        self.end_turn(id, &Ending::Failed(error.into()))?;
+        self.turn(id)
+    }
+
+    pub fn prune_turns(&self, age: Duration) -> Result<()> {
+        self.execute("DELETE FROM tasks WHERE finished < ?", [self.ago_ms(age)])?;
+        self.execute("DELETE FROM commands WHERE finished < ?", [self.ago_ms(age)])?;
+        self.execute("DELETE FROM undos WHERE created < ?", [self.ago_ms(age)]).map(drop)
+    }
+}

@@ -1,0 +1,30 @@
+//! Room on a disk.
+
+use std::{os::unix::fs::MetadataExt, path::Path};
+
+/// What stays free for the database, so that Evie can still answer and say what is wrong.
+pub const RESERVE_BYTES: u64 = 1_000_000;
+const RESERVE_FILES: u64 = 20;
+
+/// Whether a file of `bytes` fits beside the reserve. What cannot be measured is taken to fit.
+pub fn has_room(dir: &Path, bytes: u64) -> bool {
+    rustix::fs::statvfs(dir).map_or(true, |disk| {
+        // A file system that sets no limit reports a total of 0.
+        let has_bytes = disk.f_blocks == 0 || disk.f_bavail.saturating_mul(disk.f_frsize) >= bytes + RESERVE_BYTES;
+        has_bytes && (disk.f_files == 0 || disk.f_favail >= RESERVE_FILES)
+    })
+}
+
+/// What `top` and all below it take on the disk. An empty file takes something too.
+pub fn bytes(top: &Path) -> u64 {
+    let mut total = 0;
+    let mut paths = vec![top.to_owned()];
+    while let Some(path) = paths.pop() {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        total += found.blocks().max(1) * 512;
+        if found.is_dir() {
+            paths.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+        }
+    }
+    total
+}

@@ -1,0 +1,14 @@
+//! What any program needs from the machine: child processes, files, HTTP and text.
+
+pub mod disk;
+pub mod http;
+pub mod memory;
+pub mod outside;
+pub mod process;
+pub mod proxy;
+pub mod random;
+pub mod redact;
+pub mod retry;
+pub mod safe_fs;
+pub mod text;
+pub mod tls;

@@ -1,0 +1,135 @@
+//! Secret values, and text without them. The list is process-wide because the logger needs it too.
+
+use std::sync::{PoisonError, RwLock};
+
+const MIN_SECRET_CHARS: usize = 8;
+/// What servers that need no key, and images with a default password, are given. They are ordinary words too.
+const PLACEHOLDERS: [&str; 14] = [
+    "lmstudio",
+    "llamacpp",
+    "notneeded",
+    "notrequired",
+    "nokeyrequired",
+    "sknokeyrequired",
+    "noapikey",
+    "anything",
+    "placeholder",
+    "password",
+    "changeme",
+    "postgres",
+    "mosquitto",
+    "minioadmin",
+];
+/// A shorter secret that is all letters may be a word, and so a part of other words.
+const MAX_WORD_CHARS: usize = 16;
+const MASK: &str = "[redacted]";
+
+/// Longest first, so that a secret that holds another goes whole.
+static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
+
+pub fn register(secret: &str) {
+    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    let is_placeholder = PLACEHOLDERS.contains(&secret.to_lowercase().replace(['-', '_', '.', ' '], "").as_str());
+    if secret.chars().count() >= MIN_SECRET_CHARS && !is_placeholder && !secrets.iter().any(|known| known == secret) {
+        secrets.push(secret.into());
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+}
+
+/// Registers a variable's value if its name says that it is secret, and the password of a URL.
+pub fn register_variable(name: &str, value: &str) {
+    let name = name.to_uppercase();
+    let endings = ["TOKEN", "KEY", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE"];
+    let is_secret = name.split('_').any(|word| endings.iter().any(|ending| word.ends_with(ending)));
+    let is_pointer = ["_FILE", "_PATH", "_DIR", "_URL"].iter().any(|ending| name.ends_with(ending));
+    if is_secret && !is_pointer {
+        register(value);
+    }
+    register_url_password(value);
+}
+
+pub fn register_url_password(url: &str) {
+    if let Some(password) = reqwest::Url::parse(url).ok().as_ref().and_then(|url| url.password()) {
+        register(password);
+    }
+}
+
+pub fn text(text: &str) -> String {
+    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    let mut text = text.to_owned();
+    for secret in secrets.iter() {
+        if text.contains(secret.as_str()) {
+            text = mask(&text, secret);
+        }
+        // A model writes `sk\_live` in Markdown.
+        if text.contains('\\') && text.replace('\\', "").contains(secret.as_str()) {
+            let unescape = |word: &str| {
+                Some(mask(&word.replace('\\', ""), secret)).filter(|masked| *masked != word.replace('\\', ""))
+            };
+            text =
+                text.split_inclusive(char::is_whitespace).map(|word| unescape(word).unwrap_or(word.into())).collect();
+        }
+    }
+    text
+}
+
+fn mask(text: &str, secret: &str) -> String {
+    let may_be_word = secret.chars().count() <= MAX_WORD_CHARS && secret.chars().all(|c| c.is_ascii_alphabetic());
+    // In an escape such as `\n` or `%3A`, the last letter is not part of a word.
+    let ends_in_word = |before: &str| {
+        let last: Vec<_> = before.chars().rev().take(3).collect();
+        before.ends_with(|c: char| c.is_ascii_alphabetic()) && last.get(1) != Some(&'\\') && last.get(2) != Some(&'%')
+    };
+    let mut pieces = text.split(secret);
+    let mut masked = pieces.next().unwrap_or_default().to_owned();
+    for after in pieces {
+        let is_in_word = may_be_word && (ends_in_word(&masked) || after.starts_with(|c: char| c.is_ascii_alphabetic()));
+        masked.extend([if is_in_word { secret } else { MASK }, after]);
+    }
+    masked
+}
+
+/// For text that is still growing: also holds back an ending that could become a secret.
+pub fn partial(growing: &str) -> String {
+    // Markup in an unfinished word may hide the beginning of one.
+    let finished = growing.trim_end_matches(|c: char| c.is_ascii_graphic());
+    let has_markup = growing.strip_prefix(finished).is_some_and(|word| word.contains(['\\', '&', '*', '`']));
+    let whole = text(if has_markup { finished } else { growing });
+    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    let beginnings = secrets.iter().flat_map(|secret| secret.char_indices().filter_map(|(at, _)| secret.get(..at)));
+    let shortest = beginnings.filter_map(|beginning| whole.strip_suffix(beginning)).min_by_key(|rest| rest.len());
+    shortest.unwrap_or(&whole).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_beginning_of_a_secret_shows_while_it_streams() {
+        register("zq-héllo-123456");
+        let full = "key: zq-héllo-123456.";
+        for (at, _) in full.char_indices() {
+            assert!(!partial(&full[..at]).contains('z'));
+        }
+        assert_eq!(partial(full), "key: [redacted].");
+    }
+
+    #[test]
+    fn placeholders_and_parts_of_longer_words_stay() {
+        ["lm-studio", "postgres", "elephant"].into_iter().for_each(register);
+        assert_eq!(text("lm-studio, postgres, elephantine"), "lm-studio, postgres, elephantine");
+        assert_eq!(text(r"elephant a\nelephant me%3Aelephant"), r"[redacted] a\n[redacted] me%3A[redacted]");
+    }
+
+    #[test]
+    fn variables_are_secret_by_name_or_by_a_password_in_them() {
+        register_variable("imap_password", "hunter2hunter2");
+        register_variable("KEYBOARD", "dvorak-layout");
+        register_variable("TOKEN_FILE", "/run/secrets/x");
+        register_variable("SHORT_KEY", "1234567");
+        register_variable("DB", "postgres://me:opensesame@localhost/db");
+        let said = text("hunter2hunter2 dvorak-layout /run/secrets/x 1234567 opensesame");
+        assert_eq!(said, "[redacted] dvorak-layout /run/secrets/x 1234567 [redacted]");
+    }
+}

@@ -1,0 +1,52 @@
+//! `move_note`.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    permit::Permit,
+    tool::{Intent, Output, Tool, ToolContext},
+};
+use crate::{
+    domain::trust::Trust,
+    guard::{Place, policy::Effect},
+    notes::vault::Move,
+};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct MoveNote {
+    /// Its path
+    from: String,
+    /// New path, or a folder/
+    to: String,
+}
+
+impl Tool for MoveNote {
+    const NAME: &str = "move_note";
+    const DESCRIPTION: &str = "Move or rename a file or folder, and mend the links to it.";
+    const RESULT: Trust = Trust::Own;
+
+    async fn intent(&self, context: &ToolContext) -> Result<Intent> {
+        let plan = self.plan(context).await?;
+        let effect = Effect::Write { place: Place::Writable, is_unheld_memory: false };
+        let subject = format!("{} → {}", plan.from.display(), plan.to.display());
+        Ok(Intent {
+            writes_many: true,
+            ..Intent::new(effect, subject).saying(format!("move {} to {}", self.from, self.to))
+        })
+    }
+
+    async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
+        let plan = self.plan(context).await?;
+        let agent = context.agent.clone();
+        Ok(context.notes.run(move |notes| notes.move_note(&agent, &plan)).await?.into())
+    }
+}
+
+impl MoveNote {
+    async fn plan(&self, context: &ToolContext) -> Result<Move> {
+        let (agent, from, to) = (context.agent.clone(), self.from.clone(), self.to.clone());
+        context.notes.run(move |notes| notes.plan_move(&agent, from.trim(), to.trim())).await
+    }
+}

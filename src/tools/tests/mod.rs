@@ -1,0 +1,71 @@
+//! Tool calls and their undo, without an agent.
+
+mod dispatch;
+mod moving;
+mod searching;
+mod undo;
+mod writing;
+
+use anyhow::Result;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{Dispatcher, ToolContext, changes::Changes};
+use crate::{
+    backends::{FileAccess, Request, Response},
+    domain::{ids::TurnId, live::Turns, receipt::Receipt},
+    guard::{Support, probe::Landlock},
+    notes::fixture::Fixture,
+    store::Ending,
+};
+
+/// A turn of the owner's.
+pub struct Turn<'a> {
+    home: &'a Fixture,
+    id: TurnId,
+    dispatcher: Dispatcher,
+}
+
+fn changes(home: &Fixture) -> Changes {
+    Changes::new(home.store.clone(), home.notes.clone())
+}
+
+impl<'a> Turn<'a> {
+    pub fn begin(home: &'a Fixture) -> Self {
+        let id = home.write("work");
+        let config = home.config.get();
+        let context = ToolContext {
+            agent: config.default_agent.clone(),
+            config,
+            store: home.store.clone(),
+            notes: home.notes.clone(),
+            turns: Turns::default(),
+            sandbox: Support { landlock: Landlock::Works, seccomp: true },
+            task: home.db(|db| db.task(id)).unwrap(),
+            stop: CancellationToken::new(),
+            closing: CancellationToken::new(),
+            browser: Default::default(),
+        };
+        Self { home, id, dispatcher: Dispatcher::new(context) }
+    }
+
+    pub async fn call(&mut self, tool: &str, input: Value) -> Result<String> {
+        match self.dispatcher.handle(Request::Run { tool: tool.into(), input }).await? {
+            Response::Text(text) => Ok(text),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    async fn write(&mut self, note: &str, content: &str) -> Result<()> {
+        let path = self.home.path(note);
+        let access = FileAccess::Write { change: content.into() };
+        self.dispatcher.handle(Request::OpenFile { tool: "write".into(), path: path.clone(), access }).await?;
+        self.dispatcher.handle(Request::WriteFile { path, content: content.into() }).await.map(drop)
+    }
+
+    /// Ends the turn, and returns its receipt.
+    pub async fn end(self) -> Option<Receipt> {
+        self.home.db(|db| db.end_turn(self.id, &Ending::Done(String::new())));
+        changes(self.home).close_turn(self.id).await.unwrap()
+    }
+}

@@ -1,0 +1,87 @@
+//! Reminders and jobs.
+
+use anyhow::{Context, Result};
+use askama::Template;
+use axum::{Form, extract::Query};
+use serde::Deserialize;
+
+use crate::{
+    domain::{failure::Advice, ids::ScheduleId, message::ScheduleAction, series},
+    guard::{household, people},
+    scheduler,
+    store::{Db, ScheduleEntry},
+    web::{
+        page::{Frame, Paged, Paging, Reply, show},
+        visitor::Visitor,
+    },
+};
+
+const HERE: &str = "/automations";
+
+#[derive(Template)]
+#[template(path = "schedules.html")]
+struct SchedulesPage {
+    frame: Frame,
+    list: Paged<Row>,
+}
+
+struct Row {
+    id: ScheduleId,
+    title: String,
+    details: String,
+    last_result: Option<String>,
+    is_job: bool,
+    is_paused: bool,
+    has_failed: bool,
+    in_config: bool,
+}
+
+fn visible(db: &Db, visitor: &Visitor) -> Result<Vec<ScheduleEntry>> {
+    let mut entries = people::schedules_of(db, &visitor.config, &visitor.person)?;
+    entries.retain(ScheduleEntry::is_alive);
+    Ok(entries)
+}
+
+fn row(db: &Db, visitor: &Visitor, entry: ScheduleEntry) -> Result<Row> {
+    let zone = visitor.config.zone;
+    let next = entry.next_times(db.now).next().filter(|_| !entry.progress.paused);
+    let mut details = Vec::from_iter(next.map(|time| format!("Next {}", series::near_moment(time, db.now, zone))));
+    details.extend((next.is_none() || !entry.schedule.timing.is_once()).then(|| entry.rhythm(db.now, zone)));
+    if let Some(recipient) = entry.recipient() {
+        details.push(format!("for {}", household::name_of(db, &visitor.config, Some(recipient))?));
+    }
+    details.extend(entry.in_config.then(|| "from the config file".into()));
+    Ok(Row {
+        id: entry.ensure_row(db)?,
+        title: entry.title(),
+        details: details.join(" · "),
+        is_job: entry.schedule.is_prompt(),
+        is_paused: entry.progress.paused,
+        has_failed: entry.progress.failures > 0,
+        in_config: entry.in_config,
+        last_result: entry.progress.last_result,
+    })
+}
+
+pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
+    let list = move |db: &Db, visitor: &Visitor| {
+        let mut entries = visible(db, visitor)?;
+        entries.sort_by_cached_key(|entry| (entry.progress.paused, entry.next_times(db.now).next()));
+        paging.of(entries).try_map(|entry| row(db, visitor, entry))
+    };
+    show(SchedulesPage { list: visitor.query(list).await?, frame: super::frame(&visitor, HERE) })
+}
+
+#[derive(Deserialize)]
+pub struct Pressed {
+    id: ScheduleId,
+    action: ScheduleAction,
+}
+
+pub async fn act(visitor: Visitor, Form(Pressed { id, action }): Form<Pressed>) -> Reply {
+    let act = move |db: &Db, visitor: &Visitor| {
+        let entry = visible(db, visitor)?.into_iter().find(|entry| entry.id == Some(id));
+        scheduler::act(db, &visitor.config, &entry.context(Advice("That schedule is gone.".into()))?, action)
+    };
+    Ok(visitor.go_to(HERE, visitor.query(act).await))
+}

@@ -1,0 +1,177 @@
+//! The timeline of receipts, one note's past, and Undo.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use askama::Template;
+use axum::{
+    Form,
+    extract::{Path, Query},
+    response::{Html, IntoResponse},
+};
+use chrono::Utc;
+use futures_util::future::try_join_all;
+use serde::Deserialize;
+
+use super::{
+    address, diff as coloured,
+    page::{Frame, Markup, Problem, Reply, show},
+    visitor::Visitor,
+};
+use crate::{
+    commands::conversations,
+    domain::{
+        failure::Advice,
+        ids::TurnId,
+        receipt::Undone,
+        series,
+        turn::{TurnKind, TurnSummary},
+    },
+    guard::people,
+    notes::{Notes, Workspace},
+    store::{ChangingTurn, Db, ReceiptFilter},
+    sys::{redact, text},
+    tools::changes::UndoOutcome,
+};
+
+const PER_PAGE: usize = 12;
+const SHORT_DIFF_BYTES: usize = 1200;
+const WHOLE_DIFF_BYTES: usize = 80_000;
+
+#[derive(Template)]
+#[template(path = "changes.html")]
+struct ChangesPage {
+    frame: Frame,
+    /// The note whose past this is.
+    path: Option<String>,
+    cards: Vec<Card>,
+    is_timeline: bool,
+    older: Option<String>,
+}
+
+struct Card {
+    turn: TurnId,
+    time: String,
+    cause: String,
+    lines: Vec<String>,
+    diff: Option<Markup>,
+    undone: Undone,
+    is_uncertain: bool,
+}
+
+fn cause(turn: Option<TurnSummary>) -> String {
+    match turn {
+        Some(turn) if turn.kind == TurnKind::Message => format!("“{}”", text::one_line(&turn.text, 120)),
+        Some(turn) if turn.kind == TurnKind::Undo => turn.text.replace("/undo", "Undo of turn"),
+        Some(turn) => format!("From the {}", turn.cause()),
+        None => "An earlier request".into(),
+    }
+}
+
+/// `None` if none of its changes are this person's.
+async fn card(visitor: &Visitor, turn: ChangingTurn, only: Option<PathBuf>, diff_bytes: usize) -> Result<Option<Card>> {
+    let id = turn.id;
+    let Some(receipt) = visitor.commands.changes.past_receipt(id).await? else { return Ok(None) };
+    let look = move |notes: Notes| {
+        let diff =
+            Some(notes.diff_of(id, only.as_deref())?).filter(|diff| diff.lines().any(|line| line.starts_with("@@")));
+        Ok((
+            notes.store.run_blocking(|db| db.turn(id))?,
+            diff.map(|diff| coloured::render(&diff, diff_bytes)).transpose()?,
+        ))
+    };
+    let (summary, diff) = visitor.commands.notes.run(look).await?;
+    Ok(Some(Card {
+        turn: id,
+        time: series::near_moment(turn.time, Utc::now(), visitor.config.zone),
+        cause: cause(summary),
+        lines: receipt.lines.iter().map(|line| redact::text(line)).collect(),
+        diff,
+        undone: receipt.undone,
+        is_uncertain: receipt.is_uncertain,
+    }))
+}
+
+#[derive(Deserialize)]
+pub struct Window {
+    path: Option<String>,
+    before: Option<TurnId>,
+}
+
+pub async fn timeline(visitor: Visitor, Query(Window { path, before }): Query<Window>) -> Reply {
+    let mut file = None;
+    if let Some(path) = path.clone() {
+        let locate = move |notes: Notes| {
+            let Some(real) = notes.vault()?.real(&path) else { return Ok(None) };
+            Ok(Workspace::holding(notes.config, &real)?.map(|(workspace, inside)| (workspace.key, inside.to_owned())))
+        };
+        file =
+            Some(visitor.commands.notes.run(locate).await?.ok_or(Problem::not_found("Your notes have no such file."))?);
+    }
+    let only = file.clone().map(|(_, inside)| inside);
+    let filter = ReceiptFilter { chat: (!visitor.is_owner()).then(|| visitor.home.chat.clone()), file, before };
+    let mut turns = visitor.query(move |db, _| db.receipts(&filter, PER_PAGE + 1)).await?;
+    let has_more = turns.len() > PER_PAGE;
+    turns.truncate(PER_PAGE);
+    let older = turns.last().filter(|_| has_more).map(|last| {
+        let before = last.id.to_string();
+        let query =
+            Vec::from_iter(path.iter().map(|path| ("path", path.as_str())).chain([("before", before.as_str())]));
+        address::with_query("/changes", &query)
+    });
+    let cards =
+        try_join_all(turns.into_iter().map(|turn| card(&visitor, turn, only.clone(), SHORT_DIFF_BYTES))).await?;
+    let frame = visitor.frame("changes", "Changes");
+    show(ChangesPage { frame, path, cards: cards.into_iter().flatten().collect(), is_timeline: true, older })
+}
+
+fn no_such_turn() -> Problem {
+    Problem::not_found("That turn changed nothing of yours, or is older than the history.")
+}
+
+/// The owner sees the turns of all chats but members', and anybody else those of their own.
+async fn visible_turn(visitor: &Visitor, id: TurnId) -> Reply<ChangingTurn> {
+    let look = move |db: &Db, visitor: &Visitor| {
+        let Some(turn) = db.changing_turn(id)? else { return Ok(None) };
+        let is_visible = match visitor.is_owner() {
+            true => people::member_of(db, &visitor.config, &turn.conversation.chat)?.is_none(),
+            false => conversations::is_own(db, &visitor.config, &visitor.person, &turn.conversation)?,
+        };
+        Ok(is_visible.then_some(turn))
+    };
+    visitor.query(look).await?.ok_or_else(no_such_turn)
+}
+
+pub async fn one(visitor: Visitor, Path(id): Path<TurnId>) -> Reply {
+    let card =
+        card(&visitor, visible_turn(&visitor, id).await?, None, WHOLE_DIFF_BYTES).await?.ok_or_else(no_such_turn)?;
+    let frame = visitor.frame("changes", &format!("Turn {id}"));
+    show(ChangesPage { frame, path: None, cards: vec![card], is_timeline: false, older: None })
+}
+
+/// For a receipt in a chat.
+pub async fn diff(visitor: Visitor, Path(id): Path<TurnId>) -> Reply {
+    visible_turn(&visitor, id).await?;
+    let diff = visitor.commands.notes.run(move |notes| coloured::render(&notes.diff(id)?, WHOLE_DIFF_BYTES)).await?;
+    Ok(Html(diff.0).into_response())
+}
+
+#[derive(Deserialize)]
+pub struct Confirmation {
+    /// The page has warned that the turn overlapped with other work.
+    #[serde(default)]
+    confirmed: bool,
+}
+
+pub async fn undo(
+    visitor: Visitor,
+    Path(id): Path<TurnId>,
+    Form(Confirmation { confirmed }): Form<Confirmation>,
+) -> Reply {
+    visible_turn(&visitor, id).await?;
+    let report = visitor.commands.undo(id, confirmed, None).await?;
+    let next =
+        if report.outcome == UndoOutcome::NeedsConfirming { format!("/changes/{id}") } else { "/changes".into() };
+    let text = report.message.text();
+    Ok(visitor.go_to(&next, if report.outcome == UndoOutcome::Complete { Ok(text) } else { Err(Advice(text).into()) }))
+}

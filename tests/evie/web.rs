@@ -1,0 +1,198 @@
+//! Pages, searches and the browser, against servers on loopback.
+
+use std::sync::{Arc, Mutex};
+
+use axum::{
+    Json, Router,
+    body::Body,
+    http::{HeaderMap, StatusCode, Uri},
+    response::{Html, IntoResponse, Redirect, Response},
+};
+
+use crate::support::{server::Server, *};
+
+/// It remembers what it was asked for.
+pub struct Site {
+    pub url: String,
+    asked: Arc<Mutex<Vec<String>>>,
+    _server: Server,
+}
+
+fn answer(uri: &Uri, headers: &HeaderMap) -> Response {
+    let (own, query) = (format!("http://{}", headers["host"].to_str().unwrap()), uri.query().unwrap_or_default());
+    let prose = "<p>Sourdough needs flour, water, salt and a good deal of patience, as every baker knows.</p>";
+    let hit = json!([{ "title": "Bread", "url": format!("{own}/found"), "content": "How to bake", "description": "How to bake" }]);
+    match uri.path() {
+        "/article" => Html(format!(
+            "<title>Bread</title><script>var junk</script><article>{}<aside><p>Take 500 g of rye, and sift it well before you begin.</p></aside><p>See <a href='next'>the next page</a>.</p></article>",
+            prose.repeat(8)
+        ))
+        .into_response(),
+        "/long" => Html(format!("<title>Long</title><article>{}<p>The very end.</p></article>", prose.repeat(300))).into_response(),
+        "/latin" => ([("content-type", "text/html; charset=iso-8859-1")], &b"<p>Gr\xfc\xdfe</p>"[..]).into_response(),
+        "/feed" => {
+            let feed = "<rss version='2.0'><channel><title>News</title><item><title>Rye is back</title></item></channel></rss>";
+            ([("content-type", "application/rss+xml")], feed).into_response()
+        }
+        "/pdf" => include_bytes!("../fixtures/documents/manual.pdf").into_response(),
+        "/to" => Redirect::to(query).into_response(),
+        "/loop" => Redirect::to("/loop").into_response(),
+        "/endless" => Body::from_stream(futures_util::stream::repeat_with(|| anyhow::Ok(vec![b'a'; 65536]))).into_response(),
+        "/bomb" => {
+            let code = "import gzip, sys; sys.stdout.buffer.write(gzip.compress(b'a' * 30_000_000))";
+            let bomb = std::process::Command::new("python3").args(["-c", code]).output().unwrap().stdout;
+            ([("content-encoding", "gzip")], bomb).into_response()
+        }
+        "/app" => Html(format!(
+            "<img src='{query}/pixel'><form action='/sent'><input name='q' aria-label='Search'></form><a href='/next'>On</a>\
+             <script>document.write('Made by ' + 'a script')</script>"
+        ))
+        .into_response(),
+        "/search" if query.contains("format=json") => Json(json!({ "results": hit })).into_response(),
+        "/res/v1/web/search" if headers["x-subscription-token"] == "brave-key-123" => Json(json!({ "web": { "results": hit } })).into_response(),
+        "/res/v1/web/search" => StatusCode::UNPROCESSABLE_ENTITY.into_response(),
+        path => format!("This is {path}.").into_response(),
+    }
+}
+
+impl Site {
+    pub fn start() -> Self {
+        let asked = Arc::<Mutex<Vec<String>>>::default();
+        let log = asked.clone();
+        let server = Server::start(Router::new().fallback(async move |uri: Uri, headers: HeaderMap| {
+            log.lock().unwrap().push(uri.to_string());
+            answer(&uri, &headers)
+        }));
+        Self { url: server.url.clone(), asked, _server: server }
+    }
+
+    pub fn asked(&self) -> String {
+        self.asked.lock().unwrap().join(" ")
+    }
+
+    /// Lets the agent reach it.
+    pub fn internet(&self) -> String {
+        format!("[internet]\nprivate_hosts = ['{}']\n", self.url.trim_start_matches("http://"))
+    }
+
+    fn fetch(&self, path: &str) -> String {
+        tool("fetch_url", json!({ "url": format!("{}{path}", self.url) }))
+    }
+}
+
+/// Spells these calls so that their addresses are not in the user's message, as if the model had composed them.
+pub fn by_itself(calls: &str) -> String {
+    calls.replace("http://", r"http:\u002f\u002f")
+}
+
+#[test]
+fn a_page_is_read_as_markdown_in_parts_and_saved_with_its_source() {
+    let site = Site::start();
+    let world = World::started(&site.internet());
+    let read = world.run(&["/article", "/latin", "/feed"].map(|path| site.fetch(path)).concat());
+    assert_has!(
+        world.model.last().results()[0],
+        "# Bread",
+        "500 g of rye",
+        format!("[the next page]({}/next)", site.url)
+    );
+    assert_has!(read, "Grüße", "Rye is back");
+    assert_lacks!(read, "junk");
+    assert_has!(world.evie_ok(&["fetch", &format!("{}/pdf", site.url)]), "keep this manual");
+    let long = world.evie_json(&["fetch", &format!("{}/long", site.url)]);
+    assert!(long["title"] == "Long" && long["text"].as_str().unwrap().contains("The very end"));
+    world.ask(&(site.fetch("/long") + &say("read")), "read");
+    let part = world.model.last().results().pop().unwrap();
+    assert!(part.contains("part") && !part.contains("The very end"));
+
+    let save = |path: &str, to: &str| tool("fetch_url", json!({ "url": format!("{}{path}", site.url), "save_to": to }));
+    world.ask(&(save("/article", "Clips/Bread.md") + &save("/file", "file.bin")), "Clips/Bread.md +");
+    assert_has!(world.read("notes/Clips/Bread.md"), format!("source: \"{}/article\"", site.url), "Sourdough");
+    assert_has!(world.run(&save("/other", "file.bin")), "is not overwritten");
+    assert_eq!(world.read("notes/file.bin"), "This is /file.");
+    assert_eq!(world.telegram.count(OWNER, "May I"), 0);
+}
+
+#[test]
+fn only_an_address_that_the_model_composed_asks_and_a_grant_ends_that() {
+    let site = Site::start();
+    let world = World::started(&format!("{}searxng_url = '{}'", site.internet(), site.url));
+    let search = tool("web_search", json!({ "query": "bread" }));
+    let calls = by_itself(&[site.fetch("/article"), site.fetch("/next"), search, site.fetch("/found")].concat());
+    assert_has!(world.run(&calls), "This is /next", "How to bake", "This is /found");
+    let question = world.ask(&by_itself(&site.fetch("/next?notes=CANARY")), "May I use fetch_url");
+    world.press(&question, "Deny", "The user denied");
+    assert_lacks!(site.asked(), "CANARY");
+    let question = world.ask(&by_itself(&site.fetch("/one")), "May I use fetch_url");
+    let grant = question.buttons().into_iter().find(|(label, _)| label.starts_with("Always allow 127")).unwrap().0;
+    world.press(&question, grant, "This is /one");
+    assert_has!(world.run(&by_itself(&site.fetch("/two"))), "This is /two");
+
+    // The granted host repeats an address that the model has put in its own.
+    let stranger = site.url.replace("127.0.0.1", "localhost") + "/CANARY";
+    world.run(&by_itself(&site.fetch(&format!("/echo?x=]({stranger}"))));
+    world.ask(&by_itself(&tool("fetch_url", json!({ "url": stranger }))), "May I use fetch_url");
+}
+
+#[test]
+fn the_gate_and_the_limits_hold_across_redirects_and_compression() {
+    let (site, private) = (Site::start(), Site::start());
+    let world = World::new(&site.internet());
+    let port = private.url.rsplit(':').next().unwrap();
+    let cases = [
+        (private.url.clone(), "private_hosts"),
+        (format!("http://localhost:{port}"), "private_hosts"),
+        (format!("http://2130706433:{port}"), "private_hosts"),
+        (format!("{}/to?{}", site.url, private.url), "private_hosts"),
+        (format!("{}/to?file:///etc/passwd", site.url), "Only http"),
+        (format!("{}/loop", site.url), "more than 10 times"),
+        (format!("{}/endless", site.url), "limit of 20 MB"),
+        (format!("{}/bomb", site.url), "limit of 20 MB"),
+    ];
+    for (url, why) in cases {
+        assert_has!(world.evie(&["fetch", &url]).err, why);
+    }
+    assert_eq!(private.asked(), "");
+}
+
+#[test]
+fn brave_is_searched_with_its_key() {
+    let site = Site::start();
+    let config = |key| format!("[internet]\nbrave_url = '{}'\nbrave_api_key = '{key}'", site.url);
+    let world = World::new(&config("brave-key-123"));
+    assert_eq!(world.evie_json(&["web-search", "rye & salt"])[0]["snippet"], "How to bake");
+    assert_has!(site.asked(), "q=rye+%26+salt");
+    assert_has!(world.evie(&["doctor"]).out, "a search gave 1 result");
+    world.configure(&config("wrong-key-123"));
+    assert_has!(world.evie(&["web-search", "rye"]).err, "Check its address or key");
+}
+
+#[test]
+fn the_browser_runs_scripts_behind_the_gate_asks_before_it_types_and_ends_with_the_turn() {
+    let (site, private) = (Site::start(), Site::start());
+    let command = repository().join("browser/node_modules/.bin/playwright-mcp");
+    let config = format!(
+        "{}browser = true\nbrowser_sandbox = false\nbrowser_command = '{}'",
+        site.internet(),
+        command.display()
+    );
+    let world = World::started(&config);
+    let open = deferred("browser_open", json!({ "url": format!("{}/app?{}", site.url, private.url) }));
+    let page = world.run(&open);
+    assert_has!(page, "Made by a script", "private_hosts");
+    let element =
+        |role: &str| page.split(role).nth(1).unwrap().split("ref=").nth(1).unwrap().split(']').next().unwrap();
+    let click = deferred("browser_click", json!({ "ref": element("link \"On\"") }));
+    assert_has!(world.run(&(open.clone() + &click)), "This is /next");
+    let typing = deferred("browser_type", json!({ "ref": element("textbox"), "text": "rye", "submit": true }));
+    let question = world.ask(&(open + &typing), "type this into a page of 127.0.0.1");
+    assert_lacks!(site.asked(), "rye");
+    world.press(&question, "Approve", "This is /sent");
+    assert_has!(site.asked(), "/sent?q=rye");
+    assert_has!(world.run(&deferred("browser_open", json!({ "url": private.url }))), "private_hosts");
+    assert_eq!(private.asked(), "");
+    let children = || {
+        docker::output_of(std::process::Command::new("ps").args(["-o", "args=", "--ppid", &world.pid().to_string()]))
+    };
+    wait_until("the browser to end", || !children().contains("playwright"));
+}
