@@ -29,8 +29,8 @@ RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund
 FROM ${NODE_IMAGE} AS default
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bash ca-certificates curl fd-find git jq libheif-examples libheif-plugin-libde265 poppler-utils \
-        python3 ripgrep tini tzdata util-linux \
+        bash ca-certificates curl fd-find git jq libheif-examples libheif-plugin-libde265 libnss-wrapper \
+        openssh-client poppler-utils python3 ripgrep tini tzdata util-linux \
     && rm -rf /var/lib/apt/lists/*
 # Under /usr, which the agent's sandbox can read.
 COPY --from=pi /pi /usr/local/lib/pi
@@ -41,6 +41,8 @@ COPY docker /usr/local/lib/evie
 # reached through as-user, and `docker compose exec` runs as the same user as the daemon.
 RUN chmod -R a+rX /usr/local/lib/evie /usr/local/lib/pi/*.json \
     && ln -s /usr/bin/fdfind /usr/local/bin/fd \
+    && ln -s ../lib/evie/ssh /usr/local/bin/ssh \
+    && ln -s ../lib/evie/ssh /usr/local/bin/ssh-keygen \
     && ln -s /usr/local/lib/pi/node_modules/.bin/pi /usr/local/bin/pi \
     && mkdir /notes /scripts /config /state /members /usr/local/lib/evie/bin \
     && for program in /usr/bin/* /usr/local/bin/*; do \

@@ -37,6 +37,7 @@ rec {
     "gzip"
     "jq"
     "libheif"
+    "openssh"
     "poppler-utils"
     "python3"
     "ripgrep"

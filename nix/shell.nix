@@ -6,10 +6,12 @@ mkShell {
     curl
     deadnix
     git
+    gitea
     jq
     libheif
     mosquitto
     nodejs_24
+    openssh
     poppler-utils
     python3
     ripgrep

@@ -82,6 +82,11 @@ impl Client {
         Ok(answer(self.request(Method::POST, path, query)?.json(body).timeout(TIMEOUT)).await?.json().await?)
     }
 
+    /// For work that has a time limit of its own.
+    pub async fn post_and_wait<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        Ok(answer(self.request(Method::POST, path, &[])?).await?.json().await?)
+    }
+
     pub async fn send(&self, conversation: &Conversation, text: &str) -> Result<Sent> {
         self.post(&["conversations", &conversation.to_string(), "messages"], &[], &json!({ "text": text })).await
     }

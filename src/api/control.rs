@@ -1,4 +1,4 @@
-//! Schedules, tasks, undo and reload.
+//! Schedules, tasks, undo, sync and reload.
 
 use anyhow::{Context, Result, ensure};
 use axum::{
@@ -16,6 +16,7 @@ use crate::{
     config::{Config, ConfigHandle},
     domain::{conversation::Conversation, ids::TurnId, message::ScheduleAction, person::Person, turn::TurnSummary},
     guard::people,
+    notes::{NotesHandle, git},
     scheduler,
     store::{Db, ScheduleEntry, Store},
     tools::changes::{UndoOutcome, UndoReport},
@@ -102,6 +103,15 @@ pub async fn undo(
         needs_confirming: outcome == UndoOutcome::NeedsConfirming,
         text: message.redacted().text(),
     }))
+}
+
+pub async fn sync(State(notes): State<NotesHandle>) -> Reply<wire::Synced> {
+    // In a task of its own, so that it is finished even if the caller goes away.
+    let synced =
+        tokio::spawn(async move { git::sync::run(&notes, async {}).await }).await.context("the sync broke off")?;
+    let report = synced.map_err(|error| Refusal(StatusCode::CONFLICT, git::sync::explain(&error)))?;
+    let git::sync::Report { pulled, pushed, conflicts, .. } = report;
+    Ok(Json(wire::Synced { text: crate::sys::redact::text(&report.to_string()), pulled, pushed, conflicts }))
 }
 
 pub async fn reload(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Value> {

@@ -149,6 +149,7 @@ pub fn router(api: Api, token: String) -> Router {
         .route("/tasks/{id}/undo", post(control::undo))
         .route("/events", get(events::list).post(events::emit))
         .route("/events/stream", get(events::stream))
+        .route("/sync", post(control::sync))
         .route("/reload", post(control::reload))
         .route("/web/link", post(control::web_link))
         .route("/web/revoke", post(control::sign_out))

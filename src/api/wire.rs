@@ -72,6 +72,7 @@ impl From<TurnSummary> for Task {
             TurnKind::Schedule => "schedule",
             TurnKind::Event => "event",
             TurnKind::Call => "call",
+            TurnKind::Job => "job",
             TurnKind::Delegate => "delegate",
         };
         Self {
@@ -391,4 +392,14 @@ mod zero_is_none {
             id => T::deserialize(id.into_deserializer()).map(Some),
         }
     }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Synced {
+    pub text: String,
+    /// How many files the pull changed.
+    pub pulled: usize,
+    pub pushed: bool,
+    /// How many conflict copies the notes hold.
+    pub conflicts: usize,
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::image::Image;
+use super::{ShippedSkill, image::Image};
 use crate::domain::ids::TurnId;
 
 /// Everything that only a new process can change.
@@ -22,6 +22,7 @@ pub struct Launch {
     pub only_tools: Option<Vec<String>>,
     /// Whether it loads what the owner has installed in it: skills, prompts, extensions and MCP servers.
     pub has_add_ons: bool,
+    pub skills: Vec<ShippedSkill>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

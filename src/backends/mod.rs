@@ -6,6 +6,7 @@ pub mod fake;
 mod image;
 mod launch;
 pub mod pi;
+mod skills;
 
 use std::{path::Path, sync::Arc};
 
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 pub use event::{Dialog, Event, FileAccess, ModelAnswer, Recovery, Reply, Request, Response};
 pub use image::{Image, image_type};
 pub use launch::{Launch, Prompt, ToolSpec};
+pub use skills::ShippedSkill;
 
 use crate::{config::Config, domain::turn::Usage};
 

@@ -30,6 +30,7 @@ mod screen;
 mod search;
 mod services;
 mod status;
+mod sync;
 mod tasks;
 mod tui;
 mod undo;
@@ -106,6 +107,8 @@ enum Command {
     Emit(emit::Args),
     /// Take back what a turn changed in the notes
     Undo(undo::Args),
+    /// Pull and push the notes now
+    Sync,
     /// Apply a changed config to the running daemon
     Reload,
     /// Write a consistent copy of the whole state, as a tar file
@@ -183,6 +186,7 @@ impl Cli {
             Command::Events(args) => events::run(&partial()?, args).await?,
             Command::Emit(args) => emit::run(config()?, args).await?,
             Command::Undo(args) => return undo::run(config()?, args).await.map(exit_code),
+            Command::Sync => sync::run(config()?).await?,
             Command::Reload => reload::run(&file()?).await?,
             Command::Backup { file } => backup::run(&config()?, &file)?,
             Command::Pi { arguments } => pi::run(&config()?, arguments)?,

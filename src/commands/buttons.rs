@@ -66,6 +66,7 @@ impl Commands {
             Action::ShowSchedule(id) => input.reply_with(move |db, input| schedules::act(db, &config, input, id, None)),
             Action::SchedulePage(page) => input.reply_with(move |db, input| schedules::page(db, &config, input, page)),
             Action::Decline(id) => input.reply_with(move |db, input| reminders::decline(db, &config, input, id)),
+            Action::Conflict(conflict, how) => self.resolve(input, id, *conflict, how).await,
             Action::Revoke(id) => input.reply_with(move |db, input| grants::revoke(db, &input.person, id)),
         }
     }
@@ -90,7 +91,7 @@ impl Commands {
 fn may_press(db: &Db, input: &Input, action: &Action, cause: Option<Cause>) -> Result<bool> {
     let is_own = |id: &TurnId| db.task(*id).ok().flatten().is_some_and(|task| task.person == input.person);
     Ok(match action {
-        Action::Member(..) => input.person == Person::Owner,
+        Action::Member(..) | Action::Conflict(..) => input.person == Person::Owner,
         _ if !input.is_member_in_group() => true,
         Action::Answer(_) => {
             matches!(cause, Some(Cause::Question { person: Some(asked), .. }) if asked == input.person)
@@ -115,7 +116,7 @@ fn may_press(db: &Db, input: &Input, action: &Action, cause: Option<Cause>) -> R
 }
 
 /// Closes the message's buttons. Only the first press goes on to `commit`.
-fn once(message: MessageId, outcome: &'static str, commit: Commit) -> Commit {
+pub(super) fn once(message: MessageId, outcome: &'static str, commit: Commit) -> Commit {
     Box::new(move |db| if db.close_buttons(message, outcome)? { commit(db) } else { Ok(None) })
 }
 

@@ -10,6 +10,7 @@ mod reload;
 mod reminders;
 mod reports;
 mod schedules;
+mod sync;
 mod table;
 mod turns;
 pub mod web;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::{Commands, Commit, Input, changes, grants, household, notes, reports, schedules, turns, web};
+use super::{Commands, Commit, Input, changes, grants, household, notes, reports, schedules, sync, turns, web};
 use crate::domain::{
     command::SessionCommand,
     message::EXAMPLES,
@@ -77,6 +77,7 @@ const COMMANDS: &[Command] = &[
     command("undo", "Take back my last change", |call| changes::undo(call).boxed()).used_by(Users::All),
     command("diff", "Show my last change", |call| changes::diff(call).boxed()).used_by(Users::All),
     command("changes", "List my recent changes", |call| changes::list(call).boxed()).used_by(Users::All),
+    command("sync", "Pull and push the notes now", |call| sync::sync(call).boxed()).used_by(Users::NotMembers),
     command("schedules", "List reminders and jobs", |call| schedules::list(call).boxed()).used_by(Users::All),
     command("grants", "List and revoke what you have allowed for good", |call| grants::list(call).boxed()),
     command("status", "Show the model, context use and cost", |call| reports::status(call).boxed()),

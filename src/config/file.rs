@@ -14,6 +14,7 @@ use toml::Value;
 use super::{
     Config,
     env::Env,
+    git::{RepoSection, SyncSection},
     http::HttpSection,
     notes::NotesSection,
     pi::PiSection,
@@ -73,6 +74,7 @@ pub struct File {
     budget: Budget,
     http: Option<HttpSection>,
     internet: InternetSection,
+    sync: Option<SyncSection>,
     // There may be thousands of these tables. Each is read by itself, so that a fault in one has only that one
     // read again.
     #[schemars(with = "BTreeMap<String, AgentSetup>")]
@@ -89,6 +91,8 @@ pub struct File {
     calendar: Option<Value>,
     #[schemars(with = "Vec<MailboxSection>")]
     mailbox: Option<Value>,
+    #[schemars(with = "Vec<RepoSection>")]
+    repo: Option<Value>,
 }
 
 impl Default for File {
@@ -118,6 +122,8 @@ impl Default for File {
             internet: InternetSection::default(),
             calendar: None,
             mailbox: None,
+            sync: None,
+            repo: None,
         }
     }
 }
@@ -156,13 +162,17 @@ impl File {
             agents.insert(name.clone(), setup.check(&check, name, &default_agent));
         }
 
+        let repos = tables::repos(check, repeated(check, env, "repo", &self.repo));
+        tables::put_agents_in_clones(check, &mut agents, &repos, &default_agent, &state_dir);
         let http = self.http.or(HttpSection::from_env(env));
         let routes = tables::routes(check, repeated(check, env, "route", &self.route));
         let mailboxes = repeated(check, env, "mailbox", &self.mailbox);
-        let sources =
+        let mut sources =
             tables::sources(check, repeated(check, env, "source", &self.source), mailboxes, check.has("http", &http));
+        sources.extend(tables::forge_sources(&repos, &routes));
+        check.unique("source", sources.iter().map(|source| &source.name));
         tables::warn_of_slips(check, &routes, &sources);
-        Config {
+        let config = Config {
             file: path.into(),
             env: env.clone(),
             proxy: proxy(check, env),
@@ -181,6 +191,8 @@ impl File {
             http: http.and_then(|section| section.validate(&check.inner("http"), env, &state_dir)),
             internet: self.internet.validate(&check.inner("internet")),
             calendars: tables::calendars(check, repeated(check, env, "calendar", &self.calendar)),
+            sync: self.sync.and_then(|section| section.validate(&check.inner("sync"))),
+            repos,
             secrets: Vec::new(),
             scripts: Vec::new(),
             warnings: Vec::new(),
@@ -194,7 +206,9 @@ impl File {
             agents,
             sources,
             routes,
-        }
+        };
+        config.check_remotes(check);
+        config
     }
 }
 

@@ -32,7 +32,10 @@ impl Config {
         let env = Env::load(&file.with_file_name(".env"), &mut problems);
         let (table, syntax_error) = parse(file, &text);
         let agents = table.get("agents").and_then(toml::Value::as_table);
-        let author = ConfigFile::new(file, &env, agents.iter().flat_map(|agents| agents.keys()).cloned().collect());
+        let repos = table.get("repo").and_then(toml::Value::as_array).into_iter().flatten();
+        let repos = repos.filter_map(|repo| Some(repo.get("name")?.as_str()?.to_owned()));
+        let agents = agents.iter().flat_map(|agents| agents.keys()).cloned().chain(repos);
+        let author = ConfigFile::new(file, &env, agents.collect());
         let findings = RefCell::default();
         let check = Check { table: String::new(), findings: &findings, author: &author };
         let written: File = reader::read(&table.into(), &env, &check).unwrap_or_default();

@@ -84,6 +84,8 @@ impl Config {
             http: None,
             internet: Internet { search: owners.internet.search.clone(), ..Internet::default() },
             calendars: Vec::new(),
+            sync: None,
+            repos: Vec::new(),
             secrets: owners.secrets.clone(),
             scripts: owners.scripts.clone(),
             warnings: Vec::new(),

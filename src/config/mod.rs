@@ -3,6 +3,7 @@
 mod author;
 mod env;
 mod file;
+mod git;
 mod handle;
 mod http;
 mod json_schema;
@@ -23,6 +24,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use anyhow::{Context, Result};
 use chrono_tz::Tz;
 use env::Env;
+pub use git::{NotesSync, Remote, Repo, Transport};
 pub use handle::ConfigHandle;
 use http::Http;
 pub use json_schema::json_schema;
@@ -80,6 +82,8 @@ pub struct Config {
     pub http: Option<Http>,
     pub internet: Internet,
     pub calendars: Vec<Calendar>,
+    pub sync: Option<NotesSync>,
+    pub repos: Vec<Repo>,
     /// Values that pi has no use for, and so never gets.
     pub secrets: Vec<String>,
     /// Every script that the config names.
@@ -190,6 +194,7 @@ impl Config {
             .into_iter()
             .chain(members)
             .chain(token_file)
+            .chain(self.owners().remotes().filter_map(Remote::key_file).cloned())
             .chain(self.scripts.clone())
             .collect()
     }

@@ -1,6 +1,9 @@
 //! The `[[tables]]`, and what only all of them together can show: names that clash, and topics that nobody uses.
 
-use std::collections::HashSet;
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::Path,
+};
 
 use chrono_tz::Tz;
 use schemars::JsonSchema;
@@ -9,14 +12,17 @@ use toml::Value;
 
 use super::{
     env::Env,
+    git::{Repo, RepoSection, USUAL_INTERVAL},
     reader::read,
     services::{Calendar, CalendarSection, MailboxSection},
 };
 use crate::domain::{
     conversation::Conversation,
     event::Pattern,
+    layout,
     setup::{
         Check,
+        agent::{Agent, DEFAULT_AGENT},
         route::{Route, RouteSetup},
         schedule::{Kind, Schedule, ScheduleSetup},
         source::{Source, SourceKind, SourceSetup},
@@ -95,6 +101,58 @@ pub fn calendars(top: &Check, sections: Vec<Placed<CalendarSection>>) -> Vec<Cal
     calendars
 }
 
+pub fn repos(top: &Check, sections: Vec<Placed<RepoSection>>) -> Vec<Repo> {
+    let repos: Vec<_> = sections.into_iter().filter_map(|it| it.table.validate(&it.check)).collect();
+    top.unique("repo", repos.iter().map(|repo| &repo.name));
+    if repos.iter().any(|repo| repo.name == DEFAULT_AGENT) {
+        top.problem("repo", "\"default\" names the default agent; choose another name");
+    }
+    repos
+}
+
+/// Each repository has an agent of its name, which `[agents.NAME]` may describe further.
+pub fn put_agents_in_clones(
+    top: &Check,
+    agents: &mut BTreeMap<String, Agent>,
+    repos: &[Repo],
+    default: &Agent,
+    state_dir: &Path,
+) {
+    for Repo { name, .. } in repos {
+        let agent = agents.entry(name.clone()).or_insert_with(|| Agent {
+            name: name.clone(),
+            description: format!("Works in the repository {name}"),
+            delegates: Vec::new(),
+            ..default.clone()
+        });
+        if agent.workspace != default.workspace || agent.repo.get_or_insert(name.clone()) != name {
+            top.problem(
+                &format!("agents.{name}"),
+                "is the agent of the [[repo]] of that name, so it cannot work elsewhere",
+            );
+        }
+    }
+    for agent in agents.values_mut() {
+        match &agent.repo {
+            Some(name) if repos.iter().any(|repo| repo.name == *name) => {
+                agent.workspace = state_dir.join(layout::REPOS).join(name);
+            }
+            Some(name) => top.problem(&format!("agents.{}.repo", agent.name), format!("no [[repo]] is named {name:?}")),
+            None => {}
+        }
+    }
+}
+
+/// A repository is polled only if it has `every`, or a route names it.
+pub fn forge_sources(repos: &[Repo], routes: &[Route]) -> Vec<Source> {
+    let source = |Repo { name, forge, every, .. }: &Repo| {
+        let names_it = |pattern: &Pattern| pattern.as_str().starts_with(&format!("source/{name}/"));
+        let every = every.or(routes.iter().flat_map(|route| &route.on).any(names_it).then_some(USUAL_INTERVAL))?;
+        Some(Source { name: name.clone(), kind: SourceKind::Forge { forge: forge.clone()?, every } })
+    };
+    repos.iter().filter_map(source).collect()
+}
+
 pub fn sources(
     top: &Check,
     setups: Vec<Placed<SourceSetup>>,
@@ -104,7 +162,6 @@ pub fn sources(
     let mut sources: Vec<_> = setups.iter().filter_map(|setup| setup.table.check(&setup.check)).collect();
     let mailboxes = mailboxes.into_iter().filter_map(|it| it.table.validate(&it.check));
     sources.extend(mailboxes.map(|it| Source { name: it.name.clone(), kind: SourceKind::Mailbox(it) }));
-    top.unique("source", sources.iter().map(|source| &source.name));
     if !has_listener && sources.iter().any(|source| matches!(source.kind, SourceKind::Webhook { .. })) {
         top.problem("http", "is missing, and a webhook needs it; add [http] with listen = \"127.0.0.1:7463\"");
     }

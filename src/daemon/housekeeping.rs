@@ -86,6 +86,7 @@ fn prune(notes: Notes) -> Result<()> {
     for home in older(&state.join(layout::HOMES), Duration::ZERO) {
         older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| guard::home::remove(&tmp));
     }
+    notes.prune_jobs()?;
     let old = notes.store.run_blocking(|db| db.prune_receipts(config.notes.history_retention))?;
     notes.prune_history(&old)
 }

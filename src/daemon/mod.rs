@@ -2,6 +2,7 @@
 
 mod housekeeping;
 mod missing_notes;
+mod sync;
 mod vault;
 
 use std::{sync::Arc, time::Duration};
@@ -141,6 +142,7 @@ impl Daemon {
         }
         if is_daemon || (role == Role::Chat && !config.has_bot()) {
             workers.spawn(events::run(handle.clone(), store.clone(), notes.clone(), closing.clone()));
+            services.spawn(sync::run(handle.clone(), store.clone(), notes.clone(), turns.clone(), health.clone()));
             services.spawn(housekeeping::run(handle.clone(), store.clone(), notes.clone(), turns));
             services.spawn(missing_notes::watch(handle.clone(), store.clone(), notes.clone()));
             services.spawn(vault::follow(store.clone(), notes.clone()));

@@ -40,3 +40,11 @@ pub struct ExternalId(pub String);
 pub fn is_name(text: &str) -> bool {
     (1..=64).contains(&text.chars().count()) && text.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
 }
+
+/// Whether git takes `text` as the name of a branch. It is then also a harmless path, and no option.
+pub fn is_branch(text: &str) -> bool {
+    let is_part = |part: &str| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock");
+    let has_bad_sign = text.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c));
+    let has_bad_place = text.starts_with('-') || text.ends_with('.') || text.contains("..") || text.contains("@{");
+    text.len() <= 250 && text != "HEAD" && text.split('/').all(is_part) && !has_bad_sign && !has_bad_place
+}

@@ -27,3 +27,15 @@ pub const CACHE: &str = "cache";
 pub const WEB_MODULES: &str = "web/node_modules";
 /// The tabs that `evie tui` opens again.
 pub const TUI_TABS: &str = "tui-tabs.json";
+/// A bare copy of each git remote. Safe to delete while Evie is stopped.
+pub const MIRRORS: &str = "mirrors";
+pub const SSH: &str = "ssh";
+/// Evie's own, for a remote with no `ssh_key_file`.
+pub const SSH_KEY: &str = "ssh/id_ed25519";
+pub const KNOWN_HOSTS: &str = "ssh/known_hosts";
+/// The clone of each `[[repo]]`, by its name.
+pub const REPOS: &str = "repos";
+/// The clone of each repository job, by its number.
+pub const JOBS: &str = "jobs";
+/// Copies of the skills that ship with Evie. They are written anew when they differ.
+pub const SHIPPED_SKILLS: &str = "skills";

@@ -105,6 +105,7 @@ pub enum Action {
     Decline(ScheduleId),
     Member(Chat, MemberAction),
     Revoke(GrantId),
+    Conflict(Box<Conflict>, Resolution),
     /// Ticks a checkbox that has rung or has it ring again later.
     Checkbox {
         rung: RungCheckbox,
@@ -121,6 +122,24 @@ pub enum MemberAction {
     Remove {
         confirmed: bool,
     },
+}
+
+/// A note that a sync could not merge, and its copy. Both paths are in the notes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conflict {
+    pub note: PathBuf,
+    pub copy: PathBuf,
+    /// So that a press drops only what its message showed.
+    pub note_digest: String,
+    pub copy_digest: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolution {
+    Theirs,
+    Ours,
+    Merge,
 }
 
 /// It is known by its text and its time, so it is still found after its note has moved.

@@ -88,6 +88,8 @@ pub enum Origin {
     Event { route: String, hops: u32, overrides: Overrides, save_to: Option<PathBuf> },
     /// A route's `call`. The answer goes back to the route.
     Call { route: String, hops: u32, model: Option<String> },
+    /// A job in a repository that a message asked for.
+    RepoJob { repo: String, asked_in: TurnId },
     /// Another agent handed it over, and gets the answer.
     Delegate {
         agent: String,
@@ -108,6 +110,15 @@ pub struct Overrides {
     pub model: Option<String>,
     /// A session of its own, which is thrown away afterwards.
     pub fresh_session: bool,
+    /// `agent` names a repository. The job gets a clone and a branch of its own, and ends in a pull request.
+    #[serde(default)]
+    pub is_repo_job: bool,
+}
+
+impl Overrides {
+    pub fn repo_job(&self) -> Option<&str> {
+        self.agent.as_deref().filter(|_| self.is_repo_job)
+    }
 }
 
 /// What the config lets a job do without asking.
@@ -134,6 +145,7 @@ impl Origin {
             Self::Schedule { .. } => TurnKind::Schedule,
             Self::Event { .. } => TurnKind::Event,
             Self::Call { .. } => TurnKind::Call,
+            Self::RepoJob { .. } => TurnKind::Job,
             Self::Delegate { .. } => TurnKind::Delegate,
         }
     }
@@ -144,30 +156,35 @@ impl Origin {
             Self::Message { .. } => None,
             Self::Schedule { name, .. } => Some(name),
             Self::Event { route, .. } | Self::Call { route, .. } => Some(route),
+            Self::RepoJob { repo, .. } => Some(repo),
             Self::Delegate { agent, .. } => Some(agent),
         }
     }
 
     pub fn overrides(&self) -> Overrides {
+        let fresh = Overrides { fresh_session: true, ..Overrides::default() };
         match self {
             Self::Message { .. } => Overrides::default(),
             Self::Schedule { overrides, .. } | Self::Event { overrides, .. } => overrides.clone(),
-            Self::Call { model, .. } => Overrides { agent: None, model: model.clone(), fresh_session: true },
-            Self::Delegate { agent, .. } => Overrides { agent: Some(agent.clone()), model: None, fresh_session: true },
+            Self::Call { model, .. } => Overrides { model: model.clone(), ..fresh },
+            Self::RepoJob { repo, .. } => Overrides { agent: Some(repo.clone()), is_repo_job: true, ..fresh },
+            Self::Delegate { agent, .. } => Overrides { agent: Some(agent.clone()), ..fresh },
         }
     }
 
     pub fn job_rights(&self) -> JobRights {
         match self {
             Self::Schedule { grants, .. } | Self::Delegate { grants, .. } => *grants,
-            Self::Message { .. } | Self::Event { .. } | Self::Call { .. } => JobRights::default(),
+            Self::Message { .. } | Self::Event { .. } | Self::Call { .. } | Self::RepoJob { .. } => {
+                JobRights::default()
+            }
         }
     }
 
     pub fn hops(&self) -> u32 {
         match self {
             Self::Event { hops, .. } | Self::Call { hops, .. } | Self::Delegate { hops, .. } => *hops,
-            Self::Message { .. } | Self::Schedule { .. } => 0,
+            Self::Message { .. } | Self::Schedule { .. } | Self::RepoJob { .. } => 0,
         }
     }
 
@@ -190,7 +207,18 @@ impl Task {
     }
 
     pub fn is_skill(&self) -> bool {
-        matches!(self.origin, Origin::Message { is_skill: true, .. })
+        matches!(self.origin, Origin::Message { is_skill: true, .. }) || self.repo_job().is_some()
+    }
+
+    /// Whether a person has typed `/name`.
+    pub fn is_command(&self, name: &str) -> bool {
+        let typed = self.prompt.split_whitespace().next().unwrap_or_default().trim_start_matches('/');
+        self.is_message() && self.is_skill() && typed.trim_start_matches("skill:") == name
+    }
+
+    /// The number of the repository job that this is. A retry keeps it.
+    pub fn repo_job(&self) -> Option<TurnId> {
+        self.origin.overrides().is_repo_job.then(|| self.repeats.unwrap_or(self.id))
     }
 
     pub fn session_use(&self) -> SessionUse {

@@ -22,6 +22,8 @@ pub enum Lane {
     BesideJob(Conversation),
     /// The model calls of one route.
     Call(String),
+    /// The jobs in all repositories, so that together they take only one process from the chats.
+    RepoJobs,
     Delegate {
         root: TurnId,
         depth: usize,
@@ -33,6 +35,7 @@ impl fmt::Display for Lane {
         match self {
             Self::Conversation(conversation) | Self::BesideJob(conversation) => conversation.fmt(f),
             Self::Call(route) => write!(f, "the calls of route {route}"),
+            Self::RepoJobs => write!(f, "the jobs in repositories"),
             Self::Delegate { root, .. } => write!(f, "a delegate of task {root}"),
         }
     }
@@ -60,7 +63,7 @@ impl fmt::Display for State {
     }
 }
 
-/// The first five are tasks, one for each [`Origin`](super::task::Origin).
+/// The first six are tasks, one for each [`Origin`](super::task::Origin).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnKind {
@@ -69,6 +72,7 @@ pub enum TurnKind {
     Schedule,
     Event,
     Call,
+    Job,
     Delegate,
     Command,
     Undo,
@@ -85,6 +89,7 @@ impl TurnKind {
         match (self, source) {
             (Self::Schedule, Some(name)) => format!("schedule {name}"),
             (Self::Event | Self::Call, Some(name)) => format!("route {name}"),
+            (Self::Job, Some(name)) => format!("job in {name}"),
             (Self::Delegate, Some(name)) => format!("delegation to {name}"),
             _ => "a message".into(),
         }

@@ -119,7 +119,8 @@ fn interpreter_settings() -> impl Iterator<Item = PathBuf> {
 
 fn skills(config: &Config) -> Vec<PathBuf> {
     let pi = config.state_dir.join(layout::PI);
-    let mut dirs = vec![pi.join("skills"), pi.join("npm"), pi.join("git")];
+    let mut dirs =
+        vec![pi.join("skills"), pi.join("npm"), pi.join("git"), config.state_dir.join(layout::SHIPPED_SKILLS)];
     dirs.extend(std::env::home_dir().map(|home| home.join(".agents/skills")));
     // A skill is often a link to a checkout.
     let linked = pi.join("skills").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());

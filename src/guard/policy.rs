@@ -38,8 +38,15 @@ pub enum Effect {
         /// The model has not composed it, so it cannot hold anything from the notes.
         is_known: bool,
     },
-    /// Changes a calendar or a mailbox, in a way that can be undone.
+    /// Changes a calendar or a mailbox in a way that can be undone, or pulls from a remote.
     ChangeService,
+    /// Sends commits to a repository of the config. That cannot be undone.
+    Push {
+        /// The user has typed the command for it.
+        is_commanded: bool,
+    },
+    /// Publishes a text for other people. That cannot be undone, and no grant covers it.
+    Post,
     AddSchedule(Scheduling),
     RemoveSchedule,
     /// A tool of an MCP server or an extension. It runs outside the sandbox.
@@ -126,7 +133,7 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
     let changes = match call.effect {
         None | Read(_) | Fetch { .. } => false,
         Shell { wants_network, only_reads } => wants_network || now.sandbox_lack.is_some() || !(only_reads || now.plan),
-        Write { .. } | ChangeService | AddSchedule(_) | RemoveSchedule | Foreign { .. } => true,
+        Write { .. } | ChangeService | Push { .. } | Post | AddSchedule(_) | RemoveSchedule | Foreign { .. } => true,
     };
     match call.effect {
         _ if now.tools.is_some_and(|tools| !call.matches(tools)) => Deny("This agent does not have that tool."),
@@ -150,6 +157,7 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         Shell { .. } if now.is_member && now.sandbox_lack.is_some() => {
             Deny("A member has no shell here, because this machine cannot confine it. Use the other tools.")
         }
+        Push { .. } | Post if now.is_member => Deny("A member has no repositories."),
         _ if now.mode == Mode::Bypass => Allow,
         Read(Place::Private) | Write { place: Place::Private, .. } => Deny("That path is private to Evie."),
         Shell { .. } if let Some(lack) = now.sandbox_lack => Ask(lack),
@@ -165,7 +173,10 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         Write { is_unheld_memory: true, .. } | AddSchedule(Scheduling::Other) if is_marked => Ask(MARKED),
         Foreign { carries_text: true } | Fetch { is_known: false } if is_marked && !is_host_granted => Ask(MARKED),
         _ if call.matches(&now.security.approve) => Ask("It matches security.approve."),
+        Post => Ask("Others will read it, and it cannot be undone."),
         _ if is_granted => Allow,
+        Push { is_commanded: true } => Allow,
+        Push { .. } => Ask("A push cannot be undone."),
         _ if changes && now.mode == Mode::Manual => Ask("Evie is in manual mode."),
         Foreign { .. } if !call.matches(&now.security.allow) => Ask("The tool runs outside the sandbox."),
         _ => Allow,
@@ -243,6 +254,10 @@ mod tests {
             ("....x.....x...", "fetch_url", "", Fetch { is_known: true }),
             ("....x..??.x..?", "fetch_url", "", Fetch { is_known: false }),
             (".?.xx.....x.?.", "change_mail", "", ChangeService),
+            ("??.xx?????xx??", "git_push", "", Push { is_commanded: false }),
+            ("...xx.....xx..", "git_push", "", Push { is_commanded: true }),
+            ("??.xx?????xx..", "write", "", Push { is_commanded: false }),
+            ("??.xx?????xx??", "write", "", Post),
             ("??.xx?????xx.?", "mcp__mail__send", "", foreign(true)),
             ("??.xx?????xx..", "mcp__mail__send", "", foreign(false)),
             (".?.xx..??.xx??", "mcp__home__light", "", foreign(true)),

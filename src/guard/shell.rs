@@ -27,7 +27,12 @@ pub struct Finished {
 
 /// Looks at the file system, so call it off the async threads. Without `rights` nothing confines it.
 pub fn prepare(config: &Config, agent: &Agent, rights: Option<Rights>) -> Result<Command> {
-    let mut command = process::command("bash");
+    prepare_program("bash", config, agent, rights)
+}
+
+/// Like [`prepare`], for another program than the shell.
+pub fn prepare_program(program: &str, config: &Config, agent: &Agent, rights: Option<Rights>) -> Result<Command> {
+    let mut command = process::command(program);
     command.current_dir(&agent.workspace).env_clear().stdin(Stdio::null());
     let Some(rights) = rights else {
         command.envs(config.agent_env()).envs(config.proxy.variables());

@@ -4,6 +4,7 @@ pub mod daily_log;
 pub mod documents;
 #[cfg(test)]
 pub mod fixture;
+pub mod git;
 mod handle;
 mod held_memory;
 mod history;

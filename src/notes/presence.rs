@@ -103,6 +103,10 @@ impl Notes<'_> {
 
     pub(super) fn check_folder(&self, workspace: &Workspace) -> Result<()> {
         let agent = self.config.agent(&workspace.key)?;
+        // A clone is made again.
+        if agent.repo.is_some() {
+            return Ok(fs::create_dir_all(&agent.workspace)?);
+        }
         if let Some(folder) = check(self.store, agent)? {
             // On a full disk, a later check records it.
             let _ = self.store.run_blocking(|db| db.set_fact(Fact::Folder(&agent.name), &folder));

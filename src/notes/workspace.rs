@@ -37,10 +37,10 @@ impl Workspace {
     /// The agent's own, and every other that its sandbox lets it write in.
     pub fn writable_by(config: &Config, agent: &Agent) -> Result<Vec<Self>> {
         let roots = agent.writable_paths().map(|path| real_path(path)).collect::<Result<Vec<_>, _>>()?;
-        let own = Self::of(config, agent)?.key;
+        let own = Self::of(config, agent)?.root;
         let mut all = Self::all(config)?;
         all.retain(|it| {
-            it.key == own
+            it.root == own
                 || agent.mode == Mode::Bypass
                 || roots.iter().any(|root| root.starts_with(&it.root) || it.root.starts_with(root))
         });

@@ -3,6 +3,8 @@
 pub mod browser;
 pub mod calendar;
 pub mod fetch;
+pub mod forge;
+pub mod git;
 pub mod mail;
 pub mod search;
 pub mod transcription;

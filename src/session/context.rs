@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::{
-    backends::{Backend, Launch},
+    backends::{Backend, Launch, ShippedSkill},
     config::Config,
     domain::{
         conversation::Conversation,
@@ -18,6 +18,7 @@ use crate::{
         turn::TurnKind,
     },
     guard::people,
+    notes::git::jobs::{self, Job},
     store::{Db, Settings},
     sys::random,
     tools::Toolset,
@@ -32,6 +33,7 @@ pub struct TurnContext {
     pub agent: Agent,
     pub settings: Settings,
     pub overrides: Overrides,
+    pub repo_job: Option<Job>,
     pub session_use: SessionUse,
     pub toolset: Toolset,
     /// False for a delegate, and for a message that passes a waiting job. Each uses the slot of the turn that waits,
@@ -59,6 +61,7 @@ impl TurnContext {
             agent: people::agent_for(db, &config, conversation, &settings)?.clone(),
             settings,
             overrides: Overrides::default(),
+            repo_job: None,
             session_use: SessionUse::Shared,
             toolset: Toolset::Full,
             needs_slot: true,
@@ -72,8 +75,13 @@ impl TurnContext {
             Self::new(db, people::config_for(db, &config, &task.person, &task.conversation)?, &task.conversation)?;
         let overrides = task.origin.overrides();
         let named = overrides.agent.as_ref().and_then(|name| usual.config.agents.get(name));
+        let mut agent = named.unwrap_or(&usual.agent).clone();
+        if let Some(id) = task.repo_job() {
+            agent.workspace = jobs::folder(&usual.config, id);
+        }
         Ok(Self {
-            agent: named.unwrap_or(&usual.agent).clone(),
+            agent,
+            repo_job: task.repo_job().map(|id| Job::of(db, id)).transpose()?,
             overrides,
             session_use: task.session_use(),
             toolset: Toolset::of(task),
@@ -113,6 +121,7 @@ impl TurnContext {
             tools: self.toolset.specs(&self.config, &self.agent),
             only_tools: self.toolset.patterns(&self.agent),
             has_add_ons: self.config.view.is_none(),
+            skills: ShippedSkill::of(&self.config, &self.agent),
         }
     }
 }

@@ -122,6 +122,7 @@ fn lanes_without_chats(db: &Db) -> Result<Vec<Lane>> {
     lanes.retain(|lane| match lane {
         Lane::Conversation(conversation) | Lane::BesideJob(conversation) => conversation.is_terminal(),
         Lane::Call(_) | Lane::Delegate { .. } => true,
+        Lane::RepoJobs => false,
     });
     Ok(lanes)
 }

@@ -21,7 +21,10 @@ use crate::{
         task::{Origin, SessionUse, Task},
         trust::Trust,
     },
-    notes::NotesHandle,
+    notes::{
+        NotesHandle,
+        git::jobs::{Job, KEPT_DAYS},
+    },
     store::{Cause, Db, Ending, RunHistory, Settings},
     sys::{redact, text},
 };
@@ -49,6 +52,12 @@ pub async fn finish(turn: Turn<'_>, end: End) -> Result<()> {
     let Turn { sessions, registration, context, task, joined, mut record, .. } = turn;
     registration.turn.ended.cancel();
     let end = judge(end, &task, &record);
+    let end = match (end, task.repo_job()) {
+        (End::Answered, Some(id)) => {
+            judge_repo_job(&sessions.store.run_retrying(move |db| Job::of(db, id)).await?, &mut record)
+        }
+        (end, _) => end,
+    };
     if let End::Failed(error) = &end {
         tracing::error!("task {} ({} in {}) failed: {error:#}", task.id, task.cause(), task.conversation);
         if let Some(delay) = failed::delay_before_next_try(&task, error) {
@@ -94,6 +103,19 @@ fn judge(end: End, task: &Task, record: &Record) -> End {
     } else {
         end
     }
+}
+
+/// What the model says of a pull request is not taken on trust.
+fn judge_repo_job(job: &Job, record: &mut Record) -> End {
+    if job.pull_request.is_none() && job.is_ready {
+        let advice =
+            format!("It opened no pull request. Its work is kept for {KEPT_DAYS} days, and Retry goes on with it.");
+        return End::Failed(Advice(advice).into());
+    }
+    if job.pull_request.is_none() && !record.is_silent() {
+        record.notices.push("The job opened no pull request.".into());
+    }
+    End::Answered
 }
 
 impl Outcome {

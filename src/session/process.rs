@@ -16,7 +16,7 @@ use crate::{
     config::Config,
     domain::{conversation::Conversation, layout, message::Message, task::SessionUse, trust::Trust},
     guard::Support,
-    notes::{Notes, NotesHandle, Workspace, system_prompt, vault},
+    notes::{Notes, NotesHandle, Workspace, git::repos, system_prompt, vault},
     store::{Db, Store},
     tools::Toolset,
 };
@@ -91,6 +91,9 @@ impl AgentProcess {
         let Self { backend, store, notes, .. } = &*self;
         let TurnContext { config, agent, conversation, .. } = context;
         let notes = notes.within(config);
+        if let Some(repo) = agent.repo.as_ref().filter(|_| context.toolset != Toolset::Empty) {
+            repos::clone_once(&notes, config.repo(repo)?, &agent.workspace, context.repo_job.as_ref()).await?;
+        }
         let own_agent = agent.clone();
         let prepare = move |notes: Notes| {
             notes.link_shared_folder()?;

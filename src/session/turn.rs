@@ -17,7 +17,7 @@ use super::{
     recovery,
 };
 use crate::{
-    backends::{Event, Prompt, Session},
+    backends::{Event, Prompt, Session, ShippedSkill},
     config::{self, MIN_CONTEXT_WINDOW},
     domain::{failure::Advice, live::Registration, message::Message, task::Task, trust::Trust, turn::Usage},
     guard::budget,
@@ -158,9 +158,17 @@ impl<'a> Turn<'a> {
         let skills = tokio::time::timeout(self.context.config.pi.turn_timeout, session.skills()).await;
         let skills =
             skills.ok().with_context(|| format!("{} did not answer in time", self.sessions.backend.name()))??;
-        let (typed, arguments) = self.task.prompt.split_once(char::is_whitespace).unwrap_or((&self.task.prompt, ""));
+        let (typed, arguments) = match self.task.repo_job() {
+            Some(_) => ("/job", self.task.prompt.as_str()),
+            None => self.task.prompt.split_once(char::is_whitespace).unwrap_or((&self.task.prompt, "")),
+        };
         let wanted = as_typed(typed.trim_start_matches('/'));
         let Some(skill) = skills.iter().find(|skill| as_typed(&skill.name) == wanted) else {
+            if ShippedSkill::needs_repository(&wanted) {
+                return Ok(Some(End::Replied(format!(
+                    "/{wanted} is for a chat whose agent works in a [[repo]]; /agent picks one. For the notes, use /sync."
+                ))));
+            }
             let typed = text::one_line(typed, 40);
             return Ok(Some(End::Replied(format!(
                 "I do not know {typed}. /help lists the commands, and /skills the skills."

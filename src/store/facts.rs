@@ -10,6 +10,7 @@ use super::{
 };
 use crate::domain::{
     conversation::{Chat, Conversation},
+    ids::TurnId,
     setup::agent::DEFAULT_AGENT,
 };
 
@@ -53,6 +54,14 @@ pub enum Fact<'a> {
     SharedState,
     /// What a source compares with, or is known by.
     SeenBySource(&'a str),
+    /// The last change to the notes that a commit's message has covered.
+    CommittedThrough,
+    /// The conflict copies in the notes that the owner has been told of.
+    ToldConflicts,
+    /// What the owner was last told is wrong with the sync.
+    ToldSyncProblem,
+    /// A repository job's branch and pull request.
+    Job(TurnId),
 }
 
 impl Fact<'_> {
@@ -66,6 +75,10 @@ impl Fact<'_> {
             Self::DefaultModel => "default-model".into(),
             Self::SharedState => "state".into(),
             Self::SeenBySource(name) => format!("source/{name}"),
+            Self::CommittedThrough => "sync/committed".into(),
+            Self::ToldConflicts => "sync/conflicts".into(),
+            Self::ToldSyncProblem => "sync/problem".into(),
+            Self::Job(id) => format!("job/{id}"),
             Self::BudgetNotice => "budget-notice".into(),
             Self::ApprovedMemory(agent) => format!("memory/{agent}"),
             Self::ApprovedMemoryPlaces(agent) => format!("memory-places/{agent}"),

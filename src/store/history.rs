@@ -81,6 +81,13 @@ fn version(row: &Row, first: usize) -> rusqlite::Result<Option<Version>> {
     Ok(Some(Version { mode, size: row.get(first + 1)?, blob: row.get(first + 2)?, identity: row.get(first + 3)? }))
 }
 
+/// A place among the recorded changes. It takes both numbers, because that of a removed edit is used again.
+#[derive(Clone, Copy, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct EditMark {
+    edit: i64,
+    turn: i64,
+}
+
 impl Db<'_> {
     /// The whole workspace, or the paths in `only`. A string hashes much faster than a path.
     pub fn seen(&self, workspace: &str, only: Option<&[&Path]>) -> Result<HashMap<OsString, Seen>> {
@@ -170,6 +177,15 @@ impl Db<'_> {
                 undone_by: row.get("undone_by")?,
             })
         })
+    }
+
+    /// The turns that have changed files in `workspace` since `mark`, oldest first, and the mark for next time.
+    pub fn turns_with_edits_after(&self, workspace: &str, mark: EditMark) -> Result<(Vec<TurnId>, EditMark)> {
+        let sql = "SELECT DISTINCT turn FROM file_changes WHERE workspace = ? AND (id > ? OR turn > ?) ORDER BY turn";
+        let turns = self.column(sql, params![workspace, mark.edit, mark.turn])?;
+        let newest = "SELECT coalesce(max(id), 0), coalesce(max(turn), 0) FROM file_changes";
+        let next = self.row(newest, [], |row| Ok(EditMark { edit: row.get(0)?, turn: row.get(1)? }))?;
+        Ok((turns, next.unwrap_or_default()))
     }
 
     /// `undo` has taken back what `turn` did to one path. If `turn` was an undo, that one is void.

@@ -56,7 +56,7 @@ pub use facts::Fact;
 pub use fault::{Damaged, is_lasting, is_passing};
 pub use folders::{Stamp, Stamps};
 pub use grants::StoredGrant;
-pub use history::{FileEdit, OpenCall, Seen, Version};
+pub use history::{EditMark, FileEdit, OpenCall, Seen, Version};
 pub use inbox::{InboxLane, Incoming};
 pub use lanes::Lanes;
 pub use logins::Login;
@@ -91,6 +91,8 @@ pub enum Queue {
     Schedules,
     Events,
     Logins,
+    /// The notes have changes to push.
+    Sync,
     /// Requests to the web app, which are not stored.
     Visits,
     Routes,

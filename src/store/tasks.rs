@@ -50,6 +50,7 @@ impl Db<'_> {
         let lane = match origin {
             Origin::Delegate { root, callers, .. } => Lane::Delegate { root: *root, depth: callers.len() },
             Origin::Call { route, .. } => Lane::Call(route.clone()),
+            _ if origin.overrides().is_repo_job => Lane::RepoJobs,
             _ => Lane::Conversation(self.first_address(&conversation)?),
         };
         // No task is trusted further than its person.
@@ -75,6 +76,10 @@ impl Db<'_> {
 
     pub fn task(&self, id: TurnId) -> Result<Option<Task>> {
         self.row("SELECT * FROM tasks WHERE id = ?", [id], task)
+    }
+
+    pub fn task_with_origin(&self, origin: &Origin) -> Result<Option<TurnId>> {
+        Ok(self.column("SELECT id FROM tasks WHERE details = ? LIMIT 1", [origin])?.pop())
     }
 
     pub fn newest_task(&self) -> Result<Option<TurnId>> {

@@ -9,6 +9,7 @@ use std::{
     io::{self, Read, Write},
     os::fd::{AsFd, OwnedFd},
     path::{Component, Path, PathBuf},
+    sync::LazyLock,
 };
 
 use rustix::{
@@ -113,6 +114,27 @@ pub fn read(real: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Tells this process's temporary files from those that a killed one has left.
+static PROCESS_MARK: LazyLock<String> = LazyLock::new(|| random::hex(2).unwrap_or("0000".into()));
+
+/// For a file that is being written.
+pub fn temporary_name() -> io::Result<String> {
+    Ok(format!(".evie-{}{}", *PROCESS_MARK, random::hex(4)?))
+}
+
+fn temporary_id(path: &Path) -> Option<&str> {
+    let id = path.file_name()?.to_str()?.strip_prefix(".evie-");
+    id.filter(|id| hex::decode(id).is_ok_and(|bytes| bytes.len() == 6))
+}
+
+pub fn is_temporary(path: &Path) -> bool {
+    temporary_id(path).is_some()
+}
+
+pub fn is_left_by_a_kill(path: &Path) -> bool {
+    temporary_id(path).is_some_and(|id| !id.starts_with(&*PROCESS_MARK))
+}
+
 /// Replaces the file whole or not at all. It keeps its permissions unless `mode` is given.
 pub fn write(real: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     write_from(real, bytes, mode)
@@ -123,7 +145,7 @@ pub fn write_from(real: &Path, mut content: impl Read, mode: Option<u32>) -> io:
     let (dir, name) = parent(real, true)?;
     let old = rustix::fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW).ok();
     let old = old.filter(|stat| rustix::fs::FileType::from_raw_mode(stat.st_mode).is_file());
-    let temp = format!(".evie-{}", random::hex(6)?);
+    let temp = temporary_name()?;
     let mut file = open_at(&dir, temp.as_ref(), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
     let mut fill = || -> io::Result<()> {
         if let Some(old) = old {

@@ -19,7 +19,7 @@ use crate::{
         trust::Trust,
     },
     notes::NotesHandle,
-    store::Store,
+    store::{Queue, Store},
 };
 
 const MAX_REFUSALS_SHOWN: usize = 20;
@@ -139,6 +139,8 @@ impl Changes {
         if receipt.is_none() {
             // What was made and removed again must not stand in the way of /undo.
             self.store.run(move |db| db.forget_receipt(turn)).await?;
+        } else {
+            self.store.wake(Queue::Sync);
         }
         Ok(receipt)
     }

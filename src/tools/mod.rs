@@ -8,6 +8,7 @@ pub mod changes;
 mod delegate;
 mod dispatcher;
 mod files;
+mod git;
 pub mod journal;
 mod mail;
 mod move_note;
@@ -54,4 +55,12 @@ const TOOLS: &[Listed] = &[
     tool::<browser::Read>(),
     tool::<browser::Click>(),
     tool::<browser::Type>(),
+    tool::<git::SyncNotes>(),
+    tool::<git::GitPull>(),
+    tool::<git::GitPush>(),
+    tool::<git::PullRequest>(),
+    tool::<git::StartJob>(),
+    tool::<git::ReadCode>(),
+    tool::<git::ReadIssues>(),
+    tool::<git::WriteIssue>(),
 ];

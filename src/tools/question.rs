@@ -46,7 +46,7 @@ fn summary(context: &ToolContext, intent: &Intent, call: Call) -> String {
 async fn grant_buttons(context: &ToolContext, call: Call<'_>, now: Situation<'_>) -> Result<Vec<Button>> {
     let task = &context.task;
     let schedule = match task.origin {
-        Origin::Message { .. } | Origin::Event { .. } => None,
+        Origin::Message { .. } | Origin::Event { .. } | Origin::RepoJob { .. } => None,
         Origin::Schedule { id, .. } => {
             let is_in_config = context.store.run(move |db| db.is_config_schedule(id)).await?;
             Some(GrantedSchedule { id, prompt: (!is_in_config).then(|| task.prompt.clone()) })

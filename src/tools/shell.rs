@@ -49,7 +49,8 @@ impl Tool for Bash {
         scratch files in $TMPDIR, not ~.";
     const RESULT: Trust = Trust::Own;
 
-    async fn intent(&self, _: &ToolContext) -> Result<Intent> {
+    async fn intent(&self, context: &ToolContext) -> Result<Intent> {
+        super::git::refuse_in_shell(context, &self.command)?;
         let effect = Effect::Shell { wants_network: self.network, only_reads: shell::only_reads(&self.command) };
         let host = arguments::host_of_command(&self.command).filter(|_| self.network);
         Ok(Intent { host, ..Intent::new(effect, &self.command) })

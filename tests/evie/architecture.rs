@@ -104,7 +104,7 @@ fn what_belongs_to_one_module_stands_nowhere_else() {
         (r"teloxide::(\{|Bot|payloads|requests|types::[^C])", "telegram"),
         (r"\btoml::|dotenvy", "config"),
         (r#""--mode"|agent_settled|extension_ui"#, "backends/pi"),
-        (r"git2", "notes/history"),
+        (r"git2", "notes"),
         (r"from_utf8_lossy", "sys/text"),
     ];
     let sources = sources();

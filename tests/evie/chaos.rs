@@ -9,15 +9,6 @@ use crate::support::{telegram::Shown, *};
 
 const PER_ROUND: usize = 10;
 
-struct Dice(u64);
-
-impl Dice {
-    fn roll(&mut self, sides: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % sides
-    }
-}
-
 fn number(shown: &Shown) -> usize {
     shown.text.strip_prefix("echo: m").unwrap_or_else(|| panic!("not an answer: {}", shown.text)).parse().unwrap()
 }

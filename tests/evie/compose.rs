@@ -2,7 +2,12 @@
 
 use std::{io::ErrorKind, net::TcpListener, os::unix::fs::MetadataExt, process::Command};
 
-use crate::support::{docker::output_of, stack::Stack, *};
+use crate::support::{
+    docker::output_of,
+    git::{Gitea, Laptop, Sshd},
+    stack::Stack,
+    *,
+};
 
 fn owner(stack: &Stack, relative: &str) -> (u32, u32) {
     let found = stack.world.path(relative).metadata().unwrap();
@@ -226,4 +231,30 @@ fn one_line_turns_the_web_app_on_and_only_then_is_a_port_published() {
     let session = session::Session::of(stack.exec(&["evie", "web"]).trim());
     assert_has!(session.page("/terminal"), "No tab is open");
     assert_eq!(session.get("/terminal/modules/xterm.mjs").0, 200);
+}
+
+#[test]
+#[ignore = "needs the image, which scripts/test builds"]
+fn the_image_syncs_over_ssh_and_https_as_a_user_with_no_account() {
+    let (stack, sshd, gitea) = (Stack::new(), Sshd::start(), Gitea::start("https"));
+    let world = &stack.world;
+    let laptop = Laptop::with_remote(world);
+    laptop.push(&[("a.md", "a\n")]);
+    let sync = format!("[sync]\nremote = '{}'", sshd.url(&world.path("remote.git")));
+    configure(&stack, &format!("{sync}\n[[repo]]\nname = 'site'\nurl = '{}'\ntoken = '{}'", gitea.url(), gitea.token));
+    world.put("clone/data/config/cert.pem", std::fs::read(gitea.certificate()).unwrap());
+    stack.set("SSL_CERT_FILE", "/config/cert.pem");
+    stack.chown("clone/compose.yaml", "1234:2345");
+    stack.chown("clone/data/config", "1234:2345");
+    stack.up_and_pair();
+
+    sshd.allow(world.ask("/sync", "Add it there as a deploy key").text.lines().last().unwrap());
+    world.run(&write("b.md", "b\n"));
+    laptop.gets("b.md", "b\n");
+    assert_eq!(stack.exec(&["cat", "/notes/a.md"]), "a\n");
+    world.ask("/agent site", "now talking to site");
+    world.ask(
+        &format!("/push now\n{}{}", bash("git commit --allow-empty -m Hi"), tool("git_push", json!({}))),
+        "Pushed",
+    );
 }

@@ -25,7 +25,7 @@ fn recipe(title: &str) -> String {
 /// A world with the scripts and variables that the examples speak of, on a free port.
 fn world_for(example: &str) -> World {
     let world = World::new(&example.replace(":7463", ":0"));
-    world.add_env("DOORBELL_SECRET=sesame-sesame\nEVIE_API_TOKEN=api-token-for-tests\nOPENAI_API_KEY=not-a-key");
+    world.add_env("DOORBELL_SECRET=sesame-sesame\nEVIE_API_TOKEN=api-token-for-tests\nOPENAI_API_KEY=not-a-key\nGIT_TOKEN=not-a-token");
     world.add_env(
         "MAIL_PASSWORD=not-a-password\nCALDAV_PASSWORD=not-a-password\nWORK_CALENDAR_URL=webcal://example.org/a",
     );
@@ -97,6 +97,8 @@ fn every_config_key_is_in_the_reference() {
         "[internet]",
         "[[calendar]]",
         "[[mailbox]]",
+        "[sync]",
+        "[[repo]]",
         "[route.move_note]",
         "[route.call]",
         "[route.publish]",

@@ -133,6 +133,9 @@ impl Launch {
             // This keeps the owner's APPEND_SYSTEM.md out. pi would try any text as a path in the workspace.
             command.args(["--append-system-prompt", "/dev/null"]);
         }
+        for skill in &self.skills {
+            command.arg("--skill").arg(skill.install(&config.state_dir)?);
+        }
         command.args(self.model.iter().flat_map(|model| ["--model", model]));
         command.args(self.thinking.iter().flat_map(|level| ["--thinking", level]));
         Ok((command, prompt_file))

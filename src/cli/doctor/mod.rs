@@ -55,6 +55,7 @@ pub fn examine(config: Arc<Config>) -> impl Stream<Item = Finding> {
         services::internet(config.clone()).boxed_local(),
         services::calendars(config.clone()).boxed_local(),
         services::mailboxes(config.clone()).boxed_local(),
+        services::remotes(config.clone()).boxed_local(),
         services::transcription(config).boxed_local(),
     ];
     stream::iter(checks).then(|check| check).flat_map(stream::iter)

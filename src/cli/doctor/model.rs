@@ -64,6 +64,7 @@ async fn start(config: &Arc<Config>, name: Option<&str>) -> Result<Box<dyn Sessi
     let fallback = name.filter(|name| config.pi.fallback_models.iter().any(|fallback| fallback == name));
     let parameters = json!({ "type": "object", "properties": {} });
     let launch = Launch {
+        skills: Vec::new(),
         has_add_ons: true,
         workspace: config.notes_dir.clone(),
         session: None,

@@ -11,7 +11,7 @@ use crate::{
     domain::timing,
     services::{
         browser::{Browser, Step},
-        calendar,
+        calendar, forge, git,
         mail::{Connection, INBOX},
         search,
         transcription::{self, Recording},
@@ -69,6 +69,25 @@ pub async fn mailboxes(config: Arc<Config>) -> Vec<Finding> {
             Ok(format!("{} unread in the inbox", server.search("UNSEEN").await?.len()))
         };
         findings.push(Finding::of(format!("Mailbox {}", mailbox.name), unread.await));
+    }
+    findings
+}
+
+pub async fn remotes(config: Arc<Config>) -> Vec<Finding> {
+    let try_remote = async |remote| {
+        let branches = git::try_remote(&config, remote).await?;
+        Ok(if branches == 0 { "the remote answers, and is empty".into() } else { "the remote answers".into() })
+    };
+    let mut findings = Vec::new();
+    if let Some(sync) = &config.sync {
+        findings.push(Finding::of("Sync", try_remote(&sync.remote).await));
+    }
+    for repo in &config.repos {
+        findings.push(Finding::of(format!("Repository {}", repo.name), try_remote(&repo.remote).await));
+        if let Some(forge) = repo.forge.as_ref().filter(|forge| forge.token.is_some()) {
+            let items = forge::Client { config: &config, forge }.items("open", |_| true).await;
+            findings.push(Finding::of(format!("Issues of {}", repo.name), items.map(|_| "the token works".into())));
+        }
     }
     findings
 }

@@ -19,6 +19,8 @@ pub struct AgentSetup {
     pub description: Option<String>,
     /// The folder in which it works.
     pub workspace: Option<String>,
+    /// The name of a [[repo]], in whose clone it works. In place of workspace.
+    pub repo: Option<String>,
     pub system_prompt: Option<WrittenPrompt>,
     pub model: Option<String>,
     /// The only tools that it gets. * is a wildcard.
@@ -59,6 +61,8 @@ pub struct Agent {
     pub name: String,
     pub description: String,
     pub workspace: PathBuf,
+    /// The `[[repo]]` that its workspace is a clone of.
+    pub repo: Option<String>,
     /// Replaces `pi.system_prompt`.
     pub system_prompt: Option<PromptSource>,
     pub model: Option<String>,
@@ -86,6 +90,7 @@ impl Agent {
             name: DEFAULT_AGENT.into(),
             description: "Your notes assistant".into(),
             workspace: notes_dir,
+            repo: None,
             system_prompt: None,
             model: None,
             tools: None,
@@ -115,6 +120,10 @@ impl AgentSetup {
         if !is_name(name) || name == DEFAULT_AGENT {
             check.table_problem("an agent's name is letters, digits, - and _, and not \"default\"");
         }
+        if self.repo.is_some() && self.workspace.is_some() {
+            check.problem("workspace", "an agent with a repo works in its clone; remove one of the two keys");
+        }
+        check.privileged("repo", self.repo.is_some());
         check.privileged("tools", self.tools.is_some());
         check.privileged("mode", self.mode > Some(default.mode));
         let delegates = self.delegates.clone().unwrap_or_default();
@@ -123,6 +132,7 @@ impl AgentSetup {
             name: name.into(),
             description: self.description.clone().unwrap_or_default(),
             workspace: check.path("workspace", &self.workspace).unwrap_or(default.workspace.clone()),
+            repo: self.repo.clone(),
             system_prompt: check.prompt("system_prompt", &self.system_prompt),
             model: self.model.clone().or(default.model.clone()),
             tools: self.tools.clone().or(default.tools.clone()),

@@ -8,6 +8,7 @@ use super::{Author, Proposal, ScriptPath, WrittenPrompt};
 use crate::domain::{
     conversation::{Chat, Conversation},
     prompt::PromptSource,
+    task::Overrides,
     timing,
 };
 
@@ -118,6 +119,17 @@ impl<'a> Check<'a> {
     /// The key `agent`.
     pub fn agent(&self, name: &Option<String>) -> Option<String> {
         self.parse("agent", name, |name| self.author.check_agent(name).map(|()| name.into()))
+    }
+
+    /// The keys `agent`, `repo` and `model` of a job.
+    pub fn overrides(&self, agent: &Option<String>, repo: &Option<String>, model: &Option<String>) -> Overrides {
+        self.privileged("repo", repo.is_some());
+        if agent.is_some() && repo.is_some() {
+            self.problem("agent", "a job in a repo is done by that repo's agent; remove one of the two keys");
+        }
+        let agent = self.agent(agent).or(repo.clone());
+        let fresh_session = agent.is_some() || model.is_some();
+        Overrides { agent, model: model.clone(), fresh_session, is_repo_job: repo.is_some() }
     }
 
     /// The keys `chat_id` and `topic`.

@@ -66,6 +66,8 @@ pub struct RouteSetup {
     pub trust: Option<RouteTrust>,
     /// Another agent. It implies a fresh session.
     pub agent: Option<String>,
+    /// Makes the prompt a job in this [[repo]], which ends in a pull request. It needs trust = "owner".
+    pub repo: Option<String>,
     /// Another model. It implies a fresh session.
     pub model: Option<String>,
 }
@@ -215,8 +217,9 @@ impl RouteSetup {
         let note = self.note.clone().map(|Verbatim::Text(text)| text);
         let is_trusted = self.trust == Some(RouteTrust::Owner);
         check.privileged("trust", is_trusted);
-        let agent = check.agent(&self.agent);
-        let fresh_session = agent.is_some() || self.model.is_some();
+        if self.repo.is_some() && !(is_trusted && check.has("prompt", &self.prompt)) {
+            check.problem("repo", "needs a prompt, and trust = \"owner\", because a job changes files");
+        }
         Route {
             name,
             on: check.list("on", &self.on, str::parse).unwrap_or_default(),
@@ -238,7 +241,7 @@ impl RouteSetup {
             target: check.target(self.chat_id, self.topic),
             // Even a trusted route's event is somebody else's text.
             trust: if is_trusted { Trust::Outside } else { Trust::Untrusted },
-            overrides: Overrides { agent, model: self.model.clone(), fresh_session },
+            overrides: check.overrides(&self.agent, &self.repo, &self.model),
         }
     }
 

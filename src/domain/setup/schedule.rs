@@ -59,6 +59,9 @@ pub struct ScheduleSetup {
     pub model: Option<String>,
     /// Another agent. It implies a fresh session.
     pub agent: Option<String>,
+    /// Makes the prompt a job in this [[repo]], which ends in a pull request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repo: Option<String>,
     /// A note that also gets the result.
     pub save_to: Option<String>,
     /// Its shell has the network without asking.
@@ -203,7 +206,10 @@ impl ScheduleSetup {
     fn kind(&self, check: &Check) -> Option<Kind> {
         let prompt = check.prompt("prompt", &self.prompt);
         let message = check.prompt("message", &self.message);
-        let agent = check.agent(&self.agent);
+        let mut overrides = check.overrides(&self.agent, &self.repo, &self.model);
+        if self.repo.is_some() {
+            check.require("prompt", &self.prompt, "say what the job in the repo is to do");
+        }
         let grants = JobRights { network: self.network == Some(true), may_schedule: self.may_schedule == Some(true) };
         check.privileged("network", grants.network);
         check.privileged("may_schedule", grants.may_schedule);
@@ -211,9 +217,7 @@ impl ScheduleSetup {
             (false, false) => Some(Kind::Timer),
             (true, false) => {
                 // In the chat's own session, any outside content there would make the network ask again.
-                let fresh_session =
-                    self.session == Some(Session::New) || grants.network || agent.is_some() || self.model.is_some();
-                let overrides = Overrides { agent, model: self.model.clone(), fresh_session };
+                overrides.fresh_session |= self.session == Some(Session::New) || grants.network;
                 Some(Kind::Prompt { text: prompt?, overrides, grants })
             }
             (false, true) => {

@@ -101,6 +101,11 @@ pub enum SourceKind {
     Mqtt(Mqtt),
     /// It comes from a `[[mailbox]]`.
     Mailbox(Mailbox),
+    /// It comes from a `[[repo]]`.
+    Forge {
+        forge: Forge,
+        every: Duration,
+    },
 }
 
 #[derive(Clone, PartialEq)]
@@ -110,6 +115,22 @@ pub struct Mailbox {
     pub username: String,
     pub password: String,
     pub address: Option<String>,
+}
+
+/// Where a repository has its issues and pull requests.
+#[derive(Clone, PartialEq)]
+pub struct Forge {
+    pub kind: ForgeKind,
+    pub api: Url,
+    pub owner: String,
+    pub name: String,
+    pub token: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ForgeKind {
+    GitHub,
+    Gitea,
 }
 
 #[derive(Clone, PartialEq)]

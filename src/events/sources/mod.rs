@@ -2,6 +2,7 @@
 
 mod command;
 mod folder;
+mod forge;
 mod http;
 mod mailbox;
 mod mqtt;
@@ -93,6 +94,7 @@ async fn supervise(out: Publisher, kind: SourceKind, notes: NotesHandle) {
             SourceKind::Command { script, every, timeout } => command::run(&out, script, *every, *timeout).await,
             SourceKind::Http { url, every, headers } => http::poll(&out, url, *every, headers).await,
             SourceKind::Mailbox(account) => mailbox::watch(&out, account).await,
+            SourceKind::Forge { forge, every } => forge::poll(&out, forge, *every).await,
             SourceKind::Mqtt(broker) => mqtt::subscribe(&out, broker).await,
         };
         let Err(error) = ended;

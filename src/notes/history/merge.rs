@@ -1,4 +1,4 @@
-//! Takes one edit back out of a file that has been edited again since.
+//! Merges two edits of one text. An undo is such a merge too.
 //!
 //! Unlike git's merge, this lets edits on neighbouring lines stand side by side: on a shopping list
 //! the next edit is nearly always on the next line.
@@ -25,7 +25,15 @@ pub fn revert(before: &[u8], after: &[u8], current: &[u8]) -> Option<Vec<u8>> {
     let mut all = edits(&after, &before)?;
     all.extend(edits(&after, &current)?);
     all.sort_by_key(|(range, _)| (range.start, range.end));
-    all.dedup();
+    // Lines that both have added in one place count once, also if one has added more.
+    all.dedup_by(|later, earlier| {
+        let is_same_place = later.0 == earlier.0;
+        let is_insertion = is_same_place && later.0.is_empty();
+        if is_insertion && is_within(&earlier.1, &later.1) {
+            std::mem::swap(later, earlier);
+        }
+        later == earlier || (is_insertion && is_within(&later.1, &earlier.1))
+    });
     let base = lines(&after);
     let mut merged = Vec::new();
     let mut at = 0;
@@ -36,6 +44,16 @@ pub fn revert(before: &[u8], after: &[u8], current: &[u8]) -> Option<Vec<u8>> {
     }
     merged.extend(base.get(at..)?.concat());
     Some(merged.strip_suffix(newline).filter(|_| stays_open).unwrap_or(&merged).to_vec())
+}
+
+/// `base` with the edits of both sides, or `None` where they touched the same lines or no diff can be made.
+pub fn both(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    revert(theirs, base, ours)
+}
+
+/// Whether `all` begins or ends with `some`.
+fn is_within(some: &[&[u8]], all: &[&[u8]]) -> bool {
+    all.starts_with(some) || all.ends_with(some)
 }
 
 fn lines(content: &[u8]) -> Vec<&[u8]> {
@@ -76,6 +94,14 @@ mod tests {
         assert_eq!(revert("a\nb\nc\n", "a\nc\n", "A\nc\n").unwrap(), "A\nb\nc\n");
         assert_eq!(revert("tea\n", "tea\nmilk\n", "tea\noat milk\n"), None);
         assert_eq!(revert("a\n", "a\nb\nc\n", "a\nb\nmine\nc\n"), None);
+    }
+
+    #[test]
+    fn lines_that_both_sides_add_in_one_place_are_all_kept_and_the_same_ones_only_once() {
+        let both = |ours: &str, theirs: &str| super::both(b"a\n", ours.as_bytes(), theirs.as_bytes()).unwrap();
+        assert_eq!(both("a\nb\n", "a\nc\n"), b"a\nc\nb\n");
+        assert_eq!(both("a\nc\nb\n", "a\nc\n"), b"a\nc\nb\n");
+        assert_eq!(both("a\nMon\nrun\n", "a\nMon\nswim\nTue\nrun\n"), b"a\nMon\nswim\nTue\nrun\nMon\nrun\n");
     }
 
     proptest! {

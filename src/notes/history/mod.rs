@@ -2,7 +2,7 @@
 
 mod changes;
 pub(super) mod diff;
-mod merge;
+pub(super) mod merge;
 mod receipt;
 mod recording;
 mod repository;

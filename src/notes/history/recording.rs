@@ -159,7 +159,17 @@ impl Notes<'_> {
 
     /// Runs a write of the daemon's own, so that no turn is credited with it and no Undo removes it.
     pub fn change_unseen<T>(&self, real: &Path, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some((workspace, path)) = &Workspace::holding(self.config, real)? else { return write() };
+        self.change_unseen_together(&[real], write)
+    }
+
+    /// Like [`Self::change_unseen`], for several files of one workspace.
+    pub fn change_unseen_together<T>(&self, files: &[&Path], write: impl FnOnce() -> Result<T>) -> Result<T> {
+        let holder = files.first().map(|real| Workspace::holding(self.config, real)).transpose()?.flatten();
+        let Some((workspace, _)) = &holder else { return write() };
+        let record = |attribution| {
+            let mut paths = files.iter().filter_map(|real| real.strip_prefix(&workspace.root).ok());
+            paths.try_for_each(|path| self.record_differences(workspace, Some(path), AfterChange, attribution))
+        };
         self.while_present(workspace, || {
             // With no call open, it need not wait for a scan, which the first time takes seconds.
             let mut written = self.history.written_unseen.lock().unwrap_or_else(PoisonError::into_inner);
@@ -169,9 +179,9 @@ impl Notes<'_> {
             }
             drop(written);
             let _lock = self.lock();
-            self.record_differences(workspace, Some(path), AfterChange, Attribution::OpenCalls)?;
+            record(Attribution::OpenCalls)?;
             let written = write()?;
-            self.record_differences(workspace, Some(path), AfterChange, Attribution::Nobody)?;
+            record(Attribution::Nobody)?;
             Ok(written)
         })
     }

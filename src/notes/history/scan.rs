@@ -3,26 +3,32 @@
 use std::{
     ffi::OsStr,
     hash::{DefaultHasher, Hash, Hasher},
-    io,
+    io::{self, Read},
     os::{
         fd::{AsFd, BorrowedFd},
         unix::ffi::OsStrExt,
     },
     path::{Path, PathBuf},
+    sync::LazyLock,
     time::{SystemTime, UNIX_EPOCH},
 };
 
+use regex::Regex;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat};
 
 use crate::{
     store::{Seen, Version},
-    sys::safe_fs,
+    sys::{safe_fs, text},
 };
 
 /// Folders nested deeper than this are not looked into.
 const MAX_DEPTH: usize = 64;
 /// A file changed this recently could change again within the same tick of the kernel's clock.
 const TICK_NANOS: i64 = 20_000_000;
+
+/// In a `.git`, beside the hooks.
+const RUN_PROGRAMS: [&str; 4] = ["config", "config.worktree", "commondir", "info/attributes"];
+const MAX_CONFIG_BYTES: u64 = 1_000_000;
 
 /// A path with its metadata. Its content has not been read.
 pub struct Entry {
@@ -33,7 +39,7 @@ pub struct Entry {
     pub modified: i64,
 }
 
-/// A nested repository is one entry: its content is never kept, but a change to it shows.
+/// A nested repository is one entry: its content is never kept, but a change to its hooks or config shows.
 pub fn is_repository(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"))
 }
@@ -118,7 +124,7 @@ fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<Entry> {
     let mut version = version(stat);
     let mut stamp = stamp(path, stat);
     if version.is_dir() && is_repository(path) {
-        stamp = repository_stamp(dir, path.file_name()?);
+        stamp = hash((stat.st_ino, repository_stamp(dir, path.file_name()?)));
         version.identity = stamp;
     } else if version.is_file() || version.is_link() {
         version.identity = hash((stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec));
@@ -144,14 +150,48 @@ fn stamp(path: &Path, stat: &Stat) -> i64 {
     hash((path.as_os_str(), stat.st_mode, Some(content).filter(|_| !version(stat).is_dir())))
 }
 
-/// Leaves out the index, which `git status` rewrites, and the many loose objects.
+/// Covers only what can make git run a program, so that a commit, a pull or a push changes nothing.
 fn repository_stamp(parent: BorrowedFd, name: &OsStr) -> i64 {
     let mut sum = 0i64;
-    let _ = walk(parent, name, Path::new(""), &mut |_, path, stat| {
-        if path != Path::new("index") {
+    let _ = walk(parent, name, Path::new(""), &mut |dir, path, stat| {
+        let lower = PathBuf::from(path.as_os_str().to_ascii_lowercase());
+        let is_named = |names: &[&str]| names.iter().any(|name| lower.ends_with(name));
+        let config = is_named(&["config"]).then(|| read_config(dir, path.file_name()?)).flatten();
+        if let Some(config) = config {
+            sum = sum.wrapping_add(hash((path, without_tracking(&config))));
+        } else if is_named(&RUN_PROGRAMS) || lower.iter().any(|part| part == "hooks") || version(stat).is_link() {
             sum = sum.wrapping_add(stamp(path, stat));
         }
-        path.parent() != Some(Path::new("objects")) || path.ends_with("pack")
+        // A submodule's repository may have any name, so only the top's own are passed over.
+        !["objects", "refs", "logs"].iter().any(|data| lower == Path::new(data))
     });
     sum
+}
+
+fn read_config(dir: BorrowedFd, name: &OsStr) -> Option<Vec<u8>> {
+    let file = safe_fs::open_at(dir, name, OFlags::RDONLY).ok()?;
+    let mut config = Vec::new();
+    file.take(MAX_CONFIG_BYTES).read_to_end(&mut config).ok().filter(|read| (*read as u64) < MAX_CONFIG_BYTES)?;
+    Some(config)
+}
+
+/// Without the sections by which `git switch` and `git push -u` note a branch's counterpart at `origin`.
+fn without_tracking(config: &[u8]) -> String {
+    static TRACKING: LazyLock<Result<Regex, regex::Error>> =
+        LazyLock::new(|| Regex::new(r#"^branch "[^"\\\n]+"\]\n\tremote = origin\n\tmerge = refs/heads/[^"\\\n]+\n?$"#));
+    let is_tracking = |section: &&str| TRACKING.as_ref().is_ok_and(|tracking| tracking.is_match(section));
+    let config = text::decode_in_place(config);
+    Vec::from_iter(config.split("\n[").filter(|section| !is_tracking(section)).map(str::trim_end)).join("\n[")
+}
+
+#[cfg(test)]
+#[test]
+fn only_a_branchs_plain_counterpart_is_no_change_to_the_config() {
+    let plain = "[core]\n\tbare = false\n";
+    let tracking = "[branch \"a/b\"]\n\tremote = origin\n\tmerge = refs/heads/a/b\n";
+    let is_same =
+        |more: &str| without_tracking(format!("{plain}{more}").as_bytes()) == without_tracking(plain.as_bytes());
+    assert!(is_same(tracking) && is_same(&tracking.repeat(2)));
+    assert!(!is_same(&tracking.replace("origin", "ext::sh")));
+    assert!(!is_same(&format!("{tracking}\t[core]fsmonitor = sh\n")));
 }

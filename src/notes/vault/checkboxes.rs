@@ -88,8 +88,10 @@ impl Notes<'_> {
         self.those_that_count(found)
     }
 
-    /// Not those of templates. One in a conflict copy counts only if no other note has it, open or ticked.
-    fn those_that_count(&self, all: Vec<FoundCheckbox>) -> Result<Vec<FoundCheckbox>> {
+    /// Not those of templates, nor of a `[[repo]]`. One in a conflict copy counts only if no other note has it, open or ticked.
+    fn those_that_count(&self, mut all: Vec<FoundCheckbox>) -> Result<Vec<FoundCheckbox>> {
+        let clones = safe_fs::real_path(&self.config.state_dir.join(crate::domain::layout::REPOS))?;
+        all.retain(|found| !found.path.starts_with(&clones));
         let roots = self
             .config
             .all_agents()

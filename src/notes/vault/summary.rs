@@ -73,10 +73,18 @@ pub fn about_the_chat(
         None => "The shell reaches only the notes; the network and other files need approval.",
     };
     let mut about = format!("You are talking with {who} {chat}. {shell}");
+    if let Some(repo) = &agent.repo {
+        about += &format!(
+            " Here your folder is not notes, but a clone of the git repository {repo}. Use git in the shell for all \
+             but pulling and pushing."
+        );
+    }
     let deferred = [
         (config.calendars.iter().any(|calendar| calendar.is_caldav), "change_event"),
         (config.mailboxes().next().is_some(), "change_mail, read_attachment"),
         (config.internet.browser.is_some(), "the browser"),
+        (config.sync.is_some() && config.repos.is_empty(), "sync_notes"),
+        (!config.repos.is_empty(), "tools for git, PRs and issues"),
     ];
     let deferred: Vec<_> = deferred.into_iter().filter_map(|(is_there, tools)| is_there.then_some(tools)).collect();
     if !deferred.is_empty() && agent.tools.is_none() {

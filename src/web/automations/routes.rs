@@ -51,6 +51,7 @@ fn kind(source: &Source) -> &'static str {
         SourceKind::Http { .. } => "an address that is polled",
         SourceKind::Mqtt(_) => "an MQTT broker",
         SourceKind::Mailbox(_) => "a mailbox",
+        SourceKind::Forge { .. } => "a repository",
     }
 }
 

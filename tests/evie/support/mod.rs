@@ -4,7 +4,9 @@ mod acts;
 mod bot_api;
 pub mod bot_rules;
 pub mod browser;
+mod dice;
 pub mod docker;
+pub mod git;
 pub mod home_servers;
 pub mod model;
 mod model_rules;
@@ -18,6 +20,7 @@ pub mod tty;
 pub mod world;
 
 pub use acts::pairing_code;
+pub use dice::Dice;
 pub use model::Reply;
 pub use phrases::*;
 pub use serde_json::{Value, json};

@@ -1,0 +1,47 @@
+//! The skills that ship with Evie. One of the same name in pi's own folder of skills comes first.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::{
+    config::Config,
+    domain::{layout, setup::agent::Agent},
+    sys::safe_fs,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ShippedSkill {
+    name: &'static str,
+    text: &'static str,
+}
+
+macro_rules! skill {
+    ($name:literal) => {
+        ShippedSkill { name: $name, text: include_str!(concat!("skills/", $name, ".md")) }
+    };
+}
+
+const FOR_REPOSITORIES: [ShippedSkill; 6] =
+    [skill!("commit"), skill!("push"), skill!("pull"), skill!("pr"), skill!("job"), skill!("triage")];
+const FOR_SYNC: [ShippedSkill; 1] = [skill!("merge")];
+
+impl ShippedSkill {
+    pub fn of(config: &Config, agent: &Agent) -> Vec<Self> {
+        let for_repositories = FOR_REPOSITORIES.into_iter().filter(|_| agent.repo.is_some());
+        for_repositories.chain(FOR_SYNC.into_iter().filter(|_| config.sync.is_some())).collect()
+    }
+
+    pub fn needs_repository(name: &str) -> bool {
+        FOR_REPOSITORIES.iter().any(|skill| skill.name == name)
+    }
+
+    /// Returns its file. It blocks.
+    pub fn install(&self, state_dir: &Path) -> Result<PathBuf> {
+        let file = safe_fs::real_path(&state_dir.join(layout::SHIPPED_SKILLS))?.join(self.name).join("SKILL.md");
+        if std::fs::read(&file).ok().as_deref() != Some(self.text.as_bytes()) {
+            safe_fs::write(&file, self.text.as_bytes(), None)?;
+        }
+        Ok(file)
+    }
+}

@@ -1,0 +1,135 @@
+//! Merges two commits in a mirror. The result has no conflict markers, and loses neither side.
+
+use std::{
+    collections::HashSet,
+    ffi::OsStr,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::Path,
+};
+
+use anyhow::Result;
+use git2::{FileFavor, Index, IndexConflict, IndexEntry, MergeFileOptions, Repository};
+
+use super::conflicts::copy_name;
+use crate::{
+    domain::vault::note,
+    notes::history::merge::both,
+    services::git::{Id, Mirror},
+};
+
+const STAGE_BITS: u16 = 0x3000;
+
+pub struct Merged {
+    pub tree: Id,
+    /// Git itself would have stopped at a conflict.
+    pub needed_help: bool,
+}
+
+pub async fn merge(mirror: &Mirror, ours: &Id, theirs: &Id) -> Result<Merged> {
+    let (dir, ours, theirs) = (mirror.dir.clone(), ours.clone(), theirs.clone());
+    let merge = move || {
+        let repository = Repository::open_bare(dir)?;
+        let commit = |id: &Id| repository.find_commit(id.as_str().parse()?);
+        let merged = repository.merge_commits(&commit(&ours)?, &commit(&theirs)?, None)?;
+        let mut entries: Vec<_> = merged.iter().filter(|entry| entry.flags & STAGE_BITS == 0).collect();
+        for conflict in join_renames(&repository, merged.conflicts()?.collect::<Result<_, _>>()?) {
+            entries.extend(resolve(&repository, conflict)?);
+        }
+        let folders = entries.iter().flat_map(|entry| path_of(entry).ancestors().skip(1));
+        let folders: HashSet<_> = folders.map(Path::to_owned).collect();
+        let mut needed_help = merged.has_conflicts();
+        let mut index = Index::new()?;
+        for entry in entries {
+            // The other side has made a folder of that name. libgit2 does not always notice, and would drop the file.
+            let is_in_the_way = folders.contains(path_of(&entry));
+            needed_help |= is_in_the_way;
+            let entry = if is_in_the_way { as_copy(entry) } else { entry };
+            index.add(&IndexEntry { flags: 0, ..entry })?;
+        }
+        let tree = index.write_tree_to(&repository)?.to_string().parse()?;
+        // libgit2 does not wait for the disk.
+        rustix::fs::syncfs(std::fs::File::open(repository.path())?)?;
+        Ok(Merged { tree, needed_help })
+    };
+    tokio::task::spawn_blocking(merge).await?
+}
+
+fn path_of(entry: &IndexEntry) -> &Path {
+    OsStr::from_bytes(&entry.path).as_ref()
+}
+
+fn as_copy(entry: IndexEntry) -> IndexEntry {
+    let path = copy_name(path_of(&entry), &entry.id.to_string()).into_os_string().into_vec();
+    IndexEntry { path, ..entry }
+}
+
+/// Where one side has renamed a file and the edits clash, libgit2 lists the old name and the new one apart.
+fn join_renames(repository: &Repository, conflicts: Vec<IndexConflict>) -> Vec<IndexConflict> {
+    let is_arrival = |it: &IndexConflict| it.ancestor.is_none() && it.our.is_some() != it.their.is_some();
+    let (mut arrivals, mut others): (Vec<_>, Vec<_>) = conflicts.into_iter().partition(is_arrival);
+    let lines = |entry: &IndexEntry| -> HashSet<Vec<u8>> {
+        let blob = repository.find_blob(entry.id);
+        blob.iter().flat_map(|blob| blob.content().split(|byte| *byte == b'\n')).map(Into::into).collect()
+    };
+    for IndexConflict { ancestor, our, their } in &mut others {
+        let (Some(ancestor), true) = (ancestor, our.is_some() != their.is_some()) else { continue };
+        let (old, we_renamed) = (lines(ancestor), our.is_none());
+        let likeness = |(at, arrival): (usize, &IndexConflict)| {
+            let entry = if we_renamed { arrival.our.as_ref() } else { arrival.their.as_ref() }?;
+            Some((lines(entry).intersection(&old).count(), at)).filter(|(shared, _)| shared * 2 > old.len())
+        };
+        let Some((_, at)) = arrivals.iter().enumerate().filter_map(likeness).max() else { continue };
+        let arrival = arrivals.swap_remove(at);
+        let (moved, stayed) = if we_renamed { (our, their) } else { (their, our) };
+        *moved = arrival.our.or(arrival.their);
+        if let (Some(moved), Some(stayed)) = (moved, stayed) {
+            stayed.path = moved.path.clone();
+        }
+    }
+    others.into_iter().chain(arrivals).collect()
+}
+
+/// The files that stand in a conflict's place.
+fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: IndexConflict) -> Result<Vec<IndexEntry>> {
+    let (our, their) = match (our, their) {
+        (Some(our), Some(their)) => (our, their),
+        // An edit wins over a deletion.
+        (our, their) => return Ok(our.or(their).into_iter().collect()),
+    };
+    let is_file = |entry: &IndexEntry| entry.mode & libc::S_IFMT == libc::S_IFREG;
+    let name = path_of(&our).to_string_lossy().to_lowercase();
+    if our.id == their.id {
+        return Ok(vec![their]);
+    }
+    let content = |entry: &IndexEntry| anyhow::Ok(repository.find_blob(entry.id)?.content().to_vec());
+    // With the rules of only one side, what the other ignores would be pushed.
+    if path_of(&our).ends_with(".gitignore") && is_file(&our) && is_file(&their) {
+        let rules = [content(&their)?, content(&our)?].join(&b'\n');
+        return Ok(vec![IndexEntry { id: repository.blob(&rules)?, ..their }]);
+    }
+    // Lines that are merely joined would break JSON and the like.
+    let is_note = (note::is_markdown(&name) || name.ends_with(".txt")) && is_file(&our) && is_file(&their);
+    let Some(ancestor) = ancestor.filter(|ancestor| is_note && is_file(ancestor)) else {
+        // Both have made it. If one only goes on where the other ends, nothing is in doubt.
+        return Ok(match is_note.then(|| anyhow::Ok((content(&our)?, content(&their)?))).transpose()? {
+            Some((ours, theirs)) if ours.starts_with(&theirs) => vec![our],
+            Some((ours, theirs)) if theirs.starts_with(&ours) => vec![their],
+            _ => vec![their, as_copy(our)],
+        });
+    };
+    let [base, ours, theirs] = [content(&ancestor)?, content(&our)?, content(&their)?];
+    if let Some(merged) = both(&base, &ours, &theirs) {
+        return Ok(vec![IndexEntry { id: repository.blob(&merged)?, ..their }]);
+    }
+    if [&base, &ours, &theirs].iter().any(|content| content.contains(&0)) {
+        return Ok(vec![their, as_copy(our)]);
+    }
+    // Each version gets the other side's edits elsewhere in the note, so that keeping either loses none of those.
+    let favouring = |side| {
+        let merged =
+            repository.merge_file_from_index(&ancestor, &our, &their, Some(MergeFileOptions::new().favor(side)))?;
+        repository.blob(merged.content())
+    };
+    let (in_place, copied) = (favouring(FileFavor::Theirs)?, favouring(FileFavor::Ours)?);
+    Ok(vec![IndexEntry { id: in_place, ..their }, as_copy(IndexEntry { id: copied, ..our })])
+}

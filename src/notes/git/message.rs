@@ -1,0 +1,55 @@
+//! The message of a sync's commit: what was asked since the last one.
+
+use anyhow::Result;
+
+use crate::{
+    domain::{ids::TurnId, person::Person, setup::agent::DEFAULT_AGENT, turn::TurnKind},
+    store::{Db, EditMark, Fact},
+    sys::text,
+};
+
+const MAX_SUBJECT_CHARS: usize = 72;
+const MAX_LISTED: usize = 50;
+const UNASKED: &str = "Update the notes";
+
+pub struct CommitMessage {
+    pub text: String,
+    /// The last recorded change that it covers.
+    through: EditMark,
+}
+
+impl CommitMessage {
+    pub fn next(db: &Db) -> Result<Self> {
+        let (turns, through) =
+            db.turns_with_edits_after(DEFAULT_AGENT, db.fact(Fact::CommittedThrough)?.unwrap_or_default())?;
+        let mut lines = Vec::new();
+        for turn in turns.iter().rev().take(MAX_LISTED).rev() {
+            lines.extend(request(db, *turn)?);
+        }
+        let text = match lines.as_slice() {
+            [] => UNASKED.into(),
+            [only] if only.chars().count() <= MAX_SUBJECT_CHARS => only.clone(),
+            [.., last] => format!("{}\n\n- {}", text::clip(last, MAX_SUBJECT_CHARS), lines.join("\n- ")),
+        };
+        Ok(Self { text, through })
+    }
+
+    pub fn mark_used(&self, db: &Db) -> Result<()> {
+        if db.fact(Fact::CommittedThrough)? == Some(self.through) {
+            return Ok(());
+        }
+        db.set_fact(Fact::CommittedThrough, &self.through)
+    }
+}
+
+/// Only the owner's own words are quoted. Another person's are private, and an event's are a stranger's.
+fn request(db: &Db, id: TurnId) -> Result<Option<String>> {
+    let Some(turn) = db.turn(id)? else { return Ok(None) };
+    let is_owners = db.task(id)?.is_some_and(|task| task.person == Person::Owner);
+    Ok(Some(match turn.kind {
+        TurnKind::Message if is_owners => text::one_line(&turn.text, 300),
+        TurnKind::Message => format!("{UNASKED} for another user"),
+        TurnKind::Undo => format!("Undo turn {}", turn.text.trim_start_matches(|c: char| !c.is_ascii_digit())),
+        _ => format!("{UNASKED} for {}", text::one_line(&turn.cause(), 100)),
+    }))
+}

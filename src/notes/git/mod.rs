@@ -1,0 +1,12 @@
+//! Folders that git shares with a remote: the notes with `[sync]`, and the clones of each `[[repo]]`.
+
+mod checkout;
+pub mod conflicts;
+mod dot_git;
+pub mod jobs;
+mod merge;
+mod message;
+pub mod repos;
+mod snapshot;
+pub mod sync;
+mod update;

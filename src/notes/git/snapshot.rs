@@ -1,0 +1,150 @@
+//! Reads a working folder's files into a tree, as `git add --all` would.
+
+use std::{
+    collections::HashSet,
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+use rustix::fs::Access;
+
+use super::{
+    checkout::{Checkout, fields, listed},
+    conflicts::shown,
+    update::remove,
+};
+use crate::{
+    domain::failure::Advice,
+    services::git::Id,
+    sys::{safe_fs, text},
+};
+
+/// GitHub refuses a larger one, and a commit that has it could then never be pushed.
+const MAX_FILE_BYTES: u64 = 100_000_000;
+/// Without these filters' programs, a commit would hold a secret in the clear, or a large file whole.
+const NEEDED_FILTERS: [&str; 4] = ["lfs", "crypt", "annex", "sops"];
+
+pub struct Snapshot {
+    pub tree: Id,
+    /// Files that are too large, or cannot be read.
+    pub left_out: Vec<PathBuf>,
+}
+
+/// What the folder's own index says. It is what somebody who runs git there has left.
+#[derive(Default)]
+struct Staged {
+    files: HashSet<PathBuf>,
+    /// Those that have not been touched since git took them in.
+    untouched: HashSet<PathBuf>,
+}
+
+fn paths<T: FromIterator<PathBuf>>(output: &[u8]) -> T {
+    fields(output).map(PathBuf::from).collect()
+}
+
+fn can_be_stored(file: &Path) -> bool {
+    let is_unfit = |found: std::fs::Metadata| {
+        found.is_file() && (found.len() > MAX_FILE_BYTES || rustix::fs::access(file, Access::READ_OK).is_err())
+    };
+    !file.symlink_metadata().is_ok_and(is_unfit)
+}
+
+impl Checkout<'_> {
+    pub async fn snapshot(&self, commit: Option<&Id>) -> Result<Snapshot> {
+        let mut changes = self.changed_since(commit).await?;
+        let new = self.git().await?.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
+        changes.extend(fields(&new).map(|path| (path.into(), false)));
+        for path in paths::<Vec<_>>(&new).into_iter().filter(|path| safe_fs::is_left_by_a_kill(path)) {
+            let (root, real) = (self.root.clone(), self.root.join(path));
+            let _ = self.notes.run(move |notes| notes.change_unseen(&real, || remove(&root, &real))).await;
+        }
+        let private = self.private_paths();
+        // A repository inside the folder is listed with a slash at its end.
+        changes.retain(|(path, _)| {
+            !path.as_os_str().as_bytes().ends_with(b"/")
+                && !safe_fs::is_temporary(path)
+                && !private.iter().any(|private| path.starts_with(private))
+        });
+        if changes.is_empty() {
+            return Ok(Snapshot { tree: self.mirror.tree_of(commit).await?, left_out: Vec::new() });
+        }
+        let staged = self.staged().await?;
+        let mut removed: HashSet<_> =
+            changes.iter().filter(|(_, is_deleted)| *is_deleted).map(|it| it.0.clone()).collect();
+        if !staged.files.is_empty() {
+            // `git rm --cached`, and a new rule to ignore it.
+            let ignored =
+                self.git().await?.run(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).await?;
+            removed.extend(paths::<Vec<_>>(&ignored).into_iter().filter(|path| !staged.files.contains(path)));
+        }
+        let mut added: Vec<_> =
+            changes.into_iter().map(|(path, _)| path).filter(|path| !removed.contains(path)).collect();
+        let unusable = self.check_attributes(&added, &staged).await?;
+        let root = self.root.clone();
+        let sort = move || {
+            let left_out = added.extract_if(.., |path| unusable.contains(path) || !can_be_stored(&root.join(path)));
+            (left_out.collect(), added)
+        };
+        let (left_out, added) = tokio::task::spawn_blocking(sort).await?;
+        self.git().await?.input(listed(&removed)).run(&["update-index", "-z", "--force-remove", "--stdin"]).await?;
+        let add = ["update-index", "-z", "--add", "--remove", "--replace", "--stdin"];
+        self.git().await?.input(listed(&added)).run(&add).await?;
+        Ok(Snapshot { tree: self.git().await?.text(&["write-tree"]).await?.parse()?, left_out })
+    }
+
+    /// Empty where there is no index, or one that git cannot read from here.
+    async fn staged(&self) -> Result<Staged> {
+        let (dot_git, copy) = (self.dot_git.clone(), self.mirror.dir.join("their-index"));
+        let own = copy.clone();
+        tokio::task::spawn_blocking(move || {
+            anyhow::Ok(std::fs::write(own, dot_git.read("index")?.unwrap_or_default())?)
+        })
+        .await??;
+        let ask = async |arguments: &[&str]| {
+            anyhow::Ok(self.git().await?.env("GIT_INDEX_FILE", &copy).try_run(arguments).await?.output)
+        };
+        let touched = ask(&["diff-files", "-z", "--name-only", "--ignore-submodules=all"]).await?;
+        // A `git stash pop` that has left markers in a note, for one.
+        if let Some(unmerged) =
+            fields(&ask(&["diff-files", "-z", "--name-only", "--ignore-submodules=all", "--diff-filter=U"]).await?)
+                .next()
+        {
+            bail!(Advice(format!(
+                "Git has left a conflict in {}. Resolve it, and `git add` it.",
+                shown(unmerged.as_ref())
+            )));
+        }
+        let files: HashSet<_> = paths(&ask(&["ls-files", "-z"]).await?);
+        Ok(Staged { untouched: &files - &paths(&touched), files })
+    }
+
+    /// Fails if one of `changed` needs a filter. Members can write the shared folder's attributes, and must not be
+    /// able to stop the sync, so such files there are only returned.
+    async fn check_attributes(&self, changed: &[PathBuf], staged: &Staged) -> Result<HashSet<PathBuf>> {
+        let check = ["check-attr", "-z", "--stdin", "filter", "working-tree-encoding"];
+        let answer = self.git().await?.input(listed(changed)).run(&check).await?;
+        let mut unusable = HashSet::new();
+        for [path, attribute, value] in Vec::from_iter(fields(&answer)).as_chunks::<3>().0 {
+            let (path, value) = (Path::new(path), value.to_string_lossy());
+            if ["unspecified", "unset"].contains(&&*value) {
+                continue;
+            }
+            // A file that differs from its commit without having been touched went through a real filter.
+            let is_needed = NEEDED_FILTERS.iter().any(|name| value.contains(name)) || staged.untouched.contains(path);
+            let is_filter = *attribute == OsStr::new("filter");
+            if path.starts_with(&self.mirror.config.notes.shared) && (is_needed || !is_filter) {
+                unusable.insert(path.into());
+            } else if is_filter && is_needed {
+                bail!(Advice(format!(
+                    "{} needs git's filter {}, and I run no program that the files name. Take it out of \
+                     .gitattributes, or sync this folder in another way.",
+                    shown(path),
+                    text::one_line(&value, 40)
+                )));
+            }
+        }
+        Ok(unusable)
+    }
+}

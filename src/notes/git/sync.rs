@@ -1,0 +1,181 @@
+//! One sync of the notes: fetch, commit, merge, push.
+
+use std::{collections::BTreeMap, fmt, path::PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    checkout::{Checkout, fields},
+    conflicts,
+    dot_git::Head,
+    merge::merge,
+    message::CommitMessage,
+};
+use crate::{
+    domain::failure::Advice,
+    notes::{NotesHandle, Workspace},
+    services::git::{Id, Mirror, Pushed},
+    sys::{safe_fs, text},
+};
+
+/// A try is lost if a note is edited, or somebody else pushes, in the middle of it.
+const TRIES: usize = 5;
+const NOT_SET_UP: &str = "The notes have no remote. Add [sync] with a remote to the config; see docs/git.md.";
+
+#[derive(Default)]
+pub struct Report {
+    pub pulled: usize,
+    pub pushed: bool,
+    pub conflicts: usize,
+    pub left_out: Vec<PathBuf>,
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let pulled = text::count(self.pulled, "changed file");
+        match (self.pulled, self.pushed) {
+            (0, false) => write!(f, "The notes are in sync already."),
+            (0, true) => write!(f, "Pushed the changes from here. There was nothing to pull."),
+            (_, false) => write!(f, "Pulled {pulled}. There was nothing to push."),
+            (_, true) => write!(f, "Pulled {pulled}, and pushed the changes from here."),
+        }?;
+        if self.conflicts > 0 {
+            write!(
+                f,
+                " Still to be settled: {}, with \"(conflict\" in the name.",
+                text::count(self.conflicts, "file")
+            )?;
+        }
+        self.left_out_notice().map_or(Ok(()), |notice| write!(f, " {notice}"))
+    }
+}
+
+impl Report {
+    pub fn left_out_notice(&self) -> Option<String> {
+        let names = Vec::from_iter(self.left_out.iter().map(|path| path.to_string_lossy())).join(", ");
+        let names = text::one_line(&names, 300);
+        (!names.is_empty()).then(|| format!("I leave out files that are over 100 MB, or that I cannot read. Mend these, or add them to .gitignore: {names}"))
+    }
+}
+
+/// For the chat, which gets git's own words too: they hold no secret, and are what the user needs.
+pub fn explain(error: &anyhow::Error) -> String {
+    match error.downcast_ref::<Advice>() {
+        Some(advice) => format!("I cannot sync the notes. {advice}"),
+        None => {
+            let cause = text::one_line(&format!("{error:#}"), 500);
+            format!("I cannot sync the notes: {}. Nothing is lost, and I try again later.", cause.trim_end_matches('.'))
+        }
+    }
+}
+
+/// `calm` is awaited after the fetch, before any file is looked at.
+pub async fn run(notes: &NotesHandle, calm: impl Future<Output = ()>) -> Result<Report> {
+    let config = notes.config();
+    let sync = config.sync.as_ref().context(Advice(NOT_SET_UP.into()))?;
+    let mirror = Mirror::open(config.clone(), &sync.remote, "[sync]").await?;
+    let mut fetched = mirror.fetch().await;
+    calm.await;
+    let mut report = Report::default();
+    for _ in 0..TRIES {
+        notes.run(|notes| notes.check_present(&Workspace::of(notes.config, &notes.config.default_agent)?)).await?;
+        let mut checkout = Checkout::open(&mirror, notes, &config.notes_dir).await?;
+        if try_once(&mut checkout, fetched, &mut report).await? {
+            return Ok(report);
+        }
+        fetched = mirror.fetch().await;
+    }
+    if let Some(notice) = report.left_out_notice() {
+        bail!(Advice(format!("The remote has changed a file that I cannot commit. {notice}")));
+    }
+    bail!("the notes or the remote kept changing while I merged them")
+}
+
+/// False if it must be done again. Offline, it still commits.
+async fn try_once(checkout: &mut Checkout<'_>, fetched: Result<()>, report: &mut Report) -> Result<bool> {
+    let mirror = checkout.mirror;
+    let current = checkout.dot_git.head()?;
+    let base = match fetched {
+        Err(error) if current.as_ref().is_none_or(|head| head.commit.is_none()) => return Err(error),
+        Err(error) if mirror.branches().await?.is_empty() && mirror.remote.branch.is_none() => return Err(error),
+        _ => mirror.base().await?,
+    };
+    let branch = base.or(current.map(|head| head.branch)).unwrap_or("main".into());
+    let mut head = checkout.head(&branch).await?;
+    let (here, place) = (&head.branch, checkout.root.display());
+    let advice =
+        format!("They are on the branch {here}, and I sync {branch}. Switch back in {place}, or set sync.branch.");
+    ensure!(*here == branch, Advice(advice));
+
+    let theirs = mirror.branches().await?.remove(&branch);
+    if let (None, Some(theirs)) = (&head.commit, &theirs) {
+        // What the remote ignores must not go out with the first commit, before its rules have arrived.
+        let rules = mirror.git().try_run(&["cat-file", "blob", &format!("{theirs}:.gitignore")]).await?.output;
+        safe_fs::append(&mirror.dir.join("info/exclude"), &format!("\n{}", text::decode(&rules)))?;
+    }
+    let ours = commit(checkout, &mut head, report).await?;
+    fetched?;
+    let Some(target) = combine(mirror, &head, ours.as_ref(), theirs.as_ref()).await? else { return Ok(true) };
+    if Some(&target) != ours.as_ref() {
+        let Some(pulled) = checkout.update_files(ours.as_ref(), &target).await? else { return Ok(false) };
+        report.pulled += pulled;
+    }
+    if Some(&target) != head.commit.as_ref() {
+        checkout.advance(&mut head, &target).await?;
+    }
+    let files = mirror.git().run(&["ls-tree", "-r", "-z", "--name-only", target.as_str()]).await?;
+    let copies = Vec::from_iter(fields(&files).map(PathBuf::from).filter(|path| conflicts::is_copy(path)));
+    report.conflicts = copies.len();
+    checkout.notes.run(move |notes| notes.tell_of_conflicts(copies.into_iter().collect())).await?;
+
+    if Some(&target) != theirs.as_ref() {
+        if mirror.push(&target, &branch).await? == Pushed::Behind {
+            return Ok(false);
+        }
+        report.pushed = true;
+    }
+    if checkout.has_this_origin() {
+        checkout.track(&head, BTreeMap::from([(branch, target)])).await?;
+    }
+    Ok(true)
+}
+
+/// Returns the commit that holds the files as they are. `None` if there are none, and never were.
+async fn commit(checkout: &Checkout<'_>, head: &mut Head, report: &mut Report) -> Result<Option<Id>> {
+    let (mirror, notes) = (checkout.mirror, checkout.notes);
+    let message = notes.run(|notes| notes.store.run_blocking(CommitMessage::next)).await?;
+    let snapshot = checkout.snapshot(head.commit.as_ref()).await?;
+    report.left_out = snapshot.left_out;
+    let mut ours = head.commit.clone();
+    if snapshot.tree != mirror.tree_of(ours.as_ref()).await? {
+        let new = mirror.commit(&snapshot.tree, ours.as_ref().as_slice(), &message.text).await?;
+        // The very first is kept only once it is merged, or it would be a history that the remote does not share.
+        if head.commit.is_some() {
+            checkout.advance(head, &new).await?;
+        }
+        ours = Some(new);
+    }
+    notes.run(move |notes| notes.store.run_blocking(|db| message.mark_used(db))).await?;
+    Ok(ours)
+}
+
+/// A commit that has all of both.
+async fn combine(mirror: &Mirror, head: &Head, ours: Option<&Id>, theirs: Option<&Id>) -> Result<Option<Id>> {
+    let (Some(ours), Some(theirs)) = (ours, theirs) else { return Ok(ours.or(theirs).cloned()) };
+    Ok(Some(match mirror.common_ancestor(ours, theirs).await? {
+        Some(common) if common == *theirs => ours.clone(),
+        Some(common) if common == *ours => theirs.clone(),
+        None if head.commit.is_some() => bail!(Advice(format!(
+            "They are a repository that shares no commit with {}. Check sync.remote. If it is right, move the notes' \
+             .git away, and I merge all files that no .gitignore names.",
+            mirror.remote.url
+        ))),
+        common => {
+            let tree = merge(mirror, ours, theirs).await?.tree;
+            if common.is_none() && tree == mirror.tree_of(Some(theirs)).await? {
+                return Ok(Some(theirs.clone()));
+            }
+            mirror.commit(&tree, &[ours, theirs], "Merge the edits from other devices").await?
+        }
+    }))
+}

@@ -1,0 +1,134 @@
+//! Getting in at a remote: keys, tokens and host keys, and what to do when that fails.
+
+use std::{path::Path, process::Stdio};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use sha2::{Digest, Sha256};
+use tokio::{process::Command, sync::Mutex};
+
+use super::Git;
+use crate::{
+    config::{Config, Remote, Transport},
+    domain::{failure::Advice, layout},
+    sys::{
+        process::{self, Tree},
+        safe_fs, text,
+    },
+};
+
+const PASSED_VARIABLES: [&str; 4] = ["PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE"];
+/// `accept-new` remembers a host's key at the first meeting, and refuses another ever after.
+const SSH: &str = "ssh -F /dev/null -o BatchMode=yes -o IdentitiesOnly=yes -o StrictHostKeyChecking=accept-new \
+                   -o ConnectTimeout=20 -o ServerAliveInterval=15 -o HashKnownHosts=no";
+
+/// It runs in the state directory, so that ssh gets only short paths with nothing to quote.
+pub(super) fn command(config: &Config, program: &str) -> Command {
+    let mut command = process::command(program);
+    command.current_dir(&config.state_dir).env_clear();
+    command.envs(PASSED_VARIABLES.iter().filter_map(|name| Some((name, config.env.get(name)?))));
+    command
+}
+
+/// Git with the remote as `origin`, and with its credential.
+pub(super) async fn connect(config: &Config, remote: &Remote, mirror: &Path) -> Result<Git> {
+    let mut command = command(config, "git");
+    command.envs(config.proxy.variables());
+    let git = Git::new(command, mirror).set("remote.origin.url", &remote.url);
+    Ok(match &remote.transport {
+        Transport::Path => git.env("GIT_ALLOW_PROTOCOL", "file"),
+        Transport::Ssh { key_file } => {
+            let key = match key_file {
+                Some(file) => usable_copy(config, file)?,
+                None => public_key(config).await.map(|_| layout::SSH_KEY.into())?,
+            };
+            let ssh = format!("{SSH} -o UserKnownHostsFile={} -i {key}", layout::KNOWN_HOSTS);
+            git.env("GIT_ALLOW_PROTOCOL", "ssh").env("GIT_SSH_COMMAND", ssh)
+        }
+        Transport::Http { credentials } => {
+            // A redirect would take the header along.
+            let git = git.env("GIT_ALLOW_PROTOCOL", "https:http").set("http.followRedirects", "false");
+            let mut git = git.set("http.lowSpeedLimit", "1").set("http.lowSpeedTime", "60");
+            if let Some(file) = config.env.get("SSL_CERT_FILE") {
+                git = git.set("http.sslCAInfo", &file);
+            }
+            match credentials {
+                Some(credentials) => git.set("http.extraHeader", &format!("Authorization: Basic {credentials}")),
+                None => git,
+            }
+        }
+    })
+}
+
+/// ssh refuses a key that others can read, or whose line ends an editor has changed.
+fn usable_copy(config: &Config, file: &Path) -> Result<String> {
+    let unreadable = |error| Advice(format!("I cannot read the ssh_key_file {} ({error}).", file.display()));
+    let key = text::decode_file(&std::fs::read(file).map_err(unreadable)?);
+    let public = format!("{} holds no private key. Name the file without .pub as ssh_key_file.", file.display());
+    ensure!(key.contains("PRIVATE KEY"), Advice(public));
+    let copy = format!("{}/{}.key", layout::MIRRORS, hex::encode(Sha256::digest(file.as_os_str().as_encoded_bytes())));
+    let state = &config.state_dir;
+    safe_fs::private_dir(&state.join(layout::SSH))?;
+    safe_fs::write(&safe_fs::real_path(&state.join(&copy))?, format!("{}\n", key.trim()).as_bytes(), Some(0o600))?;
+    Ok(copy)
+}
+
+/// That of Evie's own key, which is made at its first use.
+async fn public_key(config: &Config) -> Result<String> {
+    static MAKING: Mutex<()> = Mutex::const_new(());
+    let _alone = MAKING.lock().await;
+    let private = config.state_dir.join(layout::SSH_KEY);
+    let public = private.with_extension("pub");
+    if !public.exists() || !private.exists() {
+        safe_fs::private_dir(&config.state_dir.join(layout::SSH))?;
+        // Nobody can have been told of a key whose public half was never written.
+        let _ = std::fs::remove_file(&private);
+        let mut keygen = command(config, "ssh-keygen");
+        keygen.args(["-q", "-t", "ed25519", "-N", "", "-C", "evie", "-f", layout::SSH_KEY]).stdin(Stdio::null());
+        let missing = || Advice("I cannot make an ssh key. Install OpenSSH's client, and try again.".into());
+        ensure!(Tree::spawn(&mut keygen).with_context(missing)?.wait().await?.success(), missing());
+    }
+    Ok(std::fs::read_to_string(public)?.trim().into())
+}
+
+/// An [`Advice`] for what somebody must mend. Any other error may pass by itself.
+pub(super) async fn explain(config: &Config, remote: &Remote, errors: &str) -> anyhow::Error {
+    let url = &remote.url;
+    let lower = errors.to_lowercase();
+    let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
+    let is_refused = says(&["permission denied (", "could not read username", "authentication failed", "error: 403"]);
+    let advice = match &remote.transport {
+        _ if says(&["host identification has changed", "host key verification failed"]) => format!(
+            "The host key of {url} has changed, so I refuse to connect. If you know why, remove the host's line \
+             from {}.",
+            config.state_dir.join(layout::KNOWN_HOSTS).display()
+        ),
+        Transport::Ssh { key_file: Some(file) } if is_refused => format!(
+            "{url} refuses the key {}. Give that key write access there. It must have no passphrase.",
+            file.display()
+        ),
+        Transport::Ssh { key_file: None } if is_refused => {
+            let key = public_key(config).await.unwrap_or_default();
+            format!("{url} does not know my ssh key. Add it there as a deploy key, with write access:\n{key}")
+        }
+        Transport::Http { .. } if is_refused => {
+            format!("{url} refuses me. Set token to an access token that may read and write it.")
+        }
+        _ if says(&["ssh: not found", "ssh: command not found"]) => "Install OpenSSH's client: git needs ssh.".into(),
+        _ if says(&["not found", "does not appear to be a git repository", "error: 30"]) => {
+            format!("There is no repository that I may read at {url}. Create it, or correct the address or the token.")
+        }
+        _ => return anyhow!("git could not talk to {url}: {}", text::one_line(errors, 300)),
+    };
+    Advice(advice).into()
+}
+
+/// Returns how many branches it has. It changes nothing, and needs no mirror.
+pub async fn try_remote(config: &Config, remote: &Remote) -> Result<usize> {
+    safe_fs::private_dir(&config.state_dir)?;
+    let git = connect(config, remote, Path::new("/dev/null")).await?;
+    let ran = git.try_run(&["ls-remote", "--heads", "origin"]).await?;
+    if ran.code != Some(0) {
+        return Err(explain(config, remote, &ran.errors).await);
+    }
+    Ok(text::decode(&ran.output).lines().count())
+}

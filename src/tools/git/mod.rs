@@ -1,0 +1,37 @@
+//! The tools for `[sync]` and `[[repo]]`.
+
+mod code;
+mod issues;
+mod job;
+mod remote;
+mod sync;
+
+pub use code::ReadCode;
+pub use issues::{ReadIssues, WriteIssue};
+pub use job::StartJob;
+pub use remote::{GitPull, GitPush, PullRequest};
+pub use sync::{SyncNotes, refuse_in_shell};
+
+use super::ToolContext;
+use crate::{
+    config::{Config, Repo},
+    domain::setup::agent::Agent,
+};
+
+/// A repository's agent reaches only its own.
+fn reachable<'a>(config: &'a Config, agent: &Agent) -> Vec<&'a Repo> {
+    config.repos.iter().filter(|repo| agent.repo.as_ref().is_none_or(|own| *own == repo.name)).collect()
+}
+
+fn with_repos(description: &str, config: &Config, agent: &Agent) -> Option<String> {
+    let names = Vec::from_iter(reachable(config, agent).iter().map(|repo| repo.name.as_str())).join(", ");
+    (!names.is_empty()).then(|| format!("{description} Repositories: {names}."))
+}
+
+/// The name can be left out where there is only one.
+fn chosen<'a>(context: &'a ToolContext, name: &Option<String>) -> anyhow::Result<&'a Repo> {
+    let all = reachable(&context.config, &context.agent);
+    let is_it = |repo: &&&Repo| name.as_ref().map_or(all.len() == 1, |name| repo.name.eq_ignore_ascii_case(name));
+    let names = || Vec::from_iter(all.iter().map(|repo| repo.name.as_str())).join(", ");
+    all.iter().find(is_it).copied().ok_or_else(|| anyhow::anyhow!("Give one of these as repo: {}.", names()))
+}
