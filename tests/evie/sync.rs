@@ -68,6 +68,7 @@ fn empty_notes_are_cloned_and_each_turn_and_undo_is_pushed_with_what_was_asked()
 fn what_is_pulled_is_on_no_receipt_and_no_undo_touches_it() {
     let (world, laptop) = synced(&[("shopping.md", "tea\n")]);
     laptop.push(&[("trip.md", "Rome\n")]);
+    assert_has!(world.run(&bash(&format!("cd {} && git pull -q", world.path("notes").display()))), "use sync_notes");
     let said = world.run(&(bash("git pull") + &deferred("sync_notes", json!({})) + &bash("echo eggs >> shopping.md")));
     assert_has!(said, "use sync_notes", "Pulled 1 changed file");
     assert_eq!(world.sees("shopping.md +1").text, "shopping.md +1 −0");

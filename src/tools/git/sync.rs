@@ -1,9 +1,6 @@
 //! `sync_notes`.
 
-use std::sync::LazyLock;
-
 use anyhow::{Context, Result, anyhow, bail};
-use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -24,10 +21,16 @@ fn is_synced(config: &Config, agent: &Agent) -> bool {
 
 /// The shell has no credential, and what it pulled would be on the turn's receipt.
 pub fn refuse_in_shell(context: &ToolContext, command: &str) -> Result<()> {
-    static REMOTE_WORK: LazyLock<Result<Regex, regex::Error>> =
-        LazyLock::new(|| Regex::new(r"(?:^|[;&|(\n]) *git +(?:pull|push|fetch)(?:$|[ ;&|)\n])"));
-    // After a `cd`, it may be meant for another repository.
-    if command.contains("cd ") || !REMOTE_WORK.as_ref().is_ok_and(|pattern| pattern.is_match(command)) {
+    let steps: Vec<Vec<_>> =
+        command.split([';', '&', '|', '(', ')', '\n']).map(|it| it.split_whitespace().collect()).collect();
+    let is_remote_work = |step: &Vec<&str>| matches!(step[..], ["git", "pull" | "push" | "fetch", ..]);
+    let workspace = &context.agent.workspace;
+    // Then it may be meant for another repository.
+    let leaves = |step: &Vec<&str>| match step[..] {
+        ["cd", ref words @ ..] => workspace.join(words.join(" ").trim_matches(['"', '\''])) != *workspace,
+        _ => false,
+    };
+    if !steps.iter().any(is_remote_work) || steps.iter().any(leaves) {
         return Ok(());
     }
     if context.agent.repo.is_some() {
