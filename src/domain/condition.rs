@@ -29,6 +29,14 @@ enum Test {
     Regex(Regexp),
 }
 
+/// `path` has dots between its steps. In a list, a step is a number from 0.
+pub fn at_path<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    path.split('.').try_fold(value, |value, step| match value {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ => value.get(step),
+    })
+}
+
 impl Condition {
     pub fn new(path: &str, operator: &str, operand: Value) -> Result<Self> {
         let root = path.split('.').next().unwrap_or_default();
@@ -41,10 +49,7 @@ impl Condition {
 
     /// `None` if it holds; else what failed, and what was there instead.
     pub fn failure(&self, context: &Value) -> Result<Option<String>> {
-        let found = self.path.split('.').try_fold(context, |value, step| match value {
-            Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-            _ => value.get(step),
-        });
+        let found = at_path(context, &self.path);
         let found = found.filter(|found| !found.is_null());
         if self.test.holds(found)? {
             return Ok(None);

@@ -7,6 +7,8 @@ use regex_automata::{
     nfa::thompson,
 };
 
+use crate::sys::text;
+
 /// The search builds its states as it goes, and gives up when they fill this. So this also bounds its time.
 const MAX_STATE_BYTES: usize = 8_000_000;
 const MAX_COMPILED_BYTES: usize = 10_000_000;
@@ -32,6 +34,16 @@ impl Regexp {
         let too_costly = |_| anyhow!("the regex is too costly on this text; make its repetitions {{N}} smaller");
         Ok(found.map_err(too_costly)?.is_some())
     }
+}
+
+/// The first match, or its first group.
+pub fn first_match(pattern: &str, text: &str) -> Result<Option<String>> {
+    // This search gives up on a pattern that is too costly, which the other would not.
+    if !Regexp::new(pattern)?.is_match(text)? {
+        return Ok(None);
+    }
+    let found = regex::bytes::Regex::new(&with_ascii_classes(pattern))?.captures(text.as_bytes());
+    Ok(found.and_then(|found| found.get(1).or(found.get(0))).map(|part| text::decode(part.as_bytes())))
 }
 
 /// `\d`, `\s`, `\w` and `\b` know only ASCII here. This kind of search cannot find another word boundary.

@@ -103,7 +103,8 @@ fn every_config_key_is_in_the_reference() {
         "[route.call]",
         "[route.publish]",
     ];
-    let sources = ["webhook", "folder", "command", "http", "mqtt"].map(|kind| format!("[[source]]\ntype = '{kind}'"));
+    let sources =
+        ["webhook", "folder", "command", "http", "feed", "mqtt"].map(|kind| format!("[[source]]\ntype = '{kind}'"));
     let all: Vec<_> = tables.iter().map(|table| table.to_string()).chain(sources).collect();
     let world = World::new("");
     let reference = page("config.md");

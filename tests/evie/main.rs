@@ -55,4 +55,5 @@ mod tui;
 mod undo;
 mod upgrade;
 mod vault;
+mod watching;
 mod web;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Check, ScriptPath, Verbatim, http_url};
 use crate::{
-    domain::{event::Pattern, ids::is_name},
+    domain::{event::Pattern, ids::is_name, regexp},
     sys::redact,
 };
 
@@ -56,6 +56,20 @@ pub enum SourceSetup {
         url: Option<String>,
         every: Option<String>,
         headers: Option<BTreeMap<String, Verbatim>>,
+        /// Watch only this value of a JSON answer, such as "offers.0.price".
+        json: Option<String>,
+        /// Watch only the page's readable text.
+        text: Option<bool>,
+        /// Watch only the first match of this, or its first group.
+        regex: Option<Verbatim>,
+    },
+    /// Polls an RSS, Atom or JSON feed, and publishes each new item.
+    Feed {
+        /// It publishes on source/NAME.
+        name: Option<String>,
+        url: Option<String>,
+        every: Option<String>,
+        headers: Option<BTreeMap<String, Verbatim>>,
     },
     /// Subscribes to a broker.
     Mqtt {
@@ -93,11 +107,10 @@ pub enum SourceKind {
         every: Option<Duration>,
         timeout: Duration,
     },
-    Http {
-        url: Url,
-        every: Duration,
-        headers: HeaderMap,
-    },
+    /// Its whole body counts.
+    Http(Site),
+    Page(Site, Watched),
+    Feed(Site),
     Mqtt(Mqtt),
     /// It comes from a `[[mailbox]]`.
     Mailbox(Mailbox),
@@ -106,6 +119,23 @@ pub enum SourceKind {
         forge: Forge,
         every: Duration,
     },
+}
+
+/// An address that is polled.
+#[derive(Clone, PartialEq)]
+pub struct Site {
+    pub url: Url,
+    pub every: Duration,
+    pub headers: HeaderMap,
+}
+
+/// The part of a page that counts. `regex` narrows either of the others.
+#[derive(Clone, Default, PartialEq)]
+pub struct Watched {
+    /// With dots between its steps.
+    pub json: Option<String>,
+    pub text: bool,
+    pub regex: Option<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -148,6 +178,7 @@ impl SourceSetup {
         | Self::Folder { name, .. }
         | Self::Command { name, .. }
         | Self::Http { name, .. }
+        | Self::Feed { name, .. }
         | Self::Mqtt { name, .. }) = self;
         check.require("name", name, "it publishes on source/NAME");
         if name.as_ref().is_some_and(|name| !is_name(name)) {
@@ -180,13 +211,26 @@ impl SourceSetup {
                 let timeout = check.duration("timeout", timeout).unwrap_or(Duration::from_secs(60));
                 Some(SourceKind::Command { script: check.script("command", command)?, every, timeout })
             }
-            Self::Http { url, every, headers, .. } => {
-                check.require("url", url, "name the address to poll");
-                let every = check.duration("every", every).unwrap_or(Duration::from_secs(300));
-                let header = |(name, value)| check.ok(&format!("headers.{name}"), header(check, name, value));
-                let headers =
-                    headers.iter().flatten().map(|(name, value)| (name.as_str(), value)).filter_map(header).collect();
-                Some(SourceKind::Http { url: check.parse("url", url, http_url)?, every, headers })
+            Self::Http { url, every, headers, json, text, regex, .. } => {
+                let regex = regex.clone().map(|Verbatim::Text(regex)| regex);
+                let watched = Watched {
+                    json: check.parse("json", json, json_path),
+                    text: *text == Some(true),
+                    regex: check.parse("regex", &regex, |regex| regexp::first_match(regex, "").map(|_| regex.into())),
+                };
+                if watched.text && watched.json.is_some() {
+                    check.problem("text", "give either json or text, not both");
+                }
+                let site = site(check, url, check.duration("every", every).unwrap_or(Duration::from_mins(5)), headers)?;
+                Some(if watched == Watched::default() {
+                    SourceKind::Http(site)
+                } else {
+                    SourceKind::Page(site, watched)
+                })
+            }
+            Self::Feed { url, every, headers, .. } => {
+                site(check, url, check.duration("every", every).unwrap_or(Duration::from_mins(30)), headers)
+                    .map(SourceKind::Feed)
             }
             Self::Mqtt { url, topics, username, password, retained, .. } => {
                 check.require("url", url, "name the broker, such as \"mqtt://localhost:1883\"");
@@ -203,6 +247,26 @@ impl SourceSetup {
             }
         }
     }
+}
+
+fn site(
+    check: &Check,
+    url: &Option<String>,
+    every: Duration,
+    headers: &Option<BTreeMap<String, Verbatim>>,
+) -> Option<Site> {
+    check.require("url", url, "name the address to poll");
+    let header = |(name, value): (&String, _)| check.ok(&format!("headers.{name}"), header(check, name, value));
+    let headers = headers.iter().flatten().filter_map(header).collect();
+    Some(Site { url: check.parse("url", url, http_url)?, every, headers })
+}
+
+/// `a.0.b`, also from JSONPath's `$.a[0].b` and jq's `.a[0].b`.
+fn json_path(text: &str) -> Result<String> {
+    let steps = text.trim().trim_start_matches('$').split(['.', '[', ']']).map(|step| step.trim_matches(['"', '\'']));
+    let path = Vec::from_iter(steps.filter(|step| !step.is_empty())).join(".");
+    let is_plain = !path.is_empty() && !text.contains(['*', '?', '|']) && !text.contains("..") && !text.contains("[]");
+    is_plain.then_some(path).context("must lead to one value, such as \"offers.0.price\"")
 }
 
 fn header(check: &Check, name: &str, Verbatim::Text(value): &Verbatim) -> Result<(HeaderName, HeaderValue)> {

@@ -1,11 +1,14 @@
 //! Keeps each source running. Webhooks need no task: the API serves them.
 
 mod command;
+mod feed;
 mod folder;
 mod forge;
 mod http;
 mod mailbox;
 mod mqtt;
+mod page;
+mod site;
 
 use std::time::Duration;
 
@@ -92,7 +95,9 @@ async fn supervise(out: Publisher, kind: SourceKind, notes: NotesHandle) {
             SourceKind::Webhook { .. } => return,
             SourceKind::Folder { path, settle } => folder::watch(&out, path, *settle).await,
             SourceKind::Command { script, every, timeout } => command::run(&out, script, *every, *timeout).await,
-            SourceKind::Http { url, every, headers } => http::poll(&out, url, *every, headers).await,
+            SourceKind::Http(site) => http::poll(&out, site).await,
+            SourceKind::Page(site, watched) => page::poll(&out, site, watched).await,
+            SourceKind::Feed(site) => feed::poll(&out, site).await,
             SourceKind::Mailbox(account) => mailbox::watch(&out, account).await,
             SourceKind::Forge { forge, every } => forge::poll(&out, forge, *every).await,
             SourceKind::Mqtt(broker) => mqtt::subscribe(&out, broker).await,

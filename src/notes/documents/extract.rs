@@ -8,7 +8,7 @@ use chrono::NaiveTime;
 use quick_xml::events::Event;
 use zip::ZipArchive;
 
-use super::Format;
+use super::{Format, feed};
 use crate::sys::text;
 
 /// A form feed, as `pdftotext` writes it.
@@ -38,7 +38,8 @@ pub fn text(format: Format, bytes: &[u8]) -> Result<String> {
         Format::Html => vec![markdown(&text::decode_file(bytes), &[])?],
         // These are cut into parts later, and so are one page.
         Format::Page => return Ok(page(&text::decode_file(bytes))?.replace(PAGE_END, "")),
-        Format::Feed => return Ok(feed(bytes)?.replace(PAGE_END, "")),
+        Format::Feed => return Ok(feed::as_markdown(bytes)?.replace(PAGE_END, "")),
+        Format::Items => return feed::as_json(bytes),
         Format::Pdf | Format::Heic => bail!("another program reads that"),
     };
     let mut pages = String::new();
@@ -56,7 +57,7 @@ pub fn text(format: Format, bytes: &[u8]) -> Result<String> {
     Ok(pages)
 }
 
-fn markdown(html: &str, also_skipped: &[&str]) -> Result<String> {
+pub(super) fn markdown(html: &str, also_skipped: &[&str]) -> Result<String> {
     let skipped = [&["script", "style", "svg", "img", "template"], also_skipped].concat();
     Ok(htmd::HtmlToMarkdown::builder().skip_tags(skipped).build().convert(html)?)
 }
@@ -72,22 +73,6 @@ fn page(html: &str) -> Result<String> {
         None => markdown(html, &["head", "nav", "noscript", "iframe"])?,
     };
     Ok(format!("# {}\n\n{body}", text::one_line(&title, 300)))
-}
-
-fn feed(bytes: &[u8]) -> Result<String> {
-    let feed = feed_rs::parser::parse(bytes)?;
-    let title =
-        |title: Option<feed_rs::model::Text>| text::one_line(&title.map(|it| it.content).unwrap_or_default(), 300);
-    let mut text = format!("# {}\n", title(feed.title));
-    for entry in feed.entries {
-        let is_its_page = |link: &&feed_rs::model::Link| link.rel.as_deref().is_none_or(|rel| rel == "alternate");
-        let link = entry.links.iter().find(is_its_page).map_or("", |link| &link.href);
-        let date = entry.published.or(entry.updated).map(|time| format!(", {}", time.date_naive())).unwrap_or_default();
-        let summary = entry.summary.map(|it| it.content).or(entry.content.and_then(|it| it.body)).unwrap_or_default();
-        text +=
-            &format!("\n- [{}]({link}){date}: {}", title(entry.title), text::one_line(&markdown(&summary, &[])?, 400));
-    }
-    Ok(text)
 }
 
 fn office(bytes: &[u8]) -> Result<Vec<String>> {

@@ -1,6 +1,7 @@
 //! The text and pictures of documents. Each conversion runs in a confined child, on a copy, with limits.
 
 pub mod extract;
+pub mod feed;
 pub mod view;
 pub mod web;
 
@@ -48,6 +49,8 @@ pub enum Format {
     Page,
     /// RSS, Atom or JSON Feed.
     Feed,
+    /// The same, as JSON: a list of [`feed::FeedItem`].
+    Items,
     Heic,
 }
 

@@ -1,0 +1,94 @@
+//! Watches one value on a page, and publishes the old one and the new. The first is only remembered.
+
+use std::{collections::HashSet, convert::Infallible};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Publisher,
+    site::{self, MAX_PAGE_BYTES, digest},
+};
+use crate::{
+    domain::{
+        condition,
+        event::NewEvent,
+        regexp,
+        setup::source::{Site, Watched},
+    },
+    notes::documents::web,
+    store::{Db, Fact},
+    sys::text,
+};
+
+/// As JSON. An event holds up to four such values, and at most 1 MB.
+const MAX_VALUE_BYTES: usize = 240_000;
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Seen {
+    /// A digest of the address and of what is watched there. With another, it starts afresh.
+    question: String,
+    value: Value,
+}
+
+pub async fn poll(out: &Publisher, site: &Site, watched: &Watched) -> Result<Infallible> {
+    loop {
+        site::report(out, site, look(out, site, watched).await).await?;
+        tokio::time::sleep(site.every).await;
+    }
+}
+
+async fn look(out: &Publisher, site: &Site, watched: &Watched) -> Result<()> {
+    let value = read(out, site, watched).await?;
+    let too_long = "what is watched is over the limit of 240 KB; narrow it with json or regex";
+    ensure!(value.to_string().len() <= MAX_VALUE_BYTES, too_long);
+    let Watched { json, text, regex } = watched;
+    let seen = Seen { question: digest(json!([site.url.as_str(), json, text, regex]).to_string()), value };
+    let (key, topic) = (format!("page/{}", out.name), out.topic.clone());
+    let compare = move |db: &Db| {
+        match db.fact::<Seen>(Fact::SeenBySource(&key))?.filter(|before| before.question == seen.question) {
+            Some(before) if before == seen => return Ok(()),
+            Some(before) => _ = db.publish(&NewEvent::new(&topic, change(&before.value, &seen.value)))?,
+            // Later, that is a change. At first, it is a slip that would otherwise never show.
+            None => ensure!(!seen.value.is_null(), "the page has nothing that json or regex matches; correct it"),
+        }
+        db.set_fact(Fact::SeenBySource(&key), &seen)
+    };
+    out.store.run(compare).await
+}
+
+/// Null where the page does not have it.
+async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> {
+    let page = site::get(out, site, MAX_PAGE_BYTES).await?;
+    let whole = match watched.text {
+        true => {
+            let config = out.config.get();
+            let file = page.save(&config).await?;
+            web::readable(config, &file, page.url.path(), &page.content_type, &CancellationToken::new()).await?
+        }
+        false => text::decode_file(&page.body),
+    };
+    let Watched { json, regex, .. } = watched.clone();
+    let pick = move || {
+        let value = match json {
+            Some(path) => {
+                let document = serde_json::from_str(&whole).ok().context("the answer is not JSON; check url")?;
+                condition::at_path(&document, &path).cloned().unwrap_or_default()
+            }
+            None => whole.into(),
+        };
+        let Some(regex) = regex.filter(|_| !value.is_null()) else { return Ok(value) };
+        Ok(regexp::first_match(&regex, &value.as_str().map_or_else(|| value.to_string(), Into::into))?.into())
+    };
+    tokio::task::spawn_blocking(pick).await?
+}
+
+fn change(old: &Value, new: &Value) -> Value {
+    let only_in = |one: &Value, other: &Value| {
+        let others: HashSet<_> = other.as_str().unwrap_or_default().lines().collect();
+        Vec::from_iter(one.as_str().unwrap_or_default().lines().filter(|line| !others.contains(line))).join("\n")
+    };
+    json!({ "old": old, "new": new, "added": only_in(new, old), "removed": only_in(old, new) })
+}

@@ -1,0 +1,96 @@
+//! What the sources that poll a site have in common: the request, and saying once when it is down and when it is back.
+
+use std::{io::Write, time::Duration};
+
+use anyhow::{Context, Result};
+use reqwest::{Response, Url, header::CONTENT_TYPE};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
+
+use super::Publisher;
+use crate::{
+    config::Config,
+    domain::{layout, message::Message, setup::source::Site, timing::Time},
+    guard::people,
+    store::{Db, Fact},
+    sys::{http, text},
+};
+
+pub const MAX_PAGE_BYTES: usize = 20_000_000;
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// A site that is away for less, and for less than its interval, is not worth a message.
+const BRIEF_OUTAGE: Duration = Duration::from_secs(600);
+
+pub struct Page {
+    /// After the redirects.
+    pub url: Url,
+    /// In lower case.
+    pub content_type: String,
+    pub body: Vec<u8>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Outage {
+    since: Time,
+    is_told: bool,
+}
+
+pub fn digest(content: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(content))
+}
+
+pub async fn get(out: &Publisher, site: &Site, max_bytes: usize) -> Result<Page> {
+    let client = http::client(&out.config.get().proxy).await?;
+    let request = client.get(site.url.clone()).headers(site.headers.clone()).timeout(TIMEOUT);
+    // The URL may hold a key.
+    let response = request.send().await.and_then(Response::error_for_status).map_err(reqwest::Error::without_url)?;
+    let content_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let (url, content_type) = (response.url().clone(), content_type.to_lowercase());
+    let too_large = || format!("the page is over the limit of {} MB", max_bytes / 1_000_000);
+    Ok(Page { url, content_type, body: http::body(response, max_bytes).await?.with_context(too_large)? })
+}
+
+impl Page {
+    /// For the confined child that reads it.
+    pub async fn save(&self, config: &Config) -> Result<NamedTempFile> {
+        let (cache, body) = (config.state_dir.join(layout::CACHE), self.body.clone());
+        let save = move || {
+            let mut file = NamedTempFile::with_prefix_in("tmp-download-", cache)?;
+            file.write_all(&body).map(|()| file)
+        };
+        Ok(tokio::task::spawn_blocking(save).await??)
+    }
+}
+
+/// Passes on the outcome of a look, after telling the owner if it begins or ends an outage.
+pub async fn report(out: &Publisher, site: &Site, outcome: Result<()>) -> Result<()> {
+    let problem = outcome.as_ref().err().map(|error| text::one_line(&format!("{error:#}"), 300));
+    let (config, name, patience) = (out.config.get(), out.name.clone(), site.every.min(BRIEF_OUTAGE));
+    let host = site.url.host_str().unwrap_or_default().to_owned();
+    let record = move |db: &Db| {
+        let key = format!("outage/{name}");
+        let fact = Fact::SeenBySource(&key);
+        let tell = |text| people::owner(db, &config)?.map(|to| db.send(&to, Message::plain(text))).transpose();
+        match (db.fact::<Outage>(fact)?, &problem) {
+            (None, None) => Ok(()),
+            (None, Some(_)) => db.set_fact(fact, &Outage { since: db.now, is_told: false }),
+            (Some(Outage { is_told, .. }), None) => {
+                if is_told {
+                    tell(format!("I can read {name} on {host} again."))?;
+                }
+                db.forget(fact)
+            }
+            (Some(Outage { since, is_told: false }), Some(problem)) if since + patience <= db.now => {
+                let problem = problem.trim_end_matches('.');
+                let sent = tell(format!(
+                    "I cannot read {name} on {host}: {problem}. I keep trying, and tell you when it works."
+                ))?;
+                db.set_fact(fact, &Outage { since, is_told: sent.is_some() })
+            }
+            (Some(_), Some(_)) => Ok(()),
+        }
+    };
+    out.store.run_retrying(record).await?;
+    outcome.inspect(|()| out.report_working())
+}
