@@ -106,11 +106,9 @@ pub async fn undo(
 }
 
 pub async fn sync(State(notes): State<NotesHandle>) -> Reply<wire::Synced> {
-    // In a task of its own, so that it is finished even if the caller goes away.
-    let synced =
-        tokio::spawn(async move { git::sync::run(&notes, async {}).await }).await.context("the sync broke off")?;
+    let synced = git::sync::now(notes, git::sync::Asker::Person).await.context("the sync broke off")?;
     let report = synced.map_err(|error| Refusal(StatusCode::CONFLICT, git::sync::explain(&error)))?;
-    let git::sync::Report { pulled, pushed, conflicts, .. } = report;
+    let (pulled, pushed, conflicts) = (report.pulled, report.pushed, report.conflicts.len());
     Ok(Json(wire::Synced { text: crate::sys::redact::text(&report.to_string()), pulled, pushed, conflicts }))
 }
 

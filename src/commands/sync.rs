@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::TryFutureExt;
 
 use super::{Commands, Commit, Input, table::Call};
 use crate::{
@@ -19,11 +20,8 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub async fn sync(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let notes = commands.notes.clone();
-    let mut syncing = tokio::spawn(async move {
-        let report = sync::run(&notes, async {}).await;
-        report.map_or_else(|error| sync::explain(&error), |report| report.to_string())
-    });
+    let report = sync::now(commands.notes.clone(), sync::Asker::Person);
+    let mut syncing = report.map_ok(|report| report.map_or_else(|error| sync::explain(&error), |it| it.to_string()));
     if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut syncing).await {
         return Ok(input.say(outcome?));
     }

@@ -116,11 +116,18 @@ fn as_url(address: &str) -> Result<Option<Url>> {
 fn locate(check: &Check, address: &str, token: Option<&str>, key_file: Option<PathBuf>) -> Result<(String, Transport)> {
     let address = address.trim().trim_start_matches("file://");
     let Some(mut url) = as_url(address)? else {
-        return Ok((check.author.path(address)?.to_string_lossy().into(), Transport::Path));
+        let path = check.author.path(address)?;
+        let is_host = |(first, _): (&str, &str)| first.contains('.') && !first.starts_with('.');
+        ensure!(path.exists() || !address.split_once('/').is_some_and(is_host), "lacks its https://; {ADDRESSES}");
+        return Ok((path.to_string_lossy().into(), Transport::Path));
     };
     let has_stray_user = url.scheme() != "ssh" && !url.username().is_empty() && token.is_none();
     ensure!(url.password().is_none() && !has_stray_user, "must hold no password or token; put that in the key token");
     if url.scheme() == "ssh" {
+        let first = url.path().split('/').nth(1).unwrap_or_default();
+        if !address.contains("://") && first.parse::<u16>().is_ok() {
+            check.warn("", format!("{first} counts as a folder here; write a port as ssh://git@HOST:{first}/PATH"));
+        }
         return Ok((address.into(), Transport::Ssh { key_file }));
     }
     let user = Some(url.username()).filter(|user| !user.is_empty()).unwrap_or("x-access-token");

@@ -20,6 +20,7 @@ use crate::domain::{
     conversation::Conversation,
     event::Pattern,
     layout,
+    prompt::PromptSource,
     setup::{
         Check,
         agent::{Agent, DEFAULT_AGENT},
@@ -136,6 +137,7 @@ pub fn put_agents_in_clones(
         match &agent.repo {
             Some(name) if repos.iter().any(|repo| repo.name == *name) => {
                 agent.workspace = state_dir.join(layout::REPOS).join(name);
+                agent.system_prompt.get_or_insert(PromptSource::Literal(include_str!("repo_prompt.md").into()));
             }
             Some(name) => top.problem(&format!("agents.{}.repo", agent.name), format!("no [[repo]] is named {name:?}")),
             None => {}

@@ -39,7 +39,7 @@ pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: 
             changed.mark_unchanged();
         };
         let mut pause = every;
-        match sync::run(&notes, calm).await {
+        match sync::run(&notes, sync::Asker::Evie, calm).await {
             Ok(report) => {
                 failing_since = None;
                 health.succeeded(HEALTH);

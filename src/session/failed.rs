@@ -53,6 +53,7 @@ impl Outcome {
             _ if !task.is_message() => {
                 // An event's prompt starts with the event itself.
                 let asked = task.prompt.split_once("</event>\n").map_or(&*task.prompt, |(_, asked)| asked);
+                let asked = asked.strip_prefix("/skill:job ").unwrap_or(asked);
                 let asked = text::clip(&redact::text(asked), MAX_QUOTED_CHARS);
                 let failed = Message::plain(format!("The {} failed. {explanation}", task.cause()));
                 failed.and_plain(format!("Its text was: {asked}")).and_buttons([retry])

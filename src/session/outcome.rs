@@ -108,8 +108,9 @@ fn judge(end: End, task: &Task, record: &Record) -> End {
 /// What the model says of a pull request is not taken on trust.
 fn judge_repo_job(job: &Job, record: &mut Record) -> End {
     if job.pull_request.is_none() && job.is_ready {
-        let advice =
-            format!("It opened no pull request. Its work is kept for {KEPT_DAYS} days, and Retry goes on with it.");
+        let advice = format!(
+            "It opened no pull request: the push was not approved, or did not work. Its work is kept for {KEPT_DAYS} days, and Retry goes on with it."
+        );
         return End::Failed(Advice(advice).into());
     }
     if job.pull_request.is_none() && !record.is_silent() {

@@ -74,6 +74,9 @@ fn commit_push_pull_and_pr_do_what_they_say() {
     let pulls = gitea.get("pulls");
     assert_eq!((pulls.len(), &pulls[0]["title"], &pulls[0]["base"]["ref"]), (1, &json!("Greet more"), &json!("main")));
     assert_has!(remote_branches(&laptop), "greet: More");
+    laptop.git(&["push", "origin", ":greet"]);
+    world.ask(&pr("true", "After the merge"), "greet has been deleted at the remote");
+    assert_lacks!(world.model.last().system(), "MEMORY.md");
     assert!(world.model.requests().iter().all(|request| !request.contains(&gitea.token)));
 
     world.settle();
@@ -109,6 +112,7 @@ fn a_job_works_beside_the_chat_rebases_asks_and_ends_in_a_link() {
         "new files are not committed"
     );
     assert_lacks!(remote_branches(&laptop), "typo");
+    assert_has!(failed.text, "Its text was: Fix the typo");
 
     world.model.script(|request| {
         let is_due = request.prompt().contains("in a fresh clone") && request.results().is_empty();

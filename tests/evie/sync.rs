@@ -218,6 +218,42 @@ fn what_somebody_has_begun_with_git_in_the_notes_is_not_pushed_by_mistake() {
     assert_has!(world.evie(&["sync"]).err, "diary.md needs git's filter vault");
 }
 
+#[test]
+fn slips_and_accidents_are_named_before_they_reach_the_other_devices() {
+    let mut world = World::new(&format!("{SYNC}\nbranch = 'master'"));
+    let laptop = Laptop::with_remote(&world);
+    let names = Vec::from_iter((0..20).map(|number| format!("many/{number}.md")));
+    names.iter().for_each(|name| laptop.put(name, name));
+    laptop.push(&[("windows.md", "\u{feff}a\r\nb\r\n"), ("unix.md", "a\nb\nc\n")]);
+    world.put("notes/windows.md", "a\nb\n");
+    assert_has!(world.evie(&["sync"]).err, "no branch master, only main");
+    world.configure(SYNC);
+    world.put("notes/.gitignore", b"\xff\xfea\0\r\0\n\0");
+    assert_has!(world.evie(&["sync"]).err, "Save it as UTF-8");
+    world.put("notes/.gitignore", "");
+    world.evie_ok(&["sync"]);
+    laptop.git(&["pull"]);
+    laptop.push(&[("unix.md", "A\r\nb\r\nc\r\n")]);
+    world.put("notes/unix.md", "a\nb\nC\n");
+    assert_lacks!(world.evie_ok(&["sync"]), "conflict");
+    assert_eq!(world.read("notes/unix.md"), "A\r\nb\r\nC\r\n");
+
+    world.start();
+    world.run(&bash("mv many moved"));
+    laptop.gets("moved/0.md", "many/0.md");
+    world.run(&bash("rm -r moved"));
+    world.sees("Most of the notes are gone here");
+    assert_has!(git(&world.path("remote.git"), &["ls-tree", "main"]), "moved");
+    world.ask("/sync", "Deleted or moved here: 20 files");
+    world.sees("The notes are in sync again");
+
+    fs::rename(world.path("remote.git"), world.path("away.git")).unwrap();
+    assert!(!world.evie(&["sync"]).ok);
+    world.status_says("sync: There is no repository");
+    world.configure("sync.remote = 'example.org/me/notes'");
+    assert_has!(world.evie(&["check"]).err, "lacks its https://");
+}
+
 fn copy_of(world: &World, stem: &str) -> Option<String> {
     let mut names = world.path("notes").read_dir().unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
     names.find(|name| name.starts_with(&format!("{stem} (conflict")))
@@ -383,7 +419,7 @@ fn over_ssh_she_makes_a_key_or_takes_one_and_refuses_a_changed_host_key() {
 
     // As it is after a trip through a Windows editor.
     sshd.allow(&make_key(&world.path("made")));
-    world.put("my key", format!("\u{feff}{}", world.read("made").trim().replace('\n', "\r\n")));
+    world.put("my key", format!("\u{feff}{}", world.read("made").trim().replace('\n', " \r\n")));
     world.reload(&format!("{config}ssh_key_file = 'my key'"));
     let said = world.run(&(write("b.md", "b\n") + &bash("cat ../my\\ key ../state/ssh/* ../state/mirrors/*.key")));
     assert_lacks!(said, "PRIVATE KEY");
@@ -406,7 +442,7 @@ fn over_https_the_certificate_is_checked_and_the_token_is_written_nowhere() {
     world.add_env("NOTES_ACCESS=not-the-token");
     assert_has!(world.evie(&["sync"]).err, "certificate");
     world.add_env(&format!("SSL_CERT_FILE={}", gitea.certificate().display()));
-    assert_has!(world.evie(&["sync"]).err, "refuses me. Set token");
+    assert_has!(world.evie(&["sync"]).err, "refuses the token");
     world.put(".env", world.read(".env").replace("not-the-token", &gitea.token));
     world.start();
     world.appears("notes/README.md");

@@ -15,6 +15,7 @@ use crate::{
     domain::vault::note,
     notes::history::merge::both,
     services::git::{Id, Mirror},
+    sys::text,
 };
 
 const STAGE_BITS: u16 = 0x3000;
@@ -89,6 +90,18 @@ fn join_renames(repository: &Repository, conflicts: Vec<IndexConflict>) -> Vec<I
     others.into_iter().chain(arrivals).collect()
 }
 
+/// With no byte order mark, and no CR at the end of a line. `None` unless it is UTF-8.
+fn plain(content: &[u8]) -> Option<String> {
+    str::from_utf8(content).ok().map(|_| text::decode(content).replace("\r\n", "\n"))
+}
+
+/// For where one side has also changed the end of every line. The result has those of the other device.
+fn both_whatever_the_line_ends(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    let merged = text::decode(&both(plain(base)?.as_bytes(), plain(ours)?.as_bytes(), plain(theirs)?.as_bytes())?);
+    let is_crlf = theirs.windows(2).any(|pair| pair == b"\r\n");
+    Some(if is_crlf { merged.replace('\n', "\r\n") } else { merged }.into())
+}
+
 /// The files that stand in a conflict's place.
 fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: IndexConflict) -> Result<Vec<IndexEntry>> {
     let (our, their) = match (our, their) {
@@ -102,6 +115,13 @@ fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: Inde
         return Ok(vec![their]);
     }
     let content = |entry: &IndexEntry| anyhow::Ok(repository.find_blob(entry.id)?.content().to_vec());
+    // A Windows machine may have saved the same text.
+    if is_file(&our)
+        && is_file(&their)
+        && plain(&content(&our)?).is_some_and(|ours| content(&their).is_ok_and(|it| plain(&it) == Some(ours)))
+    {
+        return Ok(vec![their]);
+    }
     // With the rules of only one side, what the other ignores would be pushed.
     if path_of(&our).ends_with(".gitignore") && is_file(&our) && is_file(&their) {
         let rules = [content(&their)?, content(&our)?].join(&b'\n');
@@ -118,7 +138,7 @@ fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: Inde
         });
     };
     let [base, ours, theirs] = [content(&ancestor)?, content(&our)?, content(&their)?];
-    if let Some(merged) = both(&base, &ours, &theirs) {
+    if let Some(merged) = both(&base, &ours, &theirs).or_else(|| both_whatever_the_line_ends(&base, &ours, &theirs)) {
         return Ok(vec![IndexEntry { id: repository.blob(&merged)?, ..their }]);
     }
     if [&base, &ours, &theirs].iter().any(|content| content.contains(&0)) {

@@ -78,6 +78,19 @@ impl Fetched {
         Ok((checkout, head))
     }
 
+    /// More work on a branch that has been merged and deleted would bring its old commits along again.
+    async fn check_not_deleted(&self, checkout: &Checkout<'_>, branch: &str) -> Result<()> {
+        let was_pushed =
+            checkout.dot_git.reference(&format!("refs/remotes/origin/{branch}")).is_ok_and(|it| it.is_some());
+        ensure!(
+            !was_pushed || self.mirror.branches().await?.contains_key(branch),
+            "{branch} has been deleted at the remote, most likely after a merge. Run `git switch -c NEW origin/{}`, \
+             and cherry-pick only the commits that are new.",
+            self.base
+        );
+        Ok(())
+    }
+
     async fn contains(&self, commit: &Id, earlier: &Id) -> Result<bool> {
         Ok(self.mirror.common_ancestor(commit, earlier).await?.as_ref() == Some(earlier))
     }
@@ -86,6 +99,7 @@ impl Fetched {
     /// for the agent.
     pub async fn pull(&self, folder: &Path) -> Result<String> {
         let (checkout, mut head) = self.checkout(folder).await?;
+        self.check_not_deleted(&checkout, &head.branch).await?;
         let branches = self.mirror.branches().await?;
         let Some((name, theirs)) = branches.get_key_value(&head.branch).or(branches.get_key_value(&self.base)) else {
             return Ok("The remote has nothing yet.".into());
@@ -129,6 +143,9 @@ impl Fetched {
     /// A job's commits go to its own branch, whichever is checked out.
     pub async fn outgoing(&self, folder: &Path, job: Option<&Job>) -> Result<Outgoing> {
         let (checkout, head) = self.checkout(folder).await?;
+        if job.is_none() {
+            self.check_not_deleted(&checkout, &head.branch).await?;
+        }
         let commit = head.commit.context("There is no commit yet. Commit first.")?;
         let branch = job.map_or(head.branch, |job| job.branch.clone());
         let branches = self.mirror.branches().await?;

@@ -28,6 +28,7 @@ const NEEDED_FILTERS: [&str; 4] = ["lfs", "crypt", "annex", "sops"];
 
 pub struct Snapshot {
     pub tree: Id,
+    pub deleted: usize,
     /// Files that are too large, or cannot be read.
     pub left_out: Vec<PathBuf>,
 }
@@ -68,7 +69,12 @@ impl Checkout<'_> {
                 && !private.iter().any(|private| path.starts_with(private))
         });
         if changes.is_empty() {
-            return Ok(Snapshot { tree: self.mirror.tree_of(commit).await?, left_out: Vec::new() });
+            return Ok(Snapshot { tree: self.mirror.tree_of(commit).await?, deleted: 0, left_out: Vec::new() });
+        }
+        let rules = safe_fs::read(&self.root.join(".gitignore"), MAX_FILE_BYTES).unwrap_or_default();
+        if rules.contains(&0) || (rules.contains(&b'\r') && !rules.contains(&b'\n')) {
+            let advice = "Git cannot read .gitignore as it is saved, and would ignore nothing. Save it as UTF-8, with LF or CRLF.";
+            bail!(Advice(advice.into()));
         }
         let staged = self.staged().await?;
         let mut removed: HashSet<_> =
@@ -91,7 +97,7 @@ impl Checkout<'_> {
         self.git().await?.input(listed(&removed)).run(&["update-index", "-z", "--force-remove", "--stdin"]).await?;
         let add = ["update-index", "-z", "--add", "--remove", "--replace", "--stdin"];
         self.git().await?.input(listed(&added)).run(&add).await?;
-        Ok(Snapshot { tree: self.git().await?.text(&["write-tree"]).await?.parse()?, left_out })
+        Ok(Snapshot { tree: self.git().await?.text(&["write-tree"]).await?.parse()?, deleted: removed.len(), left_out })
     }
 
     /// Empty where there is no index, or one that git cannot read from here.

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::task::JoinHandle;
 
 use super::{
     checkout::{Checkout, fields},
@@ -13,20 +14,26 @@ use super::{
 };
 use crate::{
     domain::failure::Advice,
-    notes::{NotesHandle, Workspace},
+    notes::{Notes, NotesHandle, Workspace},
     services::git::{Id, Mirror, Pushed},
+    store::{Fact, Queue},
     sys::{safe_fs, text},
 };
 
 /// A try is lost if a note is edited, or somebody else pushes, in the middle of it.
 const TRIES: usize = 5;
+/// The loss of this many files, if they are most of the notes, is more likely an accident than meant.
+const MANY_FILES: usize = 20;
 const NOT_SET_UP: &str = "The notes have no remote. Add [sync] with a remote to the config; see docs/git.md.";
 
 #[derive(Default)]
 pub struct Report {
     pub pulled: usize,
     pub pushed: bool,
-    pub conflicts: usize,
+    /// How many files the commits from here have deleted.
+    pub deleted: usize,
+    /// The conflict copies in the notes.
+    pub conflicts: Vec<PathBuf>,
     pub left_out: Vec<PathBuf>,
 }
 
@@ -39,21 +46,28 @@ impl fmt::Display for Report {
             (_, false) => write!(f, "Pulled {pulled}. There was nothing to push."),
             (_, true) => write!(f, "Pulled {pulled}, and pushed the changes from here."),
         }?;
-        if self.conflicts > 0 {
+        if self.deleted > 0 {
+            write!(f, " Deleted or moved here: {}.", text::count(self.deleted, "file"))?;
+        }
+        if !self.conflicts.is_empty() {
             write!(
                 f,
-                " Still to be settled: {}, with \"(conflict\" in the name.",
-                text::count(self.conflicts, "file")
+                " Still to be settled: {}: {}.",
+                text::count(self.conflicts.len(), "file"),
+                names(&self.conflicts)
             )?;
         }
         self.left_out_notice().map_or(Ok(()), |notice| write!(f, " {notice}"))
     }
 }
 
+fn names(paths: &[PathBuf]) -> String {
+    text::one_line(&Vec::from_iter(paths.iter().map(|path| path.to_string_lossy())).join(", "), 300)
+}
+
 impl Report {
     pub fn left_out_notice(&self) -> Option<String> {
-        let names = Vec::from_iter(self.left_out.iter().map(|path| path.to_string_lossy())).join(", ");
-        let names = text::one_line(&names, 300);
+        let names = names(&self.left_out);
         (!names.is_empty()).then(|| format!("I leave out files that are over 100 MB, or that I cannot read. Mend these, or add them to .gitignore: {names}"))
     }
 }
@@ -69,8 +83,33 @@ pub fn explain(error: &anyhow::Error) -> String {
     }
 }
 
+/// Who wants the sync.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asker {
+    /// Only a person's word lets it delete most of the notes at the remote.
+    Person,
+    Evie,
+}
+
+/// It runs in a task of its own, so that it is finished even if the asker goes away.
+pub fn now(notes: NotesHandle, asker: Asker) -> JoinHandle<Result<Report>> {
+    tokio::spawn(async move {
+        let outcome = run(&notes, asker, async {}).await;
+        // The daemon's own next try sets the status, and tells the owner that a problem has begun or ended.
+        let has_failed = outcome.is_err();
+        let wake = move |notes: Notes| {
+            let told: Option<Option<String>> = notes.store.run_blocking(|db| db.fact(Fact::ToldSyncProblem))?;
+            if has_failed || told.flatten().is_some() {
+                notes.store.wake(Queue::Sync);
+            }
+            Ok(())
+        };
+        notes.run(wake).await.and(outcome)
+    })
+}
+
 /// `calm` is awaited after the fetch, before any file is looked at.
-pub async fn run(notes: &NotesHandle, calm: impl Future<Output = ()>) -> Result<Report> {
+pub async fn run(notes: &NotesHandle, asker: Asker, calm: impl Future<Output = ()>) -> Result<Report> {
     let config = notes.config();
     let sync = config.sync.as_ref().context(Advice(NOT_SET_UP.into()))?;
     let mirror = Mirror::open(config.clone(), &sync.remote, "[sync]").await?;
@@ -80,7 +119,7 @@ pub async fn run(notes: &NotesHandle, calm: impl Future<Output = ()>) -> Result<
     for _ in 0..TRIES {
         notes.run(|notes| notes.check_present(&Workspace::of(notes.config, &notes.config.default_agent)?)).await?;
         let mut checkout = Checkout::open(&mirror, notes, &config.notes_dir).await?;
-        if try_once(&mut checkout, fetched, &mut report).await? {
+        if try_once(&mut checkout, asker, fetched, &mut report).await? {
             return Ok(report);
         }
         fetched = mirror.fetch().await;
@@ -92,28 +131,36 @@ pub async fn run(notes: &NotesHandle, calm: impl Future<Output = ()>) -> Result<
 }
 
 /// False if it must be done again. Offline, it still commits.
-async fn try_once(checkout: &mut Checkout<'_>, fetched: Result<()>, report: &mut Report) -> Result<bool> {
+async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>, report: &mut Report) -> Result<bool> {
     let mirror = checkout.mirror;
     let current = checkout.dot_git.head()?;
+    let has_commits = current.as_ref().is_some_and(|head| head.commit.is_some());
     let base = match fetched {
-        Err(error) if current.as_ref().is_none_or(|head| head.commit.is_none()) => return Err(error),
+        Err(error) if !has_commits => return Err(error),
         Err(error) if mirror.branches().await?.is_empty() && mirror.remote.branch.is_none() => return Err(error),
         _ => mirror.base().await?,
     };
     let branch = base.or(current.map(|head| head.branch)).unwrap_or("main".into());
+    let branches = mirror.branches().await?;
+    if !has_commits && !branches.is_empty() && !branches.contains_key(&branch) {
+        let others = text::one_line(&Vec::from_iter(branches.into_keys()).join(", "), 200);
+        bail!(Advice(format!(
+            "The remote has no branch {branch}, only {others}. Correct sync.branch, or make it there."
+        )));
+    }
     let mut head = checkout.head(&branch).await?;
     let (here, place) = (&head.branch, checkout.root.display());
     let advice =
         format!("They are on the branch {here}, and I sync {branch}. Switch back in {place}, or set sync.branch.");
     ensure!(*here == branch, Advice(advice));
 
-    let theirs = mirror.branches().await?.remove(&branch);
+    let theirs = branches.get(&branch).cloned();
     if let (None, Some(theirs)) = (&head.commit, &theirs) {
         // What the remote ignores must not go out with the first commit, before its rules have arrived.
         let rules = mirror.git().try_run(&["cat-file", "blob", &format!("{theirs}:.gitignore")]).await?.output;
         safe_fs::append(&mirror.dir.join("info/exclude"), &format!("\n{}", text::decode(&rules)))?;
     }
-    let ours = commit(checkout, &mut head, report).await?;
+    let ours = commit(checkout, asker, &mut head, report).await?;
     fetched?;
     let Some(target) = combine(mirror, &head, ours.as_ref(), theirs.as_ref()).await? else { return Ok(true) };
     if Some(&target) != ours.as_ref() {
@@ -125,7 +172,7 @@ async fn try_once(checkout: &mut Checkout<'_>, fetched: Result<()>, report: &mut
     }
     let files = mirror.git().run(&["ls-tree", "-r", "-z", "--name-only", target.as_str()]).await?;
     let copies = Vec::from_iter(fields(&files).map(PathBuf::from).filter(|path| conflicts::is_copy(path)));
-    report.conflicts = copies.len();
+    report.conflicts = copies.clone();
     checkout.notes.run(move |notes| notes.tell_of_conflicts(copies.into_iter().collect())).await?;
 
     if Some(&target) != theirs.as_ref() {
@@ -141,11 +188,21 @@ async fn try_once(checkout: &mut Checkout<'_>, fetched: Result<()>, report: &mut
 }
 
 /// Returns the commit that holds the files as they are. `None` if there are none, and never were.
-async fn commit(checkout: &Checkout<'_>, head: &mut Head, report: &mut Report) -> Result<Option<Id>> {
+async fn commit(checkout: &Checkout<'_>, asker: Asker, head: &mut Head, report: &mut Report) -> Result<Option<Id>> {
     let (mirror, notes) = (checkout.mirror, checkout.notes);
     let message = notes.run(|notes| notes.store.run_blocking(CommitMessage::next)).await?;
     let snapshot = checkout.snapshot(head.commit.as_ref()).await?;
     report.left_out = snapshot.left_out;
+    if let Some(old) = head.commit.as_ref().filter(|_| asker == Asker::Evie && snapshot.deleted >= MANY_FILES) {
+        // A file that has only moved is still counted.
+        let count = async |id: &Id| {
+            anyhow::Ok(fields(&mirror.git().run(&["ls-tree", "-r", "-z", "--name-only", id.as_str()]).await?).count())
+        };
+        let advice = "Most of the notes are gone here, and I have not passed that on. If it is meant, send /sync. If \
+                      not, bring them back with /undo, or with `git restore .` in the notes.";
+        ensure!(count(&snapshot.tree).await? * 2 >= count(old).await?, Advice(advice.into()));
+    }
+    report.deleted += snapshot.deleted;
     let mut ours = head.commit.clone();
     if snapshot.tree != mirror.tree_of(ours.as_ref()).await? {
         let new = mirror.commit(&snapshot.tree, ours.as_ref().as_slice(), &message.text).await?;

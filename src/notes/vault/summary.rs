@@ -74,10 +74,7 @@ pub fn about_the_chat(
     };
     let mut about = format!("You are talking with {who} {chat}. {shell}");
     if let Some(repo) = &agent.repo {
-        about += &format!(
-            " Here your folder is not notes, but a clone of the git repository {repo}. Use git in the shell for all \
-             but pulling and pushing."
-        );
+        about += &format!(" Here \"the notes\" are the clone of the repository {repo}.");
     }
     let deferred = [
         (config.calendars.iter().any(|calendar| calendar.is_caldav), "change_event"),

@@ -63,12 +63,17 @@ pub(super) async fn connect(config: &Config, remote: &Remote, mirror: &Path) -> 
 fn usable_copy(config: &Config, file: &Path) -> Result<String> {
     let unreadable = |error| Advice(format!("I cannot read the ssh_key_file {} ({error}).", file.display()));
     let key = text::decode_file(&std::fs::read(file).map_err(unreadable)?);
-    let public = format!("{} holds no private key. Name the file without .pub as ssh_key_file.", file.display());
+    let public =
+        format!("{} holds no private key. Name the private half, which has no .pub, as ssh_key_file.", file.display());
     ensure!(key.contains("PRIVATE KEY"), Advice(public));
     let copy = format!("{}/{}.key", layout::MIRRORS, hex::encode(Sha256::digest(file.as_os_str().as_encoded_bytes())));
     let state = &config.state_dir;
     safe_fs::private_dir(&state.join(layout::SSH))?;
-    safe_fs::write(&safe_fs::real_path(&state.join(&copy))?, format!("{}\n", key.trim()).as_bytes(), Some(0o600))?;
+    safe_fs::write(
+        &safe_fs::real_path(&state.join(&copy))?,
+        String::from_iter(key.trim().lines().flat_map(|line| [line.trim(), "\n"])).as_bytes(),
+        Some(0o600),
+    )?;
     Ok(copy)
 }
 
@@ -103,12 +108,15 @@ pub(super) async fn explain(config: &Config, remote: &Remote, errors: &str) -> a
             config.state_dir.join(layout::KNOWN_HOSTS).display()
         ),
         Transport::Ssh { key_file: Some(file) } if is_refused => format!(
-            "{url} refuses the key {}. Give that key write access there. It must have no passphrase.",
+            "I cannot log in to {url} with the key {}. It needs write access there, and must have no passphrase.",
             file.display()
         ),
         Transport::Ssh { key_file: None } if is_refused => {
             let key = public_key(config).await.unwrap_or_default();
             format!("{url} does not know my ssh key. Add it there as a deploy key, with write access:\n{key}")
+        }
+        Transport::Http { credentials: Some(_) } if is_refused => {
+            format!("{url} refuses the token. Check that it is whole, has not expired, and may read and write there.")
         }
         Transport::Http { .. } if is_refused => {
             format!("{url} refuses me. Set token to an access token that may read and write it.")

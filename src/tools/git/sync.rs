@@ -61,9 +61,7 @@ impl Tool for SyncNotes {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        // In a task of its own, so that /stop does not leave it half done.
-        let notes = context.notes.clone();
-        let syncing = tokio::spawn(async move { sync::run(&notes, async {}).await });
+        let syncing = sync::now(context.notes.clone(), sync::Asker::Evie);
         let report = context.stop.run_until_cancelled(syncing).await.context("The turn was stopped.")??;
         Ok(report.map_err(|error| anyhow!(sync::explain(&error)))?.to_string().into())
     }
