@@ -78,6 +78,15 @@ impl Db<'_> {
         Ok(id)
     }
 
+    /// Only to give changes a number and a receipt of their own. It never waits in a lane.
+    pub fn add_finished_command(&self, conversation: &Conversation, typed: &str) -> Result<TurnId> {
+        let (id, conversation) = (self.next_turn_id()?, self.current(conversation)?);
+        let sql = "INSERT INTO commands (id, conversation, lane, command, typed, state, result, created, finished)
+                   VALUES (?1, ?2, ?3, 'null', ?4, 'done', '', ?5, ?5)";
+        let lane = Lane::Conversation(conversation.clone());
+        self.insert(sql, params![id, conversation, lane, typed, self.now_ms()]).map(|_| id)
+    }
+
     pub fn turn(&self, id: TurnId) -> Result<Option<TurnSummary>> {
         self.row("SELECT * FROM turns WHERE id = ?", [id], summary)
     }

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 
 use super::{
     TOOLS, approval,
+    git::in_shell,
     offer::{Toolset, parameters},
     permit::Permit,
     question,
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{
     backends::{Event, Request, Response},
-    domain::trust::Trust,
+    domain::{ids::TurnId, trust::Trust},
     guard::{arguments::FreeText, policy::Effect},
     notes::{Notes, Workspace, system_prompt},
     store::OpenCall,
@@ -96,7 +97,7 @@ impl Dispatcher {
                     true => self.authorise(&tool, Audience::Trusted, Intent::lookup(input.to_string())).await?,
                     false => self.authorise_foreign(&tool, &input).await?,
                 };
-                let snapshot = self.snapshot(&permit).await?;
+                let snapshot = self.snapshot(&permit, self.context.task.root()).await?;
                 self.foreign_calls.insert(id, snapshot);
                 Ok(Response::Done)
             }
@@ -115,10 +116,15 @@ impl Dispatcher {
         if let Some(first) = intent.first.take() {
             self.authorise(T::NAME, T::AUDIENCE, *first).await?;
         }
+        let is_pull = intent.is_pull;
         let permit = self.authorise(T::NAME, T::AUDIENCE, intent).await?;
-        let snapshot = self.snapshot(&permit).await?;
+        let turn = if is_pull { in_shell::begin_pull(&self.context).await? } else { self.context.task.root() };
+        let snapshot = self.snapshot(&permit, turn).await?;
         let result = tool.run(&self.context, permit).await;
         self.record(snapshot).await;
+        if is_pull && let Err(error) = in_shell::end_pull(&self.context, turn).await {
+            tracing::error!("turn {turn}: cannot make the receipt: {error:#}");
+        }
         // An error can hold outside content too.
         let trust = result.as_ref().map_or(T::RESULT, |output| output.trust.min(T::RESULT));
         if trust < Trust::Own {
@@ -168,12 +174,11 @@ impl Dispatcher {
     }
 
     /// Puts the notes in the history, where the call could change any of them. If that fails, the call does not run.
-    async fn snapshot(&self, permit: &Permit) -> Result<Vec<OpenCall>> {
+    async fn snapshot(&self, permit: &Permit, turn: TurnId) -> Result<Vec<OpenCall>> {
         if !self.may_change_any_file(permit) {
             return Ok(Vec::new());
         }
         let guards_prompt = permit.guards_prompt;
-        let turn = self.context.task.root();
         let agent = self.context.agent.clone();
         let begin = move |notes: Notes| {
             let workspaces = Workspace::writable_by(notes.config, &agent)?;

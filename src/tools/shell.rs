@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
+    git::in_shell,
     permit::{Permit, ShellRights},
     tool::{Intent, Output, Tool, ToolContext},
 };
@@ -50,10 +51,10 @@ impl Tool for Bash {
     const RESULT: Trust = Trust::Own;
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        super::git::refuse_in_shell(context, &self.command)?;
+        let is_pull = in_shell::is_pull(context, &self.command)?;
         let effect = Effect::Shell { wants_network: self.network, only_reads: shell::only_reads(&self.command) };
         let host = arguments::host_of_command(&self.command).filter(|_| self.network);
-        Ok(Intent { host, ..Intent::new(effect, &self.command) })
+        Ok(Intent { host, is_pull, ..Intent::new(effect, &self.command) })
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {

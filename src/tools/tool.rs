@@ -93,6 +93,8 @@ pub struct Intent {
     pub(super) first: Option<Box<Intent>>,
     /// It writes files that are not known beforehand, so the notes get a snapshot.
     pub(super) writes_many: bool,
+    /// It is a `git pull`, whose changes get a receipt of their own.
+    pub(super) is_pull: bool,
 }
 
 impl Intent {
@@ -108,6 +110,7 @@ impl Intent {
             host: None,
             first: None,
             writes_many: false,
+            is_pull: false,
         }
     }
 

@@ -91,6 +91,26 @@ fn what_is_pulled_is_on_no_receipt_and_no_undo_touches_it() {
 }
 
 #[test]
+fn without_sync_a_pull_in_the_shell_is_not_undone_with_the_rest_of_its_turn() {
+    let world = World::started("sandbox.read = ['remote.git']");
+    let laptop = Laptop::with_remote(&world);
+    laptop.push(&[("shopping.md", "tea\n")]);
+    git(&world.path(""), &["clone", "remote.git", "notes"]);
+    let (pull, eggs) = (bash("git pull -q 2>&1 | tail"), bash("echo eggs >> shopping.md"));
+    assert_has!(world.run(&bash("git pull && echo eggs >> shopping.md")), "as a command of its own");
+    for (name, lines) in [("one.md", format!("{pull}{eggs}")), ("two.md", format!("{eggs}{pull}"))] {
+        laptop.push(&[(name, "a\n")]);
+        assert_eq!(world.ask(&lines, "shopping.md +1 −0").text, "shopping.md +1 −0");
+        assert_eq!(world.sees(&format!("{name} +1")).text, format!("Pulled with git:\n{name} +1 −0 (new)"));
+        world.ask("/undo", "Undid");
+        assert_eq!([world.read("notes/shopping.md"), world.read(&format!("notes/{name}"))], ["tea\n", "a\n"]);
+    }
+    world.ask("/changes", ": git pull");
+    world.press(&world.sees("two.md +1"), "Undo", "Undid");
+    assert!(!world.exists("notes/two.md"));
+}
+
+#[test]
 fn the_agents_own_use_of_git_warns_only_of_what_can_run_code() {
     let world = World::started("");
     let laptop = Laptop::with_remote(&world);

@@ -1,6 +1,7 @@
 //! The tools for `[sync]` and `[[repo]]`.
 
 mod code;
+pub mod in_shell;
 mod issues;
 mod job;
 mod remote;
@@ -10,7 +11,7 @@ pub use code::ReadCode;
 pub use issues::{ReadIssues, WriteIssue};
 pub use job::StartJob;
 pub use remote::{GitPull, GitPush, PullRequest};
-pub use sync::{SyncNotes, refuse_in_shell};
+pub use sync::SyncNotes;
 
 use super::ToolContext;
 use crate::{

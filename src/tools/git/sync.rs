@@ -1,6 +1,6 @@
 //! `sync_notes`.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,31 +15,8 @@ use crate::{
     },
 };
 
-fn is_synced(config: &Config, agent: &Agent) -> bool {
+pub(super) fn is_synced(config: &Config, agent: &Agent) -> bool {
     config.sync.is_some() && agent.workspace.starts_with(&config.notes_dir)
-}
-
-/// The shell has no credential, and what it pulled would be on the turn's receipt.
-pub fn refuse_in_shell(context: &ToolContext, command: &str) -> Result<()> {
-    let steps: Vec<Vec<_>> =
-        command.split([';', '&', '|', '(', ')', '\n']).map(|it| it.split_whitespace().collect()).collect();
-    let is_remote_work = |step: &Vec<&str>| matches!(step[..], ["git", "pull" | "push" | "fetch", ..]);
-    let workspace = &context.agent.workspace;
-    // Then it may be meant for another repository.
-    let leaves = |step: &Vec<&str>| match step[..] {
-        ["cd", ref words @ ..] => workspace.join(words.join(" ").trim_matches(['"', '\''])) != *workspace,
-        _ => false,
-    };
-    if !steps.iter().any(is_remote_work) || steps.iter().any(leaves) {
-        return Ok(());
-    }
-    if context.agent.repo.is_some() {
-        bail!("Nothing was run: the shell cannot reach the remote. Use git_pull, git_push or pull_request.");
-    }
-    if is_synced(&context.config, &context.agent) {
-        bail!("Nothing was run: the notes are committed, pulled and pushed for you. To do it now, use sync_notes.");
-    }
-    Ok(())
 }
 
 #[derive(Deserialize, JsonSchema)]
