@@ -8,8 +8,9 @@ mod headline;
 mod measure;
 #[path = "../../tests/evie/support/mod.rs"]
 mod support;
+mod sync;
 
-const PARTS: [(&str, fn()); 16] = [
+const PARTS: [(&str, fn()); 17] = [
     ("start", headline::start),
     ("warm", headline::warm),
     ("cold", headline::cold),
@@ -24,6 +25,7 @@ const PARTS: [(&str, fn()); 16] = [
     ("replies", growth::replies),
     ("turns", growth::turns),
     ("events", growth::events),
+    ("sync", sync::sync),
     ("pages", app::pages),
     ("typing", app::typing),
 ];

@@ -43,7 +43,8 @@ pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: 
             Ok(report) => {
                 failing_since = None;
                 health.succeeded(HEALTH);
-                tell_once(&config, &store, report.left_out_notice(), true).await?;
+                tell_once(&config, &store, Fact::ToldSyncProblem, None, true).await?;
+                tell_once(&config, &store, Fact::ToldLeftOut, report.left_out_notice(), true).await?;
             }
             Err(error) => {
                 if health.failed(HEALTH, &format!("{error:#}")) {
@@ -53,7 +54,7 @@ pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: 
                 // That the notes are gone is told elsewhere.
                 let is_long = failing_since.get_or_insert_with(Instant::now).elapsed() > LONG_OUTAGE;
                 if (is_lasting || is_long) && notes.check_present().await.is_ok() {
-                    tell_once(&config, &store, Some(sync::explain(&error)), is_lasting).await?;
+                    tell_once(&config, &store, Fact::ToldSyncProblem, Some(sync::explain(&error)), is_lasting).await?;
                 }
                 if !is_lasting {
                     pause = every.min(RETRY);
@@ -69,14 +70,20 @@ pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: 
 }
 
 /// Unless the problem `is_steady`, its words may vary from try to try, so it never follows another.
-async fn tell_once(config: &ConfigHandle, store: &Store, problem: Option<String>, is_steady: bool) -> Result<()> {
+async fn tell_once(
+    config: &ConfigHandle,
+    store: &Store,
+    fact: Fact<'static>,
+    problem: Option<String>,
+    is_steady: bool,
+) -> Result<()> {
     let config = config.get();
     let tell = move |db: &Db| {
-        let told: Option<String> = db.fact(Fact::ToldSyncProblem)?.flatten();
+        let told: Option<String> = db.fact(fact)?.flatten();
         let is_news = told != problem && (is_steady || told.is_none());
         let Some(owner) = people::owner(db, &config)?.filter(|_| is_news) else { return Ok(()) };
         db.send(&owner, Message::plain(problem.as_deref().unwrap_or("The notes are in sync again.")))?;
-        db.set_fact(Fact::ToldSyncProblem, &problem)
+        db.set_fact(fact, &problem)
     };
     store.run_retrying(tell).await
 }

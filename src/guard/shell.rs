@@ -90,6 +90,19 @@ pub async fn run(
     Ok(Finished { output: format!("{cut}{}", tail.text()), code: status.transpose()?.and_then(|status| status.code()) })
 }
 
+/// The commands of a pipeline or a list. Separators between quotes are text.
+pub fn steps(command: &str) -> impl Iterator<Item = &str> {
+    let mut quote = None;
+    command.split(move |c| {
+        match quote {
+            Some(open) if open == c => quote = None,
+            None if "'\"".contains(c) => quote = Some(c),
+            _ => {}
+        }
+        quote.is_none() && "|&;\n".contains(c)
+    })
+}
+
 /// Whether a command plainly only looks. It needs no snapshot where the kernel keeps it
 /// read-only, since a wrong guess then costs an error and no note.
 pub fn only_reads(command: &str) -> bool {
@@ -99,17 +112,9 @@ pub fn only_reads(command: &str) -> bool {
     ];
     const WRITERS: [&str; 11] = [">", "`", "(", "-delete", "-exec", "-ok", "-fprint", "-fls", "--pre", " -x", " -X"];
     let command = command.replace("2>/dev/null", "").replace("2>&1", "");
-    // Separators between quotes are text. Anything cleverer than plain quotes is not "plainly".
-    let mut quote = None;
-    let pieces = command.split(|c| {
-        match quote {
-            Some(open) if open == c => quote = None,
-            None if "'\"".contains(c) => quote = Some(c),
-            _ => {}
-        }
-        quote.is_none() && "|&;\n".contains(c)
-    });
-    let reads = pieces.filter_map(|piece| piece.split_whitespace().next()).all(|program| READERS.contains(&program));
+    // Anything cleverer than plain quotes is not "plainly".
+    let reads =
+        steps(&command).filter_map(|piece| piece.split_whitespace().next()).all(|program| READERS.contains(&program));
     reads && !WRITERS.iter().chain(&["\\'", "\\\"", "#"]).any(|sign| command.contains(sign))
 }
 

@@ -60,6 +60,8 @@ pub enum Fact<'a> {
     ToldConflicts,
     /// What the owner was last told is wrong with the sync.
     ToldSyncProblem,
+    /// Which files the owner was last told that the sync leaves out.
+    ToldLeftOut,
     /// A repository job's branch and pull request.
     Job(TurnId),
 }
@@ -78,6 +80,7 @@ impl Fact<'_> {
             Self::CommittedThrough => "sync/committed".into(),
             Self::ToldConflicts => "sync/conflicts".into(),
             Self::ToldSyncProblem => "sync/problem".into(),
+            Self::ToldLeftOut => "sync/left-out".into(),
             Self::Job(id) => format!("job/{id}"),
             Self::BudgetNotice => "budget-notice".into(),
             Self::ApprovedMemory(agent) => format!("memory/{agent}"),

@@ -119,12 +119,17 @@ impl Dispatcher {
         let is_pull = intent.is_pull;
         let permit = self.authorise(T::NAME, T::AUDIENCE, intent).await?;
         let turn = if is_pull { in_shell::begin_pull(&self.context).await? } else { self.context.task.root() };
-        let snapshot = self.snapshot(&permit, turn).await?;
-        let result = tool.run(&self.context, permit).await;
-        self.record(snapshot).await;
+        let run = async {
+            let snapshot = self.snapshot(&permit, turn).await?;
+            let result = tool.run(&self.context, permit).await;
+            self.record(snapshot).await;
+            anyhow::Ok(result)
+        };
+        let ran = run.await;
         if is_pull && let Err(error) = in_shell::end_pull(&self.context, turn).await {
             tracing::error!("turn {turn}: cannot make the receipt: {error:#}");
         }
+        let result = ran?;
         // An error can hold outside content too.
         let trust = result.as_ref().map_or(T::RESULT, |output| output.trust.min(T::RESULT));
         if trust < Trust::Own {

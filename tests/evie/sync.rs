@@ -98,6 +98,7 @@ fn without_sync_a_pull_in_the_shell_is_not_undone_with_the_rest_of_its_turn() {
     git(&world.path(""), &["clone", "remote.git", "notes"]);
     let (pull, eggs) = (bash("git pull -q 2>&1 | tail"), bash("echo eggs >> shopping.md"));
     assert_has!(world.run(&bash("git pull && echo eggs >> shopping.md")), "as a command of its own");
+    assert_lacks!(world.run(&bash("cat <<END\ngit pull\nEND")), "Nothing was run");
     for (name, lines) in [("one.md", format!("{pull}{eggs}")), ("two.md", format!("{eggs}{pull}"))] {
         laptop.push(&[(name, "a\n")]);
         assert_eq!(world.ask(&lines, "shopping.md +1 −0").text, "shopping.md +1 −0");
@@ -221,10 +222,11 @@ fn what_somebody_has_begun_with_git_in_the_notes_is_not_pushed_by_mistake() {
     git(&notes, &["reset", "--hard"]);
 
     // A member can write this, and must not stop the sync by it.
-    world.put("notes/Shared/.gitattributes", "a.md filter=lfs\nb.md working-tree-encoding=UTF-16\n");
+    world.put("notes/Shared/.gitattributes", "a.md filter=lfs\nb.md working-tree-encoding\n");
     world.put("notes/Shared/a.md", "a\n");
     world.put("notes/Shared/b.md", "ab\n");
-    assert_has!(world.evie_ok(&["sync"]), "Pushed", "Shared/a.md, Shared/b.md");
+    assert_has!(world.evie_ok(&["sync"]), "Pushed", ".gitignore: Shared/a.md");
+    assert_has!(git(&notes, &["ls-files"]), "Shared/b.md");
 
     git(&notes, &["config", "filter.vault.clean", "base64"]);
     world.put("notes/.git/info/attributes", "diary.md filter=vault\n");
@@ -272,6 +274,39 @@ fn slips_and_accidents_are_named_before_they_reach_the_other_devices() {
     world.status_says("sync: There is no repository");
     world.configure("sync.remote = 'example.org/me/notes'");
     assert_has!(world.evie(&["check"]).err, "lacks its https://");
+}
+
+#[test]
+fn what_was_ignored_or_purged_does_not_come_back_to_the_remote() {
+    let mut world = World::new(SYNC);
+    let laptop = Laptop::with_remote(&world);
+    let rules = "*.md\n!*.md\n";
+    laptop.push(&[(".gitignore", rules), ("app/.gitignore", "my *\n"), ("dose.md", "Dose: 10")]);
+    world.put("notes/app/my [key]", "secret\n");
+    world.put("notes/dose.md", "Dose: 1");
+    world.evie_ok(&["sync"]);
+    assert_eq!(world.read(&format!("notes/{}", copy_of(&world, "dose").unwrap())), "Dose: 1");
+    laptop.git(&["pull"]);
+    laptop.git(&["mv", "app", "renamed"]);
+    laptop.push(&[(".gitignore", &format!("{rules}diary.md\n"))]);
+    world.put("notes/.gitignore", format!("{rules}tax.md\n"));
+    world.evie_ok(&["sync"]);
+    ["notes/diary.md", "notes/tax.md"].iter().for_each(|path| world.put(path, "private\n"));
+    world.start();
+    world.sees("dropped the rule that ignored app/my [key]");
+    assert_clean(&world);
+    assert_lacks!(git(&world.path("notes"), &["log", "--name-only"]), "key", "diary", "tax");
+
+    world.put("notes/.env", "KEY=1\n");
+    world.evie_ok(&["sync"]);
+    git(&world.path("remote.git"), &["update-ref", "refs/heads/main", "main^"]);
+    world.restart();
+    world.sees("Commits have been removed from the remote");
+    git(&world.path("notes"), &["fetch"]);
+    git(&world.path("notes"), &["reset", "--keep", "origin/main"]);
+    world.run(&write("a.md", "a\n"));
+    laptop.gets("a.md", "a\n");
+    assert_lacks!(laptop.git(&["log", "--name-only"]), ".env");
 }
 
 fn copy_of(world: &World, stem: &str) -> Option<String> {

@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::dot_git::{DotGit, Head};
+use super::dot_git::{DotGit, Head, quoted};
 use crate::{
     domain::{failure::Advice, setup::agent::Agent},
     guard::{Home, Paths, Rights, Support, shell},
@@ -86,6 +86,12 @@ impl<'a> Checkout<'a> {
             for rules in ["info/exclude", "info/attributes"] {
                 fs::write(mirror.join(rules), dot_git.read(rules)?.unwrap_or_default())?;
             }
+            // Members can write the attributes there, and a wrong encoding would stop git.
+            let shared = format!("/{}/**", notes.config.notes.shared.display());
+            safe_fs::append(
+                &mirror.join("info/attributes"),
+                &format!("\n{} !working-tree-encoding\n", quoted(&shared)),
+            )?;
             Ok((head, dot_git.read("config")?.unwrap_or_default()))
         });
         let (head, config) = read.await?;
@@ -188,6 +194,10 @@ impl<'a> Checkout<'a> {
         head.commit = Some(commit.clone());
         // The mirror's own `git gc` then keeps it, also while it cannot be pushed.
         self.mirror.git().run(&["update-ref", "refs/heads/latest", commit.as_str()]).await.map(drop)
+    }
+
+    pub fn is_notes(&self) -> bool {
+        safe_fs::real_path(&self.mirror.config.notes_dir).is_ok_and(|notes| notes == self.root)
     }
 
     pub fn has_this_origin(&self) -> bool {

@@ -29,6 +29,11 @@ pub struct Head {
     pub commit: Option<Id>,
 }
 
+/// For git's config and attributes.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
 impl DotGit {
     /// `root` is a real path.
     pub fn of(root: &Path) -> Self {
@@ -90,7 +95,6 @@ impl DotGit {
             self.make_folder(folder)?;
         }
         if !self.has("config") {
-            let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
             let config = format!(
                 "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\
                  [remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n\

@@ -102,6 +102,14 @@ fn both_whatever_the_line_ends(base: &[u8], ours: &[u8], theirs: &[u8]) -> Optio
     Some(if is_crlf { merged.replace('\n', "\r\n") } else { merged }.into())
 }
 
+/// Whether `longer` is `shorter` with more lines.
+fn goes_on(longer: &[u8], shorter: &[u8]) -> bool {
+    let rest = longer.strip_prefix(shorter);
+    rest.is_some_and(|rest| {
+        matches!(shorter.last(), None | Some(b'\n')) || matches!(rest.first(), None | Some(b'\r' | b'\n'))
+    })
+}
+
 /// The files that stand in a conflict's place.
 fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: IndexConflict) -> Result<Vec<IndexEntry>> {
     let (our, their) = match (our, their) {
@@ -124,7 +132,14 @@ fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: Inde
     }
     // With the rules of only one side, what the other ignores would be pushed.
     if path_of(&our).ends_with(".gitignore") && is_file(&our) && is_file(&their) {
-        let rules = [content(&their)?, content(&our)?].join(&b'\n');
+        let (ours, theirs) = (content(&our)?, content(&their)?);
+        let base = ancestor.as_ref().map(content).transpose()?;
+        let rules = base.and_then(|base| both_whatever_the_line_ends(&base, &ours, &theirs)).unwrap_or_else(|| {
+            let (ours, theirs) = (text::decode_file(&ours), text::decode_file(&theirs));
+            // A repeated exception would cancel the rules above it.
+            let more = ours.lines().filter(|rule| theirs.lines().all(|line| line != *rule));
+            theirs.lines().chain(more).flat_map(|rule| [rule, "\n"]).collect::<String>().into()
+        });
         return Ok(vec![IndexEntry { id: repository.blob(&rules)?, ..their }]);
     }
     // Lines that are merely joined would break JSON and the like.
@@ -132,8 +147,8 @@ fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: Inde
     let Some(ancestor) = ancestor.filter(|ancestor| is_note && is_file(ancestor)) else {
         // Both have made it. If one only goes on where the other ends, nothing is in doubt.
         return Ok(match is_note.then(|| anyhow::Ok((content(&our)?, content(&their)?))).transpose()? {
-            Some((ours, theirs)) if ours.starts_with(&theirs) => vec![our],
-            Some((ours, theirs)) if theirs.starts_with(&ours) => vec![their],
+            Some((ours, theirs)) if goes_on(&ours, &theirs) => vec![our],
+            Some((ours, theirs)) if goes_on(&theirs, &ours) => vec![their],
             _ => vec![their, as_copy(our)],
         });
     };

@@ -3,6 +3,7 @@
 mod checkout;
 pub mod conflicts;
 mod dot_git;
+mod ignoring;
 pub mod jobs;
 mod merge;
 mod message;

@@ -91,10 +91,6 @@ impl Fetched {
         Ok(())
     }
 
-    async fn contains(&self, commit: &Id, earlier: &Id) -> Result<bool> {
-        Ok(self.mirror.common_ancestor(commit, earlier).await?.as_ref() == Some(earlier))
-    }
-
     /// Merges the branch's counterpart at the remote, else the base, where that needs no judgement. The answer is
     /// for the agent.
     pub async fn pull(&self, folder: &Path) -> Result<String> {
@@ -105,8 +101,10 @@ impl Fetched {
             return Ok("The remote has nothing yet.".into());
         };
         let target = match &head.commit {
-            Some(ours) if self.contains(ours, theirs).await? => return Ok(format!("Up to date with origin/{name}.")),
-            Some(ours) if !self.contains(theirs, ours).await? => {
+            Some(ours) if self.mirror.contains(ours, theirs).await? => {
+                return Ok(format!("Up to date with origin/{name}."));
+            }
+            Some(ours) if !self.mirror.contains(theirs, ours).await? => {
                 let merged = merge(&self.mirror, ours, theirs).await?;
                 if merged.needed_help {
                     return Ok(format!(
@@ -151,7 +149,7 @@ impl Fetched {
         let branches = self.mirror.branches().await?;
         let (pushed, base) = (branches.get(&branch), branches.get(&self.base));
         if let Some(pushed) = pushed
-            && !self.contains(&commit, pushed).await?
+            && !self.mirror.contains(&commit, pushed).await?
         {
             bail!("origin/{branch} has commits that this branch lacks, and a push is never forced. Pull first.");
         }
@@ -159,7 +157,7 @@ impl Fetched {
             let is_clean = checkout.snapshot(Some(&commit)).await?.tree == self.mirror.tree_of(Some(&commit)).await?;
             ensure!(is_clean, "Some changes or new files are not committed. Commit or remove them, and try again.");
             if let (None, Some(base)) = (pushed, base)
-                && !self.contains(&commit, base).await?
+                && !self.mirror.contains(&commit, base).await?
             {
                 bail!(
                     "{0} has moved on. Run `git rebase origin/{0}`, resolve any conflicts, and try again.",
@@ -168,7 +166,7 @@ impl Fetched {
             }
         }
         let is_ahead_of_base = match base {
-            Some(base) => !self.contains(base, &commit).await?,
+            Some(base) => !self.mirror.contains(base, &commit).await?,
             None => true,
         };
         let summary = self.summary(&commit, pushed.or(base)).await?;

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashSet,
-    ffi::OsStr,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -46,8 +45,9 @@ fn paths<T: FromIterator<PathBuf>>(output: &[u8]) -> T {
 }
 
 fn can_be_stored(file: &Path) -> bool {
-    let is_unfit = |found: std::fs::Metadata| {
-        found.is_file() && (found.len() > MAX_FILE_BYTES || rustix::fs::access(file, Access::READ_OK).is_err())
+    let is_unfit = |found: std::fs::Metadata| match found.is_file() {
+        true => found.len() > MAX_FILE_BYTES || rustix::fs::access(file, Access::READ_OK).is_err(),
+        false => !found.is_symlink() && !found.is_dir(),
     };
     !file.symlink_metadata().is_ok_and(is_unfit)
 }
@@ -56,8 +56,10 @@ impl Checkout<'_> {
     pub async fn snapshot(&self, commit: Option<&Id>) -> Result<Snapshot> {
         let mut changes = self.changed_since(commit).await?;
         let new = self.git().await?.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
-        changes.extend(fields(&new).map(|path| (path.into(), false)));
-        for path in paths::<Vec<_>>(&new).into_iter().filter(|path| safe_fs::is_left_by_a_kill(path)) {
+        let mut new: Vec<_> = paths(&new);
+        self.keep_ignoring(&mut new).await?;
+        changes.extend(new.iter().map(|path| (path.clone(), false)));
+        for path in new.into_iter().filter(|path| safe_fs::is_left_by_a_kill(path)) {
             let (root, real) = (self.root.clone(), self.root.join(path));
             let _ = self.notes.run(move |notes| notes.change_unseen(&real, || remove(&root, &real))).await;
         }
@@ -129,20 +131,19 @@ impl Checkout<'_> {
     /// Fails if one of `changed` needs a filter. Members can write the shared folder's attributes, and must not be
     /// able to stop the sync, so such files there are only returned.
     async fn check_attributes(&self, changed: &[PathBuf], staged: &Staged) -> Result<HashSet<PathBuf>> {
-        let check = ["check-attr", "-z", "--stdin", "filter", "working-tree-encoding"];
+        let check = ["check-attr", "-z", "--stdin", "filter"];
         let answer = self.git().await?.input(listed(changed)).run(&check).await?;
         let mut unusable = HashSet::new();
-        for [path, attribute, value] in Vec::from_iter(fields(&answer)).as_chunks::<3>().0 {
+        for [path, _, value] in Vec::from_iter(fields(&answer)).as_chunks::<3>().0 {
             let (path, value) = (Path::new(path), value.to_string_lossy());
             if ["unspecified", "unset"].contains(&&*value) {
                 continue;
             }
             // A file that differs from its commit without having been touched went through a real filter.
             let is_needed = NEEDED_FILTERS.iter().any(|name| value.contains(name)) || staged.untouched.contains(path);
-            let is_filter = *attribute == OsStr::new("filter");
-            if path.starts_with(&self.mirror.config.notes.shared) && (is_needed || !is_filter) {
+            if is_needed && path.starts_with(&self.mirror.config.notes.shared) {
                 unusable.insert(path.into());
-            } else if is_filter && is_needed {
+            } else if is_needed {
                 bail!(Advice(format!(
                     "{} needs git's filter {}, and I run no program that the files name. Take it out of \
                      .gitattributes, or sync this folder in another way.",

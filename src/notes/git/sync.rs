@@ -17,13 +17,15 @@ use crate::{
     notes::{Notes, NotesHandle, Workspace},
     services::git::{Id, Mirror, Pushed},
     store::{Fact, Queue},
-    sys::{safe_fs, text},
+    sys::text,
 };
 
 /// A try is lost if a note is edited, or somebody else pushes, in the middle of it.
 const TRIES: usize = 5;
 /// The loss of this many files, if they are most of the notes, is more likely an accident than meant.
 const MANY_FILES: usize = 20;
+/// In the mirror: the commit that both sides had at the end of the last sync.
+const LAST_SYNCED: &str = "refs/heads/synced";
 const NOT_SET_UP: &str = "The notes have no remote. Add [sync] with a remote to the config; see docs/git.md.";
 
 #[derive(Default)]
@@ -86,7 +88,7 @@ pub fn explain(error: &anyhow::Error) -> String {
 /// Who wants the sync.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Asker {
-    /// Only a person's word lets it delete most of the notes at the remote.
+    /// Only a person's word lets it delete most of the notes at the remote, or put back what was removed there.
     Person,
     Evie,
 }
@@ -112,9 +114,11 @@ pub fn now(notes: NotesHandle, asker: Asker) -> JoinHandle<Result<Report>> {
 pub async fn run(notes: &NotesHandle, asker: Asker, calm: impl Future<Output = ()>) -> Result<Report> {
     let config = notes.config();
     let sync = config.sync.as_ref().context(Advice(NOT_SET_UP.into()))?;
-    let mirror = Mirror::open(config.clone(), &sync.remote, "[sync]").await?;
-    let mut fetched = mirror.fetch().await;
+    let open = || Mirror::open(config.clone(), &sync.remote, "[sync]");
+    // A turn that is waited for may need the mirror itself.
+    let mut fetched = open().await?.fetch().await;
     calm.await;
+    let mirror = open().await?;
     let mut report = Report::default();
     for _ in 0..TRIES {
         notes.run(|notes| notes.check_present(&Workspace::of(notes.config, &notes.config.default_agent)?)).await?;
@@ -156,12 +160,13 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
 
     let theirs = branches.get(&branch).cloned();
     if let (None, Some(theirs)) = (&head.commit, &theirs) {
-        // What the remote ignores must not go out with the first commit, before its rules have arrived.
-        let rules = mirror.git().try_run(&["cat-file", "blob", &format!("{theirs}:.gitignore")]).await?.output;
-        safe_fs::append(&mirror.dir.join("info/exclude"), &format!("\n{}", text::decode(&rules)))?;
+        checkout.take_rules_from(theirs).await?;
     }
     let ours = commit(checkout, asker, &mut head, report).await?;
     fetched?;
+    if let (Some(ours), Some(theirs), Asker::Evie) = (&ours, &theirs, asker) {
+        check_not_rewritten(mirror, ours, theirs).await?;
+    }
     let Some(target) = combine(mirror, &head, ours.as_ref(), theirs.as_ref()).await? else { return Ok(true) };
     if Some(&target) != ours.as_ref() {
         let Some(pulled) = checkout.update_files(ours.as_ref(), &target).await? else { return Ok(false) };
@@ -181,6 +186,7 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
         }
         report.pushed = true;
     }
+    mirror.git().run(&["update-ref", LAST_SYNCED, target.as_str()]).await?;
     if checkout.has_this_origin() {
         checkout.track(&head, BTreeMap::from([(branch, target)])).await?;
     }
@@ -214,6 +220,16 @@ async fn commit(checkout: &Checkout<'_>, asker: Asker, head: &mut Head, report: 
     }
     notes.run(move |notes| notes.store.run_blocking(|db| message.mark_used(db))).await?;
     Ok(ours)
+}
+
+/// Somebody may have forced a push to get a secret out of the remote, and a merge would put it back.
+async fn check_not_rewritten(mirror: &Mirror, ours: &Id, theirs: &Id) -> Result<()> {
+    let last = mirror.git().try_run(&["rev-parse", "--verify", "--quiet", LAST_SYNCED]).await?.output;
+    let Ok(last) = text::decode(&last).trim().parse() else { return Ok(()) };
+    let advice = "Commits have been removed from the remote, and I would push them back. If you want that, send /sync. \
+                  If not, fetch the remote in the notes, and `git reset --keep` to it.";
+    ensure!(mirror.contains(theirs, &last).await? || !mirror.contains(ours, &last).await?, Advice(advice.into()));
+    Ok(())
 }
 
 /// A commit that has all of both.

@@ -17,13 +17,12 @@ use super::{
     checkout::{Checkout, fields, listed},
     conflicts::{is_copy, marked_name, shown},
     dot_git::DotGit,
+    ignoring::{exclude, is_rules, tell_owner},
 };
 use crate::{
-    domain::{failure::Advice, message::Message},
-    guard::people,
+    domain::failure::Advice,
     notes::{Notes, history::scan},
     services::git::Id,
-    store::Db,
     sys::{random, safe_fs, text},
 };
 
@@ -58,6 +57,9 @@ impl Checkout<'_> {
         let edited: HashSet<_> = self.changed_since(old).await?.into_iter().map(|(path, _)| path).collect();
         if files.iter().any(|file| edited.contains(&file.path)) {
             return Ok(None);
+        }
+        if files.iter().any(|file| is_rules(&file.path)) && self.is_notes() {
+            self.remember_ignored().await?;
         }
         let stage = self.stage(new, &files).await.map_err(cannot_write)?;
         put_in_order(&mut files);
@@ -167,18 +169,13 @@ fn set_aside(notes: Notes, root: &Path, real: &Path) -> Result<()> {
     if notes.change_unseen(real, || Ok(rustix::fs::unlinkat(&dir, name, AtFlags::REMOVEDIR).is_ok()))? {
         return Ok(());
     }
-    let dot_git = DotGit::of(root);
-    let rules = dot_git.read("info/exclude")?.unwrap_or_default();
-    if !text::decode(&rules).contains(SET_ASIDE) {
-        dot_git.write("info/exclude", [&rules, format!("\n*{SET_ASIDE}*\n").as_bytes()].concat())?;
-    }
+    exclude(&DotGit::of(root), &[format!("*{SET_ASIDE}*")])?;
     let aside = marked_name(real, SET_ASIDE, &random::hex(4)?);
     let new_name = aside.file_name().unwrap_or_default();
     notes.change_unseen_together(&[real, &aside], || Ok(rustix::fs::renameat(&dir, name, &dir, new_name)?))?;
     let [old, new] = [real, &aside].map(|path| shown(path.strip_prefix(root).unwrap_or(path)));
     let text = format!("A pull needed the name {old}. What was there is not in git, so I have renamed it to {new}.");
-    let tell = |db: &Db| people::owner(db, notes.config)?.map(|to| db.send(&to, Message::plain(text))).transpose();
-    notes.store.run_blocking(tell).map(drop)
+    tell_owner(notes, text)
 }
 
 /// The folders that it leaves empty go too.

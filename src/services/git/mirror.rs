@@ -143,7 +143,11 @@ impl Mirror {
         } else if report.contains("[rejected]") || lost_race.iter().any(|sign| report.contains(sign)) {
             Ok(Pushed::Behind)
         } else if report.contains("[remote rejected]") {
-            let (url, why) = (&self.remote.url, text::one_line(&format!("{} {report}", ran.errors), 400));
+            // Without the commit's id, the words stay the same, so the owner is told only once.
+            let reason =
+                report.lines().find_map(|line| Some(line.split_once("[remote rejected]")?.1)).unwrap_or_default();
+            let said = format!("{} {reason}", ran.errors).replace(commit.as_str(), "the commit");
+            let (url, why) = (&self.remote.url, text::one_line(&said, 400));
             bail!(Advice(format!(
                 "{url} refuses my push to {branch}. Change its rules, or use another branch. It says: {why}"
             )))
@@ -169,6 +173,10 @@ impl Mirror {
             Some(1) => Ok(None),
             _ => bail!("git merge-base failed: {}", text::one_line(&ran.errors, 400)),
         }
+    }
+
+    pub async fn contains(&self, commit: &Id, earlier: &Id) -> Result<bool> {
+        Ok(self.common_ancestor(commit, earlier).await?.as_ref() == Some(earlier))
     }
 
     pub async fn commit(&self, tree: &Id, parents: &[&Id], message: &str) -> Result<Id> {

@@ -5,14 +5,16 @@ use anyhow::{Result, bail, ensure};
 use super::sync::is_synced;
 use crate::{
     domain::ids::TurnId,
+    guard::shell,
     store::Db,
     tools::{ToolContext, changes::Changes},
 };
 
 /// Whether the command is a pull into the workspace. Fails where a tool must be used in its place.
 pub fn is_pull(context: &ToolContext, command: &str) -> Result<bool> {
-    let command = command.replace("2>&1", "");
-    let steps = command.split([';', '&', '|', '(', ')', '\n']);
+    let command = command.replace("2>&1", "").replace("2>/dev/null", "");
+    // What follows `<<` is text.
+    let steps = shell::steps(command.split("<<").next().unwrap_or_default());
     let steps: Vec<Vec<_>> = steps.map(|step| step.split_whitespace().collect()).collect();
     let has = |verbs: &[&str]| steps.iter().any(|step| matches!(step[..], ["git", verb, ..] if verbs.contains(&verb)));
     let workspace = &context.agent.workspace;
@@ -31,7 +33,8 @@ pub fn is_pull(context: &ToolContext, command: &str) -> Result<bool> {
         bail!("Nothing was run: the notes are committed, pulled and pushed for you. To do it now, use sync_notes.");
     }
     let edits_no_file = |step: &Vec<&str>| match step[..] {
-        [] | ["cd" | "ls" | "head" | "tail", ..] => true,
+        [] => true,
+        ["cd" | "ls" | "head" | "tail" | "echo" | "pwd" | "true", ..] => !step.concat().contains('>'),
         ["git", verb, ..] => ["pull", "push", "fetch", "add", "commit", "status", "log", "diff"].contains(&verb),
         _ => false,
     };
