@@ -1,8 +1,8 @@
-//! Tells the code in Markdown from the prose around it.
+//! Tells the code in Markdown from the prose around it, and the words from the markup.
 
 use std::ops::Range;
 
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use crate::sys::redact;
 
@@ -39,4 +39,20 @@ pub fn without_hidden_secret(text: &str) -> Option<String> {
     };
     let plain: String = Parser::new_ext(text, Options::ENABLE_STRIKETHROUGH).map(words).collect();
     Some(redact::text(&plain)).filter(|redacted| *redacted != plain)
+}
+
+/// Only the words, with a line for each block.
+pub fn plain_text(markdown: &str) -> String {
+    let mut text = String::new();
+    for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
+        match event {
+            Event::Text(words) | Event::Code(words) | Event::Html(words) | Event::InlineHtml(words) => text += &words,
+            Event::SoftBreak | Event::End(TagEnd::TableCell) => text.push(' '),
+            Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image) => {}
+            Event::HardBreak | Event::End(_) | Event::Start(Tag::List(_)) => text.push('\n'),
+            _ => {}
+        }
+    }
+    let lines = text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
+    Vec::from_iter(lines.filter(|line| !line.is_empty())).join("\n")
 }

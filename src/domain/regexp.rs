@@ -36,8 +36,10 @@ impl Regexp {
     }
 }
 
-/// The first match, or its first group.
+/// The first match, or its first group. Here `\w` knows the letters of every script, so that no word is cut short.
 pub fn first_match(pattern: &str, text: &str) -> Result<Option<String>> {
+    let pieces = pattern.split(r"\\").map(|piece| piece.replace(r"\w", r"[\p{L}\p{M}\p{N}_]"));
+    let pattern = &Vec::from_iter(pieces).join(r"\\");
     // This search gives up on a pattern that is too costly, which the other would not.
     if !Regexp::new(pattern)?.is_match(text)? {
         return Ok(None);

@@ -19,7 +19,8 @@ impl Site {
         let serve = async move || {
             let mut page = served.lock().unwrap();
             page.2 += 1;
-            (StatusCode::from_u16(page.0).unwrap(), page.1.clone())
+            let wait = if page.0 == 429 { "3600" } else { "0" };
+            (StatusCode::from_u16(page.0).unwrap(), [("retry-after", wait)], page.1.clone())
         };
         Self { page, server: Server::start(Router::new().route("/blog/feed", get(serve))) }
     }
@@ -78,8 +79,17 @@ fn each_new_item_of_a_feed_is_one_event_also_across_a_restart() {
         "<entry><id>urn:4</id><title>Atom</title><link href='https://example.org/4'/><summary>New</summary></entry>";
     site.serve(200, format!("<feed xmlns='http://www.w3.org/2005/Atom'><title>Blog</title>{entry}</feed>"));
     world.sees("Blog: Atom, New https://example.org/4");
+    let episode = |id: &str| {
+        format!("<guid>{id}</guid><title>Episode</title><pubDate>Mon, 21 Dec 2026 10:00:00 GMT</pubDate>")
+            + "<enclosure url='https://example.org/1.mp3' type='audio/mpeg' length='1'/>"
+    };
+    let [one, two] = ["One", "Two"].map(|title| format!("<title>{title}</title><link>https://example.org/log</link>"));
+    site.serve(200, rss(&[&episode("http://a"), &one]));
+    assert_has!(site.looked_at(&world).concat(), "https://example.org/1.mp3");
+    site.serve(200, rss(&[&episode("https://a"), &two, &one]));
+    assert_eq!(site.looked_at(&world)[5..], ["Blog: Two,  https://example.org/log"]);
     site.serve(200, "<html>A page</html>");
-    world.sees("it is not an RSS, Atom or JSON feed");
+    world.sees("it is a page, not an RSS");
 }
 
 #[test]
@@ -114,7 +124,13 @@ fn a_json_value_a_match_or_the_readable_text_is_watched_and_all_else_may_change(
             [page(1, "Sold out"), page(2, "Sold out today"), page(3, "In stock")],
         ),
     ];
-    for (keys, message, told, [first, same, changed]) in cases {
+    let town = |link: u8, name: &str| page(1, &format!("<a href='/?sid={link}'>Town</a>:&nbsp;<b>{name}</b>"));
+    let towns = [town(1, "Köln"), town(2, "Köln"), town(3, "Kösen")];
+    let plain = [
+        ("text = true\nregex = 'Town: (\\w+)'", both, "Köln to Kösen", towns.clone()),
+        ("text = true", "{{ payload.added }}", "Town: Kösen", towns),
+    ];
+    for (keys, message, told, [first, same, changed]) in cases.into_iter().chain(plain) {
         let site = Site::start(first);
         let mut world = World::started(&site.config(&format!("type = 'http'\n{keys}"), message));
         site.looked_at(&world);
@@ -134,9 +150,9 @@ fn a_json_value_a_match_or_the_readable_text_is_watched_and_all_else_may_change(
 fn an_outage_and_its_end_are_said_once_and_a_slip_is_named() {
     let site = Site::start(r#"{"a": 1}"#);
     let mut world = World::started(&site.config("type = 'http'\njson = 'b'", "changed"));
-    world.sees("nothing that json or regex matches");
+    world.sees("nothing that fits json = 'b'");
     world.reload(&site.config("type = 'http'\njson = 'a'", "changed"));
-    world.sees("I can read s on 127.0.0.1 again");
+    world.sees("The source s on 127.0.0.1 works now");
 
     site.serve(503, "");
     world.sees("503 Service Unavailable");
@@ -144,7 +160,20 @@ fn an_outage_and_its_end_are_said_once_and_a_slip_is_named() {
     world.restart();
     assert_eq!(site.looked_at(&world).len(), 3);
     site.serve(200, r#"{"a": 1}"#);
-    assert_eq!(site.looked_at(&world)[3..], ["I can read s on 127.0.0.1 again."]);
+    assert_eq!(site.looked_at(&world)[3..], ["The source s on 127.0.0.1 works now."]);
+
+    // While another source is asked ten times, one that was told to wait is asked once.
+    let clock = Site::start("a");
+    let ticking =
+        format!("\n[[source]]\nname = 't'\ntype = 'http'\nevery = '100ms'\nurl = '{}/blog/feed'", clock.server.url);
+    world.stop();
+    site.serve(429, "");
+    world.configure(&(site.config("type = 'feed'", "new") + &ticking));
+    world.start();
+    world.status_says("429 Too Many Requests");
+    clock.serve(200, "a");
+    wait_until("the polls", || clock.page.lock().unwrap().2 >= 10);
+    assert_eq!(site.page.lock().unwrap().2, 1);
 
     for (keys, problem) in
         [("regex = '('", "regex is broken"), ("json = 'a'\ntext = true", "either"), ("json = 'a[*]'", "one value")]

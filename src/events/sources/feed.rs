@@ -18,8 +18,8 @@ use crate::{
     sys::safe_fs,
 };
 
-/// Beside those that the feed still lists, since an item may leave it and come back.
-const MAX_REMEMBERED: usize = 2000;
+/// Marks, beside those of the items that the feed still lists, since an item may leave it and come back.
+const MAX_REMEMBERED: usize = 4000;
 
 /// Each value is a digest.
 #[derive(Serialize, Deserialize)]
@@ -51,17 +51,23 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     let file = page.save(&config).await?;
     let parsed =
         documents::pages(config, safe_fs::real_path(file.path())?, Format::Items, &CancellationToken::new()).await;
-    let parsed = parsed.ok().context("it is not an RSS, Atom or JSON feed; give the address of the site's feed")?;
+    let is_page = page.content_type.contains("html") || page.body.trim_ascii_start().starts_with(b"<html");
+    let parsed = parsed.ok().context(match is_page {
+        true => "it is a page, not an RSS, Atom or JSON feed; give the address of the site's feed",
+        false => "the feed is damaged, or is no RSS, Atom or JSON feed; if url is right, only the site can mend that",
+    })?;
     let mut items: Vec<FeedItem> = serde_json::from_str(&parsed.concat())?;
     let mut listed = HashSet::new();
-    items.retain(|item| listed.insert(digest(&item.id)));
+    items.retain(|item| listed.insert(marks(item)));
+    let listed: HashSet<_> = listed.into_iter().flatten().collect();
     // Oldest first. A feed without dates has its newest on top.
     items.reverse();
     items.sort_by_key(|item| item.published);
 
     let earlier = before.map(|before| before.items);
     let known: Option<HashSet<_>> = earlier.as_ref().map(|earlier| earlier.iter().collect());
-    let is_new = |item: &&FeedItem| known.as_ref().is_some_and(|known| !known.contains(&digest(&item.id)));
+    let is_new =
+        |item: &&FeedItem| known.as_ref().is_some_and(|known| !marks(item).iter().any(|mark| known.contains(mark)));
     let event = |item: &FeedItem| {
         let url = item.link.as_ref().and_then(|link| page.url.join(link).ok()).map(String::from);
         let FeedItem { feed, title, author, published, summary, .. } = item;
@@ -72,10 +78,19 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     };
     let events: Vec<_> = items.iter().filter(is_new).map(event).collect();
     let gone = earlier.into_iter().flatten().filter(|id| !listed.contains(id)).take(MAX_REMEMBERED);
-    let seen = Seen { url, body, items: items.iter().rev().map(|item| digest(&item.id)).chain(gone).collect() };
+    let seen = Seen { url, body, items: items.iter().rev().flat_map(marks).chain(gone).collect() };
     let record = move |db: &Db| {
         events.iter().try_for_each(|event| db.publish(event).map(drop))?;
         db.set_fact(Fact::SeenBySource(&key), &seen)
     };
     out.store.run_retrying(record).await
+}
+
+/// An item is known by either. Sites change all their ids at a move, and some give every item the same link.
+fn marks(item: &FeedItem) -> [String; 2] {
+    let FeedItem { id, link, title, published, summary, .. } = item;
+    let name = if title.is_empty() { summary } else { title };
+    let identity = id.as_ref().map_or_else(|| json!([link, name]), |id| json!(id));
+    let looks = if id.is_some() && published.is_none() { identity.clone() } else { json!([link, name, published]) };
+    [identity, looks].map(|mark| digest(mark.to_string()))
 }

@@ -113,6 +113,12 @@ async fn supervise(out: Publisher, kind: SourceKind, notes: NotesHandle) {
         if began.elapsed() > STEADY {
             pauses = retry::backoff(MAX_PAUSE).build();
         }
-        tokio::time::sleep(pauses.next().unwrap_or(MAX_PAUSE)).await;
+        // Sites ban those who come back too soon.
+        let usual = match &kind {
+            SourceKind::Page(site, _) | SourceKind::Feed(site) => site.every.min(MAX_PAUSE),
+            _ => Duration::ZERO,
+        };
+        let asked = error.downcast_ref::<site::Refused>().map_or(Duration::ZERO, |refused| refused.wait);
+        tokio::time::sleep(pauses.next().unwrap_or(MAX_PAUSE).max(usual).max(asked)).await;
     }
 }

@@ -15,18 +15,17 @@ use crate::{
     domain::{
         condition,
         event::NewEvent,
-        regexp,
+        markdown, regexp,
         setup::source::{Site, Watched},
     },
     notes::documents::web,
     store::{Db, Fact},
-    sys::text,
 };
 
 /// As JSON. An event holds up to four such values, and at most 1 MB.
 const MAX_VALUE_BYTES: usize = 240_000;
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Seen {
     /// A digest of the address and of what is watched there. With another, it starts afresh.
     question: String,
@@ -46,13 +45,18 @@ async fn look(out: &Publisher, site: &Site, watched: &Watched) -> Result<()> {
     ensure!(value.to_string().len() <= MAX_VALUE_BYTES, too_long);
     let Watched { json, text, regex } = watched;
     let seen = Seen { question: digest(json!([site.url.as_str(), json, text, regex]).to_string()), value };
+    let keys = [("json", json), ("regex", regex)]
+        .into_iter()
+        .filter_map(|(key, it)| Some(format!("{key} = '{}'", it.as_ref()?)));
+    let slip =
+        format!("the page has nothing that fits {}; compare that with the page", Vec::from_iter(keys).join(" and "));
     let (key, topic) = (format!("page/{}", out.name), out.topic.clone());
     let compare = move |db: &Db| {
         match db.fact::<Seen>(Fact::SeenBySource(&key))?.filter(|before| before.question == seen.question) {
-            Some(before) if before == seen => return Ok(()),
+            Some(before) if is_same(&before.value, &seen.value) => return Ok(()),
             Some(before) => _ = db.publish(&NewEvent::new(&topic, change(&before.value, &seen.value)))?,
             // Later, that is a change. At first, it is a slip that would otherwise never show.
-            None => ensure!(!seen.value.is_null(), "the page has nothing that json or regex matches; correct it"),
+            None => ensure!(!seen.value.is_null(), "{slip}"),
         }
         db.set_fact(Fact::SeenBySource(&key), &seen)
     };
@@ -66,23 +70,31 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
         true => {
             let config = out.config.get();
             let file = page.save(&config).await?;
-            web::readable(config, &file, page.url.path(), &page.content_type, &CancellationToken::new()).await?
+            let readable =
+                web::readable(config, &file, page.url.path(), &page.content_type, &CancellationToken::new()).await;
+            readable.ok().context("it has no text that I can read; it may need a browser")?
         }
-        false => text::decode_file(&page.body),
+        false => web::decode(&page.body, &page.content_type),
     };
-    let Watched { json, regex, .. } = watched.clone();
+    let Watched { json, text, regex } = watched.clone();
     let pick = move || {
         let value = match json {
             Some(path) => {
                 let document = serde_json::from_str(&whole).ok().context("the answer is not JSON; check url")?;
                 condition::at_path(&document, &path).cloned().unwrap_or_default()
             }
-            None => whole.into(),
+            None if text => markdown::plain_text(&whole).into(),
+            None => whole.replace("\r\n", "\n").into(),
         };
         let Some(regex) = regex.filter(|_| !value.is_null()) else { return Ok(value) };
         Ok(regexp::first_match(&regex, &value.as_str().map_or_else(|| value.to_string(), Into::into))?.into())
     };
     tokio::task::spawn_blocking(pick).await?
+}
+
+/// 10 is 10.0.
+fn is_same(old: &Value, new: &Value) -> bool {
+    old == new || ((old.is_f64() || new.is_f64()) && old.as_f64() == new.as_f64())
 }
 
 fn change(old: &Value, new: &Value) -> Value {

@@ -1,9 +1,12 @@
 //! What the sources that poll a site have in common: the request, and saying once when it is down and when it is back.
 
-use std::{io::Write, time::Duration};
+use std::{fmt, io::Write, time::Duration};
 
-use anyhow::{Context, Result};
-use reqwest::{Response, Url, header::CONTENT_TYPE};
+use anyhow::{Context, Result, bail};
+use reqwest::{
+    StatusCode, Url,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
@@ -21,6 +24,25 @@ pub const MAX_PAGE_BYTES: usize = 20_000_000;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// A site that is away for less, and for less than its interval, is not worth a message.
 const BRIEF_OUTAGE: Duration = Duration::from_secs(600);
+const LONGEST_WAIT: Duration = Duration::from_hours(24);
+
+#[derive(Debug)]
+pub struct Refused {
+    status: StatusCode,
+    /// What the site has asked for.
+    pub wait: Duration,
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let advice = match self.status.as_u16() {
+            401 | 403 => "; it may need a key in headers",
+            404 | 410 => "; check url",
+            _ => "",
+        };
+        write!(f, "the site answers {}{advice}", self.status)
+    }
+}
 
 pub struct Page {
     /// After the redirects.
@@ -44,7 +66,12 @@ pub async fn get(out: &Publisher, site: &Site, max_bytes: usize) -> Result<Page>
     let client = http::client(&out.config.get().proxy).await?;
     let request = client.get(site.url.clone()).headers(site.headers.clone()).timeout(TIMEOUT);
     // The URL may hold a key.
-    let response = request.send().await.and_then(Response::error_for_status).map_err(reqwest::Error::without_url)?;
+    let response = request.send().await.map_err(reqwest::Error::without_url).context("the site does not answer")?;
+    let status = response.status();
+    if status.is_client_error() || status.is_server_error() {
+        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
+        bail!(Refused { status, wait: Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_WAIT) });
+    }
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
     let (url, content_type) = (response.url().clone(), content_type.to_lowercase());
     let too_large = || format!("the page is over the limit of {} MB", max_bytes / 1_000_000);
@@ -77,14 +104,14 @@ pub async fn report(out: &Publisher, site: &Site, outcome: Result<()>) -> Result
             (None, Some(_)) => db.set_fact(fact, &Outage { since: db.now, is_told: false }),
             (Some(Outage { is_told, .. }), None) => {
                 if is_told {
-                    tell(format!("I can read {name} on {host} again."))?;
+                    tell(format!("The source {name} on {host} works now."))?;
                 }
                 db.forget(fact)
             }
             (Some(Outage { since, is_told: false }), Some(problem)) if since + patience <= db.now => {
                 let problem = problem.trim_end_matches('.');
                 let sent = tell(format!(
-                    "I cannot read {name} on {host}: {problem}. I keep trying, and tell you when it works."
+                    "I cannot read the source {name} on {host}: {problem}. I keep trying, and tell you when it works."
                 ))?;
                 db.set_fact(fact, &Outage { since, is_told: sent.is_some() })
             }

@@ -4,14 +4,17 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::extract::markdown;
-use crate::{domain::timing::Time, sys::text};
+use crate::{
+    domain::{markdown::plain_text, timing::Time},
+    sys::text,
+};
 
 const MAX_SUMMARY_CHARS: usize = 2000;
+const MAX_LINK_BYTES: usize = 4000;
 
 #[derive(Serialize, Deserialize)]
 pub struct FeedItem {
-    /// The feed's own, else the link, else the words.
-    pub id: String,
+    pub id: Option<String>,
     /// The feed's title.
     pub feed: String,
     pub title: String,
@@ -34,11 +37,21 @@ fn items(feed: feed_rs::model::Feed) -> Result<Vec<FeedItem>> {
     let feed_title = title(feed.title);
     let item = |entry: feed_rs::model::Entry| {
         let is_its_page = |link: &feed_rs::model::Link| link.rel.as_deref().is_none_or(|rel| rel == "alternate");
-        let link = entry.links.into_iter().find(is_its_page).map(|link| link.href).filter(|link| link.len() < 4000);
-        let summary = entry.summary.map(|it| it.content).or(entry.content.and_then(|it| it.body)).unwrap_or_default();
-        let (title, summary) = (title(entry.title), text::clip(&markdown(&summary, &[])?, MAX_SUMMARY_CHARS));
+        // An episode of a podcast may have only its recording.
+        let media = entry.media.into_iter().next().unwrap_or_default();
+        let recording = media.content.into_iter().find_map(|it| it.url).map(String::from);
+        let link = entry.links.into_iter().find(is_its_page).map(|link| link.href).or(recording);
+        let link = link.filter(|link| link.len() < MAX_LINK_BYTES);
+        let summary = entry
+            .summary
+            .or(media.description)
+            .map(|it| it.content)
+            .or(entry.content.and_then(|it| it.body))
+            .unwrap_or_default();
+        let (title, summary) =
+            (title(entry.title), text::clip(&plain_text(&markdown(&summary, &[])?), MAX_SUMMARY_CHARS));
         Ok(FeedItem {
-            id: Some(entry.id).filter(|id| !id.is_empty()).or(link.clone()).unwrap_or(format!("{title}\n{summary}")),
+            id: Some(entry.id).filter(|id| !id.is_empty()),
             feed: feed_title.clone(),
             author: entry.authors.into_iter().find_map(|author| author.name).map(|name| text::one_line(&name, 200)),
             published: entry.published.or(entry.updated),

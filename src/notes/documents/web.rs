@@ -48,6 +48,21 @@ pub async fn of_download(config: Arc<Config>, download: &Download, stop: &Cancel
     Ok(TARGET.replace_all(&text, absolute).into())
 }
 
+fn head(bytes: &[u8]) -> String {
+    text::decode(bytes.get(..HEAD_BYTES).unwrap_or(bytes)).to_lowercase()
+}
+
+fn is_html(head: &str, content_type: &str) -> bool {
+    content_type.contains("html") || head.trim_start().starts_with("<!doctype html")
+}
+
+/// In the encoding that the server or the page declares.
+pub fn decode(bytes: &[u8], content_type: &str) -> String {
+    let head = head(bytes);
+    let declared = CHARSET.captures(content_type).or(CHARSET.captures(&head).filter(|_| is_html(&head, content_type)));
+    declared.and_then(|found| Encoding::for_label(found[1].as_bytes())).unwrap_or(UTF_8).decode(bytes).0.into()
+}
+
 /// `content_type` is in lower case.
 pub async fn readable(
     config: Arc<Config>,
@@ -58,8 +73,8 @@ pub async fn readable(
 ) -> Result<String> {
     let real = safe_fs::real_path(file.path())?;
     let bytes = tokio::fs::read(&real).await?;
-    let head = text::decode(bytes.get(..HEAD_BYTES).unwrap_or(&bytes)).to_lowercase();
-    let is_html = content_type.contains("html") || head.trim_start().starts_with("<!doctype html");
+    let head = head(&bytes);
+    let is_html = is_html(&head, content_type);
     let is_feed = ["<rss", "<feed", "<rdf:rdf", "jsonfeed.org/version"].iter().any(|sign| head.contains(sign));
     let by_name =
         Format::by_name(Path::new(name)).filter(|format| [Format::Office, Format::Spreadsheet].contains(format));
@@ -68,13 +83,11 @@ pub async fn readable(
         _ if is_feed && !head.contains("<html") => Format::Feed,
         Some(format) if !is_html => format,
         _ => {
-            let declared = CHARSET.captures(content_type).or(CHARSET.captures(&head).filter(|_| is_html));
-            let encoding = declared.and_then(|found| Encoding::for_label(found[1].as_bytes())).unwrap_or(UTF_8);
-            let (text, ..) = encoding.decode(&bytes);
+            let text = decode(&bytes, content_type);
             if text.contains('\0') || content_type.starts_with("image/") {
                 bail!("It is not text or a document, so it cannot be read as such. It can be saved, with save_to.");
             } else if !is_html {
-                return Ok(text.into());
+                return Ok(text);
             }
             fs::write(&real, text.as_bytes())?;
             Format::Page
