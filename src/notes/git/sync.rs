@@ -1,8 +1,9 @@
 //! One sync of the notes: fetch, commit, merge, push.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::PathBuf, pin::pin};
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 
 use super::{
@@ -115,10 +116,15 @@ pub async fn run(notes: &NotesHandle, asker: Asker, calm: impl Future<Output = (
     let config = notes.config();
     let sync = config.sync.as_ref().context(Advice(NOT_SET_UP.into()))?;
     let open = || Mirror::open(config.clone(), &sync.remote, "[sync]");
-    // A turn that is waited for may need the mirror itself.
-    let mut fetched = open().await?.fetch().await;
-    calm.await;
-    let mirror = open().await?;
+    let mut mirror = open().await?;
+    let mut fetched = mirror.fetch().await;
+    let mut calm = pin!(calm);
+    if calm.as_mut().now_or_never().is_none() {
+        // A turn that is waited for may need the mirror itself.
+        drop(mirror);
+        calm.await;
+        mirror = open().await?;
+    }
     let mut report = Report::default();
     for _ in 0..TRIES {
         notes.run(|notes| notes.check_present(&Workspace::of(notes.config, &notes.config.default_agent)?)).await?;
