@@ -227,6 +227,9 @@ fn what_somebody_has_begun_with_git_in_the_notes_is_not_pushed_by_mistake() {
     world.put("notes/Shared/b.md", "ab\n");
     assert_has!(world.evie_ok(&["sync"]), "Pushed", ".gitignore: Shared/a.md");
     assert_has!(git(&notes, &["ls-files"]), "Shared/b.md");
+    // The test's own git would stumble over it.
+    world.put("notes/Shared/.gitattributes", "\n");
+    world.evie_ok(&["sync"]);
 
     git(&notes, &["config", "filter.vault.clean", "base64"]);
     world.put("notes/.git/info/attributes", "diary.md filter=vault\n");
