@@ -39,9 +39,7 @@ impl ShippedSkill {
     /// Returns its file. It blocks.
     pub fn install(&self, state_dir: &Path) -> Result<PathBuf> {
         let file = safe_fs::real_path(&state_dir.join(layout::SHIPPED_SKILLS))?.join(self.name).join("SKILL.md");
-        if std::fs::read(&file).ok().as_deref() != Some(self.text.as_bytes()) {
-            safe_fs::write(&file, self.text.as_bytes(), None)?;
-        }
+        safe_fs::write_if_different(&file, self.text.as_bytes(), None)?;
         Ok(file)
     }
 }

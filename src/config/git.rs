@@ -8,10 +8,10 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Config;
+use super::{Config, services::name};
 use crate::{
     domain::{
-        ids::is_name,
+        ids::is_branch,
         setup::{
             Check, http_url,
             schedule::Kind,
@@ -137,7 +137,7 @@ fn locate(check: &Check, address: &str, token: Option<&str>, key_file: Option<Pa
 }
 
 fn branch(check: &Check, name: &Option<String>) -> Option<String> {
-    let is_fit = |name: &&str| crate::domain::ids::is_branch(name);
+    let is_fit = |name: &&str| is_branch(name);
     check.parse("branch", name, |name| {
         Some(name.trim()).filter(is_fit).map(Into::into).context("is no name of a branch")
     })
@@ -161,11 +161,8 @@ impl SyncSection {
 
 impl RepoSection {
     pub fn validate(self, check: &Check) -> Option<Repo> {
-        check.require("name", &self.name, "give it a short one, such as \"site\"");
+        let name = name(check, &self.name, "site");
         check.require("url", &self.url, ADDRESSES);
-        if self.name.as_deref().is_some_and(|name| !is_name(name)) {
-            check.problem("name", "a name is letters, digits, - and _");
-        }
         let (token, key_file) = (token(check, &self.token), check.path("ssh_key_file", &self.ssh_key_file));
         let branch = branch(check, &self.branch);
         let every = check.duration("every", &self.every);
@@ -175,12 +172,7 @@ impl RepoSection {
         if forge.is_none() && every.is_some() {
             check.problem("every", "needs a repository on GitHub or Gitea; give its address as url");
         }
-        Some(Repo {
-            name: self.name.filter(|name| is_name(name))?,
-            remote: Remote { url, transport, branch },
-            forge,
-            every,
-        })
+        Some(Repo { name: name?, remote: Remote { url, transport, branch }, forge, every })
     }
 }
 

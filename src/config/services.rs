@@ -106,8 +106,8 @@ pub struct Calendar {
     pub password: Option<String>,
 }
 
-fn name(check: &Check, name: &Option<String>) -> Option<String> {
-    check.require("name", name, "give it a short one, such as \"home\"");
+pub(super) fn name(check: &Check, name: &Option<String>, example: &str) -> Option<String> {
+    check.require("name", name, &format!("give it a short one, such as {example:?}"));
     check.parse("name", name, |name| is_name(name).then(|| name.into()).context("a name is letters, digits, - and _"))
 }
 
@@ -120,7 +120,7 @@ impl CalendarSection {
         let ics =
             check.parse("ics", &check.secret(&self.ics), |text| http_url(&text.replacen("webcal://", "https://", 1)));
         let caldav = check.parse("caldav", &self.caldav, |text| http_url(&format!("{}/", text.trim_end_matches('/'))));
-        let (name, password) = (name(check, &self.name), check.secret(&self.password));
+        let (name, password) = (name(check, &self.name, "home"), check.secret(&self.password));
         Some(Calendar {
             name: name?,
             is_caldav: caldav.is_some(),
@@ -150,7 +150,7 @@ impl MailboxSection {
         check.require("username", &self.username, "it is usually your mail address");
         check.require("password", &self.password, "put it in .env, and write \"${MAIL_PASSWORD}\" here");
         let (name, url, password) =
-            (name(check, &self.name), check.parse("url", &self.url, imap_url), check.secret(&self.password));
+            (name(check, &self.name, "home"), check.parse("url", &self.url, imap_url), check.secret(&self.password));
         Some(Mailbox { name: name?, url: url?, username: self.username?, password: password?, address: self.address })
     }
 }

@@ -4,13 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::{
-    config::ConfigHandle,
-    domain::message::Message,
-    guard::people,
-    notes::NotesHandle,
-    store::{Db, Store},
-};
+use crate::{config::ConfigHandle, guard::people, notes::NotesHandle, store::Store};
 
 const PAUSE: Duration = Duration::from_secs(2);
 const BACK: &str = "The notes are back. Anything that you noted meanwhile is in them now.";
@@ -24,11 +18,7 @@ pub async fn watch(config: ConfigHandle, store: Store, notes: NotesHandle) -> Re
             let text = problem.clone().unwrap_or(BACK.into());
             tracing::warn!("{text}");
             let config = config.get();
-            let tell = move |db: &Db| match people::owner(db, &config)? {
-                Some(owner) => db.send(&owner, Message::plain(&text)).map(drop),
-                None => Ok(()),
-            };
-            store.run_retrying(tell).await?;
+            store.run_retrying(move |db| people::tell_owner(db, &config, &text)).await?;
             told = problem;
         }
         if told.is_some() { tokio::time::sleep(PAUSE).await } else { notes.found_missing().await }

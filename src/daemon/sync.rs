@@ -10,7 +10,6 @@ use crate::{
     domain::{
         failure::Advice,
         live::{Health, Turns},
-        message::Message,
     },
     guard::people,
     notes::{NotesHandle, git::sync},
@@ -81,9 +80,10 @@ async fn tell_once(
     let tell = move |db: &Db| {
         let told: Option<String> = db.fact(fact)?.flatten();
         let is_news = told != problem && (is_steady || told.is_none());
-        let Some(owner) = people::owner(db, &config)?.filter(|_| is_news) else { return Ok(()) };
-        db.send(&owner, Message::plain(problem.as_deref().unwrap_or("The notes are in sync again.")))?;
-        db.set_fact(fact, &problem)
+        if is_news && people::tell_owner(db, &config, problem.as_deref().unwrap_or("The notes are in sync again."))? {
+            db.set_fact(fact, &problem)?;
+        }
+        Ok(())
     };
     store.run_retrying(tell).await
 }

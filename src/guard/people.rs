@@ -9,6 +9,7 @@ use crate::{
     domain::{
         conversation::{Channel, Chat, Conversation},
         member::Member,
+        message::Message,
         person::{Person, Rights},
         setup::agent::Agent,
     },
@@ -100,6 +101,12 @@ pub fn owner(db: &Db, config: &Config) -> Result<Option<Conversation>> {
         None if config.has_bot() => Ok(None),
         None => Ok(Some(Conversation::main_terminal())),
     }
+}
+
+/// False while there is nobody to tell.
+pub fn tell_owner(db: &Db, config: &Config, text: &str) -> Result<bool> {
+    let Some(owner) = owner(db, config)? else { return Ok(false) };
+    db.send(&owner, Message::plain(text)).map(|_| true)
 }
 
 /// Everybody's schedules. To show any, use [`schedules`].

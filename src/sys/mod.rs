@@ -10,5 +10,6 @@ pub mod random;
 pub mod redact;
 pub mod retry;
 pub mod safe_fs;
+pub mod scratch;
 pub mod text;
 pub mod tls;

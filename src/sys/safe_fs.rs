@@ -140,6 +140,11 @@ pub fn write(real: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     write_from(real, bytes, mode)
 }
 
+/// Like [`write`], unless the file has that content already. Only for places that no agent can write.
+pub fn write_if_different(real: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+    if fs::read(real).is_ok_and(|old| old == bytes) { Ok(()) } else { write(real, bytes, mode) }
+}
+
 /// Like [`write`], for content that need not fit in memory.
 pub fn write_from(real: &Path, mut content: impl Read, mode: Option<u32>) -> io::Result<()> {
     let (dir, name) = parent(real, true)?;

@@ -1,12 +1,9 @@
 //! `read_mail` and `change_mail`.
 
-use std::io::Write;
-
 use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tempfile::NamedTempFile;
 
 use super::{
     journal::{self, Change},
@@ -26,7 +23,7 @@ use crate::{
     guard::policy::Effect,
     notes::documents::web,
     services::mail::{self, Attachment, Letter},
-    sys::text,
+    sys::{scratch, text},
 };
 
 const MAX_LISTED: usize = 20;
@@ -128,11 +125,7 @@ impl Tool for ReadAttachment {
             return Ok(format!("Saved {name} as {path}.").into());
         }
         let cache = context.config.state_dir.join(layout::CACHE);
-        let keep = move || {
-            NamedTempFile::with_prefix_in("tmp-attachment-", cache)
-                .and_then(|mut file| file.write_all(&bytes).map(|()| file))
-        };
-        let file = tokio::task::spawn_blocking(keep).await??;
+        let file = scratch::file(cache, "tmp-attachment-", bytes).await?;
         let text = web::readable(context.config.clone(), &file, &name, &content_type, &context.stop).await?;
         Ok(text::part(&text, self.part)?.into())
     }

@@ -169,9 +169,7 @@ fn tool_definition(tool: &ToolSpec) -> Value {
 fn install_extension(cache: &Path) -> Result<PathBuf> {
     let dir = safe_fs::real_path(&cache.join("extension"))?;
     for (name, source) in EXTENSION {
-        if std::fs::read(dir.join(name)).ok().as_deref() != Some(source.as_bytes()) {
-            safe_fs::write(&dir.join(name), source.as_bytes(), Some(0o600))?;
-        }
+        safe_fs::write_if_different(&dir.join(name), source.as_bytes(), Some(0o600))?;
     }
     Ok(dir.join(EXTENSION[0].0))
 }

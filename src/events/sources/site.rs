@@ -1,6 +1,6 @@
 //! What the sources that poll a site have in common: the request, and saying once when it is down and when it is back.
 
-use std::{fmt, io::Write, time::Duration};
+use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use reqwest::{
@@ -14,10 +14,10 @@ use tempfile::NamedTempFile;
 use super::Publisher;
 use crate::{
     config::Config,
-    domain::{layout, message::Message, setup::source::Site, timing::Time},
+    domain::{layout, setup::source::Site, timing::Time},
     guard::people,
     store::{Db, Fact},
-    sys::{http, text},
+    sys::{http, scratch, text},
 };
 
 pub const MAX_PAGE_BYTES: usize = 20_000_000;
@@ -81,12 +81,7 @@ pub async fn get(out: &Publisher, site: &Site, max_bytes: usize) -> Result<Page>
 impl Page {
     /// For the confined child that reads it.
     pub async fn save(&self, config: &Config) -> Result<NamedTempFile> {
-        let (cache, body) = (config.state_dir.join(layout::CACHE), self.body.clone());
-        let save = move || {
-            let mut file = NamedTempFile::with_prefix_in("tmp-download-", cache)?;
-            file.write_all(&body).map(|()| file)
-        };
-        Ok(tokio::task::spawn_blocking(save).await??)
+        scratch::file(config.state_dir.join(layout::CACHE), "tmp-download-", self.body.clone()).await
     }
 }
 
@@ -98,7 +93,7 @@ pub async fn report(out: &Publisher, site: &Site, outcome: Result<()>) -> Result
     let record = move |db: &Db| {
         let key = format!("outage/{name}");
         let fact = Fact::SeenBySource(&key);
-        let tell = |text| people::owner(db, &config)?.map(|to| db.send(&to, Message::plain(text))).transpose();
+        let tell = |text: String| people::tell_owner(db, &config, &text);
         match (db.fact::<Outage>(fact)?, &problem) {
             (None, None) => Ok(()),
             (None, Some(_)) => db.set_fact(fact, &Outage { since: db.now, is_told: false }),
@@ -110,10 +105,10 @@ pub async fn report(out: &Publisher, site: &Site, outcome: Result<()>) -> Result
             }
             (Some(Outage { since, is_told: false }), Some(problem)) if since + patience <= db.now => {
                 let problem = problem.trim_end_matches('.');
-                let sent = tell(format!(
+                let is_told = tell(format!(
                     "I cannot read the source {name} on {host}: {problem}. I keep trying, and tell you when it works."
                 ))?;
-                db.set_fact(fact, &Outage { since, is_told: sent.is_some() })
+                db.set_fact(fact, &Outage { since, is_told })
             }
             (Some(_), Some(_)) => Ok(()),
         }

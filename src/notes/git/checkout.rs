@@ -5,10 +5,8 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    ffi::OsStr,
     fs,
     io::Seek,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -19,7 +17,7 @@ use crate::{
     domain::{failure::Advice, setup::agent::Agent},
     guard::{Home, Paths, Rights, Support, shell},
     notes::NotesHandle,
-    services::git::{Git, Id, Mirror},
+    services::git::{Git, Id, Mirror, fields},
     sys::{safe_fs, text},
 };
 
@@ -36,16 +34,6 @@ pub struct Checkout<'a> {
     support: Support,
     /// Those of its `.git/config`.
     settings: HashMap<String, String>,
-}
-
-/// The fields of an answer that git gives with `-z`.
-pub fn fields(output: &[u8]) -> impl Iterator<Item = &OsStr> {
-    output.split_inclusive(|byte| *byte == 0).map(|field| OsStr::from_bytes(field.strip_suffix(&[0]).unwrap_or(field)))
-}
-
-/// For git's `-z --stdin`.
-pub fn listed<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
-    paths.into_iter().flat_map(|path| path.as_os_str().as_bytes().iter().copied().chain([0])).collect()
 }
 
 impl<'a> Checkout<'a> {

@@ -8,17 +8,11 @@ use std::{
 
 use anyhow::Result;
 
-use super::{
-    checkout::{Checkout, fields},
-    conflicts::shown,
-    dot_git::DotGit,
-};
+use super::{checkout::Checkout, conflicts::shown, dot_git::DotGit};
 use crate::{
-    domain::message::Message,
     guard::people,
     notes::{Notes, history::scan},
-    services::git::Id,
-    store::Db,
+    services::git::{Id, fields},
     sys::{safe_fs, text},
 };
 
@@ -37,11 +31,6 @@ pub fn exclude(dot_git: &DotGit, rules: &[String]) -> Result<()> {
     dot_git.write("info/exclude", [old, new.map(|rule| format!("\n{rule}\n")).collect::<String>().into()].concat())
 }
 
-pub fn tell_owner(notes: Notes, text: String) -> Result<()> {
-    let tell = |db: &Db| people::owner(db, notes.config)?.map(|to| db.send(&to, Message::plain(text))).transpose();
-    notes.store.run_blocking(tell).map(drop)
-}
-
 fn rule_for(path: &Path) -> String {
     let literal = |c: char| match c {
         '\n' | '\r' | char::REPLACEMENT_CHARACTER => "*".into(),
@@ -54,12 +43,12 @@ fn rule_for(path: &Path) -> String {
 impl Checkout<'_> {
     /// Before the first commit.
     pub async fn take_rules_from(&self, theirs: &Id) -> Result<()> {
-        let all = self.mirror.git().run(&["ls-tree", "-r", "-z", "--name-only", theirs.as_str()]).await?;
+        let all = self.mirror.files(theirs).await?;
         let is_plain = |path: &Path| {
             path.components().all(|part| matches!(part, Component::Normal(_)))
                 && !path.ancestors().any(scan::is_repository)
         };
-        for path in fields(&all).map(Path::new).filter(|path| is_rules(path) && is_plain(path)) {
+        for path in all.iter().filter(|path| is_rules(path) && is_plain(path)) {
             let object = format!("{theirs}:{}", path.display());
             let rules = self.mirror.git().try_run(&["cat-file", "blob", &object]).await?.output;
             let real = self.root.join(path);
@@ -100,7 +89,7 @@ impl Checkout<'_> {
                     "A pull has dropped the rule that ignored {names}. I keep that out of git all the same. To sync \
                      it, take it out of .git/info/exclude."
                 );
-                tell_owner(notes, news)?;
+                notes.store.run_blocking(|db| people::tell_owner(db, notes.config, &news))?;
             }
             Ok(fs::remove_file(file)?)
         };

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Result;
 use git2::{FileFavor, Index, IndexConflict, IndexEntry, MergeFileOptions, Repository};
 
-use super::conflicts::copy_name;
+use super::{conflicts::copy_name, ignoring::is_rules};
 use crate::{
     domain::vault::note,
     notes::history::merge::both,
@@ -118,21 +118,20 @@ fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: Inde
         (our, their) => return Ok(our.or(their).into_iter().collect()),
     };
     let is_file = |entry: &IndexEntry| entry.mode & libc::S_IFMT == libc::S_IFREG;
-    let name = path_of(&our).to_string_lossy().to_lowercase();
     if our.id == their.id {
         return Ok(vec![their]);
     }
+    if !is_file(&our) || !is_file(&their) {
+        return Ok(vec![their, as_copy(our)]);
+    }
     let content = |entry: &IndexEntry| anyhow::Ok(repository.find_blob(entry.id)?.content().to_vec());
+    let (ours, theirs) = (content(&our)?, content(&their)?);
     // A Windows machine may have saved the same text.
-    if is_file(&our)
-        && is_file(&their)
-        && plain(&content(&our)?).is_some_and(|ours| content(&their).is_ok_and(|it| plain(&it) == Some(ours)))
-    {
+    if plain(&ours).is_some_and(|ours| plain(&theirs) == Some(ours)) {
         return Ok(vec![their]);
     }
     // With the rules of only one side, what the other ignores would be pushed.
-    if path_of(&our).ends_with(".gitignore") && is_file(&our) && is_file(&their) {
-        let (ours, theirs) = (content(&our)?, content(&their)?);
+    if is_rules(path_of(&our)) {
         let base = ancestor.as_ref().map(content).transpose()?;
         let rules = base.and_then(|base| both_whatever_the_line_ends(&base, &ours, &theirs)).unwrap_or_else(|| {
             let (ours, theirs) = (text::decode_file(&ours), text::decode_file(&theirs));
@@ -143,16 +142,21 @@ fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: Inde
         return Ok(vec![IndexEntry { id: repository.blob(&rules)?, ..their }]);
     }
     // Lines that are merely joined would break JSON and the like.
-    let is_note = (note::is_markdown(&name) || name.ends_with(".txt")) && is_file(&our) && is_file(&their);
-    let Some(ancestor) = ancestor.filter(|ancestor| is_note && is_file(ancestor)) else {
+    let name = path_of(&our).to_string_lossy().to_lowercase();
+    if !note::is_markdown(&name) && !name.ends_with(".txt") {
+        return Ok(vec![their, as_copy(our)]);
+    }
+    let Some(ancestor) = ancestor.filter(is_file) else {
         // Both have made it. If one only goes on where the other ends, nothing is in doubt.
-        return Ok(match is_note.then(|| anyhow::Ok((content(&our)?, content(&their)?))).transpose()? {
-            Some((ours, theirs)) if goes_on(&ours, &theirs) => vec![our],
-            Some((ours, theirs)) if goes_on(&theirs, &ours) => vec![their],
-            _ => vec![their, as_copy(our)],
+        return Ok(if goes_on(&ours, &theirs) {
+            vec![our]
+        } else if goes_on(&theirs, &ours) {
+            vec![their]
+        } else {
+            vec![their, as_copy(our)]
         });
     };
-    let [base, ours, theirs] = [content(&ancestor)?, content(&our)?, content(&their)?];
+    let base = content(&ancestor)?;
     if let Some(merged) = both(&base, &ours, &theirs).or_else(|| both_whatever_the_line_ends(&base, &ours, &theirs)) {
         return Ok(vec![IndexEntry { id: repository.blob(&merged)?, ..their }]);
     }

@@ -9,14 +9,10 @@ use std::{
 use anyhow::{Result, bail};
 use rustix::fs::Access;
 
-use super::{
-    checkout::{Checkout, fields, listed},
-    conflicts::shown,
-    update::remove,
-};
+use super::{checkout::Checkout, conflicts::shown, update::remove};
 use crate::{
     domain::failure::Advice,
-    services::git::Id,
+    services::git::{Id, fields, listed},
     sys::{safe_fs, text},
 };
 
@@ -33,7 +29,6 @@ pub struct Snapshot {
 }
 
 /// What the folder's own index says. It is what somebody who runs git there has left.
-#[derive(Default)]
 struct Staged {
     files: HashSet<PathBuf>,
     /// Those that have not been touched since git took them in.

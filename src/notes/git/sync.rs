@@ -6,13 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 
-use super::{
-    checkout::{Checkout, fields},
-    conflicts,
-    dot_git::Head,
-    merge::merge,
-    message::CommitMessage,
-};
+use super::{checkout::Checkout, conflicts, dot_git::Head, merge::merge, message::CommitMessage};
 use crate::{
     domain::failure::Advice,
     notes::{Notes, NotesHandle, Workspace},
@@ -145,13 +139,13 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
     let mirror = checkout.mirror;
     let current = checkout.dot_git.head()?;
     let has_commits = current.as_ref().is_some_and(|head| head.commit.is_some());
+    let branches = mirror.branches().await?;
     let base = match fetched {
         Err(error) if !has_commits => return Err(error),
-        Err(error) if mirror.branches().await?.is_empty() && mirror.remote.branch.is_none() => return Err(error),
+        Err(error) if branches.is_empty() && mirror.remote.branch.is_none() => return Err(error),
         _ => mirror.base().await?,
     };
     let branch = base.or(current.map(|head| head.branch)).unwrap_or("main".into());
-    let branches = mirror.branches().await?;
     if !has_commits && !branches.is_empty() && !branches.contains_key(&branch) {
         let others = text::one_line(&Vec::from_iter(branches.into_keys()).join(", "), 200);
         bail!(Advice(format!(
@@ -181,8 +175,8 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
     if Some(&target) != head.commit.as_ref() {
         checkout.advance(&mut head, &target).await?;
     }
-    let files = mirror.git().run(&["ls-tree", "-r", "-z", "--name-only", target.as_str()]).await?;
-    let copies = Vec::from_iter(fields(&files).map(PathBuf::from).filter(|path| conflicts::is_copy(path)));
+    let mut copies = mirror.files(&target).await?;
+    copies.retain(|path| conflicts::is_copy(path));
     report.conflicts = copies.clone();
     checkout.notes.run(move |notes| notes.tell_of_conflicts(copies.into_iter().collect())).await?;
 
@@ -207,12 +201,10 @@ async fn commit(checkout: &Checkout<'_>, asker: Asker, head: &mut Head, report: 
     report.left_out = snapshot.left_out;
     if let Some(old) = head.commit.as_ref().filter(|_| asker == Asker::Evie && snapshot.deleted >= MANY_FILES) {
         // A file that has only moved is still counted.
-        let count = async |id: &Id| {
-            anyhow::Ok(fields(&mirror.git().run(&["ls-tree", "-r", "-z", "--name-only", id.as_str()]).await?).count())
-        };
+        let (before, after) = (mirror.files(old).await?.len(), mirror.files(&snapshot.tree).await?.len());
         let advice = "Most of the notes are gone here, and I have not passed that on. If it is meant, send /sync. If \
                       not, bring them back with /undo, or with `git restore .` in the notes.";
-        ensure!(count(&snapshot.tree).await? * 2 >= count(old).await?, Advice(advice.into()));
+        ensure!(after * 2 >= before, Advice(advice.into()));
     }
     report.deleted += snapshot.deleted;
     let mut ours = head.commit.clone();

@@ -14,15 +14,16 @@ use anyhow::{Context, Result};
 use rustix::fs::AtFlags;
 
 use super::{
-    checkout::{Checkout, fields, listed},
+    checkout::Checkout,
     conflicts::{is_copy, marked_name, shown},
     dot_git::DotGit,
-    ignoring::{exclude, is_rules, tell_owner},
+    ignoring::{exclude, is_rules},
 };
 use crate::{
     domain::failure::Advice,
+    guard::people,
     notes::{Notes, history::scan},
-    services::git::Id,
+    services::git::{Id, fields, listed},
     sys::{random, safe_fs, text},
 };
 
@@ -175,7 +176,7 @@ fn set_aside(notes: Notes, root: &Path, real: &Path) -> Result<()> {
     notes.change_unseen_together(&[real, &aside], || Ok(rustix::fs::renameat(&dir, name, &dir, new_name)?))?;
     let [old, new] = [real, &aside].map(|path| shown(path.strip_prefix(root).unwrap_or(path)));
     let text = format!("A pull needed the name {old}. What was there is not in git, so I have renamed it to {new}.");
-    tell_owner(notes, text)
+    notes.store.run_blocking(|db| people::tell_owner(db, notes.config, &text)).map(drop)
 }
 
 /// The folders that it leaves empty go too.

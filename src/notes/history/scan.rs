@@ -17,6 +17,7 @@ use regex::Regex;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat};
 
 use crate::{
+    domain::vault::regex,
     store::{Seen, Version},
     sys::{safe_fs, text},
 };
@@ -177,11 +178,10 @@ fn read_config(dir: BorrowedFd, name: &OsStr) -> Option<Vec<u8>> {
 
 /// Without the sections by which `git switch` and `git push -u` note a branch's counterpart at `origin`.
 fn without_tracking(config: &[u8]) -> String {
-    static TRACKING: LazyLock<Result<Regex, regex::Error>> =
-        LazyLock::new(|| Regex::new(r#"^branch "[^"\\\n]+"\]\n\tremote = origin\n\tmerge = refs/heads/[^"\\\n]+\n?$"#));
-    let is_tracking = |section: &&str| TRACKING.as_ref().is_ok_and(|tracking| tracking.is_match(section));
+    static TRACKING: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"^branch "[^"\\\n]+"\]\n\tremote = origin\n\tmerge = refs/heads/[^"\\\n]+\n?$"#));
     let config = text::decode_in_place(config);
-    Vec::from_iter(config.split("\n[").filter(|section| !is_tracking(section)).map(str::trim_end)).join("\n[")
+    Vec::from_iter(config.split("\n[").filter(|section| !TRACKING.is_match(section)).map(str::trim_end)).join("\n[")
 }
 
 #[cfg(test)]

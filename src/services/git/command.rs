@@ -1,6 +1,13 @@
 //! One run of `git`, which obeys no config but Evie's and the mirror's.
 
-use std::{ffi::OsStr, fs::File, path::Path, process::Stdio, time::Duration};
+use std::{
+    ffi::OsStr,
+    fs::File,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use tokio::{
@@ -40,6 +47,16 @@ pub struct Ran {
     pub code: Option<i32>,
     pub output: Vec<u8>,
     pub errors: String,
+}
+
+/// The fields of an answer that git gives with `-z`.
+pub fn fields(output: &[u8]) -> impl Iterator<Item = &OsStr> {
+    output.split_inclusive(|byte| *byte == 0).map(|field| OsStr::from_bytes(field.strip_suffix(&[0]).unwrap_or(field)))
+}
+
+/// For git's `-z --stdin`.
+pub fn listed<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| path.as_os_str().as_bytes().iter().copied().chain([0])).collect()
 }
 
 impl Git {

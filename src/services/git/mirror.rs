@@ -12,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::{Git, access};
+use super::{Git, access, fields};
 use crate::{
     config::{Config, Remote},
     domain::{failure::Advice, ids::is_branch, layout},
@@ -158,6 +158,12 @@ impl Mirror {
 
     pub async fn has(&self, commit: &Id) -> Result<bool> {
         Ok(self.git().try_run(&["cat-file", "-e", &format!("{commit}^{{commit}}")]).await?.code == Some(0))
+    }
+
+    /// All that a commit or a tree holds.
+    pub async fn files(&self, id: &Id) -> Result<Vec<PathBuf>> {
+        let listed = self.git().run(&["ls-tree", "-r", "-z", "--name-only", id.as_str()]).await?;
+        Ok(fields(&listed).map(PathBuf::from).collect())
     }
 
     pub async fn tree_of(&self, commit: Option<&Id>) -> Result<Id> {

@@ -8,5 +8,5 @@ mod command;
 mod mirror;
 
 pub use access::try_remote;
-pub use command::Git;
+pub use command::{Git, fields, listed};
 pub use mirror::{Id, Mirror, Pushed};

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{chosen, with_repos};
+use super::{chosen, remote::check_can_open_pull_requests, with_repos};
 use crate::{
     config::Config,
     domain::{
@@ -13,7 +13,6 @@ use crate::{
         trust::Trust,
     },
     guard::policy::{Effect, Scheduling},
-    services::forge::Client,
     store::Db,
     tools::{
         permit::Permit,
@@ -42,8 +41,7 @@ impl Tool for StartJob {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let repo = chosen(context, &self.repo)?;
-        let has_token = Client::of(&context.config, repo)?.forge.token.is_some();
-        ensure!(has_token, "A pull request needs a token in the [[repo]] of {}. Tell the user.", repo.name);
+        check_can_open_pull_requests(&context.config, repo)?;
         // A job has rights and grants of its own, which no other job and no delegate may borrow.
         ensure!(context.task.is_message(), "Only a person's message can start a job. In the config, repo = NAME does.");
         // Like a schedule, it is a prompt that runs later and unwatched.

@@ -31,6 +31,12 @@ fn own_repo(context: &ToolContext) -> Result<&Repo> {
     context.config.repo(context.agent.repo.as_ref().context("This agent does not work in a repository.")?)
 }
 
+pub(super) fn check_can_open_pull_requests(config: &Config, repo: &Repo) -> Result<()> {
+    let has_token = Client::of(config, repo)?.forge.token.is_some();
+    ensure!(has_token, "A pull request needs a token in the [[repo]] of {}. Tell the user.", repo.name);
+    Ok(())
+}
+
 pub(super) async fn fetch(context: &ToolContext, repo: &Repo) -> Result<Fetched> {
     context.stop.run_until_cancelled(Fetched::open(&context.notes, repo)).await.context("The turn was stopped.")?
 }
@@ -123,8 +129,7 @@ impl Tool for PullRequest {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let repo = own_repo(context)?;
-        let has_token = Client::of(&context.config, repo)?.forge.token.is_some();
-        ensure!(has_token, "A pull request needs a token in the [[repo]] of {}. Tell the user.", repo.name);
+        check_can_open_pull_requests(&context.config, repo)?;
         let found = outgoing(context).await?;
         let Outgoing { branch, base, summary, is_ahead_of_base, .. } = self.approved.get_or_init(|| found);
         ensure!(branch != base, "This is the base branch. Run `git switch -c NAME`, and try again.");
