@@ -18,6 +18,9 @@ rustPlatform.buildRustPackage {
       ../Cargo.toml
       ../Cargo.lock
       ../askama.toml
+      # The manual is built in.
+      ../README.md
+      ../docs
       ../src
       # Cargo refuses a manifest whose targets are absent.
       (lib.fileset.maybeMissing ../benches)

@@ -76,7 +76,7 @@ pub(crate) async fn resolve_script(script: &Path, context: &PromptContext) -> Re
         ensure!(!output.trim().is_empty(), "printed nothing (empty output)");
         Ok(output.trim_end().into())
     };
-    run(script, context, judge).await
+    run(script, context, Stdio::null(), judge).await
 }
 
 /// Exit code 0 goes on, 1 does not, and anything else is a failure.
@@ -85,11 +85,20 @@ pub(crate) async fn gate(script: &Path, context: &PromptContext) -> Result<bool>
         ensure!(code == 0 || code == 1, "exited with code {code}");
         Ok(code == 0)
     };
-    run(script, context, judge).await
+    run(script, context, Stdio::null(), judge).await
+}
+
+/// For a script that acts. What it prints is dropped.
+pub(crate) async fn perform(script: &Path, context: &PromptContext, input: File) -> Result<()> {
+    let judge = |code, _| {
+        ensure!(code == 0, "exited with code {code}");
+        Ok(())
+    };
+    run(script, context, input.into(), judge).await
 }
 
 /// The file itself is executed, so its shebang picks the interpreter.
-pub(crate) async fn spawn(script: &Path, context: &PromptContext) -> Result<Tree> {
+pub(crate) async fn spawn(script: &Path, context: &PromptContext, input: Stdio) -> Result<Tree> {
     let path = script.to_owned();
     let search = context.env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value.clone());
     if let Some(flaw) = tokio::task::spawn_blocking(move || flaw(&path, search)).await? {
@@ -99,16 +108,21 @@ pub(crate) async fn spawn(script: &Path, context: &PromptContext) -> Result<Tree
     command.current_dir(&context.notes_dir).envs(context.env.iter().cloned());
     command.env("EVIE_TRIGGER", context.trigger.to_string()).env("EVIE_CHAT_ID", context.chat_id.to_string());
     command.env("EVIE_NOTES_DIR", &context.notes_dir);
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
     Tree::spawn(&mut command).context("could not be started")
 }
 
 /// `judge` gets the exit code and the output.
-async fn run<T>(script: &Path, context: &PromptContext, judge: impl FnOnce(i32, String) -> Result<T>) -> Result<T> {
+async fn run<T>(
+    script: &Path,
+    context: &PromptContext,
+    input: Stdio,
+    judge: impl FnOnce(i32, String) -> Result<T>,
+) -> Result<T> {
     let mut stderr = Tail::new(KEPT_STDERR_BYTES);
     let mut exit_code = None;
     let work = async {
-        let mut tree = spawn(script, context).await?;
+        let mut tree = spawn(script, context, input).await?;
         let finished = tokio::time::timeout(context.timeout, collect(&mut tree, &mut stderr)).await;
         tree.kill().await;
         let (code, bytes) = finished

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     convert::Infallible,
+    path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -25,8 +26,9 @@ use crate::{
     config::ConfigHandle,
     domain::{
         event::{self, NewEvent},
-        setup::source::SourceKind,
+        setup::source::{Source, SourceKind},
     },
+    events::uploads,
     store::Store,
     sys::text,
 };
@@ -68,9 +70,8 @@ pub async fn receive(
     body: Body,
 ) -> Reply<Value> {
     let config = config.get();
-    let Some(SourceKind::Webhook { secret }) =
-        config.sources.iter().find(|source| source.name == name).map(|source| &source.kind)
-    else {
+    let found = config.sources.iter().find(|source| source.topic() == format!("source/{name}"));
+    let Some(source @ Source { kind: SourceKind::Webhook { secret }, .. }) = found else {
         body::discard(body).await;
         return Err(Refusal(StatusCode::NOT_FOUND, "there is no such hook".into()));
     };
@@ -103,7 +104,8 @@ pub async fn receive(
         .map(|event| format!("/{}", event::level(event)))
         .unwrap_or_default();
     let key = header(&DELIVERY_HEADERS).map(|id| format!("source/{name}/{id}"));
-    let payload = payload(header(&[CONTENT_TYPE.as_str()]).unwrap_or_default(), &body).await?;
+    let payload =
+        payload(header(&[CONTENT_TYPE.as_str()]).unwrap_or_default(), &body, config.uploads_of(source)).await?;
     let new = NewEvent { key, ..NewEvent::new(format!("source/{name}{level}"), payload) };
     let id = store.run(move |db| db.publish(&new)).await?;
     Ok(Json(json!({ "event": id, "duplicate": id.is_none() })))
@@ -116,9 +118,12 @@ fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {
         .is_ok_and(|mac| mac.chain_update(body).verify_slice(&given).is_ok())
 }
 
-async fn payload(content_type: &str, body: &Bytes) -> Result<Value, Refusal> {
+async fn payload(content_type: &str, body: &Bytes, pictures: PathBuf) -> Result<Value, Refusal> {
+    if let Some(picture) = uploads::keep_picture(pictures.clone(), body).await {
+        return Ok(picture);
+    }
     if let Ok(boundary) = multer::parse_boundary(content_type) {
-        let fields = multipart(boundary, body.clone()).await;
+        let fields = multipart(boundary, body.clone(), pictures).await;
         return fields.map(unpacked).map_err(|error| bad_request(format!("the body is not a form: {error}")));
     }
     let content_type = content_type.to_lowercase();
@@ -149,17 +154,19 @@ fn starts_with_field(body: &[u8]) -> bool {
     body.iter().find(|byte| !is_in_name(byte)) == Some(&b'=')
 }
 
-/// A file counts as its name.
-async fn multipart(boundary: String, body: Bytes) -> multer::Result<Map<String, Value>> {
+/// A file counts as its name. The first picture is kept too.
+async fn multipart(boundary: String, body: Bytes, pictures: PathBuf) -> multer::Result<Map<String, Value>> {
     let mut form = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(body)]), boundary);
     let mut fields = Map::new();
     while let Some(field) = form.next_field().await? {
         let name = field.name().unwrap_or_default().to_owned();
-        let value = match field.file_name() {
-            Some(file) => file.to_owned(),
-            None => text::decode(&field.bytes().await?),
-        };
-        fields.insert(name, value.into());
+        let (file, bytes) = (field.file_name().map(String::from), field.bytes().await?);
+        if !fields.contains_key("path")
+            && let Some(mut picture) = uploads::keep_picture(pictures.clone(), &bytes).await
+        {
+            fields.insert("path".into(), picture["path"].take());
+        }
+        fields.insert(name, file.unwrap_or_else(|| text::decode(&bytes)).into());
     }
     Ok(fields)
 }

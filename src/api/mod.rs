@@ -7,6 +7,7 @@ mod conversation;
 mod events;
 mod hook;
 mod serve;
+mod setups;
 pub mod status;
 mod stream;
 pub mod wire;
@@ -50,7 +51,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Api {
     pub commands: Commands,
-    pub health: Health,
     pub started: Time,
 }
 
@@ -63,7 +63,7 @@ macro_rules! extract {
         }
     )*};
 }
-extract!(Commands: commands, Health: health, Time: started);
+extract!(Commands: commands, Health: commands.health, Time: started);
 extract!(ConfigHandle: commands.config, Store: commands.store, NotesHandle: commands.notes, Turns: commands.turns);
 
 type Reply<T> = Result<Json<T>, Refusal>;
@@ -149,6 +149,10 @@ pub fn router(api: Api, token: String) -> Router {
         .route("/tasks/{id}/undo", post(control::undo))
         .route("/events", get(events::list).post(events::emit))
         .route("/events/stream", get(events::stream))
+        .route("/setups", get(setups::list))
+        .route("/setups/{name}/remove", post(setups::remove))
+        .route("/setups/{name}/secrets", get(setups::secrets).post(setups::enter_secret))
+        .route("/sources/{name}/run", post(setups::run_source))
         .route("/sync", post(control::sync))
         .route("/reload", post(control::reload))
         .route("/web/link", post(control::web_link))

@@ -370,7 +370,7 @@ pub struct PartHealth {
 }
 
 impl From<live::PartHealth> for PartHealth {
-    fn from(live::PartHealth { last_success, problem }: live::PartHealth) -> Self {
+    fn from(live::PartHealth { last_success, problem, .. }: live::PartHealth) -> Self {
         Self { last_success, problem }
     }
 }
@@ -402,4 +402,23 @@ pub struct Synced {
     pub pushed: bool,
     /// How many conflict copies the notes hold.
     pub conflicts: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pub name: String,
+    pub conversation: String,
+    /// `on`, or what is wrong.
+    pub condition: String,
+    pub summary: String,
+    pub toml: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Secret {
+    pub name: String,
+    pub used_for: String,
+    pub is_set: bool,
+    /// Its value, if Evie has made that up.
+    pub generated: Option<String>,
 }

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::{ShippedSkill, image::Image};
-use crate::domain::ids::TurnId;
+use crate::domain::{
+    ids::TurnId,
+    setup::add_on::{McpServer, Skill},
+};
 
 /// Everything that only a new process can change.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +26,9 @@ pub struct Launch {
     /// Whether it loads what the owner has installed in it: skills, prompts, extensions and MCP servers.
     pub has_add_ons: bool,
     pub skills: Vec<ShippedSkill>,
+    /// This and the next come from the config and from set-ups.
+    pub own_skills: Vec<Skill>,
+    pub mcp_servers: Vec<McpServer>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

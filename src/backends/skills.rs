@@ -1,12 +1,17 @@
-//! The skills that ship with Evie. One of the same name in pi's own folder of skills comes first.
+//! The skills that ship with Evie, and those of the config and of set-ups. One of the same name in pi's own
+//! folder of skills comes first.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde_json::json;
 
 use crate::{
     config::Config,
-    domain::{layout, setup::agent::Agent},
+    domain::{
+        layout,
+        setup::{add_on::Skill, agent::Agent},
+    },
     sys::safe_fs,
 };
 
@@ -42,4 +47,19 @@ impl ShippedSkill {
         safe_fs::write_if_different(&file, self.text.as_bytes(), None)?;
         Ok(file)
     }
+}
+
+/// Returns its file. It blocks.
+pub fn install(config: &Config, skill: &Skill) -> Result<PathBuf> {
+    let folder = safe_fs::real_path(&config.files_of(skill.setup.as_deref()).join(layout::SKILLS))?;
+    let file = folder.join(&skill.name).join("SKILL.md");
+    // A JSON string is a YAML string too.
+    let text = format!(
+        "---\nname: {}\ndescription: {}\n---\n\n{}\n",
+        json!(skill.name),
+        json!(skill.description),
+        skill.content
+    );
+    safe_fs::write_if_different(&file, text.as_bytes(), None)?;
+    Ok(file)
 }

@@ -13,6 +13,7 @@ use crate::{
     daemon::Role,
     domain::event::{self, MAX_PAYLOAD_BYTES},
     events,
+    guard::setups,
     store::Store,
 };
 
@@ -22,7 +23,7 @@ pub struct Args {
     /// JSON, or text that becomes {"text": …}; `-` reads standard input
     #[arg(default_value = "{}")]
     payload: String,
-    /// Say what each route of the config file would do, and do none of it
+    /// Say what each route would do, and do none of it
     #[arg(long)]
     dry_run: bool,
 }
@@ -42,8 +43,9 @@ pub async fn run(config: Config, Args { topic, mut payload, dry_run }: Args) -> 
     }
     let payload = event::payload_of(payload.as_bytes());
     if dry_run {
-        let outcomes =
-            Store::inspect(&config.state_dir)?.run_blocking(|db| events::dry_run(db, &config, &topic, &payload))?;
+        let outcomes = Store::inspect(&config.state_dir)?.run_blocking(|db| {
+            events::dry_run(db, &config.with_setups(setups::in_force(db, &config)?), &topic, &payload)
+        })?;
         let event = Event::new(None, &topic, &payload, Utc::now(), Some(outcomes));
         return Ok(say!("{}", super::events::outcomes(&event))?);
     }

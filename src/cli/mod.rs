@@ -29,6 +29,8 @@ mod schema;
 mod screen;
 mod search;
 mod services;
+mod setups;
+mod sources;
 mod status;
 mod sync;
 mod tasks;
@@ -44,6 +46,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::{
     backends::pi::PINNED_VERSION,
     config::Config,
+    services::mcp,
     sys::{memory, redact, text},
 };
 
@@ -95,10 +98,17 @@ enum Command {
     WebSearch(services::SearchArgs),
     #[command(hide = true)]
     Extract(extract::Args),
+    #[command(hide = true)]
+    Mcp { plan: PathBuf },
     /// Show how the daemon is doing. Fails unless it is healthy
     Status(status::Args),
     /// List schedules, or run, pause, resume or remove one
     Schedules(schedules::Args),
+    /// List what was set up from chats, enter its secrets, or remove it
+    Setups(setups::Args),
+    /// Have a source look now
+    #[command(subcommand)]
+    Sources(sources::Action),
     /// List recent work, or show one task
     Tasks(tasks::Args),
     /// Show what events arrived, and what each route did with them
@@ -182,6 +192,9 @@ impl Cli {
             Command::Extract(args) => extract::run(&args)?,
             Command::Status(args) => return status::run(&partial()?, args).await.map(exit_code),
             Command::Schedules(args) => schedules::run(config()?, args).await?,
+            Command::Setups(args) => setups::run(config()?, args).await?,
+            Command::Sources(action) => sources::run(&partial()?, action).await?,
+            Command::Mcp { plan } => mcp::serve(&plan).await?,
             Command::Tasks(args) => tasks::run(&partial()?, args)?,
             Command::Events(args) => events::run(&partial()?, args).await?,
             Command::Emit(args) => emit::run(config()?, args).await?,

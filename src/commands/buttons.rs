@@ -67,6 +67,10 @@ impl Commands {
             Action::SchedulePage(page) => input.reply_with(move |db, input| schedules::page(db, &config, input, page)),
             Action::Decline(id) => input.reply_with(move |db, input| reminders::decline(db, &config, input, id)),
             Action::Conflict(conflict, how) => self.resolve(input, id, *conflict, how).await,
+            Action::Setup(id, action) => {
+                let commands = self.clone();
+                input.reply_with(move |db, input| commands.act_on_setup(db, input, id, action))
+            }
             Action::Revoke(id) => input.reply_with(move |db, input| grants::revoke(db, &input.person, id)),
         }
     }
@@ -111,6 +115,7 @@ fn may_press(db: &Db, input: &Input, action: &Action, cause: Option<Cause>) -> R
         | Action::ApprovePrompt { .. }
         | Action::Checkbox { .. }
         | Action::Decline(_)
+        | Action::Setup(..)
         | Action::Revoke(_) => false,
     })
 }

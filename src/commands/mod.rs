@@ -10,6 +10,7 @@ mod reload;
 mod reminders;
 mod reports;
 mod schedules;
+pub mod setups;
 mod sync;
 mod table;
 mod turns;
@@ -28,7 +29,7 @@ use crate::{
         conversation::Conversation,
         failure,
         ids::TurnId,
-        live::Turns,
+        live::{Health, Turns},
         message::{Answer, Message},
         person::Person,
         task::{NewTask, Origin},
@@ -52,6 +53,7 @@ pub struct Commands {
     pub notes: NotesHandle,
     pub changes: Changes,
     pub turns: Turns,
+    pub health: Health,
     /// Where `[http]` listens, if it does.
     pub bound: Option<SocketAddr>,
 }

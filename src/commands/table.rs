@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::{Commands, Commit, Input, changes, grants, household, notes, reports, schedules, sync, turns, web};
+use super::{Commands, Commit, Input, changes, grants, household, notes, reports, schedules, setups, sync, turns, web};
 use crate::domain::{
     command::SessionCommand,
     message::EXAMPLES,
@@ -79,6 +79,7 @@ const COMMANDS: &[Command] = &[
     command("changes", "List my recent changes", |call| changes::list(call).boxed()).used_by(Users::All),
     command("sync", "Pull and push the notes now", |call| sync::sync(call).boxed()).used_by(Users::NotMembers),
     command("schedules", "List reminders and jobs", |call| schedules::list(call).boxed()).used_by(Users::All),
+    command("setups", "List and remove what I watch, and what I have learned", |call| setups::list(call).boxed()),
     command("grants", "List and revoke what you have allowed for good", |call| grants::list(call).boxed()),
     command("status", "Show the model, context use and cost", |call| reports::status(call).boxed()),
     command("usage", "Show tokens and cost, today and this month", |call| reports::usage(call).boxed()),

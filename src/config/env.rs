@@ -12,9 +12,16 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 #[derive(Clone, Default, PartialEq)]
 pub struct Env {
     file: BTreeMap<String, String>,
+    /// Nothing is filled in.
+    is_closed: bool,
 }
 
 impl Env {
+    /// For a set-up from a chat, which must not learn of any variable.
+    pub fn closed() -> Self {
+        Self { is_closed: true, ..Self::default() }
+    }
+
     /// Adds to `problems` the lines that it cannot read, by number: their text may be secret.
     pub fn load(path: &Path, problems: &mut Vec<String>) -> Self {
         let mut env = Self::default();
@@ -66,6 +73,9 @@ impl Env {
 
     /// Replaces `${NAME}` and `${NAME:-fallback}`. `$${` is a literal `${`; any other `$` stays.
     pub fn interpolate(&self, text: &str) -> Result<String> {
+        if self.is_closed {
+            return Ok(text.into());
+        }
         let mut done = String::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {

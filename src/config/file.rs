@@ -16,9 +16,9 @@ use super::{
     env::Env,
     git::{RepoSection, SyncSection},
     http::HttpSection,
+    models::ModelSection,
     notes::NotesSection,
     pi::PiSection,
-    reader::read,
     sections::{self, Budget, Security, TranscriptionSection},
     services::{CalendarSection, InternetSection, MailboxSection},
     tables::{self, ChatSection, repeated},
@@ -29,6 +29,7 @@ use crate::{
         layout,
         setup::{
             Check,
+            add_on::{McpSetup, SkillSetup},
             agent::{Agent, AgentSetup, SandboxSetup},
             route::RouteSetup,
             schedule::ScheduleSetup,
@@ -67,6 +68,7 @@ pub struct File {
     event_retention: Duration,
     telegram: Option<Telegram>,
     pi: PiSection,
+    models: BTreeMap<String, ModelSection>,
     security: Security,
     sandbox: SandboxSetup,
     notes: NotesSection,
@@ -79,6 +81,10 @@ pub struct File {
     // read again.
     #[schemars(with = "BTreeMap<String, AgentSetup>")]
     agents: BTreeMap<String, Value>,
+    #[schemars(with = "BTreeMap<String, SkillSetup>")]
+    skills: BTreeMap<String, Value>,
+    #[schemars(with = "BTreeMap<String, McpSetup>")]
+    mcp: BTreeMap<String, Value>,
     #[schemars(with = "Vec<ChatSection>")]
     chat: Option<Value>,
     #[schemars(with = "Vec<ScheduleSetup>")]
@@ -108,6 +114,7 @@ impl Default for File {
             event_retention: 7 * DAY,
             telegram: None,
             pi: PiSection::default(),
+            models: BTreeMap::new(),
             security: Security::default(),
             sandbox: SandboxSetup::default(),
             notes: NotesSection::default(),
@@ -115,6 +122,8 @@ impl Default for File {
             budget: Budget::default(),
             http: None,
             agents: BTreeMap::new(),
+            skills: BTreeMap::new(),
+            mcp: BTreeMap::new(),
             chat: None,
             schedule: None,
             source: None,
@@ -155,13 +164,7 @@ impl File {
         let sandbox = self.sandbox.check(&check.inner("sandbox"), base.sandbox.clone());
         let default_agent =
             self.pi.default_agent(&check.inner("pi"), Agent { mode: self.security.mode, sandbox, ..base });
-        let mut agents = BTreeMap::new();
-        for (name, value) in &self.agents {
-            let check = check.inner(&format!("agents.{name}"));
-            let setup: AgentSetup = read(value, env, &check).unwrap_or_default();
-            agents.insert(name.clone(), setup.check(&check, name, &default_agent));
-        }
-
+        let mut agents = tables::agents(check, env, &self.agents, &default_agent);
         let repos = tables::repos(check, repeated(check, env, "repo", &self.repo));
         tables::put_agents_in_clones(check, &mut agents, &repos, &default_agent, &state_dir);
         let http = self.http.or(HttpSection::from_env(env));
@@ -172,6 +175,9 @@ impl File {
         sources.extend(tables::forge_sources(&repos, &routes));
         check.unique("source", sources.iter().map(|source| &source.name));
         tables::warn_of_slips(check, &routes, &sources);
+        let named_model = |(name, section): (String, ModelSection)| {
+            Some((name.clone(), section.validate(&check.inner(&format!("models.{name}")), &name)?))
+        };
         let config = Config {
             file: path.into(),
             env: env.clone(),
@@ -184,6 +190,7 @@ impl File {
             telegram: self.telegram.map(|section| section.validate(&check.inner("telegram"))),
             transcription: self.transcription.and_then(|section| section.validate(&check.inner("transcription"))),
             pi: self.pi.validate(&check.inner("pi"), env),
+            named_models: self.models.into_iter().filter_map(named_model).collect(),
             security: self.security,
             chat_agents: tables::chat_agents(repeated(check, env, "chat", &self.chat)),
             budget: self.budget,
@@ -193,6 +200,9 @@ impl File {
             calendars: tables::calendars(check, repeated(check, env, "calendar", &self.calendar)),
             sync: self.sync.and_then(|section| section.validate(&check.inner("sync"))),
             repos,
+            skills: tables::named(check, env, "skills", &self.skills, SkillSetup::check),
+            mcp_servers: tables::named(check, env, "mcp", &self.mcp, McpSetup::check),
+            setups: Vec::new(),
             secrets: Vec::new(),
             scripts: Vec::new(),
             warnings: Vec::new(),
@@ -208,6 +218,8 @@ impl File {
             routes,
         };
         config.check_remotes(check);
+        tables::check_add_ons(check, &config.skills, &config.mcp_servers, |name| config.agent(name).is_ok());
+        tables::check_acting(check, &config.routes, &config.sources, &Vec::from_iter(config.all_agents()));
         config
     }
 }

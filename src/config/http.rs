@@ -35,6 +35,7 @@ pub struct HttpSection {
     modules_dir: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Http {
     pub listen: SocketAddr,
     pub token: Option<String>,

@@ -67,7 +67,7 @@ impl Config {
 
 /// With a syntax error, the table has the top-level keys above it. The error names the line by
 /// number alone, since it may hold a secret.
-fn parse(file: &Path, text: &str) -> (toml::Table, Option<String>) {
+pub(super) fn parse(file: &Path, text: &str) -> (toml::Table, Option<String>) {
     let error: toml::de::Error = match text.parse() {
         Ok(table) => return (table, None),
         Err(error) => error,

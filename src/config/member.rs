@@ -13,7 +13,10 @@ use crate::{
         layout,
         member::Member,
         prompt::PromptSource,
-        setup::agent::{Agent, Mode},
+        setup::{
+            agent::{Agent, Mode},
+            stored::StoredSetup,
+        },
     },
     sys::safe_fs,
 };
@@ -53,6 +56,7 @@ impl Config {
             own
         };
         let log_dir = owners.state_dir.join(layout::MEMBER_LOGS).join(&member.folder);
+        let is_theirs = |setup: &StoredSetup| !is_in_group && setup.private_to() == Some(&member.chat);
         // No field is left to `..`, so whoever adds one must decide whether members get it.
         Arc::new(Self {
             file: owners.file.clone(),
@@ -73,6 +77,7 @@ impl Config {
                 system_prompt: PromptSource::Literal(DEFAULT_SYSTEM_PROMPT.into()),
                 ..owners.pi.clone()
             },
+            named_models: owners.named_models.clone(),
             security: Security { allow: Vec::new(), ..owners.security.clone() },
             default_agent,
             agents,
@@ -81,6 +86,14 @@ impl Config {
             schedules: Vec::new(),
             sources: Vec::new(),
             routes: Vec::new(),
+            skills: owners
+                .skills
+                .iter()
+                .filter(|skill| skill.setup.as_deref().is_some_and(is_theirs))
+                .cloned()
+                .collect(),
+            mcp_servers: Vec::new(),
+            setups: owners.setups.iter().filter(|setup| is_theirs(&setup.stored)).cloned().collect(),
             http: None,
             internet: Internet { search: owners.internet.search.clone(), ..Internet::default() },
             calendars: Vec::new(),
@@ -94,9 +107,15 @@ impl Config {
         })
     }
 
-    /// The config that was read from the file.
+    /// The config that was read from the file, with everybody's set-ups.
     pub fn owners(&self) -> &Self {
         self.view.as_ref().map_or(self, |view| &view.owners)
+    }
+
+    /// The config with which a set-up's work is done.
+    pub fn for_setup(self: &Arc<Self>, setup: Option<&StoredSetup>) -> Arc<Self> {
+        let owners = self.view.as_ref().map_or(self, |view| &view.owners);
+        setup.and_then(|setup| setup.member.clone()).map_or(owners.clone(), |member| owners.for_member(member, false))
     }
 
     pub fn member(&self) -> Option<&Member> {

@@ -9,19 +9,21 @@ mod http;
 mod json_schema;
 mod load;
 mod member;
+mod models;
 mod notes;
 mod pi;
 mod reader;
 mod sections;
 mod services;
+mod setups;
 mod tables;
 mod telegram;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use chrono_tz::Tz;
 use env::Env;
 pub use git::{NotesSync, Remote, Repo, Transport};
@@ -29,31 +31,37 @@ pub use handle::ConfigHandle;
 use http::Http;
 pub use json_schema::json_schema;
 pub use member::SHARED_AGENT;
+use models::NamedModel;
 pub use notes::LinkStyle;
 use notes::NotesConfig;
 pub use pi::{Endpoint, MIN_CONTEXT_WINDOW, SessionManagerConfig, window_too_small};
 use sections::Budget;
 pub use sections::{Security, Transcription};
 pub use services::{Calendar, Internet, SearchEngine};
+pub use setups::{LoadedSetup, Parts};
 pub use telegram::Telegram;
 
 use crate::{
     domain::{
         conversation::Conversation,
+        layout,
         setup::{
+            add_on::{McpServer, Skill},
             agent::Agent,
             route::Route,
             schedule::{Kind, Schedule},
-            source::{Mailbox, Source, SourceKind},
+            source::{Mailbox, Mqtt, Source, SourceKind},
+            stored::StoredSetup,
         },
     },
     prompt_script::{self, PromptContext, Trigger},
-    sys::proxy::Proxy,
+    sys::{process, proxy::Proxy},
 };
 
 /// What `evie init` writes.
 pub const DEFAULT_FILE: &str = include_str!("default.toml");
 
+#[derive(Clone)]
 pub struct Config {
     pub file: PathBuf,
     pub env: Env,
@@ -70,6 +78,7 @@ pub struct Config {
     pub telegram: Option<Telegram>,
     pub transcription: Option<Transcription>,
     pub pi: SessionManagerConfig,
+    pub named_models: BTreeMap<String, NamedModel>,
     pub security: Security,
     pub default_agent: Agent,
     pub agents: BTreeMap<String, Agent>,
@@ -79,6 +88,10 @@ pub struct Config {
     pub schedules: Vec<Schedule>,
     pub sources: Vec<Source>,
     pub routes: Vec<Route>,
+    pub skills: Vec<Skill>,
+    pub mcp_servers: Vec<McpServer>,
+    /// What has been set up from chats. The parts of those that work are also in the fields above.
+    pub setups: Vec<Arc<LoadedSetup>>,
     pub http: Option<Http>,
     pub internet: Internet,
     pub calendars: Vec<Calendar>,
@@ -114,14 +127,32 @@ impl Config {
         self.http.as_ref().is_some_and(|http| http.terminal)
     }
 
+    /// Those of set-ups come last, so that none lends its name to a workspace.
     pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
-        [&self.default_agent].into_iter().chain(self.agents.values())
+        let named = |is_set_up| self.agents.values().filter(move |agent| agent.setup.is_some() == is_set_up);
+        [&self.default_agent].into_iter().chain(named(false)).chain(named(true))
     }
 
     pub fn mailboxes(&self) -> impl Iterator<Item = &Mailbox> {
         self.sources
             .iter()
             .filter_map(|source| if let SourceKind::Mailbox(mailbox) = &source.kind { Some(mailbox) } else { None })
+    }
+
+    /// Where the files of a set-up are, or else those of the config file's sources and skills.
+    pub fn files_of(&self, setup: Option<&StoredSetup>) -> PathBuf {
+        self.state_dir.join(layout::SETUPS).join(setup.map_or("config".into(), |setup| setup.id.to_string()))
+    }
+
+    pub fn uploads_of(&self, source: &Source) -> PathBuf {
+        self.files_of(source.setup.as_deref()).join(layout::UPLOADS).join(&source.name)
+    }
+
+    pub fn broker(&self, source: &str) -> Result<&Mqtt> {
+        match self.sources.iter().find(|it| it.topic() == format!("source/{source}")).map(|it| &it.kind) {
+            Some(SourceKind::Mqtt(broker)) => Ok(broker),
+            _ => bail!("there is no mqtt source named {source:?}"),
+        }
     }
 
     /// Every folder that some agent can write.
@@ -132,7 +163,7 @@ impl Config {
     /// What a script runs with. `TZ` is set so that its clock agrees with the schedules', and `EVIE_BIN` and
     /// `EVIE_CONFIG` so that it can run `evie agenda` and the like.
     pub fn prompt_context(&self, trigger: Trigger, target: Option<&Conversation>) -> PromptContext {
-        let program = std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("evie".into());
+        let program = process::own_program();
         let own = [
             ("TZ", self.zone.name().into()),
             ("EVIE_BIN", program.to_string_lossy()),
@@ -159,7 +190,7 @@ impl Config {
             chosen.extend(route.call.as_ref().map(|call| &call.model));
             chosen.push(&route.overrides.model);
         }
-        chosen.into_iter().flatten().chain(&self.pi.fallback_models).map(String::as_str)
+        chosen.into_iter().flatten().chain(&self.pi.fallback_models).chain(self.named_models.keys()).map(String::as_str)
     }
 
     /// The keys that differ from `old` and are only read at start.

@@ -11,7 +11,7 @@ use super::env::Env;
 use crate::{
     domain::setup::{
         Check, WrittenPrompt,
-        agent::{Agent, check_delegates},
+        agent::{Agent, EventRights, EventsSetup, check_delegates},
         http_url,
     },
     prompt_script::PromptSource,
@@ -76,6 +76,8 @@ pub struct PiSection {
     tools: Option<Vec<String>>,
     /// The agents that it may hand tasks to.
     delegates: Option<Vec<String>>,
+    /// Its part in events.
+    events: Option<EventsSetup>,
     /// pi is stopped after this. The conversation is kept.
     idle_timeout: Option<String>,
     /// A longer turn fails.
@@ -88,7 +90,8 @@ impl PiSection {
     pub fn default_agent(&self, check: &Check, base: Agent) -> Agent {
         let delegates = self.delegates.clone().unwrap_or_default();
         check_delegates(check, &delegates);
-        Agent { model: self.model.clone(), tools: self.tools.clone(), delegates, ..base }
+        let events = EventRights::check(&check.inner("events"), &self.events);
+        Agent { events, model: self.model.clone(), tools: self.tools.clone(), delegates, ..base }
     }
 
     pub fn validate(self, check: &Check, env: &Env) -> SessionManagerConfig {
@@ -149,7 +152,7 @@ pub fn window_too_small(window: i64) -> String {
 }
 
 /// `16384`, or `16k` as model cards have it. That counts as 16,000, which is never too much.
-fn tokens(text: &str) -> Result<u32> {
+pub(super) fn tokens(text: &str) -> Result<u32> {
     let (digits, factor) = text.strip_suffix(['k', 'K']).map_or((text, 1), |digits| (digits, 1000));
     let number = digits.parse::<u32>().ok().and_then(|number| number.checked_mul(factor));
     number.filter(|number| *number > 0).ok_or_else(|| anyhow!("{text:?} must be a number of tokens, such as 16384"))

@@ -22,8 +22,9 @@ use crate::domain::{
     layout,
     prompt::PromptSource,
     setup::{
-        Check,
-        agent::{Agent, DEFAULT_AGENT},
+        Check, acting,
+        add_on::{McpServer, Skill},
+        agent::{Agent, AgentSetup, DEFAULT_AGENT, EventRights},
         route::{Route, RouteSetup},
         schedule::{Kind, Schedule, ScheduleSetup},
         source::{Source, SourceKind, SourceSetup},
@@ -64,6 +65,36 @@ pub fn repeated<'a, T: DeserializeOwned>(
         Some(Placed { table: read(item, env, &check)?, check, number })
     };
     items.iter().zip(1..).filter_map(place).collect()
+}
+
+/// Reads and checks the `[key.NAME]` tables.
+pub fn named<S: DeserializeOwned, T>(
+    top: &Check,
+    env: &Env,
+    key: &str,
+    tables: &BTreeMap<String, Value>,
+    validate: impl Fn(&S, &Check, &str) -> Option<T>,
+) -> Vec<T> {
+    let one = |(name, value): (&String, &Value)| {
+        let check = top.inner(&format!("{key}.{name}"));
+        validate(&read(value, env, &check)?, &check, name)
+    };
+    tables.iter().filter_map(one).collect()
+}
+
+pub fn agents(top: &Check, env: &Env, tables: &BTreeMap<String, Value>, default: &Agent) -> BTreeMap<String, Agent> {
+    let agents =
+        named(top, env, "agents", tables, |setup: &AgentSetup, check, name| Some(setup.check(check, name, default)));
+    agents.into_iter().map(|agent| (agent.name.clone(), agent)).collect()
+}
+
+pub fn check_add_ons(top: &Check, skills: &[Skill], servers: &[McpServer], is_agent: impl Fn(&str) -> bool) {
+    let of_skills = skills.iter().map(|it| (format!("skills.{}.agent", it.name), &it.agent));
+    for (key, agent) in of_skills.chain(servers.iter().map(|it| (format!("mcp.{}.agent", it.name), &it.agent))) {
+        if let Some(name) = agent.as_ref().filter(|name| !is_agent(name)) {
+            top.problem(&key, format!("there is no agent named {name:?}"));
+        }
+    }
 }
 
 pub fn chat_agents(sections: Vec<Placed<ChatSection>>) -> Vec<(Conversation, String)> {
@@ -124,6 +155,7 @@ pub fn put_agents_in_clones(
             name: name.clone(),
             description: format!("Works in the repository {name}"),
             delegates: Vec::new(),
+            events: EventRights::default(),
             ..default.clone()
         });
         if agent.workspace != default.workspace || agent.repo.get_or_insert(name.clone()) != name {
@@ -150,7 +182,7 @@ pub fn forge_sources(repos: &[Repo], routes: &[Route]) -> Vec<Source> {
     let source = |Repo { name, forge, every, .. }: &Repo| {
         let names_it = |pattern: &Pattern| pattern.as_str().starts_with(&format!("source/{name}/"));
         let every = every.or(routes.iter().flat_map(|route| &route.on).any(names_it).then_some(USUAL_INTERVAL))?;
-        Some(Source { name: name.clone(), kind: SourceKind::Forge { forge: forge.clone()?, every } })
+        Some(Source::new(name, SourceKind::Forge { forge: forge.clone()?, every }))
     };
     repos.iter().filter_map(source).collect()
 }
@@ -163,7 +195,7 @@ pub fn sources(
 ) -> Vec<Source> {
     let mut sources: Vec<_> = setups.iter().filter_map(|setup| setup.table.check(&setup.check)).collect();
     let mailboxes = mailboxes.into_iter().filter_map(|it| it.table.validate(&it.check));
-    sources.extend(mailboxes.map(|it| Source { name: it.name.clone(), kind: SourceKind::Mailbox(it) }));
+    sources.extend(mailboxes.map(|it| Source::new(&it.name.clone(), SourceKind::Mailbox(it))));
     if !has_listener && sources.iter().any(|source| matches!(source.kind, SourceKind::Webhook { .. })) {
         top.problem("http", "is missing, and a webhook needs it; add [http] with listen = \"127.0.0.1:7463\"");
     }
@@ -205,5 +237,26 @@ pub fn warn_of_slips(top: &Check, routes: &[Route], sources: &[Source]) {
         } else if let Some(name) = source.filter(is_unknown) {
             top.warn("route", format!("no [[source]] is named {name:?}, so only `evie emit` reaches {pattern:?}"));
         }
+    }
+}
+
+/// What routes and agents send must have a broker, and no model may set off what has no undo.
+pub fn check_acting(top: &Check, routes: &[Route], sources: &[Source], agents: &[&Agent]) {
+    let of_routes = routes.iter().filter_map(|route| Some(("route", route.acts.mqtt.as_ref()?.source.as_str())));
+    let of_agents = agents.iter().flat_map(|agent| &agent.events.mqtt);
+    let of_agents = of_agents.filter_map(|pattern| Some(("events.mqtt", pattern.as_str().split('/').next()?)));
+    for (key, name) in of_routes.chain(of_agents) {
+        if !sources.iter().any(|source| source.name == name && matches!(source.kind, SourceKind::Mqtt(_))) {
+            top.problem(key, format!("there is no [[source]] of type mqtt named {name:?}, whose broker it could use"));
+        }
+    }
+    for Route { name, .. } in acting::decided_by_a_model(routes, agents) {
+        top.problem(
+            "route",
+            format!(
+                "a model's answer could set off {name:?}, and its mqtt, http or run has no undo. If that is meant, \
+                 write model_may_decide = true on that route in the config file"
+            ),
+        );
     }
 }

@@ -86,6 +86,9 @@ fn prune(notes: Notes) -> Result<()> {
     for home in older(&state.join(layout::HOMES), Duration::ZERO) {
         older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| guard::home::remove(&tmp));
     }
+    let setups = older(&state.join(layout::SETUPS), Duration::ZERO);
+    let sources = setups.flat_map(|setup| older(&setup.join(layout::UPLOADS), Duration::ZERO));
+    sources.flat_map(|source| older(&source, config.event_retention)).try_for_each(fs::remove_file)?;
     notes.prune_jobs()?;
     let old = notes.store.run_blocking(|db| db.prune_receipts(config.notes.history_retention))?;
     notes.prune_history(&old)

@@ -2,6 +2,7 @@
 
 mod housekeeping;
 mod missing_notes;
+mod setups;
 mod sync;
 mod vault;
 
@@ -87,6 +88,7 @@ impl Daemon {
         let sandbox = Support::probe(&config);
         let started = Utc::now();
         let handle = ConfigHandle::new(config.clone());
+        setups::apply(&handle, &store)?;
         let notes = NotesHandle::new(handle.clone(), store.clone());
         let changes = Changes::new(store.clone(), notes.clone());
         let turns = Turns::default();
@@ -106,6 +108,7 @@ impl Daemon {
             notes: notes.clone(),
             changes: changes.clone(),
             turns: turns.clone(),
+            health: health.clone(),
         };
         let sessions = SessionManager {
             config: handle.clone(),
@@ -113,6 +116,7 @@ impl Daemon {
             notes: notes.clone(),
             changes,
             turns: turns.clone(),
+            health: health.clone(),
             backend: Arc::new(Pi),
             sandbox,
             closing: closing.clone(),
@@ -122,7 +126,8 @@ impl Daemon {
 
         let mut workers = JoinSet::new();
         let mut services = JoinSet::new();
-        let api = Api { commands: commands.clone(), health: health.clone(), started };
+        services.spawn(setups::follow(handle.clone(), store.clone()));
+        let api = Api { commands: commands.clone(), started };
         let router = api::router(api.clone(), api::own_token(&config.state_dir)?);
         if let Some(listener) = listener {
             tracing::info!("listening on http://{}", listener.local_addr()?);

@@ -1,6 +1,6 @@
 //! One test of a route's `when`.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, fmt};
 
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
@@ -47,6 +47,12 @@ impl Condition {
         Ok(Self { path: path.into(), written: format!("{operator} {operand}"), test: Test::new(operator, operand)? })
     }
 
+    /// Whether it looks at this key of the shared state.
+    pub fn tests_state(&self, is_key: impl Fn(&str) -> bool) -> bool {
+        let mut steps = self.path.split('.');
+        steps.next() == Some("state") && steps.next().is_none_or(is_key)
+    }
+
     /// `None` if it holds; else what failed, and what was there instead.
     pub fn failure(&self, context: &Value) -> Result<Option<String>> {
         let found = at_path(context, &self.path);
@@ -56,6 +62,12 @@ impl Condition {
         }
         let found = found.map_or("missing".into(), |found| text::clip(&redact::text(&found.to_string()), 60));
         Ok(Some(format!("{} is {found}, which fails {}", self.path, self.written)))
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.path, self.written)
     }
 }
 

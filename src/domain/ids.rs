@@ -27,10 +27,18 @@ row_id!(ScheduleId);
 row_id!(EventId);
 row_id!(GrantId);
 row_id!(LoginId);
+row_id!(SetupId);
 row_id!(
     /// An entry in a conversation's log.
     MessageId
 );
+
+impl SetupId {
+    /// The names of its sessions, its routes and its sources' records hold this, so that all go with it.
+    pub fn prefix(self) -> String {
+        format!("set-up.{self}.")
+    }
+}
 
 /// A channel's own id for a message. Only that channel knows what it means.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -39,3 +39,9 @@ pub const REPOS: &str = "repos";
 pub const JOBS: &str = "jobs";
 /// Copies of the skills that ship with Evie. They are written anew when they differ.
 pub const SHIPPED_SKILLS: &str = "skills";
+/// A folder for each set-up, by its number, and one for the config file. Each holds the next three.
+pub const SETUPS: &str = "setups";
+pub const SKILLS: &str = "skills";
+pub const UPLOADS: &str = "uploads";
+/// The homes of confined MCP servers.
+pub const MCP_HOMES: &str = "mcp";

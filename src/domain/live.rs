@@ -2,14 +2,15 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
+    time::Duration,
 };
 
 use chrono::Utc;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{conversation::Conversation, ids::TurnId, speech, timing::Time};
+use super::{conversation::Conversation, event, ids::TurnId, speech, timing::Time};
 use crate::sys::redact;
 
 /// The turns that are running.
@@ -91,38 +92,65 @@ impl Drop for Registration {
 
 /// How each long-running part is doing, by name.
 #[derive(Clone, Default)]
-pub struct Health(Arc<Mutex<BTreeMap<String, PartHealth>>>);
+pub struct Health(watch::Sender<BTreeMap<String, PartHealth>>);
 
 #[derive(Clone, Default)]
 pub struct PartHealth {
     pub last_success: Option<Time>,
     pub problem: Option<String>,
+    /// Ends the pause of a part that polls.
+    alarm: Arc<Notify>,
 }
 
 impl Health {
     /// Records a success. Returns whether the part had a problem until now.
     pub fn succeeded(&self, name: &str) -> bool {
-        self.with(|parts| parts.insert(name.into(), PartHealth { last_success: Some(Utc::now()), problem: None }))
-            .is_some_and(|part| part.problem.is_some())
+        self.with(name, |part| {
+            part.last_success = Some(Utc::now());
+            part.problem.take().is_some()
+        })
     }
 
     /// Records a problem. Returns whether it is a new one, and so worth a line in the log.
     pub fn failed(&self, name: &str, problem: &str) -> bool {
         let problem = Some(redact::text(problem));
-        self.with(|parts| {
-            std::mem::replace(&mut parts.entry(name.into()).or_default().problem, problem.clone()) != problem
-        })
+        self.with(name, |part| std::mem::replace(&mut part.problem, problem.clone()) != problem)
     }
 
     pub fn forget(&self, name: &str) {
-        self.with(|parts| parts.remove(name));
+        self.0.send_modify(|parts| _ = parts.remove(name));
     }
 
+    /// Without members' sources.
     pub fn parts(&self) -> BTreeMap<String, PartHealth> {
-        self.with(|parts| parts.clone())
+        let mut parts = self.0.borrow().clone();
+        parts.retain(|name, _| !event::is_private(name));
+        parts
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut BTreeMap<String, PartHealth>) -> T) -> T {
-        work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    /// `None` until it has worked or failed.
+    pub fn part(&self, name: &str) -> Option<PartHealth> {
+        self.0.borrow().get(name).cloned()
+    }
+
+    pub fn watch(&self) -> watch::Receiver<BTreeMap<String, PartHealth>> {
+        self.0.subscribe()
+    }
+
+    /// Returns after `time`, or as soon as the part is woken.
+    pub async fn pause(&self, name: &str, time: Duration) {
+        let alarm = self.with(name, |part| part.alarm.clone());
+        let _ = tokio::time::timeout(time, alarm.notified()).await;
+    }
+
+    /// A part that is at work skips its next pause.
+    pub fn wake(&self, name: &str) {
+        self.part(name).inspect(|part| part.alarm.notify_one());
+    }
+
+    fn with<T: Default>(&self, name: &str, work: impl FnOnce(&mut PartHealth) -> T) -> T {
+        let mut result = T::default();
+        self.0.send_modify(|parts| result = work(parts.entry(name.into()).or_default()));
+        result
     }
 }

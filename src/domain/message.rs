@@ -9,8 +9,9 @@ use super::{
     command::SessionCommand,
     conversation::Chat,
     grant::Grant,
-    ids::{GrantId, ScheduleId, TurnId},
+    ids::{GrantId, ScheduleId, SetupId, TurnId},
     member::Cap,
+    setup::stored::Scope,
     snooze::Snooze,
     trust::Trust,
 };
@@ -23,6 +24,7 @@ pub const EXAMPLES: &str = "Write to me as you would to a person. For example:\n
     • Remind me at five to call the dentist\n\
     • Every weekday at seven, tell me what is due\n\
     • Remember that I am vegetarian\n\
+    • Tell me when this page changes: https://…\n\
     You can also send a photo, a document or a forward, and say what to do with it. Each change to your notes and \
     reminders comes with an Undo button.";
 
@@ -105,6 +107,7 @@ pub enum Action {
     Decline(ScheduleId),
     Member(Chat, MemberAction),
     Revoke(GrantId),
+    Setup(SetupId, SetupAction),
     Conflict(Box<Conflict>, Resolution),
     /// Ticks a checkbox that has rung or has it ring again later.
     Checkbox {
@@ -122,6 +125,17 @@ pub enum MemberAction {
     Remove {
         confirmed: bool,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SetupAction {
+    /// Shows what it does, with the buttons below.
+    Show,
+    /// Its sources that poll look now.
+    Run,
+    Share(Scope),
+    Remove,
 }
 
 /// A note that a sync could not merge, and its copy. Both paths are in the notes.

@@ -85,9 +85,17 @@ pub enum Origin {
         save_to: Option<PathBuf>,
     },
     /// A route's `prompt`.
-    Event { route: String, hops: u32, overrides: Overrides, save_to: Option<PathBuf> },
+    Event {
+        route: String,
+        hops: u32,
+        overrides: Overrides,
+        save_to: Option<PathBuf>,
+        picture: Option<PathBuf>,
+        #[serde(default)]
+        priority: i32,
+    },
     /// A route's `call`. The answer goes back to the route.
-    Call { route: String, hops: u32, model: Option<String> },
+    Call { route: String, hops: u32, model: Option<String>, picture: Option<PathBuf>, system_prompt: Option<String> },
     /// A job in a repository that a message asked for.
     RepoJob { repo: String, asked_in: TurnId },
     /// Another agent handed it over, and gets the answer.
@@ -108,8 +116,10 @@ pub enum Origin {
 pub struct Overrides {
     pub agent: Option<String>,
     pub model: Option<String>,
-    /// A session of its own, which is thrown away afterwards.
+    /// A session of its own. It is thrown away afterwards, unless `lasting_session` names its file.
     pub fresh_session: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lasting_session: Option<String>,
     /// `agent` names a repository. The job gets a clone and a branch of its own, and ends in a pull request.
     #[serde(default)]
     pub is_repo_job: bool,
@@ -169,6 +179,15 @@ impl Origin {
             Self::Call { model, .. } => Overrides { model: model.clone(), ..fresh },
             Self::RepoJob { repo, .. } => Overrides { agent: Some(repo.clone()), is_repo_job: true, ..fresh },
             Self::Delegate { agent, .. } => Overrides { agent: Some(agent.clone()), ..fresh },
+        }
+    }
+
+    /// The files that the model is shown, if they are pictures.
+    pub fn pictures(&self) -> &[PathBuf] {
+        match self {
+            Self::Message { images, .. } => images,
+            Self::Event { picture, .. } | Self::Call { picture, .. } => picture.as_slice(),
+            _ => &[],
         }
     }
 

@@ -58,6 +58,11 @@ impl Template {
         Self::parse(source)
     }
 
+    /// As it was written.
+    pub fn source(&self) -> &str {
+        &self.0
+    }
+
     pub fn render(&self, context: &Value) -> Result<String> {
         self.render_within(context).map(|(text, _)| text)
     }

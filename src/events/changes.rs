@@ -32,7 +32,8 @@ impl Changer<'_> {
     /// Records a turn that has ended already, and that no agent ever gets.
     fn turn(&self) -> impl FnOnce(&Db, &str) -> Result<TurnId> + use<> {
         let (route, hops) = (self.route.name.clone(), self.event.hops);
-        let origin = Origin::Event { route, hops, overrides: Overrides::default(), save_to: None };
+        let origin =
+            Origin::Event { route, hops, overrides: Overrides::default(), save_to: None, picture: None, priority: 0 };
         let task = NewTask { origin, trust: Trust::Untrusted, ..NewTask::message(self.target, &Person::Owner, "") };
         move |db, what| {
             let id = db.enqueue(&NewTask { prompt: what.into(), ..task })?;

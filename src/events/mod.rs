@@ -1,10 +1,13 @@
 //! Sources publish, routes match, actions enqueue.
 
+mod acting;
 mod actions;
 mod changes;
+mod leftovers;
 mod router;
 mod runner;
 pub mod sources;
+pub mod uploads;
 
 use anyhow::Result;
 pub use router::dry_run;

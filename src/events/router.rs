@@ -10,11 +10,13 @@ use super::actions::{self, Plan, Prepared};
 use crate::{
     config::{Config, ConfigHandle},
     domain::{
-        event::{Event, MAX_HOPS, NewEvent, RouteOutcome},
+        event::{Event, MAX_HOPS, NewEvent, RouteOutcome, is_private},
+        message::Message,
         setup::route::Route,
         turn,
     },
     store::{self, Db, Fact, Lanes, Queue, Store},
+    sys::text,
 };
 
 /// The database is held for one batch at a time, so that chats get their turn in a flood.
@@ -91,6 +93,7 @@ fn route_event(db: &Db, config: &Config, event: &Event) -> Result<Vec<RouteOutco
     for route in routes {
         let outcome =
             apply(db, config, route, event, &mut context).or_else(|error| fail(db, &route.name, event, error))?;
+        tell_of_failure(db, route, &outcome)?;
         outcomes.push(RouteOutcome::new(&route.name, &outcome));
     }
     Ok(outcomes)
@@ -103,10 +106,24 @@ pub(super) fn fail(db: &Db, route: &str, event: &Event, error: anyhow::Error) ->
     }
     tracing::warn!("route {route} failed on event {}: {error:#}", event.id);
     // A route that fails on a failure would otherwise feed itself.
-    if !event.topic.starts_with("evie/error/") {
+    if !event.topic.starts_with("evie/error/") && !is_private(&event.topic) {
         db.publish(&NewEvent { hops: event.hops + 1, ..NewEvent::failure("route", route, &error) })?;
     }
     Ok(format!("failed: {error:#}"))
+}
+
+/// Whoever has set a route up from a chat reads no log, so they hear once a day that it fails or drops events.
+pub(super) fn tell_of_failure(db: &Db, route: &Route, outcome: &str) -> Result<()> {
+    let is_bad = outcome.starts_with("failed: ") || outcome.starts_with("dropped: ");
+    let Some(setup) = route.setup.as_ref().filter(|_| is_bad) else { return Ok(()) };
+    if db.setup(setup.id)?.is_some() && db.admit(&format!("told/{}", route.name), 1, Duration::from_hours(24))? {
+        let (name, outcome) = (&setup.name, text::one_line(outcome, 400));
+        let text = format!(
+            "The set-up {name} did not handle an event ({outcome}). Ask me to change it, or remove it with /setups."
+        );
+        db.send(&setup.conversation, Message::plain(text))?;
+    }
+    Ok(())
 }
 
 /// Returns the outcome.

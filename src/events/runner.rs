@@ -1,6 +1,6 @@
 //! The matches that could not finish at once: debounces, model calls, scripts and notes.
 
-use std::{io::Write, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
@@ -8,18 +8,19 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    acting,
     actions::{self, Plan, Prepared},
     changes::Changer,
-    router,
+    router, uploads,
 };
 use crate::{
     config::{Config, ConfigHandle},
     domain::{
         conversation::Conversation,
-        event::Event,
-        layout,
-        person::Person,
-        setup::route::{Call, Route, RouteText},
+        setup::{
+            route::{Call, Route, RouteText},
+            stored::StoredSetup,
+        },
         task::{NewTask, Origin},
         timing::{self, Time},
         trust::Trust,
@@ -27,10 +28,12 @@ use crate::{
     },
     notes::NotesHandle,
     prompt_script::{self, Trigger},
-    store::{Db, Lanes, Queue, Run, Store},
+    store::{Db, Fact, Lanes, Queue, Run, Store},
 };
 
 const MAX_CALL_TRIES: usize = 3;
+const NOT_REPEATED: &str =
+    "I was shut down during its mqtt, http or run. That may have happened, so I do not repeat it";
 
 #[derive(Clone)]
 pub struct Runner {
@@ -78,6 +81,7 @@ fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
 fn end(db: &Db, run: &Run, route: &str, outcome: Result<String>) -> Result<String> {
     let outcome = outcome.or_else(|error| router::fail(db, route, &run.event, error))?;
     db.add_outcome(run.event.id, route, &outcome)?;
+    db.forget(Fact::Acting(run.id))?;
     db.end_run(run.id).map(|()| outcome)
 }
 
@@ -113,7 +117,9 @@ impl Runner {
 
     async fn finish(&self, run: Run, route: Route, context: Value) -> Result<()> {
         let config = self.config.get();
-        let plan = self.prepare(&config, &route, &run.event, context).await.map_err(|error| format!("{error:#}"));
+        let own_config = config.for_setup(route.setup.as_deref());
+        let own = Self { notes: self.notes.within(&own_config), ..self.clone() };
+        let plan = own.prepare(&own_config, &route, &run, context).await.map_err(|error| format!("{error:#}"));
         let target = route.target.clone();
         let commit = move |db: &Db| {
             let outcome = match &plan {
@@ -121,6 +127,7 @@ impl Runner {
                 Err(error) => Err(anyhow!("{error}")),
             };
             let outcome = end(db, &run, &route.name, outcome)?;
+            router::tell_of_failure(db, &route, &outcome)?;
             Ok(format!("Route {} on {}: {outcome}.", route.name, run.event.topic))
         };
         self.notes.log(target.as_ref(), self.store.run_retrying(commit).await?).await;
@@ -128,26 +135,59 @@ impl Runner {
     }
 
     /// Does the slow steps.
-    async fn prepare(&self, config: &Arc<Config>, route: &Route, event: &Event, mut context: Value) -> Result<Plan> {
+    async fn prepare(&self, config: &Arc<Config>, route: &Route, run: &Run, mut context: Value) -> Result<Plan> {
+        let event = &run.event;
         let hops = event.hops;
         let (own_config, own_route) = (config.clone(), route.clone());
         let target = self.store.run(move |db| actions::target(db, &own_config, &own_route)).await?;
         if let Some(call) = &route.call {
             let (template, values) = (call.prompt.clone(), context.clone());
+            let script_context = config.prompt_context(Trigger::SystemPrompt, Some(&target));
+            let system_prompt = match &call.system_prompt {
+                Some(source) => Some(prompt_script::resolve(source, &script_context).await?),
+                None => None,
+            };
+            let picture = uploads::picture_of(&event.payload);
             let task = NewTask {
                 conversation: target.clone(),
-                person: Person::Owner,
-                origin: Origin::Call { route: route.name.clone(), hops, model: call.model.clone() },
+                person: route.person(),
+                origin: Origin::Call {
+                    route: route.name.clone(),
+                    hops,
+                    model: call.model.clone(),
+                    picture,
+                    system_prompt,
+                },
                 prompt: spawn_blocking(move || actions::labelled(&template, &values)).await??,
                 trust: Trust::Untrusted,
                 repeats: None,
             };
             context["result"] = self.ask_model(call, task).await?;
         }
+        let is_left = |setup: &Arc<StoredSetup>| self.config.get().setups.iter().any(|it| it.stored.id == setup.id);
+        ensure!(route.setup.as_ref().is_none_or(is_left), "its set-up has been removed meanwhile");
         let changer =
             Changer { store: &self.store, notes: &self.notes, route, event, target: &target, context: &context };
+        let mut done: Vec<_> = changer.mail().await?.into_iter().chain(changer.move_note().await?).collect();
+        if !route.acts.is_empty() {
+            let id = run.id;
+            let begin = move |db: &Db| {
+                let was_begun = db.fact::<bool>(Fact::Acting(id))?.is_some();
+                db.set_fact(Fact::Acting(id), &true).map(|()| was_begun)
+            };
+            ensure!(!self.store.run_retrying(begin).await?, NOT_REPEATED);
+            done.extend(acting::act(config, route, &target, &context).await?);
+        }
+        let mut attachment = None;
+        if route.sends_picture {
+            let payload = event.payload.clone();
+            let copied = self.notes.run(move |notes| uploads::attachment(notes.config, &payload)).await;
+            // The message may be an alarm, so it goes out all the same.
+            attachment = copied.inspect_err(|error| done.push(format!("sent no picture: {error:#}"))).ok();
+        }
         let prepared = Prepared {
-            done: changer.mail().await?.into_iter().chain(changer.move_note().await?).collect(),
+            done,
+            attachment,
             message: run_script(config, &route.message, &target, &context).await?,
             prompt: run_script(config, &route.prompt, &target, &context).await?,
         };
@@ -191,14 +231,6 @@ async fn run_script(
     context: &Value,
 ) -> Result<Option<String>> {
     let Some(RouteText::Script(script)) = text else { return Ok(None) };
-    let cache = config.state_dir.join(layout::CACHE);
-    let content = context.to_string();
-    let write = move || {
-        let mut file = tempfile::NamedTempFile::with_prefix_in("tmp-event-", cache)?;
-        file.write_all(content.as_bytes()).map(|()| file)
-    };
-    let file = spawn_blocking(write).await??;
-    let mut script_context = config.prompt_context(Trigger::Event, Some(target));
-    script_context.env.push(("EVIE_EVENT_FILE".into(), file.path().to_string_lossy().into()));
+    let (_file, script_context) = acting::for_script(config, target, context).await?;
     prompt_script::resolve_script(script, &script_context).await.map(Some)
 }

@@ -11,6 +11,7 @@ use std::{
 };
 
 use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
@@ -29,6 +30,7 @@ pub enum Privilege {
 }
 
 /// Real paths.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Home {
     pub dir: PathBuf,
     pub temp: PathBuf,

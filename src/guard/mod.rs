@@ -11,6 +11,7 @@ pub mod people;
 pub mod policy;
 pub mod probe;
 mod sandbox;
+pub mod setups;
 pub mod shell;
 mod syscalls;
 
@@ -18,4 +19,4 @@ pub use audit::weaknesses;
 pub use home::Home;
 pub use paths::{Paths, Place};
 pub use probe::Support;
-pub use sandbox::Rights;
+pub use sandbox::{Confinement, Rights};

@@ -2,9 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     config::Config,
-    domain::{layout, setup::agent::Agent},
+    domain::{
+        layout,
+        setup::{agent::Agent, stored::StoredSetup},
+    },
     sys::safe_fs::{anchored_path, real_path},
 };
 
@@ -20,7 +25,7 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /dev/zero /d
     /etc/debian_version /etc/lsb-release /etc/system-release /etc/redhat-release /etc/fedora-release /etc/arch-release
     /etc/locale.alias /etc/perl /proc/cpuinfo /proc/meminfo /proc/loadavg /proc/uptime /sys/devices/system/cpu";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Place {
     Outside,
     Readable,
@@ -30,7 +35,7 @@ pub enum Place {
 }
 
 /// Real paths. Where several hold a file, the deepest decides.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Paths {
     roots: Vec<(PathBuf, Place)>,
 }
@@ -41,7 +46,7 @@ impl Paths {
         let anchored = |path: &Path| anchored_path(path, config.writable_paths()).ok();
         let system = SYSTEM.split_whitespace().map(PathBuf::from).chain(interpreter_settings());
         let skills = if config.view.is_some() { Vec::new() } else { skills(config) };
-        let readable = system.chain(skills).chain(agent.sandbox.read.iter().cloned());
+        let readable = system.chain(skills).chain(skills_and_uploads(config)).chain(agent.sandbox.read.iter().cloned());
         // They are outside a member's paths anyway, unless they lie in a system folder.
         let owners = config.view.iter().flat_map(|_| config.owners().writable_paths().cloned());
         let owners = owners.filter(|path| agent.writable_paths().all(|own| own != path));
@@ -126,4 +131,13 @@ fn skills(config: &Config) -> Vec<PathBuf> {
     let linked = pi.join("skills").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     dirs.extend(linked.filter(|path| path.is_symlink()));
     dirs
+}
+
+/// Those of the config file and of set-ups. The owner's agents do not get a member's.
+fn skills_and_uploads(config: &Config) -> Vec<PathBuf> {
+    let is_own = |setup: &&StoredSetup| setup.member.is_some() == config.view.is_some();
+    let of_setups = config.setups.iter().map(|setup| &*setup.stored).filter(is_own).map(Some);
+    let folders = of_setups.chain(config.view.is_none().then_some(None)).map(|setup| config.files_of(setup));
+    let inner = folders.flat_map(|folder| [layout::SKILLS, layout::UPLOADS].map(|name| folder.join(name)));
+    inner.filter(|folder| folder.exists()).collect()
 }

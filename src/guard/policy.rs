@@ -38,7 +38,7 @@ pub enum Effect {
         /// The model has not composed it, so it cannot hold anything from the notes.
         is_known: bool,
     },
-    /// Changes a calendar or a mailbox in a way that can be undone, or pulls from a remote.
+    /// Changes a calendar or a mailbox in a way that can be undone, removes a set-up, or pulls from a remote.
     ChangeService,
     /// Sends commits to a repository of the config. That cannot be undone.
     Push {
@@ -49,6 +49,10 @@ pub enum Effect {
     Post,
     AddSchedule(Scheduling),
     RemoveSchedule,
+    /// Adds or changes a set-up, or removes one whose secrets go with it.
+    SetUp,
+    /// Publishes on a topic, or writes shared state, that the config lists for this agent.
+    Publish,
     /// A tool of an MCP server or an extension. It runs outside the sandbox.
     Foreign {
         /// Its arguments could hold something from the notes.
@@ -133,7 +137,15 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
     let changes = match call.effect {
         None | Read(_) | Fetch { .. } => false,
         Shell { wants_network, only_reads } => wants_network || now.sandbox_lack.is_some() || !(only_reads || now.plan),
-        Write { .. } | ChangeService | Push { .. } | Post | AddSchedule(_) | RemoveSchedule | Foreign { .. } => true,
+        Write { .. }
+        | ChangeService
+        | Push { .. }
+        | Post
+        | AddSchedule(_)
+        | RemoveSchedule
+        | SetUp
+        | Publish
+        | Foreign { .. } => true,
     };
     match call.effect {
         _ if now.tools.is_some_and(|tools| !call.matches(tools)) => Deny("This agent does not have that tool."),
@@ -170,10 +182,11 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         AddSchedule(Scheduling::WithNeeds) => Ask(
             "When it runs, it asks again only to use the network, or to pass on text, after it has read outside content.",
         ),
-        Write { is_unheld_memory: true, .. } | AddSchedule(Scheduling::Other) if is_marked => Ask(MARKED),
+        Write { is_unheld_memory: true, .. } | AddSchedule(Scheduling::Other) | Publish if is_marked => Ask(MARKED),
         Foreign { carries_text: true } | Fetch { is_known: false } if is_marked && !is_host_granted => Ask(MARKED),
         _ if call.matches(&now.security.approve) => Ask("It matches security.approve."),
         Post => Ask("Others will read it, and it cannot be undone."),
+        SetUp => Ask("/setups lists and removes what is set up."),
         _ if is_granted => Allow,
         Push { is_commanded: true } => Allow,
         Push { .. } => Ask("A push cannot be undone."),
@@ -250,6 +263,8 @@ mod tests {
             (".?.xx..??xx.??", "add_schedule", "", AddSchedule(Scheduling::Other)),
             ("??.xx????xxx??", "add_schedule", "", AddSchedule(Scheduling::WithNeeds)),
             (".?.xx....xx.?.", "remove_schedule", "", RemoveSchedule),
+            ("??.xx?????x???", "write", "", SetUp),
+            (".?.xx..??.x.??", "publish", "", Publish),
             ("..........x...", "search_history", "", None),
             ("....x.....x...", "fetch_url", "", Fetch { is_known: true }),
             ("....x..??.x..?", "fetch_url", "", Fetch { is_known: false }),

@@ -5,6 +5,8 @@ use std::{fs::File, net::UdpSocket, path::Path};
 
 use rustix::fs::{Mode, OFlags};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Home, Paths,
     sandbox::{Confinement, Rights, landlock_version},
@@ -12,13 +14,13 @@ use super::{
 use crate::config::Config;
 
 /// The parts of the sandbox that work here.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Support {
     pub landlock: Landlock,
     pub seccomp: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Landlock {
     Works,
     Missing,

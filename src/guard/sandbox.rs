@@ -13,6 +13,7 @@ use rustix::{
     thread::CapabilitySet,
 };
 use seccompiler::BpfProgram;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Home, Paths,
@@ -30,6 +31,7 @@ pub fn landlock_version() -> i64 {
 }
 
 /// What a confined command gets.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Rights {
     pub paths: Paths,
     pub home: Home,

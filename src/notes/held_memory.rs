@@ -45,8 +45,8 @@ struct Held {
 
 impl Held {
     fn of(db: &Db, agent: &Agent) -> Result<Self> {
-        let texts = db.fact(Fact::ApprovedMemory(&agent.name))?.unwrap_or_default();
-        Ok(Self { texts, places: db.fact(Fact::ApprovedMemoryPlaces(&agent.name))?.unwrap_or_default() })
+        let texts = db.fact(Fact::ApprovedMemory(agent.root_name()))?.unwrap_or_default();
+        Ok(Self { texts, places: db.fact(Fact::ApprovedMemoryPlaces(agent.root_name()))?.unwrap_or_default() })
     }
 
     fn is_empty(&self) -> bool {
@@ -130,8 +130,8 @@ impl Notes<'_> {
         self.store.run_blocking(|db| {
             let mut held = Held::of(db, agent)?;
             change(db, &mut held)?;
-            db.set_fact(Fact::ApprovedMemory(&agent.name), &held.texts)?;
-            db.set_fact(Fact::ApprovedMemoryPlaces(&agent.name), &held.places)
+            db.set_fact(Fact::ApprovedMemory(agent.root_name()), &held.texts)?;
+            db.set_fact(Fact::ApprovedMemoryPlaces(agent.root_name()), &held.places)
         })
     }
 

@@ -110,7 +110,7 @@ pub async fn watch(store: &Store, config: &Arc<Config>, task: &Task) -> Result<(
         };
         let before =
             Baseline { conversation: task.conversation.clone(), lines: text.lines().map(Into::into).collect() };
-        let key = agent.name.clone();
+        let key = agent.root_name().to_owned();
         let id = task.id;
         store.run(move |db| Watch::change(db, &key, |watch| _ = watch.before.entry(id).or_insert(before))).await?;
     }
@@ -127,7 +127,7 @@ pub async fn end_watch(store: &Store, config: &Arc<Config>, task: TurnId) {
 }
 
 async fn hold_new_lines(store: &Store, config: &Arc<Config>, agent: &Agent, ending: Option<TurnId>) -> Result<()> {
-    let key = agent.name.clone();
+    let key = agent.root_name().to_owned();
     for (id, Baseline { conversation, lines }) in store.run(move |db| Watch::of(db, &key)).await?.before {
         let task = store.run(move |db| db.turn(id)).await?;
         let is_over = ending == Some(id) || task.is_none_or(|task| task.state.is_finished());
@@ -136,7 +136,7 @@ async fn hold_new_lines(store: &Store, config: &Arc<Config>, agent: &Agent, endi
             watch.hold(&text, lines);
             watch.before.retain(|task, _| *task != id || !is_over);
         };
-        let key = agent.name.clone();
+        let key = agent.root_name().to_owned();
         store.run(move |db| Watch::change(db, &key, hold)).await?;
     }
     Ok(())
@@ -150,13 +150,13 @@ pub async fn load(
     conversation: &Conversation,
 ) -> Result<(String, Trust)> {
     hold_new_lines(store, config, agent, None).await?;
-    let key = agent.name.clone();
+    let key = agent.root_name().to_owned();
     let mut open = store.run(move |db| Watch::of(db, &key)).await?.before;
     let (text, trust) = resolve(config, agent, conversation).await?;
     let mut summary = summary(config, agent).await?;
     let is_script = source(config, agent).script().is_some();
     let changeable = format!("{}\n{}", summary.join("\n"), if is_script { &text } else { "" });
-    let (key, to) = (agent.name.clone(), conversation.clone());
+    let (key, to) = (agent.root_name().to_owned(), conversation.clone());
     let filter = move |db: &Db| {
         // A marked turn may have begun while the script ran, and changed what it printed.
         open.extend(Watch::of(db, &key)?.before);

@@ -4,8 +4,8 @@ use std::{io::Write, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::{
-    Response, Url,
-    header::{ACCEPT, CONTENT_TYPE, LOCATION},
+    Method, RequestBuilder, Response, Url,
+    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION},
     redirect,
 };
 use tempfile::NamedTempFile;
@@ -14,9 +14,10 @@ use crate::{
     config::Config,
     domain::layout,
     guard::network,
-    sys::{disk, http, text},
+    sys::{disk, http, proxy::Proxy, text},
 };
 
+const BROKE_OFF: &str = "The download broke off";
 const MAX_REDIRECTS: usize = 10;
 /// For the headers, and between two pieces of the body.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -43,44 +44,69 @@ pub struct Download {
     pub file: NamedTempFile,
 }
 
+/// What a request needs of the config.
+#[derive(Clone, Copy)]
+pub struct Network<'a> {
+    pub proxy: &'a Proxy,
+    /// What the gate lets pass besides public addresses. `None` is no gate, for an address from the config file.
+    pub private_hosts: Option<&'a [String]>,
+}
+
+impl<'a> Network<'a> {
+    pub fn of(config: &'a Config, is_gated: bool) -> Self {
+        Self { proxy: &config.proxy, private_hosts: is_gated.then_some(&config.internet.private_hosts) }
+    }
+
+    /// One request, which follows no redirect.
+    pub async fn request(self, method: Method, url: &Url) -> Result<RequestBuilder> {
+        ensure!(["http", "https"].contains(&url.scheme()), "Only http and https addresses can be fetched.");
+        let (host, port) = url.host_str().zip(url.port_or_known_default()).context("The address has no host.")?;
+        let mut builder = http::builder(self.proxy)?.redirect(redirect::Policy::none());
+        if let Some(private_hosts) = self.private_hosts {
+            let addresses = network::pass(private_hosts, host, port).await?;
+            // Behind a proxy, only the proxy may be able to look public names up.
+            let proxy = if url.scheme() == "https" { &self.proxy.https } else { &self.proxy.http };
+            let is_left_to_proxy = proxy.is_some() && host.contains('.');
+            ensure!(!addresses.is_empty() || is_left_to_proxy, "The host {host} was not found. Check the address.");
+            builder = builder.resolve_to_addrs(host, &addresses);
+        }
+        Ok(tokio::task::spawn_blocking(|| builder.build()).await??.request(method, url.clone()))
+    }
+}
+
 pub async fn get(config: &Config, url: Url, limits: Limits) -> Result<Download> {
-    let work = async { save(config, follow(config, url, limits).await?, limits).await };
+    let work = async {
+        let response = follow(config, url, HeaderMap::new(), limits.may_leave_host).await?;
+        ensure!(response.status().is_success(), "{} answered {}.", site(response.url()), response.status());
+        save(config, response, limits).await
+    };
     let late = || format!("It took longer than the limit of {}.", humantime::format_duration(limits.time));
     tokio::time::timeout(limits.time, work).await.ok().with_context(late)?
 }
 
-async fn follow(config: &Config, mut url: Url, limits: Limits) -> Result<Response> {
-    let site = |url: &Url| url.host_str().unwrap_or_default().trim_start_matches("www.").to_owned();
+fn site(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_start_matches("www.")
+}
+
+/// The first answer that is no redirect. `headers` may hold a secret, so no other host gets them.
+pub async fn follow(config: &Config, mut url: Url, mut headers: HeaderMap, may_leave_host: bool) -> Result<Response> {
     for _ in 0..=MAX_REDIRECTS {
-        let response = request(config, &url).await?;
-        let status = response.status();
-        let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) else {
-            ensure!(status.is_success(), "{} answered {status}.", site(&url));
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static("text/html, */*;q=0.8"));
+        let request = Network::of(config, true).request(Method::GET, &url).await?.headers(headers.clone());
+        let unreachable = || format!("Cannot reach {}", url.host_str().unwrap_or_default());
+        let sent = tokio::time::timeout(SILENCE, request.send()).await.with_context(unreachable)?;
+        let response = sent.map_err(reqwest::Error::without_url).with_context(unreachable)?;
+        let Some(location) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {
             return Ok(response);
         };
         let next = url.join(&text::decode(location.as_bytes())).context("It redirects to no valid address")?;
-        ensure!(
-            limits.may_leave_host || site(&next) == site(&url),
-            "It redirects to another host. To go on, fetch {next}"
-        );
+        ensure!(may_leave_host || site(&next) == site(&url), "It redirects to another host. To go on, fetch {next}");
+        if next.origin() != url.origin() {
+            headers.clear();
+        }
         url = next;
     }
     bail!("It redirects more than {MAX_REDIRECTS} times.")
-}
-
-async fn request(config: &Config, url: &Url) -> Result<Response> {
-    ensure!(["http", "https"].contains(&url.scheme()), "Only http and https addresses can be fetched.");
-    let (host, port) = url.host_str().zip(url.port_or_known_default()).context("The address has no host.")?;
-    let addresses = network::pass(&config.internet.private_hosts, host, port).await?;
-    // Behind a proxy, only the proxy may be able to look public names up.
-    let proxy = if url.scheme() == "https" { &config.proxy.https } else { &config.proxy.http };
-    let is_left_to_proxy = proxy.is_some() && host.contains('.');
-    ensure!(!addresses.is_empty() || is_left_to_proxy, "The host {host} was not found. Check the address.");
-    let builder = http::builder(&config.proxy)?.redirect(redirect::Policy::none()).read_timeout(SILENCE);
-    let builder = builder.resolve_to_addrs(host, &addresses);
-    let client = tokio::task::spawn_blocking(|| builder.build()).await??;
-    let request = client.get(url.clone()).header(ACCEPT, "text/html, */*;q=0.8");
-    request.send().await.map_err(reqwest::Error::without_url).with_context(|| format!("Cannot reach {host}"))
 }
 
 async fn save(config: &Config, mut response: Response, limits: Limits) -> Result<Download> {
@@ -93,9 +119,9 @@ async fn save(config: &Config, mut response: Response, limits: Limits) -> Result
     std::fs::create_dir_all(&cache)?;
     let mut file = NamedTempFile::with_prefix_in("tmp-download-", &cache)?;
     let mut bytes = 0;
-    while let Some(chunk) =
-        response.chunk().await.map_err(reqwest::Error::without_url).context("The download broke off")?
-    {
+    loop {
+        let next = tokio::time::timeout(SILENCE, response.chunk()).await.context(BROKE_OFF)?;
+        let Some(chunk) = next.map_err(reqwest::Error::without_url).context(BROKE_OFF)? else { break };
         bytes += chunk.len() as u64;
         ensure!(bytes <= most, too_large());
         let cache = cache.clone();

@@ -6,5 +6,7 @@ pub mod fetch;
 pub mod forge;
 pub mod git;
 pub mod mail;
+pub mod mcp;
+pub mod mqtt;
 pub mod search;
 pub mod transcription;

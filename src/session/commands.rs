@@ -190,8 +190,8 @@ impl Runner<'_> {
     }
 
     fn agent(&self, wanted: Option<&str>) -> Done {
-        let TurnContext { config, agent: current, .. } = self.context;
-        let names: Vec<_> = config.all_agents().map(|agent| agent.name.clone()).collect();
+        let current = &self.context.agent;
+        let names: Vec<_> = self.context.agents().map(|agent| agent.name.clone()).collect();
         match find(&names, wanted) {
             Some(name) if name == current.name && self.context.check_agent().is_ok() => {
                 Done::say(format!("You are talking to {name} already."))
@@ -206,7 +206,7 @@ impl Runner<'_> {
             }
             None => {
                 let lines: String =
-                    config.all_agents().map(|agent| format!("\n{}: {}", agent.name, agent.description)).collect();
+                    self.context.agents().map(|agent| format!("\n{}: {}", agent.name, agent.description)).collect();
                 let text = format!("You are talking to {}. Choose an agent:{lines}", current.name);
                 Done::say(text).and_offer(&names, SessionCommand::Agent)
             }
@@ -220,6 +220,10 @@ impl Runner<'_> {
         if wanted == "default" {
             return Ok(choose_model(settings.first_model.clone().filter(|_| agent.model.is_none()), None));
         }
+        let wanted = match self.context.config.named_models.contains_key(&wanted) {
+            true => self.backend.model_name(&self.context.config, &wanted).to_lowercase(),
+            false => wanted,
+        };
         let session = self.process.session_for(self.context).await?;
         let all = session.models().await?;
         let current = session.model_name();
@@ -275,7 +279,7 @@ impl Runner<'_> {
         let skills = self.process.session_for(self.context).await?.skills().await?;
         if skills.is_empty() {
             let text =
-                "There are no skills or prompt templates. They go in pi/skills and pi/prompts in the state directory.";
+                "There are no skills or prompt templates. To make one, write \"Learn this:\" and how to do something.";
             return Ok(Done::say(text));
         }
         let line = |skill: &Skill| format!("/{} {}", as_typed(&skill.name), text::one_line(&skill.description, 100));

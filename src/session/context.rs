@@ -13,8 +13,8 @@ use crate::{
         ids::TurnId,
         layout,
         person::Person,
-        setup::agent::Agent,
-        task::{Overrides, SessionUse, Task},
+        setup::{add_on::AddOn, agent::Agent},
+        task::{Origin, Overrides, SessionUse, Task},
         turn::TurnKind,
     },
     guard::people,
@@ -36,6 +36,8 @@ pub struct TurnContext {
     pub repo_job: Option<Job>,
     pub session_use: SessionUse,
     pub toolset: Toolset,
+    /// That of a route's `call`, if it has its own.
+    pub call_prompt: Option<String>,
     /// False for a delegate, and for a message that passes a waiting job. Each uses the slot of the turn that waits,
     /// because waiting for another could deadlock.
     pub needs_slot: bool,
@@ -64,6 +66,7 @@ impl TurnContext {
             repo_job: None,
             session_use: SessionUse::Shared,
             toolset: Toolset::Full,
+            call_prompt: None,
             needs_slot: true,
             backlog_through: db.newest_task()?,
             config,
@@ -85,14 +88,26 @@ impl TurnContext {
             overrides,
             session_use: task.session_use(),
             toolset: Toolset::of(task),
+            call_prompt: if let Origin::Call { system_prompt, .. } = &task.origin {
+                system_prompt.clone()
+            } else {
+                None
+            },
             needs_slot: task.kind() != TurnKind::Delegate && task.session_use() != SessionUse::Copy,
             ..usual
         })
     }
 
+    /// Those that can work in this conversation.
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.config
+            .all_agents()
+            .filter(|agent| agent.setup.as_ref().is_none_or(|setup| setup.reaches(&self.conversation, &self.agent)))
+    }
+
     /// Another agent must not stand in for one that is gone: it may have more rights.
     pub fn check_agent(&self) -> Result<(), Advice> {
-        let is_gone = |name: &str| self.config.agent(name).is_err();
+        let is_gone = |name: &str| self.agents().all(|agent| agent.name != name);
         match (&self.overrides.agent, &self.settings.agent) {
             (Some(name), _) if is_gone(name) => {
                 Err(Advice(format!("This was for the agent {name}, which is no longer in the config.")))
@@ -111,8 +126,13 @@ impl TurnContext {
         configured(&self.overrides.model).or(chosen).or(configured(&self.agent.model))
     }
 
+    fn own<T: Clone>(&self, all: &[AddOn<T>]) -> Vec<AddOn<T>> {
+        all.iter().filter(|add_on| add_on.is_for(&self.conversation, &self.agent)).cloned().collect()
+    }
+
     pub fn launch(&self, backend: &dyn Backend) -> Launch {
         let session = self.settings.session.as_ref().filter(|_| self.session_use != SessionUse::Fresh);
+        let session = self.overrides.lasting_session.as_ref().or(session);
         Launch {
             workspace: self.agent.workspace.clone(),
             session: session.map(|name| self.config.state_dir.join(layout::SESSIONS).join(name)),
@@ -122,6 +142,8 @@ impl TurnContext {
             only_tools: self.toolset.patterns(&self.agent),
             has_add_ons: self.config.view.is_none(),
             skills: ShippedSkill::of(&self.config, &self.agent),
+            own_skills: self.own(&self.config.skills),
+            mcp_servers: if self.toolset == Toolset::Full { self.own(&self.config.mcp_servers) } else { Vec::new() },
         }
     }
 }

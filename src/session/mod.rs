@@ -29,7 +29,7 @@ use crate::{
     config::{Config, ConfigHandle},
     domain::{
         ids::TurnId,
-        live::Turns,
+        live::{Health, Turns},
         message::Message,
         person::Person,
         turn::{Lane, TurnSummary},
@@ -47,6 +47,7 @@ pub struct SessionManager {
     pub notes: NotesHandle,
     pub changes: Changes,
     pub turns: Turns,
+    pub health: Health,
     pub backend: Arc<dyn Backend>,
     pub sandbox: Support,
     /// Begin nothing new.

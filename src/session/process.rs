@@ -101,7 +101,7 @@ impl AgentProcess {
         };
         notes.run(prepare).await?;
         let (system_prompt, trust) = if context.toolset == Toolset::Empty {
-            (CALL_SYSTEM_PROMPT.into(), Trust::Own)
+            (context.call_prompt.clone().unwrap_or(CALL_SYSTEM_PROMPT.into()), Trust::Own)
         } else {
             let (prompt, trust) = system_prompt::load(store, config, agent, conversation).await?;
             let (agent, to, sandbox) = (agent.clone(), conversation.clone(), self.sandbox);
@@ -155,7 +155,9 @@ fn prepare_session_file(
     let workspace = &context.agent.workspace;
     if context.session_use != SessionUse::Copy {
         let found = backend.prepare_session_file(file, workspace)?;
-        store.run_blocking(|db| report_loss(db, &context.conversation, found))?;
+        if context.session_use == SessionUse::Shared {
+            store.run_blocking(|db| report_loss(db, &context.conversation, found))?;
+        }
         return Ok(None);
     }
     let cache = context.config.state_dir.join(layout::CACHE);

@@ -19,8 +19,9 @@ use crate::{
         turn::TurnKind,
     },
     guard::Paths,
-    store::{ContextItem, Db},
+    store::{ContextItem, Db, Store},
     sys::{safe_fs, text},
+    tools::shared_state,
 };
 
 const MAX_IMAGE_BYTES: u64 = 20_000_000;
@@ -34,6 +35,7 @@ pub fn pending_context(db: &Db, task: &Task, told: Option<i64>) -> Result<Vec<Co
 }
 
 pub async fn build(
+    store: &Store,
     context: &TurnContext,
     model: &Model,
     task: &Task,
@@ -42,17 +44,34 @@ pub async fn build(
 ) -> Result<Prompt> {
     let config = &context.config;
     let items = fitting(items, model.context_window.min(config.pi.max_context_tokens.into()));
-    let images = match &task.origin {
-        Origin::Message { images: files, .. } if model.takes_images && !files.is_empty() => {
+    let files = task.origin.pictures().to_vec();
+    let images = match model.takes_images && !files.is_empty() {
+        true => {
             let context = context.clone();
-            let files = files.clone();
             tokio::task::spawn_blocking(move || images(&context.config, &context.agent, &files)).await?
         }
-        _ => Vec::new(),
+        false => Vec::new(),
     };
+    let mut preface = preface(task, &items, plan, Utc::now(), config.zone);
+    if !task.is_message() && images.len() < task.origin.pictures().len() {
+        let why = match model.takes_images {
+            true => "it is gone, damaged, over 20 MB, or outside the notes and sandbox.read",
+            false => "the model takes no images",
+        };
+        tracing::warn!("task {}: the picture of {} is left out: {why}", task.id, task.cause());
+        preface += &format!("[You cannot see the event's picture: {why}.]\n");
+    }
+    if task.trust > Trust::Untrusted && !context.agent.events.show.is_empty() {
+        let (keys, task) = (context.agent.events.show.clone(), task.clone());
+        let show = move |db: &Db| {
+            let shown = shared_state::read(db, &keys)?;
+            db.lower_trust(&task, shown.trust).map(|_| shown.text)
+        };
+        preface += &format!("[Shared state: {}]\n", store.run_retrying(show).await?);
+    }
     Ok(Prompt {
         request: task.repeats.unwrap_or(task.id),
-        preface: preface(task, &items, plan, Utc::now(), config.zone),
+        preface,
         text: task.prompt.clone(),
         is_skill: task.is_skill(),
         images,

@@ -40,6 +40,7 @@ impl Running {
     fn start(home: &Fixture, abilities: Abilities) -> Self {
         let (backend, agents) = Fake::new(abilities);
         let sessions = SessionManager {
+            health: Default::default(),
             config: home.config.clone(),
             store: home.store.clone(),
             notes: home.notes.clone(),

@@ -179,12 +179,13 @@ impl<'a> Turn<'a> {
     }
 
     fn tool_context(&self, stop: &CancellationToken) -> ToolContext {
-        let SessionManager { store, notes, turns, sandbox, closing, .. } = self.sessions.clone();
+        let SessionManager { store, notes, turns, health, sandbox, closing, .. } = self.sessions.clone();
         let notes = notes.within(&self.context.config);
         let task = self.task.clone();
         let agent = self.context.agent.clone();
         ToolContext {
             config: notes.config(),
+            health,
             store,
             notes,
             turns,
@@ -357,7 +358,7 @@ impl<'a> Turn<'a> {
 
     async fn prompt(&self, task: &Task, items: Vec<ContextItem>, plan: bool) -> Result<Prompt> {
         let model = self.record.model.as_ref().context("the agent has no model")?;
-        prompt::build(&self.context, model, task, items, plan).await
+        prompt::build(&self.sessions.store, &self.context, model, task, items, plan).await
     }
 
     async fn observe(&mut self, event: Event) -> Result<()> {

@@ -119,6 +119,7 @@ impl Db<'_> {
         self.execute("UPDATE messages SET chat = ? WHERE chat = ?", [to, from])?;
         self.wake(Queue::Messages);
         self.wake(Queue::Schedules);
+        self.wake(Queue::Setups);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use rusqlite::params;
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 
 use super::{
     Db, Queue,
@@ -50,7 +51,7 @@ pub enum Fact<'a> {
     Tries(&'static str, i64),
     /// The model that pi chose where the config names none.
     DefaultModel,
-    /// What routes `set`.
+    /// What routes `set`, and agents write.
     SharedState,
     /// What a source compares with, or is known by.
     SeenBySource(&'a str),
@@ -64,6 +65,8 @@ pub enum Fact<'a> {
     ToldLeftOut,
     /// A repository job's branch and pull request.
     Job(TurnId),
+    /// This run of a route has begun what has no undo.
+    Acting(i64),
 }
 
 impl Fact<'_> {
@@ -82,6 +85,7 @@ impl Fact<'_> {
             Self::ToldSyncProblem => "sync/problem".into(),
             Self::ToldLeftOut => "sync/left-out".into(),
             Self::Job(id) => format!("job/{id}"),
+            Self::Acting(run) => format!("acting/{run}"),
             Self::BudgetNotice => "budget-notice".into(),
             Self::ApprovedMemory(agent) => format!("memory/{agent}"),
             Self::ApprovedMemoryPlaces(agent) => format!("memory-places/{agent}"),
@@ -109,6 +113,10 @@ impl Db<'_> {
 
     pub fn forget(&self, fact: Fact) -> Result<()> {
         self.execute("DELETE FROM facts WHERE key = ?", [fact.key()]).map(drop)
+    }
+
+    pub fn shared_state(&self) -> Result<Map<String, Value>> {
+        Ok(self.fact(Fact::SharedState)?.unwrap_or_default())
     }
 
     pub fn conversations_with_preview(&self) -> Result<Vec<Conversation>> {

@@ -40,6 +40,7 @@ impl Db<'_> {
     pub fn put_member(&self, member: &Member) -> Result<()> {
         // Their schedules and checkboxes follow their zone, and rest once they are removed.
         self.wake(Queue::Schedules);
+        self.wake(Queue::Setups);
         let sql = "INSERT INTO members VALUES (?1, ?2) ON CONFLICT DO UPDATE SET member = ?2";
         self.execute(sql, params![member.chat, Json(member)]).map(drop)
     }

@@ -28,6 +28,7 @@ mod schedule_runs;
 mod schedules;
 mod seen_mail;
 mod service_changes;
+mod setups;
 mod sql;
 mod tasks;
 #[cfg(test)]
@@ -72,6 +73,7 @@ pub use schedule_list::ScheduleEntry;
 pub use schedule_runs::{REPORTED_FAILURES, RunHistory};
 pub use schedules::{ChatSchedule, FollowedReminder, Progress};
 pub use service_changes::JournalEntry;
+pub use setups::StoredChange;
 use tokio::sync::watch;
 pub use transcript::{BUTTON, Said};
 pub use turns::{Ending, Queued};
@@ -91,6 +93,7 @@ pub enum Queue {
     Schedules,
     Events,
     Logins,
+    Setups,
     /// The notes have changes to push.
     Sync,
     /// Requests to the web app, which are not stored.

@@ -23,6 +23,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/005_household.sql"),
     include_str!("migrations/006_services.sql"),
     include_str!("migrations/007_web.sql"),
+    include_str!("migrations/008_setups.sql"),
 ];
 
 /// Another process has this state directory.

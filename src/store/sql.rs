@@ -18,7 +18,7 @@ use super::{
 use crate::domain::{
     command::SessionCommand,
     conversation::{Channel, Chat, Conversation},
-    ids::{EventId, ExternalId, GrantId, LoginId, MessageId, ScheduleId, TurnId},
+    ids::{EventId, ExternalId, GrantId, LoginId, MessageId, ScheduleId, SetupId, TurnId},
     message::Answer,
     person::Person,
     task::Origin,
@@ -145,6 +145,6 @@ macro_rules! stored_as_json {
     )*};
 }
 
-stored_as_integer!(TurnId, MessageId, ScheduleId, EventId, GrantId, LoginId);
+stored_as_integer!(TurnId, MessageId, ScheduleId, EventId, GrantId, LoginId, SetupId);
 stored_as_text!(Channel, Chat, Conversation, ExternalId, State, Trust, TurnKind);
 stored_as_json!(Answer, Body, Cause, Lane, Origin, Person, SessionCommand);

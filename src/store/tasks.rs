@@ -63,13 +63,14 @@ impl Db<'_> {
             self.remember_addresses(&conversation, prompt)?;
         }
         let sql =
-            "INSERT INTO tasks (conversation, lane, person, origin, source, details, prompt, trust, repeats, created)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            "INSERT INTO tasks (conversation, lane, person, origin, source, details, prompt, trust, repeats, created, priority)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let priority = if let Origin::Event { priority, .. } = origin { *priority } else { 0 };
         let (kind, source) = (origin.kind(), origin.source());
         self.wake(Queue::Turns);
         self.insert(
             sql,
-            params![conversation, lane, person, kind, source, origin, prompt, trust, repeats, self.now_ms()],
+            params![conversation, lane, person, kind, source, origin, prompt, trust, repeats, self.now_ms(), priority],
         )
         .map(TurnId)
     }

@@ -19,7 +19,14 @@ fn with_db(test: impl FnOnce(&Db, &Conversation) -> Result<()>) {
 }
 
 fn job(to: &Conversation) -> NewTask {
-    let origin = Origin::Event { route: "r".into(), hops: 0, overrides: Overrides::default(), save_to: None };
+    let origin = Origin::Event {
+        route: "r".into(),
+        hops: 0,
+        overrides: Overrides::default(),
+        save_to: None,
+        picture: None,
+        priority: 0,
+    };
     NewTask { origin, ..NewTask::message(to, &Person::Owner, "job") }
 }
 

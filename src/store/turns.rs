@@ -121,11 +121,11 @@ impl Db<'_> {
         self.column("SELECT lane FROM queue GROUP BY lane ORDER BY min(id)", [])
     }
 
-    /// An interrupted task goes first, then what people typed, then jobs. `paused` holds jobs back.
+    /// An interrupted task goes first, then what people typed, then jobs by priority. `paused` holds jobs back.
     pub(super) fn first_in_lane(&self, lane: &Lane, paused: bool) -> Result<Option<TurnId>> {
         let sql = "SELECT id FROM queue WHERE lane = ? AND coalesce(not_before <= ?, 1)
                    AND NOT (? AND kind IN ('schedule', 'event', 'call', 'job'))
-                   ORDER BY state != 'running', kind NOT IN ('user', 'command'), id LIMIT 1";
+                   ORDER BY state != 'running', kind NOT IN ('user', 'command'), priority DESC, id LIMIT 1";
         Ok(self.column(sql, params![lane, self.now_ms(), paused])?.pop())
     }
 

@@ -38,14 +38,18 @@ pub fn register(secret: &str) {
 
 /// Registers a variable's value if its name says that it is secret, and the password of a URL.
 pub fn register_variable(name: &str, value: &str) {
-    let name = name.to_uppercase();
-    let endings = ["TOKEN", "KEY", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE"];
-    let is_secret = name.split('_').any(|word| endings.iter().any(|ending| word.ends_with(ending)));
-    let is_pointer = ["_FILE", "_PATH", "_DIR", "_URL"].iter().any(|ending| name.ends_with(ending));
-    if is_secret && !is_pointer {
+    if is_secret_name(name) {
         register(value);
     }
     register_url_password(value);
+}
+
+/// For a variable or an HTTP header.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_uppercase().replace('-', "_");
+    let endings = ["TOKEN", "KEY", "SECRET", "PASSWORD", "PASSWD", "PASS", "PASSPHRASE", "AUTHORIZATION"];
+    let is_secret = name.split('_').any(|word| endings.iter().any(|ending| word.ends_with(ending)));
+    is_secret && !["_FILE", "_PATH", "_DIR", "_URL"].iter().any(|ending| name.ends_with(ending))
 }
 
 pub fn register_url_password(url: &str) {

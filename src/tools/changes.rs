@@ -8,7 +8,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
 
-use super::{journal::ServiceEdits, schedules::ScheduleEdits};
+use super::{journal::ServiceEdits, schedules::ScheduleEdits, stored::StoredEdits};
 use crate::{
     config::Config,
     domain::{
@@ -100,6 +100,7 @@ impl Changes {
             Arc::new(FileEdits(notes.clone())),
             Arc::new(ScheduleEdits(notes.clone())),
             Arc::new(ServiceEdits(store.clone(), notes.clone())),
+            Arc::new(StoredEdits(notes.clone())),
         ];
         Self { store, notes, kinds, undoing: Arc::default() }
     }

@@ -11,15 +11,21 @@ mod files;
 mod git;
 pub mod journal;
 mod mail;
+mod manual;
 mod move_note;
 mod offer;
 mod permit;
+mod publish;
 mod question;
 mod schedules;
 mod search_history;
 mod search_notes;
-mod send_file;
+pub mod send_file;
+pub mod setups;
+pub mod shared_state;
 mod shell;
+mod status;
+mod stored;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -63,4 +69,10 @@ const TOOLS: &[Listed] = &[
     tool::<git::ReadCode>(),
     tool::<git::ReadIssues>(),
     tool::<git::WriteIssue>(),
+    tool::<manual::ReadManual>(),
+    tool::<status::ReadStatus>(),
+    tool::<setups::SetUp>(),
+    tool::<setups::RemoveSetup>(),
+    tool::<publish::Publish>(),
+    tool::<shared_state::SharedState>(),
 ];

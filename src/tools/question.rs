@@ -88,8 +88,14 @@ pub async fn ask_approval(
     let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });
     let offers_network = wants_network && task.shares_session() && !now.has_network();
     let question = format!("This would {}.\nMay I use {tool}{cause}? {why}", summary(context, intent, call));
-    let mut message = Message::plain(question)
-        .and_code("", text::visible(shown))
+    let message = match call.effect {
+        // These are Evie's own sentences, and too long for a block that does not wrap.
+        Effect::SetUp => Message::plain(format!("This would {}:", summary(context, intent, call)))
+            .and_plain(shown)
+            .and_plain(format!("May I? {why}")),
+        _ => Message::plain(question).and_code("", text::visible(shown)),
+    };
+    let mut message = message
         .and_buttons([button("Approve", Answer::Approve), button("Deny", Answer::Deny)])
         .and_buttons(offers_network.then(|| button("Allow network until /new", Answer::AllowNetwork)));
     for grant in grant_buttons(context, call, now).await? {

@@ -25,7 +25,7 @@ use crate::{
 
 /// Telegram's limit.
 const MAX_BYTES: u64 = 50_000_000;
-const MAX_CAPTION_CHARS: usize = 500;
+pub const MAX_CAPTION_CHARS: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SendFile {
@@ -74,7 +74,7 @@ impl Tool for SendFile {
 }
 
 /// Returns the copy's path in the state directory.
-fn keep_copy(file: std::fs::File, bytes: u64, state_dir: &Path) -> Result<PathBuf> {
+pub fn keep_copy(file: std::fs::File, bytes: u64, state_dir: &Path) -> Result<PathBuf> {
     ensure!(disk::has_room(state_dir, bytes), "Evie's disk has no room for a copy of it.");
     let copy = PathBuf::from(layout::OUTBOX).join(random::hex(12)?);
     let mut target = std::fs::File::create_new(state_dir.join(&copy))?;

@@ -46,7 +46,7 @@ pub struct Bash {
 
 impl Tool for Bash {
     const NAME: &str = "bash";
-    const DESCRIPTION: &str = "Run a command in the working directory. Background jobs end with it. Keep \
+    const DESCRIPTION: &str = "Run a command in the notes. Background jobs end with it. Keep \
         scratch files in $TMPDIR, not ~.";
     const RESULT: Trust = Trust::Own;
 

@@ -11,7 +11,12 @@ use tokio_util::sync::CancellationToken;
 use super::permit::Permit;
 use crate::{
     config::Config,
-    domain::{live::Turns, setup::agent::Agent, task::Task, trust::Trust},
+    domain::{
+        live::{Health, Turns},
+        setup::agent::Agent,
+        task::Task,
+        trust::Trust,
+    },
     guard::{Home, Paths, Support, home::Privilege, policy::Effect},
     notes::{Notes, NotesHandle, Workspace, memory},
     services::browser::Browser,
@@ -57,6 +62,7 @@ pub struct ToolContext {
     pub store: Store,
     pub notes: NotesHandle,
     pub turns: Turns,
+    pub health: Health,
     pub sandbox: Support,
     pub task: Task,
     pub agent: Agent,

@@ -40,7 +40,8 @@ struct StatusPage {
 }
 
 pub async fn status(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
-    let Api { commands, health, started } = web.api;
+    let Api { commands, started } = web.api;
+    let health = commands.health.clone();
     let Status { mut problems, history_bytes, version, parts, running, waiting, budget_spent, unsent, refused, .. } =
         gather(visitor.config.clone(), &commands.store, health, &commands.notes, started, Depth::Quick).await?;
     problems.extend(budget_spent.then(|| "Today's budget is spent, so jobs wait until midnight.".into()));

@@ -13,7 +13,7 @@ use crate::{
 };
 
 const ALEX: i64 = 71;
-const PAGES: [&str; 14] = [
+const PAGES: [&str; 15] = [
     "/chats",
     "/today?day=2099-03-01",
     "/notes",
@@ -26,6 +26,7 @@ const PAGES: [&str; 14] = [
     "/changes?path=diary.md",
     "/automations",
     "/automations/grants",
+    "/automations/setups",
     "/usage?by=schedule",
     "/log",
 ];
@@ -96,7 +97,15 @@ fn nothing_is_done_for_a_stranger_another_site_or_a_foreign_host_name() {
     }
     let forms =
         ["/chats", "/chat/main", "/chat/main/messages", "/chat/main/files", "/chat/main/buttons", "/chat/main/typing"];
-    let more = ["/today", "/edit", "/changes/1", "/automations", "/automations/grants", "/automations/routes"];
+    let more = [
+        "/today",
+        "/edit",
+        "/changes/1",
+        "/automations",
+        "/automations/grants",
+        "/automations/setups",
+        "/automations/routes",
+    ];
     for form in
         forms.iter().chain(&more).chain(&["/automations/events/try", "/terminal", "/terminal/1/input", "/logins/1/end"])
     {

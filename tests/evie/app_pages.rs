@@ -12,7 +12,7 @@ use crate::{
     },
 };
 
-const PAGES: [(&str, &str); 14] = [
+const PAGES: [(&str, &str); 15] = [
     ("chat", "/"),
     ("chats", "/chats"),
     ("today", "/today"),
@@ -20,6 +20,7 @@ const PAGES: [(&str, &str); 14] = [
     ("changes", "/changes"),
     ("schedules", "/automations"),
     ("grants", "/automations/grants"),
+    ("setups", "/automations/setups"),
     ("routes", "/automations/routes"),
     ("events", "/automations/events"),
     ("trial", "/automations/events/try?event=1"),

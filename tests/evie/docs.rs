@@ -25,7 +25,7 @@ fn recipe(title: &str) -> String {
 /// A world with the scripts and variables that the examples speak of, on a free port.
 fn world_for(example: &str) -> World {
     let world = World::new(&example.replace(":7463", ":0"));
-    world.add_env("DOORBELL_SECRET=sesame-sesame\nEVIE_API_TOKEN=api-token-for-tests\nOPENAI_API_KEY=not-a-key\nGIT_TOKEN=not-a-token");
+    world.add_env("DOORBELL_SECRET=sesame-sesame\nEVIE_API_TOKEN=api-token-for-tests\nOPENAI_API_KEY=not-a-key\nGIT_TOKEN=not-a-token\nCAMERA_PASSWORD=not-a-password\nHOME_TOKEN=not-a-token");
     world.add_env(
         "MAIL_PASSWORD=not-a-password\nCALDAV_PASSWORD=not-a-password\nWORK_CALENDAR_URL=webcal://example.org/a",
     );
@@ -102,9 +102,15 @@ fn every_config_key_is_in_the_reference() {
         "[route.move_note]",
         "[route.call]",
         "[route.publish]",
+        "[route.mqtt]",
+        "[route.http]",
+        "[pi.events]",
+        "[models.a]",
+        "[skills.a]",
+        "[mcp.a]",
     ];
-    let sources =
-        ["webhook", "folder", "command", "http", "feed", "mqtt"].map(|kind| format!("[[source]]\ntype = '{kind}'"));
+    let sources = ["webhook", "folder", "command", "http", "feed", "mqtt", "ftp"]
+        .map(|kind| format!("[[source]]\ntype = '{kind}'"));
     let all: Vec<_> = tables.iter().map(|table| table.to_string()).chain(sources).collect();
     let world = World::new("");
     let reference = page("config.md");
@@ -123,7 +129,10 @@ fn every_config_key_is_in_the_reference() {
 #[test]
 fn links_between_the_pages_lead_somewhere() {
     let slug = |line: &str| {
-        line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', '[', ']', '.', ','], "")
+        line.trim_start_matches(['#', ' '])
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(['`', '[', ']', '.', ',', '\''], "")
     };
     for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
@@ -188,6 +197,37 @@ fn the_mqtt_recipe_wakes_the_agent_only_for_an_alarm_in_away_mode() {
         world.settle();
         assert_eq!(world.telegram.count(OWNER, "Nobody is home"), woken);
     }
+}
+
+#[test]
+fn the_camera_recipe_makes_one_call_for_a_burst_and_sends_only_a_person_while_nobody_is_home() {
+    let port = free_port();
+    let example = blocks(&recipe("A camera"), "toml")[0].replace("0.0.0.0:2121", &format!("127.0.0.1:{port}"));
+    let mut world = world_for(&format!("pi.images = true\n{}", example.replace("5s", "1h")));
+    // The stand-in sees a person in a picture that ends in these bytes.
+    let person = [pixel(), vec![0xff; 30]].concat();
+    world.model.script(|request| Some(Reply::Text(json!({ "person": request.contains("////////////") }).to_string())));
+    world.start();
+    world.status_says("source/camera: ok");
+    let bursts = [("home", &person, 0, 0), ("away", &pixel(), 1, 0), ("away", &person, 2, 1)];
+    for (mode, picture, calls, photos) in bursts {
+        world.evie_ok(&["emit", "home/mode", mode]);
+        world.put("snap.png", picture);
+        for _ in 0..5 {
+            assert!(crate::uploads::curl(&world, port, "camera:not-a-password", "snap.png", "2026/12/snap.png").ok);
+        }
+        // The quiet time passes while Evie is down.
+        wait_until("the routing", || world.count("SELECT count(*) FROM events WHERE outcomes IS NULL") == 0);
+        world.stop();
+        world.database().execute("UPDATE route_runs SET due = 0", []).unwrap();
+        world.start();
+        world.status_says("source/camera: ok");
+        world.settle();
+        assert_eq!((world.model.requests().len(), world.telegram.calls("sendPhoto").len()), (calls, photos));
+    }
+    assert!(world.model.requests().iter().all(|request| request.occurrences("data:image/png") == 1));
+    assert_eq!(world.telegram.texts(OWNER).len(), 1);
+    assert_eq!(world.sees("Somebody is at the door.").method, "sendPhoto");
 }
 
 #[test]

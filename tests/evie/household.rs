@@ -13,7 +13,7 @@ fn invitation(world: &World, name: &str) -> String {
 }
 
 #[track_caller]
-fn ask(world: &World, from: i64, chat: i64, text: &str, expected: &str) -> Shown {
+pub fn ask(world: &World, from: i64, chat: i64, text: &str, expected: &str) -> Shown {
     let before = world.telegram.count(chat, expected);
     world.telegram.post(from, chat, json!({ "text": text }));
     world.telegram.nth(before + 1, chat, expected)

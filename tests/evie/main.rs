@@ -1,6 +1,7 @@
 //! Tests of the real binary with the real pi. Only Telegram and the model are stand-ins.
 
 mod access;
+mod acting;
 mod agents;
 mod answers;
 mod app_access;
@@ -44,6 +45,7 @@ mod routes;
 mod sandbox;
 mod schedules;
 mod scripts;
+mod setups;
 mod sources;
 mod spending;
 mod storage;
@@ -54,6 +56,7 @@ mod trust;
 mod tui;
 mod undo;
 mod upgrade;
+mod uploads;
 mod vault;
 mod watching;
 mod web;

@@ -25,6 +25,8 @@ fn write_state(to: &Path) {
     world.emit("mode", json!({ "mode": "away" }));
     world.emit("door", json!({}));
     world.sees("a.md +1 −1");
+    let skill = deferred("set_up", json!({ "toml": "[skills.tea]\ndescription = 'Makes tea'\ntext = 'Boil'" }));
+    world.press(&world.ask(&skill, "May I?"), "Approve", "Set up: tea");
     world.telegram.faults(|call| (call.method == "sendMessage").then_some(Fault::BadGateway));
     world.send("unsent");
     wait_until("the reply", || world.count("SELECT count(*) FROM outbox WHERE body LIKE '%echo: unsent%'") == 1);
@@ -48,6 +50,7 @@ fn check_opens_whole(from: &Path) {
     run(Command::new("chmod").arg("644").arg(world.path("notes/a.md")));
     world.database().execute("UPDATE route_runs SET due = 0", []).unwrap();
     world.database().execute("UPDATE usage SET day = '2001-01-01'", []).unwrap();
+    let has_setups = world.count("SELECT user_version FROM pragma_user_version") >= 8;
     world.model.release("old");
     world.telegram.inner().next_update += 1000;
     world.start();
@@ -59,7 +62,11 @@ fn check_opens_whole(from: &Path) {
     assert_eq!(world.evie_json(&["schedules"])[0]["next"], json!(["2099-03-01T17:00:00+01:00"]));
     assert_has!(world.evie_ok(&["tasks", "2"]), "quince", "330 tokens");
     assert_has!(world.evie_ok(&["events"]), "set mode");
-    assert_eq!(world.count("SELECT sum(tokens) FROM usage WHERE day = '2001-01-01'"), 440);
+    assert_eq!(
+        world.count("SELECT sum(tokens) FROM usage WHERE day = '2001-01-01'"),
+        if has_setups { 770 } else { 440 }
+    );
+    assert_eq!(world.model.last().system().contains("Makes tea"), has_setups);
 
     let receipt = world.count("SELECT id FROM outbox WHERE body LIKE '%a.md +1%'");
     let press = json!({ "id": "1", "from": telegram::user(OWNER), "message": { "chat": telegram::chat(OWNER) }, "data": format!("{receipt}:1") });

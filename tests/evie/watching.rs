@@ -6,14 +6,14 @@ use axum::{Router, http::StatusCode, routing::get};
 
 use crate::support::{server::Server, *};
 
-struct Site {
+pub struct Site {
     /// What it serves, and how often it has since that was set.
     page: Arc<Mutex<(u16, Vec<u8>, usize)>>,
-    server: Server,
+    pub server: Server,
 }
 
 impl Site {
-    fn start(body: impl Into<Vec<u8>>) -> Self {
+    pub fn start(body: impl Into<Vec<u8>>) -> Self {
         let page = Arc::new(Mutex::new((200, body.into(), 0)));
         let served = page.clone();
         let serve = async move || {
@@ -30,8 +30,13 @@ impl Site {
         format!("{source}\n[[route]]\non = 'source/s'\nmessage = '{message}'")
     }
 
-    fn serve(&self, status: u16, body: impl Into<Vec<u8>>) {
+    pub fn serve(&self, status: u16, body: impl Into<Vec<u8>>) {
         *self.page.lock().unwrap() = (status, body.into(), 0);
+    }
+
+    /// How often it has served what it serves now.
+    pub fn looks(&self) -> usize {
+        self.page.lock().unwrap().2
     }
 
     /// Returns what the owner has been sent, once Evie is done with what is served now.
@@ -43,7 +48,7 @@ impl Site {
     }
 }
 
-fn rss(items: &[&str]) -> String {
+pub fn rss(items: &[&str]) -> String {
     format!(
         "<rss version='2.0'><channel><title>Blog</title><item>{}</item></channel></rss>",
         items.join("</item><item>")

@@ -14,9 +14,10 @@ use tempfile::NamedTempFile;
 use tokio::process::Command;
 
 use crate::{
-    backends::{Launch, ToolSpec},
-    config::Config,
+    backends::{Launch, ToolSpec, skills},
+    config::{Config, Endpoint},
     domain::layout,
+    services::mcp,
     sys::{process, safe_fs, text},
 };
 
@@ -40,14 +41,19 @@ const EXTENSION: [(&str, &str); 9] = [
     ("tools.ts", include_str!("extension/tools.ts")),
     ("window.ts", include_str!("extension/window.ts")),
 ];
-/// The name under which the extension registers `base_url`.
+/// The name under which the extension registers `base_url`. That of a named model has its name added.
 const PROVIDER: &str = "custom";
 /// These would read files without asking the daemon.
 const UNGUARDED_TOOLS: &str = "grep,find,ls,powershell";
 
 /// A model of the config as pi knows it.
 pub fn qualified(config: &Config, model: &str) -> String {
-    if config.pi.endpoint.is_some() { format!("{PROVIDER}/{model}") } else { model.into() }
+    match config.named_models.get(model) {
+        Some(named) if named.endpoint.is_some() => format!("{PROVIDER}-{model}/{}", named.id),
+        Some(named) => named.id.clone(),
+        None if config.pi.endpoint.is_some() => format!("{PROVIDER}/{model}"),
+        None => model.into(),
+    }
 }
 
 /// The default that the user has chosen in pi itself, as `provider/id`.
@@ -96,8 +102,8 @@ pub fn login_screen(config: &Config) -> Command {
 }
 
 impl Launch {
-    /// Writes files, so call it off the async threads. The prompt's file must outlive the process.
-    pub(super) fn command(&self, config: &Config, system_prompt: &str) -> Result<(Command, NamedTempFile)> {
+    /// Writes files, so call it off the async threads. They must outlive the process.
+    pub(super) fn command(&self, config: &Config, system_prompt: &str) -> Result<(Command, Vec<NamedTempFile>)> {
         let cache = config.state_dir.join(layout::CACHE);
         let extension = install_extension(&cache)?;
         // Given as text, a prompt would show in the process list, fail at 128 KiB, or be taken for a path.
@@ -109,15 +115,33 @@ impl Launch {
         command.env_clear().envs(environment(config));
         // Node's and pi's compile caches live under TMPDIR, and halve a start.
         command.env("TMPDIR", &cache);
+        let mut providers = serde_json::Map::new();
+        for (number, (name, endpoint, models)) in servers(config).enumerate() {
+            let key_variable = format!("EVIE_PI_API_KEY_{number}");
+            command.env(&key_variable, endpoint.api_key.as_deref().unwrap_or("none"));
+            providers.insert(name, provider(endpoint, &key_variable, models));
+        }
+        let mut files = Vec::new();
+        let mut mcp_servers = serde_json::Map::new();
+        for server in &self.mcp_servers {
+            let file = mcp::write_plan(config, server, &self.workspace)?;
+            // An agent with a list of tools may have no `tool_search`.
+            let exposure = if self.only_tools.is_some() { "direct" } else { "deferred" };
+            let mut entry =
+                json!({ "command": process::own_program(), "args": ["mcp", file.path()], "exposure": exposure });
+            if !server.description.is_empty() {
+                entry["description"] = server.description.clone().into();
+            }
+            mcp_servers.insert(server.name.clone(), entry);
+            files.push(file);
+        }
         let setup = json!({
             "tools": self.tools.iter().map(tool_definition).collect::<Vec<_>>(),
-            "provider": provider(config),
+            "providers": providers,
+            "mcpServers": mcp_servers,
             "maxContextTokens": config.pi.max_context_tokens,
         });
         command.env("EVIE_PI_SETUP", setup.to_string());
-        if let Some(endpoint) = &config.pi.endpoint {
-            command.env("EVIE_PI_API_KEY", endpoint.api_key.as_deref().unwrap_or("none"));
-        }
         // Without --no-approve, the notes could load code into pi.
         command.args(["--mode", "rpc", "--offline", "--no-approve", "--no-context-files", "--no-themes"]);
         command.args(["--exclude-tools", UNGUARDED_TOOLS]).arg("--extension").arg(extension);
@@ -130,15 +154,20 @@ impl Launch {
         command.args(self.tool_flags());
         if !self.has_add_ons {
             command.args(["--no-skills", "--no-prompt-templates", "--no-extensions", "--no-mcp"]);
+            command.args(["--extension", "builtin:tool-search"]);
             // This keeps the owner's APPEND_SYSTEM.md out. pi would try any text as a path in the workspace.
             command.args(["--append-system-prompt", "/dev/null"]);
+        }
+        for skill in &self.own_skills {
+            command.arg("--skill").arg(skills::install(config, skill)?);
         }
         for skill in &self.skills {
             command.arg("--skill").arg(skill.install(&config.state_dir)?);
         }
         command.args(self.model.iter().flat_map(|model| ["--model", model]));
         command.args(self.thinking.iter().flat_map(|level| ["--thinking", level]));
-        Ok((command, prompt_file))
+        files.push(prompt_file);
+        Ok((command, files))
     }
 
     fn tool_flags(&self) -> Vec<String> {
@@ -174,8 +203,17 @@ fn install_extension(cache: &Path) -> Result<PathBuf> {
     Ok(dir.join(EXTENSION[0].0))
 }
 
-fn provider(config: &Config) -> Option<Value> {
-    let endpoint = config.pi.endpoint.as_ref()?;
+/// Each server of the config, with its name in pi and the ids of its models.
+fn servers(config: &Config) -> impl Iterator<Item = (String, &Endpoint, BTreeSet<&str>)> {
+    let unnamed = config.models().filter(|model| !config.named_models.contains_key(*model));
+    let usual = config.pi.endpoint.as_ref().map(|endpoint| (PROVIDER.into(), endpoint, unnamed.collect()));
+    let named = config.named_models.iter().filter_map(|(name, model)| {
+        Some((format!("{PROVIDER}-{name}"), model.endpoint.as_ref()?, BTreeSet::from([model.id.as_str()])))
+    });
+    usual.into_iter().chain(named)
+}
+
+fn provider(endpoint: &Endpoint, key_variable: &str, models: BTreeSet<&str>) -> Value {
     // Only what all common servers take. OpenAI's own newer models refuse `max_tokens`, and Ollama knows no other.
     let is_openai = |host: &str| host == "api.openai.com" || host.ends_with(".azure.com");
     let limit =
@@ -193,9 +231,9 @@ fn provider(config: &Config) -> Option<Value> {
             "compat": compat,
         })
     };
-    let models: Vec<_> = config.models().collect::<BTreeSet<_>>().into_iter().map(model).collect();
+    let models: Vec<_> = models.into_iter().map(model).collect();
     let base_url = endpoint.base_url.as_str().trim_end_matches('/');
-    Some(json!({ "baseUrl": base_url, "api": "openai-completions", "apiKey": "$EVIE_PI_API_KEY", "models": models }))
+    json!({ "baseUrl": base_url, "api": "openai-completions", "apiKey": format!("${key_variable}"), "models": models })
 }
 
 /// A lock that a killed pi left in its directory would stall the next start for 30 seconds.

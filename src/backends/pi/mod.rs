@@ -42,6 +42,7 @@ impl Backend for Pi {
 
     fn recover(&self, config: &Config) {
         launch::clear_stale_locks(&config.state_dir, Duration::ZERO);
+        crate::services::mcp::remove_plans(config);
     }
 
     fn prepare_session_file(&self, file: &Path, workspace: &Path) -> Result<SessionFile> {

@@ -42,7 +42,7 @@ pub struct Process {
     requests: u64,
     model: Option<Model>,
     thinking: Option<String>,
-    _prompt_file: NamedTempFile,
+    _files: Vec<NamedTempFile>,
 }
 
 /// pi's standard input. It never has more records waiting than pi has dialogs open.
@@ -65,7 +65,7 @@ impl Process {
             launch::clear_stale_locks(&config.state_dir, STALE_LOCK);
             launch.command(&config, &system_prompt)
         };
-        let (mut command, prompt_file) = tokio::task::spawn_blocking(prepare).await??;
+        let (mut command, files) = tokio::task::spawn_blocking(prepare).await??;
         let mut tree = Tree::spawn(&mut command).context("cannot start pi")?;
         let (mut stdin, stdout) = tree.stdin.take().zip(tree.stdout.take()).context("pi has no pipes")?;
         let stderr = tree.stderr.take();
@@ -90,7 +90,7 @@ impl Process {
             requests: 0,
             model: None,
             thinking,
-            _prompt_file: prompt_file,
+            _files: files,
         };
         pi.model = model(&pi.request(json!({ "type": "get_state" })).await?["model"]);
         Ok(pi)

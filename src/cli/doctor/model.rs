@@ -65,6 +65,8 @@ async fn start(config: &Arc<Config>, name: Option<&str>) -> Result<Box<dyn Sessi
     let parameters = json!({ "type": "object", "properties": {} });
     let launch = Launch {
         skills: Vec::new(),
+        own_skills: Vec::new(),
+        mcp_servers: Vec::new(),
         has_add_ons: true,
         workspace: config.notes_dir.clone(),
         session: None,

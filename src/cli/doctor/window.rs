@@ -31,7 +31,10 @@ const PLACES: [Place; 4] = [
 ];
 
 pub async fn context(config: Arc<Config>) -> Vec<Finding> {
-    let (Some(endpoint), Some(model)) = (&config.pi.endpoint, &config.default_agent.model) else { return Vec::new() };
+    let Some(model) = &config.default_agent.model else { return Vec::new() };
+    let named = config.named_models.get(model);
+    let (endpoint, model) = named.map_or((&config.pi.endpoint, model), |named| (&named.endpoint, &named.id));
+    let Some(endpoint) = endpoint else { return Vec::new() };
     let mut real = None;
     for place in &PLACES {
         if real.is_none() {

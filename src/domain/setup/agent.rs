@@ -1,12 +1,12 @@
 //! An agent: where it works, with which model and tools, and how far it is confined.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, WrittenPrompt};
-use crate::domain::{ids::is_name, prompt::PromptSource};
+use super::{Check, WrittenPrompt, stored::StoredSetup};
+use crate::domain::{event::Pattern, ids::is_name, prompt::PromptSource};
 
 /// The name of the agent that `[pi]` describes. No other may have it.
 pub const DEFAULT_AGENT: &str = "default";
@@ -29,6 +29,8 @@ pub struct AgentSetup {
     pub sandbox: Option<SandboxSetup>,
     /// The agents that it may hand tasks to. This is not inherited.
     pub delegates: Option<Vec<String>>,
+    /// Its part in events. This is not inherited.
+    pub events: Option<EventsSetup>,
 }
 
 /// What the shell and the file tools may reach.
@@ -45,6 +47,48 @@ pub struct SandboxSetup {
     pub timeout: Option<String>,
     /// More variables for the shell.
     pub env: Option<Vec<String>>,
+}
+
+/// What an agent may publish, and which shared state it may use.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EventsSetup {
+    /// Patterns of event topics.
+    pub publish: Option<Vec<String>>,
+    /// Patterns of MQTT topics, each after the name of an mqtt source: "home/lights/+/set".
+    pub mqtt: Option<Vec<String>>,
+    /// Keys that it may read and write.
+    pub state: Option<Vec<String>>,
+    /// Keys that it is shown in each turn.
+    pub show: Option<Vec<String>>,
+}
+
+#[derive(Clone, Default)]
+pub struct EventRights {
+    pub publish: Vec<Pattern>,
+    /// The first level is a source's name.
+    pub mqtt: Vec<Pattern>,
+    pub state: Vec<String>,
+    pub show: Vec<String>,
+}
+
+impl EventRights {
+    pub fn check(check: &Check, written: &Option<EventsSetup>) -> Self {
+        check.privileged("", written.is_some());
+        let EventsSetup { publish, mqtt, state, show } = written.clone().unwrap_or_default();
+        Self {
+            publish: check.list("publish", &publish, str::parse).unwrap_or_default(),
+            mqtt: check.list("mqtt", &mqtt, str::parse).unwrap_or_default(),
+            state: state.unwrap_or_default(),
+            show: show.unwrap_or_default(),
+        }
+    }
+
+    /// What it publishes to a broker may come back as an event.
+    pub fn reached_topics(&self) -> impl Iterator<Item = Pattern> {
+        let echoes = self.mqtt.iter().filter_map(|pattern| format!("source/{}", pattern.as_str()).parse().ok());
+        self.publish.iter().cloned().chain(echoes)
+    }
 }
 
 /// From the strictest to the loosest.
@@ -71,6 +115,9 @@ pub struct Agent {
     pub mode: Mode,
     pub sandbox: Sandbox,
     pub delegates: Vec<String>,
+    pub events: EventRights,
+    /// `None` if it is in the config file.
+    pub setup: Option<Arc<StoredSetup>>,
 }
 
 #[derive(Clone)]
@@ -103,11 +150,18 @@ impl Agent {
                 env: vec![],
             },
             delegates: Vec::new(),
+            events: EventRights::default(),
+            setup: None,
         }
     }
 
     pub fn is_default(&self) -> bool {
         self.name == DEFAULT_AGENT
+    }
+
+    /// The agent of the config file that this one is, or that has set it up. The two share what is held for approval.
+    pub fn root_name(&self) -> &str {
+        self.setup.as_ref().map_or(&self.name, |setup| &setup.agent)
     }
 
     pub fn writable_paths(&self) -> impl Iterator<Item = &PathBuf> {
@@ -124,7 +178,9 @@ impl AgentSetup {
             check.problem("workspace", "an agent with a repo works in its clone; remove one of the two keys");
         }
         check.privileged("repo", self.repo.is_some());
-        check.privileged("tools", self.tools.is_some());
+        check.privileged("workspace", self.workspace.is_some());
+        let is_allowed = |tool: &String| default.tools.as_ref().is_none_or(|allowed| allowed.contains(tool));
+        check.privileged("tools", !self.tools.iter().flatten().all(is_allowed));
         check.privileged("mode", self.mode > Some(default.mode));
         let delegates = self.delegates.clone().unwrap_or_default();
         check_delegates(check, &delegates);
@@ -139,6 +195,8 @@ impl AgentSetup {
             mode: self.mode.unwrap_or(default.mode),
             sandbox: self.sandbox.clone().unwrap_or_default().check(&check.inner("sandbox"), default.sandbox.clone()),
             delegates,
+            events: EventRights::check(&check.inner("events"), &self.events),
+            setup: None,
         }
     }
 }
@@ -153,12 +211,17 @@ impl SandboxSetup {
     pub fn check(self, check: &Check, default: Sandbox) -> Sandbox {
         check.privileged("network", self.network == Some(true));
         check.privileged("env", self.env.is_some());
+        for (key, paths) in [("read", &self.read), ("write", &self.write)] {
+            check.privileged(key, paths.as_ref().is_some_and(|paths| !paths.is_empty()));
+        }
+        let timeout = check.duration("timeout", &self.timeout).unwrap_or(default.timeout);
+        check.privileged("timeout", timeout > default.timeout);
         let paths = |key, texts| check.list(key, texts, |text| check.author.path(text));
         Sandbox {
             read: paths("read", &self.read).unwrap_or(default.read),
             write: paths("write", &self.write).unwrap_or(default.write),
             network: self.network.unwrap_or(default.network),
-            timeout: check.duration("timeout", &self.timeout).unwrap_or(default.timeout),
+            timeout,
             env: self.env.unwrap_or(default.env),
         }
     }

@@ -105,7 +105,6 @@ mod tests {
             route("message = { script = 'a.sh' }"),
             route("prompt = 'a'\ntrust = 'owner'"),
             agent("mode = 'bypass'"),
-            agent("tools = ['*']"),
             agent("workspace = '/'"),
             agent("sandbox.network = true"),
             agent("sandbox.env = ['KEY']"),

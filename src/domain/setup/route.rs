@@ -7,11 +7,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Check, TextOr, Verbatim, WrittenPrompt};
+use super::{
+    Check, ScriptPath, TextOr, Verbatim, WrittenPrompt,
+    acting::{Acts, HttpSetup, MqttSetup},
+    stored::StoredSetup,
+};
 use crate::domain::{
     condition::{Condition, OPERATORS},
     conversation::Conversation,
     event::Pattern,
+    person::Person,
     prompt::PromptSource,
     schema::Schema,
     task::Overrides,
@@ -34,7 +39,7 @@ pub struct RouteSetup {
     pub debounce: Option<String>,
     /// Take one event, then none for this long.
     pub throttle: Option<String>,
-    /// A template for what debounce and throttle count by.
+    /// A template for what debounce, throttle and session count by.
     pub key: Option<String>,
     /// Such as "10/1h".
     pub rate_limit: Option<String>,
@@ -46,10 +51,20 @@ pub struct RouteSetup {
     pub mail: Option<TextOr<MailSetup>>,
     /// Moves a note, and mends the links to it.
     pub move_note: Option<MoveSetup>,
+    /// Publishes to an MQTT broker. This and the next two have no undo.
+    pub mqtt: Option<MqttSetup>,
+    /// Makes an HTTP request.
+    pub http: Option<HttpSetup>,
+    /// A script, which gets the event as JSON on its standard input.
+    pub run: Option<ScriptPath>,
+    /// Lets a model's answer set off mqtt, http or run.
+    pub model_may_decide: Option<bool>,
     /// A new event.
     pub publish: Option<TextOr<PublishSetup>>,
     /// A template or a script, sent as it is.
     pub message: Option<WrittenPrompt>,
+    /// The message comes with the event's picture.
+    pub picture: Option<bool>,
     /// A template or a script, asked of the agent.
     pub prompt: Option<WrittenPrompt>,
     /// A note that gets the result.
@@ -70,6 +85,10 @@ pub struct RouteSetup {
     pub repo: Option<String>,
     /// Another model. It implies a fresh session.
     pub model: Option<String>,
+    /// "key" gives the prompt a lasting session of its own, one for each value of key.
+    pub session: Option<RouteSession>,
+    /// Of the jobs that wait in a chat, the one with the highest goes first. The default is 0.
+    pub priority: Option<i32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +97,8 @@ pub struct CallSetup {
     pub prompt: Option<Verbatim>,
     /// A JSON schema that the answer must match.
     pub schema: Option<Value>,
+    /// Text or a script.
+    pub system_prompt: Option<WrittenPrompt>,
     pub model: Option<String>,
 }
 
@@ -124,6 +145,12 @@ pub enum RouteTrust {
     Owner,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RouteSession {
+    Key,
+}
+
 #[derive(Clone)]
 pub struct Route {
     pub name: String,
@@ -131,7 +158,7 @@ pub struct Route {
     pub when: Vec<Condition>,
     pub debounce: Option<Duration>,
     pub throttle: Option<Duration>,
-    /// What `debounce` and `throttle` count by.
+    /// What `debounce` and `throttle` count by, and what a lasting session is for.
     pub key: Option<Template>,
     pub rate_limit: Option<Rate>,
     pub set: Fields,
@@ -140,8 +167,10 @@ pub struct Route {
     pub mail: Option<(MailAction, Option<Template>)>,
     /// From and to.
     pub move_note: Option<[Template; 2]>,
+    pub acts: Acts,
     pub publish: Option<Publish>,
     pub message: Option<RouteText>,
+    pub sends_picture: bool,
     pub prompt: Option<RouteText>,
     pub save_to: Option<Template>,
     pub note: Option<Template>,
@@ -151,6 +180,10 @@ pub struct Route {
     /// This and `overrides` are for the task that `prompt` becomes.
     pub trust: Trust,
     pub overrides: Overrides,
+    pub has_lasting_session: bool,
+    pub priority: i32,
+    /// `None` if it is in the config file.
+    pub setup: Option<Arc<StoredSetup>>,
 }
 
 #[derive(Clone, Copy)]
@@ -178,6 +211,7 @@ pub enum RouteText {
 pub struct Call {
     pub prompt: Template,
     pub schema: Option<Arc<Schema>>,
+    pub system_prompt: Option<PromptSource>,
     pub model: Option<String>,
 }
 
@@ -192,6 +226,15 @@ impl Route {
     pub fn listens_to(&self, topic: &str) -> bool {
         self.on.iter().any(|pattern| pattern.matches(topic))
     }
+
+    /// Whose rights and budget its work has.
+    pub fn person(&self) -> Person {
+        self.setup.as_ref().map_or(Person::Owner, |setup| setup.person.clone())
+    }
+
+    pub fn published_topics(&self) -> Option<Pattern> {
+        self.publish.as_ref().map(|publish| Pattern::of_template(publish.topic.source()))
+    }
 }
 
 impl RouteSetup {
@@ -201,13 +244,16 @@ impl RouteSetup {
             || check.has("call", &self.call)
             || check.has("mail", &self.mail)
             || check.has("move_note", &self.move_note)
+            || check.has("mqtt", &self.mqtt)
+            || check.has("http", &self.http)
+            || check.has("run", &self.run)
             || check.has("publish", &self.publish)
             || check.has("message", &self.message)
             || check.has("prompt", &self.prompt)
             || check.has("save_to", &self.save_to);
         if !does_something {
             check.table_problem(
-                "does nothing; give it one of set, call, mail, move_note, publish, message, prompt, save_to",
+                "does nothing; give it one of set, call, mail, move_note, mqtt, http, run, publish, message, prompt, save_to",
             );
         }
         if (self.note.is_some() || self.front_matter.is_some()) && (self.save_to.is_none() || self.prompt.is_some()) {
@@ -219,6 +265,16 @@ impl RouteSetup {
         check.privileged("trust", is_trusted);
         if self.repo.is_some() && !(is_trusted && check.has("prompt", &self.prompt)) {
             check.problem("repo", "needs a prompt, and trust = \"owner\", because a job changes files");
+        }
+        check.privileged("model_may_decide", self.model_may_decide == Some(true));
+        if self.picture == Some(true) {
+            check.require("message", &self.message, "the picture comes with it");
+        }
+        if self.session.is_some() {
+            check.require("prompt", &self.prompt, "only a prompt has a session");
+        }
+        if self.session.is_some() && self.repo.is_some() {
+            check.problem("session", "a job in a repo starts afresh each time; remove one of the two keys");
         }
         Route {
             name,
@@ -232,6 +288,16 @@ impl RouteSetup {
             call: self.call(&check.inner("call")),
             mail: self.mail.as_ref().and_then(|mail| check.ok("mail", mail_action(mail))),
             move_note: self.move_note(&check.inner("move_note")),
+            acts: Acts {
+                mqtt: self.mqtt.as_ref().and_then(|mqtt| mqtt.check(&check.inner("mqtt"))),
+                http: self.http.as_ref().and_then(|http| http.check(&check.inner("http"))),
+                run: check.script("run", &self.run),
+                model_may_decide: self.model_may_decide == Some(true),
+            },
+            sends_picture: self.picture == Some(true),
+            has_lasting_session: self.session.is_some(),
+            priority: self.priority.unwrap_or(0),
+            setup: None,
             note: check.parse("note", &note, Template::parse),
             front_matter: fields(&check.inner("front_matter"), &self.front_matter),
             publish: self.publish(&check.inner("publish")),
@@ -267,7 +333,8 @@ impl RouteSetup {
             check.problem("prompt", "must not be empty");
         }
         let prompt = check.ok("prompt", Template::parse(&prompt))?;
-        Some(Call { prompt, schema: schema.map(Arc::new), model: call.model.or(self.model.clone()) })
+        let system_prompt = check.prompt("system_prompt", &call.system_prompt);
+        Some(Call { prompt, system_prompt, schema: schema.map(Arc::new), model: call.model.or(self.model.clone()) })
     }
 
     fn move_note(&self, check: &Check) -> Option<[Template; 2]> {
@@ -331,7 +398,7 @@ fn expanded(check: &Check, value: &Value) -> Result<Value> {
     }
 }
 
-fn fields(check: &Check, written: &Option<BTreeMap<String, Value>>) -> Fields {
+pub(super) fn fields(check: &Check, written: &Option<BTreeMap<String, Value>>) -> Fields {
     let field = |value| match expanded(check, value)? {
         Value::String(text) => Template::parse(&text).map(Field::Template),
         fixed => Ok(Field::Fixed(fixed)),

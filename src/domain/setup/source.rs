@@ -1,6 +1,13 @@
 //! A source: something outside that publishes events.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, SocketAddrV4},
+    ops::RangeInclusive,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use reqwest::{
@@ -10,9 +17,13 @@ use reqwest::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, ScriptPath, Verbatim, http_url};
+use super::{Check, ScriptPath, Verbatim, http_url, stored::StoredSetup};
 use crate::{
-    domain::{event::Pattern, ids::is_name, regexp},
+    domain::{
+        event::{Pattern, private_topic},
+        ids::is_name,
+        regexp,
+    },
     sys::redact,
 };
 
@@ -71,6 +82,24 @@ pub enum SourceSetup {
         every: Option<String>,
         headers: Option<BTreeMap<String, Verbatim>>,
     },
+    /// Takes uploads from cameras and scanners.
+    Ftp {
+        /// It publishes on source/NAME.
+        name: Option<String>,
+        /// An address and a port. The default is "0.0.0.0:2121".
+        listen: Option<String>,
+        /// The default is its name.
+        username: Option<String>,
+        password: Option<String>,
+        /// The folder for the files. Without it they are kept in the state, for as long as events are.
+        path: Option<String>,
+        /// The default is "50000-50009".
+        passive_ports: Option<String>,
+        /// The address at which devices reach Evie, if she is in a container.
+        passive_host: Option<String>,
+        /// The largest file.
+        max_mb: Option<u32>,
+    },
     /// Subscribes to a broker.
     Mqtt {
         /// It publishes on source/NAME.
@@ -89,6 +118,8 @@ pub enum SourceSetup {
 pub struct Source {
     pub name: String,
     pub kind: SourceKind,
+    /// `None` if it is in the config file.
+    pub setup: Option<Arc<StoredSetup>>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -112,6 +143,7 @@ pub enum SourceKind {
     Page(Site, Watched),
     Feed(Site),
     Mqtt(Mqtt),
+    Ftp(Ftp),
     /// It comes from a `[[mailbox]]`.
     Mailbox(Mailbox),
     /// It comes from a `[[repo]]`.
@@ -172,6 +204,47 @@ pub struct Mqtt {
     pub retained: bool,
 }
 
+#[derive(Clone, PartialEq)]
+pub struct Ftp {
+    pub listen: SocketAddrV4,
+    pub username: String,
+    pub password: String,
+    pub path: Option<PathBuf>,
+    pub passive_ports: RangeInclusive<u16>,
+    pub passive_host: Option<String>,
+    pub max_mb: u32,
+}
+
+impl Source {
+    pub fn new(name: &str, kind: SourceKind) -> Self {
+        Self { name: name.into(), kind, setup: None }
+    }
+
+    /// What its topics start with. It is also its name in `evie status`.
+    pub fn topic(&self) -> String {
+        let topic = format!("source/{}", self.name);
+        self.setup
+            .as_ref()
+            .and_then(|setup| setup.private_to())
+            .map_or(topic.clone(), |chat| private_topic(chat, &topic))
+    }
+
+    /// The name under which what it has seen is kept.
+    pub fn key(&self) -> String {
+        self.setup.as_ref().map(|setup| setup.id.prefix()).unwrap_or_default() + &self.name
+    }
+}
+
+impl SourceKind {
+    /// Whether it looks at intervals, and so can be told to look now.
+    pub fn polls(&self) -> bool {
+        matches!(
+            self,
+            Self::Command { every: Some(_), .. } | Self::Http(_) | Self::Page(..) | Self::Feed(_) | Self::Forge { .. }
+        )
+    }
+}
+
 impl SourceSetup {
     pub fn check(&self, check: &Check) -> Option<Source> {
         let (Self::Webhook { name, .. }
@@ -179,13 +252,14 @@ impl SourceSetup {
         | Self::Command { name, .. }
         | Self::Http { name, .. }
         | Self::Feed { name, .. }
+        | Self::Ftp { name, .. }
         | Self::Mqtt { name, .. }) = self;
         check.require("name", name, "it publishes on source/NAME");
         if name.as_ref().is_some_and(|name| !is_name(name)) {
             check.problem("name", "a source's name is letters, digits, - and _");
         }
         let kind = self.kind(check)?;
-        Some(Source { name: name.clone()?, kind })
+        Some(Source::new(name.as_ref()?, kind))
     }
 
     fn kind(&self, check: &Check) -> Option<SourceKind> {
@@ -198,6 +272,7 @@ impl SourceSetup {
                     (Some(_), true) => check.problem("open", "contradicts secret; remove one"),
                     _ => {}
                 }
+                check.privileged("open", *open == Some(true));
                 Some(SourceKind::Webhook { secret: check.secret(secret) })
             }
             Self::Folder { path, settle, .. } => {
@@ -232,6 +307,19 @@ impl SourceSetup {
                 site(check, url, check.duration("every", every).unwrap_or(Duration::from_mins(30)), headers)
                     .map(SourceKind::Feed)
             }
+            Self::Ftp { name, listen, username, password, path, passive_ports, passive_host, max_mb } => {
+                check.require("password", password, "devices log in with it");
+                let listen = check.parse("listen", listen, ipv4_and_port);
+                Some(SourceKind::Ftp(Ftp {
+                    listen: listen.unwrap_or(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 2121)),
+                    path: check.path("path", path),
+                    passive_ports: check.parse("passive_ports", passive_ports, ports).unwrap_or(50_000..=50_009),
+                    passive_host: passive_host.clone(),
+                    max_mb: max_mb.unwrap_or(100),
+                    password: check.secret(password)?,
+                    username: username.clone().or(name.clone())?,
+                }))
+            }
             Self::Mqtt { url, topics, username, password, retained, .. } => {
                 check.require("url", url, "name the broker, such as \"mqtt://localhost:1883\"");
                 check.require("topics", topics, "name what to subscribe to, such as [\"home/#\"]");
@@ -256,9 +344,26 @@ fn site(
     headers: &Option<BTreeMap<String, Verbatim>>,
 ) -> Option<Site> {
     check.require("url", url, "name the address to poll");
-    let header = |(name, value): (&String, _)| check.ok(&format!("headers.{name}"), header(check, name, value));
-    let headers = headers.iter().flatten().filter_map(header).collect();
+    let headers = self::headers(check, headers);
     Some(Site { url: check.parse("url", url, http_url)?, every, headers })
+}
+
+pub(super) fn headers(check: &Check, written: &Option<BTreeMap<String, Verbatim>>) -> HeaderMap {
+    let header = |(name, value): (&String, _)| check.ok(&format!("headers.{name}"), header(check, name, value));
+    written.iter().flatten().filter_map(header).collect()
+}
+
+fn ipv4_and_port(text: &str) -> Result<SocketAddrV4> {
+    let address = text.replace("localhost:", "127.0.0.1:").parse().ok();
+    address.context("must be an IPv4 address and a port, such as \"0.0.0.0:2121\"")
+}
+
+fn ports(text: &str) -> Result<RangeInclusive<u16>> {
+    let (first, last) = text.split_once(['-', '–', ':']).unwrap_or((text, text));
+    let range = first.trim().parse().ok().zip(last.trim().parse().ok()).map(|(first, last)| first..=last);
+    range
+        .filter(|range| !range.is_empty() && *range.start() >= 1024)
+        .context("must be ports from 1024 up, such as \"50000-50009\"")
 }
 
 /// `a.0.b`, also from JSONPath's `$.a[0].b` and jq's `.a[0].b`.
@@ -273,8 +378,7 @@ fn header(check: &Check, name: &str, Verbatim::Text(value): &Verbatim) -> Result
     let value = check.author.expand(value)?;
     // In "Bearer abc", only the last word is the secret.
     let last_word = value.rsplit(' ').next().unwrap_or_default();
-    let as_variable = name.to_lowercase().replace('-', "_").replace("authorization", "token");
-    redact::register_variable(&as_variable, last_word);
+    redact::register_variable(name, last_word);
     Ok((name.parse()?, value.parse()?))
 }
 

@@ -1,6 +1,6 @@
 //! A script whose lines are events.
 
-use std::{convert::Infallible, io, path::Path, time::Duration};
+use std::{convert::Infallible, io, path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{FutureExt, StreamExt};
@@ -36,13 +36,13 @@ pub async fn run(out: &Publisher, script: &Path, every: Option<Duration>, timeou
             .await
             .map_err(|_| anyhow!("script {} timed out after {limit}", script.display()))??;
         out.report_working();
-        tokio::time::sleep(every).await;
+        out.pause(every).await;
     }
 }
 
 async fn run_once(out: &Publisher, script: &Path) -> Result<()> {
-    let context = out.config.get().prompt_context(Trigger::Source, None);
-    let mut tree = prompt_script::spawn(script, &context)
+    let context = out.config().prompt_context(Trigger::Source, None);
+    let mut tree = prompt_script::spawn(script, &context, Stdio::null())
         .await
         .map_err(|error| anyhow!("script {} {error:#}", script.display()))?;
     let stdout = tree.stdout.take().context("no output")?;

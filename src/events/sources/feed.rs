@@ -33,21 +33,21 @@ struct Seen {
 pub async fn poll(out: &Publisher, site: &Site) -> Result<Infallible> {
     loop {
         site::report(out, site, look(out, site).await).await?;
-        tokio::time::sleep(site.every).await;
+        out.pause(site.every).await;
     }
 }
 
 async fn look(out: &Publisher, site: &Site) -> Result<()> {
     let page = site::get(out, site, MAX_PAGE_BYTES).await?;
     let (url, body) = (digest(site.url.as_str()), digest(&page.body));
-    let key = format!("feed/{}", out.name);
+    let key = format!("feed/{}", out.key);
     let own_key = key.clone();
     let before: Option<Seen> = out.store.run_retrying(move |db| db.fact(Fact::SeenBySource(&own_key))).await?;
     let before = before.filter(|before| before.url == url);
     if before.as_ref().is_some_and(|before| before.body == body) {
         return Ok(());
     }
-    let config = out.config.get();
+    let config = out.config();
     let file = page.save(&config).await?;
     let parsed =
         documents::pages(config, safe_fs::real_path(file.path())?, Format::Items, &CancellationToken::new()).await;

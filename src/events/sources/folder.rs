@@ -65,8 +65,8 @@ pub async fn watch(out: &Publisher, path: &Path, settle: Duration) -> Result<Inf
 }
 
 async fn open(out: &Publisher, path: PathBuf, changed: Arc<Notify>) -> Result<(RecommendedWatcher, Folder)> {
-    let config = out.config.get();
-    let name = out.name.clone();
+    let config = out.config();
+    let name = out.key.clone();
     let open = move || {
         let root = safe_fs::anchored_path(&path, config.writable_paths())?;
         let inode = root.metadata().with_context(|| format!("cannot watch {}", path.display()))?.ino();

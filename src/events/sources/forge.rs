@@ -28,7 +28,7 @@ pub async fn poll(out: &Publisher, forge: &Forge, every: Duration) -> Result<Inf
         match look(out, forge).await.map_err(anyhow::Error::downcast) {
             Ok(()) => {
                 out.report_working();
-                tokio::time::sleep(every).await;
+                out.pause(every).await;
             }
             Err(Ok(RateLimited(until))) => timing::sleep_until(Some(until)).await,
             Err(Err(error)) => return Err(error),
@@ -41,7 +41,7 @@ async fn look(out: &Publisher, forge: &Forge) -> Result<()> {
     let key = format!("forge/{}/{}/{}/{}", out.name, forge.api, forge.owner, forge.name);
     let own_key = key.clone();
     let before: Option<Seen> = out.store.run_retrying(move |db| db.fact(Fact::SeenBySource(&own_key))).await?;
-    let config = out.config.get();
+    let config = out.config();
     let client = Client { config: &config, forge };
     let is_old = |item: &Item| before.as_ref().is_none_or(|before| item.number <= before.highest);
     let mut items = client.items("all", |items| items.last().is_none_or(is_old)).await?;

@@ -4,46 +4,74 @@ mod command;
 mod feed;
 mod folder;
 mod forge;
+mod ftp;
 mod http;
 mod mailbox;
 mod mqtt;
 mod page;
 mod site;
 
-use std::time::Duration;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use backon::BackoffBuilder;
-use tokio::{task::JoinSet, time::Instant};
-use tokio_util::sync::CancellationToken;
+use tokio::time::Instant;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
-    config::ConfigHandle,
+    config::{Config, ConfigHandle},
     domain::{
-        event::NewEvent,
+        event::{NewEvent, is_private},
         live::Health,
-        setup::source::{Source, SourceKind},
+        message::Message,
+        setup::{
+            source::{Source, SourceKind},
+            stored::StoredSetup,
+        },
     },
+    events::leftovers,
     notes::NotesHandle,
-    store::Store,
+    services::fetch::Network,
+    store::{Db, Store},
     sys::retry,
 };
 
 const MAX_PAUSE: Duration = Duration::from_secs(300);
 /// A source that has run this long starts its back-off afresh.
 const STEADY: Duration = Duration::from_secs(60);
+/// By the time that its pauses are this long, a source has failed for some minutes.
+const WORTH_TELLING: Duration = Duration::from_secs(120);
 
 /// What a running source has to work with.
 struct Publisher {
     config: ConfigHandle,
     store: Store,
     health: Health,
+    source: Source,
     name: String,
-    /// `source/NAME`, which is also its name in `evie status`.
+    /// This and the next are the source's own.
+    key: String,
     topic: String,
 }
 
 impl Publisher {
+    fn config(&self) -> Arc<Config> {
+        self.config.get().for_setup(self.source.setup.as_deref())
+    }
+
+    fn network<'a>(&self, config: &'a Config) -> Network<'a> {
+        Network::of(config, self.source.setup.is_some())
+    }
+
+    fn uploads(&self) -> PathBuf {
+        self.config.get().uploads_of(&self.source)
+    }
+
+    /// Until the next look, or until somebody asks for one.
+    async fn pause(&self, time: Duration) {
+        self.health.pause(&self.topic, time).await;
+    }
+
     /// Returns once they are stored.
     async fn publish(&self, events: Vec<NewEvent>) -> Result<()> {
         self.store.run_retrying(move |db| events.iter().try_for_each(|event| db.publish(event).map(drop))).await
@@ -62,7 +90,7 @@ impl Drop for Publisher {
     }
 }
 
-/// Runs until shutdown. A reload that changes any source, or `.env`, starts them all again.
+/// Runs until shutdown. A source is started again only if it has changed, or if `.env` has and it may use that.
 pub async fn run(
     config: ConfigHandle,
     store: Store,
@@ -71,27 +99,49 @@ pub async fn run(
     closing: CancellationToken,
 ) -> Result<()> {
     let mut configs = config.watch();
-    while !closing.is_cancelled() {
-        let current = config.get();
-        let mut running = JoinSet::new();
-        for Source { name, kind } in current.sources.clone() {
-            let topic = format!("source/{name}");
-            let out = Publisher { config: config.clone(), store: store.clone(), health: health.clone(), name, topic };
-            running.spawn(supervise(out, kind, notes.clone()));
+    let mut running: Vec<(Source, AbortOnDropHandle<()>)> = Vec::new();
+    let mut env = config.get().env.clone();
+    loop {
+        let current = configs.borrow_and_update().clone();
+        let is_stale = |(source, _): &mut (Source, _)| {
+            !current.sources.contains(source) || (source.setup.is_none() && env != current.env)
+        };
+        for (_, task) in running.extract_if(.., is_stale).collect::<Vec<_>>() {
+            // Its successor may need its port.
+            task.abort();
+            let _ = task.await;
         }
-        let differs =
-            async { configs.wait_for(|new| new.sources != current.sources || new.env != current.env).await.map(drop) };
-        closing.run_until_cancelled(differs).await.transpose()?;
-        running.shutdown().await;
+        env = current.env.clone();
+        if let Err(error) = notes.run(leftovers::clear).await {
+            tracing::warn!("cannot clear up after a removed set-up: {error:#}");
+        }
+        for source in &current.sources {
+            if running.iter().all(|(known, _)| known != source) {
+                let out = Publisher {
+                    config: config.clone(),
+                    store: store.clone(),
+                    health: health.clone(),
+                    name: source.name.clone(),
+                    key: source.key(),
+                    topic: source.topic(),
+                    source: source.clone(),
+                };
+                running.push((source.clone(), AbortOnDropHandle::new(tokio::spawn(supervise(out, notes.clone())))));
+            }
+        }
+        drop(current);
+        if closing.run_until_cancelled(configs.changed()).await.transpose()?.is_none() {
+            return Ok(());
+        }
     }
-    Ok(())
 }
 
-async fn supervise(out: Publisher, kind: SourceKind, notes: NotesHandle) {
+async fn supervise(out: Publisher, notes: NotesHandle) {
+    let (kind, setup) = (&out.source.kind, out.source.setup.as_ref());
     let mut pauses = retry::backoff(MAX_PAUSE).build();
     loop {
         let began = Instant::now();
-        let ended = match &kind {
+        let ended = match kind {
             SourceKind::Webhook { .. } => return,
             SourceKind::Folder { path, settle } => folder::watch(&out, path, *settle).await,
             SourceKind::Command { script, every, timeout } => command::run(&out, script, *every, *timeout).await,
@@ -100,25 +150,43 @@ async fn supervise(out: Publisher, kind: SourceKind, notes: NotesHandle) {
             SourceKind::Feed(site) => feed::poll(&out, site).await,
             SourceKind::Mailbox(account) => mailbox::watch(&out, account).await,
             SourceKind::Forge { forge, every } => forge::poll(&out, forge, *every).await,
+            SourceKind::Ftp(server) => ftp::serve(&out, server).await,
             SourceKind::Mqtt(broker) => mqtt::subscribe(&out, broker).await,
         };
         let Err(error) = ended;
         if out.health.failed(&out.topic, &format!("{error:#}")) {
             tracing::warn!("source {} failed, and is started again: {error:#}", out.name);
-            notes.log(None, format!("Source {} failed: {error:#}", out.name)).await;
+            notes.log(setup.map(|setup| &setup.conversation), format!("Source {} failed: {error:#}", out.name)).await;
             // One that flaps is reported once an hour.
             let key = Some(format!("{}/failed/{}", out.topic, chrono::Utc::now().format("%F %H")));
-            let _ = out.publish(vec![NewEvent { key, ..NewEvent::failure("source", &out.name, &error) }]).await;
+            if !is_private(&out.topic) {
+                let _ = out.publish(vec![NewEvent { key, ..NewEvent::failure("source", &out.name, &error) }]).await;
+            }
         }
         if began.elapsed() > STEADY {
             pauses = retry::backoff(MAX_PAUSE).build();
         }
+        let pause = pauses.next().unwrap_or(MAX_PAUSE);
+        if let Some(setup) = setup.filter(|_| pause >= WORTH_TELLING && !kind.polls()) {
+            tell_once_a_day(&out, setup, &error).await;
+        }
         // Sites ban those who come back too soon.
-        let usual = match &kind {
+        let usual = match kind {
             SourceKind::Page(site, _) | SourceKind::Feed(site) => site.every.min(MAX_PAUSE),
+            SourceKind::Http(site) if setup.is_some() => site.every.min(MAX_PAUSE),
             _ => Duration::ZERO,
         };
         let asked = error.downcast_ref::<site::Refused>().map_or(Duration::ZERO, |refused| refused.wait);
-        tokio::time::sleep(pauses.next().unwrap_or(MAX_PAUSE).max(usual).max(asked)).await;
+        out.pause(pause.max(usual).max(asked)).await;
     }
+}
+
+/// Whoever has set a source up from a chat reads no log. Those that poll a site tell of an outage themselves.
+async fn tell_once_a_day(out: &Publisher, setup: &StoredSetup, error: &anyhow::Error) {
+    let text = format!("The set-up {} does not work: {error:#}. I keep trying; /setups shows how it goes.", setup.name);
+    let (key, to) = (format!("told/{}", out.key), setup.conversation.clone());
+    let tell = move |db: &Db| {
+        db.admit(&key, 1, Duration::from_hours(24))?.then(|| db.send(&to, Message::plain(text))).transpose()
+    };
+    let _ = out.store.run(tell).await;
 }

@@ -35,7 +35,7 @@ struct Seen {
 pub async fn poll(out: &Publisher, site: &Site, watched: &Watched) -> Result<Infallible> {
     loop {
         site::report(out, site, look(out, site, watched).await).await?;
-        tokio::time::sleep(site.every).await;
+        out.pause(site.every).await;
     }
 }
 
@@ -50,7 +50,7 @@ async fn look(out: &Publisher, site: &Site, watched: &Watched) -> Result<()> {
         .filter_map(|(key, it)| Some(format!("{key} = '{}'", it.as_ref()?)));
     let slip =
         format!("the page has nothing that fits {}; compare that with the page", Vec::from_iter(keys).join(" and "));
-    let (key, topic) = (format!("page/{}", out.name), out.topic.clone());
+    let (key, topic) = (format!("page/{}", out.key), out.topic.clone());
     let compare = move |db: &Db| {
         match db.fact::<Seen>(Fact::SeenBySource(&key))?.filter(|before| before.question == seen.question) {
             Some(before) if is_same(&before.value, &seen.value) => return Ok(()),
@@ -68,7 +68,7 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
     let page = site::get(out, site, MAX_PAGE_BYTES).await?;
     let whole = match watched.text {
         true => {
-            let config = out.config.get();
+            let config = out.config();
             let file = page.save(&config).await?;
             let readable =
                 web::readable(config, &file, page.url.path(), &page.content_type, &CancellationToken::new()).await;

@@ -14,8 +14,9 @@ use tempfile::NamedTempFile;
 use super::Publisher;
 use crate::{
     config::Config,
-    domain::{layout, setup::source::Site, timing::Time},
+    domain::{layout, message::Message, setup::source::Site, timing::Time},
     guard::people,
+    services::fetch,
     store::{Db, Fact},
     sys::{http, scratch, text},
 };
@@ -63,10 +64,21 @@ pub fn digest(content: impl AsRef<[u8]>) -> String {
 }
 
 pub async fn get(out: &Publisher, site: &Site, max_bytes: usize) -> Result<Page> {
-    let client = http::client(&out.config.get().proxy).await?;
-    let request = client.get(site.url.clone()).headers(site.headers.clone()).timeout(TIMEOUT);
-    // The URL may hold a key.
-    let response = request.send().await.map_err(reqwest::Error::without_url).context("the site does not answer")?;
+    let config = out.config();
+    tokio::time::timeout(TIMEOUT, read(out, &config, site, max_bytes))
+        .await
+        .ok()
+        .context("the site does not answer in time")?
+}
+
+async fn read(out: &Publisher, config: &Config, site: &Site, max_bytes: usize) -> Result<Page> {
+    let response = if out.source.setup.is_some() {
+        fetch::follow(config, site.url.clone(), site.headers.clone(), true).await?
+    } else {
+        let request = http::client(&config.proxy).await?.get(site.url.clone()).headers(site.headers.clone());
+        // The URL may hold a key.
+        request.send().await.map_err(reqwest::Error::without_url).context("the site does not answer")?
+    };
     let status = response.status();
     if status.is_client_error() || status.is_server_error() {
         let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
@@ -85,15 +97,18 @@ impl Page {
     }
 }
 
-/// Passes on the outcome of a look, after telling the owner if it begins or ends an outage.
+/// Passes on the outcome of a look, after telling whose source it is if it begins or ends an outage.
 pub async fn report(out: &Publisher, site: &Site, outcome: Result<()>) -> Result<()> {
     let problem = outcome.as_ref().err().map(|error| text::one_line(&format!("{error:#}"), 300));
-    let (config, name, patience) = (out.config.get(), out.name.clone(), site.every.min(BRIEF_OUTAGE));
+    let (config, name, patience) = (out.config(), out.name.clone(), site.every.min(BRIEF_OUTAGE));
     let host = site.url.host_str().unwrap_or_default().to_owned();
+    let (key, setup) = (format!("outage/{}", out.key), out.source.setup.clone());
     let record = move |db: &Db| {
-        let key = format!("outage/{name}");
         let fact = Fact::SeenBySource(&key);
-        let tell = |text: String| people::tell_owner(db, &config, &text);
+        let tell = |text: String| match &setup {
+            Some(setup) => db.send(&setup.conversation, Message::plain(text)).map(|_| true),
+            None => people::tell_owner(db, &config, &text),
+        };
         match (db.fact::<Outage>(fact)?, &problem) {
             (None, None) => Ok(()),
             (None, Some(_)) => db.set_fact(fact, &Outage { since: db.now, is_told: false }),

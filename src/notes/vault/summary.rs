@@ -77,6 +77,7 @@ pub fn about_the_chat(
         about += &format!(" Here \"the notes\" are the clone of the repository {repo}.");
     }
     let deferred = [
+        (true, "set_up (watch, automate, learn a skill), read_manual, read_status (about you)"),
         (config.calendars.iter().any(|calendar| calendar.is_caldav), "change_event"),
         (config.mailboxes().next().is_some(), "change_mail, read_attachment"),
         (config.internet.browser.is_some(), "the browser"),
@@ -84,7 +85,7 @@ pub fn about_the_chat(
         (!config.repos.is_empty(), "tools for git, PRs and issues"),
     ];
     let deferred: Vec<_> = deferred.into_iter().filter_map(|(is_there, tools)| is_there.then_some(tools)).collect();
-    if !deferred.is_empty() && agent.tools.is_none() {
+    if agent.tools.is_none() {
         about += &format!(" tool_search loads {}.", deferred.join(", "));
     }
     let others = household::everybody(db, config)?.into_iter().filter(|other| other.chat != conversation.chat);

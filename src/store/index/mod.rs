@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use chrono::NaiveDate;
 use rusqlite::{Connection, ErrorCode, Params, Row, params};
-pub use search::Hit;
+pub use search::{Hit, rank};
 
 use crate::{
     domain::vault::{

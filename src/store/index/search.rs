@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use rusqlite::{Row, params};
+use rusqlite::{Connection, Row, params};
 use serde_json::{Value, json};
 
 use super::{Index, PASSAGE_BITS};
@@ -46,6 +46,22 @@ fn any_word(words: &[String]) -> String {
         None => format!("\"{word}\" OR \"{word}\""),
     };
     words.iter().map(term).collect::<Vec<_>>().join(" OR ")
+}
+
+/// For a few texts that are in no index. Each has a title. Returns the places of those that match, the best first.
+pub fn rank<'a>(texts: impl Iterator<Item = (&'a str, &'a str)>, query: &str) -> Result<Vec<usize>> {
+    let terms = any_word(&words::for_query(query));
+    if terms.is_empty() {
+        return Ok(Vec::new());
+    }
+    let index = Index(Connection::open_in_memory()?);
+    index
+        .execute("CREATE VIRTUAL TABLE texts USING fts5 (title, body, content = '', tokenize = 'porter ascii')", [])?;
+    for (place, (title, body)) in texts.enumerate() {
+        let row = params![place, words::for_index(title), words::for_index(body)];
+        index.execute("INSERT INTO texts (rowid, title, body) VALUES (?, ?, ?)", row)?;
+    }
+    index.rows("SELECT rowid FROM texts(?) ORDER BY bm25(texts, 5, 1)", [terms], |row| row.get(0))
 }
 
 struct Candidate {

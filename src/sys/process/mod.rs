@@ -9,7 +9,7 @@ mod keeper;
 pub mod orphans;
 pub mod pty;
 
-use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus, time::Duration};
+use std::{io, os::unix::process::ExitStatusExt, path::PathBuf, process::ExitStatus, time::Duration};
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 use tokio::{
@@ -27,6 +27,11 @@ pub fn forbid_core_dumps() -> io::Result<()> {
     // A limit of 0 does not keep a dump from a crash collector. One of 1 byte does.
     let limit = Some(getrlimit(Resource::Core).maximum.map_or(1, |most| most.min(1)));
     Ok(setrlimit(Resource::Core, Rlimit { current: limit, maximum: limit })?)
+}
+
+/// Evie's own program. After an upgrade has replaced its file, that is the one on `PATH`.
+pub fn own_program() -> PathBuf {
+    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("evie".into())
 }
 
 /// A command whose process tree a keeper holds. Later `pre_exec` hooks run in the child alone.

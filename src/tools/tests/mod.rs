@@ -40,6 +40,7 @@ impl<'a> Turn<'a> {
             store: home.store.clone(),
             notes: home.notes.clone(),
             turns: Turns::default(),
+            health: Default::default(),
             sandbox: Support { landlock: Landlock::Works, seccomp: true },
             task: home.db(|db| db.task(id)).unwrap(),
             stop: CancellationToken::new(),

@@ -13,8 +13,9 @@ use tokio::sync::mpsc;
 use crate::{
     api::wire,
     domain::{
-        event::{self, Event, NewEvent, Pattern, RouteOutcome},
+        event::{self, Event, NewEvent, Pattern, RouteOutcome, is_private},
         ids::EventId,
+        person::Person,
     },
     events,
     store::{Db, Queue},
@@ -136,7 +137,9 @@ pub struct Sample {
 /// Those of the routes that listen to the topic come first.
 fn outcomes(db: &Db, visitor: &Visitor, topic: &str, payload: &Value) -> Result<Vec<RouteOutcome>> {
     let mut outcomes = events::dry_run(db, &visitor.config, topic, payload)?;
-    for route in visitor.config.routes.iter().filter(|route| !route.listens_to(topic)) {
+    for route in
+        visitor.config.routes.iter().filter(|route| route.person() == Person::Owner && !route.listens_to(topic))
+    {
         let topics = Vec::from_iter(route.on.iter().map(Pattern::as_str)).join(", ");
         outcomes.push(RouteOutcome::new(&route.name, &format!("does not match: it listens to {topics}")));
     }
@@ -146,7 +149,7 @@ fn outcomes(db: &Db, visitor: &Visitor, topic: &str, payload: &Value) -> Result<
 
 pub async fn trial(Owner(visitor): Owner, Query(Sample { event }): Query<Sample>) -> Reply {
     let page = move |db: &Db, visitor: &Visitor| {
-        let event = event.map(|id| db.event(id)).transpose()?.flatten();
+        let event = event.map(|id| db.event(id)).transpose()?.flatten().filter(|it| !is_private(&it.topic));
         let outcomes = event.as_ref().map(|event| outcomes(db, visitor, &event.topic, &event.payload)).transpose()?;
         let as_trial =
             |event: wire::Event| Trial { topic: event.topic, payload: format!("{:#}", event.payload), send: false };

@@ -1,13 +1,19 @@
 //! The config's sources and routes, with what each did last.
 
 use askama::Template;
-use axum::extract::{Query, State};
+use axum::{
+    Form,
+    extract::{Query, State},
+};
 use chrono::Utc;
+use serde::Deserialize;
 
 use crate::{
     commands,
     domain::{
+        event::is_private,
         failure::Advice,
+        person::Person,
         series,
         setup::{
             route::Route,
@@ -39,6 +45,7 @@ struct Row {
     about: String,
     last: String,
     has_failed: bool,
+    polls: bool,
     /// The address of its events.
     events: String,
 }
@@ -51,6 +58,7 @@ fn kind(source: &Source) -> &'static str {
         SourceKind::Http(_) | SourceKind::Page(..) => "an address that is polled",
         SourceKind::Feed(_) => "a feed",
         SourceKind::Mqtt(_) => "an MQTT broker",
+        SourceKind::Ftp(_) => "FTP uploads",
         SourceKind::Mailbox(_) => "a mailbox",
         SourceKind::Forge { .. } => "a repository",
     }
@@ -58,7 +66,7 @@ fn kind(source: &Source) -> &'static str {
 
 pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): Query<Paging>) -> Reply {
     let results = visitor.query(|db, _| db.last_outcomes(MAX_EVENTS)).await?;
-    let health = web.api.health.parts();
+    let health = web.api.commands.health.parts();
     let when = |time| series::near_moment(time, Utc::now(), visitor.config.zone);
     let events = |topic: &str| address::with_query("/automations/events", &[("topic", topic)]);
     let source = |source: &Source| {
@@ -67,6 +75,7 @@ pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): 
         let worked = part.last_success.map_or(usual.into(), |time| format!("Last worked {}", when(time)));
         Row {
             icon: "source",
+            polls: source.kind.polls(),
             name: source.name.clone(),
             about: format!("Source: {}", kind(source)),
             has_failed: part.problem.is_some(),
@@ -79,6 +88,7 @@ pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): 
         let last = results.get(&route.name);
         Row {
             icon: "automations",
+            polls: false,
             name: route.name.clone(),
             about: format!("Route on {}", topics.join(", ")),
             last: last.map_or("No recent event".into(), |(time, it)| {
@@ -88,7 +98,9 @@ pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): 
             events: events(if let [only] = topics[..] { only } else { "#" }),
         }
     };
-    let rows = visitor.config.sources.iter().map(source).chain(visitor.config.routes.iter().map(route));
+    let sources = visitor.config.sources.iter().filter(|source| !is_private(&source.topic()));
+    let routes = visitor.config.routes.iter().filter(|route| route.person() == Person::Owner);
+    let rows = sources.map(source).chain(routes.map(route));
     show(RoutesPage { frame: super::frame(&visitor, HERE), list: paging.of(rows) })
 }
 
@@ -97,4 +109,13 @@ pub async fn reload(Owner(visitor): Owner) -> Reply {
     // The owner needs to see what is wrong with their config.
     let outcome = outcome.map_err(|error| Advice(format!("{error:#}")).into());
     Ok(visitor.go_to(HERE, outcome.map(|()| "Reloaded the config.".into())))
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    name: String,
+}
+
+pub async fn run_source(Owner(visitor): Owner, Form(Named { name }): Form<Named>) -> Reply {
+    Ok(visitor.go_to(HERE, visitor.commands.run_source(&name)))
 }

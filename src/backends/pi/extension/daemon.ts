@@ -1,9 +1,10 @@
 // The way to the daemon: pi's RPC dialog channel, which the agent's shell cannot reach.
-import type { ExtensionContext, ProviderConfig, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext, ProviderConfig, ToolDefinition } from "@earendil-works/pi-coding-agent";
 
 interface Setup {
   tools: Pick<ToolDefinition, "name" | "description" | "parameters" | "exposure">[];
-  provider: ProviderConfig | null;
+  providers: Record<string, ProviderConfig>;
+  mcpServers: Record<string, Parameters<ExtensionAPI["registerMcpServer"]>[1]>;
   maxContextTokens: number;
 }
 type Answer = { ok: string } | { error: string };

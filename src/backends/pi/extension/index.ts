@@ -8,7 +8,8 @@ import { forwardTools } from "./tools.ts";
 import { fitToWindow } from "./window.ts";
 
 export default function (pi: ExtensionAPI): void {
-  if (setup.provider) pi.registerProvider("custom", setup.provider);
+  for (const [name, provider] of Object.entries(setup.providers)) pi.registerProvider(name, provider);
+  for (const [name, server] of Object.entries(setup.mcpServers)) pi.registerMcpServer(name, server);
   forwardTools(pi);
   keepHistorySound(pi);
   fitToWindow(pi);

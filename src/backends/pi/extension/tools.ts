@@ -81,7 +81,7 @@ const WORDS: Record<string, Record<string, string>> = {
     limit: "Most lines",
     page: "A document's first page",
   },
-  write: { "": "Create or overwrite a file, and create its folders." },
+  write: { "": "Create or overwrite a file, with its folders." },
   edit: {
     "": "Replace text in a file.",
     edits: "Each is matched against the original file; they must not overlap",

@@ -1,0 +1,88 @@
+//! What a person has set up by asking, and the place where its secrets are entered.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::{Form, extract::Query};
+use chrono::Utc;
+use serde::Deserialize;
+
+use crate::{
+    commands::{Input, setups},
+    config::LoadedSetup,
+    domain::{ids::SetupId, message::SetupAction, setup::stored::Secret},
+    guard::setups::condition,
+    store::Db,
+    web::{
+        page::{Frame, Paged, Paging, Problem, Reply, show},
+        visitor::Visitor,
+    },
+};
+
+const HERE: &str = "/automations/setups";
+
+#[derive(Template)]
+#[template(path = "setups.html")]
+struct SetupsPage {
+    frame: Frame,
+    list: Paged<Row>,
+}
+
+struct Row {
+    id: SetupId,
+    name: String,
+    condition: String,
+    reach: String,
+    summary: String,
+    secrets: Vec<Secret>,
+    /// Each has its label, itself as JSON, and whether it removes.
+    actions: Vec<(String, String, bool)>,
+}
+
+fn at_home(visitor: &Visitor) -> Input {
+    Input { person: visitor.person.clone(), conversation: visitor.home.clone(), arrived: Utc::now() }
+}
+
+pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
+    let all = visitor.query(|db, visitor| setups::visible(db, &visitor.config, &at_home(visitor))).await?;
+    let action = |(label, action): (String, SetupAction)| {
+        (label, serde_json::json!(action).to_string(), action == SetupAction::Remove)
+    };
+    let row = |setup: Arc<LoadedSetup>| Row {
+        id: setup.stored.id,
+        name: setup.stored.name.clone(),
+        condition: condition(&setup, &visitor.commands.health),
+        reach: setups::reach(&setup.stored, &at_home(&visitor)).replace("this chat", "your main chat"),
+        summary: setup.shown.in_words(),
+        secrets: setup.stored.secrets.clone(),
+        actions: setups::actions(&setup).into_iter().map(action).collect(),
+    };
+    show(SetupsPage { frame: super::frame(&visitor, HERE), list: paging.of(all.into_iter().map(row)) })
+}
+
+#[derive(Deserialize)]
+pub struct Pressed {
+    id: SetupId,
+    action: String,
+}
+
+pub async fn act(visitor: Visitor, Form(Pressed { id, action }): Form<Pressed>) -> Reply {
+    let action = serde_json::from_str(&action).map_err(|_| Problem::not_found("There is no such button."))?;
+    let outcome =
+        visitor.query(move |db, visitor| visitor.commands.act_on_setup(db, &at_home(visitor), id, action)).await;
+    Ok(visitor.go_to(HERE, outcome.map(|message| message.text())))
+}
+
+#[derive(Deserialize)]
+pub struct Entered {
+    id: SetupId,
+    name: String,
+    value: String,
+}
+
+pub async fn enter_secret(visitor: Visitor, Form(Entered { id, name, value }): Form<Entered>) -> Reply {
+    let enter = move |db: &Db, visitor: &Visitor| {
+        setups::enter_secret(db, &visitor.config, &at_home(visitor), id, &name, &value)
+    };
+    Ok(visitor.go_to(HERE, visitor.query(enter).await))
+}

@@ -1,0 +1,117 @@
+//! The FTP source, and pictures in events.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    process::Command,
+};
+
+use crate::support::{services::free_port, *};
+
+pub fn curl(world: &World, port: u16, login: &str, file: &str, to: &str) -> Ran {
+    let mut curl = Command::new("curl");
+    curl.args(["-sS", "--noproxy", "*", "--ftp-create-dirs", "-u", login, "-T"]).arg(world.path(file));
+    curl.arg(format!("ftp://127.0.0.1:{port}/{to}")).output().unwrap().into()
+}
+
+fn scanner(port: u16, keys: &str) -> String {
+    let source = format!(
+        "[[source]]\nname = 'scanner'\ntype = 'ftp'\nlisten = '127.0.0.1:{port}'\npassword = 'open sesame'\n{keys}"
+    );
+    format!(
+        "{source}\n[[route]]\non = 'source/scanner'\nmessage = 'Got {{{{ payload.name }}}} from /{{{{ payload.folder }}}}, {{{{ payload.size }}}} bytes'"
+    )
+}
+
+#[test]
+fn curl_and_ftplib_can_upload_and_do_nothing_else() {
+    let port = free_port();
+    let world = World::started(&scanner(port, "path = 'notes'\nmax_mb = 1\npassive_ports = '21100-21199'"));
+    world.status_says("source/scanner: ok");
+    world.put("a.pdf", b"one\r\n\xff");
+    assert!(curl(&world, port, "scanner:open sesame", "a.pdf", "in/today/Bill.pdf").ok);
+    world.sees("Got Bill.pdf from /in/today, 6 bytes");
+    assert_has!(curl(&world, port, "scanner:wrong", "a.pdf", "b.pdf").err, "530");
+    assert_has!(curl(&world, port, "anonymous:", "a.pdf", "b.pdf").err, "530");
+    world.put("large", vec![0; 1_000_001]);
+    assert!(!curl(&world, port, "scanner:open sesame", "large", "large").ok);
+    world.status_says("over 1 MB");
+
+    let script = r#"
+import ftplib, io, sys
+ftp = ftplib.FTP()
+ftp.connect("127.0.0.1", int(sys.argv[1]))
+ftp.login("scanner", "open sesame")
+for name in ["Bill.pdf", "../../up.txt", ".env", "AGENTS.md", "Grüße <b>$(x).txt"]:
+    ftp.storbinary("STOR " + name, io.BytesIO(b"two"))
+assert 21100 <= ftp.makepasv()[1] <= 21199
+assert ftp.nlst() == []
+for attempt in [lambda: ftp.retrbinary("RETR Bill.pdf", print), lambda: ftp.delete("Bill.pdf"), lambda: ftp.rename("Bill.pdf", "x"), lambda: ftp.size("Bill.pdf"), lambda: ftp.sendport("127.0.0.1", int(sys.argv[1]))]:
+    try:
+        attempt()
+    except ftplib.Error:
+        continue
+    sys.exit("it was allowed")
+"#;
+    let ran = Ran::from(Command::new("python3").args(["-c", script, &port.to_string()]).output().unwrap());
+    assert!(ran.ok && ran.out.is_empty(), "{}{}", ran.out, ran.err);
+    world.settle();
+    let mut names: Vec<_> =
+        world.path("notes").read_dir().unwrap().map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+    names.sort();
+    let random = regex_lite::Regex::new("-[0-9a-f]{12}").unwrap();
+    assert_eq!(
+        random.replace_all(&names.join(", "), "-N"),
+        "AGENTS-N.md, Bill-N.pdf, Bill.pdf, Grüße _b__(x).txt, env, up.txt"
+    );
+    assert_eq!(std::fs::read(world.path("notes/Bill.pdf")).unwrap(), b"one\r\n\xff");
+    assert_eq!(world.telegram.count(OWNER, "Got "), 6);
+    assert_lacks!(world.log(), "open sesame");
+}
+
+#[test]
+fn a_line_without_end_is_cut_off_and_a_removed_source_closes_its_connections() {
+    let port = free_port();
+    let world = World::started(&scanner(port, ""));
+    world.status_says("source/scanner: ok");
+    let mut flood = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    wait_until("the connection's end", || flood.write_all(&[b'a'; 65536]).is_err());
+    let mut idle = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    idle.read_exact(&mut [0; 3]).unwrap();
+    world.reload("");
+    idle.set_read_timeout(Some(std::time::Duration::from_secs(50))).unwrap();
+    idle.read_to_end(&mut Vec::new()).unwrap();
+    assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
+}
+
+#[test]
+fn the_picture_of_a_hook_or_a_folder_reaches_the_agent_and_no_other_file_does() {
+    let sources = "[http]\nlisten = '127.0.0.1:0'\n[[source]]\nname = 'door'\ntype = 'webhook'\nopen = true\n\
+                   [[source]]\nname = 'scans'\ntype = 'folder'\npath = 'notes/scans'\nsettle = '10ms'\n\
+                   [[route]]\non = 'source/#'\nprompt = 'Look'\nmessage = 'News'\npicture = true";
+    let mut world = World::new(&format!("pi.images = true\n{sources}"));
+    world.put("notes/scans/.keep", "");
+    world.put("private.png", pixel());
+    world.start();
+    world.status_says("source/scans: ok");
+    let file = world.path("private.png").display().to_string();
+    let post = |arguments: &[&str]| assert_eq!(world.curl("/hook/door", arguments).0, 200);
+    let ways: [&dyn Fn(); 3] = [
+        &|| post(&["--data-binary", &format!("@{file}")]),
+        &|| post(&["-F", "who=Kim", "-F", &format!("snapshot=@{file}")]),
+        &|| world.put("notes/scans/a.PNG", pixel()),
+    ];
+    for way in ways {
+        world.after(way, "echo: Look");
+        assert!(world.model.last().contains("data:image/png"));
+    }
+    world.after(|| post(&["-d", &json!({ "path": file }).to_string()]), "echo: Look");
+    assert!(!world.model.last().contains("data:image/png"));
+    world.settle();
+    assert_eq!((world.telegram.count(OWNER, "News"), world.telegram.calls("sendPhoto").len()), (4, 3));
+    assert_has!(world.evie_ok(&["events"]), "sent no picture: the picture is outside the notes");
+
+    world.reload(sources);
+    world.after(ways[0], "echo: Look");
+    assert_has!(world.model.last().prompt(), "cannot see the event's picture: the model takes no images");
+}
