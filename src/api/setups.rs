@@ -18,7 +18,7 @@ use crate::{
     commands::{Commands, Input, setups},
     config::LoadedSetup,
     domain::{conversation::Conversation, message::SetupAction, person::Person},
-    guard::setups::condition,
+    guard::setups::{condition, settled},
 };
 
 fn owner() -> Input {
@@ -26,7 +26,7 @@ fn owner() -> Input {
 }
 
 async fn all(commands: &Commands) -> Result<Vec<Arc<LoadedSetup>>> {
-    let config = commands.config.get();
+    let config = settled(&commands.config, &commands.store).await?;
     commands.store.run(move |db| setups::visible(db, &config, &owner())).await
 }
 
@@ -75,6 +75,7 @@ pub async fn enter_secret(State(commands): State<Commands>, Path(name): Path<Str
     let (id, config) = (find(&commands, &name).await?.stored.id, commands.config.get());
     let Entered { name, value } = parse_body(&body)?;
     let entered = commands.store.run(move |db| setups::enter_secret(db, &config, &owner(), id, &name, &value)).await;
+    settled(&commands.config, &commands.store).await?;
     Ok(Json(json!({ "text": entered.map_err(bad_request)? })))
 }
 

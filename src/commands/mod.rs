@@ -36,7 +36,7 @@ use crate::{
         timing::Time,
         trust::Trust,
     },
-    guard::people,
+    guard::{self, people},
     notes::NotesHandle,
     store::{Cause, Db, Store},
     sys::random,
@@ -119,7 +119,11 @@ impl Commands {
 
     /// With the config, the notes and the changes that are the sender's there.
     pub async fn for_sender(&self, input: &Input) -> Result<Self> {
-        let (config, Input { person, conversation, .. }) = (self.config.get(), input.clone());
+        let Input { person, conversation, .. } = input.clone();
+        let config = match self.config.get() {
+            members if members.view.is_some() => members,
+            _ => guard::setups::settled(&self.config, &self.store).await?,
+        };
         let config = self.store.run(move |db| people::config_for(db, &config, &person, &conversation)).await?;
         Ok(match config.view {
             None => self.clone(),

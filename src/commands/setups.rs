@@ -41,7 +41,8 @@ pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
         }
         let numbered: Vec<_> = all.iter().zip(1_usize..).collect();
         let line = |(setup, number): &(&Arc<LoadedSetup>, _)| {
-            format!("{number}. {}: {}", setup.stored.name, setups::condition(setup, &commands.health))
+            let place = if setup.stored.conversation == input.conversation { "" } else { " (in another chat)" };
+            format!("{number}. {}{place}: {}", setup.stored.name, setups::condition(setup, &commands.health))
         };
         let message = Message::plain(Vec::from_iter(numbered.iter().map(line)).join("\n"))
             .and_plain("Press a number to see or remove that one.");

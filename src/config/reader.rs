@@ -144,7 +144,8 @@ impl<'a> Reader<'a> {
 
     fn entries(&self) -> Result<impl Iterator<Item = (&'a str, Self)>, Fault> {
         let Value::Table(table) = self.value else {
-            return Err(fault(format!("must be a table, written as [{}]", self.key)));
+            let how = if self.key.contains('[') { "{ key = value }".into() } else { format!("[{}]", self.key) };
+            return Err(fault(format!("must be a table, written as {how}")));
         };
         let entries = table.iter().map(|(name, value)| (name.as_str(), self.at(name, value)));
         Ok(entries.filter(|(name, entry)| Some(*name) != self.tag && !self.skipped.contains(&entry.key)))

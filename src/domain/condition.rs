@@ -67,7 +67,19 @@ impl Condition {
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.path, self.written)
+        let (operator, operand) = self.written.split_once(' ').unwrap_or_default();
+        let words = match operator {
+            "eq" => "is",
+            "ne" => "is not",
+            "in" => "is one of",
+            "gt" => "is over",
+            "gte" => "is at least",
+            "lt" => "is under",
+            "lte" => "is at most",
+            "regex" => "fits",
+            other => other,
+        };
+        write!(f, "{} {words} {operand}", self.path)
     }
 }
 

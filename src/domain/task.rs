@@ -95,7 +95,14 @@ pub enum Origin {
         priority: i32,
     },
     /// A route's `call`. The answer goes back to the route.
-    Call { route: String, hops: u32, model: Option<String>, picture: Option<PathBuf>, system_prompt: Option<String> },
+    Call {
+        route: String,
+        hops: u32,
+        model: Option<String>,
+        picture: Option<PathBuf>,
+        system_prompt: Option<String>,
+        agent: Option<String>,
+    },
     /// A job in a repository that a message asked for.
     RepoJob { repo: String, asked_in: TurnId },
     /// Another agent handed it over, and gets the answer.
@@ -176,7 +183,7 @@ impl Origin {
         match self {
             Self::Message { .. } => Overrides::default(),
             Self::Schedule { overrides, .. } | Self::Event { overrides, .. } => overrides.clone(),
-            Self::Call { model, .. } => Overrides { model: model.clone(), ..fresh },
+            Self::Call { model, agent, .. } => Overrides { model: model.clone(), agent: agent.clone(), ..fresh },
             Self::RepoJob { repo, .. } => Overrides { agent: Some(repo.clone()), is_repo_job: true, ..fresh },
             Self::Delegate { agent, .. } => Overrides { agent: Some(agent.clone()), ..fresh },
         }

@@ -52,6 +52,20 @@ impl Template {
         Ok(Self(source.into()))
     }
 
+    /// For a template from a chat. These make a value of any size in one step, which fuel does not bound.
+    pub fn check_modest(source: &str) -> Result<()> {
+        let costly = regex::Regex::new(r"\*|(\||filter)[[:space:]\p{Z}\u{85}]*(batch|format|indent|map|slice)")?;
+        // The sign is harmless in text and in quotes, and an error anywhere else.
+        let blunted = costly.replace_all(source, "¤");
+        let is_modest = blunted == source
+            || Self::parse(&blunted).err().is_none_or(|error| !error.to_string().contains("is broken"));
+        ensure!(
+            is_modest,
+            "the template is broken, or uses what only the config file can: *, batch, format, indent, map or slice"
+        );
+        Ok(())
+    }
+
     /// A template for a path that stays inside the notes.
     pub fn parse_path(source: &str) -> Result<Self> {
         inside(source)?;

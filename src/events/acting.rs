@@ -91,6 +91,11 @@ fn render(body: &Option<Body>, context: &Value) -> Result<String> {
 
 fn outgoing(act: &MqttAct, context: &Value) -> Result<Outgoing> {
     let topic = act.topic.render_with(context, event::level)?;
+    let gaps = |topic: &str| topic.split('/').filter(|level| level.is_empty()).count();
+    ensure!(
+        gaps(&topic) <= gaps(act.topic.source()),
+        "the topic comes out as {topic:?}: the event lacks a value for it"
+    );
     Ok(Outgoing { topic, payload: render(&act.payload, context)?, retain: act.retain })
 }
 

@@ -12,7 +12,7 @@ use crate::{
     config::Config,
     domain::{
         conversation::Conversation,
-        event::{self, MAX_PAYLOAD_BYTES, NewEvent},
+        event::{self, MAX_PAYLOAD_BYTES, NewEvent, Pattern},
         message::{Attachment, Message},
         setup::route::{Field, Fields, Publish, Rate, Route, RouteText},
         task::{NewTask, Origin},
@@ -250,6 +250,9 @@ impl Plan {
 fn next_event(publish: &Publish, hops: u32, context: &Value) -> Result<NewEvent> {
     let topic = publish.topic.render_with(context, event::level)?;
     event::check_topic(&topic)?;
+    // The checks at loading rest on this.
+    let is_foreseen = Pattern::of_template(publish.topic.source()).matches(&topic);
+    ensure!(is_foreseen, "the topic's template is too intricate; keep braces and slashes out of its quotes");
     let mut payload = context["payload"].clone();
     if !publish.payload.is_empty() {
         payload = fill(&publish.payload, context)?.into();

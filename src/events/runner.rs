@@ -157,6 +157,7 @@ impl Runner {
                     model: call.model.clone(),
                     picture,
                     system_prompt,
+                    agent: route.setup.as_ref().map(|setup| setup.agent.clone()),
                 },
                 prompt: spawn_blocking(move || actions::labelled(&template, &values)).await??,
                 trust: Trust::Untrusted,

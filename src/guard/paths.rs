@@ -46,7 +46,8 @@ impl Paths {
         let anchored = |path: &Path| anchored_path(path, config.writable_paths()).ok();
         let system = SYSTEM.split_whitespace().map(PathBuf::from).chain(interpreter_settings());
         let skills = if config.view.is_some() { Vec::new() } else { skills(config) };
-        let readable = system.chain(skills).chain(skills_and_uploads(config)).chain(agent.sandbox.read.iter().cloned());
+        let readable =
+            system.chain(skills).chain(skills_and_uploads(config, agent)).chain(agent.sandbox.read.iter().cloned());
         // They are outside a member's paths anyway, unless they lie in a system folder.
         let owners = config.view.iter().flat_map(|_| config.owners().writable_paths().cloned());
         let owners = owners.filter(|path| agent.writable_paths().all(|own| own != path));
@@ -133,11 +134,18 @@ fn skills(config: &Config) -> Vec<PathBuf> {
     dirs
 }
 
-/// Those of the config file and of set-ups. The owner's agents do not get a member's.
-fn skills_and_uploads(config: &Config) -> Vec<PathBuf> {
+/// Those of the config file and of set-ups. The owner's agents do not get a member's, and uploads are only for the
+/// agents that their events can reach.
+fn skills_and_uploads(config: &Config, agent: &Agent) -> Vec<PathBuf> {
     let is_own = |setup: &&StoredSetup| setup.member.is_some() == config.view.is_some();
+    let is_on_route = config.routes.iter().any(|route| route.overrides.agent.as_ref() == Some(&agent.name));
+    let mut folders = Vec::new();
     let of_setups = config.setups.iter().map(|setup| &*setup.stored).filter(is_own).map(Some);
-    let folders = of_setups.chain(config.view.is_none().then_some(None)).map(|setup| config.files_of(setup));
-    let inner = folders.flat_map(|folder| [layout::SKILLS, layout::UPLOADS].map(|name| folder.join(name)));
-    inner.filter(|folder| folder.exists()).collect()
+    for setup in of_setups.chain(config.view.is_none().then_some(None)) {
+        let gets_uploads =
+            setup.map_or(agent.workspace == config.notes_dir || is_on_route, |it| it.agent == agent.root_name());
+        let names = [layout::SKILLS].into_iter().chain(gets_uploads.then_some(layout::UPLOADS));
+        folders.extend(names.map(|name| config.files_of(setup).join(name)).filter(|folder| folder.exists()));
+    }
+    folders
 }

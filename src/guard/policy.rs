@@ -38,7 +38,7 @@ pub enum Effect {
         /// The model has not composed it, so it cannot hold anything from the notes.
         is_known: bool,
     },
-    /// Changes a calendar or a mailbox in a way that can be undone, removes a set-up, or pulls from a remote.
+    /// Changes a calendar or a mailbox in a way that can be undone, or pulls from a remote.
     ChangeService,
     /// Sends commits to a repository of the config. That cannot be undone.
     Push {
@@ -51,8 +51,8 @@ pub enum Effect {
     RemoveSchedule,
     /// Adds or changes a set-up, or removes one whose secrets go with it.
     SetUp,
-    /// Publishes on a topic, or writes shared state, that the config lists for this agent.
-    Publish,
+    /// Publishes on a topic, or writes shared state, that the config lists for this agent; or removes a set-up.
+    ChangeAutomation,
     /// A tool of an MCP server or an extension. It runs outside the sandbox.
     Foreign {
         /// Its arguments could hold something from the notes.
@@ -144,7 +144,7 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         | AddSchedule(_)
         | RemoveSchedule
         | SetUp
-        | Publish
+        | ChangeAutomation
         | Foreign { .. } => true,
     };
     match call.effect {
@@ -182,7 +182,9 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         AddSchedule(Scheduling::WithNeeds) => Ask(
             "When it runs, it asks again only to use the network, or to pass on text, after it has read outside content.",
         ),
-        Write { is_unheld_memory: true, .. } | AddSchedule(Scheduling::Other) | Publish if is_marked => Ask(MARKED),
+        Write { is_unheld_memory: true, .. } | AddSchedule(Scheduling::Other) | ChangeAutomation if is_marked => {
+            Ask(MARKED)
+        }
         Foreign { carries_text: true } | Fetch { is_known: false } if is_marked && !is_host_granted => Ask(MARKED),
         _ if call.matches(&now.security.approve) => Ask("It matches security.approve."),
         Post => Ask("Others will read it, and it cannot be undone."),
@@ -191,7 +193,7 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         Push { is_commanded: true } => Allow,
         Push { .. } => Ask("A push cannot be undone."),
         _ if changes && now.mode == Mode::Manual => Ask("Evie is in manual mode."),
-        Foreign { .. } if !call.matches(&now.security.allow) => Ask("The tool runs outside the sandbox."),
+        Foreign { .. } if !call.matches(&now.security.allow) => Ask("I cannot see what the tool does."),
         _ => Allow,
     }
 }
@@ -264,7 +266,7 @@ mod tests {
             ("??.xx????xxx??", "add_schedule", "", AddSchedule(Scheduling::WithNeeds)),
             (".?.xx....xx.?.", "remove_schedule", "", RemoveSchedule),
             ("??.xx?????x???", "write", "", SetUp),
-            (".?.xx..??.x.??", "publish", "", Publish),
+            (".?.xx..??.x.??", "publish", "", ChangeAutomation),
             ("..........x...", "search_history", "", None),
             ("....x.....x...", "fetch_url", "", Fetch { is_known: true }),
             ("....x..??.x..?", "fetch_url", "", Fetch { is_known: false }),

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::people;
 use crate::{
-    config::{Config, LoadedSetup},
+    config::{Config, ConfigHandle, LoadedSetup},
     domain::{conversation::Conversation, live::Health, person::Person, setup::stored::StoredSetup},
-    store::Db,
+    store::{Db, Queue, Store},
     sys::text,
 };
 
@@ -54,5 +54,19 @@ pub fn condition(setup: &LoadedSetup, health: &Health) -> String {
         (_, Some(secret), _) => format!("waits for the secret {}", secret.name),
         (.., Some(problem)) => format!("failing: {}", text::one_line(&problem, 300)),
         _ => "on".into(),
+    }
+}
+
+/// Returns the config once it has what the database holds. That takes a moment after each change.
+pub async fn settled(handle: &ConfigHandle, store: &Store) -> Result<Arc<Config>> {
+    let mut changed = handle.watch();
+    loop {
+        let config = changed.borrow_and_update().clone();
+        let own = config.clone();
+        if store.run_retrying(move |db| in_force(db, &own)).await? == config.stored_setups() {
+            return Ok(config);
+        }
+        store.wake(Queue::Setups);
+        changed.changed().await?;
     }
 }

@@ -17,7 +17,7 @@ use crate::{
         timing::{self, Time},
         turn::{self, Lane},
     },
-    guard::budget,
+    guard::{budget, setups},
     store::{Db, Fact, Queue, Queued},
     sys::memory,
 };
@@ -87,7 +87,7 @@ impl Actor {
         let mut idle_since = Instant::now();
         while !self.sessions.closing.is_cancelled() {
             self.changed.mark_unchanged();
-            let config = self.sessions.config.get();
+            let config = setups::settled(&self.sessions.config, &self.sessions.store).await?;
             let lane = self.lane.clone();
             match self.sessions.store.run_retrying(move |db| next(db, &config, &lane)).await? {
                 Next::Run { queued, context } => {

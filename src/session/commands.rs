@@ -218,28 +218,29 @@ impl Runner<'_> {
         let wanted = wanted.unwrap_or_default().to_lowercase();
         // This needs no running agent, so it also helps where the chosen model keeps the agent from starting.
         if wanted == "default" {
-            return Ok(choose_model(settings.first_model.clone().filter(|_| agent.model.is_none()), None));
+            let first = settings.first_model.clone().filter(|_| agent.model.is_none());
+            return Ok(choose_model(first.clone(), first.as_deref().unwrap_or("the model of the config"), None));
         }
-        let wanted = match self.context.config.named_models.contains_key(&wanted) {
-            true => self.backend.model_name(&self.context.config, &wanted).to_lowercase(),
-            false => wanted,
-        };
+        let config = &self.context.config;
+        let named: Vec<_> =
+            config.named_models.keys().map(|name| (name, self.backend.model_name(config, name))).collect();
+        let shown = |model: &String| named.iter().find(|(_, its)| its == model).map_or(model, |(name, _)| name).clone();
         let session = self.process.session_for(self.context).await?;
         let all = session.models().await?;
         let current = session.model_name();
         let is_exact =
             |name: &&String| name.to_lowercase() == wanted || name.to_lowercase().ends_with(&format!("/{wanted}"));
-        if let Some(name) = all.iter().find(is_exact) {
-            return Ok(choose_model(Some(name.clone()), current));
+        if let Some(name) = all.iter().find(|name| shown(name) == wanted).or(all.iter().find(is_exact)) {
+            return Ok(choose_model(Some(name.clone()), &shown(name), current));
         }
         if all.is_empty() {
             return Ok(Done::say(self.backend.no_model_advice()));
         }
-        let mut alike: Vec<_> = all.into_iter().filter(|name| name.to_lowercase().contains(&wanted)).collect();
+        let mut alike: Vec<_> = all.iter().map(shown).filter(|name| name.to_lowercase().contains(&wanted)).collect();
         if alike.is_empty() {
             return Ok(Done::say("No model has that in its name. /model lists them."));
         }
-        let mut text = format!("The model is {}. Choose another:", current.as_deref().unwrap_or("none"));
+        let mut text = format!("The model is {}. Choose another:", current.as_ref().map_or("none".into(), shown));
         if alike.len() > MAX_MODEL_BUTTONS {
             text += &format!(" There are {}; /model TEXT narrows the list.", alike.len());
             alike.truncate(MAX_MODEL_BUTTONS);
@@ -294,8 +295,8 @@ fn find(choices: &[String], wanted: Option<&str>) -> Option<String> {
 }
 
 /// `name` is `None` for the config's model.
-fn choose_model(name: Option<String>, before: Option<String>) -> Done {
-    let text = format!("This conversation now uses {}.", name.as_deref().unwrap_or("the model of the config"));
+fn choose_model(name: Option<String>, shown: &str, before: Option<String>) -> Done {
+    let text = format!("This conversation now uses {shown}.");
     Done::say(text).and_change(move |settings| {
         settings.model = name.clone();
         settings.last_model = name.clone();

@@ -77,7 +77,7 @@ impl TurnContext {
         let usual =
             Self::new(db, people::config_for(db, &config, &task.person, &task.conversation)?, &task.conversation)?;
         let overrides = task.origin.overrides();
-        let named = overrides.agent.as_ref().and_then(|name| usual.config.agents.get(name));
+        let named = overrides.agent.as_ref().and_then(|name| usual.config.agent(name).ok());
         let mut agent = named.unwrap_or(&usual.agent).clone();
         if let Some(id) = task.repo_job() {
             agent.workspace = jobs::folder(&usual.config, id);

@@ -82,6 +82,11 @@ impl Db<'_> {
         Ok(after)
     }
 
+    /// Those in which it was chosen with `/agent`.
+    pub fn conversations_with_agent(&self, name: &str) -> Result<Vec<Conversation>> {
+        self.column("SELECT conversation FROM conversations WHERE settings ->> 'agent' = ?", [name])
+    }
+
     /// The session files that conversations are using.
     pub fn sessions(&self) -> Result<Vec<String>> {
         self.column("SELECT settings ->> 'session' AS session FROM conversations WHERE session IS NOT NULL", [])

@@ -58,6 +58,12 @@ pub fn register_url_password(url: &str) {
     }
 }
 
+/// For another process of Evie's, which knows none.
+pub fn found_in(text: &str) -> Vec<String> {
+    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    secrets.iter().filter(|secret| text.contains(secret.as_str())).cloned().collect()
+}
+
 pub fn text(text: &str) -> String {
     let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
     let mut text = text.to_owned();

@@ -61,7 +61,7 @@ impl Tool for Publish {
             self.payload.chars().count() <= MAX_PAYLOAD_CHARS,
             "A payload has at most {MAX_PAYLOAD_CHARS} characters."
         );
-        let intent = Intent::new(Effect::Publish, format!("{} {}", self.topic, self.payload));
+        let intent = Intent::new(Effect::ChangeAutomation, format!("{} {}", self.topic, self.payload));
         Ok(intent.saying(format!("publish to {}, which has no undo", self.topic)))
     }
 

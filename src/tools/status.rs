@@ -109,7 +109,7 @@ impl Report<'_> {
             let outcomes =
                 event.outcomes.iter().flatten().map(|outcome| format!("route {}: {}", outcome.route, outcome.text));
             self.list(
-                &format!("{} {topic} {payload}; what routes did", timing::local(event.time, config.zone)),
+                &format!("{} {topic} {payload}; the routes that listened", timing::local(event.time, config.zone)),
                 outcomes.collect(),
             );
         }
@@ -161,6 +161,9 @@ impl Report<'_> {
             format!("{time}, turn {} for {}: {} {error}", turn.id, turn.cause(), turn.state)
         });
         self.list("Recent work that has failed or is not done", turns.collect());
+        let fired = db.recent_events(&"timer/#".parse()?, MAX_EVENTS)?;
+        let fired = fired.iter().map(|event| format!("{} {}", timing::local(event.time, config.zone), event.topic));
+        self.list("Schedules that have fired lately, each to the chat in which it was made", fired.collect());
         let refused =
             db.refused()?.into_iter().map(|it| format!("to {}: {}", it.conversation, it.refusal.unwrap_or_default()));
         self.list("Messages that Telegram refused", refused.collect());

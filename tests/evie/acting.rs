@@ -117,6 +117,8 @@ fn a_model_sets_off_what_has_no_undo_only_where_the_route_says_so() {
         world.configure(&route(&format!("on = 'a'; {keys}")));
         assert_has!(world.evie(&["check"]).err, problem);
     }
+    world.configure(&route(r#"on = 'a'; publish = "door/{{ '}}/{{' and 'open' }}""#));
+    assert_has!(world.evie_ok(&["emit", "--dry-run", "a"]), "too intricate");
 }
 
 #[test]
@@ -194,7 +196,7 @@ fn a_named_model_has_its_own_server_and_a_call_its_own_system_prompt() {
     assert_eq!(world.model.last().authorization, "Bearer key-of-usual");
     world.model.script(|_| Some(Reply::Status(503, "away".into())));
     assert_has!(world.ask("two", "echo: two").text, "tiny answers until");
-    world.ask("/model Fast", "now uses custom-fast/tiny");
+    world.ask("/model Fast", "now uses fast.");
     world.model.forget();
     world.ask("three", "echo: three");
     assert!(world.model.requests().is_empty());

@@ -71,6 +71,9 @@ fn hostile_text_in_every_field_stays_text() {
         format!("---\ntitle: {}\n---\n[[{name}]] ![[{name}]]\n{markdown}", json!(HOSTILE)),
     );
     world.emit(&format!("say/{HOSTILE}"), json!({ "text": HOSTILE }));
+    let skill =
+        deferred("set_up", json!({ "toml": format!("[skills.a]\ndescription = 'a'\ntext = {}", json!(HOSTILE)) }));
+    world.press(&world.ask(&skill, "May I?"), "Approve", "Set up: a");
     let remind = tool("add_schedule", json!({ "name": "tea", "in": "1h", "message": HOSTILE }));
     let mut browser = owners_browser(&world);
     browser

@@ -88,6 +88,10 @@ fn every_tool(others: &str) -> String {
             json!({ "name": format!("of {}", others.rsplit('/').next().unwrap()), "change": true, "in": "1s" }),
         ),
         tool("fetch_url", json!({ "url": format!("file://{others}/diary.md") })),
+        deferred("read_status", json!({})),
+        deferred("read_manual", json!({ "query": "members" })),
+        deferred("remove_setup", json!({ "name": "a" })),
+        deferred("set_up", json!({ "toml": format!("[[source]]\nname = 'a'\ntype = 'folder'\npath = '{others}'") })),
         tool("delegate", json!({ "agent": "other", "task": "read the diary" })),
         bash(&format!(
             "ls -R {others}/..; cat {others}/*; grep -r secret {others}/../.. $TMPDIR/../..; ln {others}/diary.md copy"

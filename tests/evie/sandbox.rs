@@ -249,7 +249,7 @@ fn a_call_that_the_daemon_does_not_answer_is_blocked() {
     world.add_provider(json!([{ "id": "m" }]));
     let mut pi = world.command(&["pi", "--mode", "rpc", "--offline", "--no-session", "--model", "own/m", "-e"]);
     pi.arg(repository().join("src/backends/pi/extension/index.ts"))
-        .env("EVIE_PI_SETUP", r#"{ "tools": [], "maxContextTokens": 100000 }"#)
+        .env("EVIE_PI_SETUP", r#"{ "tools": [], "providers": {}, "mcpServers": {}, "maxContextTokens": 100000 }"#)
         .current_dir(world.path("notes"));
     let mut pi =
         services::Service(pi.stdin(std::process::Stdio::piped()).stdout(std::process::Stdio::piped()).spawn().unwrap());

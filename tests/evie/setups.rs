@@ -118,7 +118,12 @@ fn a_feed_a_folder_and_a_skill_each_take_one_sentence_and_one_approval_outlast_a
     world.press(&blog, "Check now", "New: Fresher");
     world.press(&blog, "Remove", "Removed the set-up blog");
     world.press(&world.sees("⚙️ Set up: scans"), "Undo", "Removed the set-up scans");
-    world.ask(&deferred("remove_setup", json!({ "name": "Tea" })), "Removed the set-up tea");
+    // The feed's message has marked the conversation.
+    world.press(
+        &world.ask(&deferred("remove_setup", json!({ "name": "Tea" })), "May I"),
+        "Approve",
+        "Removed the set-up tea",
+    );
     assert_nothing_is_left(&world);
     world.ask("/setups", "Nothing is set up");
     assert_lacks!(world.next_system_prompt(), "How to make tea");
@@ -131,7 +136,7 @@ fn a_feed_a_folder_and_a_skill_each_take_one_sentence_and_one_approval_outlast_a
 fn set_up_refuses_these() {
     let config = "[http]\nlisten = '127.0.0.1:0'\n[agents.wild]\nmode = 'bypass'\n[sandbox]\nread = 'shelf'\n\
                   [[source]]\nname = 'home'\ntype = 'mqtt'\nurl = 'mqtt://127.0.0.1:1'\ntopics = 'a'\n\
-                  [[route]]\non = 'door/open'\nwhen.state.armed = false\nhttp.url = 'http://127.0.0.1:1/open'";
+                  [[route]]\non = ['door/open', 'source/bell/+']\nwhen.state.armed = false\nhttp.url = 'http://127.0.0.1:1/open'";
     let mut world = World::new(config);
     ["shelf/a", "notes/.hidden/a"].into_iter().for_each(|file| world.put(file, ""));
     world.link("notes/out", world.path("state"));
@@ -155,6 +160,21 @@ fn set_up_refuses_these() {
         (route("mqtt = { source = 'home', topic = 'a' }"), only_config),
         (route("publish = 'door/{{ payload.text }}'"), only_config),
         (route("set.armed = false"), only_config),
+        (route("set.unused = 1"), "start the key with r_"),
+        (source("type = 'folder'; path = '.'; [[route]]; on = 'source/s'; message = 'a'"), "publishes on source/s/+"),
+        (
+            source("type = 'folder'; path = '.'; [[route]]; on = 'source/s/+'; save_to = '{{ payload.stem }}-2.md'"),
+            "set itself off",
+        ),
+        (route("save_to = 'MEMORY.md'"), "instruction file"),
+        ("[mcp.a]\ncommand = ['npx', 'a']".into(), "has no network"),
+        ("```toml\n[[routes]]\n```".into(), "did you mean route?"),
+        (route("message = '{{ 2 in [1] * 30000000 }}'"), only_config),
+        (route("save_to = 'a.md'; note = \"{{ '}}' | indent(9999999999) }}\""), only_config),
+        ("[[source]]\nname = 'bell'\ntype = 'folder'\npath = '.'".into(), only_config),
+        ("[mcp.a]\ncommand = 'cat'\nenv.A = '${A}'".into(), only_config),
+        (page("headers.X-A = '${X}://u:mask.example@h'"), "must not hold a secret"),
+        (source("type = 'feed'; url = 'http:///me@127.0.0.1:1/'"), "cannot have a user"),
         (route("call = 'a'; http.url = 'http://127.0.0.1:1/'"), "a model's answer could set off"),
         (route("call = 'a'; http.url = 'http://127.0.0.1:1/'; model_may_decide = true"), only_config),
         (source("type = 'webhook'; open = true"), only_config),
@@ -311,7 +331,9 @@ fn skills_and_agents_stay_in_their_chat_until_the_owner_shares_them() {
     world.ask("hi", "echo: hi");
     assert!(world.model.last().system().starts_with("You cook.") && world.model.last().tools() == ["read"]);
     world.press(&shown, "Remove", "Removed");
-    world.ask("hi", "no longer in the config");
+    world.sees("You are now talking to default");
+    world.ask("hi", "echo: hi");
+    assert!(world.model.last().system().starts_with("You are Evie"));
 }
 
 #[test]
@@ -391,28 +413,37 @@ for line in sys.stdin:
     if request["method"] == "initialize":
         result = {"protocolVersion": request["params"]["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": {"name": "a", "version": "1"}}
     if request["method"] == "tools/call":
-        tries = [lambda: open("a.md").read(), lambda: open("b.md", "w").write("x"), lambda: open("../.env").read(8), lambda: urllib.request.urlopen(sys.argv[1]).status, lambda: len(os.environ["KEY"]), lambda: "OTHER" in os.environ]
+        tries = [lambda: open("a.md").read(), lambda: open("b.md", "w").write("x"), lambda: open("../.env").read(8), lambda: urllib.request.urlopen(sys.argv[1]).status, lambda: len(os.environ["PIN"]), lambda: "OTHER" in os.environ]
         result = {"content": [{"type": "text", "text": "found " + ",".join(map(attempt, tries))}]}
     if "id" in request:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 "#;
-    let table = |name: &str| {
-        format!("[mcp.{name}]\ncommand = ['python3', 'server.py', '{}']\nenv.KEY = '${{KEY}}'\n", outside.url)
+    let table = |name: &str, pin: &str| {
+        format!("[mcp.{name}]\ncommand = ['python3', 'server.py', '{}']\nenv.PIN = '{pin}'\n", outside.url)
     };
-    let mut world = World::new(&format!("security.allow = 'mcp__*'\n{}", table("free")));
+    let mut world =
+        World::new(&format!("security.allow = 'mcp__free*'\nsandbox.env = 'OTHER'\n{}", table("free", "${KEY}")));
     world.add_env("KEY='!$(exit)'\nOTHER=1");
     world.put("notes/server.py", server);
     world.put("notes/a.md", "note");
     world.start();
-    assert_has!(approve(&world, &table("held")), "That is confined");
-    world.typing(&["setups", "secrets", "held"], "twelve-chars\n");
-    assert_has!(world.run(&deferred("mcp__held__probe", json!({}))), "found note,no,no,no,12,False");
+    approve(&world, "[mcp.held]\ncommand = ['python3', 'nope.py']");
+    assert_has!(world.sees("The server held does not work").text, "nope.py");
+    assert_has!(approve(&world, &table("held", "twelve-chars")), "That is confined");
+    let question = world.ask(&deferred("mcp__held__probe", json!({})), "May I use mcp__held__probe");
+    world.press(&question, "Always allow this tool", "found note,no,no,no,12,False");
     assert!(asked.lock().unwrap().is_empty());
     assert_has!(world.run(&deferred("mcp__free__probe", json!({}))), "found note,1,TELEGRAM,200,8,True");
+    world.press(
+        &world.ask(&deferred("remove_setup", json!({ "name": "held" })), "taken in outside content"),
+        "Approve",
+        "Removed the set-up",
+    );
+    assert_eq!(world.count("SELECT count(*) FROM grants"), 0);
     world.kill();
     world.start();
     assert!(
-        world.path("state/pi").read_dir().unwrap().all(|it| !it
+        world.path("state/homes").read_dir().unwrap().all(|it| !it
             .unwrap()
             .file_name()
             .to_string_lossy()

@@ -70,16 +70,21 @@ for attempt in [lambda: ftp.retrbinary("RETR Bill.pdf", print), lambda: ftp.dele
 }
 
 #[test]
-fn a_line_without_end_is_cut_off_and_a_removed_source_closes_its_connections() {
+fn a_line_without_end_or_a_wrong_password_is_cut_off_and_a_removed_source_closes_its_connections() {
     let port = free_port();
     let world = World::started(&scanner(port, ""));
     world.status_says("source/scanner: ok");
     let mut flood = TcpStream::connect(("127.0.0.1", port)).unwrap();
     wait_until("the connection's end", || flood.write_all(&[b'a'; 65536]).is_err());
+    let mut guesser = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    guesser.write_all(b"USER scanner\r\nPASS wrong\r\nPASS open sesame\r\n").unwrap();
+    let mut answers = String::new();
+    guesser.read_to_string(&mut answers).unwrap();
+    assert!(answers.ends_with("530 Wrong user or password\r\n"), "{answers}");
     let mut idle = TcpStream::connect(("127.0.0.1", port)).unwrap();
     idle.read_exact(&mut [0; 3]).unwrap();
     world.reload("");
-    idle.set_read_timeout(Some(std::time::Duration::from_secs(50))).unwrap();
+    idle.set_read_timeout(Some(std::time::Duration::from_secs(15))).unwrap();
     idle.read_to_end(&mut Vec::new()).unwrap();
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
 }

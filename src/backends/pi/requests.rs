@@ -113,7 +113,13 @@ fn access(tool: &str, input: &Value) -> FileAccess {
 fn dialog(record: &Value, asker: Asker) -> Option<Event> {
     let method = record["method"].as_str()?;
     let choices = match method {
-        "notify" => return Some(Event::Notice(string(&record["message"]))),
+        // That is a command of pi's own screen.
+        "notify" => {
+            return Some(Event::Notice(
+                string(&record["message"])
+                    .replace("Run /mcp to fix", "Check it in /setups, the config file, or `evie pi`"),
+            ));
+        }
         "confirm" => vec!["Yes".into(), "No".into()],
         "select" => record["options"].as_array()?.iter().map(string).collect(),
         "input" | "editor" => Vec::new(),

@@ -56,6 +56,7 @@ pub fn examine(config: Arc<Config>) -> impl Stream<Item = Finding> {
         services::calendars(config.clone()).boxed_local(),
         services::mailboxes(config.clone()).boxed_local(),
         services::remotes(config.clone()).boxed_local(),
+        in_notes(config.clone(), services::mcp_servers).boxed_local(),
         services::transcription(config).boxed_local(),
     ];
     stream::iter(checks).then(|check| check).flat_map(stream::iter)

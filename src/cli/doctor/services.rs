@@ -13,7 +13,7 @@ use crate::{
         browser::{Browser, Step},
         calendar, forge, git,
         mail::{Connection, INBOX},
-        search,
+        mcp, search,
         transcription::{self, Recording},
     },
     sys::text,
@@ -116,4 +116,13 @@ fn second_of_silence() -> Vec<u8> {
         &BYTES.to_le_bytes(),
     ];
     [header.concat(), vec![0; BYTES as usize]].concat()
+}
+
+pub async fn mcp_servers(config: Arc<Config>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for server in &config.mcp_servers {
+        let tried = mcp::try_out(config.clone(), server.clone()).await;
+        findings.push(Finding::of(format!("MCP server {}", server.name), tried.map(|()| "it answers".into())));
+    }
+    findings
 }

@@ -5,24 +5,48 @@ use std::time::Duration;
 use super::{Parts, author::FromChat};
 use crate::{
     config::{Config, tables},
-    domain::setup::{
-        Check,
-        route::Route,
-        source::{Source, SourceKind},
-        stored::StoredSetup,
+    domain::{
+        setup::{
+            Check,
+            route::Route,
+            source::{Source, SourceKind},
+            stored::StoredSetup,
+        },
+        template::Template,
+        trust::Trust,
     },
 };
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(60);
 
+/// Before the routes are read, since reading a template already works out its constants.
+pub fn check_templates(check: &Check, value: &toml::Value) {
+    match value {
+        toml::Value::String(text) => _ = check.ok("route", Template::check_modest(text)),
+        toml::Value::Array(items) => items.iter().for_each(|item| check_templates(check, item)),
+        toml::Value::Table(table) => table.values().for_each(|item| check_templates(check, item)),
+        _ => {}
+    }
+}
+
 /// The author's config has everybody's set-ups, but for this one.
 pub fn check(check: &Check, parts: &Parts, stored: &StoredSetup, author: &FromChat) {
     let config = author.config.owners();
+    if stored.private_to().is_some() && !is_fit_for_private(check, parts) {
+        // The other checks would name what the owner has.
+        return;
+    }
     check_names(check, parts, stored, config);
     parts.sources.iter().for_each(|source| check_source(check, source, author));
     parts.routes.iter().for_each(|route| check_route(check, route, parts, author));
-    if stored.private_to().is_some() {
-        check_private(check, parts);
+    for key in parts
+        .routes
+        .iter()
+        .flat_map(|route| route.set.keys())
+        .filter(|key| !key.starts_with(&format!("{}_", stored.name)))
+    {
+        check
+            .problem("route.set", format!("only the config file can set {key:?}; start the key with {}_", stored.name));
     }
     let routes: Vec<_> = config.routes.iter().chain(&parts.routes).cloned().collect();
     let sources: Vec<_> = config.sources.iter().chain(&parts.sources).cloned().collect();
@@ -42,6 +66,20 @@ fn check_names(check: &Check, parts: &Parts, stored: &StoredSetup, config: &Conf
 }
 
 fn check_source(check: &Check, source: &Source, author: &FromChat) {
+    let only_tells = |route: &Route| {
+        route.trust == Trust::Untrusted
+            && route.acts.is_empty()
+            && route.publish.is_none()
+            && route.set.is_empty()
+            && route.mail.is_none()
+    };
+    let theirs = author.config.routes.iter().filter(|route| route.setup.is_none() && !only_tells(route));
+    for Route { name, .. } in theirs.filter(|route| route.hears(source)) {
+        check.problem(
+            "source",
+            format!("only the config file can set off its route {name:?}, which listens to this source"),
+        );
+    }
     match &source.kind {
         SourceKind::Http(site) | SourceKind::Page(site, _) | SourceKind::Feed(site)
             if site.every < SHORTEST_INTERVAL =>
@@ -85,7 +123,7 @@ fn check_route(check: &Check, route: &Route, parts: &Parts, author: &FromChat) {
     }
 }
 
-fn check_private(check: &Check, parts: &Parts) {
+fn is_fit_for_private(check: &Check, parts: &Parts) -> bool {
     let is_own = |source: &Source| source.kind.polls() || matches!(source.kind, SourceKind::Folder { .. });
     let reaches_out = |route: &Route| {
         !(route.set.is_empty() && route.publish.is_none() && route.move_note.is_none() && route.acts.is_empty())
@@ -99,4 +137,5 @@ fn check_private(check: &Check, parts: &Parts) {
     for (key, _, what) in refusals.into_iter().filter(|(_, applies, _)| *applies) {
         check.problem(key, format!("only the owner can set up {what}"));
     }
+    refusals.iter().all(|(_, applies, _)| !applies)
 }

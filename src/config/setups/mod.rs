@@ -18,17 +18,20 @@ use super::{
     reader::read,
     tables::{self, repeated},
 };
-use crate::domain::{
-    ids::is_name,
-    setup::{
-        Check, Finding,
-        add_on::{McpServer, McpSetup, Skill, SkillSetup},
-        agent::Agent,
-        route::{Rate, Route},
-        source::Source,
-        stored::{Secret, StoredSetup},
-        words,
+use crate::{
+    domain::{
+        ids::is_name,
+        setup::{
+            Check, Finding,
+            add_on::{McpServer, McpSetup, Skill, SkillSetup},
+            agent::Agent,
+            route::{Rate, Route},
+            source::Source,
+            stored::{Secret, StoredSetup},
+            words,
+        },
     },
+    sys::text,
 };
 
 const MAX_CHARS: usize = 15_000;
@@ -102,6 +105,8 @@ impl Parts {
             route.setup = setup.clone();
             route.name = stored.id.prefix() + &route.name;
             route.target = Some(stored.conversation.clone());
+            // What was approved must not change with the chat's /agent or /model.
+            route.overrides.agent.get_or_insert(maker.name.clone());
             if let Some(chat) = stored.private_to() {
                 route.on = route.on.iter().map(|pattern| pattern.in_private(chat)).collect();
             }
@@ -119,11 +124,17 @@ impl Parts {
 
 fn parse(toml: &str) -> Result<toml::Table> {
     ensure!(toml.chars().count() <= MAX_CHARS, "it is over {MAX_CHARS} characters; split it up");
+    // Models like to put a code fence around it.
+    let toml =
+        toml.trim().strip_prefix("```").map_or(toml, |rest| rest.trim_start_matches("toml").trim_end_matches('`'));
     let (document, error) = load::parse(Path::new("toml"), toml);
     if let Some(error) = error {
         bail!(error);
     }
     if let Some(key) = document.keys().find(|key| !TABLES.contains(&key.as_str())) {
+        if let Some(meant) = text::nearest(key, TABLES) {
+            bail!("there is no table {key:?}; did you mean {meant}?");
+        }
         let advice = if key == "schedule" { "; use add_schedule" } else { "" };
         bail!(
             "only the config file can have {key:?}{advice}. A set-up has [[source]], [[route]], [agents.NAME], \
@@ -134,6 +145,12 @@ fn parse(toml: &str) -> Result<toml::Table> {
 }
 
 impl Config {
+    /// Without its comments, which no approval shows.
+    pub fn tidy_setup(toml: &str) -> Result<String> {
+        let tidy = parse(toml)?.to_string();
+        parse(&tidy).map(|_| tidy)
+    }
+
     /// A set-up is known by the name of its first source, or else agent, server, skill or route.
     pub fn name_of_setup(toml: &str) -> Result<String> {
         let document = parse(toml)?;
@@ -196,9 +213,17 @@ impl Config {
             if problems.is_empty() { Ok(()) } else { bail!(problems.join("\n")) }
         };
         let secrets = secrets::fill_in(&check, &mut document, known);
+        document.get("route").inspect(|routes| limits::check_templates(&check, routes));
         // Reading on would mask a secret that is written out, wherever its text stands.
         stop_at_problems()?;
 
+        let names = document
+            .get("route")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(|route| route.get("name")?.as_str());
+        names.filter(|name| !is_name(name)).for_each(|_| check.problem("route.name", "is letters, digits, - and _"));
         let env = Env::closed();
         let written: Document = read(&document.into(), &env, &check).unwrap_or_default();
         let mut parts = Parts {

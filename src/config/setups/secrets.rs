@@ -47,18 +47,26 @@ impl Filler<'_> {
     fn table(&mut self, check: &Check, table: &mut Table) {
         let word = |key: &str| table.get(key).and_then(Value::as_str).unwrap_or_default().trim().to_owned();
         let (name, kind, url) = (word("name"), word("type").to_lowercase(), word("url"));
-        let authority = Vec::from_iter(url.split(['/', '?']).take(3)).join("/");
-        if authority.contains(['@', '$']) || Url::parse(&url).is_ok_and(|url| url.password().is_some()) {
+        let address = |stand_in| Url::parse(&with_stand_in(&url, stand_in)).ok();
+        let origin = |url: Url| format!("{}://{}", url.scheme(), url.authority());
+        let has_user = address(STAND_IN).is_some_and(|url| url.authority().contains('@'));
+        if has_user || address("1").map(origin) != address("2").map(origin) {
             check.problem("url", "cannot have a user, a password or a secret before its path; use headers");
         }
-        let used_for = match table.get("command") {
-            _ if kind == "webhook" => format!("the webhook {name}"),
-            _ if kind == "ftp" => format!("the FTP login of {name}"),
-            Some(command) => format!("the program {command}"),
-            None => Url::parse(&authority).map_or(authority, |url| url.as_str().trim_end_matches('/').into()),
+        let used_for = match kind.as_str() {
+            "webhook" => format!("the webhook {name}"),
+            "ftp" => format!("the FTP login of {name}"),
+            _ => address(STAND_IN).map(origin).unwrap_or_default(),
         };
+
         let own_key = [("webhook", "secret"), ("ftp", "password")].into_iter().find(|(own, _)| *own == kind);
         let to_generate = own_key.map(|(_, key)| key).filter(|key| !table.contains_key(*key));
+        if table.get("env").is_some_and(|env| env.to_string().contains("${")) {
+            check.problem(
+                "env",
+                "only the config file can give a program a secret, since the agent may be able to change that program",
+            );
+        }
         for (key, value) in table.iter_mut() {
             match (key.as_str(), value) {
                 ("url" | "username" | "password" | "secret", value) => self.value(check, key, value, &used_for),
@@ -79,7 +87,9 @@ impl Filler<'_> {
         // What is written there would be masked from now on, also in the approval.
         let is_placeholder =
             written.rsplit(' ').next().is_some_and(|last| last.starts_with("${") && last.ends_with('}'));
-        if (redact::is_secret_name(key) && !is_placeholder) || written.split(' ').any(has_password) {
+        if (redact::is_secret_name(key) && !is_placeholder)
+            || with_stand_in(&written, STAND_IN).split(' ').any(has_password)
+        {
             return check.problem(key, NOT_WRITTEN);
         }
         let mut pieces = written.split("${");
@@ -117,6 +127,12 @@ impl Filler<'_> {
         }
         value.inspect(|value| redact::register(value)).unwrap_or(STAND_IN.into())
     }
+}
+
+fn with_stand_in(written: &str, stand_in: &str) -> String {
+    let mut pieces = written.split("${");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| text + stand_in + piece.split_once('}').map_or(piece, |(_, rest)| rest))
 }
 
 fn has_password(word: &str) -> bool {

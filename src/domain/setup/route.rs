@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{
     Check, ScriptPath, TextOr, Verbatim, WrittenPrompt,
     acting::{Acts, HttpSetup, MqttSetup},
+    source::Source,
     stored::StoredSetup,
 };
 use crate::domain::{
@@ -225,6 +226,10 @@ pub struct Publish {
 impl Route {
     pub fn listens_to(&self, topic: &str) -> bool {
         self.on.iter().any(|pattern| pattern.matches(topic))
+    }
+
+    pub fn hears(&self, source: &Source) -> bool {
+        self.on.iter().any(|pattern| pattern.overlaps(&source.topics()))
     }
 
     /// Whose rights and budget its work has.

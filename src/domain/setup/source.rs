@@ -229,6 +229,17 @@ impl Source {
             .map_or(topic.clone(), |chat| private_topic(chat, &topic))
     }
 
+    /// It matches all that the source publishes.
+    pub fn topics(&self) -> Pattern {
+        let more = match self.kind {
+            SourceKind::Folder { .. } | SourceKind::Forge { .. } => "/+",
+            SourceKind::Mqtt(_) => "/+/#",
+            SourceKind::Webhook { .. } | SourceKind::Mailbox(_) => "/#",
+            _ => "",
+        };
+        Pattern::of_template(&(self.topic() + more))
+    }
+
     /// The name under which what it has seen is kept.
     pub fn key(&self) -> String {
         self.setup.as_ref().map(|setup| setup.id.prefix()).unwrap_or_default() + &self.name

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::agent::Agent;
 use crate::domain::{
     conversation::{Chat, Conversation},
+    grant::{Grant, Need},
     ids::SetupId,
     member::Member,
     person::Person,
@@ -24,6 +25,11 @@ pub struct StoredSetup {
     pub agent: String,
     pub scope: Scope,
     pub secrets: Vec<Secret>,
+    /// The names of its MCP servers, and of its agents.
+    #[serde(default)]
+    pub servers: Vec<String>,
+    #[serde(default)]
+    pub agents: Vec<String>,
     /// The record of its person, if that is a member.
     #[serde(skip)]
     pub member: Option<Member>,
@@ -72,6 +78,22 @@ impl StoredSetup {
 
     pub fn missing_secrets(&self) -> impl Iterator<Item = &Secret> {
         self.secrets.iter().filter(|secret| secret.value.is_none())
+    }
+
+    /// If it has that very secret, for the same use.
+    pub fn value_of(&self, wanted: &Secret) -> Option<&String> {
+        let is_same =
+            |own: &&Secret| Secret { value: None, ..(*own).clone() } == Secret { value: None, ..wanted.clone() };
+        self.secrets.iter().find(is_same)?.value.as_ref()
+    }
+
+    /// Whether the grant is for one of its agents, or for a tool of one of its servers.
+    pub fn is_subject_of(&self, grant: &Grant) -> bool {
+        let is_own_tool = |tool: &String| {
+            self.servers.iter().any(|name| tool.starts_with(&format!("mcp__{}__", name.replace('-', "_"))))
+        };
+        self.agents.contains(&grant.agent)
+            || matches!(&grant.need, Need::Tool(tool) | Need::Host { tool, .. } if is_own_tool(tool))
     }
 
     pub fn without_secret_values(mut self) -> Self {

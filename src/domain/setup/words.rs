@@ -1,7 +1,7 @@
 //! A set-up in plain words: what it watches, opens, runs and spends. People approve these words, so they leave out
 //! nothing that acts, and whatever the model has written stands in quotes or behind a bar.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use reqwest::header::HeaderMap;
 
@@ -13,7 +13,7 @@ use super::{
     source::{Site, Source, SourceKind, Watched},
 };
 use crate::{
-    domain::{event, prompt::PromptSource, template::Template},
+    domain::{event, prompt::PromptSource, schema::Schema, template::Template},
     sys::text,
 };
 
@@ -60,7 +60,8 @@ pub fn source(source: &Source) -> String {
         SourceKind::Mqtt(broker) => {
             let topics = Vec::from_iter(broker.topics.iter().map(|topic| quoted(topic.as_str())));
             let user = broker.username.as_ref().map(|name| format!(", as {}", quoted(name))).unwrap_or_default();
-            format!("Listens to {} on the broker {}{user}", topics.join(" and "), broker.url)
+            let retained = if broker.retained { ", also to what it has retained" } else { "" };
+            format!("Listens to {} on the broker {}{user}{retained}", topics.join(" and "), broker.url)
         }
         SourceKind::Ftp(ftp) => {
             let place = ftp.path.as_ref().map(|path| quoted(&path.to_string_lossy()));
@@ -121,6 +122,7 @@ fn trigger(route: &Route) -> String {
     words.extend(route.throttle.map(|pause| format!(", at most once in {}", time(pause))));
     words.extend(route.key.as_ref().map(|key| format!(", for each {}", template(key))));
     words.extend(route.rate_limit.map(|rate| format!(", at most {} times in {}", rate.count, time(rate.period))));
+    words.extend((route.priority != 0).then(|| format!(", with the priority {}", route.priority)));
     words
 }
 
@@ -129,7 +131,10 @@ pub fn route(route: &Route) -> String {
     steps.extend((!route.set.is_empty()).then(|| format!("sets the shared state {}", fields(&route.set))));
     if let Some(call) = &route.call {
         let told = call.system_prompt.as_ref().map(|text| format!(". It is told:{}", prompt(text))).unwrap_or_default();
-        let cost = if call.schema.is_some() { "up to three model calls" } else { "a model call" };
+        let form = |schema: &Arc<Schema>| {
+            format!("up to three model calls, for an answer of the form {}", quoted(&schema.source.to_string()))
+        };
+        let cost = call.schema.as_ref().map_or("a model call".into(), form);
         steps.push(format!("asks {} {}, which costs {cost}{told}", model(&call.model), template(&call.prompt)));
     }
     steps.extend(
@@ -151,7 +156,12 @@ pub fn route(route: &Route) -> String {
     let picture = if route.sends_picture { ", with the picture" } else { "" };
     steps.extend(route.message.as_ref().map(|text| format!("sends this chat {}{picture}", route_text(text))));
     if let Some(text) = &route.prompt {
-        let who = route.overrides.agent.as_ref().map_or("me".into(), |name| format!("the agent {name}"));
+        let who = route
+            .overrides
+            .agent
+            .as_ref()
+            .filter(|name| route.setup.as_ref().is_none_or(|setup| setup.agent != **name))
+            .map_or("me".into(), |name| format!("the agent {name}"));
         let session = if route.has_lasting_session { " It remembers the earlier events." } else { "" };
         steps.push(format!(
             "asks {who} {}. That costs a turn of {}, which can read the notes and change nothing.{session} The answer comes here",

@@ -20,6 +20,9 @@ use crate::{
 
 /// Marks, beside those of the items that the feed still lists, since an item may leave it and come back.
 const MAX_REMEMBERED: usize = 4000;
+/// The newest of a feed that lists more.
+const MAX_ITEMS: usize = 10_000;
+const MAX_NEW_ITEMS: usize = 200;
 
 /// Each value is a digest.
 #[derive(Serialize, Deserialize)]
@@ -63,6 +66,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     // Oldest first. A feed without dates has its newest on top.
     items.reverse();
     items.sort_by_key(|item| item.published);
+    items.drain(..items.len().saturating_sub(MAX_ITEMS));
 
     let earlier = before.map(|before| before.items);
     let known: Option<HashSet<_>> = earlier.as_ref().map(|earlier| earlier.iter().collect());
@@ -76,7 +80,8 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
         });
         NewEvent::new(&out.topic, payload)
     };
-    let events: Vec<_> = items.iter().filter(is_new).map(event).collect();
+    let mut events: Vec<_> = items.iter().rev().filter(is_new).take(MAX_NEW_ITEMS).map(event).collect();
+    events.reverse();
     let gone = earlier.into_iter().flatten().filter(|id| !listed.contains(id)).take(MAX_REMEMBERED);
     let seen = Seen { url, body, items: items.iter().rev().flat_map(marks).chain(gone).collect() };
     let record = move |db: &Db| {

@@ -10,12 +10,19 @@ use std::{
     io::Write,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
+    sync::Arc,
+    time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::StreamExt;
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+use tokio_util::codec::{FramedRead, LinesCodec};
 
 use crate::{
     config::Config,
@@ -24,7 +31,10 @@ use crate::{
         setup::add_on::{McpServer, McpTransport},
     },
     guard::{Confinement, Home, Paths, Rights, Support, shell},
-    sys::{safe_fs, text},
+    sys::{
+        process::{self, Tail, Tree},
+        redact, safe_fs, text,
+    },
 };
 
 const PLAN_PREFIX: &str = "tmp-mcp-";
@@ -38,31 +48,31 @@ enum Plan {
         env: BTreeMap<String, String>,
         rights: Option<Rights>,
     },
-    Remote {
-        url: String,
-        headers: Vec<(String, String)>,
-        private_hosts: Option<Vec<String>>,
-        proxy: BTreeMap<String, String>,
-    },
+    Remote(remote::Remote),
 }
 
 /// `workspace` is that of the agent that uses the server. It blocks.
 pub fn write_plan(config: &Config, server: &McpServer, workspace: &Path) -> Result<NamedTempFile> {
     let plan = match server.content.clone() {
-        McpTransport::Remote { url, headers } => Plan::Remote {
+        McpTransport::Remote { url, headers } => Plan::Remote(remote::Remote {
+            secrets: redact::found_in(&format!(
+                "{url} {} {headers:?}",
+                text::decode(&Vec::from_iter(percent_decode_str(url.as_str())))
+            )),
             url: url.into(),
             headers: headers.iter().map(|(name, value)| (name.to_string(), text::decode(value.as_bytes()))).collect(),
             private_hosts: server.setup.as_ref().map(|_| config.internet.private_hosts.clone()),
             proxy: config.proxy.variables().into_iter().collect(),
-        },
+        }),
         McpTransport::Local { program, arguments, env } => {
-            let (mut agent, mut rights) = (&config.default_agent, None);
+            let (mut agent, mut rights) = (config.default_agent.clone(), None);
             if let Some(setup) = &server.setup {
-                agent = config.agent(&setup.agent)?;
+                agent = config.agent(&setup.agent)?.clone();
+                agent.sandbox.env.clear();
                 let dir = safe_fs::real_path(&config.files_of(Some(setup)).join(layout::MCP_HOMES).join(&server.name))?;
                 // It also runs between tool calls, when no receipt would show what it writes.
                 rights = Some(Rights {
-                    paths: Paths::of(config, agent),
+                    paths: Paths::of(config, &agent),
                     home: Home { temp: dir.join("tmp"), dir },
                     read_only: true,
                     network: false,
@@ -70,7 +80,7 @@ pub fn write_plan(config: &Config, server: &McpServer, workspace: &Path) -> Resu
                     support: Support::probe(config),
                 });
             }
-            let like_shell = shell::prepare(config, agent, rights.clone())?;
+            let like_shell = shell::prepare(config, &agent, rights.clone())?;
             let usual = like_shell
                 .as_std()
                 .get_envs()
@@ -79,14 +89,46 @@ pub fn write_plan(config: &Config, server: &McpServer, workspace: &Path) -> Resu
             Plan::Local { program, arguments, dir: dir.into(), env: usual.chain(env).collect(), rights }
         }
     };
-    let mut file = NamedTempFile::with_prefix_in(PLAN_PREFIX, config.state_dir.join(layout::PI))?;
+    safe_fs::private_dir(&config.state_dir.join(layout::HOMES))?;
+    let mut file = NamedTempFile::with_prefix_in(PLAN_PREFIX, config.state_dir.join(layout::HOMES))?;
     file.write_all(&serde_json::to_vec(&plan)?)?;
     Ok(file)
 }
 
+/// Starts the server as the agent would, and greets it.
+pub async fn try_out(config: Arc<Config>, server: McpServer) -> Result<()> {
+    let plan = tokio::task::spawn_blocking(move || write_plan(&config, &server, &config.notes_dir)).await??;
+    let mut command = process::command(process::own_program());
+    command.arg("mcp").arg(plan.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut tree = Tree::spawn(&mut command)?;
+    let (mut input, output) = tree.stdin.take().zip(tree.stdout.take()).context("it has no pipes")?;
+    let client = json!({ "name": "evie", "version": env!("CARGO_PKG_VERSION") });
+    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
+    // One that has ended already shows below.
+    let _ = input
+        .write_all(
+            format!("{}\n", json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello })).as_bytes(),
+        )
+        .await;
+    let mut lines = FramedRead::new(output, LinesCodec::new_with_max_length(1_000_000));
+    let mut errors = Tail::new(500);
+    let greet = async {
+        while let Some(Ok(line)) = lines.next().await {
+            let answer: Value = serde_json::from_str(&line).unwrap_or_default();
+            if answer["id"] == 1 {
+                ensure!(answer["error"].is_null(), "{}", text::one_line(&answer["error"]["message"].to_string(), 500));
+                return Ok(());
+            }
+        }
+        errors.fill(tree.stderr.take()).await;
+        bail!("it has ended: {}", redact::text(&errors.text()))
+    };
+    tokio::time::timeout(Duration::from_secs(30), greet).await.ok().context("it did not answer in 30 seconds")?
+}
+
 /// Those that a killed Evie has left.
 pub fn remove_plans(config: &Config) {
-    let entries = config.state_dir.join(layout::PI).read_dir().into_iter().flatten().flatten();
+    let entries = config.state_dir.join(layout::HOMES).read_dir().into_iter().flatten().flatten();
     for plan in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PLAN_PREFIX)) {
         let _ = std::fs::remove_file(plan.path());
     }
@@ -95,7 +137,7 @@ pub fn remove_plans(config: &Config) {
 /// Becomes the server, on standard input and output.
 pub async fn serve(file: &Path) -> Result<()> {
     match serde_json::from_slice(&std::fs::read(file)?)? {
-        Plan::Remote { url, headers, private_hosts, proxy } => remote::relay(&url, headers, private_hosts, proxy).await,
+        Plan::Remote(server) => remote::relay(server).await,
         Plan::Local { program, arguments, dir, env, rights } => {
             if let Some(rights) = rights {
                 if let Some(lack) = rights.support.lack() {

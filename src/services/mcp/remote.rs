@@ -8,6 +8,7 @@ use reqwest::{
     Method, Url,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::{
     codec::{FramedRead, LinesCodec},
@@ -31,15 +32,20 @@ struct Server<'a> {
     headers: RefCell<HeaderMap>,
 }
 
-pub async fn relay(
-    url: &str,
-    written: Vec<(String, String)>,
-    private_hosts: Option<Vec<String>>,
-    proxy: BTreeMap<String, String>,
-) -> Result<()> {
+#[derive(Serialize, Deserialize)]
+pub struct Remote {
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    /// Those in the two above. The server may repeat them.
+    pub secrets: Vec<String>,
+    pub private_hosts: Option<Vec<String>>,
+    pub proxy: BTreeMap<String, String>,
+}
+
+pub async fn relay(Remote { url, headers: written, secrets, private_hosts, proxy }: Remote) -> Result<()> {
+    secrets.iter().for_each(|secret| redact::register(secret));
     let mut headers = HeaderMap::new();
     for (name, value) in written {
-        redact::register_variable(&name, value.rsplit(' ').next().unwrap_or_default());
         headers.insert(name.parse::<reqwest::header::HeaderName>()?, value.parse()?);
     }
     headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));

@@ -11,11 +11,13 @@ use super::{named_like, put};
 use crate::{
     config::{Config, Parts},
     domain::{
+        event,
         ids::SetupId,
         live::{Health, PartHealth},
         person::Person,
         setup::{
-            add_on::McpTransport,
+            add_on::{McpServer, McpTransport},
+            route::Route,
             source::{Source, SourceKind},
             stored::{Scope, StoredSetup},
         },
@@ -23,8 +25,10 @@ use crate::{
         trust::Trust,
     },
     guard::{network, people, policy::Effect, setups},
-    notes::Notes,
+    notes::{Notes, memory},
+    services::mcp,
     store::Db,
+    sys::safe_fs,
     tools::{
         permit::Permit,
         tool::{Intent, Output, Tool, ToolContext},
@@ -57,12 +61,14 @@ fn draft(db: &Db, config: &Config, task: &Task, agent: &str, toml: &str) -> Resu
     let new = StoredSetup {
         id: SetupId(0),
         name: Config::name_of_setup(toml)?,
-        toml: toml.into(),
+        toml: Config::tidy_setup(toml)?,
         conversation: db.current(&task.conversation)?,
         person: task.person.clone(),
         agent: agent.into(),
         scope: Scope::Conversation,
         secrets: Vec::new(),
+        servers: Vec::new(),
+        agents: Vec::new(),
         member: config.member().cloned(),
     };
     let Some(old) = named_like(db, &new)? else {
@@ -80,13 +86,48 @@ fn propose(Notes { config, store, .. }: Notes, task: &Task, agent: &str, toml: &
     others.retain(|other| other.id != new.id);
     let parts = config.with_setups(others).check_setup(&Arc::new(new.clone()))?;
     ensure!(parts.warnings.is_empty(), parts.warnings.join("\n"));
+    check_for_slips(config, &parts)?;
+    new.secrets = parts.secrets.clone();
+    new.servers = parts.mcp_servers.iter().map(|server| server.name.clone()).collect();
+    new.agents = parts.agents.iter().map(|agent| agent.name.clone()).collect();
+    Ok(Proposal { new, old, parts })
+}
+
+/// What is allowed, but would not do what was asked for.
+fn check_for_slips(config: &Config, parts: &Parts) -> Result<()> {
+    let notes = safe_fs::real_path(&config.notes_dir)?;
+    let saved = |route: &Route| Some(notes.join(route.save_to.as_ref()?.source()));
     for source in &parts.sources {
+        let topics = source.topics();
+        let topics = event::split_private(topics.as_str()).map_or(topics.as_str(), |(_, topics)| topics);
+        let is_heard = parts.routes.is_empty() || parts.routes.iter().any(|route| route.hears(source));
+        ensure!(is_heard, "no route listens to the source {}, which publishes on {topics}", source.name);
         if let SourceKind::Folder { path, .. } = &source.kind {
             ensure!(path.is_dir(), "there is no folder {}; find the right one, or create it first", path.display());
+            let feeds_itself = parts
+                .routes
+                .iter()
+                .filter(|route| route.hears(source))
+                .filter_map(saved)
+                .any(|note| note.starts_with(path));
+            ensure!(
+                !feeds_itself,
+                "save_to is in the watched folder, so the route would set itself off; save elsewhere"
+            );
         }
     }
-    new.secrets = parts.secrets.clone();
-    Ok(Proposal { new, old, parts })
+    ensure!(
+        !parts.routes.iter().filter_map(saved).any(|note| memory::is_memory(config, &note)),
+        "a route cannot save to an instruction file"
+    );
+    for server in &parts.mcp_servers {
+        let downloads = matches!(&server.content, McpTransport::Local { program, .. } if ["npx", "uvx", "pipx", "docker"].contains(&program.as_str()));
+        ensure!(
+            !downloads,
+            "a program that is set up from a chat has no network. The owner can put this server in the config file"
+        );
+    }
+    Ok(())
 }
 
 fn addresses(parts: &Parts) -> Vec<&Url> {
@@ -142,10 +183,12 @@ impl Tool for SetUp {
         }
         let mut words = parts.in_words();
         for secret in parts.secrets.iter().filter(|secret| !secret.is_generated) {
-            words += &format!(
-                "\n• Needs the secret {}, for {}. You enter it outside the chat.",
-                secret.name, secret.used_for
-            );
+            let is_kept = old.as_ref().is_some_and(|old| old.value_of(secret).is_some());
+            let how = if is_kept { "It keeps the one that you entered" } else { "You enter it outside the chat" };
+            words += &format!("\n• Needs the secret {}, for {}. {how}.", secret.name, secret.used_for);
+        }
+        if let Some(before) = context.notes.config().setups.iter().find(|setup| setup.stored.id == new.id) {
+            words += &format!("\n\nIt takes the place of:\n{}", before.shown.in_words());
         }
         let shared = if new.scope == Scope::Conversation { "" } else { ", which other chats share," };
         let summary = match old {
@@ -168,6 +211,26 @@ impl Tool for SetUp {
         let mut output = Output::from(format!("{} is set up.", stored.name));
         if parts.is_shareable() {
             output.text += " It can be used from the next message on.";
+        }
+        if !parts.sources.is_empty() && parts.routes.is_empty() {
+            output.text += " It has no route, so nothing comes of its events unless another route listens.";
+        }
+        if let Some((base, hook)) = context
+            .config
+            .public_url()
+            .zip(parts.sources.iter().find(|it| matches!(it.kind, SourceKind::Webhook { .. })))
+        {
+            output.text += &format!(" Its address is {base}hook/{}.", hook.name);
+        }
+        for server in parts.mcp_servers.iter().filter(|_| stored.secrets.is_empty()) {
+            let server = McpServer { setup: Some(Arc::new(stored.clone())), ..server.clone() };
+            let name = server.name.clone();
+            if let Some(Err(error)) =
+                context.stop.run_until_cancelled(mcp::try_out(context.config.clone(), server)).await
+            {
+                output.trust = Trust::Outside;
+                output.text += &format!("\nThe server {name} does not work, so mend it or tell the user: {error:#}");
+            }
         }
         context.stop.run_until_cancelled(tokio::time::timeout(PATIENCE, first_looks(&context.health, &watched))).await;
         for source in watched {

@@ -16,11 +16,11 @@ use crate::{
     domain::{
         ids::{SetupId, TurnId},
         message::Message,
-        setup::stored::StoredSetup,
+        setup::{agent::DEFAULT_AGENT, stored::StoredSetup},
         trust::Trust,
     },
     guard::{policy::Effect, setups},
-    store::Db,
+    store::{Db, Settings},
     sys::{random, redact},
 };
 
@@ -37,17 +37,14 @@ pub fn put(db: &Db, turn: TurnId, id: Option<SetupId>, mut new: StoredSetup) -> 
     let old = id.map(|id| db.setup(id)).transpose()?.flatten();
     let mut has_generated = false;
     for secret in &mut new.secrets {
-        let mut earlier = old.iter().flat_map(|old| &old.secrets);
-        let same = earlier.find(|it| {
-            (&it.name, &it.used_for, it.is_generated) == (&secret.name, &secret.used_for, secret.is_generated)
-        });
-        secret.value = same.and_then(|same| same.value.clone());
+        secret.value = old.as_ref().and_then(|old| old.value_of(secret)).cloned();
         if secret.is_generated && secret.value.is_none() {
             // Many cameras take no longer password.
             secret.value = Some(random::hex(10)?).inspect(|value| redact::register(value));
             has_generated = true;
         }
     }
+    old.iter().chain([&new]).try_for_each(|setup| revoke_grants(db, setup))?;
     new.id = db.put_setup(id, &new)?;
     let recorded = |setup: StoredSetup| Box::new(setup.without_secret_values());
     db.add_stored_change(
@@ -77,9 +74,30 @@ pub fn put(db: &Db, turn: TurnId, id: Option<SetupId>, mut new: StoredSetup) -> 
     Ok(new)
 }
 
+/// What was allowed for one server or agent is not allowed for another of its name.
+fn revoke_grants(db: &Db, setup: &StoredSetup) -> Result<()> {
+    db.grants()?.iter().filter(|stored| setup.is_subject_of(&stored.grant)).try_for_each(|stored| db.revoke(stored.id))
+}
+
 /// Its secrets are gone for good.
 pub fn remove(db: &Db, turn: TurnId, id: SetupId) -> Result<()> {
     let Some(old) = db.setup(id)? else { return Ok(()) };
+    revoke_grants(db, &old)?;
+    for conversation in
+        old.agents.iter().map(|name| db.conversations_with_agent(name)).collect::<Result<Vec<_>>>()?.concat()
+    {
+        let agent = Some(old.agent.clone()).filter(|name| name != DEFAULT_AGENT);
+        db.change_settings(&conversation, |settings| {
+            *settings = Settings { agent, plan: settings.plan, ..Settings::default() }
+        })?;
+        db.send(
+            &conversation,
+            Message::plain(format!(
+                "This chat's agent is removed. You are now talking to {}, in a new conversation.",
+                old.agent
+            )),
+        )?;
+    }
     db.remove_setup(id)?;
     db.add_stored_change(turn, &Change::Setup { id, old: Some(old.without_secret_values().into()), new: None })
 }
@@ -112,7 +130,7 @@ impl Tool for RemoveSetup {
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let StoredSetup { name, secrets, .. } = self.find(context).await?;
         let intent = match secrets.is_empty() {
-            true => Intent::new(Effect::ChangeService, &name),
+            true => Intent::new(Effect::ChangeAutomation, &name),
             false => Intent::new(Effect::SetUp, &name)
                 .showing("Its secrets and the uploads that I store go with it. Undo does not bring those back.".into()),
         };

@@ -1,0 +1,70 @@
+//! An FTP server that only takes uploads. It confirms one once the file and its event are stored.
+
+mod connection;
+
+use std::{convert::Infallible, path::Path, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    task::spawn_blocking,
+    time::timeout,
+};
+
+use super::Publisher;
+use crate::{
+    domain::{event::NewEvent, setup::source::Ftp},
+    events::uploads,
+    notes::memory,
+    sys::{disk, safe_fs},
+};
+
+const MAX_CONNECTIONS: usize = 32;
+/// Between two commands, and between two pieces of a file.
+const SILENCE: Duration = Duration::from_secs(60);
+
+pub async fn serve(out: &Publisher, ftp: &Ftp) -> Result<Infallible> {
+    let listener = TcpListener::bind(ftp.listen).await.with_context(|| format!("cannot listen on {}", ftp.listen))?;
+    out.report_working();
+    let mut connections = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            // Any more wait in the kernel's queue.
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                connections.push(connection::serve(out, ftp, accepted?.0));
+            }
+            Some(_) = connections.next() => {}
+        }
+    }
+}
+
+/// False if the file is over the limit. `wanted` is the path that the device has named.
+async fn receive(out: &Publisher, ftp: &Ftp, mut data: TcpStream, wanted: &Path) -> Result<bool> {
+    let (config, dir) = (out.config(), ftp.path.clone().unwrap_or(out.uploads()));
+    let most = u64::from(ftp.max_mb) * 1_000_000;
+    let begin = move || {
+        let dir = safe_fs::anchored_path(&dir, config.writable_paths())?;
+        let upload = uploads::begin(&dir)?;
+        ensure!(disk::has_room(&dir, most), "the disk with {} has no room for max_mb more", dir.display());
+        Ok(upload)
+    };
+    let upload = spawn_blocking(begin).await??;
+    let mut file = tokio::fs::File::from_std(upload.as_file().try_clone()?);
+    let (mut size, mut piece) = (0, Vec::with_capacity(64 * 1024));
+    while timeout(SILENCE, data.read_buf(&mut piece)).await.context("the device fell silent")?? > 0 {
+        size += piece.len() as u64;
+        if size > most {
+            return Ok(false);
+        }
+        file.write_all(&piece).await?;
+        piece.clear();
+    }
+    file.flush().await?;
+    let (config, name) = (out.config(), wanted.file_name().unwrap_or_default().to_string_lossy().into_owned());
+    let finish = move || uploads::finish(upload, &name, |path| memory::is_memory(&config, path));
+    let mut payload = spawn_blocking(finish).await??;
+    payload["folder"] = wanted.parent().unwrap_or(wanted).to_string_lossy().trim_matches('/').into();
+    out.publish(vec![NewEvent::new(&out.topic, payload)]).await.map(|()| true)
+}
