@@ -73,7 +73,7 @@ impl From<TurnSummary> for Task {
             TurnKind::Event => "event",
             TurnKind::Call => "call",
             TurnKind::Job => "job",
-            TurnKind::Delegate => "delegate",
+            TurnKind::Delegate | TurnKind::Background => "delegate",
         };
         Self {
             id: turn.id,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::Value;
+use tokio::sync::oneshot;
 
 use crate::domain::{failure::ModelError, turn::Usage};
 
@@ -26,6 +27,11 @@ pub enum Event {
     /// The history was compacted because the server kept refusing it.
     Forgot {
         usage: Usage,
+    },
+    /// How full the context is, from an agent whose usage does not tell.
+    Context {
+        tokens: i64,
+        window: i64,
     },
     SummaryFailed(ModelError),
     /// The agent waits for permission to call the model once more in this turn.
@@ -79,6 +85,14 @@ impl Event {
 
 /// The way back to an agent that waits. It can be used from any task.
 pub struct Reply<T>(Box<dyn FnOnce(Option<T>) + Send + Sync>);
+
+impl<T: Send + Sync + 'static> Reply<T> {
+    /// With the end at which the reply arrives.
+    pub fn channel() -> (Self, oneshot::Receiver<Option<T>>) {
+        let (sender, receiver) = oneshot::channel();
+        (Self::new(|value| _ = sender.send(value)), receiver)
+    }
+}
 
 impl<T> Reply<T> {
     /// `deliver` gets `None` for a refusal.
@@ -152,8 +166,32 @@ pub enum Request {
     EndForeign {
         id: String,
     },
+    /// Before the prompt of an agent that changes files by itself. The turn is then one call that may change anything.
+    BeginUnseenWork,
+    /// May that agent make a call of its own?
+    Permit(OwnCall),
+    /// May that agent be shown this outside content?
+    ShowOutside {
+        text: String,
+    },
     /// The call could not be parsed, and still needs a response.
     Unreadable,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum OwnCall {
+    Command(String),
+    Read(Vec<PathBuf>),
+    Write {
+        paths: Vec<PathBuf>,
+        change: String,
+    },
+    /// It brings in outside content.
+    Fetch(String),
+    Other {
+        tool: String,
+        input: Value,
+    },
 }
 
 /// `change` is what the user is shown if they are asked.

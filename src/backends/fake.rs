@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::{
     Abilities, Backend, Event, Launch, Model, ModelAnswer, Prompt, Reply, Request, Response, Session, SessionFile,
@@ -52,9 +52,9 @@ impl FakeAgent {
 
     /// Emits an event that needs a reply, and waits for that. `None` is a refusal.
     pub async fn ask<T: Send + Sync + 'static>(&self, event: impl FnOnce(Reply<T>) -> Event) -> Option<T> {
-        let (sender, reply) = oneshot::channel();
-        self.emit(event(Reply::new(|value| _ = sender.send(value))));
-        reply.await.ok().flatten()
+        let (reply, replied) = Reply::channel();
+        self.emit(event(reply));
+        replied.await.ok().flatten()
     }
 
     pub async fn request(&self, request: Request) -> Result<Response> {

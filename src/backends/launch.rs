@@ -13,10 +13,13 @@ use crate::domain::{
 /// Everything that only a new process can change.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
+    pub agent: String,
     pub workspace: PathBuf,
+    /// For a back end whose writes do not pass the dispatcher.
+    pub is_read_only: bool,
     /// `None` keeps no history.
     pub session: Option<PathBuf>,
-    /// `provider/id`; `None` leaves the choice to the back end.
+    /// The back end's name for it; `None` leaves the choice to the back end.
     pub model: Option<String>,
     pub thinking: Option<String>,
     /// The daemon's own tools.

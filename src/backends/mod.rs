@@ -1,9 +1,12 @@
 //! Back ends: the programs that run the model. The rest of Evie knows them only through these two traits.
 
+pub mod acp;
+mod errors;
 mod event;
 #[cfg(test)]
 pub mod fake;
 mod image;
+mod json;
 mod launch;
 pub mod pi;
 mod skills;
@@ -12,7 +15,7 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-pub use event::{Dialog, Event, FileAccess, ModelAnswer, Recovery, Reply, Request, Response};
+pub use event::{Dialog, Event, FileAccess, ModelAnswer, OwnCall, Recovery, Reply, Request, Response};
 pub use image::{Image, image_type};
 pub use launch::{Launch, Prompt, ToolSpec};
 pub use skills::ShippedSkill;

@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ShippedSkill {
-    name: &'static str,
+    pub name: &'static str,
     text: &'static str,
 }
 
@@ -39,6 +39,11 @@ impl ShippedSkill {
 
     pub fn needs_repository(name: &str) -> bool {
         FOR_REPOSITORIES.iter().any(|skill| skill.name == name)
+    }
+
+    pub fn description_and_body(&self) -> (&'static str, &'static str) {
+        let (head, body) = self.text.split_once("\n---\n").unwrap_or_default();
+        (head.lines().find_map(|line| line.strip_prefix("description: ")).unwrap_or_default(), body.trim())
     }
 
     /// Returns its file. It blocks.

@@ -3,7 +3,10 @@
 use anyhow::Result;
 
 use crate::{
-    backends::pi::{self, Pi},
+    backends::{
+        acp,
+        pi::{self, Pi},
+    },
     config::Config,
     guard::{self, Support},
     session::usual_model,
@@ -13,7 +16,14 @@ use crate::{
 
 /// What the daemon also logs at its start.
 pub fn warnings(config: &Config, support: Support) -> Vec<String> {
-    config.warnings.iter().cloned().chain(pi::missing(config)).chain(guard::weaknesses(config, support)).collect()
+    config
+        .warnings
+        .iter()
+        .cloned()
+        .chain(pi::missing(config))
+        .chain(config.all_agents().filter_map(|agent| acp::missing(config, agent)))
+        .chain(guard::weaknesses(config, support))
+        .collect()
 }
 
 pub fn run(config: &Config) -> Result<()> {

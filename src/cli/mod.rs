@@ -44,7 +44,7 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
-    backends::pi::PINNED_VERSION,
+    backends::{acp, pi::PINNED_VERSION},
     config::Config,
     services::mcp,
     sys::{memory, redact, text},
@@ -129,6 +129,12 @@ enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Log in to an agent that is not pi. With arguments, run its program with those, in its home
+    Login {
+        agent: String,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Print the config's JSON Schema, with which editors complete the file
     Schema,
     /// Print a shell's completions
@@ -203,6 +209,7 @@ impl Cli {
             Command::Reload => reload::run(&file()?).await?,
             Command::Backup { file } => backup::run(&config()?, &file)?,
             Command::Pi { arguments } => pi::run(&config()?, arguments)?,
+            Command::Login { agent, arguments } => acp::log_in(&config()?, &agent, arguments)?,
             Command::Schema => schema::run()?,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

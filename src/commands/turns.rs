@@ -46,7 +46,10 @@ pub async fn stop(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
     let stopped = commands.turns.stop(|id| open.iter().any(|turn| turn.id == id));
     Ok(input.reply_with(move |db, _| {
         let mut dropped = 0;
-        for turn in open.iter().filter(|turn| turn.kind == TurnKind::Message && !stopped.contains(&turn.id)) {
+        for turn in open
+            .iter()
+            .filter(|turn| matches!(turn.kind, TurnKind::Message | TurnKind::Background) && !stopped.contains(&turn.id))
+        {
             dropped += usize::from(db.end_turn(turn.id, &Ending::Stopped)?);
         }
         Ok(Message::plain(match (stopped.len(), dropped) {

@@ -218,6 +218,7 @@ impl File {
             routes,
         };
         config.check_remotes(check);
+        tables::check_acp_agents(check, &config);
         tables::check_add_ons(check, &config.skills, &config.mcp_servers, |name| config.agent(name).is_ok());
         tables::check_acting(check, &config.routes, &config.sources, &Vec::from_iter(config.all_agents()));
         config

@@ -53,6 +53,7 @@ use crate::{
             source::{Mailbox, Mqtt, Source, SourceKind},
             stored::StoredSetup,
         },
+        task::Overrides,
     },
     prompt_script::{self, PromptContext, Trigger},
     sys::{process, proxy::Proxy},
@@ -178,18 +179,26 @@ impl Config {
         }
     }
 
-    /// Every model that the config names.
+    fn job_overrides(&self) -> impl Iterator<Item = &Overrides> {
+        let scheduled = self
+            .schedules
+            .iter()
+            .filter_map(|it| if let Kind::Prompt { overrides, .. } = &it.kind { Some(overrides) } else { None });
+        scheduled.chain(self.routes.iter().map(|route| &route.overrides))
+    }
+
+    fn is_for_acp(&self, overrides: &Overrides) -> bool {
+        overrides.agent.as_ref().and_then(|name| self.agents.get(name)).is_some_and(|agent| agent.acp.is_some())
+    }
+
+    /// Every model that the config names for pi.
     pub fn models(&self) -> impl Iterator<Item = &str> {
-        let mut chosen: Vec<_> = self.all_agents().map(|agent| &agent.model).collect();
-        for schedule in &self.schedules {
-            if let Kind::Prompt { overrides, .. } = &schedule.kind {
-                chosen.push(&overrides.model);
-            }
-        }
-        for route in &self.routes {
-            chosen.extend(route.call.as_ref().map(|call| &call.model));
-            chosen.push(&route.overrides.model);
-        }
+        let mut chosen: Vec<_> =
+            self.all_agents().filter(|agent| agent.acp.is_none()).map(|agent| &agent.model).collect();
+        chosen.extend(
+            self.job_overrides().filter(|overrides| !self.is_for_acp(overrides)).map(|overrides| &overrides.model),
+        );
+        chosen.extend(self.routes.iter().filter_map(|route| Some(&route.call.as_ref()?.model)));
         chosen.into_iter().flatten().chain(&self.pi.fallback_models).chain(self.named_models.keys()).map(String::as_str)
     }
 

@@ -11,6 +11,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use toml::Value;
 
 use super::{
+    Config,
     env::Env,
     git::{Repo, RepoSection, USUAL_INTERVAL},
     reader::read,
@@ -29,6 +30,7 @@ use crate::domain::{
         schedule::{Kind, Schedule, ScheduleSetup},
         source::{Source, SourceKind, SourceSetup},
     },
+    trust::Trust,
 };
 
 /// `[[chat]]`: the agent that answers in a chat or a topic.
@@ -258,5 +260,19 @@ pub fn check_acting(top: &Check, routes: &[Route], sources: &[Source], agents: &
                  write model_may_decide = true on that route in the config file"
             ),
         );
+    }
+}
+
+pub fn check_acp_agents(top: &Check, config: &Config) {
+    for route in
+        config.routes.iter().filter(|route| route.trust == Trust::Untrusted && config.is_for_acp(&route.overrides))
+    {
+        let problem = "names an agent with acp, which never gets an untrusted task; add trust = \"owner\", or choose another agent";
+        top.problem("route", format!("{:?} {problem}", route.name));
+    }
+    for server in &config.mcp_servers {
+        if server.agent.as_ref().and_then(|name| config.agents.get(name)).is_some_and(|agent| agent.acp.is_some()) {
+            top.problem(&format!("mcp.{}.agent", server.name), "an agent with acp gets no MCP server but Evie's own");
+        }
     }
 }

@@ -10,6 +10,7 @@ use anyhow::Result;
 use tokio::sync::watch;
 
 use crate::{
+    backends::acp,
     config::ConfigHandle,
     domain::{layout, live::Turns},
     guard,
@@ -75,7 +76,8 @@ fn prune(notes: Notes) -> Result<()> {
         Ok((db.sessions()?, db.unsent_files()?))
     })?;
     let is_ended = |path: &PathBuf| {
-        path.extension().is_some_and(|end| end == "jsonl") && !sessions.iter().any(|name| path.ends_with(name))
+        let is_session = path.extension().is_some_and(|end| end == "jsonl" || end == acp::SESSION_ENDING);
+        is_session && !sessions.iter().any(|name| path.with_extension("jsonl").ends_with(name))
     };
     let ended = older(&state.join(layout::SESSIONS), config.notes.search_retention).filter(is_ended);
     let sent = older(&state.join(layout::OUTBOX), HOUR).filter(|path| !unsent.iter().any(|copy| path.ends_with(copy)));

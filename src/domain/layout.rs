@@ -45,3 +45,5 @@ pub const SKILLS: &str = "skills";
 pub const UPLOADS: &str = "uploads";
 /// The homes of confined MCP servers.
 pub const MCP_HOMES: &str = "mcp";
+/// The home of each agent that is not pi, by its name. It has that agent's login and sessions.
+pub const AGENTS: &str = "agents";

@@ -115,7 +115,20 @@ pub enum Origin {
         is_attended: bool,
         grants: JobRights,
         hops: u32,
+        /// For a sub-agent.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        copy: Option<Subagent>,
     },
+    /// Another agent handed it over, and has gone on. The answer goes to the chat.
+    Background { agent: String, callers: Vec<String>, asked_in: TurnId },
+}
+
+/// A sub-agent is a copy of its caller.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subagent {
+    /// Among those of one call, from 1.
+    pub number: usize,
+    pub of: Overrides,
 }
 
 /// What a job uses in place of its conversation's own.
@@ -164,6 +177,7 @@ impl Origin {
             Self::Call { .. } => TurnKind::Call,
             Self::RepoJob { .. } => TurnKind::Job,
             Self::Delegate { .. } => TurnKind::Delegate,
+            Self::Background { .. } => TurnKind::Background,
         }
     }
 
@@ -174,7 +188,7 @@ impl Origin {
             Self::Schedule { name, .. } => Some(name),
             Self::Event { route, .. } | Self::Call { route, .. } => Some(route),
             Self::RepoJob { repo, .. } => Some(repo),
-            Self::Delegate { agent, .. } => Some(agent),
+            Self::Delegate { agent, .. } | Self::Background { agent, .. } => Some(agent),
         }
     }
 
@@ -185,7 +199,12 @@ impl Origin {
             Self::Schedule { overrides, .. } | Self::Event { overrides, .. } => overrides.clone(),
             Self::Call { model, agent, .. } => Overrides { model: model.clone(), agent: agent.clone(), ..fresh },
             Self::RepoJob { repo, .. } => Overrides { agent: Some(repo.clone()), is_repo_job: true, ..fresh },
-            Self::Delegate { agent, .. } => Overrides { agent: Some(agent.clone()), ..fresh },
+            Self::Delegate { copy: Some(Subagent { of, .. }), .. } => {
+                Overrides { agent: of.agent.clone(), model: of.model.clone(), ..fresh }
+            }
+            Self::Delegate { agent, .. } | Self::Background { agent, .. } => {
+                Overrides { agent: Some(agent.clone()), ..fresh }
+            }
         }
     }
 
@@ -201,23 +220,25 @@ impl Origin {
     pub fn job_rights(&self) -> JobRights {
         match self {
             Self::Schedule { grants, .. } | Self::Delegate { grants, .. } => *grants,
-            Self::Message { .. } | Self::Event { .. } | Self::Call { .. } | Self::RepoJob { .. } => {
-                JobRights::default()
-            }
+            Self::Message { .. }
+            | Self::Event { .. }
+            | Self::Call { .. }
+            | Self::RepoJob { .. }
+            | Self::Background { .. } => JobRights::default(),
         }
     }
 
     pub fn hops(&self) -> u32 {
         match self {
             Self::Event { hops, .. } | Self::Call { hops, .. } | Self::Delegate { hops, .. } => *hops,
-            Self::Message { .. } | Self::Schedule { .. } | Self::RepoJob { .. } => 0,
+            Self::Message { .. } | Self::Schedule { .. } | Self::RepoJob { .. } | Self::Background { .. } => 0,
         }
     }
 
     /// The agents that have handed the task down, from the top.
     pub fn callers(&self) -> &[String] {
         match self {
-            Self::Delegate { callers, .. } => callers,
+            Self::Delegate { callers, .. } | Self::Background { callers, .. } => callers,
             _ => &[],
         }
     }
@@ -230,6 +251,10 @@ impl Task {
 
     pub fn is_message(&self) -> bool {
         self.kind() == TurnKind::Message
+    }
+
+    pub fn is_subagent(&self) -> bool {
+        matches!(self.origin, Origin::Delegate { copy: Some(_), .. })
     }
 
     pub fn is_skill(&self) -> bool {

@@ -27,7 +27,12 @@ pub enum Lane {
     Delegate {
         root: TurnId,
         depth: usize,
+        /// That of a sub-agent, from 1.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        number: Option<usize>,
     },
+    /// What one conversation has handed to one agent, to be done in the background.
+    Background(Conversation, String),
 }
 
 impl fmt::Display for Lane {
@@ -36,6 +41,7 @@ impl fmt::Display for Lane {
             Self::Conversation(conversation) | Self::BesideJob(conversation) => conversation.fmt(f),
             Self::Call(route) => write!(f, "the calls of route {route}"),
             Self::RepoJobs => write!(f, "the jobs in repositories"),
+            Self::Background(conversation, agent) => write!(f, "the work of {agent} for {conversation}"),
             Self::Delegate { root, .. } => write!(f, "a delegate of task {root}"),
         }
     }
@@ -63,7 +69,7 @@ impl fmt::Display for State {
     }
 }
 
-/// The first six are tasks, one for each [`Origin`](super::task::Origin).
+/// The first seven are tasks, one for each [`Origin`](super::task::Origin).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnKind {
@@ -74,6 +80,7 @@ pub enum TurnKind {
     Call,
     Job,
     Delegate,
+    Background,
     Command,
     Undo,
 }
@@ -90,7 +97,7 @@ impl TurnKind {
             (Self::Schedule, Some(name)) => format!("schedule {name}"),
             (Self::Event | Self::Call, Some(name)) => format!("route {name}"),
             (Self::Job, Some(name)) => format!("job in {name}"),
-            (Self::Delegate, Some(name)) => format!("delegation to {name}"),
+            (Self::Delegate | Self::Background, Some(name)) => format!("delegation to {name}"),
             _ => "a message".into(),
         }
     }

@@ -19,7 +19,21 @@ pub fn weaknesses(config: &Config, support: Support) -> Vec<String> {
     );
     for agent in config.all_agents() {
         let who = if agent.is_default() { "the agent".into() } else { format!("agent {}", agent.name) };
-        if agent.mode == Mode::Bypass {
+        if agent.acp.is_some() {
+            found.push(format!(
+                "{who} is another program than pi: its shell has the network, and can see its key or login"
+            ));
+            found.extend(
+                support
+                    .lack()
+                    .filter(|_| agent.mode != Mode::Bypass)
+                    .map(|_| format!("{who} cannot be confined here, so it does not start")),
+            );
+        }
+        if agent.mode == Mode::Bypass && agent.acp.is_some() && support.lack().is_none() {
+            found
+                .push(format!("{who} is in bypass mode: it is confined, but asks only before it gets outside content"));
+        } else if agent.mode == Mode::Bypass {
             found.push(format!(
                 "{who} is in bypass mode: it has no sandbox and never asks, not even for security.approve"
             ));

@@ -64,6 +64,13 @@ impl Paths {
         self
     }
 
+    /// It becomes readable even if it is private.
+    pub fn with_readable(mut self, real: PathBuf) -> Self {
+        self.roots.retain(|(root, place)| *root != real || *place != Place::Private);
+        self.roots.push((real, Place::Readable));
+        self
+    }
+
     pub fn place(&self, real: &Path) -> Place {
         let holders = || self.roots.iter().filter(|(root, _)| real.starts_with(root));
         match holders().max_by_key(|(root, place)| (root.components().count(), *place)) {

@@ -51,6 +51,8 @@ pub enum Effect {
     RemoveSchedule,
     /// Adds or changes a set-up, or removes one whose secrets go with it.
     SetUp,
+    /// Shows outside content to an agent whose shell has the network.
+    ShowOutside,
     /// Publishes on a topic, or writes shared state, that the config lists for this agent; or removes a set-up.
     ChangeAutomation,
     /// A tool of an MCP server or an extension. It runs outside the sandbox.
@@ -135,7 +137,7 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
     let is_host_granted = now.is_host_granted(call);
     let is_granted = is_host_granted || now.granted.contains(&Need::Tool(call.tool.into()));
     let changes = match call.effect {
-        None | Read(_) | Fetch { .. } => false,
+        None | Read(_) | Fetch { .. } | ShowOutside => false,
         Shell { wants_network, only_reads } => wants_network || now.sandbox_lack.is_some() || !(only_reads || now.plan),
         Write { .. }
         | ChangeService
@@ -170,6 +172,9 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
             Deny("A member has no shell here, because this machine cannot confine it. Use the other tools.")
         }
         Push { .. } | Post if now.is_member => Deny("A member has no repositories."),
+        ShowOutside if !is_granted => {
+            Ask("That agent has the network, so such a text could lead it to give the notes away.")
+        }
         _ if now.mode == Mode::Bypass => Allow,
         Read(Place::Private) | Write { place: Place::Private, .. } => Deny("That path is private to Evie."),
         Shell { .. } if let Some(lack) = now.sandbox_lack => Ask(lack),
@@ -266,6 +271,7 @@ mod tests {
             ("??.xx????xxx??", "add_schedule", "", AddSchedule(Scheduling::WithNeeds)),
             (".?.xx....xx.?.", "remove_schedule", "", RemoveSchedule),
             ("??.xx?????x???", "write", "", SetUp),
+            ("??????????x...", "write", "", ShowOutside),
             (".?.xx..??.x.??", "publish", "", ChangeAutomation),
             ("..........x...", "search_history", "", None),
             ("....x.....x...", "fetch_url", "", Fetch { is_known: true }),

@@ -1,6 +1,11 @@
 //! Runs one of the agent's commands.
 
-use std::{ffi::OsString, path::PathBuf, process::Stdio, time::Duration};
+use std::{
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+    process::Stdio,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use tokio::{net::unix::pipe, process::Command};
@@ -31,7 +36,12 @@ pub fn prepare(config: &Config, agent: &Agent, rights: Option<Rights>) -> Result
 }
 
 /// Like [`prepare`], for another program than the shell.
-pub fn prepare_program(program: &str, config: &Config, agent: &Agent, rights: Option<Rights>) -> Result<Command> {
+pub fn prepare_program(
+    program: impl AsRef<OsStr>,
+    config: &Config,
+    agent: &Agent,
+    rights: Option<Rights>,
+) -> Result<Command> {
     let mut command = process::command(program);
     command.current_dir(&agent.workspace).env_clear().stdin(Stdio::null());
     let Some(rights) = rights else {

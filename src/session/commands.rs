@@ -56,7 +56,7 @@ pub async fn run(
 ) -> Result<()> {
     let QueuedCommand { id, conversation, command } = queued;
     let registration = sessions.turns.register(id, &conversation, true);
-    let backend = &*sessions.backend;
+    let backend = context.backend(&*sessions.backend);
     let mut runner = Runner { id, backend, store: &sessions.store, process, context };
     let work = tokio::time::timeout(context.config.pi.turn_timeout, runner.run(&command));
     // `None` if it was stopped.

@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::slots::SlotNeed;
 use crate::{
-    backends::{Backend, Launch, ShippedSkill},
+    backends::{
+        Backend, Launch, ShippedSkill,
+        acp::{self, Acp},
+    },
     config::Config,
     domain::{
         conversation::Conversation,
@@ -15,7 +19,6 @@ use crate::{
         person::Person,
         setup::{add_on::AddOn, agent::Agent},
         task::{Origin, Overrides, SessionUse, Task},
-        turn::TurnKind,
     },
     guard::people,
     notes::git::jobs::{self, Job},
@@ -38,9 +41,7 @@ pub struct TurnContext {
     pub toolset: Toolset,
     /// That of a route's `call`, if it has its own.
     pub call_prompt: Option<String>,
-    /// False for a delegate, and for a message that passes a waiting job. Each uses the slot of the turn that waits,
-    /// because waiting for another could deadlock.
-    pub needs_slot: bool,
+    pub slot: SlotNeed,
     /// Messages up to here were waiting already. They do not steer, and get turns of their own.
     pub backlog_through: Option<TurnId>,
 }
@@ -67,7 +68,7 @@ impl TurnContext {
             session_use: SessionUse::Shared,
             toolset: Toolset::Full,
             call_prompt: None,
-            needs_slot: true,
+            slot: SlotNeed::Own,
             backlog_through: db.newest_task()?,
             config,
         })
@@ -82,20 +83,42 @@ impl TurnContext {
         if let Some(id) = task.repo_job() {
             agent.workspace = jobs::folder(&usual.config, id);
         }
+        let mut settings = usual.settings.clone();
+        // Only pi can be held to reading the notes, so it stands in.
+        if Toolset::of(task) != Toolset::Full && agent.acp.take().is_some() {
+            agent.model = usual.config.default_agent.model.clone();
+            settings.model = None;
+        }
+        // Another program's session cannot be copied.
+        let session_use = match task.session_use() {
+            SessionUse::Copy if agent.acp.is_some() => SessionUse::Fresh,
+            other => other,
+        };
         Ok(Self {
             agent,
             repo_job: task.repo_job().map(|id| Job::of(db, id)).transpose()?,
             overrides,
-            session_use: task.session_use(),
+            session_use,
+            settings,
             toolset: Toolset::of(task),
             call_prompt: if let Origin::Call { system_prompt, .. } = &task.origin {
                 system_prompt.clone()
             } else {
                 None
             },
-            needs_slot: task.kind() != TurnKind::Delegate && task.session_use() != SessionUse::Copy,
+            slot: match &task.origin {
+                Origin::Delegate { root, callers, copy: Some(_), .. } => SlotNeed::OwnOrCallers(*root, callers.len()),
+                Origin::Delegate { .. } => SlotNeed::Callers,
+                _ if task.session_use() == SessionUse::Copy => SlotNeed::Callers,
+                _ => SlotNeed::Own,
+            },
             ..usual
         })
+    }
+
+    /// `usual` is pi.
+    pub fn backend<'a>(&self, usual: &'a dyn Backend) -> &'a dyn Backend {
+        if self.agent.acp.is_some() { &Acp } else { usual }
     }
 
     /// Those that can work in this conversation.
@@ -133,9 +156,12 @@ impl TurnContext {
     pub fn launch(&self, backend: &dyn Backend) -> Launch {
         let session = self.settings.session.as_ref().filter(|_| self.session_use != SessionUse::Fresh);
         let session = self.overrides.lasting_session.as_ref().or(session);
+        let ending = if self.agent.acp.is_some() { acp::SESSION_ENDING } else { "jsonl" };
         Launch {
             workspace: self.agent.workspace.clone(),
-            session: session.map(|name| self.config.state_dir.join(layout::SESSIONS).join(name)),
+            agent: self.agent.name.clone(),
+            is_read_only: self.agent.acp.is_some() && self.settings.plan,
+            session: session.map(|name| self.config.state_dir.join(layout::SESSIONS).join(name).with_extension(ending)),
             model: self.model(backend),
             thinking: self.settings.thinking.clone().filter(|_| self.session_use == SessionUse::Shared),
             tools: self.toolset.specs(&self.config, &self.agent),

@@ -25,7 +25,10 @@ const MAX_QUOTED_CHARS: usize = 1000;
 
 /// `None` unless `task` is a job that found no model, and has tries left.
 pub fn delay_before_next_try(task: &Task, error: &anyhow::Error) -> Option<Duration> {
-    let is_job = matches!(task.kind(), TurnKind::Schedule | TurnKind::Event | TurnKind::Call | TurnKind::Job);
+    let is_job = matches!(
+        task.kind(),
+        TurnKind::Schedule | TurnKind::Event | TurnKind::Call | TurnKind::Job | TurnKind::Background
+    );
     ModelFailure::of(error).filter(|failure| is_job && failure.is_outage())?;
     DELAYS.get(task.postponed).copied().map(Duration::from_secs)
 }

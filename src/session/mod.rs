@@ -5,6 +5,7 @@ mod commands;
 mod context;
 mod default_model;
 mod failed;
+mod handover;
 mod limits;
 mod outcome;
 mod process;
@@ -121,7 +122,9 @@ fn lanes_with_work(db: &Db) -> Result<Vec<Lane>> {
 fn lanes_without_chats(db: &Db) -> Result<Vec<Lane>> {
     let mut lanes = db.busy_lanes()?;
     lanes.retain(|lane| match lane {
-        Lane::Conversation(conversation) | Lane::BesideJob(conversation) => conversation.is_terminal(),
+        Lane::Conversation(conversation) | Lane::BesideJob(conversation) | Lane::Background(conversation, _) => {
+            conversation.is_terminal()
+        }
         Lane::Call(_) | Lane::Delegate { .. } => true,
         Lane::RepoJobs => false,
     });

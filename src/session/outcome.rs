@@ -286,6 +286,11 @@ impl Outcome {
             if let Origin::Schedule { heading: Some(heading), .. } = &task.origin {
                 message.blocks.insert(0, Block::Plain(heading.clone()));
             }
+            if let Origin::Background { agent, .. } = &task.origin {
+                message
+                    .blocks
+                    .insert(0, Block::Plain(format!("From {agent}, on \"{}\":", text::one_line(&task.prompt, 60))));
+            }
             if is_answered {
                 message.blocks.extend(self.model_notice(db)?.map(Block::Plain));
             }

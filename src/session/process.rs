@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{
     context::TurnContext,
     default_model,
-    slots::{Slot, Slots},
+    slots::{Slot, SlotNeed, Slots},
 };
 use crate::{
     backends::{Backend, Launch, Session, SessionFile},
@@ -71,16 +71,17 @@ impl AgentProcess {
 
     /// A session that fits the turn. If this is cancelled, no process is left.
     pub async fn session_for(&mut self, context: &TurnContext) -> Result<&mut (dyn Session + 'static)> {
-        let launch = context.launch(&*self.backend);
+        let launch = context.launch(context.backend(&*self.backend));
         // One that has no model is started again: somebody may have logged in.
         let fits = |running: &Running| {
             running.launch == launch && running.config.is_same_as(&context.config) && running.session.model().is_some()
         };
         if context.session_use != SessionUse::Shared || !self.running.as_ref().is_some_and(fits) {
-            let slot = match self.stop_and_keep_slot().await {
-                _ if !context.needs_slot => None,
-                Some(slot) => Some(slot),
-                None => Some(self.slots.take().await?),
+            let slot = match (self.stop_and_keep_slot().await, context.slot) {
+                (_, SlotNeed::Callers) => None,
+                (Some(slot), _) => Some(slot),
+                (None, SlotNeed::Own) => Some(self.slots.take().await?),
+                (None, SlotNeed::OwnOrCallers(root, depth)) => Some(self.slots.take_or_borrow(root, depth).await?),
             };
             self.running = Some(self.start(context, launch, slot).await?);
         }
@@ -117,19 +118,22 @@ impl AgentProcess {
         if let Some(file) = launch.session.clone() {
             let backend = backend.clone();
             let context = context.clone();
-            copy = notes.run(move |notes| prepare_session_file(&*backend, notes.store, &context, &file)).await?;
+            copy = notes
+                .run(move |notes| prepare_session_file(context.backend(&*backend), notes.store, &context, &file))
+                .await?;
         }
         let session_file = copy.as_deref().map(Into::into).or(launch.session.clone());
         let start = async {
             let own_launch = Launch { session: session_file, ..launch.clone() };
-            let mut session = backend.start(config.clone(), own_launch, system_prompt).await?;
-            if launch.model.is_none() && backend.abilities().choose_model {
+            let mut session = context.backend(&**backend).start(config.clone(), own_launch, system_prompt).await?;
+            if launch.model.is_none() && agent.acp.is_none() && backend.abilities().choose_model {
                 default_model::keep(store, backend, &mut *session, context).await?;
             }
             anyhow::Ok(session)
         };
         let started = tokio::time::timeout(MAX_START.min(config.pi.turn_timeout), start).await;
-        let session = started.ok().with_context(|| format!("{} did not start in time", backend.name()))??;
+        let session =
+            started.ok().with_context(|| format!("{} did not start in time", context.backend(&**backend).name()))??;
         Ok(Running { session, config: config.clone(), launch, since: Instant::now(), trust, slot, copy })
     }
 

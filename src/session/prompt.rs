@@ -43,7 +43,8 @@ pub async fn build(
     plan: bool,
 ) -> Result<Prompt> {
     let config = &context.config;
-    let items = fitting(items, model.context_window.min(config.pi.max_context_tokens.into()));
+    let most = config.pi.max_context_tokens.into();
+    let items = fitting(items, if model.context_window > 0 { model.context_window.min(most) } else { most });
     let files = task.origin.pictures().to_vec();
     let images = match model.takes_images && !files.is_empty() {
         true => {

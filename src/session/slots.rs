@@ -1,14 +1,31 @@
 //! `max_processes`: who may run an agent process, and when an idle one has to make room.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+
+use crate::domain::ids::TurnId;
 
 pub struct Slots {
     count: usize,
     free: Arc<Semaphore>,
     /// How many slots are still needed: the conversations that wait, minus the idle ones that are stopping.
     wanted: watch::Sender<isize>,
+    /// The slot of each turn that waits for its sub-agents, by its root and its depth.
+    lent: Mutex<HashMap<(TurnId, usize), Weak<Semaphore>>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum SlotNeed {
+    Own,
+    /// A delegate, and a message that passes a waiting job, use the slot of the turn that waits. Waiting for another
+    /// could deadlock.
+    Callers,
+    /// Sub-agents take turns with their caller's slot, and take any that is free besides.
+    OwnOrCallers(TurnId, usize),
 }
 
 pub type Slot = OwnedSemaphorePermit;
@@ -18,7 +35,7 @@ pub struct Counted<'a>(&'a Slots, isize);
 
 impl Slots {
     pub fn new(count: usize) -> Self {
-        Self { count, free: Arc::new(Semaphore::new(count)), wanted: watch::Sender::new(0) }
+        Self { count, free: Arc::new(Semaphore::new(count)), wanted: watch::Sender::new(0), lent: Mutex::default() }
     }
 
     /// First come, first served.
@@ -28,6 +45,21 @@ impl Slots {
         }
         let _waiting = self.want(1);
         Ok(self.free.clone().acquire_owned().await?)
+    }
+
+    pub async fn take_or_borrow(&self, root: TurnId, depth: usize) -> anyhow::Result<Slot> {
+        let callers = {
+            let mut lent = self.lent.lock().unwrap_or_else(PoisonError::into_inner);
+            lent.retain(|_, slot| slot.strong_count() > 0);
+            let slot = lent.get(&(root, depth)).and_then(Weak::upgrade).unwrap_or_else(|| Arc::new(Semaphore::new(1)));
+            lent.insert((root, depth), Arc::downgrade(&slot));
+            slot
+        };
+        tokio::select! {
+            biased;
+            borrowed = callers.acquire_owned() => Ok(borrowed?),
+            taken = self.take() => taken,
+        }
     }
 
     pub fn has_free(&self) -> bool {

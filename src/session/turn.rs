@@ -10,14 +10,14 @@ use super::{
     SessionManager,
     commands::as_typed,
     context::TurnContext,
-    limits,
+    handover, limits,
     process::AgentProcess,
     prompt,
     record::{End, Record},
     recovery,
 };
 use crate::{
-    backends::{Event, Prompt, Session, ShippedSkill},
+    backends::{Event, Prompt, Request, Session, ShippedSkill},
     config::{self, MIN_CONTEXT_WINDOW},
     domain::{failure::Advice, live::Registration, message::Message, task::Task, trust::Trust, turn::Usage},
     guard::budget,
@@ -39,6 +39,8 @@ pub struct Turn<'a> {
     pub joined: Vec<Task>,
     pub record: Record,
     progress: Progress,
+    /// That of the system prompt.
+    prompt_trust: Trust,
     /// Messages that the agent has queued, and not yet put before the model.
     steering: VecDeque<Task>,
     /// A steering message that the agent took up only after it had answered the task.
@@ -69,6 +71,7 @@ impl<'a> Turn<'a> {
             joined: Vec::new(),
             record,
             progress: Progress::NotBegun,
+            prompt_trust: Trust::Own,
             steering: VecDeque::new(),
             next_task: None,
         }
@@ -118,7 +121,7 @@ impl<'a> Turn<'a> {
                 let limit = humantime::format_duration(limit);
                 End::Failed(anyhow!("the turn took longer than {limit} (pi.turn_timeout)"))
             }
-            result = self.converse(session, requests) => result.unwrap_or_else(End::Failed),
+            result = self.converse(session, &requests) => result.unwrap_or_else(End::Failed),
         };
         self.registration.turn.ended.cancel();
         stop_tools.cancel();
@@ -133,6 +136,13 @@ impl<'a> Turn<'a> {
                 _ => process.stop().await,
             }
         }
+        // It changes files by itself, so it must have ended before the dispatcher takes its last look at them.
+        if self.context.agent.acp.is_some()
+            && !(matches!(end, End::Answered | End::Replied(_)) && self.task.shares_session())
+        {
+            process.stop().await;
+        }
+        drop(requests);
         let _ = dispatcher.await;
         if !self.record.has_answered {
             return end;
@@ -147,7 +157,9 @@ impl<'a> Turn<'a> {
     /// Starts the agent, and looks up the skill that the task names. Returns the turn's end if there is no such skill.
     async fn prepare(&mut self, process: &mut AgentProcess) -> Result<Option<End>> {
         process.session_for(&self.context).await?;
-        if process.trust() < Trust::Own {
+        self.prompt_trust = process.trust();
+        // For another program than pi, that waits for an approval.
+        if self.prompt_trust < Trust::Own && self.context.agent.acp.is_none() {
             let task = self.task.clone();
             self.sessions.store.run(move |db| db.lower_trust(&task, Trust::Outside)).await?;
         }
@@ -198,11 +210,13 @@ impl<'a> Turn<'a> {
         }
     }
 
-    async fn converse(&mut self, session: &mut dyn Session, requests: mpsc::UnboundedSender<Event>) -> Result<End> {
-        let backend = &*self.sessions.backend;
+    async fn converse(&mut self, session: &mut dyn Session, requests: &mpsc::UnboundedSender<Event>) -> Result<End> {
+        let backend = self.context.backend(&*self.sessions.backend);
         let mut changed = self.sessions.store.watch(Queue::Turns);
-        if self.progress == Progress::NotBegun && !self.begin(session).await? {
-            return Ok(End::Stopped);
+        if self.progress == Progress::NotBegun
+            && let Some(end) = self.begin(session, requests).await?
+        {
+            return Ok(end);
         }
         let can_be_steered = backend.abilities().steer && self.task.is_message() && self.task.shares_session();
         loop {
@@ -288,8 +302,12 @@ impl<'a> Turn<'a> {
         limit.map_or(Ok(()), |limit| Err(limit.into()))
     }
 
-    /// Hands the agent the prompt. False if the task was stopped while the agent started.
-    async fn begin(&mut self, session: &mut dyn Session) -> Result<bool> {
+    /// Hands the agent the prompt. Returns the turn's end if it does not get that far.
+    async fn begin(
+        &mut self,
+        session: &mut dyn Session,
+        requests: &mpsc::UnboundedSender<Event>,
+    ) -> Result<Option<End>> {
         let model = session.model().ok_or_else(|| Advice(self.sessions.backend.no_model_advice().into()))?;
         let window = self.record.model.insert(model.clone()).context_window;
         // A route's call has neither tools nor a history, so it needs less.
@@ -299,19 +317,37 @@ impl<'a> Turn<'a> {
         if self.task.is_budgeted() || self.context.config.view.is_some() {
             self.check_limits().await?;
         }
+        let mut told = None;
+        if self.context.agent.acp.is_some() {
+            match handover::approve(&self.sessions.store, &self.context, &self.task, self.prompt_trust, requests)
+                .await?
+            {
+                Some(approved) => told = Some(approved),
+                None => {
+                    return Ok(Some(End::Replied(format!("I did not pass that on to {}.", self.context.agent.name))));
+                }
+            }
+        }
         let task = self.task.clone();
         let begin = move |db: &Db| {
             let is_wanted = db.begin_try(task.id)?;
-            Ok((is_wanted, prompt::pending_context(db, &task, None)?, db.settings(&task.conversation)?.plan))
+            let items = told.clone().map_or_else(|| prompt::pending_context(db, &task, None), Ok)?;
+            Ok((is_wanted, items, db.settings(&task.conversation)?.plan))
         };
         let (is_wanted, items, plan) = self.sessions.store.unsynced().run_retrying(begin).await?;
-        if is_wanted {
-            self.record.was_counted = true;
-            self.record.context_through = items.last().map(|item| item.id);
-            session.prompt(self.prompt(&self.task, items, plan).await?);
-            self.progress = Progress::Prompted;
+        if !is_wanted {
+            return Ok(Some(End::Stopped));
         }
-        Ok(is_wanted)
+        self.record.was_counted = true;
+        self.record.context_through = items.last().map(|item| item.id);
+        let prompt = self.prompt(&self.task, items, plan).await?;
+        if self.context.agent.acp.is_some() {
+            handover::ask(requests, Request::BeginUnseenWork).await?;
+            self.task.tools_began = true;
+        }
+        session.prompt(prompt);
+        self.progress = Progress::Prompted;
+        Ok(None)
     }
 
     /// Hands the agent the messages that have come since. They stay in the queue until it takes them up.
@@ -381,6 +417,8 @@ impl<'a> Turn<'a> {
             Event::AnswerEnded(answer) => {
                 let is_remark = !answer.is_final && answer.error.is_none() && !answer.text.trim().is_empty();
                 record.add_answer(answer, self.context.toolset != Toolset::Empty);
+                // Another program's usage is that of the whole turn.
+                record.context_tokens.take_if(|_| self.context.agent.acp.is_some());
                 if is_remark {
                     let id = self.task.id;
                     let said = record.said();
@@ -391,6 +429,10 @@ impl<'a> Turn<'a> {
             Event::Forgot { .. } => {
                 record.has_forgotten = true;
                 record.notices.push(FORGOT.into());
+            }
+            Event::Context { tokens, window } => {
+                record.context_tokens = Some(tokens);
+                record.model.iter_mut().for_each(|model| model.context_window = window);
             }
             Event::SummaryFailed(error) => tracing::warn!("task {}: the summary failed: {error}", self.task.id),
             Event::Notice(text) if self.task.is_message() => {

@@ -12,6 +12,7 @@ use crate::{
 const MAX_ITEMS: usize = 20;
 const MAX_CHARS: usize = 4000;
 
+#[derive(Clone)]
 pub struct ContextItem {
     pub id: i64,
     pub text: String,

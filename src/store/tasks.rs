@@ -48,7 +48,10 @@ impl Db<'_> {
         let NewTask { person, origin, prompt, repeats, .. } = new;
         let conversation = self.current(&new.conversation)?;
         let lane = match origin {
-            Origin::Delegate { root, callers, .. } => Lane::Delegate { root: *root, depth: callers.len() },
+            Origin::Delegate { root, callers, copy, .. } => {
+                Lane::Delegate { root: *root, depth: callers.len(), number: copy.as_ref().map(|copy| copy.number) }
+            }
+            Origin::Background { agent, .. } => Lane::Background(self.first_address(&conversation)?, agent.clone()),
             Origin::Call { route, .. } => Lane::Call(route.clone()),
             _ if origin.overrides().is_repo_job => Lane::RepoJobs,
             _ => Lane::Conversation(self.first_address(&conversation)?),
@@ -81,6 +84,11 @@ impl Db<'_> {
 
     pub fn task_with_origin(&self, origin: &Origin) -> Result<Option<TurnId>> {
         Ok(self.column("SELECT id FROM tasks WHERE details = ? LIMIT 1", [origin])?.pop())
+    }
+
+    /// Those that have this very origin, with their prompts.
+    pub fn prompts_with_origin(&self, origin: &Origin) -> Result<Vec<(TurnId, String)>> {
+        self.rows("SELECT id, prompt FROM tasks WHERE details = ?", [origin], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     pub fn newest_task(&self) -> Result<Option<TurnId>> {

@@ -112,7 +112,7 @@ impl Db<'_> {
     pub fn is_busy(&self, conversation: &Conversation) -> Result<bool> {
         let sql =
             "SELECT count(*) FROM queue WHERE conversation = ? AND (state = 'running' OR kind IN ('user', 'command'))
-                   AND kind != 'call' AND lane != ?";
+                   AND kind NOT IN ('call', 'background') AND lane != ?";
         Ok(self.count(sql, params![self.current(conversation)?, Lane::RepoJobs])? > 0)
     }
 
@@ -124,7 +124,7 @@ impl Db<'_> {
     /// An interrupted task goes first, then what people typed, then jobs by priority. `paused` holds jobs back.
     pub(super) fn first_in_lane(&self, lane: &Lane, paused: bool) -> Result<Option<TurnId>> {
         let sql = "SELECT id FROM queue WHERE lane = ? AND coalesce(not_before <= ?, 1)
-                   AND NOT (? AND kind IN ('schedule', 'event', 'call', 'job'))
+                   AND NOT (? AND kind IN ('schedule', 'event', 'call', 'job', 'background'))
                    ORDER BY state != 'running', kind NOT IN ('user', 'command'), priority DESC, id LIMIT 1";
         Ok(self.column(sql, params![lane, self.now_ms(), paused])?.pop())
     }

@@ -38,7 +38,7 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
         sandbox_lack: context.sandbox.lack(),
         plan: settings.plan,
         trust,
-        network_configured: (job.network && config.view.is_none()) || agents.iter().all(|agent| agent.sandbox.network),
+        network_configured: (job.network && config.view.is_none()) || agents.iter().all(|agent| agent.has_network()),
         network_granted: task.shares_session() && settings.network,
         may_schedule: task.is_attended() || job.may_schedule,
         granted: &granted,

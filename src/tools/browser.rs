@@ -62,6 +62,7 @@ impl Tool for Open {
         "Open a page in the browser, where fetch_url is not enough. Returns its outline, with a ref for each element.";
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
+    const CAN_RUN_BESIDE: bool = false;
 
     fn description(config: &Config, _: &Agent) -> Option<String> {
         offered(config, Self::DESCRIPTION)
@@ -90,6 +91,7 @@ impl Tool for Read {
     const DESCRIPTION: &str = "Read the browser's page again, or go back.";
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
+    const CAN_RUN_BESIDE: bool = false;
 
     fn description(config: &Config, _: &Agent) -> Option<String> {
         offered(config, Self::DESCRIPTION)
@@ -115,6 +117,7 @@ impl Tool for Click {
     const DESCRIPTION: &str = "Click a link or a button in the browser.";
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
+    const CAN_RUN_BESIDE: bool = false;
 
     fn description(config: &Config, _: &Agent) -> Option<String> {
         offered(config, Self::DESCRIPTION)
@@ -146,6 +149,7 @@ impl Tool for Type {
     const DESCRIPTION: &str = "Type into a field in the browser.";
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
+    const CAN_RUN_BESIDE: bool = false;
 
     fn description(config: &Config, _: &Agent) -> Option<String> {
         offered(config, Self::DESCRIPTION)

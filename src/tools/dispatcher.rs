@@ -6,13 +6,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
-    TOOLS, approval,
+    TOOLS, approval, files,
     git::in_shell,
     offer::{Toolset, parameters},
+    own_calls,
     permit::Permit,
     question,
     tool::{Audience, Intent, Tool, ToolContext},
@@ -27,6 +29,8 @@ use crate::{
 
 /// These only find or call other tools, and each of those calls comes here by itself.
 const GATEWAYS: [&str; 2] = ["codemode", "tool_search"];
+/// Each may start a process.
+const MAX_READERS: usize = 8;
 
 /// Serves the tool calls of one turn.
 pub struct Dispatcher {
@@ -38,6 +42,26 @@ pub struct Dispatcher {
     /// By tool: the texts that this turn gave it before any outside content could choose them.
     unmarked_arguments: HashMap<String, HashSet<String>>,
     watches_prompt: bool,
+    /// Calls that only read, and have yet to end.
+    readers: JoinSet<()>,
+    /// That of the whole turn, for an agent that changes files by itself.
+    turn_snapshot: Vec<OpenCall>,
+}
+
+/// A call that has been allowed.
+pub(super) struct Allowed {
+    only_reads: bool,
+    work: BoxFuture<'static, Result<Response>>,
+}
+
+impl Allowed {
+    pub(super) fn reading(work: impl Future<Output = Result<Response>> + Send + 'static) -> Self {
+        Self { only_reads: true, work: work.boxed() }
+    }
+
+    fn done(response: Response) -> Self {
+        Self::reading(async { Ok(response) })
+    }
 }
 
 impl Dispatcher {
@@ -48,14 +72,27 @@ impl Dispatcher {
             foreign_calls: HashMap::new(),
             unmarked_arguments: HashMap::new(),
             watches_prompt: false,
+            readers: JoinSet::new(),
+            turn_snapshot: Vec::new(),
         }
     }
 
-    /// Serves requests and dialogs one at a time, until `events` closes.
+    /// Serves requests and dialogs in order, until `events` closes. Calls that only read run side by side, and any
+    /// other waits for them.
     pub async fn serve(mut self, mut events: mpsc::UnboundedReceiver<Event>) {
         while let Some(event) = events.recv().await {
             match event {
-                Event::Request { request, reply } => reply.send(self.handle(request).await),
+                Event::Request { request, reply } => match self.allow(request).await {
+                    Ok(Allowed { only_reads: true, work }) => {
+                        while self.readers.len() >= MAX_READERS && self.readers.join_next().await.is_some() {}
+                        self.readers.spawn(async { reply.send(work.await) });
+                    }
+                    Ok(Allowed { work, .. }) => {
+                        self.wait_for_readers().await;
+                        reply.send(work.await);
+                    }
+                    Err(error) => reply.send(Err(error)),
+                },
                 Event::Dialog { dialog, reply } => match question::ask_for_extension(&self.context, &dialog).await {
                     Ok(Some(answer)) => reply.send(answer),
                     Ok(None) | Err(_) => reply.refuse(),
@@ -63,13 +100,29 @@ impl Dispatcher {
                 other => other.refuse(),
             }
         }
-        if self.watches_prompt {
+        self.wait_for_readers().await;
+        record(&self.context, self.turn_snapshot).await;
+        if self.watches_prompt || self.context.agent.acp.is_some() {
             let ToolContext { store, config, task, .. } = &self.context;
             system_prompt::end_watch(store, config, task.id).await;
         }
     }
 
+    async fn wait_for_readers(&mut self) {
+        while self.readers.join_next().await.is_some() {}
+    }
+
+    #[cfg(test)]
     pub(super) async fn handle(&mut self, request: Request) -> Result<Response> {
+        self.allow(request).await?.work.await
+    }
+
+    #[cfg(test)]
+    pub(super) async fn call<T: Tool>(&mut self, input: Value) -> Result<Response> {
+        self.allow_tool::<T>(input).await?.work.await
+    }
+
+    async fn allow(&mut self, request: Request) -> Result<Allowed> {
         ensure!(!self.context.stop.is_cancelled(), "The turn was stopped.");
         if !self.context.task.tools_began {
             // Stored before anything is done, so that a restart never repeats this turn blindly.
@@ -77,40 +130,57 @@ impl Dispatcher {
             self.context.store.run(move |db| db.mark_tools_began(id)).await?;
             self.context.task.tools_began = true;
         }
-        match request {
+        let context = self.context.clone();
+        Ok(match request {
             Request::Run { tool, input } => {
-                let toolset = Toolset::of(&self.context.task);
+                let toolset = Toolset::of(&context.task);
                 let listed = TOOLS.iter().find(|listed| listed.name == tool && toolset.includes(listed));
-                let listed = listed.with_context(|| format!("There is no tool named {tool}."))?;
-                (listed.call)(self, input).await.map(Response::Text)
+                (listed.with_context(|| format!("There is no tool named {tool}."))?.allow)(self, input).await?
             }
-            Request::OpenFile { tool, path, access } => self.open_file(&tool, path, access).await.map(Response::Text),
+            Request::OpenFile { tool, path, access } => {
+                Allowed::done(Response::Text(self.open_file(&tool, path, access).await?))
+            }
             Request::ReadFile { path } => {
-                Ok(Response::File { content: self.permit_for(&path)?.read_file().await?, remark: None })
+                let permit = self.permit_for(&path)?.clone();
+                Allowed::reading(async move { Ok(Response::File { content: permit.read_file().await?, remark: None }) })
             }
-            Request::ViewFile { path, page } => self.view_file(&path, page).await,
+            Request::ViewFile { path, page } => {
+                Allowed::reading(files::view(context, self.permit_for(&path)?.clone(), page))
+            }
             Request::WriteFile { path, content } => {
-                self.permit_for(&path)?.write_file(&self.context, content.into()).await.map(|()| Response::Done)
+                let permit = self.permit_for(&path)?.clone();
+                let write = async move { permit.write_file(&context, content.into()).await.map(|()| Response::Done) };
+                Allowed { only_reads: false, work: write.boxed() }
             }
             Request::BeginForeign { id, tool, input } => {
                 let permit = match GATEWAYS.contains(&tool.as_str()) {
                     true => self.authorise(&tool, Audience::Trusted, Intent::lookup(input.to_string())).await?,
                     false => self.authorise_foreign(&tool, &input).await?,
                 };
-                let snapshot = self.snapshot(&permit, self.context.task.root()).await?;
-                self.foreign_calls.insert(id, snapshot);
-                Ok(Response::Done)
+                if may_change_any_file(&context, &permit) {
+                    self.wait_for_readers().await;
+                    self.foreign_calls.insert(id, snapshot(&context, context.task.root(), permit.guards_prompt).await?);
+                }
+                Allowed::done(Response::Done)
             }
             Request::EndForeign { id } => {
-                let snapshot = self.foreign_calls.remove(&id).unwrap_or_default();
-                self.record(snapshot).await;
-                Ok(Response::Done)
+                record(&context, self.foreign_calls.remove(&id).unwrap_or_default()).await;
+                Allowed::done(Response::Done)
+            }
+            Request::BeginUnseenWork => {
+                self.turn_snapshot = snapshot(&context, context.task.root(), false).await?;
+                own_calls::guard_instructions(&context).await?;
+                Allowed::done(Response::Done)
+            }
+            Request::Permit(call) => self.permit_own_call(call).await.map(|()| Allowed::done(Response::Done))?,
+            Request::ShowOutside { text } => {
+                own_calls::ask_to_show(&context, &text).await.map(|()| Allowed::done(Response::Done))?
             }
             Request::Unreadable => bail!("Evie cannot read this call's arguments. Try simpler ones."),
-        }
+        })
     }
 
-    pub(super) async fn call<T: Tool>(&mut self, input: Value) -> Result<String> {
+    pub(super) async fn allow_tool<T: Tool>(&mut self, input: Value) -> Result<Allowed> {
         let tool = parse::<T>(input)?;
         let mut intent = tool.intent(&self.context).await?;
         if let Some(first) = intent.first.take() {
@@ -118,24 +188,16 @@ impl Dispatcher {
         }
         let is_pull = intent.is_pull;
         let permit = self.authorise(T::NAME, T::AUDIENCE, intent).await?;
-        let turn = if is_pull { in_shell::begin_pull(&self.context).await? } else { self.context.task.root() };
-        let run = async {
-            let snapshot = self.snapshot(&permit, turn).await?;
-            let result = tool.run(&self.context, permit).await;
-            self.record(snapshot).await;
-            anyhow::Ok(result)
-        };
-        let ran = run.await;
-        if is_pull && let Err(error) = in_shell::end_pull(&self.context, turn).await {
-            tracing::error!("turn {turn}: cannot make the receipt: {error:#}");
-        }
-        let result = ran?;
-        // An error can hold outside content too.
-        let trust = result.as_ref().map_or(T::RESULT, |output| output.trust.min(T::RESULT));
-        if trust < Trust::Own {
-            self.context.lower_trust(trust).await?;
-        }
-        result.map(|output| output.text)
+        let context = self.context.clone();
+        let looks = matches!(
+            permit.effect,
+            Effect::None | Effect::Read(_) | Effect::Fetch { .. } | Effect::Shell { wants_network: false, .. }
+        );
+        let only_reads = T::CAN_RUN_BESIDE && looks && !may_change_any_file(&context, &permit);
+        Ok(Allowed {
+            only_reads,
+            work: async move { run(&context, tool, permit, is_pull).await.map(Response::Text) }.boxed(),
+        })
     }
 
     pub(super) fn context(&self) -> &ToolContext {
@@ -147,7 +209,10 @@ impl Dispatcher {
         let permit = approval::authorise(&self.context, tool, audience, intent).await?;
         // The user has read what an approved write puts in the file.
         let is_unread_write = permit.may_write() && !permit.is_approved;
-        if permit.guards_prompt && !self.watches_prompt && (is_unread_write || self.may_change_any_file(&permit)) {
+        if permit.guards_prompt
+            && !self.watches_prompt
+            && (is_unread_write || may_change_any_file(&self.context, &permit))
+        {
             let ToolContext { store, config, task, .. } = &self.context;
             system_prompt::watch(store, config, task).await?;
             self.watches_prompt = true;
@@ -155,7 +220,7 @@ impl Dispatcher {
         Ok(permit)
     }
 
-    async fn authorise_foreign(&mut self, tool: &str, input: &Value) -> Result<Permit> {
+    pub(super) async fn authorise_foreign(&mut self, tool: &str, input: &Value) -> Result<Permit> {
         let text = FreeText::of(tool, input);
         let carries_text = text.goes_beyond(self.unmarked_arguments.entry(tool.into()).or_default());
         let intent = Intent::new(Effect::Foreign { carries_text }, input.to_string());
@@ -166,49 +231,70 @@ impl Dispatcher {
         }
         Ok(permit)
     }
+}
 
-    fn may_change_any_file(&self, permit: &Permit) -> bool {
-        match permit.effect {
-            Effect::Shell { .. } => {
-                let is_enforced = permit.shell.sandboxed && self.context.sandbox.lack().is_none();
-                !(permit.shell.read_only && is_enforced)
-            }
-            Effect::Foreign { .. } => true,
-            _ => permit.writes_many,
-        }
+async fn run<T: Tool>(context: &ToolContext, tool: T, permit: Permit, is_pull: bool) -> Result<String> {
+    let turn = if is_pull { in_shell::begin_pull(context).await? } else { context.task.root() };
+    let run = async {
+        let needs_snapshot = may_change_any_file(context, &permit);
+        let before = if needs_snapshot { snapshot(context, turn, permit.guards_prompt).await? } else { Vec::new() };
+        let result = tool.run(context, permit).await;
+        record(context, before).await;
+        anyhow::Ok(result)
+    };
+    let ran = run.await;
+    if is_pull && let Err(error) = in_shell::end_pull(context, turn).await {
+        tracing::error!("turn {turn}: cannot make the receipt: {error:#}");
     }
-
-    /// Puts the notes in the history, where the call could change any of them. If that fails, the call does not run.
-    async fn snapshot(&self, permit: &Permit, turn: TurnId) -> Result<Vec<OpenCall>> {
-        if !self.may_change_any_file(permit) {
-            return Ok(Vec::new());
-        }
-        let guards_prompt = permit.guards_prompt;
-        let agent = self.context.agent.clone();
-        let begin = move |notes: Notes| {
-            let workspaces = Workspace::writable_by(notes.config, &agent)?;
-            let calls = workspaces.iter().map(|workspace| notes.begin(turn, workspace)).collect::<Result<_>>()?;
-            if guards_prompt {
-                notes.hold_memory()?;
-            }
-            Ok(calls)
-        };
-        let begun = self.context.notes.run(begin).await;
-        begun.context("Nothing was run, because the notes could not be put in the history first")
+    let result = ran?;
+    // An error can hold outside content too.
+    let trust = result.as_ref().map_or(T::RESULT, |output| output.trust.min(T::RESULT));
+    if trust < Trust::Own && context.agent.acp.is_some() {
+        let text = result.as_ref().map_or_else(|error| format!("{error:#}"), |output| output.text.clone());
+        own_calls::ask_to_show(context, &text).await.context("The call has run, but you may not see its result")?;
     }
+    if trust < Trust::Own {
+        context.lower_trust(trust).await?;
+    }
+    result.map(|output| output.text)
+}
 
-    /// Records what has changed since the snapshot. If this fails, the end of the turn tries again.
-    async fn record(&self, snapshot: Vec<OpenCall>) {
-        if snapshot.is_empty() {
-            return;
+fn may_change_any_file(context: &ToolContext, permit: &Permit) -> bool {
+    match permit.effect {
+        Effect::Shell { .. } => {
+            let is_enforced = permit.shell.sandboxed && context.sandbox.lack().is_none();
+            !(permit.shell.read_only && is_enforced)
         }
-        let end = move |notes: Notes| {
-            snapshot.iter().try_for_each(|call| notes.end(call))?;
-            notes.release_memory()
-        };
-        if let Err(error) = self.context.notes.run(end).await {
-            tracing::error!("task {}: cannot record what changed: {error:#}", self.context.task.id);
+        Effect::Foreign { .. } => true,
+        _ => permit.writes_many,
+    }
+}
+
+/// Puts the notes in the history, before what could change any of them. If that fails, it does not run.
+async fn snapshot(context: &ToolContext, turn: TurnId, guards_prompt: bool) -> Result<Vec<OpenCall>> {
+    let agent = context.agent.clone();
+    let begin = move |notes: Notes| {
+        let workspaces = Workspace::writable_by(notes.config, &agent)?;
+        let calls = workspaces.iter().map(|workspace| notes.begin(turn, workspace)).collect::<Result<_>>()?;
+        if guards_prompt {
+            notes.hold_memory()?;
         }
+        Ok(calls)
+    };
+    context.notes.run(begin).await.context("Nothing was run, because the notes could not be put in the history first")
+}
+
+/// Records what has changed since the snapshot. If this fails, the end of the turn tries again.
+async fn record(context: &ToolContext, snapshot: Vec<OpenCall>) {
+    if snapshot.is_empty() {
+        return;
+    }
+    let end = move |notes: Notes| {
+        snapshot.iter().try_for_each(|call| notes.end(call))?;
+        notes.release_memory()
+    };
+    if let Err(error) = context.notes.run(end).await {
+        tracing::error!("task {}: cannot record what changed: {error:#}", context.task.id);
     }
 }
 

@@ -48,39 +48,36 @@ impl Dispatcher {
         real.into_os_string().into_string().ok().context("The path is not UTF-8; use bash.")
     }
 
-    /// What `read` shows of a file. Page 0 is a document's source.
-    pub(super) async fn view_file(&self, real: &Path, page: usize) -> Result<Response> {
-        let ToolContext { config, notes, agent, stop, .. } = self.context();
-        let permit = self.permit_for(real)?.clone();
-        let read_head = move || {
-            let mut head = Vec::new();
-            permit.open_file()?.take(HEAD_BYTES).read_to_end(&mut head)?;
-            anyhow::Ok(head)
-        };
-        let head = tokio::task::spawn_blocking(read_head).await??;
-        let format = match head.as_slice() {
-            _ if image_type(&head).is_some() => None,
-            [b'%', b'P', b'D', b'F', b'-', ..] => Some(Format::Pdf),
-            [_, _, _, _, b'f', b't', b'y', b'p', b'h', b'e', b'i', ..] => Some(Format::Heic),
-            _ => Format::by_name(real).filter(|format| *format != Format::Html || page > 0),
-        };
-        let view = match format {
-            Some(format) => view::document(config.clone(), real.into(), format, page.max(1), stop).await?,
-            None if head.contains(&0) && image_type(&head).is_none() => bail!(NOT_READABLE),
-            None => View { content: self.permit_for(real)?.read_file().await?, remark: None },
-        };
-        let (agent, real) = (agent.clone(), real.to_owned());
-        let backlinks = notes.run(move |notes| notes.backlinks(&agent, &real)).await;
-        let backlinks =
-            backlinks.inspect_err(|error| tracing::warn!("cannot look for backlinks: {error:#}")).unwrap_or_default();
-        let remarks = view.remark.into_iter().chain(backlinks).map(|remark| format!("[{remark}]"));
-        Ok(Response::File {
-            content: view.content,
-            remark: remarks.reduce(|first, second| format!("{first}\n{second}")),
-        })
-    }
-
     pub(super) fn permit_for(&self, real: &Path) -> Result<&Permit> {
         self.open_files.get(real).context("Blocked. The path was not permitted.")
     }
+}
+
+/// What `read` shows of a file. Page 0 is a document's source.
+pub(super) async fn view(context: ToolContext, permit: Permit, page: usize) -> Result<Response> {
+    let ToolContext { config, notes, agent, stop, .. } = &context;
+    let (real, reader) = (permit.path()?, permit.clone());
+    let read_head = move || {
+        let mut head = Vec::new();
+        reader.open_file()?.take(HEAD_BYTES).read_to_end(&mut head)?;
+        anyhow::Ok(head)
+    };
+    let head = tokio::task::spawn_blocking(read_head).await??;
+    let format = match head.as_slice() {
+        _ if image_type(&head).is_some() => None,
+        [b'%', b'P', b'D', b'F', b'-', ..] => Some(Format::Pdf),
+        [_, _, _, _, b'f', b't', b'y', b'p', b'h', b'e', b'i', ..] => Some(Format::Heic),
+        _ => Format::by_name(real).filter(|format| *format != Format::Html || page > 0),
+    };
+    let view = match format {
+        Some(format) => view::document(config.clone(), real.into(), format, page.max(1), stop).await?,
+        None if head.contains(&0) && image_type(&head).is_none() => bail!(NOT_READABLE),
+        None => View { content: permit.read_file().await?, remark: None },
+    };
+    let (agent, real) = (agent.clone(), real.to_owned());
+    let backlinks = notes.run(move |notes| notes.backlinks(&agent, &real)).await;
+    let backlinks =
+        backlinks.inspect_err(|error| tracing::warn!("cannot look for backlinks: {error:#}")).unwrap_or_default();
+    let remarks = view.remark.into_iter().chain(backlinks).map(|remark| format!("[{remark}]"));
+    Ok(Response::File { content: view.content, remark: remarks.reduce(|first, second| format!("{first}\n{second}")) })
 }

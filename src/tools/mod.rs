@@ -14,6 +14,7 @@ mod mail;
 mod manual;
 mod move_note;
 mod offer;
+mod own_calls;
 mod permit;
 mod publish;
 mod question;
@@ -51,6 +52,7 @@ const TOOLS: &[Listed] = &[
     tool::<send_file::SendFile>(),
     tool::<search_history::SearchHistory>(),
     tool::<delegate::Delegate>(),
+    tool::<delegate::Subagents>(),
     tool::<web::FetchUrl>(),
     tool::<web::WebSearch>(),
     tool::<calendar::ChangeEvent>(),

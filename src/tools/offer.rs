@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     TOOLS,
-    dispatcher::Dispatcher,
+    dispatcher::{Allowed, Dispatcher},
     tool::{Audience, Tool},
 };
 use crate::{
@@ -26,7 +26,7 @@ pub(super) struct Listed {
     pub name: &'static str,
     pub audience: Audience,
     pub spec: fn(&Config, &Agent) -> Option<ToolSpec>,
-    pub call: for<'a> fn(&'a mut Dispatcher, Value) -> BoxFuture<'a, Result<String>>,
+    pub allow: for<'a> fn(&'a mut Dispatcher, Value) -> BoxFuture<'a, Result<Allowed>>,
 }
 
 pub(super) const fn tool<T: Tool>() -> Listed {
@@ -34,7 +34,7 @@ pub(super) const fn tool<T: Tool>() -> Listed {
         name: T::NAME,
         audience: T::AUDIENCE,
         spec: spec::<T>,
-        call: |dispatcher, input| Box::pin(dispatcher.call::<T>(input)),
+        allow: |dispatcher, input| Box::pin(dispatcher.allow_tool::<T>(input)),
     }
 }
 

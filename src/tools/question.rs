@@ -51,7 +51,7 @@ async fn grant_buttons(context: &ToolContext, call: Call<'_>, now: Situation<'_>
             let is_in_config = context.store.run(move |db| db.is_config_schedule(id)).await?;
             Some(GrantedSchedule { id, prompt: (!is_in_config).then(|| task.prompt.clone()) })
         }
-        Origin::Call { .. } | Origin::Delegate { .. } => return Ok(Vec::new()),
+        Origin::Call { .. } | Origin::Delegate { .. } | Origin::Background { .. } => return Ok(Vec::new()),
     };
     let network = schedule.as_ref().map(|_| Need::Network);
     let needs = [call.host_need(), Some(Need::Tool(call.tool.into())), network].into_iter().flatten();
@@ -62,6 +62,7 @@ async fn grant_buttons(context: &ToolContext, call: Call<'_>, now: Situation<'_>
     let offer = |need: Need| {
         let what = match &need {
             Need::Host { host, .. } => text::one_line(host, 40),
+            Need::Tool(_) if call.effect == Effect::ShowOutside => "this for that agent".into(),
             Need::Tool(_) => "this tool".into(),
             Need::Network => "the network".into(),
         };
@@ -87,7 +88,8 @@ pub async fn ask_approval(
     let cause = if task.is_message() { String::new() } else { format!(" (for {})", task.cause()) };
     let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });
     let offers_network = wants_network && task.shares_session() && !now.has_network();
-    let question = format!("This would {}.\nMay I use {tool}{cause}? {why}", summary(context, intent, call));
+    let action = if call.effect == Effect::ShowOutside { String::new() } else { format!(" use {tool}") };
+    let question = format!("This would {}.\nMay I{action}{cause}? {why}", summary(context, intent, call));
     let message = match call.effect {
         // These are Evie's own sentences, and too long for a block that does not wrap.
         Effect::SetUp => Message::plain(format!("This would {}:", summary(context, intent, call)))

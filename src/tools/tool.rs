@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::permit::Permit;
+use super::{own_calls, permit::Permit};
 use crate::{
     config::Config,
     domain::{
@@ -34,6 +34,8 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const AUDIENCE: Audience = Audience::Trusted;
     /// For a tool that is rarely needed: it is left out of the prompt until the model searches for it.
     const IS_DEFERRED: bool = false;
+    /// False where even a call that only reads must wait for the earlier ones, and hold up the later.
+    const CAN_RUN_BESIDE: bool = true;
 
     /// `None` if this agent does not get the tool.
     fn description(_config: &Config, _agent: &Agent) -> Option<String> {
@@ -78,7 +80,8 @@ impl ToolContext {
     /// A text of this trust is about to reach the model.
     pub(super) async fn lower_trust(&self, trust: Trust) -> Result<()> {
         let task = self.task.clone();
-        self.store.run(move |db| db.lower_trust(&task, trust).map(drop)).await
+        self.store.run(move |db| db.lower_trust(&task, trust).map(drop)).await?;
+        if self.agent.acp.is_some() { own_calls::guard_instructions(self).await } else { Ok(()) }
     }
 }
 

@@ -15,7 +15,7 @@ use axum::{
 use crate::support::{git::*, server::Server, *};
 
 #[derive(Default)]
-struct GitHub {
+pub struct GitHub {
     requests: usize,
     is_used_up: bool,
     pulls: Vec<Value>,
@@ -72,12 +72,18 @@ async fn answer(
     }
 }
 
+/// The server, and the config of a repository on it.
+pub fn serve(github: Arc<Mutex<GitHub>>) -> (Server, String) {
+    let server = Server::start(Router::new().fallback(answer).with_state(github));
+    let repo =
+        format!("[[repo]]\nname = 'site'\nurl = 'me/site.git'\ntoken = 'ghp_0123456789'\napi_url = '{}'\n", server.url);
+    (server, repo)
+}
+
 #[test]
 fn cursors_searches_pull_requests_and_the_rate_limit_work_as_on_github() {
     let github = Arc::new(Mutex::new(GitHub::default()));
-    let server = Server::start(Router::new().fallback(answer).with_state(github.clone()));
-    let repo =
-        format!("[[repo]]\nname = 'site'\nurl = 'me/site.git'\ntoken = 'ghp_0123456789'\napi_url = '{}'", server.url);
+    let (_server, repo) = serve(github.clone());
     let world = World::started(&repo);
     git(&world.path(""), &["init", "--bare", "me/site.git"]);
     Laptop::clone(&world, "me/site.git").push(&[("a.md", "a\n")]);

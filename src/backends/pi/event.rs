@@ -1,12 +1,11 @@
 //! pi's records, reduced to what Evie acts on.
 
 use anyhow::anyhow;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{errors::model_error, launch::NO_MODEL, requests, rpc::Input};
+use super::{launch::NO_MODEL, requests, rpc::Input};
 use crate::{
-    backends::{Event, ModelAnswer},
+    backends::{Event, ModelAnswer, errors::model_error},
     domain::{failure::Advice, turn::Usage},
 };
 
@@ -18,15 +17,6 @@ pub(super) fn string(value: &Value) -> String {
 
 fn usage(usage: &Value) -> Usage {
     Usage { tokens: usage["totalTokens"].as_i64().unwrap_or(0), cost: usage["cost"]["total"].as_f64().unwrap_or(0.0) }
-}
-
-/// JavaScript escapes half an emoji, which a stream can hold, in a way that Rust refuses.
-pub(super) fn parse_json<T: DeserializeOwned>(text: &str) -> Option<T> {
-    serde_json::from_str(text).ok().or_else(|| {
-        let escape = regex::Regex::new(r"(\\\\)|\\ud[89a-f][0-9a-f]{2}").ok()?;
-        let mend = |found: &regex::Captures| found.get(1).map_or("\u{fffd}", |backslash| backslash.as_str()).to_owned();
-        serde_json::from_str(&escape.replace_all(text, mend)).ok()
-    })
 }
 
 pub fn parse(record: &Value, input: &Input) -> Option<Event> {

@@ -1,6 +1,5 @@
 //! The pi coding agent. Nothing outside this module knows its flags, files or protocol.
 
-mod errors;
 mod event;
 mod launch;
 mod requests;

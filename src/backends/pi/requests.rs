@@ -7,12 +7,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    errors::model_error,
-    event::{parse_json, string},
-    rpc::Input,
+use super::{event::string, rpc::Input};
+use crate::backends::{
+    Dialog, Event, FileAccess, Recovery, Reply, Request, Response, errors::model_error, image::image_type,
+    json::parse_json,
 };
-use crate::backends::{Dialog, Event, FileAccess, Recovery, Reply, Request, Response, image::image_type};
 
 /// The title that marks a dialog as a request of our own extension.
 const REQUEST_TITLE: &str = "evie:request";

@@ -16,7 +16,7 @@ use tokio_util::{
 
 use super::{event, launch};
 use crate::{
-    backends::{Compaction, Event, Launch, Model, Prompt, Session, Skill, image::Image},
+    backends::{Compaction, Event, Launch, Model, Prompt, Session, Skill, image::Image, json::parse_json},
     config::Config,
     domain::{failure::Advice, turn::Usage},
     sys::{
@@ -127,7 +127,7 @@ impl Process {
                 // These only repeat the turn's messages, which can be large.
                 Some(Ok(line))
                     if line.starts_with(r#"{"type":"agent_end""#) || line.starts_with(r#"{"type":"turn_end""#) => {}
-                Some(Ok(line)) => match event::parse_json(&line) {
+                Some(Ok(line)) => match parse_json(&line) {
                     Some(record) => return Ok(record),
                     None => tracing::warn!("pi wrote a line that is not JSON: {}", text::one_line(&line, 200)),
                 },

@@ -52,6 +52,7 @@ pub fn examine(config: Arc<Config>) -> impl Stream<Item = Finding> {
         in_notes(config.clone(), model::models).boxed_local(),
         // After the turn, because most servers tell only the context of a model that is loaded.
         window::context(config.clone()).boxed_local(),
+        in_notes(config.clone(), model::other_agents).boxed_local(),
         services::internet(config.clone()).boxed_local(),
         services::calendars(config.clone()).boxed_local(),
         services::mailboxes(config.clone()).boxed_local(),

@@ -11,15 +11,17 @@ use serde_json::json;
 
 use super::Finding;
 use crate::{
-    backends::{Backend, Event, Launch, Prompt, Recovery, Request, Response, Session, ToolSpec, pi::Pi},
+    backends::{Backend, Event, Launch, Prompt, Recovery, Request, Response, Session, ToolSpec, acp::Acp, pi::Pi},
     config::{self, Config, MIN_CONTEXT_WINDOW},
-    domain::{failure::Advice, ids::TurnId, layout, speech::CleanAnswer},
+    domain::{failure::Advice, ids::TurnId, layout, setup::agent::Agent, speech::CleanAnswer},
+    guard::Support,
     session::usual_model,
     store::Store,
     sys::{random, safe_fs},
 };
 
 const TOOL: &str = "get_code";
+const SYSTEM_PROMPT: &str = "You are being tested. Do exactly as you are asked.";
 const MAX_STEPS: usize = 5;
 /// A local server may first have to load the model.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -39,6 +41,48 @@ pub async fn models(config: Arc<Config>) -> Vec<Finding> {
         findings.push(Finding::of(name.map_or("Model".into(), |name| format!("Model {name}")), tried));
     }
     findings
+}
+
+/// Those that are not pi. Each runs read-only.
+pub async fn other_agents(config: Arc<Config>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for agent in config.all_agents().filter(|agent| agent.acp.is_some()) {
+        let tried = tokio::time::timeout(PATIENCE.min(config.pi.turn_timeout), try_agent(&config, agent)).await;
+        let tried = tried.unwrap_or(Err(anyhow!("no answer in time; check its login and its network")));
+        findings.push(Finding::of(format!("Agent {}", agent.name), tried));
+    }
+    findings
+}
+
+async fn try_agent(config: &Arc<Config>, agent: &Agent) -> Result<String> {
+    let launch = Launch {
+        agent: agent.name.clone(),
+        // A repository's clone may not be there yet.
+        workspace: if agent.workspace.is_dir() { &agent.workspace } else { &config.notes_dir }.clone(),
+        is_read_only: Support::probe(config).lack().is_none(),
+        session: None,
+        model: agent.model.clone(),
+        thinking: None,
+        tools: vec![tool()],
+        only_tools: None,
+        has_add_ons: false,
+        skills: Vec::new(),
+        own_skills: Vec::new(),
+        mcp_servers: Vec::new(),
+    };
+    safe_fs::private_dir(&config.state_dir)?;
+    let began = Instant::now();
+    let mut session = Acp.start(config.clone(), launch, SYSTEM_PROMPT.into()).await?;
+    let (tried, model) = (converse(&mut *session).await, session.model_name().unwrap_or_default());
+    session.stop().await;
+    tried.map(|()| {
+        format!("it called a tool and answered, with the model {model}, in {:.1} s", began.elapsed().as_secs_f32())
+    })
+}
+
+fn tool() -> ToolSpec {
+    let parameters = json!({ "type": "object", "properties": {} });
+    ToolSpec { name: TOOL, description: "Returns the code.".into(), parameters, is_deferred: false }
 }
 
 async fn try_model(config: &Arc<Config>, name: Option<&str>) -> Result<String> {
@@ -62,8 +106,9 @@ async fn start(config: &Arc<Config>, name: Option<&str>) -> Result<Box<dyn Sessi
     }
     // A fallback is found as in a turn: among the models that pi has a key for.
     let fallback = name.filter(|name| config.pi.fallback_models.iter().any(|fallback| fallback == name));
-    let parameters = json!({ "type": "object", "properties": {} });
     let launch = Launch {
+        agent: config.default_agent.name.clone(),
+        is_read_only: false,
         skills: Vec::new(),
         own_skills: Vec::new(),
         mcp_servers: Vec::new(),
@@ -72,10 +117,10 @@ async fn start(config: &Arc<Config>, name: Option<&str>) -> Result<Box<dyn Sessi
         session: None,
         model: name.filter(|_| fallback.is_none()).map(|name| Pi.model_name(config, name)),
         thinking: None,
-        tools: vec![ToolSpec { name: TOOL, description: "Returns the code.".into(), parameters, is_deferred: false }],
+        tools: vec![tool()],
         only_tools: Some(vec![TOOL.into()]),
     };
-    let started = Pi.start(config.clone(), launch, "You are being tested. Do exactly as you are asked.".into()).await;
+    let started = Pi.start(config.clone(), launch, SYSTEM_PROMPT.into()).await;
     let mut pi = started.context("pi does not start; check the model's name, and that Node is 22.19 or later")?;
     if let Some(name) = fallback {
         let is_known = pi.switch_model(&[name.into(), Pi.model_name(config, name)]).await?;

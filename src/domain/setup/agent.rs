@@ -1,12 +1,15 @@
 //! An agent: where it works, with which model and tools, and how far it is confined.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Check, WrittenPrompt, stored::StoredSetup};
-use crate::domain::{event::Pattern, ids::is_name, prompt::PromptSource};
+use crate::{
+    domain::{event::Pattern, ids::is_name, prompt::PromptSource},
+    sys::redact,
+};
 
 /// The name of the agent that `[pi]` describes. No other may have it.
 pub const DEFAULT_AGENT: &str = "default";
@@ -17,6 +20,10 @@ pub const DEFAULT_AGENT: &str = "default";
 pub struct AgentSetup {
     /// Tells people and other agents what it is for.
     pub description: Option<String>,
+    /// Another program than pi: claude, codex, gemini, kimi or opencode, or a command that speaks the Agent Client Protocol.
+    pub acp: Option<Vec<String>>,
+    /// That program's variables, such as its key. It gets no other.
+    pub env: Option<BTreeMap<String, String>>,
     /// The folder in which it works.
     pub workspace: Option<String>,
     /// The name of a [[repo]], in whose clone it works. In place of workspace.
@@ -104,6 +111,8 @@ pub enum Mode {
 pub struct Agent {
     pub name: String,
     pub description: String,
+    /// `None` is pi.
+    pub acp: Option<AcpProgram>,
     pub workspace: PathBuf,
     /// The `[[repo]]` that its workspace is a clone of.
     pub repo: Option<String>,
@@ -118,6 +127,14 @@ pub struct Agent {
     pub events: EventRights,
     /// `None` if it is in the config file.
     pub setup: Option<Arc<StoredSetup>>,
+}
+
+#[derive(Clone)]
+pub struct AcpProgram {
+    /// A name on `PATH`, a preset's name, or an absolute path.
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+    pub env: BTreeMap<String, String>,
 }
 
 #[derive(Clone)]
@@ -136,6 +153,7 @@ impl Agent {
         Self {
             name: DEFAULT_AGENT.into(),
             description: "Your notes assistant".into(),
+            acp: None,
             workspace: notes_dir,
             repo: None,
             system_prompt: None,
@@ -164,12 +182,38 @@ impl Agent {
         self.setup.as_ref().map_or(&self.name, |setup| &setup.agent)
     }
 
+    /// Whether its shell has the network without asking. Another program's shares that program's own.
+    pub fn has_network(&self) -> bool {
+        self.sandbox.network || self.acp.is_some()
+    }
+
     pub fn writable_paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.sandbox.write.iter().chain([&self.workspace])
     }
 }
 
 impl AgentSetup {
+    fn acp_program(&self, check: &Check) -> Option<AcpProgram> {
+        check.privileged("acp", self.acp.is_some());
+        if self.env.is_some() {
+            check.require("acp", &self.acp, "env is for that program. For pi's shell, use sandbox.env");
+        }
+        let (program, arguments) = self.acp.as_ref()?.split_first().or_else(|| {
+            check.problem("acp", "is empty; name an agent, such as \"claude\"");
+            None
+        })?;
+        if self.tools.is_some() {
+            check.problem("tools", "Evie cannot take another program's own tools away; remove this key, or acp");
+        }
+        if arguments.is_empty() && program.contains(' ') && !program.starts_with(['/', '~']) {
+            check.problem("acp", "write a command as a list, such as [\"kimi\", \"acp\"]");
+        }
+        let env = self.env.clone().unwrap_or_default();
+        env.iter().for_each(|(name, value)| redact::register_variable(name, value));
+        let program = if program.contains('/') { check.ok("acp", check.author.path(program))? } else { program.into() };
+        Some(AcpProgram { program, arguments: arguments.into(), env })
+    }
+
     pub fn check(&self, check: &Check, name: &str, default: &Agent) -> Agent {
         if !is_name(name) || name == DEFAULT_AGENT {
             check.table_problem("an agent's name is letters, digits, - and _, and not \"default\"");
@@ -184,14 +228,18 @@ impl AgentSetup {
         check.privileged("mode", self.mode > Some(default.mode));
         let delegates = self.delegates.clone().unwrap_or_default();
         check_delegates(check, &delegates);
+        let acp = self.acp_program(check);
+        // One program does not know another's models.
+        let is_like_default = acp.is_none() && default.acp.is_none();
         Agent {
             name: name.into(),
             description: self.description.clone().unwrap_or_default(),
             workspace: check.path("workspace", &self.workspace).unwrap_or(default.workspace.clone()),
             repo: self.repo.clone(),
             system_prompt: check.prompt("system_prompt", &self.system_prompt),
-            model: self.model.clone().or(default.model.clone()),
-            tools: self.tools.clone().or(default.tools.clone()),
+            model: self.model.clone().or(default.model.clone().filter(|_| is_like_default)),
+            tools: self.tools.clone().or(default.tools.clone()).filter(|_| acp.is_none()),
+            acp,
             mode: self.mode.unwrap_or(default.mode),
             sandbox: self.sandbox.clone().unwrap_or_default().check(&check.inner("sandbox"), default.sandbox.clone()),
             delegates,

@@ -65,6 +65,9 @@ pub fn about_the_chat(
         false => "on Telegram, which shows Markdown but no wide tables, and pictures only by send_file",
     };
     let shell = match sandbox.lack() {
+        _ if agent.acp.is_some() => {
+            "You reach only the notes. The tools of the MCP server evie are for reminders, the web, searching the notes and more; prefer them to your own."
+        }
         Some(_) if config.view.is_some() => "The shell does not work here.",
         None if config.view.is_some() => "The shell reaches only the notes, and never the network.",
         _ if agent.mode == Mode::Bypass => "The shell is not confined.",
@@ -77,7 +80,7 @@ pub fn about_the_chat(
         about += &format!(" Here \"the notes\" are the clone of the repository {repo}.");
     }
     let deferred = [
-        (true, "set_up (watch, automate, learn a skill), read_manual, read_status (about you)"),
+        (true, "set_up (watch, automate, learn a skill), read_manual, read_status (about you), subagents"),
         (config.calendars.iter().any(|calendar| calendar.is_caldav), "change_event"),
         (config.mailboxes().next().is_some(), "change_mail, read_attachment"),
         (config.internet.browser.is_some(), "the browser"),
@@ -85,7 +88,7 @@ pub fn about_the_chat(
         (!config.repos.is_empty(), "tools for git, PRs and issues"),
     ];
     let deferred: Vec<_> = deferred.into_iter().filter_map(|(is_there, tools)| is_there.then_some(tools)).collect();
-    if agent.tools.is_none() {
+    if agent.tools.is_none() && agent.acp.is_none() {
         about += &format!(" tool_search loads {}.", deferred.join(", "));
     }
     let others = household::everybody(db, config)?.into_iter().filter(|other| other.chat != conversation.chat);

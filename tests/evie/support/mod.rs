@@ -10,6 +10,8 @@ pub mod git;
 pub mod home_servers;
 pub mod model;
 mod model_rules;
+pub mod other_agent;
+pub mod other_apis;
 mod phrases;
 pub mod server;
 pub mod services;

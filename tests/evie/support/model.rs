@@ -24,12 +24,12 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::{
-    model_rules,
+    model_rules, other_apis,
     server::{Server, wait_for},
 };
 
 /// In an answer, `⏸NAME⏸` holds the stream at that point.
-const PAUSE: char = '⏸';
+pub(super) const PAUSE: char = '⏸';
 
 type Script = Box<dyn Fn(&Request) -> Option<Reply> + Send>;
 
@@ -39,8 +39,8 @@ pub struct Model {
 }
 
 #[derive(Default)]
-struct Shared {
-    requests: Mutex<Vec<Request>>,
+pub(super) struct Shared {
+    pub requests: Mutex<Vec<Request>>,
     script: Mutex<Option<Script>>,
     window: Mutex<Option<(usize, &'static str)>>,
     violations: Mutex<Vec<String>>,
@@ -148,6 +148,7 @@ impl Model {
         let router = Router::new()
             .route("/v1/chat/completions", post(complete))
             .route("/v1/audio/transcriptions", post(transcribe))
+            .route("/other/{*path}", post(other_apis::answer))
             .fallback(async |State(shared): State<Arc<Shared>>, uri: Uri| {
                 shared.pages.lock().unwrap().get(uri.path()).cloned().map(Json).ok_or(StatusCode::NOT_FOUND)
             });
@@ -156,6 +157,11 @@ impl Model {
 
     pub fn url(&self) -> String {
         format!("{}/v1", self.server.url)
+    }
+
+    /// Where it speaks the APIs of other agents than pi.
+    pub fn other_url(&self) -> String {
+        format!("{}/other", self.server.url)
     }
 
     /// Answers in place of the message's own lines, wherever it returns something.
@@ -202,7 +208,7 @@ impl Model {
     }
 }
 
-async fn released(shared: &Shared, name: &str) {
+pub(super) async fn released(shared: &Shared, name: &str) {
     let _ = shared.released.subscribe().wait_for(|released| released.contains(name)).await;
 }
 
@@ -237,6 +243,14 @@ async fn follow_lines(shared: &Shared, request: &Request) -> Reply {
     })
 }
 
+pub(super) async fn reply_to(shared: &Shared, request: &Request) -> Reply {
+    let scripted = shared.script.lock().unwrap().as_ref().and_then(|script| script(request));
+    match scripted {
+        Some(reply) => reply,
+        None => follow_lines(shared, request).await,
+    }
+}
+
 async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, raw: Bytes) -> Response {
     let authorization = headers.get("authorization").map_or("", |value| value.to_str().unwrap()).into();
     let request = Request { body: Arc::new(serde_json::from_slice(&raw).unwrap()), raw, authorization };
@@ -250,11 +264,7 @@ async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, raw: By
     if let Some((_, wording)) = window.filter(|(tokens, _)| request.tokens() + limit > *tokens) {
         return refusal(400, wording);
     }
-    let scripted = shared.script.lock().unwrap().as_ref().and_then(|script| script(&request));
-    let reply = match scripted {
-        Some(reply) => reply,
-        None => follow_lines(&shared, &request).await,
-    };
+    let reply = reply_to(&shared, &request).await;
     let mut input = if window.is_some() { request.tokens() as u64 } else { 100 };
     let is_broken = matches!(reply, Reply::Broken(_));
     let is_capped = matches!(reply, Reply::Capped(_));
@@ -306,6 +316,6 @@ async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, raw: By
     ([("content-type", "text/event-stream")], Body::from_stream(events)).into_response()
 }
 
-fn refusal(status: u16, message: &str) -> Response {
+pub(super) fn refusal(status: u16, message: &str) -> Response {
     (StatusCode::from_u16(status).unwrap(), Json(json!({ "error": { "message": message } }))).into_response()
 }

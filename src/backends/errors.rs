@@ -1,11 +1,11 @@
-//! Sorts a provider's error, which pi passes on as text, into a class.
+//! Sorts a provider's error, which an agent passes on as text, into a class.
 
 use crate::domain::failure::{
     ModelError,
     ModelFailure::{self, *},
 };
 
-/// `extension/overflow.ts` puts this before every overflow.
+/// `pi/extension/overflow.ts` puts this before every overflow.
 const OVERFLOW: &str = "context_length_exceeded";
 
 /// Words that say more than the status beside them, in the order in which they decide.

@@ -1,0 +1,188 @@
+//! One open session of such an agent.
+
+use std::{collections::VecDeque, path::PathBuf};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use super::{
+    choices::Choices,
+    connection::{Connection, Incoming},
+    open::{Bookmark, login_advice},
+    tool_server::ToolServer,
+    turn::Turn,
+};
+use crate::{
+    backends::{Event, Image, Model, OwnCall, Prompt, Reply, Request, Response, Session, Skill, errors::model_error},
+    domain::failure::ModelFailure,
+    sys::safe_fs,
+};
+
+pub struct AcpSession {
+    pub agent: String,
+    pub home: PathBuf,
+    pub id: String,
+    pub connection: Connection,
+    pub tools: ToolServer,
+    pub tool_names: Vec<&'static str>,
+    pub choices: Choices,
+    pub model: Model,
+    pub skills: Vec<SkillText>,
+    /// An agent keeps no session that has had no prompt, so the bookmark waits for the first.
+    pub unsaved: Option<(PathBuf, Bookmark)>,
+    /// The system prompt, for an agent that takes none. It goes with the first prompt of each process.
+    pub unsent_instructions: Option<String>,
+    /// In US dollars, as the agent last reported it for the whole session.
+    pub cost: f64,
+    pub turn: Option<Turn>,
+    pub pending: VecDeque<Event>,
+}
+
+pub struct SkillText {
+    pub name: String,
+    pub description: String,
+    pub text: String,
+    /// For one that the agent may choose by itself.
+    pub file: Option<PathBuf>,
+}
+
+impl AcpSession {
+    /// The agent would take a leading `/` for a command of its own.
+    fn with_skill(&self, command: &str) -> String {
+        let (name, arguments) = command.split_once(' ').unwrap_or((command, ""));
+        let skill = self.skills.iter().find(|skill| name.strip_prefix('/') == Some(&skill.name));
+        format!("{}\n\n{arguments}", skill.map_or(name, |skill| &skill.text))
+    }
+
+    fn take_in(&mut self, incoming: Incoming) {
+        match (incoming, &mut self.turn) {
+            (Incoming::Request { id, method, params }, Some(turn)) if method == "session/request_permission" => {
+                let call = turn.note(&params["toolCall"]);
+                let meaning = Some(call.meaning()).filter(|_| !call.is_for(self.tool_names.iter().copied()));
+                let (input, refusal) = (self.connection.input.clone(), turn.last_refusal.clone());
+                let reply = Reply::new(move |verdict: Option<Result<Response>>| {
+                    if let Some(Err(why)) = &verdict {
+                        refusal.send_replace(Some(format!("{why:#}")));
+                    }
+                    input.answer(id, outcome(&params["options"], verdict.map(|verdict| verdict.is_ok())));
+                });
+                let is_at_home = |paths: &[PathBuf]| {
+                    paths.iter().all(|path| safe_fs::real_path(path).is_ok_and(|real| real.starts_with(&self.home)))
+                };
+                match meaning {
+                    Some(OwnCall::Read(paths) | OwnCall::Write { paths, .. }) if is_at_home(&paths) => {
+                        reply.send(Ok(Response::Done))
+                    }
+                    Some(call) => self.pending.push_back(Event::Request { request: Request::Permit(call), reply }),
+                    None => reply.send(Ok(Response::Done)),
+                }
+            }
+            (Incoming::Request { id, .. }, _) => self.connection.input.decline(id),
+            (Incoming::Notification { method, params }, Some(turn))
+                if method == "session/update" && params["sessionId"] == self.id =>
+            {
+                self.pending.extend(turn.update(&params["update"]));
+            }
+            (Incoming::Answer { id, result }, _) => {
+                let Some(turn) = self.turn.take_if(|turn| turn.request == id) else { return };
+                let failure = result.as_ref().err().map(|refusal| {
+                    let error = model_error(format!("the agent failed: {refusal}"));
+                    match refusal.wants_login() || error.class == ModelFailure::Key {
+                        true => anyhow::Error::new(error).context(login_advice(&self.agent)),
+                        false => error.into(),
+                    }
+                });
+                self.pending.extend(turn.end(result.ok(), &mut self.cost));
+                self.pending.push_back(failure.map_or(Event::TurnEnded, Event::Rejected));
+            }
+            (Incoming::Notification { .. }, _) => {}
+        }
+    }
+}
+
+/// Never for good: Evie is to see each call.
+fn outcome(options: &Value, is_allowed: Option<bool>) -> Value {
+    let kind = is_allowed.map(|is_allowed| if is_allowed { "allow_once" } else { "reject_once" });
+    match options.as_array().into_iter().flatten().find(|option| kind.is_some() && option["kind"].as_str() == kind) {
+        Some(option) => json!({ "outcome": { "outcome": "selected", "optionId": option["optionId"] } }),
+        None => json!({ "outcome": { "outcome": "cancelled" } }),
+    }
+}
+
+#[async_trait]
+impl Session for AcpSession {
+    fn model(&self) -> Option<&Model> {
+        Some(&self.model)
+    }
+
+    fn prompt(&mut self, prompt: Prompt) {
+        if let Some((file, bookmark)) = self.unsaved.take() {
+            let save = move || {
+                safe_fs::write(&safe_fs::real_path(&file)?, json!(bookmark).to_string().as_bytes(), Some(0o600))
+            };
+            tokio::task::spawn_blocking(move || {
+                save().inspect_err(|error| tracing::error!("the agent's session will not resume: {error}"))
+            });
+        }
+        let instructions =
+            self.unsent_instructions.take().map(|text| format!("<instructions>\n{text}\n</instructions>\n"));
+        let asked = if prompt.is_skill { self.with_skill(&prompt.text) } else { prompt.text };
+        let text = json!({ "type": "text", "text": instructions.unwrap_or_default() + &prompt.preface + &asked });
+        let image =
+            |Image { mime, bytes }| json!({ "type": "image", "mimeType": mime, "data": BASE64_STANDARD.encode(bytes) });
+        let blocks = Vec::from_iter([text].into_iter().chain(prompt.images.into_iter().map(image)));
+        self.turn =
+            Some(Turn::new(self.connection.ask("session/prompt", json!({ "sessionId": self.id, "prompt": blocks }))));
+        self.pending.extend([Event::UserMessage, Event::AnswerBegan]);
+    }
+
+    async fn next(&mut self) -> Result<Event> {
+        loop {
+            // What was noticed at the start waits for a turn, in which somebody hears it.
+            let is_waiting = self.turn.is_none() && matches!(self.pending.back(), Some(Event::Notice(_)));
+            if !is_waiting && let Some(event) = self.pending.pop_front() {
+                return Ok(event);
+            }
+            tokio::select! {
+                biased;
+                incoming = self.connection.receive() => self.take_in(incoming?),
+                Some(call) = self.tools.calls.recv() => return Ok(call),
+            }
+        }
+    }
+
+    async fn abort(&mut self) -> Result<Vec<Event>> {
+        self.connection.input.notify("session/cancel", json!({ "sessionId": self.id }));
+        let mut events = Vec::new();
+        while self.turn.is_some() {
+            match self.next().await? {
+                event if event.awaits_reply() => event.refuse(),
+                event => events.push(event),
+            }
+        }
+        events.extend(self.pending.drain(..));
+        Ok(events)
+    }
+
+    async fn stop(self: Box<Self>) {
+        self.connection.close().await;
+    }
+
+    async fn models(&mut self) -> Result<Vec<String>> {
+        Ok(self.choices.names("model"))
+    }
+
+    async fn thinking_levels(&mut self) -> Result<Vec<String>> {
+        Ok(self.choices.names("thought_level"))
+    }
+
+    async fn skills(&mut self) -> Result<Vec<Skill>> {
+        Ok(self
+            .skills
+            .iter()
+            .map(|skill| Skill { name: skill.name.clone(), description: skill.description.clone() })
+            .collect())
+    }
+}

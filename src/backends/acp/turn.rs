@@ -1,0 +1,108 @@
+//! An agent's updates during one prompt, as the events that pi would give.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::own_calls::Call;
+use crate::{
+    backends::{Event, ModelAnswer, Reply},
+    domain::turn::Usage,
+};
+
+const MAX_ANSWER_BYTES: usize = 4 << 20;
+const MAX_OPEN_CALLS: usize = 1000;
+
+pub struct Turn {
+    /// The id of the prompt.
+    pub request: u64,
+    /// Why Evie last said no. The protocol has no place for that.
+    pub last_refusal: watch::Sender<Option<String>>,
+    /// What it has said since its last call.
+    text: String,
+    open_calls: HashMap<String, Call>,
+    context: Option<Event>,
+    session_cost: Option<f64>,
+}
+
+fn answer(text: String, is_final: bool) -> ModelAnswer {
+    ModelAnswer { text, is_final, is_cut_short: false, error: None, usage: Usage::default() }
+}
+
+impl Turn {
+    pub fn new(request: u64) -> Self {
+        Self {
+            request,
+            last_refusal: watch::Sender::new(None),
+            text: String::new(),
+            open_calls: HashMap::new(),
+            context: None,
+            session_cost: None,
+        }
+    }
+
+    /// Adds to what is known of a call.
+    pub fn note(&mut self, update: &Value) -> &Call {
+        if self.open_calls.len() > MAX_OPEN_CALLS {
+            self.open_calls.clear();
+        }
+        let call = self.open_calls.entry(update["toolCallId"].as_str().unwrap_or_default().into()).or_default();
+        call.update(update);
+        call
+    }
+
+    pub fn update(&mut self, update: &Value) -> Vec<Event> {
+        let mut events = Vec::new();
+        match update["sessionUpdate"].as_str().unwrap_or_default() {
+            "agent_message_chunk" if self.text.len() < MAX_ANSWER_BYTES => {
+                let delta = update["content"]["text"].as_str().unwrap_or_default();
+                self.text += delta;
+                events.push(Event::Delta(delta.into()));
+            }
+            kind @ ("tool_call" | "tool_call_update") => {
+                // Calls that are open together have come from one call of the model.
+                if kind == "tool_call" && (self.open_calls.is_empty() || !self.text.is_empty()) {
+                    let remark = answer(std::mem::take(&mut self.text), false);
+                    events.extend([Event::NextStep(Reply::new(drop)), Event::AnswerEnded(remark), Event::AnswerBegan]);
+                }
+                let call = self.note(update);
+                if kind == "tool_call" {
+                    events.push(Event::ToolBegan { name: call.tool().into(), input: call.input().clone() });
+                }
+                self.open_calls.retain(|_, call| !call.is_over());
+            }
+            "usage_update" => {
+                let number = |key: &str| update[key].as_i64().unwrap_or(0);
+                self.context = Some(Event::Context { tokens: number("used"), window: number("size") });
+                let cost = update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD");
+                self.session_cost = cost.or(self.session_cost);
+            }
+            _ => {}
+        }
+        events
+    }
+
+    /// Without a `result`, the prompt has failed. `cost` is the session's, which is brought up to date.
+    pub fn end(self, result: Option<Value>, cost: &mut f64) -> Vec<Event> {
+        let (is_final, result) = (result.is_some(), result.unwrap_or_default());
+        let before = std::mem::replace(cost, self.session_cost.unwrap_or(*cost));
+        let usage = Usage {
+            tokens: result["usage"]["totalTokens"].as_i64().unwrap_or(0).max(0),
+            cost: (*cost - before).max(0.0),
+        };
+        let reason = result["stopReason"].as_str().unwrap_or_default();
+        let text = match self.last_refusal.borrow().as_ref() {
+            _ if !self.text.trim().is_empty() || !is_final => self.text,
+            // Codex and OpenCode end their turn at a refusal.
+            Some(why) => format!(
+                "I stopped, because a call was refused. {}",
+                why.trim_start_matches("Blocked. ").replace(" Do not try another way.", "")
+            ),
+            None if reason == "refusal" => "The model has refused to answer that.".into(),
+            None => self.text,
+        };
+        let last = ModelAnswer { usage, is_cut_short: reason.starts_with("max_"), ..answer(text, is_final) };
+        [Event::AnswerEnded(last)].into_iter().chain(self.context).collect()
+    }
+}

@@ -1,0 +1,86 @@
+//! The policy, for an agent that runs its own commands and opens files itself.
+//!
+//! Its shell shares its network, so whatever it reads could be sent anywhere. Hence it is shown no outside content
+//! without an approval.
+
+use anyhow::{Result, ensure};
+
+use super::{
+    approval,
+    dispatcher::Dispatcher,
+    git::in_shell,
+    tool::{Audience, Intent, ToolContext},
+};
+use crate::{
+    backends::OwnCall,
+    domain::{setup::agent::Mode, trust::Trust},
+    guard::{Place, policy::Effect, shell},
+    notes::system_prompt,
+    sys::{redact, text},
+};
+
+/// What a grant for it is known by.
+const OUTSIDE_CONTENT: &str = "outside_content";
+const MAX_SHOWN_CHARS: usize = 1500;
+
+impl Dispatcher {
+    /// The calls have the names of pi's, so that the same patterns and grants fit them.
+    pub(super) async fn permit_own_call(&mut self, call: OwnCall) -> Result<()> {
+        let context = self.context().clone();
+        let mut intents = Vec::new();
+        match call {
+            OwnCall::Command(command) => {
+                in_shell::is_pull(&context, &command)?;
+                let only_reads = shell::only_reads(&command);
+                intents.push(("bash", Intent::new(Effect::Shell { wants_network: !only_reads, only_reads }, command)));
+            }
+            OwnCall::Read(paths) => {
+                for path in paths {
+                    intents.push(("read", Intent::read_file(&context, path).await?));
+                }
+            }
+            OwnCall::Write { paths, change } => {
+                for path in paths {
+                    intents.push(("write", Intent::write_file(&context, path, &change).await?));
+                }
+            }
+            OwnCall::Fetch(what) => {
+                ask_to_show(&context, &format!("What it finds with: {what}")).await?;
+                return context.lower_trust(Trust::Outside).await;
+            }
+            OwnCall::Other { tool, input } => return self.authorise_foreign(&tool, &input).await.map(drop),
+        }
+        for (tool, intent) in intents {
+            // The kernel would refuse it even after an approval.
+            let is_beyond = matches!(
+                intent.effect,
+                Effect::Read(Place::Outside) | Effect::Write { place: Place::Outside | Place::Readable, .. }
+            );
+            ensure!(
+                !is_beyond || context.sandbox.lack().is_some(),
+                "Blocked. That path is outside the sandbox; sandbox.read and sandbox.write widen it."
+            );
+            self.authorise(tool, Audience::Trusted, intent).await?;
+        }
+        Ok(())
+    }
+}
+
+/// The error is the reason for a refusal.
+pub(super) async fn ask_to_show(context: &ToolContext, outside: &str) -> Result<()> {
+    let intent = Intent::new(Effect::ShowOutside, "").showing(text::clip(&redact::text(outside), MAX_SHOWN_CHARS));
+    let intent =
+        intent.saying(format!("show the agent {} something that a stranger may have written", context.agent.name));
+    approval::authorise(context, OUTSIDE_CONTENT, Audience::Trusted, intent).await.map(drop)
+}
+
+/// Such an agent may write without asking, so the guards go up as soon as its conversation is marked.
+pub(super) async fn guard_instructions(context: &ToolContext) -> Result<()> {
+    let ToolContext { store, config, task, notes, agent, .. } = context;
+    let own = task.clone();
+    if agent.mode == Mode::Bypass || store.run(move |db| db.trust_of(&own)).await? == Trust::Own {
+        return Ok(());
+    }
+    system_prompt::watch(store, config, task).await?;
+    notes.run(|notes| notes.hold_memory()).await
+}
