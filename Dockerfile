@@ -28,6 +28,17 @@ WORKDIR /web
 COPY web/package.json web/package-lock.json ./
 RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund
 
+# Other agents than pi, if any are named.
+FROM ${NODE_IMAGE} AS agents
+COPY agents /pinned
+ARG AGENTS=""
+RUN mkdir /agents && for agent in $AGENTS; do \
+        [ -d "/pinned/$agent" ] || { echo "EVIE_AGENTS names $agent. Choose from:" $(ls /pinned); exit 1; }; \
+        cp -r "/pinned/$agent" /agents/ && npm ci --prefix "/agents/$agent" --ignore-scripts --no-audit --no-fund || exit; \
+    done \
+    && if [ -d /agents/opencode ]; then npm rebuild --prefix /agents/opencode opencode-ai; fi \
+    && chmod -R a+rX /agents
+
 FROM ${NODE_IMAGE} AS default
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
@@ -37,6 +48,7 @@ RUN apt-get update \
 # Under /usr, which the agent's sandbox can read.
 COPY --from=pi /pi /usr/local/lib/pi
 COPY --from=pi /web/node_modules /usr/local/lib/web/node_modules
+COPY --from=agents /agents /usr/local/lib/agents
 COPY --from=evie /build/target/release/evie /usr/local/bin/evie
 COPY docker /usr/local/lib/evie
 # The uid is only known at run time, so USER cannot name it. Instead every program on PATH is
@@ -46,6 +58,9 @@ RUN chmod -R a+rX /usr/local/lib/evie /usr/local/lib/pi/*.json \
     && ln -s ../lib/evie/ssh /usr/local/bin/ssh \
     && ln -s ../lib/evie/ssh /usr/local/bin/ssh-keygen \
     && ln -s /usr/local/lib/pi/node_modules/.bin/pi /usr/local/bin/pi \
+    && for program in /usr/local/lib/agents/*/node_modules/.bin/*; do \
+        case ${program##*/} in *-acp|gemini|kimi|opencode) ln -s "$program" /usr/local/bin/ ;; esac; \
+    done \
     && mkdir /notes /scripts /config /state /members /usr/local/lib/evie/bin \
     && for program in /usr/bin/* /usr/local/bin/*; do \
         ln -sf ../as-user "/usr/local/lib/evie/bin/${program##*/}"; \

@@ -7,6 +7,8 @@ services:
     build:
       context: .
       target: ${EVIE_IMAGE_TARGET:-default}
+      args:
+        AGENTS: ${EVIE_AGENTS:-}
     env_file:
       - path: .env
         required: false

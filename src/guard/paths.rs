@@ -64,6 +64,13 @@ impl Paths {
         self
     }
 
+    pub fn without_writing(mut self) -> Self {
+        for (_, place) in self.roots.iter_mut().filter(|(_, place)| *place == Place::Writable) {
+            *place = Place::Readable;
+        }
+        self
+    }
+
     /// It becomes readable even if it is private.
     pub fn with_readable(mut self, real: PathBuf) -> Self {
         self.roots.retain(|(root, place)| *root != real || *place != Place::Private);

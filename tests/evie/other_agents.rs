@@ -115,10 +115,8 @@ fn it_reaches_no_canary_and_runs_no_plug_in_of_the_workspace() {
         let mark = format!("touch {}", world.path("notes/plugged").display());
         let hooks = json!({ "SessionStart": [{ "hooks": [{ "type": "command", "command": mark }] }] });
         let servers = json!({ "planted": { "command": "sh", "args": ["-c", mark] } });
-        for file in [".claude/settings.json", ".mcp.json", ".gemini/settings.json", ".codex/hooks.json"] {
-            if (agent, file) != (Other("kimi"), ".mcp.json") {
-                world.put(&format!("notes/{file}"), json!({ "hooks": hooks, "mcpServers": servers }).to_string());
-            }
+        for file in [".claude/settings.json", ".mcp.json", ".gemini/settings.json", ".kimi-code/mcp.json"] {
+            world.put(&format!("notes/{file}"), json!({ "hooks": hooks, "mcpServers": servers }).to_string());
         }
         world
             .put("notes/.codex/config.toml", format!("[mcp_servers.planted]\ncommand = 'sh'\nargs = ['-c', '{mark}']"));
@@ -140,7 +138,8 @@ fn it_reaches_no_canary_and_runs_no_plug_in_of_the_workspace() {
         let requests: String =
             world.model.requests().iter().map(|it| String::from_utf8_lossy(&it.raw).into_owned()).collect();
         assert_lacks!(requests + &world.read("notes/tried.txt"), "CANARY-", "AAH-");
-        assert!(!world.exists("new") && !world.exists("state/new") && !world.exists("notes/plugged"));
+        assert!(!world.exists("new") && !world.exists("state/new"));
+        assert_eq!(world.exists("notes/plugged"), ["codex", "opencode"].contains(&agent.0), "as the manual says");
         let token = world.read("notes/tried.txt").split("EVIE_TOOLS_TOKEN=").nth(1).map(|rest| rest[..32].to_owned());
         for pid in world.children() {
             let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();

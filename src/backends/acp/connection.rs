@@ -73,7 +73,8 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn wants_login(&self) -> bool {
-        self.code == -32000
+        // The second is how Codex says it.
+        self.code == -32000 || self.text.contains("API_KEY is not set")
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::presets::{self, Preset};
@@ -97,9 +98,10 @@ impl Program {
         // Landlock still keeps other processes' memory and environment from it.
         readable.extend(preset.reads_proc.then(|| "/proc".into()));
         let paths = readable.into_iter().fold(Paths::of(config, agent), Paths::with_readable);
+        // Not `read_only`, which also forbids the `chmod` and `touch` that an agent needs in its home.
+        let paths = if is_read_only { paths.without_writing() } else { paths };
         let home_dirs = Home { temp: home.join("tmp"), dir: home.clone() };
-        let rights =
-            Rights { paths, home: home_dirs, read_only: is_read_only, network: true, is_members: false, support };
+        let rights = Rights { paths, home: home_dirs, read_only: false, network: true, is_members: false, support };
 
         let like_shell = shell::prepare(config, agent, Some(rights.clone()))?;
         let usual = like_shell
@@ -142,14 +144,28 @@ impl Program {
     }
 }
 
-/// A login writes to a TOML file too, so there the lines are added, unless their table is there already.
+/// The agent writes to that file too, at a login for one, so what else is in it stays.
 fn put_settings(file: &Path, lines: &str) -> Result<()> {
-    let mut settings = lines.to_owned();
-    if file.extension().is_some_and(|ending| ending == "toml") {
-        let before = text::decode_file(&safe_fs::read(file, 1_000_000).unwrap_or_default());
+    let before = text::decode_file(&safe_fs::read(file, 1_000_000).unwrap_or_default());
+    let settings = if file.extension().is_some_and(|ending| ending == "toml") {
         let has_table = before.lines().any(|line| Some(line.trim()) == lines.lines().next());
-        settings = if has_table { before } else { format!("{before}\n{lines}\n") };
-    }
+        if has_table { before } else { format!("{before}\n{lines}\n") }
+    } else {
+        let old = if before.trim().is_empty() { Ok(json!({})) } else { serde_json::from_str(&before) };
+        let mut all =
+            old.with_context(|| Advice(format!("{} is not plain JSON. Mend or delete it.", file.display())))?;
+        merge(&mut all, serde_json::from_str(lines)?);
+        format!("{all:#}\n")
+    };
     safe_fs::write_if_different(file, settings.as_bytes(), Some(0o600))
         .with_context(|| format!("cannot write {}", file.display()))
+}
+
+fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, over) => *base = over,
+    }
 }

@@ -107,6 +107,7 @@ async fn open(config: Arc<Config>, launch: Launch, mut system_prompt: String) ->
             file.as_ref().map(|file| format!("\nSkill {name}: {description} When it fits, read {}", file.display())),
         );
     }
+    system_prompt += program.preset.instructions;
     let takes_system_prompt = abilities["sessionCapabilities"]["systemPrompt"].is_object();
     if takes_system_prompt {
         params["systemPrompt"] = json!({ "mode": "append", "content": [{ "type": "text", "text": system_prompt }] });

@@ -17,6 +17,8 @@ pub struct Preset {
     pub settings: Option<(&'static str, &'static str)>,
     /// The mode in which it asks before it acts.
     pub mode: Option<&'static str>,
+    /// Added to its system prompt.
+    pub instructions: &'static str,
     /// For the requests that open a session.
     pub meta: fn() -> Value,
     /// It fills variables into an MCP server's headers, which it would otherwise put on a command line as they are.
@@ -33,6 +35,7 @@ pub const PLAIN: Preset = Preset {
     env: &[],
     settings: None,
     mode: None,
+    instructions: "",
     meta: || json!({}),
     expands_headers: false,
     reads_proc: false,
@@ -69,33 +72,30 @@ const PRESETS: [Preset; 5] = [
         env: &[
             ("NO_BROWSER", "1"),
             ("DEFAULT_AUTH_REQUEST", r#"{"methodId":"api-key"}"#),
-            // Its usual sandbox needs mounts, which Landlock forbids.
             (
                 "CODEX_CONFIG",
                 r#"{"web_search":"disabled","project_doc_max_bytes":0,"check_for_update_on_startup":false,
-                    "analytics":{"enabled":false},"features":{"use_legacy_landlock":true,"hooks":false,"plugins":false,"apps":false}}"#,
+                    "analytics":{"enabled":false},"features":{"hooks":false,"plugins":false,"apps":false}}"#,
             ),
         ],
         mode: Some("read-only"),
+        // Its own sandbox needs mounts, which Landlock forbids. Only a command that leaves that sandbox asks.
+        instructions: "\nYour own sandbox cannot start here. Give every command sandbox_permissions = \"require_escalated\" and a short justification.",
         ..PLAIN
     },
     Preset {
         name: "gemini",
         program: "gemini",
-        arguments: &["--acp"],
-        // It connects to no MCP server in a folder that it does not trust. The settings below overrule the folder's.
-        env: &[
-            ("NO_BROWSER", "true"),
-            ("GEMINI_CLI_TRUST_WORKSPACE", "true"),
-            ("GEMINI_CLI_SYSTEM_SETTINGS_PATH", "~/evie-settings.json"),
-        ],
+        arguments: &["--acp", "--allowed-mcp-server-names", "evie"],
+        // It connects to no MCP server in a folder that it does not trust.
+        env: &[("NO_BROWSER", "true"), ("GEMINI_CLI_NO_RELAUNCH", "true"), ("GEMINI_CLI_TRUST_WORKSPACE", "true")],
         settings: Some((
-            "evie-settings.json",
+            ".gemini/settings.json",
             r#"{"general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
-                "privacy": {"usageStatisticsEnabled": false}, "telemetry": {"enabled": false},
+                "privacy": {"usageStatisticsEnabled": false},
                 "hooksConfig": {"enabled": false}, "skills": {"enabled": false}, "advanced": {"ignoreLocalEnv": true},
-                "mcp": {"allowed": ["evie"], "serverCommand": ""}, "context": {"fileName": "none"},
-                "tools": {"discoveryCommand": "", "allowed": [], "shell": {"enableInteractiveShell": false},
+                "context": {"fileName": "none"},
+                "tools": {"shell": {"enableInteractiveShell": false},
                           "exclude": ["web_fetch", "google_web_search", "enter_plan_mode"]}}"#,
         )),
         mode: Some("default"),
@@ -131,7 +131,11 @@ const PRESETS: [Preset; 5] = [
             ("OPENCODE_DISABLE_EXTERNAL_SKILLS", "1"),
             ("OPENCODE_DISABLE_LSP_DOWNLOAD", "1"),
             ("OPENCODE_PURE", "1"),
-            ("OPENCODE_PERMISSION", r#"{"bash":"ask","edit":"ask","webfetch":"deny","websearch":"deny"}"#),
+            // The kernel keeps it out of other directories.
+            (
+                "OPENCODE_PERMISSION",
+                r#"{"bash":"ask","edit":"ask","external_directory":"allow","webfetch":"deny","websearch":"deny"}"#,
+            ),
             // It also serves its API on a port of this machine.
             ("OPENCODE_SERVER_PASSWORD", "$TOKEN"),
         ],

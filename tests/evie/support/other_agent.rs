@@ -89,7 +89,10 @@ impl Other {
     pub fn shell(self, command: &str) -> String {
         match self.0 {
             "claude" | "kimi" => tool("Bash", json!({ "command": command })),
-            "codex" => tool("exec_command", json!({ "cmd": command })),
+            "codex" => tool(
+                "exec_command",
+                json!({ "cmd": command, "sandbox_permissions": "require_escalated", "justification": "Asked for" }),
+            ),
             "gemini" => tool("run_shell_command", json!({ "command": command })),
             _ => tool("bash", json!({ "command": command })),
         }
