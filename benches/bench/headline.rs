@@ -120,3 +120,23 @@ pub fn resume() {
     }
     println!("restart after kill -9 to the interrupted turn's reply: {samples}");
 }
+
+pub fn subagents() {
+    let [in_a_row, at_once] = [1, 4].map(|processes| {
+        let world = World::started(&format!("pi.max_processes = {processes}"));
+        reply(&world, "hi", "echo");
+        let tasks = [1, 2, 3, 4].map(|n| format!("@hold copy{n}\ntask {n}"));
+        std::thread::scope(|scope| {
+            for n in 1..=4 {
+                let model = &world.model;
+                scope.spawn(move || {
+                    model.asked(&format!("\ntask {n}"));
+                    sleep(Duration::from_secs(5));
+                    model.release(&format!("copy{n}"));
+                });
+            }
+            reply(&world, &deferred("subagents", json!({ "tasks": tasks })), "done:").as_secs_f64()
+        })
+    });
+    println!("four of 5 s each: {at_once:.1} s at once, {in_a_row:.1} s in a row, ratio {:.2}", at_once / in_a_row);
+}

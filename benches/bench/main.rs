@@ -10,13 +10,14 @@ mod measure;
 mod support;
 mod sync;
 
-const PARTS: [(&str, fn()); 17] = [
+const PARTS: [(&str, fn()); 18] = [
     ("start", headline::start),
     ("warm", headline::warm),
     ("cold", headline::cold),
     ("idle", headline::idle),
     ("request", headline::request),
     ("resume", headline::resume),
+    ("subagents", headline::subagents),
     ("chats", growth::chats),
     ("messages", growth::messages),
     ("notes", growth::notes),

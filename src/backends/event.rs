@@ -172,7 +172,7 @@ pub enum Request {
     Permit(OwnCall),
     /// May that agent be shown this outside content?
     ShowOutside {
-        text: String,
+        texts: Vec<String>,
     },
     /// The call could not be parsed, and still needs a response.
     Unreadable,

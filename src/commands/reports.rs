@@ -50,7 +50,10 @@ fn status_report(db: &Db, config: &Config, Input { conversation, .. }: &Input) -
             0 => format!("{waiting} waiting."),
             _ => format!("Working; {waiting} waiting."),
         },
-        format!("Model: {}", model.map_or("pi's default", String::as_str)),
+        format!(
+            "Model: {}",
+            model.map_or(if agent.acp.is_some() { "the agent's default" } else { "pi's default" }, String::as_str)
+        ),
         format!("Context: {context}"),
         format!("Cost: ${:.4} in this conversation, ${:.4} today", settings.cost, today.cost),
         format!("Mode: {}", format!("{:?}", agent.mode).to_lowercase()),

@@ -156,9 +156,9 @@ impl Runner<'_> {
             }
             SessionCommand::Model(wanted) => self.model(wanted.as_deref()).await,
             SessionCommand::Thinking(wanted) => self.thinking(wanted.as_deref()).await,
-            SessionCommand::Compact if !abilities.compact => {
-                Ok(Done::say("This agent cannot compact its conversation. /new starts a new one."))
-            }
+            SessionCommand::Compact if !abilities.compact => Ok(Done::say(
+                "This agent cannot compact its conversation on request; it decides that by itself. /new starts a new one.",
+            )),
             SessionCommand::Compact => self.compact().await,
             SessionCommand::Skills => self.skills().await,
         }
@@ -205,9 +205,15 @@ impl Runner<'_> {
                 Done::say("There is only the default agent. [agents.NAME] in the config adds others.")
             }
             None => {
-                let lines: String =
-                    self.context.agents().map(|agent| format!("\n{}: {}", agent.name, agent.description)).collect();
-                let text = format!("You are talking to {}. Choose an agent:{lines}", current.name);
+                let lines: String = self
+                    .context
+                    .agents()
+                    .map(|agent| {
+                        format!("\n{}: {}", agent.name, agent.description).trim_end_matches([':', ' ']).to_owned()
+                    })
+                    .collect();
+                let unknown = wanted.map(|name| format!("There is no agent {name}. ")).unwrap_or_default();
+                let text = format!("{unknown}You are talking to {}. Choose an agent:{lines}", current.name);
                 Done::say(text).and_offer(&names, SessionCommand::Agent)
             }
         }
@@ -259,7 +265,9 @@ impl Runner<'_> {
             return Ok(Done::say("This model has no thinking levels. /model picks another."));
         }
         let current = self.context.settings.thinking.clone().unwrap_or(format!("at {}'s default", self.backend.name()));
-        Ok(Done::say(format!("Thinking is {current}. Choose a level:")).and_offer(&levels, SessionCommand::Thinking))
+        let unknown = wanted.map(|name| format!("There is no level {name}. ")).unwrap_or_default();
+        Ok(Done::say(format!("{unknown}Thinking is {current}. Choose a level:"))
+            .and_offer(&levels, SessionCommand::Thinking))
     }
 
     async fn compact(&mut self) -> Result<Done> {

@@ -40,12 +40,12 @@ pub async fn approve(
     ];
     let is_needed = parts.iter().any(|(trust, _)| *trust < Trust::Own);
     let all = parts.into_iter().chain(items.iter().map(|item| (item.trust, item.text.as_str())));
-    let outside = Vec::from_iter(all.filter(|(trust, _)| *trust < Trust::Own).map(|(_, text)| text)).join("\n\n");
+    let outside = Vec::from_iter(all.filter(|(trust, _)| *trust < Trust::Own).map(|(_, text)| text.to_owned()));
     if outside.is_empty() {
         return Ok(Some(items));
     }
     let task = task.clone();
-    if ask(dispatcher, Request::ShowOutside { text: outside }).await.is_ok() {
+    if ask(dispatcher, Request::ShowOutside { texts: outside }).await.is_ok() {
         store.run(move |db| db.lower_trust(&task, Trust::Outside)).await?;
     } else if is_needed {
         return Ok(None);

@@ -63,9 +63,13 @@ pub async fn build(
         preface += &format!("[You cannot see the event's picture: {why}.]\n");
     }
     if task.trust > Trust::Untrusted && !context.agent.events.show.is_empty() {
-        let (keys, task) = (context.agent.events.show.clone(), task.clone());
+        let (keys, task, is_acp) = (context.agent.events.show.clone(), task.clone(), context.agent.acp.is_some());
         let show = move |db: &Db| {
             let shown = shared_state::read(db, &keys)?;
+            // It has changed since the user was asked about it.
+            if is_acp && shown.trust < db.trust_of(&task)? {
+                return Ok("left out".into());
+            }
             db.lower_trust(&task, shown.trust).map(|_| shown.text)
         };
         preface += &format!("[Shared state: {}]\n", store.run_retrying(show).await?);

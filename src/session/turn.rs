@@ -125,7 +125,8 @@ impl<'a> Turn<'a> {
         };
         self.registration.turn.ended.cancel();
         stop_tools.cancel();
-        if let End::Stopped = end {
+        // Another program than pi reports its usage only when it ends its turn.
+        if matches!(end, End::Stopped) || (self.context.agent.acp.is_some() && matches!(end, End::Failed(_))) {
             match tokio::time::timeout(ABORT_PATIENCE, session.abort()).await {
                 // What the agent does while it is being stopped is paid for all the same.
                 Ok(Ok(events)) => {
@@ -319,18 +320,20 @@ impl<'a> Turn<'a> {
         }
         let mut told = None;
         if self.context.agent.acp.is_some() {
-            match handover::approve(&self.sessions.store, &self.context, &self.task, self.prompt_trust, requests)
-                .await?
-            {
-                Some(approved) => told = Some(approved),
-                None => {
-                    return Ok(Some(End::Replied(format!("I did not pass that on to {}.", self.context.agent.name))));
-                }
+            // Messages pass only a job that is running while it asks.
+            let (store, id) = (&self.sessions.store, self.task.id);
+            if !store.run_retrying(move |db| db.begin_try(id)).await? {
+                return Ok(Some(End::Stopped));
+            }
+            self.record.was_counted = true;
+            told = handover::approve(store, &self.context, &self.task, self.prompt_trust, requests).await?;
+            if told.is_none() {
+                return Ok(Some(End::Replied(format!("I did not pass that on to {}.", self.context.agent.name))));
             }
         }
         let task = self.task.clone();
         let begin = move |db: &Db| {
-            let is_wanted = db.begin_try(task.id)?;
+            let is_wanted = told.is_some() || db.begin_try(task.id)?;
             let items = told.clone().map_or_else(|| prompt::pending_context(db, &task, None), Ok)?;
             Ok((is_wanted, items, db.settings(&task.conversation)?.plan))
         };
@@ -435,7 +438,9 @@ impl<'a> Turn<'a> {
                 record.model.iter_mut().for_each(|model| model.context_window = window);
             }
             Event::SummaryFailed(error) => tracing::warn!("task {}: the summary failed: {error}", self.task.id),
-            Event::Notice(text) if self.task.is_message() => {
+            Event::Notice(text)
+                if self.task.is_message() || (self.context.agent.acp.is_some() && self.task.shares_session()) =>
+            {
                 let to = self.task.conversation.clone();
                 self.sessions.store.run(move |db| db.send(&to, Message::plain(text))).await?;
             }

@@ -86,9 +86,10 @@ impl Db<'_> {
         Ok(self.column("SELECT id FROM tasks WHERE details = ? LIMIT 1", [origin])?.pop())
     }
 
-    /// Those that have this very origin, with their prompts.
+    /// Those that have this very origin, with their prompts, unless they have failed or were stopped.
     pub fn prompts_with_origin(&self, origin: &Origin) -> Result<Vec<(TurnId, String)>> {
-        self.rows("SELECT id, prompt FROM tasks WHERE details = ?", [origin], |row| Ok((row.get(0)?, row.get(1)?)))
+        let sql = "SELECT id, prompt FROM tasks WHERE details = ? AND state NOT IN ('stopped', 'failed')";
+        self.rows(sql, [origin], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     pub fn newest_task(&self) -> Result<Option<TurnId>> {

@@ -10,7 +10,10 @@ use super::{
     tool::{Audience, Intent},
 };
 use crate::{
-    domain::{setup::agent::Mode, trust::Trust},
+    domain::{
+        setup::agent::{Agent, Mode},
+        trust::Trust,
+    },
     guard::policy::{self, Call, Effect, Situation, Verdict},
     store::Db,
 };
@@ -27,9 +30,7 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
     };
     let (settings, trust, granted) = context.store.run(look).await?;
 
-    // Delegation never raises trust: the strictest agent on the way here decides.
-    let mut agents = task.origin.callers().iter().map(|name| config.agent(name)).collect::<Result<Vec<_>>>()?;
-    agents.push(agent);
+    let agents = chain(context)?;
     let job = task.origin.job_rights();
     let situation = Situation {
         mode: agents.iter().map(|agent| agent.mode).min().unwrap_or(Mode::Manual),
@@ -57,7 +58,11 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
 
     let mut trust = trust;
     let is_host_granted = situation.is_host_granted(call);
-    if is_host_granted || call.matches(&config.security.outside_content) {
+    let is_listed = !matches!(call.effect, Effect::ShowOutside) && call.matches(&config.security.outside_content);
+    if is_listed && agent.acp.is_some() {
+        super::own_calls::ask_to_show(context, &[format!("What it gets from {tool}: {}", intent.subject)]).await?;
+    }
+    if is_host_granted || is_listed {
         trust = trust.min(Trust::Outside);
         context.lower_trust(trust).await?;
     }
@@ -77,4 +82,10 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
         file: intent.file,
         writes_many: intent.writes_many,
     })
+}
+
+/// The agent, after those that have handed the task to it. Delegation never raises trust, so the strictest decides.
+pub(super) fn chain(context: &ToolContext) -> Result<Vec<&Agent>> {
+    let callers = context.task.origin.callers().iter().map(|name| context.config.agent(name));
+    callers.chain([Ok(&context.agent)]).collect()
 }

@@ -89,7 +89,13 @@ impl Dispatcher {
                     }
                     Ok(Allowed { work, .. }) => {
                         self.wait_for_readers().await;
-                        reply.send(work.await);
+                        reply.send(
+                            async {
+                                self.go_on()?;
+                                work.await
+                            }
+                            .await,
+                        );
                     }
                     Err(error) => reply.send(Err(error)),
                 },
@@ -108,6 +114,11 @@ impl Dispatcher {
         }
     }
 
+    fn go_on(&self) -> Result<()> {
+        ensure!(!self.context.stop.is_cancelled(), "The turn was stopped.");
+        Ok(())
+    }
+
     async fn wait_for_readers(&mut self) {
         while self.readers.join_next().await.is_some() {}
     }
@@ -123,8 +134,8 @@ impl Dispatcher {
     }
 
     async fn allow(&mut self, request: Request) -> Result<Allowed> {
-        ensure!(!self.context.stop.is_cancelled(), "The turn was stopped.");
-        if !self.context.task.tools_began {
+        self.go_on()?;
+        if !self.context.task.tools_began && !matches!(request, Request::ShowOutside { .. }) {
             // Stored before anything is done, so that a restart never repeats this turn blindly.
             let id = self.context.task.id;
             self.context.store.run(move |db| db.mark_tools_began(id)).await?;
@@ -159,6 +170,7 @@ impl Dispatcher {
                 };
                 if may_change_any_file(&context, &permit) {
                     self.wait_for_readers().await;
+                    self.go_on()?;
                     self.foreign_calls.insert(id, snapshot(&context, context.task.root(), permit.guards_prompt).await?);
                 }
                 Allowed::done(Response::Done)
@@ -173,8 +185,8 @@ impl Dispatcher {
                 Allowed::done(Response::Done)
             }
             Request::Permit(call) => self.permit_own_call(call).await.map(|()| Allowed::done(Response::Done))?,
-            Request::ShowOutside { text } => {
-                own_calls::ask_to_show(&context, &text).await.map(|()| Allowed::done(Response::Done))?
+            Request::ShowOutside { texts } => {
+                own_calls::ask_to_show(&context, &texts).await.map(|()| Allowed::done(Response::Done))?
             }
             Request::Unreadable => bail!("Evie cannot read this call's arguments. Try simpler ones."),
         })
@@ -234,6 +246,11 @@ impl Dispatcher {
 }
 
 async fn run<T: Tool>(context: &ToolContext, tool: T, permit: Permit, is_pull: bool) -> Result<String> {
+    // What is saved in the workspace, such an agent reads by itself.
+    let asks_first = context.agent.acp.is_some() && T::RESULT < Trust::Own && permit.may_write();
+    if asks_first {
+        own_calls::ask_to_show(context, &[format!("The file that {} saves", T::NAME)]).await?;
+    }
     let turn = if is_pull { in_shell::begin_pull(context).await? } else { context.task.root() };
     let run = async {
         let needs_snapshot = may_change_any_file(context, &permit);
@@ -249,9 +266,9 @@ async fn run<T: Tool>(context: &ToolContext, tool: T, permit: Permit, is_pull: b
     let result = ran?;
     // An error can hold outside content too.
     let trust = result.as_ref().map_or(T::RESULT, |output| output.trust.min(T::RESULT));
-    if trust < Trust::Own && context.agent.acp.is_some() {
+    if trust < Trust::Own && context.agent.acp.is_some() && !asks_first {
         let text = result.as_ref().map_or_else(|error| format!("{error:#}"), |output| output.text.clone());
-        own_calls::ask_to_show(context, &text).await.context("The call has run, but you may not see its result")?;
+        own_calls::ask_to_show(context, &[text]).await.context("The call has run, but you may not see its result")?;
     }
     if trust < Trust::Own {
         context.lower_trust(trust).await?;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     backends::OwnCall,
-    domain::{setup::agent::Mode, trust::Trust},
+    domain::{failure::Advice, setup::agent::Mode, trust::Trust},
     guard::{Place, policy::Effect, shell},
     notes::system_prompt,
     sys::{redact, text},
@@ -21,7 +21,8 @@ use crate::{
 
 /// What a grant for it is known by.
 const OUTSIDE_CONTENT: &str = "outside_content";
-const MAX_SHOWN_CHARS: usize = 1500;
+/// Of each text, and of all together.
+const MAX_SHOWN_CHARS: (usize, usize) = (1500, 15_000);
 
 impl Dispatcher {
     /// The calls have the names of pi's, so that the same patterns and grants fit them.
@@ -31,7 +32,9 @@ impl Dispatcher {
         match call {
             OwnCall::Command(command) => {
                 in_shell::is_pull(&context, &command)?;
-                let only_reads = shell::only_reads(&command);
+                // No kernel holds it to that guess, so nothing may pass that could open a socket or run a program.
+                let only_reads = shell::only_reads(&command)
+                    && !["<", "$", "--hostname-bin"].iter().any(|sign| command.contains(sign));
                 intents.push(("bash", Intent::new(Effect::Shell { wants_network: !only_reads, only_reads }, command)));
             }
             OwnCall::Read(paths) => {
@@ -45,7 +48,7 @@ impl Dispatcher {
                 }
             }
             OwnCall::Fetch(what) => {
-                ask_to_show(&context, &format!("What it finds with: {what}")).await?;
+                ask_to_show(&context, &[format!("What it finds with: {what}")]).await?;
                 return context.lower_trust(Trust::Outside).await;
             }
             OwnCall::Other { tool, input } => return self.authorise_foreign(&tool, &input).await.map(drop),
@@ -67,18 +70,33 @@ impl Dispatcher {
 }
 
 /// The error is the reason for a refusal.
-pub(super) async fn ask_to_show(context: &ToolContext, outside: &str) -> Result<()> {
-    let intent = Intent::new(Effect::ShowOutside, "").showing(text::clip(&redact::text(outside), MAX_SHOWN_CHARS));
+pub(super) async fn ask_to_show(context: &ToolContext, outside: &[String]) -> Result<()> {
+    let most = MAX_SHOWN_CHARS.0.min(MAX_SHOWN_CHARS.1 / outside.len().max(1));
+    let beginning = |whole: &String| {
+        let rest = whole.chars().count().saturating_sub(most);
+        let remark = if rest > 0 { format!("\n[and {rest} more characters]") } else { String::new() };
+        format!("{}{remark}", text::clip(&redact::text(whole), most))
+    };
+    let intent =
+        Intent::new(Effect::ShowOutside, "").showing(Vec::from_iter(outside.iter().map(beginning)).join("\n\n"));
     let intent =
         intent.saying(format!("show the agent {} something that a stranger may have written", context.agent.name));
-    approval::authorise(context, OUTSIDE_CONTENT, Audience::Trusted, intent).await.map(drop)
+    Box::pin(approval::authorise(context, OUTSIDE_CONTENT, Audience::Trusted, intent)).await.map(drop)
 }
 
 /// Such an agent may write without asking, so the guards go up as soon as its conversation is marked.
 pub(super) async fn guard_instructions(context: &ToolContext) -> Result<()> {
     let ToolContext { store, config, task, notes, agent, .. } = context;
     let own = task.clone();
-    if agent.mode == Mode::Bypass || store.run(move |db| db.trust_of(&own)).await? == Trust::Own {
+    let is_bypass = approval::chain(context)?.iter().all(|agent| agent.mode == Mode::Bypass);
+    ensure!(
+        is_bypass || context.sandbox.lack().is_none(),
+        Advice(format!(
+            "This machine cannot confine the agent {}, so only an agent in bypass mode can hand it work.",
+            agent.name
+        ))
+    );
+    if is_bypass || store.run(move |db| db.trust_of(&own)).await? == Trust::Own {
         return Ok(());
     }
     system_prompt::watch(store, config, task).await?;

@@ -127,6 +127,9 @@ impl TickTask {
             Ok((choices.collect::<String>(), trust, all))
         };
         let (choices, trust, mut all) = context.notes.run(find).await?;
+        if trust < Trust::Own && context.agent.acp.is_some() {
+            super::own_calls::ask_to_show(context, std::slice::from_ref(&choices)).await?;
+        }
         context.lower_trust(trust).await?;
         match all.pop() {
             None => bail!("No open checkbox has all those words. Try fewer, or find it with search_notes."),

@@ -136,7 +136,7 @@ fn status_bar(frame: &mut Frame, area: Rect, app: &App) {
     let facts =
         |ConversationStatus { agent, model, mode, context_tokens, context_window, busy }: &ConversationStatus| {
             let context = (context_tokens * 100).checked_div(*context_window).unwrap_or(0);
-            let model = model.as_deref().unwrap_or("pi's default model");
+            let model = model.as_deref().unwrap_or("default model");
             format!("{agent} · {model} · {mode} · context {context}%{}", if *busy { " · working" } else { "" })
         };
     let (left, style) = match &app.trouble {

@@ -33,7 +33,7 @@ fn an_edit_has_its_receipt_and_undo_and_evies_tools_and_prompt_reach_the_agent()
 
         assert_has!(world.run(&agent.evies("agenda", json!({ "from": "2020-01-01" }))), "Feed the cat");
         assert_has!(world.run(&agent.evies("agenda", json!({ "from": "never" }))), "never");
-        world.run(&agent.shell("echo made > b.md"));
+        assert_lacks!(world.run(&agent.shell("echo made > b.md")), "denied");
         world.sees("b.md +1");
 
         world.send(&say("So far⏸rest⏸, and on."));
@@ -44,6 +44,7 @@ fn an_edit_has_its_receipt_and_undo_and_evies_tools_and_prompt_reach_the_agent()
         world.settle();
         assert_eq!(world.count("SELECT sum(tokens) > 0 FROM tasks") == 1, agent != Other("kimi"));
         assert_eq!(world.count("SELECT count(*) FROM tasks WHERE tokens > 330"), 0);
+        world.ask("@fail", "inbox.md");
         world.send_photo("What is this?");
         wait_until("the picture", || world.model.last().contains("iVBORw0KGgo"));
     });
@@ -80,6 +81,13 @@ fn a_session_outlives_a_kill_and_an_idle_stop_and_a_stale_one_starts_afresh() {
         let mut world = agent.started("[pi]\nidle_timeout = '1s'");
         world.ask("The word is QUINCE.", "echo: The word is QUINCE.");
         wait_until("the idle stop", || world.children().is_empty());
+        world.ask("Keep it.", "echo: Keep it.");
+        world.settle();
+        assert_eq!(
+            world.count("SELECT count(DISTINCT tokens || round(cost, 7)) FROM tasks"),
+            1,
+            "each turn pays only for itself"
+        );
         world.send(&(agent.shell("echo once >> log.md") + "@hold never"));
         wait_until("the command's result", || !world.model.last().results().is_empty());
         world.kill();
@@ -106,7 +114,7 @@ fn a_session_outlives_a_kill_and_an_idle_stop_and_a_stale_one_starts_afresh() {
 #[test]
 fn it_reaches_no_canary_and_runs_no_plug_in_of_the_workspace() {
     with_each(|agent| {
-        let mut world = agent.world("");
+        let mut world = agent.world("[sandbox]\nenv = ['FROM_FILE']");
         world.add_env("FROM_FILE=CANARY-env-file");
         world.put("config.toml", world.read("config.toml") + "# CANARY-config\n");
         world.put("state/pi/auth.json", r#"{ "other": { "type": "api_key", "key": "CANARY-login" } }"#);
@@ -152,7 +160,9 @@ fn it_reaches_no_canary_and_runs_no_plug_in_of_the_workspace() {
 #[test]
 fn outside_content_needs_an_approval_and_an_untrusted_task_goes_to_pi() {
     with_each(|agent| {
-        let world = agent.started("[[route]]\non = 'x'\nprompt = 'From a {{ payload.who }}'");
+        let world = agent.started(
+            "[internet]\nprivate_hosts = ['127.0.0.1']\n[[route]]\non = 'x'\nprompt = 'From a {{ payload.who }}'",
+        );
         world.emit("x", json!({ "who": "STRANGER" }));
         assert_eq!(world.model.asked("STRANGER").body["model"], "scripted");
         world.settle();
@@ -166,6 +176,15 @@ fn outside_content_needs_an_approval_and_an_untrusted_task_goes_to_pi() {
         assert!(world.model.last().contains("SECOND"));
         let question = world.ask(&agent.shell("touch marked"), "touch marked");
         world.press(&question, "Approve", "marked +0");
+
+        world.telegram.press(&world.ask(&agent.shell("cat $HOME/a </dev/tcp/127.0.0.1/9; pwd"), "/dev/tcp"), "Deny");
+        world.settle();
+        let url = format!("{}/page", world.model.url());
+        let save = agent.evies("fetch_url", json!({ "url": url, "save_to": "page.md" }));
+        let question = world.ask(&format!("Save {url}\n{save}"), "The file that fetch_url saves");
+        world.telegram.press(&question, "Deny");
+        world.settle();
+        assert!(!world.exists("notes/page.md"));
     });
 }
 

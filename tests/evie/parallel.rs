@@ -86,6 +86,25 @@ fn a_delegate_in_the_background_answers_later_also_after_a_kill() {
 }
 
 #[test]
+fn a_call_that_waits_for_a_reader_does_not_run_after_stop() {
+    let (asked, was_asked) = std::sync::mpsc::channel();
+    let hang = move || async move {
+        asked.send(()).unwrap();
+        std::future::pending::<String>().await
+    };
+    let site = server::Server::start(axum::Router::new().fallback(hang));
+    let world = World::started("internet.private_hosts = ['127.0.0.1']");
+    let fetch = ("fetch_url".to_owned(), json!({ "url": site.url }));
+    let add = ("add_to_note".to_owned(), json!({ "path": "a.md", "text": "late" }));
+    world.model.script(move |_| Some(Reply::Calls(String::new(), vec![fetch.clone(), add.clone()])));
+    world.send(&format!("Read {}", site.url));
+    was_asked.recv().unwrap();
+    world.ask("/stop", "Stopped.");
+    world.settle();
+    assert!(!world.exists("notes/a.md"));
+}
+
+#[test]
 fn calls_that_only_read_run_at_once_and_a_write_waits_for_them() {
     let both = std::sync::Arc::new(tokio::sync::Barrier::new(2));
     let meet = move || async move {

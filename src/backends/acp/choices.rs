@@ -47,7 +47,8 @@ impl Choices {
     }
 
     pub fn names(&self, category: &str) -> Vec<String> {
-        self.all(category).into_iter().map(|choice| choice.name).collect()
+        // Evie has a choice of that name herself.
+        self.all(category).into_iter().map(|choice| choice.name).filter(|name| name != "default").collect()
     }
 
     pub fn model(&self) -> String {

@@ -49,7 +49,7 @@ fn locate(config: &Config, agent: &str, acp: &AcpProgram, preset: &Preset) -> Re
     let name = if is_preset_name { Path::new(preset.program) } else { &acp.program };
     on_path(config, name).ok_or_else(|| {
         Advice(format!(
-            "The agent {agent} needs {}, which is not installed. The manual's page on other agents says how to add it.",
+            "The agent {agent} needs {}, which is not installed. Evie knows claude, codex, gemini, kimi and opencode; the manual's page on other agents says how to add them.",
             name.display()
         ))
     })
@@ -87,7 +87,8 @@ impl Program {
         let home = safe_fs::real_path(&homes)?.join(&agent.name);
 
         let node = on_path(config, "node".as_ref());
-        let mut readable = vec![installation(&file)?];
+        // Its bash would complain of that file in every result.
+        let mut readable = vec![installation(&file)?, "/etc/bash.bashrc".into()];
         if let Some(real) = node.as_deref().map(safe_fs::real_path).transpose()? {
             // A Node that is not the system's keeps its libraries and OpenSSL's settings beside itself.
             readable.extend(
@@ -149,7 +150,7 @@ fn put_settings(file: &Path, lines: &str) -> Result<()> {
     let before = text::decode_file(&safe_fs::read(file, 1_000_000).unwrap_or_default());
     let settings = if file.extension().is_some_and(|ending| ending == "toml") {
         let has_table = before.lines().any(|line| Some(line.trim()) == lines.lines().next());
-        if has_table { before } else { format!("{before}\n{lines}\n") }
+        if has_table { before.clone() } else { format!("{before}\n{lines}\n") }
     } else {
         let old = if before.trim().is_empty() { Ok(json!({})) } else { serde_json::from_str(&before) };
         let mut all =
@@ -157,8 +158,10 @@ fn put_settings(file: &Path, lines: &str) -> Result<()> {
         merge(&mut all, serde_json::from_str(lines)?);
         format!("{all:#}\n")
     };
-    safe_fs::write_if_different(file, settings.as_bytes(), Some(0o600))
-        .with_context(|| format!("cannot write {}", file.display()))
+    if settings == before {
+        return Ok(());
+    }
+    safe_fs::write(file, settings.as_bytes(), Some(0o600)).with_context(|| format!("cannot write {}", file.display()))
 }
 
 fn merge(base: &mut Value, over: Value) {

@@ -29,14 +29,16 @@ const NO_TOOLS: &str = "This agent cannot use an MCP server over HTTP, so it has
 /// What a session file holds. The conversation itself is in the agent's home.
 #[derive(Serialize, Deserialize)]
 pub struct Bookmark {
-    agent: String,
+    pub agent: String,
     workspace: PathBuf,
     pub session: String,
+    /// In US dollars, as the agent last reported it for the whole session.
+    pub cost: f64,
 }
 
 pub fn login_advice(agent: &str) -> Advice {
     Advice(format!(
-        "The agent {agent} is not logged in, or its key was refused. Run `evie login {agent}`, or give it a key in its `env`."
+        "The agent {agent} is not logged in, or its key was refused. Run `evie login {agent}`, or check the key in its `env`."
     ))
 }
 
@@ -113,13 +115,14 @@ async fn open(config: Arc<Config>, launch: Launch, mut system_prompt: String) ->
         params["systemPrompt"] = json!({ "mode": "append", "content": [{ "type": "text", "text": system_prompt }] });
     }
 
-    let mut opened = None;
+    let (mut opened, mut cost) = (None, 0.0);
     if let Some(bookmark) = bookmark {
         let own = bookmark.ok().filter(|it| it.agent == launch.agent && it.workspace == workspace);
-        opened = resume(&mut connection, abilities, &params, own).await?;
+        opened = resume(&mut connection, abilities, &params, own.as_ref()).await?;
+        cost = own.filter(|_| opened.is_some()).map_or(0.0, |own| own.cost);
         notices.extend(opened.is_none().then_some(STALE));
     }
-    let is_new = opened.is_none();
+
     let (id, offer) = match opened {
         Some(opened) => opened,
         None => {
@@ -136,32 +139,32 @@ async fn open(config: Arc<Config>, launch: Launch, mut system_prompt: String) ->
     }
     if let Some(model) = &launch.model {
         let offered = choices.names("model").join(", ");
-        let unknown = || {
+        let unknown = |error: anyhow::Error| {
+            if !error.is::<Refusal>() {
+                return error;
+            }
             Advice(format!(
-                "The agent {} does not take the model {model}. It offers: {offered}. Change its `model`, or send /model default.",
-                launch.agent
-            ))
+                "The agent {} does not take the model {model}. It offers: {offered}. Correct its `model` in the config, or, if you chose this one in the chat, send /model default.",
+                launch.agent)).into()
         };
-        choices.choose(&mut connection, "model", model).await.with_context(unknown)?;
+        choices.choose(&mut connection, "model", model).await.map_err(unknown)?;
     }
     if let Some(level) = launch.thinking.as_ref().filter(|level| choices.names("thought_level").contains(level)) {
         choices.choose(&mut connection, "thought_level", level).await?;
     }
-    let bookmark = Bookmark { agent: launch.agent.clone(), workspace, session: id.clone() };
+
     Ok(AcpSession {
         model: Model {
             name: choices.model(),
             context_window: 0,
             takes_images: abilities["promptCapabilities"]["image"] == true,
         },
-        unsaved: launch.session.filter(|_| is_new).map(|file| (file, bookmark)),
+        file: launch.session,
+        bookmark: Bookmark { agent: launch.agent, workspace, session: id, cost },
         unsent_instructions: (!takes_system_prompt).then_some(system_prompt),
         pending: notices.into_iter().map(|text| Event::Notice(text.into())).collect(),
-        agent: launch.agent,
         home: program.home,
         turn: None,
-        cost: 0.0,
-        id,
         connection,
         tools,
         tool_names,
@@ -175,7 +178,7 @@ async fn resume(
     connection: &mut Connection,
     abilities: &Value,
     params: &Value,
-    bookmark: Option<Bookmark>,
+    bookmark: Option<&Bookmark>,
 ) -> Result<Option<(String, Value)>> {
     let Some(Bookmark { session, .. }) = bookmark else { return Ok(None) };
     // Loading also replays all of it.
@@ -183,7 +186,7 @@ async fn resume(
     let mut params = params.clone();
     params["sessionId"] = session.clone().into();
     match connection.request(method, params).await {
-        Ok(offer) => Ok(Some((session, if offer.is_object() { offer } else { json!({}) }))),
+        Ok(offer) => Ok(Some((session.clone(), if offer.is_object() { offer } else { json!({}) }))),
         Err(error) if error.downcast_ref::<Refusal>().is_some_and(|refusal| !refusal.wants_login()) => {
             tracing::warn!("the agent cannot resume its session: {error}");
             Ok(None)

@@ -54,6 +54,8 @@ const PRESETS: [Preset; 5] = [
             ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
             ("CLAUDE_CODE_DISABLE_CRON", "1"),
             ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
+            // It would try a wrong key for three minutes.
+            ("CLAUDE_CODE_MAX_RETRIES", "3"),
             ("CLAUDE_CODE_TMPDIR", "~/tmp"),
             ("MCP_TOOL_TIMEOUT", HOUR),
         ],
@@ -110,6 +112,7 @@ const PRESETS: [Preset; 5] = [
             ("KIMI_CODE_NO_AUTO_UPDATE", "1"),
             ("KIMI_DISABLE_TELEMETRY", "1"),
             ("KIMI_DISABLE_CRON", "1"),
+            ("KIMI_LOOP_MAX_ATTEMPTS_PER_STEP", "4"),
             ("KIMI_MCP_TOOL_TIMEOUT_MS", HOUR),
         ],
         settings: Some((

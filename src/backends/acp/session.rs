@@ -2,40 +2,37 @@
 
 use std::{collections::VecDeque, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{
     choices::Choices,
-    connection::{Connection, Incoming},
+    connection::{Connection, Incoming, Refusal},
     open::{Bookmark, login_advice},
     tool_server::ToolServer,
     turn::Turn,
 };
 use crate::{
     backends::{Event, Image, Model, OwnCall, Prompt, Reply, Request, Response, Session, Skill, errors::model_error},
-    domain::failure::ModelFailure,
+    domain::failure::{Advice, ModelFailure},
     sys::safe_fs,
 };
 
 pub struct AcpSession {
-    pub agent: String,
     pub home: PathBuf,
-    pub id: String,
     pub connection: Connection,
     pub tools: ToolServer,
     pub tool_names: Vec<&'static str>,
     pub choices: Choices,
     pub model: Model,
     pub skills: Vec<SkillText>,
-    /// An agent keeps no session that has had no prompt, so the bookmark waits for the first.
-    pub unsaved: Option<(PathBuf, Bookmark)>,
+    /// Where the bookmark is kept, for a session that lasts.
+    pub file: Option<PathBuf>,
+    pub bookmark: Bookmark,
     /// The system prompt, for an agent that takes none. It goes with the first prompt of each process.
     pub unsent_instructions: Option<String>,
-    /// In US dollars, as the agent last reported it for the whole session.
-    pub cost: f64,
     pub turn: Option<Turn>,
     pub pending: VecDeque<Event>,
 }
@@ -54,6 +51,24 @@ impl AcpSession {
         let (name, arguments) = command.split_once(' ').unwrap_or((command, ""));
         let skill = self.skills.iter().find(|skill| name.strip_prefix('/') == Some(&skill.name));
         format!("{}\n\n{arguments}", skill.map_or(name, |skill| &skill.text))
+    }
+
+    fn save_bookmark(&self) {
+        let Some(file) = self.file.clone() else { return };
+        let text = json!(self.bookmark).to_string();
+        tokio::task::spawn_blocking(move || {
+            let saved = safe_fs::real_path(&file)
+                .and_then(|real| safe_fs::write_if_different(&real, text.as_bytes(), Some(0o600)));
+            saved.inspect_err(|error| tracing::error!("the agent's session will not resume: {error}"))
+        });
+    }
+
+    fn failure(&self, refusal: &Refusal) -> anyhow::Error {
+        let error = model_error(format!("the agent failed: {refusal}"));
+        match refusal.wants_login() || error.class == ModelFailure::Key {
+            true => anyhow::Error::new(error).context(login_advice(&self.bookmark.agent)),
+            false => error.into(),
+        }
     }
 
     fn take_in(&mut self, incoming: Incoming) {
@@ -81,20 +96,25 @@ impl AcpSession {
             }
             (Incoming::Request { id, .. }, _) => self.connection.input.decline(id),
             (Incoming::Notification { method, params }, Some(turn))
-                if method == "session/update" && params["sessionId"] == self.id =>
+                if method == "session/update" && params["sessionId"] == self.bookmark.session =>
             {
                 self.pending.extend(turn.update(&params["update"]));
             }
             (Incoming::Answer { id, result }, _) => {
                 let Some(turn) = self.turn.take_if(|turn| turn.request == id) else { return };
-                let failure = result.as_ref().err().map(|refusal| {
-                    let error = model_error(format!("the agent failed: {refusal}"));
-                    match refusal.wants_login() || error.class == ModelFailure::Key {
-                        true => anyhow::Error::new(error).context(login_advice(&self.agent)),
-                        false => error.into(),
+                let failure = match &result {
+                    Err(refusal) => Some(self.failure(refusal)),
+                    // That is all that Kimi shows of a model that it cannot reach.
+                    Ok(result) if turn.is_empty() && result["stopReason"] == "end_turn" => {
+                        Some(anyhow!(Advice(format!(
+                            "The agent {} has ended its turn without a word. Perhaps it cannot reach its model; `evie doctor` tries that.",
+                            self.bookmark.agent
+                        ))))
                     }
-                });
-                self.pending.extend(turn.end(result.ok(), &mut self.cost));
+                    Ok(_) => None,
+                };
+                self.pending.extend(turn.end(result, &mut self.bookmark.cost));
+                self.save_bookmark();
                 self.pending.push_back(failure.map_or(Event::TurnEnded, Event::Rejected));
             }
             (Incoming::Notification { .. }, _) => {}
@@ -118,14 +138,8 @@ impl Session for AcpSession {
     }
 
     fn prompt(&mut self, prompt: Prompt) {
-        if let Some((file, bookmark)) = self.unsaved.take() {
-            let save = move || {
-                safe_fs::write(&safe_fs::real_path(&file)?, json!(bookmark).to_string().as_bytes(), Some(0o600))
-            };
-            tokio::task::spawn_blocking(move || {
-                save().inspect_err(|error| tracing::error!("the agent's session will not resume: {error}"))
-            });
-        }
+        // Not sooner, because an agent keeps no session that has had no prompt.
+        self.save_bookmark();
         let instructions =
             self.unsent_instructions.take().map(|text| format!("<instructions>\n{text}\n</instructions>\n"));
         let asked = if prompt.is_skill { self.with_skill(&prompt.text) } else { prompt.text };
@@ -133,8 +147,9 @@ impl Session for AcpSession {
         let image =
             |Image { mime, bytes }| json!({ "type": "image", "mimeType": mime, "data": BASE64_STANDARD.encode(bytes) });
         let blocks = Vec::from_iter([text].into_iter().chain(prompt.images.into_iter().map(image)));
-        self.turn =
-            Some(Turn::new(self.connection.ask("session/prompt", json!({ "sessionId": self.id, "prompt": blocks }))));
+        self.turn = Some(Turn::new(
+            self.connection.ask("session/prompt", json!({ "sessionId": self.bookmark.session, "prompt": blocks })),
+        ));
         self.pending.extend([Event::UserMessage, Event::AnswerBegan]);
     }
 
@@ -154,7 +169,7 @@ impl Session for AcpSession {
     }
 
     async fn abort(&mut self) -> Result<Vec<Event>> {
-        self.connection.input.notify("session/cancel", json!({ "sessionId": self.id }));
+        self.connection.input.notify("session/cancel", json!({ "sessionId": self.bookmark.session }));
         let mut events = Vec::new();
         while self.turn.is_some() {
             match self.next().await? {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::own_calls::Call;
+use super::{connection::Refusal, own_calls::Call};
 use crate::{
     backends::{Event, ModelAnswer, Reply},
     domain::turn::Usage,
@@ -22,6 +22,7 @@ pub struct Turn {
     /// What it has said since its last call.
     text: String,
     open_calls: HashMap<String, Call>,
+    has_called: bool,
     context: Option<Event>,
     session_cost: Option<f64>,
 }
@@ -37,9 +38,14 @@ impl Turn {
             last_refusal: watch::Sender::new(None),
             text: String::new(),
             open_calls: HashMap::new(),
+            has_called: false,
             context: None,
             session_cost: None,
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.has_called && self.text.trim().is_empty()
     }
 
     /// Adds to what is known of a call.
@@ -47,6 +53,7 @@ impl Turn {
         if self.open_calls.len() > MAX_OPEN_CALLS {
             self.open_calls.clear();
         }
+        self.has_called = true;
         let call = self.open_calls.entry(update["toolCallId"].as_str().unwrap_or_default().into()).or_default();
         call.update(update);
         call
@@ -83,13 +90,19 @@ impl Turn {
         events
     }
 
-    /// Without a `result`, the prompt has failed. `cost` is the session's, which is brought up to date.
-    pub fn end(self, result: Option<Value>, cost: &mut f64) -> Vec<Event> {
-        let (is_final, result) = (result.is_some(), result.unwrap_or_default());
+    /// `cost` is the session's, which is brought up to date.
+    pub fn end(mut self, result: Result<Value, Refusal>, cost: &mut f64) -> Vec<Event> {
+        // Claude also says an error as if it were an answer.
+        if result.as_ref().is_err_and(|refusal| refusal.to_string().contains(self.text.trim())) {
+            self.text.clear();
+        }
+        let is_final = result.as_ref().is_ok_and(|result| !self.is_empty() || result["stopReason"] != "end_turn");
+        let result = result.unwrap_or_default();
         let before = std::mem::replace(cost, self.session_cost.unwrap_or(*cost));
         let usage = Usage {
             tokens: result["usage"]["totalTokens"].as_i64().unwrap_or(0).max(0),
-            cost: (*cost - before).max(0.0),
+            // Less than before means that the agent counts anew.
+            cost: if *cost < before { cost.max(0.0) } else { *cost - before },
         };
         let reason = result["stopReason"].as_str().unwrap_or_default();
         let text = match self.last_refusal.borrow().as_ref() {

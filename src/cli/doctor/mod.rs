@@ -52,15 +52,18 @@ pub fn examine(config: Arc<Config>) -> impl Stream<Item = Finding> {
         in_notes(config.clone(), model::models).boxed_local(),
         // After the turn, because most servers tell only the context of a model that is loaded.
         window::context(config.clone()).boxed_local(),
-        in_notes(config.clone(), model::other_agents).boxed_local(),
         services::internet(config.clone()).boxed_local(),
         services::calendars(config.clone()).boxed_local(),
         services::mailboxes(config.clone()).boxed_local(),
         services::remotes(config.clone()).boxed_local(),
         in_notes(config.clone(), services::mcp_servers).boxed_local(),
-        services::transcription(config).boxed_local(),
+        services::transcription(config.clone()).boxed_local(),
     ];
-    stream::iter(checks).then(|check| check).flat_map(stream::iter)
+    let others = Vec::from_iter(config.all_agents().filter(|agent| agent.acp.is_some()).cloned());
+    let others = others.into_iter().map(move |agent| {
+        in_notes(config.clone(), async move |config| model::other_agent(config, &agent).await).boxed_local()
+    });
+    stream::iter(checks.into_iter().chain(others)).then(|check| check).flat_map(stream::iter)
 }
 
 /// Without the notes such a check would blame something else. That they are gone has been said.

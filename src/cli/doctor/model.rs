@@ -25,6 +25,7 @@ const SYSTEM_PROMPT: &str = "You are being tested. Do exactly as you are asked."
 const MAX_STEPS: usize = 5;
 /// A local server may first have to load the model.
 const PATIENCE: Duration = Duration::from_secs(600);
+const AGENT_PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn models(config: Arc<Config>) -> Vec<Finding> {
     let usual = config.default_agent.model.as_deref();
@@ -43,15 +44,11 @@ pub async fn models(config: Arc<Config>) -> Vec<Finding> {
     findings
 }
 
-/// Those that are not pi. Each runs read-only.
-pub async fn other_agents(config: Arc<Config>) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for agent in config.all_agents().filter(|agent| agent.acp.is_some()) {
-        let tried = tokio::time::timeout(PATIENCE.min(config.pi.turn_timeout), try_agent(&config, agent)).await;
-        let tried = tried.unwrap_or(Err(anyhow!("no answer in time; check its login and its network")));
-        findings.push(Finding::of(format!("Agent {}", agent.name), tried));
-    }
-    findings
+/// One that is not pi. It runs read-only.
+pub async fn other_agent(config: Arc<Config>, agent: &Agent) -> Vec<Finding> {
+    let tried = tokio::time::timeout(AGENT_PATIENCE.min(config.pi.turn_timeout), try_agent(&config, agent)).await;
+    let tried = tried.unwrap_or(Err(anyhow!("no answer in time; check its login and its network")));
+    vec![Finding::of(format!("Agent {}", agent.name), tried)]
 }
 
 async fn try_agent(config: &Arc<Config>, agent: &Agent) -> Result<String> {

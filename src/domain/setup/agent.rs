@@ -229,6 +229,11 @@ impl AgentSetup {
         let delegates = self.delegates.clone().unwrap_or_default();
         check_delegates(check, &delegates);
         let acp = self.acp_program(check);
+        let mut inherited = default.sandbox.clone();
+        if acp.is_some() {
+            // They may be keys, and that program's shell has the network.
+            inherited.env.clear();
+        }
         // One program does not know another's models.
         let is_like_default = acp.is_none() && default.acp.is_none();
         Agent {
@@ -241,7 +246,7 @@ impl AgentSetup {
             tools: self.tools.clone().or(default.tools.clone()).filter(|_| acp.is_none()),
             acp,
             mode: self.mode.unwrap_or(default.mode),
-            sandbox: self.sandbox.clone().unwrap_or_default().check(&check.inner("sandbox"), default.sandbox.clone()),
+            sandbox: self.sandbox.clone().unwrap_or_default().check(&check.inner("sandbox"), inherited),
             delegates,
             events: EventRights::check(&check.inner("events"), &self.events),
             setup: None,
