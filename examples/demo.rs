@@ -6,6 +6,8 @@
 mod model;
 #[path = "../tests/evie/support/model_rules.rs"]
 mod model_rules;
+#[path = "../tests/evie/support/other_apis.rs"]
+mod other_apis;
 #[path = "../tests/evie/support/server.rs"]
 mod server;
 
