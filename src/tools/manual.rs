@@ -25,15 +25,18 @@ const PAGES: &[(&str, &str)] = pages!(
     "config",
     "deployment",
     "events",
+    "first-day",
     "git",
     "household",
     "mail",
     "models",
     "notes",
+    "recipes",
     "schedules",
     "scripts",
     "security",
     "setups",
+    "troubleshooting",
     "vault",
     "web"
 );
@@ -150,7 +153,8 @@ mod tests {
     fn every_page_for_users_is_built_in() {
         for page in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs")).unwrap() {
             let name = page.unwrap().file_name().into_string().unwrap();
-            let Some(name) = name.strip_suffix(".md").filter(|name| !["architecture", "performance"].contains(name))
+            let Some(name) =
+                name.strip_suffix(".md").filter(|name| !["architecture", "contributing", "performance"].contains(name))
             else {
                 continue;
             };

@@ -19,13 +19,13 @@ fn page(name: &str) -> String {
 
 /// The recipe under the heading that starts with `title`.
 fn recipe(title: &str) -> String {
-    page("events.md").split("\n### ").find(|section| section.starts_with(title)).unwrap().into()
+    page("recipes.md").split("\n### ").find(|section| section.starts_with(title)).unwrap().into()
 }
 
 /// A world with the scripts and variables that the examples speak of, on a free port.
 fn world_for(example: &str) -> World {
     let world = World::new(&example.replace(":7463", ":0"));
-    world.add_env("DOORBELL_SECRET=sesame-sesame\nEVIE_API_TOKEN=api-token-for-tests\nOPENAI_API_KEY=not-a-key\nGIT_TOKEN=not-a-token\nCAMERA_PASSWORD=not-a-password\nHOME_TOKEN=not-a-token");
+    world.add_env("DOORBELL_SECRET=sesame-sesame\nEVIE_API_TOKEN=api-token-for-tests\nOPENAI_API_KEY=not-a-key\nANTHROPIC_API_KEY=not-a-key\nGIT_TOKEN=not-a-token\nCAMERA_PASSWORD=not-a-password\nHOME_TOKEN=not-a-token");
     world.add_env(
         "MAIL_PASSWORD=not-a-password\nCALDAV_PASSWORD=not-a-password\nWORK_CALENDAR_URL=webcal://example.org/a",
     );
@@ -132,7 +132,7 @@ fn links_between_the_pages_lead_somewhere() {
         line.trim_start_matches(['#', ' '])
             .to_lowercase()
             .replace(' ', "-")
-            .replace(['`', '[', ']', '.', ',', '\''], "")
+            .replace(['`', '[', ']', '.', ',', ':', '\''], "")
     };
     for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
