@@ -4,11 +4,6 @@ services:
     extends:
       file: docker/web.yaml
       service: web${EVIE_WEB_URL:+-on}
-    build:
-      context: .
-      target: ${EVIE_IMAGE_TARGET:-default}
-      args:
-        AGENTS: ${EVIE_AGENTS:-}
     env_file:
       - path: .env
         required: false

@@ -1,8 +1,11 @@
 # compose.yaml takes the second of these once .env has EVIE_WEB_URL, and until then publishes no port.
 services:
   web:
-    environment: {}
+    extends:
+      file: image.yaml
+      service: image${EVIE_DOCKER_IMAGE:+-named}
   web-on:
+    extends: web
     environment:
       EVIE_WEB_LISTEN: 0.0.0.0:7463
     ports:

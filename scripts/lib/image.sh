@@ -16,4 +16,11 @@ prepare_image() {
   say "Building the image. The first build takes about a quarter of an hour on two cores."
   docker build --quiet --network host --build-arg RUST_IMAGE --build-arg NODE_IMAGE --target default --tag evie-test:latest .
   export EVIE_TEST_IMAGE=evie-test:latest
+
+  local path=$tools/engine/programs/usr/sbin:$PATH
+  if [ "$(id -u)" = 0 ] && PATH=$path has dockerd; then
+    export EVIE_TEST_DOCKERD_PATH=$path
+  else
+    lacking "the test on a bridge network" "It starts a Docker engine of its own, so run this as root."
+  fi
 }

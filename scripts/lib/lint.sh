@@ -47,6 +47,14 @@ lint_typescript() {
   sources '*.ts' '*.js' '*.mjs' | xargs -d '\n' $modules/.bin/oxlint --deny-warnings --deny suspicious
 }
 
+lint_workflows() {
+  if ! from_conda actionlint; then
+    lacking actionlint "Install it, or micromamba, which can fetch it."
+    return
+  fi
+  sources .github/workflows | xargs -d '\n' actionlint
+}
+
 lint_nix() {
   if ! from_conda statix || ! from_conda deadnix; then
     lacking "statix and deadnix" "Install both, or micromamba, which can fetch them."
