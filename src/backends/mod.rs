@@ -1,6 +1,7 @@
 //! Back ends: the programs that run the model. The rest of Evie knows them only through these two traits.
 
 pub mod acp;
+mod child;
 mod errors;
 mod event;
 #[cfg(test)]

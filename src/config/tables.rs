@@ -230,7 +230,7 @@ fn free_name(wanted: &str, taken: &mut HashSet<String>) -> String {
 }
 
 /// Warns of patterns that are valid, and yet most likely never match.
-pub fn warn_of_slips(top: &Check, routes: &[Route], sources: &[Source]) {
+pub fn warn_of_likely_mistakes(top: &Check, routes: &[Route], sources: &[Source]) {
     for pattern in routes.iter().flat_map(|route| &route.on).map(Pattern::as_str) {
         let source = pattern.strip_prefix("source/").and_then(|rest| rest.split('/').next());
         let is_unknown = |name: &&str| !["+", "#"].contains(name) && sources.iter().all(|source| source.name != *name);

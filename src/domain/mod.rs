@@ -7,6 +7,8 @@ pub mod conversation;
 pub mod diff;
 pub mod event;
 pub mod failure;
+#[cfg(test)]
+mod fuzz;
 pub mod grant;
 pub mod ids;
 mod latex;

@@ -5,6 +5,8 @@ use super::{
     message::{Action, Button, Message},
 };
 
+const MAX_LINES: usize = 12;
+
 #[derive(Clone, Debug)]
 pub struct Receipt {
     pub turn: TurnId,
@@ -43,6 +45,15 @@ pub struct Approval {
 }
 
 impl Receipt {
+    /// For changes that have a line each and nothing more to show. `None` if there are none.
+    pub fn of_lines(turn: TurnId, mut lines: Vec<String>, undone: usize) -> Option<Self> {
+        let undone = Undone::of(undone, lines.len());
+        let more = lines.split_off(lines.len().min(MAX_LINES)).len();
+        lines.extend((more > 0).then(|| format!("… and {more} more")));
+        let receipt = Self { turn, lines, is_uncertain: false, undone, has_diff: false, approvals: Vec::new() };
+        (!receipt.lines.is_empty()).then_some(receipt)
+    }
+
     /// Adds the same turn's changes of another kind.
     pub fn merge(mut self, other: Self) -> Self {
         self.lines.extend(other.lines);

@@ -131,7 +131,7 @@ fn without_reasoning(answer: &str) -> (String, bool) {
                 spoken += &if is_code { piece.into() } else { without_control_tokens(piece) };
                 break;
             };
-            spoken += before;
+            spoken += &without_control_tokens(before);
             awaited = Some(close);
             piece = rest;
         }
@@ -216,6 +216,7 @@ mod tests {
             ("One.\n<thinking>see `x`</thinking>Two.", "One.\nTwo."),
             ("[THINK]musing[/THINK]Four.<|im_end|>", "Four."),
             ("<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>final<|message|>Four.", "Four."),
+            ("<|start|>assistant<|channel|>analysis<|message|>hm<|end|>Four.", "Four."),
             ("No post.\n\nNO_REPLY", "No post."),
             ("No post. **NO_REPLY**", "No post."),
             ("No post.\n\n`NO_REPLY`", "No post."),

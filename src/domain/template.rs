@@ -36,10 +36,7 @@ pub fn clock(now: Time, zone: Tz) -> Value {
 
 impl Template {
     pub fn parse(source: &str) -> Result<Self> {
-        ensure!(
-            most_operators(source) <= MAX_OPERATORS,
-            "a tag of the template has over {MAX_OPERATORS} operators; split it up"
-        );
+        ensure!(!has_long_chain(source), "a tag of the template has over {MAX_OPERATORS} operators; split it up");
         let environment = environment();
         let template =
             environment.template_from_str(source).map_err(|error| anyhow!("the template is broken: {error}"))?;
@@ -53,14 +50,14 @@ impl Template {
     }
 
     /// For a template from a chat. These make a value of any size in one step, which fuel does not bound.
-    pub fn check_modest(source: &str) -> Result<()> {
+    pub fn check_bounded(source: &str) -> Result<()> {
         let costly = regex::Regex::new(r"\*|(\||filter)[[:space:]\p{Z}\u{85}]*(batch|format|indent|map|slice)")?;
         // The sign is harmless in text and in quotes, and an error anywhere else.
         let blunted = costly.replace_all(source, "¤");
-        let is_modest = blunted == source
+        let is_bounded = blunted == source
             || Self::parse(&blunted).err().is_none_or(|error| !error.to_string().contains("is broken"));
         ensure!(
-            is_modest,
+            is_bounded,
             "the template is broken, or uses what only the config file can: *, batch, format, indent, map or slice"
         );
         Ok(())
@@ -161,17 +158,37 @@ fn bounded_json(value: &minijinja::Value) -> Result<Value> {
     Ok(serde_json::to_value(value)?)
 }
 
-fn most_operators(source: &str) -> usize {
-    let tags = [("{{", "}}"), ("{%", "%}")]
-        .into_iter()
-        .flat_map(|(open, close)| source.split(open).skip(1).filter_map(move |rest| rest.split(close).next()));
-    let count = |tag: &str| {
-        // Every other piece is a string.
-        let code: String = tag.split(['"', '\'']).step_by(2).collect();
-        let words = code.split_whitespace().filter(|word| ["and", "or", "if", "is"].contains(word));
-        words.count() + code.matches(['+', '-', '*', '/', '%', '~', '|', '.', '[', '(']).count()
-    };
-    tags.map(count).max().unwrap_or(0)
+/// Counts from every place where a tag could begin, so that no quote in a comment can hide one.
+fn has_long_chain(source: &str) -> bool {
+    let rests = source.match_indices('{').filter_map(|(at, _)| source.get(at + 1..)?.strip_prefix(['{', '%']));
+    rests.map(code_of_tag).any(|code| {
+        let is_operator = |word: &&str| ["and", "or", "if", "is"].contains(&word.trim_start_matches(char::is_numeric));
+        let words = code.split(|c: char| !c.is_alphanumeric()).filter(is_operator);
+        words.count() + code.matches(['+', '-', '*', '/', '%', '~', '|', '.', '[', '(']).count() > MAX_OPERATORS
+    })
+}
+
+/// Up to the tag's end, without its strings.
+fn code_of_tag(rest: &str) -> String {
+    let (mut code, mut quote, mut depth) = (String::new(), None, 0);
+    let mut chars = rest.chars();
+    while let Some(c) = chars.next() {
+        match (quote, c) {
+            (Some(_), '\\') => drop(chars.next()),
+            (Some(open), _) => quote = (c != open).then_some(open),
+            (None, '"' | '\'') => quote = Some(c),
+            (None, '{') => depth += 1,
+            (None, '}') if depth == 0 => break,
+            (None, '}') => depth -= 1,
+            (None, _) => {}
+        }
+        code.push(if quote.is_some() { ' ' } else { c });
+        // MiniJinja refuses far less than this.
+        if depth > MAX_OPERATORS {
+            break;
+        }
+    }
+    code
 }
 
 fn environment() -> Environment<'static> {
@@ -222,6 +239,16 @@ mod tests {
             let template = Template::parse_path("scans/{{ payload }}").unwrap();
             let path = template.render_path(&json!({ "payload": name })).unwrap();
             prop_assert_eq!(path.parent(), Some(Path::new("scans")));
+        }
+    }
+
+    #[test]
+    fn no_quote_or_brace_hides_a_long_chain_of_operators() {
+        let starts = [r#"{{ "'""#, r#"{{ "}}""#, r#"{{ "\"""#, "{{ {'a':{'b':1}}", r#"{# {{ " #}{{ 1"#];
+        for (start, link) in starts.into_iter().flat_map(|start| [(start, "~1"), (start, "or''")]) {
+            let chain = |length| Template::parse(&format!("{start} {} }}}}", link.repeat(length)));
+            assert!(chain(5).is_ok(), "{start} {link}");
+            assert!(chain(5000).unwrap_err().to_string().contains("operators"), "{start} {link}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SubsecRound, TimeDelta, TimeZone, Utc};
 use chrono_tz::Tz;
 use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use serde_json::{Value, json};
@@ -141,15 +141,24 @@ pub fn parse_zone(text: &str) -> Result<Tz> {
     })
 }
 
+/// Far from the ends of chrono's range, where its arithmetic panics.
+pub fn is_usual_day(day: &NaiveDate) -> bool {
+    (0..=9999).contains(&day.year())
+}
+
 /// A date and time, in `zone` unless it carries an offset.
 pub fn parse_time(text: &str, zone: Tz) -> Result<Time> {
     let plain = text.trim().to_uppercase().replace(" UTC", "Z").replace('T', " ");
     let formats = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d %I:%M %p"];
     for format in formats {
-        if let Ok(time) = DateTime::parse_from_str(&plain, &format!("{format} %#z")) {
+        if let Ok(time) = DateTime::parse_from_str(&plain, &format!("{format} %#z"))
+            && is_usual_day(&time.naive_utc().date())
+        {
             return Ok(time.to_utc());
         }
-        if let Ok(local) = NaiveDateTime::parse_from_str(&plain, format) {
+        if let Ok(local) = NaiveDateTime::parse_from_str(&plain, format)
+            && is_usual_day(&local.date())
+        {
             return in_zone(local, zone);
         }
     }
@@ -158,9 +167,9 @@ pub fn parse_time(text: &str, zone: Tz) -> Result<Time> {
 
 /// Like [`parse_time`]. A date alone is that day at `time_of_day`.
 pub fn parse_time_or_day(text: &str, time_of_day: NaiveTime, zone: Tz) -> Result<Time> {
-    match text.trim().parse::<NaiveDate>() {
-        Ok(day) => in_zone(day.and_time(time_of_day), zone),
-        Err(_) => parse_time(text, zone),
+    match text.trim().parse().ok().filter(is_usual_day) {
+        Some(day) => in_zone(day.and_time(time_of_day), zone),
+        None => parse_time(text, zone),
     }
 }
 

@@ -156,4 +156,19 @@ mod tests {
             assert_eq!(host_of_command(command), None, "{command}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn fuzz_a_command_with_one_host_has_one_step(
+            rest in crate::text_of("https://a.b¦https://c.d¦/¦ ¦ -s¦ -d¦ --url¦;¦&¦|¦$(¦)¦`¦@¦#¦:¦{¦}", 8)
+        ) {
+            let command = format!("curl {rest}");
+            if host_of_command(&command).is_some() {
+                proptest::prop_assert_eq!(crate::guard::shell::steps(command.trim()).count(), 1);
+            }
+            crate::guard::shell::only_reads(&format!("cat {rest}"));
+        }
+    }
 }

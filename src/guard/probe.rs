@@ -33,7 +33,7 @@ impl Support {
     pub fn probe(config: &Config) -> Self {
         let notes = &config.notes_dir;
         let rights = |landlock, seccomp| Rights {
-            is_members: false,
+            no_links_or_modes: false,
             paths: Paths::of(config, &config.default_agent),
             home: Home { dir: "/dev/null".into(), temp: "/dev/null".into() },
             read_only: false,

@@ -40,7 +40,7 @@ pub struct Rights {
     pub network: bool,
     /// It makes no links, which could mislead another person's agent, and changes no file's mode, owner or
     /// times, which Landlock would let it do to anybody's.
-    pub is_members: bool,
+    pub no_links_or_modes: bool,
     /// What does not work here is left out.
     pub support: Support,
 }
@@ -85,7 +85,7 @@ fn ruleset(rights: &Rights) -> Result<OwnedFd> {
     let mut ruleset =
         Ruleset::default().handle_access(AccessFs::from_all(WANTED))?.scope(Scope::from_all(WANTED))?.create()?;
     let mut write = AccessFs::from_all(WANTED) & !(AccessFs::MakeBlock | AccessFs::MakeChar | AccessFs::IoctlDev);
-    if rights.is_members {
+    if rights.no_links_or_modes {
         write.remove(AccessFs::MakeSym);
     }
     let grants = readable.map(|path| (path, AccessFs::from_read(WANTED)));

@@ -101,7 +101,7 @@ pub fn filter(rights: &Rights) -> Result<BpfProgram> {
     for (call, one_process) in ON_PROCESSES {
         refused.insert(call, vec![rule(&[(0, Ne, one_process)])?, rule(&[(1, Ne, 0)])?]);
     }
-    if rights.read_only || rights.is_members {
+    if rights.read_only || rights.no_links_or_modes {
         refused.extend(METADATA.iter().chain(OLD_METADATA).map(always));
         refused.insert(SYS_ioctl, METADATA_IOCTLS.iter().map(|code| rule(&[(1, Eq, *code)])).collect::<Result<_>>()?);
     }

@@ -10,7 +10,6 @@ use std::{
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{
     Notes, Workspace,
@@ -23,7 +22,7 @@ use crate::{
         setup::agent::Agent,
     },
     store::{Db, Fact},
-    sys::{safe_fs, text},
+    sys::{hash::sha256, safe_fs, text},
 };
 
 /// Where an instruction file was found.
@@ -106,7 +105,7 @@ impl Pending {
             let link = if place.path == *name { String::new() } else { format!(" -> {}", place.path) };
             (format!("{name}{link}"), place.text.clone())
         };
-        hex::encode(Sha256::digest(serde_json::json!(self.changed.iter().map(shown).collect::<Texts>()).to_string()))
+        sha256(serde_json::json!(self.changed.iter().map(shown).collect::<Texts>()).to_string())
     }
 
     pub fn approval(&self) -> Approval {

@@ -4,14 +4,13 @@ use std::{fs, os::unix::fs::MetadataExt, path::Path, time::SystemTime};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{Notes, Workspace};
 use crate::{
     config::Config,
     domain::{failure::Advice, setup::agent::Agent},
     store::{Fact, Store},
-    sys::safe_fs,
+    sys::{hash::sha256, safe_fs},
 };
 
 /// The folder in which there last were notes.
@@ -24,7 +23,7 @@ struct Folder {
 }
 
 fn place(dir: &Path) -> String {
-    hex::encode(Sha256::digest(dir.as_os_str().as_encoded_bytes()))
+    sha256(dir.as_os_str().as_encoded_bytes())
 }
 
 fn known(store: &Store, agent: &Agent) -> Result<Option<Folder>> {

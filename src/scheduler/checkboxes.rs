@@ -9,7 +9,6 @@ use std::{
 use anyhow::Result;
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::{
     config::{Config, SHARED_AGENT},
@@ -23,7 +22,7 @@ use crate::{
     guard::people,
     notes::{Notes, Workspace, vault::Scope},
     store::{Db, Fact, index::FoundCheckbox},
-    sys::text,
+    sys::{hash::sha256, text},
 };
 
 /// A checkbox that is first seen up to this long after its time still rings: a sync may have been slow.
@@ -84,7 +83,7 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
             && let Some(to) = destinations.iter().find(|to| found.path.starts_with(&to.folder))
         {
             let due = Due::new(&found, alarm, time, to);
-            let key = hex::encode(Sha256::digest(format!("{} {alarm} {}", due.rung.workspace, due.rung.text)));
+            let key = sha256(format!("{} {alarm} {}", due.rung.workspace, due.rung.text));
             by_task.entry(key).or_default().push(due);
         }
     }

@@ -5,8 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use rusqlite::{Row, params};
 
-use super::{Db, Queue, members::hash, sql::time};
-use crate::domain::{conversation::Chat, ids::LoginId, timing::Time};
+use super::{Db, Queue, sql::time};
+use crate::{
+    domain::{conversation::Chat, ids::LoginId, timing::Time},
+    sys::hash::sha256,
+};
 
 /// A login ends when it has not been used for this long.
 const LOGIN_LIFE: Duration = Duration::from_secs(90 * 24 * 3600);
@@ -28,25 +31,25 @@ fn login(row: &Row) -> rusqlite::Result<Login> {
 
 impl Db<'_> {
     pub fn add_login_link(&self, code: &str, chat: &Chat, expires: Time) -> Result<()> {
-        let row = params![hash(code), chat, expires.timestamp_millis()];
+        let row = params![sha256(code), chat, expires.timestamp_millis()];
         self.execute("INSERT INTO login_links VALUES (?, ?, ?)", row).map(drop)
     }
 
     /// Uses the link up. `None` if it is unknown, used or expired.
     pub fn take_login_link(&self, code: &str) -> Result<Option<Chat>> {
         let sql = "DELETE FROM login_links WHERE code_hash = ? AND expires > ? RETURNING chat";
-        Ok(self.column(sql, params![hash(code), self.now_ms()])?.pop())
+        Ok(self.column(sql, params![sha256(code), self.now_ms()])?.pop())
     }
 
     pub fn add_login(&self, token: &str, chat: &Chat, device: &str) -> Result<()> {
-        let row = params![hash(token), chat, device, self.now_ms()];
+        let row = params![sha256(token), chat, device, self.now_ms()];
         self.insert("INSERT INTO logins VALUES (NULL, ?, ?, ?, ?)", row).map(drop)
     }
 
     /// Also records that it is in use.
     pub fn login(&self, token: &str) -> Result<Option<Login>> {
         let sql = "SELECT * FROM logins WHERE token_hash = ? AND used > ?";
-        let found = self.row(sql, params![hash(token), self.ago_ms(LOGIN_LIFE)], login)?;
+        let found = self.row(sql, params![sha256(token), self.ago_ms(LOGIN_LIFE)], login)?;
         if let Some(stale) = found.as_ref().filter(|login| login.used + USE_PAUSE < self.now) {
             self.execute("UPDATE logins SET used = ? WHERE id = ?", params![self.now_ms(), stale.id])?;
         }

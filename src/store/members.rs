@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 use rusqlite::params;
-use sha2::{Digest, Sha256};
 
 use super::{
     Db, Queue,
     sql::{Json, json, time},
 };
-use crate::domain::{conversation::Chat, member::Member, timing::Time};
+use crate::{
+    domain::{conversation::Chat, member::Member, timing::Time},
+    sys::hash::sha256,
+};
 
 /// A condition on a row with a `conversation`: it is not in a member's private chat, nor in a topic of one.
 pub(super) const IS_NO_MEMBERS: &str =
@@ -17,10 +19,6 @@ pub(super) const IS_NO_MEMBERS: &str =
 pub struct Invitation {
     pub name: String,
     pub expires: Time,
-}
-
-pub(super) fn hash(code: &str) -> String {
-    hex::encode(Sha256::digest(code))
 }
 
 fn invitation(row: &rusqlite::Row) -> rusqlite::Result<Invitation> {
@@ -46,13 +44,13 @@ impl Db<'_> {
     }
 
     pub fn add_invitation(&self, code: &str, Invitation { name, expires }: &Invitation) -> Result<()> {
-        let row = params![hash(code), name, expires.timestamp_millis()];
+        let row = params![sha256(code), name, expires.timestamp_millis()];
         self.execute("INSERT INTO invitations VALUES (?, ?, ?)", row).map(drop)
     }
 
     /// Also one that has expired.
     pub fn invitation(&self, code: &str) -> Result<Option<Invitation>> {
-        self.row("SELECT * FROM invitations WHERE code_hash = ?", [hash(code)], invitation)
+        self.row("SELECT * FROM invitations WHERE code_hash = ?", [sha256(code)], invitation)
     }
 
     pub fn open_invitations(&self) -> Result<Vec<Invitation>> {

@@ -79,8 +79,8 @@ pub fn file_name(wanted: &str) -> String {
     format!("{}.{extension}", if stem.is_empty() { "file" } else { &stem }).trim_end_matches('.').into()
 }
 
-/// Part `number` of a long text, from 1, with a line that says how to get the next.
-pub fn part(text: &str, number: Option<usize>) -> anyhow::Result<String> {
+/// Part `number` of a long text, from 1, with a line that says `how` to get the next.
+pub fn part(text: &str, number: Option<usize>, how: &str) -> anyhow::Result<String> {
     const PART_BYTES: usize = 16_000;
     let text = redact::text(text);
     let mut parts = Vec::new();
@@ -99,7 +99,7 @@ pub fn part(text: &str, number: Option<usize>) -> anyhow::Result<String> {
     Ok(match total {
         1 => part.into(),
         _ if number < total => {
-            format!("{part}\n[Part {number} of {total}. For more, repeat the call with part={}.]", number + 1)
+            format!("{part}\n[Part {number} of {total}. For more, {how} with part={}.]", number + 1)
         }
         _ => format!("{part}\n[Part {number} of {total}.]"),
     })

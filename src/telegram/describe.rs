@@ -214,3 +214,19 @@ fn flatten(value: &Value) -> String {
         _ => String::new(),
     }
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn fuzz_entities_anywhere_lose_no_text(
+        text in crate::text_of("a¦[[¦]]¦#¦|¦`¦b.md", 10),
+        spans in proptest::collection::vec((0..20u64, proptest::sample::select(vec![0, 1, 3, u64::MAX])), 0..4),
+    ) {
+        let entity = |(offset, length)| serde_json::json!({ "type": "bold", "offset": offset, "length": length });
+        let entities = spans.into_iter().map(entity).collect();
+        proptest::prop_assert_eq!(&with_markup(&text, &entities, 0).replace('*', ""), &text);
+        super::citations::link_notes(&text, &"http://a.b".parse().unwrap());
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use chrono::Utc;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -94,17 +94,9 @@ impl AddToNote {
     }
 }
 
-/// A name alone means the note of that name, in whichever folder.
 fn note_named(notes: Notes, scope: &Scope, name: &str) -> Result<PathBuf> {
     let has_ending = note::is_markdown(name) || name.ends_with(".txt") || name.ends_with(".org");
     ensure!(has_ending || !scope.base.join(name).is_file(), "{name} is not a note. Use edit to change it.");
     let path = if has_ending { name.to_owned() } else { format!("{name}.md") };
-    if path.contains('/') || scope.base.join(&path).exists() {
-        return Ok(path.into());
-    }
-    match notes.files_named(scope, &path)?.as_slice() {
-        [] => Ok(path.into()),
-        [only] => Ok(only.into()),
-        several => bail!("Several notes have that name. Give its path: {}", text::clip(&several.join(", "), 500)),
-    }
+    Ok(notes.file_named(scope, &path)?.unwrap_or(path).into())
 }

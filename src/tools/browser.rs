@@ -43,7 +43,7 @@ async fn take(context: &ToolContext, step: Step<'_>, part: Option<usize>) -> Res
         running.as_mut().context("The browser has ended")?.take(step).await
     };
     let page = context.stop.run_until_cancelled(work).await.context("The turn was stopped.")??;
-    let page = text::part(&page, part)?.replace("repeat the call", "use browser_read");
+    let page = text::part(&page, part, "use browser_read")?;
     // The links alone: the page also shows what the model has typed.
     let links = page.lines().filter_map(|line| line.trim().strip_prefix("- /url: "));
     web::remember(context, links.collect::<Vec<_>>().join(" ")).await?;

@@ -28,7 +28,9 @@ const MAX_REFUSALS_SHOWN: usize = 20;
 #[async_trait]
 pub trait ChangeKind: Send + Sync {
     /// Finishes the record of a turn that has just ended.
-    async fn close(&self, turn: TurnId) -> Result<()>;
+    async fn close(&self, _turn: TurnId) -> Result<()> {
+        Ok(())
+    }
 
     /// `None` if the turn changed nothing of this kind.
     async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>>;

@@ -14,9 +14,13 @@ use super::{
 };
 use crate::{
     backends::{FileAccess, Response, image_type},
-    notes::documents::{
-        Format,
-        view::{self, View},
+    notes::{
+        Notes,
+        documents::{
+            Format,
+            view::{self, View},
+        },
+        vault::Scope,
     },
 };
 
@@ -28,7 +32,7 @@ impl Dispatcher {
     /// Returns the real path, by which the back end then reads and writes.
     pub(super) async fn open_file(&mut self, tool: &str, path: PathBuf, access: FileAccess) -> Result<String> {
         let intent = match &access {
-            FileAccess::Read => Intent::read_file(self.context(), path).await?,
+            FileAccess::Read => Intent::read_file(self.context(), document_named(self.context(), path).await?).await?,
             FileAccess::Write { change } | FileAccess::Edit { change } => {
                 Intent::write_file(self.context(), path, change).await?
             }
@@ -51,6 +55,21 @@ impl Dispatcher {
     pub(super) fn permit_for(&self, real: &Path) -> Result<&Permit> {
         self.open_files.get(real).context("Blocked. The path was not permitted.")
     }
+}
+
+/// Not for text files: the model would go on to edit one by the same name, and so make a second.
+async fn document_named(context: &ToolContext, path: PathBuf) -> Result<PathBuf> {
+    if Format::by_name(&path).is_none_or(|format| format == Format::Html) {
+        return Ok(path);
+    }
+    let agent = context.agent.clone();
+    let find = move |notes: Notes| {
+        let scope = Scope::of(notes.config, &agent)?;
+        let name = [&scope.base, &agent.workspace].into_iter().find_map(|base| path.strip_prefix(base).ok()?.to_str());
+        let found = name.map(|name| notes.file_named(&scope, name)).transpose()?.flatten();
+        Ok(found.map_or(path, PathBuf::from))
+    };
+    context.notes.run(find).await
 }
 
 /// What `read` shows of a file. Page 0 is a document's source.

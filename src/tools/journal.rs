@@ -7,25 +7,19 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::{ToolContext, changes::ChangeKind};
 use crate::{
     config::Config,
-    domain::{
-        conversation::Conversation,
-        ids::TurnId,
-        receipt::{Receipt, Undone},
-    },
+    domain::{conversation::Conversation, ids::TurnId, receipt::Receipt},
     notes::NotesHandle,
     services::{
         calendar::EventChange,
         mail::{MailChange, Planned},
     },
     store::{Db, JournalEntry, Store},
+    sys::hash::sha256,
 };
-
-const MAX_LINES: usize = 12;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Change {
@@ -131,7 +125,7 @@ pub(super) async fn for_tool(
     plan: impl AsyncFnOnce() -> Result<Option<Change>>,
 ) -> Result<String> {
     let (task, turn) = (&context.task, context.task.root());
-    let call = format!("{}/{}", task.repeats.unwrap_or(turn), hex::encode(Sha256::digest(arguments.to_string())));
+    let call = format!("{}/{}", task.repeats.unwrap_or(turn), sha256(arguments.to_string()));
     let line = perform(&context.store, &context.config, call, move |_, _| Ok(turn), plan).await?;
     Ok(line.unwrap_or("It is so already.".into()))
 }
@@ -160,18 +154,13 @@ impl ChangeKind for ServiceEdits {
 
     async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
         let mut entries = self.entries(turn).await?;
-        let undone = match entries.iter().filter(|entry| entry.undone_by.is_some()).count() {
-            _ if entries.is_empty() => return Ok(None),
-            count => Undone::of(count, entries.len()),
-        };
+        let undone = entries.iter().filter(|entry| entry.undone_by.is_some()).count();
         entries.sort_by_key(|entry| entry.is_confirmed);
         let line = |entry: &JournalEntry<Change>| match entry.is_confirmed {
             true => entry.change.line.clone(),
             false => format!("⚠️ {}: the server's answer was lost, so this may not have happened", entry.change.line),
         };
-        let mut lines: Vec<_> = entries.iter().take(MAX_LINES).map(line).collect();
-        lines.extend((entries.len() > MAX_LINES).then(|| format!("… and {} more", entries.len() - MAX_LINES)));
-        Ok(Some(Receipt { turn, lines, is_uncertain: false, undone, has_diff: false, approvals: Vec::new() }))
+        Ok(Receipt::of_lines(turn, entries.iter().map(line).collect(), undone))
     }
 
     async fn undo(&self, turn: TurnId, undo: TurnId, _: Option<Conversation>) -> Result<Vec<String>> {

@@ -75,7 +75,7 @@ impl Tool for ReadMail {
                 attachment.bytes.len()
             );
         }
-        Ok(format!("{head}\n\n{}", text::part(&text, self.part)?).into())
+        Ok(format!("{head}\n\n{}", text::part(&text, self.part, "repeat the call")?).into())
     }
 }
 
@@ -127,7 +127,7 @@ impl Tool for ReadAttachment {
         let cache = context.config.state_dir.join(layout::CACHE);
         let file = scratch::file(cache, "tmp-attachment-", bytes).await?;
         let text = web::readable(context.config.clone(), &file, &name, &content_type, &context.stop).await?;
-        Ok(text::part(&text, self.part)?.into())
+        Ok(text::part(&text, self.part, "repeat the call")?.into())
     }
 }
 

@@ -16,15 +16,15 @@ use crate::{
 
 #[derive(Deserialize, JsonSchema)]
 pub struct MoveNote {
-    /// Its path
+    /// Its name or path
     from: String,
-    /// New path, or a folder/
+    /// New name, path or folder/
     to: String,
 }
 
 impl Tool for MoveNote {
     const NAME: &str = "move_note";
-    const DESCRIPTION: &str = "Move or rename a file or folder, and mend the links to it.";
+    const DESCRIPTION: &str = "Move or rename a file or folder, and mend links.";
     const RESULT: Trust = Trust::Own;
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {

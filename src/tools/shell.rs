@@ -103,7 +103,7 @@ async fn run_shell(context: &ToolContext, permit: &Permit, script: &str) -> Resu
             home,
             read_only,
             network,
-            is_members: config.view.is_some(),
+            no_links_or_modes: config.view.is_some(),
             support,
         });
         shell::prepare(&config, &agent, rights).map(|command| (command, scratch))

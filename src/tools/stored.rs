@@ -11,7 +11,7 @@ use crate::{
     domain::{
         conversation::Conversation,
         ids::{SetupId, TurnId},
-        receipt::{Receipt, Undone},
+        receipt::Receipt,
         setup::stored::StoredSetup,
     },
     guard::people,
@@ -19,8 +19,6 @@ use crate::{
     store::{Db, StoredChange},
     sys::text,
 };
-
-const MAX_LINES: usize = 12;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,17 +83,8 @@ fn visible(db: &Db, config: &Config, turn: TurnId) -> Result<Vec<StoredChange<Ch
 
 fn receipt(db: &Db, config: &Config, turn: TurnId) -> Result<Option<Receipt>> {
     let changes = visible(db, config, turn)?;
-    let undone = Undone::of(changes.iter().filter(|it| it.is_undone).count(), changes.len());
-    let mut lines: Vec<_> = changes.iter().take(MAX_LINES).map(|it| it.change.line()).collect();
-    lines.extend((changes.len() > MAX_LINES).then(|| format!("… and {} more", changes.len() - MAX_LINES)));
-    Ok((!lines.is_empty()).then_some(Receipt {
-        turn,
-        lines,
-        is_uncertain: false,
-        undone,
-        has_diff: false,
-        approvals: Vec::new(),
-    }))
+    let undone = changes.iter().filter(|it| it.is_undone).count();
+    Ok(Receipt::of_lines(turn, changes.iter().map(|it| it.change.line()).collect(), undone))
 }
 
 fn undo(db: &Db, config: &Config, turn: TurnId, undo: TurnId) -> Result<Vec<String>> {
@@ -114,10 +103,6 @@ pub struct StoredEdits(pub NotesHandle);
 
 #[async_trait]
 impl ChangeKind for StoredEdits {
-    async fn close(&self, _: TurnId) -> Result<()> {
-        Ok(())
-    }
-
     async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
         self.0.run(move |Notes { store, config, .. }| store.run_blocking(|db| receipt(db, config, turn))).await
     }

@@ -97,7 +97,8 @@ impl Tool for FetchUrl {
             permit.write_file(context, redact::text(&note).into()).await?;
             return Ok(format!("Saved as {path}. It begins: {}", text::one_line(&text, 300)).into());
         }
-        let page = format!("[From {}; outside content]\n{}", download.url, text::part(&text, self.part)?);
+        let page =
+            format!("[From {}; outside content]\n{}", download.url, text::part(&text, self.part, "repeat the call")?);
         // An address that only a grant let through may hold another, which the page could repeat.
         if may_leave_host || permit.is_approved {
             remember(context, format!("{url} {page}")).await?;

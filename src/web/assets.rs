@@ -8,7 +8,8 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use sha2::{Digest, Sha256};
+
+use crate::sys::hash::sha256;
 
 macro_rules! assets {
     ($($name:literal),*) => { &[$(($name, include_bytes!(concat!("assets/", $name)))),*] };
@@ -49,7 +50,7 @@ pub fn cached(name: &str, bytes: Vec<u8>, headers: &HeaderMap) -> Response {
         Some("png") => "image/png",
         _ => "application/json",
     };
-    let tag = format!("\"{}\"", hex::encode(Sha256::digest(&bytes)));
+    let tag = format!("\"{}\"", sha256(&bytes));
     let is_known = headers.get(IF_NONE_MATCH).is_some_and(|known| known.as_bytes().ends_with(tag.as_bytes()));
     let head = [(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-cache"), (ETAG, &tag)];
     if is_known { (StatusCode::NOT_MODIFIED, head).into_response() } else { (head, bytes).into_response() }

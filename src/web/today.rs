@@ -103,10 +103,10 @@ pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> 
     let zone = visitor.config.zone;
     let today = timing::day(Utc::now(), zone);
     let first = day.unwrap_or(today);
-    let (earlier, later) = first
-        .checked_sub_days(WEEK)
-        .zip(first.checked_add_days(WEEK))
-        .ok_or(Problem::bad_request("There is no such week."))?;
+    if !timing::is_usual_day(&first) {
+        return Err(Problem::bad_request("There is no such week."));
+    }
+    let (earlier, later) = (first - WEEK, first + WEEK);
     let last = later.pred_opt().unwrap_or(later);
     let person = visitor.person.clone();
     let make = move |notes: Notes| {

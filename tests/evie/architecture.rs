@@ -87,8 +87,9 @@ fn each_row_of_the_map_uses_only_the_rows_below_it() {
     let mut upwards = Vec::new();
     for source in sources() {
         let own = &source.module[0];
-        // `seeded` is the settings of the property tests.
-        let used = used_modules(&source).into_iter().filter(|used| used != own && used != "seeded");
+        // These two serve the property tests.
+        let used =
+            used_modules(&source).into_iter().filter(|used| used != own && used != "seeded" && used != "text_of");
         upwards.extend(
             used.filter(|used| row(used) <= row(own)).map(|used| format!("{} uses {used}", source.module.join("/"))),
         );

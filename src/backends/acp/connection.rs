@@ -1,36 +1,18 @@
 //! JSON-RPC in lines, with one running agent.
 
-use std::{fmt, time::Duration};
+use std::fmt;
 
-use anyhow::{Context, Result, anyhow, bail};
-use futures_util::StreamExt;
+use anyhow::Result;
 use serde_json::{Value, json};
-use tokio::{
-    io::AsyncWriteExt,
-    process::{ChildStdout, Command},
-    sync::mpsc,
-    time::timeout,
-};
-use tokio_util::{
-    codec::{FramedRead, LinesCodec},
-    task::AbortOnDropHandle,
-};
+use tokio::{process::Command, sync::mpsc};
 
-use crate::{
-    backends::json::parse_json,
-    sys::process::{Tail, Tree},
-};
+use crate::backends::{child::Child, json::parse_json};
 
-const MAX_MESSAGE_BYTES: usize = 128 << 20;
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 const UNKNOWN_METHOD: i64 = -32601;
 
 pub struct Connection {
-    tree: Tree,
+    child: Child,
     pub input: Input,
-    writer: AbortOnDropHandle<()>,
-    output: FramedRead<ChildStdout, LinesCodec>,
-    errors: Option<AbortOnDropHandle<String>>,
     requests: u64,
 }
 
@@ -88,28 +70,8 @@ impl std::error::Error for Refusal {}
 
 impl Connection {
     pub fn open(command: &mut Command) -> Result<Self> {
-        let mut tree = Tree::spawn(command).context("cannot start the agent")?;
-        let (mut stdin, stdout) = tree.stdin.take().zip(tree.stdout.take()).context("the agent has no pipes")?;
-        let stderr = tree.stderr.take();
-        let (sender, mut messages) = mpsc::unbounded_channel::<Value>();
-        let write = async move {
-            while let Some(message) = messages.recv().await
-                && stdin.write_all(format!("{message}\n").as_bytes()).await.is_ok()
-            {}
-        };
-        let read_errors = async move {
-            let mut tail = Tail::new(2000);
-            tail.fill(stderr).await;
-            tail.indented()
-        };
-        Ok(Self {
-            tree,
-            input: Input(sender),
-            writer: AbortOnDropHandle::new(tokio::spawn(write)),
-            output: FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES)),
-            errors: Some(AbortOnDropHandle::new(tokio::spawn(read_errors))),
-            requests: 0,
-        })
+        let (child, input) = Child::spawn("the agent", command)?;
+        Ok(Self { child, input: Input(input), requests: 0 })
     }
 
     /// Returns the id that its answer will have.
@@ -134,11 +96,7 @@ impl Connection {
     /// Safe to cancel.
     pub async fn receive(&mut self) -> Result<Incoming> {
         loop {
-            let line = match self.output.next().await {
-                Some(Ok(line)) => line,
-                Some(Err(error)) => bail!("cannot read the agent's output: {error}"),
-                None => return Err(self.exit_error().await),
-            };
+            let line = self.child.line().await?;
             // Some agents print a banner.
             let Some(mut message) = parse_json::<Value>(&line).filter(Value::is_object) else { continue };
             let (id, params) = (message["id"].take(), message["params"].take());
@@ -154,25 +112,8 @@ impl Connection {
         }
     }
 
-    /// The error names the exit code. Stderr goes to the log alone.
-    async fn exit_error(&mut self) -> anyhow::Error {
-        let status = timeout(EXIT_PATIENCE, self.tree.wait()).await.ok().and_then(Result::ok);
-        if let Some(errors) = self.errors.take()
-            && let Ok(Ok(text)) = timeout(EXIT_PATIENCE, errors).await
-            && !text.is_empty()
-        {
-            tracing::warn!("the agent's stderr:{text}");
-        }
-        status
-            .and_then(|status| status.code())
-            .map_or(anyhow!("the agent closed its output"), |code| anyhow!("the agent exited with code {code}"))
-    }
-
-    pub async fn close(mut self) {
-        // This closes its input.
-        self.writer.abort();
-        let _ = timeout(EXIT_PATIENCE, async { while self.output.next().await.is_some() {} }).await;
-        self.tree.kill().await;
+    pub async fn close(self) {
+        self.child.stop().await;
     }
 }
 

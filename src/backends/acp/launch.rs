@@ -102,7 +102,8 @@ impl Program {
         // Not `read_only`, which also forbids the `chmod` and `touch` that an agent needs in its home.
         let paths = if is_read_only { paths.without_writing() } else { paths };
         let home_dirs = Home { temp: home.join("tmp"), dir: home.clone() };
-        let rights = Rights { paths, home: home_dirs, read_only: false, network: true, is_members: false, support };
+        let rights =
+            Rights { paths, home: home_dirs, read_only: false, network: true, no_links_or_modes: false, support };
 
         let like_shell = shell::prepare(config, agent, Some(rights.clone()))?;
         let usual = like_shell

@@ -2,41 +2,30 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
-use tokio::{io::AsyncWriteExt, process::ChildStdout, sync::mpsc, time::timeout};
-use tokio_util::{
-    codec::{FramedRead, LinesCodec},
-    task::AbortOnDropHandle,
-};
+use tokio::sync::mpsc;
 
 use super::{event, launch};
 use crate::{
-    backends::{Compaction, Event, Launch, Model, Prompt, Session, Skill, image::Image, json::parse_json},
+    backends::{
+        Compaction, Event, Launch, Model, Prompt, Session, Skill, child::Child, image::Image, json::parse_json,
+    },
     config::Config,
     domain::{failure::Advice, turn::Usage},
-    sys::{
-        process::{Tail, Tree},
-        text,
-    },
+    sys::text,
 };
 
-pub(super) const MAX_RECORD_BYTES: usize = 128 << 20;
 const MAX_BACKLOG: usize = 100_000;
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 /// A living pi touches its locks every 15 seconds, and holds most for milliseconds.
 const STALE_LOCK: Duration = Duration::from_secs(16);
 
 pub struct Process {
-    tree: Tree,
+    child: Child,
     input: Input,
-    writer: AbortOnDropHandle<()>,
-    stdout: FramedRead<ChildStdout, LinesCodec>,
-    stderr: Option<AbortOnDropHandle<String>>,
     /// Events that came while a response was awaited.
     backlog: VecDeque<Event>,
     requests: u64,
@@ -66,26 +55,10 @@ impl Process {
             launch.command(&config, &system_prompt)
         };
         let (mut command, files) = tokio::task::spawn_blocking(prepare).await??;
-        let mut tree = Tree::spawn(&mut command).context("cannot start pi")?;
-        let (mut stdin, stdout) = tree.stdin.take().zip(tree.stdout.take()).context("pi has no pipes")?;
-        let stderr = tree.stderr.take();
-        let (sender, mut records) = mpsc::unbounded_channel::<Value>();
-        let write = async move {
-            while let Some(record) = records.recv().await
-                && stdin.write_all(format!("{record}\n").as_bytes()).await.is_ok()
-            {}
-        };
-        let read_stderr = async move {
-            let mut tail = Tail::new(2000);
-            tail.fill(stderr).await;
-            tail.text()
-        };
+        let (child, input) = Child::spawn("pi", &mut command)?;
         let mut pi = Self {
-            tree,
-            input: Input(sender),
-            writer: AbortOnDropHandle::new(tokio::spawn(write)),
-            stdout: FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_RECORD_BYTES)),
-            stderr: Some(AbortOnDropHandle::new(tokio::spawn(read_stderr))),
+            child,
+            input: Input(input),
             backlog: VecDeque::new(),
             requests: 0,
             model: None,
@@ -123,32 +96,15 @@ impl Process {
 
     async fn record(&mut self) -> Result<Value> {
         loop {
-            match self.stdout.next().await {
-                // These only repeat the turn's messages, which can be large.
-                Some(Ok(line))
-                    if line.starts_with(r#"{"type":"agent_end""#) || line.starts_with(r#"{"type":"turn_end""#) => {}
-                Some(Ok(line)) => match parse_json(&line) {
-                    Some(record) => return Ok(record),
-                    None => tracing::warn!("pi wrote a line that is not JSON: {}", text::one_line(&line, 200)),
-                },
-                Some(Err(error)) => bail!("cannot read pi's output: {error}"),
-                None => return Err(self.exit_error().await),
+            let line = self.child.line().await?;
+            // These only repeat the turn's messages, which can be large.
+            if line.starts_with(r#"{"type":"agent_end""#) || line.starts_with(r#"{"type":"turn_end""#) {
+                continue;
             }
-        }
-    }
-
-    /// The error names the exit code. Stderr goes to the log alone.
-    async fn exit_error(&mut self) -> anyhow::Error {
-        let status = timeout(EXIT_PATIENCE, self.tree.wait()).await.ok().and_then(Result::ok);
-        if let Some(stderr) = self.stderr.take()
-            && let Ok(Ok(text)) = timeout(EXIT_PATIENCE, stderr).await
-            && !text.is_empty()
-        {
-            tracing::warn!("pi's stderr: {text}");
-        }
-        match status.and_then(|status| status.code()) {
-            Some(code) => anyhow!("pi exited with code {code}"),
-            None => anyhow!("pi closed its output"),
+            match parse_json(&line) {
+                Some(record) => return Ok(record),
+                None => tracing::warn!("pi wrote a line that is not JSON: {}", text::one_line(&line, 200)),
+            }
         }
     }
 }
@@ -181,11 +137,8 @@ impl Session for Process {
         Ok(self.backlog.drain(..).collect())
     }
 
-    async fn stop(mut self: Box<Self>) {
-        // This closes pi's input.
-        self.writer.abort();
-        let _ = timeout(EXIT_PATIENCE, async { while self.stdout.next().await.is_some() {} }).await;
-        self.tree.kill().await;
+    async fn stop(self: Box<Self>) {
+        self.child.stop().await;
     }
 
     async fn steer(&mut self, prompt: Prompt) -> Result<()> {

@@ -113,8 +113,14 @@ async fn run(config: &Config, support: Support, script: &str, arguments: &[&str]
     let agent = &config.default_agent;
     let dir = safe_fs::real_path(scratch.path())?;
     let home = Home { temp: dir.join("tmp"), dir };
-    let rights =
-        Rights { is_members: false, paths: Paths::of(config, agent), home, read_only: false, network: false, support };
+    let rights = Rights {
+        no_links_or_modes: false,
+        paths: Paths::of(config, agent),
+        home,
+        read_only: false,
+        network: false,
+        support,
+    };
     let command = shell::prepare(config, agent, Some(rights))?;
     let finished = shell::run(command, script, arguments, SHELL_PATIENCE, &CancellationToken::new()).await;
     let finished = finished.context("install bash under /usr or /bin")?;

@@ -22,7 +22,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(60);
 /// Before the routes are read, since reading a template already works out its constants.
 pub fn check_templates(check: &Check, value: &toml::Value) {
     match value {
-        toml::Value::String(text) => _ = check.ok("route", Template::check_modest(text)),
+        toml::Value::String(text) => _ = check.ok("route", Template::check_bounded(text)),
         toml::Value::Array(items) => items.iter().for_each(|item| check_templates(check, item)),
         toml::Value::Table(table) => table.values().for_each(|item| check_templates(check, item)),
         _ => {}

@@ -237,7 +237,7 @@ impl Config {
         };
         let is_reached = |source: &&Source| source.setup.as_ref().and_then(|it| it.private_to()) == stored.private_to();
         let sources: Vec<_> = self.sources.iter().filter(is_reached).chain(&parts.sources).cloned().collect();
-        tables::warn_of_slips(&check, &parts.routes, &sources);
+        tables::warn_of_likely_mistakes(&check, &parts.routes, &sources);
         parts.belong_to(stored, agent);
         limits::check(&check, &parts, stored, &author);
         stop_at_problems()?;

@@ -9,13 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Publisher,
-    site::{self, MAX_PAGE_BYTES, digest},
+    site::{self, MAX_PAGE_BYTES},
 };
 use crate::{
     domain::{event::NewEvent, setup::source::Site},
     notes::documents::{self, Format, feed::FeedItem},
     store::{Db, Fact},
-    sys::safe_fs,
+    sys::{hash::sha256, safe_fs},
 };
 
 /// Marks, beside those of the items that the feed still lists, since an item may leave it and come back.
@@ -42,7 +42,7 @@ pub async fn poll(out: &Publisher, site: &Site) -> Result<Infallible> {
 
 async fn look(out: &Publisher, site: &Site) -> Result<()> {
     let page = site::get(out, site, MAX_PAGE_BYTES).await?;
-    let (url, body) = (digest(site.url.as_str()), digest(&page.body));
+    let (url, body) = (sha256(site.url.as_str()), sha256(&page.body));
     let key = format!("feed/{}", out.key);
     let own_key = key.clone();
     let before: Option<Seen> = out.store.run_retrying(move |db| db.fact(Fact::SeenBySource(&own_key))).await?;
@@ -97,5 +97,5 @@ fn marks(item: &FeedItem) -> [String; 2] {
     let name = if title.is_empty() { summary } else { title };
     let identity = id.as_ref().map_or_else(|| json!([link, name]), |id| json!(id));
     let looks = if id.is_some() && published.is_none() { identity.clone() } else { json!([link, name, published]) };
-    [identity, looks].map(|mark| digest(mark.to_string()))
+    [identity, looks].map(|mark| sha256(mark.to_string()))
 }

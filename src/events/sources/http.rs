@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Publisher,
-    site::{self, digest},
+    site::{self},
 };
 use crate::{
     domain::{
@@ -14,6 +14,7 @@ use crate::{
         setup::source::Site,
     },
     store::{Db, Fact},
+    sys::hash::sha256,
 };
 
 pub async fn poll(out: &Publisher, site: &Site) -> Result<Infallible> {
@@ -30,7 +31,7 @@ pub async fn poll(out: &Publisher, site: &Site) -> Result<Infallible> {
 
 async fn look(out: &Publisher, site: &Site) -> Result<()> {
     let body = site::get(out, site, MAX_PAYLOAD_BYTES).await?.body;
-    let seen = [site.url.as_str().as_bytes(), &body].map(digest);
+    let seen = [site.url.as_str().as_bytes(), &body].map(sha256);
     let name = format!("http/{}", out.key);
     let event = NewEvent::new(&out.topic, event::payload_of(&body));
     let compare = move |db: &Db| match db.fact::<[String; 2]>(Fact::SeenBySource(&name))? {

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Publisher,
-    site::{self, MAX_PAGE_BYTES, digest},
+    site::{self, MAX_PAGE_BYTES},
 };
 use crate::{
     domain::{
@@ -20,6 +20,7 @@ use crate::{
     },
     notes::documents::web,
     store::{Db, Fact},
+    sys::hash::sha256,
 };
 
 /// As JSON. An event holds up to four such values, and at most 1 MB.
@@ -44,7 +45,7 @@ async fn look(out: &Publisher, site: &Site, watched: &Watched) -> Result<()> {
     let too_long = "what is watched is over the limit of 240 KB; narrow it with json or regex";
     ensure!(value.to_string().len() <= MAX_VALUE_BYTES, too_long);
     let Watched { json, text, regex } = watched;
-    let seen = Seen { question: digest(json!([site.url.as_str(), json, text, regex]).to_string()), value };
+    let seen = Seen { question: sha256(json!([site.url.as_str(), json, text, regex]).to_string()), value };
     let keys = [("json", json), ("regex", regex)]
         .into_iter()
         .filter_map(|(key, it)| Some(format!("{key} = '{}'", it.as_ref()?)));

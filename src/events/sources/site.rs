@@ -8,7 +8,6 @@ use reqwest::{
     header::{CONTENT_TYPE, RETRY_AFTER},
 };
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::Publisher;
@@ -57,10 +56,6 @@ pub struct Page {
 struct Outage {
     since: Time,
     is_told: bool,
-}
-
-pub fn digest(content: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(content))
 }
 
 pub async fn get(out: &Publisher, site: &Site, max_bytes: usize) -> Result<Page> {

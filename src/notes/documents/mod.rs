@@ -182,7 +182,7 @@ fn prepare(config: &Config, real: &Path) -> Result<(TempDir, tokio::process::Com
         home,
         read_only: true,
         network: false,
-        is_members: false,
+        no_links_or_modes: false,
         support: Support::probe(config),
     };
     Ok((folder, shell::prepare(config, &agent, Some(rights))?))

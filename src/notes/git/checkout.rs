@@ -48,7 +48,7 @@ impl<'a> Checkout<'a> {
         let home = Home { dir: self.mirror.dir.clone(), temp: self.mirror.dir.join("tmp") };
         let prepare = move || {
             let paths = Paths::of(&config, &agent);
-            let rights = Rights { paths, home, read_only: false, network: false, is_members: false, support };
+            let rights = Rights { paths, home, read_only: false, network: false, no_links_or_modes: false, support };
             shell::prepare_program("git", &config, &agent, Some(rights))
         };
         let git = Git::new(tokio::task::spawn_blocking(prepare).await??, &self.mirror.dir);

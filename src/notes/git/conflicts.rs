@@ -8,7 +8,6 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use sha2::{Digest, Sha256};
 
 use super::update::remove;
 use crate::{
@@ -19,7 +18,7 @@ use crate::{
     guard::people,
     notes::{Notes, hunks},
     store::{Fact, Queue},
-    sys::{safe_fs, text},
+    sys::{hash::sha256, safe_fs, text},
 };
 
 const MAX_TOLD: usize = 10;
@@ -58,10 +57,6 @@ pub(super) fn is_copy(path: &Path) -> bool {
     original(path).is_some()
 }
 
-fn digest(content: &[u8]) -> String {
-    hex::encode(Sha256::digest(content))
-}
-
 pub(super) fn shown(path: &Path) -> String {
     text::one_line(&text::visible(&path.to_string_lossy()), 200)
 }
@@ -79,7 +74,7 @@ fn question(root: &Path, copy: &Path) -> Option<Message> {
     let Some((theirs, ours)) = read(&note).zip(read(copy)) else {
         return Some(message.and_plain("Remove the one that you do not want."));
     };
-    let conflict = Conflict { note, copy: copy.into(), note_digest: digest(&theirs), copy_digest: digest(&ours) };
+    let conflict = Conflict { note, copy: copy.into(), note_digest: sha256(&theirs), copy_digest: sha256(&ours) };
     let button = |label: &str, resolution| Button::new(label, Action::Conflict(Box::new(conflict.clone()), resolution));
     let keep =
         [button("Keep the other device's", Resolution::Theirs), button("Keep the one from here", Resolution::Ours)];
@@ -124,8 +119,8 @@ impl Notes<'_> {
             let ours = safe_fs::read(&copy, MAX_BYTES).map_err(|_| gone(&conflict.copy))?;
             let theirs = safe_fs::read(&note, MAX_BYTES).map_err(|_| gone(&conflict.note))?;
             let (dropped, is_as_shown) = match keeps_copy {
-                true => (&conflict.note, digest(&theirs) == conflict.note_digest),
-                false => (&conflict.copy, digest(&ours) == conflict.copy_digest),
+                true => (&conflict.note, sha256(&theirs) == conflict.note_digest),
+                false => (&conflict.copy, sha256(&ours) == conflict.copy_digest),
             };
             let advice = format!("{} has been edited since. Have me merge the two, or do it by hand.", shown(dropped));
             ensure!(is_as_shown || ours == theirs, Advice(advice));

@@ -10,7 +10,6 @@ use std::{
 
 use anyhow::{Result, ensure};
 use rustix::fs::OFlags;
-use sha2::{Digest, Sha256};
 
 use super::{Scope, indexing::read_text};
 use crate::{
@@ -23,7 +22,7 @@ use crate::{
     },
     guard::Place,
     notes::{Notes, Workspace},
-    sys::{safe_fs, text},
+    sys::{hash::sha256, safe_fs, text},
 };
 
 /// A longer note is only offered as a file.
@@ -46,7 +45,7 @@ pub enum Saved {
 
 /// Tells one content of a file from every other. `None` is a file that does not exist.
 pub fn version(bytes: Option<&[u8]>) -> String {
-    bytes.map_or("none".into(), |bytes| hex::encode(Sha256::digest(bytes)))
+    bytes.map_or("none".into(), |bytes| sha256(bytes))
 }
 
 impl<'a> Notes<'a> {

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{Scope, indexing::read_text};
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
         vault::{note::Note, resolver::name_key},
     },
     notes::Notes,
+    sys::{safe_fs, text},
 };
 
 const MAX_SHOWN: usize = 20;
@@ -18,11 +19,20 @@ const MAX_SHOWN: usize = 20;
 const PATIENCE: Duration = Duration::from_millis(500);
 
 impl Notes<'_> {
-    /// The paths of the agent's own files that a link to `name` could lead to.
-    pub fn files_named(&self, scope: &Scope, name: &str) -> Result<Vec<String>> {
+    /// A name alone means the file of that name, in whichever folder, as in a link. This saves the model a search.
+    /// `None` if `name` is a path, if it is there as it stands, or if no file has it.
+    pub fn file_named(&self, scope: &Scope, name: &str) -> Result<Option<String>> {
+        if name.contains('/') || safe_fs::as_stored(&scope.base.join(name)).exists() {
+            return Ok(None);
+        }
         let refreshed = self.refresh_index(Some(Duration::ZERO))?;
         let named = refreshed.under(&scope.base).filter(|path| name_key(path) == name_key(name));
-        Ok(named.filter(|path| scope.includes(&scope.base.join(path))).map(String::from).collect())
+        let named: Vec<_> = named.filter(|path| scope.includes(&scope.base.join(path))).collect();
+        match named.as_slice() {
+            [] => Ok(None),
+            [only] => Ok(Some(only.to_string())),
+            several => bail!("Several files have that name. Give its path: {}", text::clip(&several.join(", "), 500)),
+        }
     }
 
     /// A line for the agent. `None` if no note that it may read links to `real`.

@@ -61,11 +61,21 @@ impl Notes<'_> {
         if !source.exists() {
             source = resolve(format!("{from}.md").as_ref())?;
         }
+        // Where a new name without a folder goes.
+        let mut folder = PathBuf::new();
+        if !source.exists()
+            && let Some(found) = self.file_named(&scope, from)?
+        {
+            source = resolve(found.as_ref())?;
+            if !to.contains('/') && !resolve(to.as_ref())?.is_dir() {
+                folder = Path::new(&found).with_file_name("");
+            }
+        }
         ensure!(is_allowed(&source), refusal);
         ensure!(source.exists(), "There is no {from}. search_notes finds its path.");
         ensure!(!scope.base.join(from).is_symlink(), "{from} is a symbolic link. Use bash to move it.");
 
-        let mut target = resolve(if to == "/" { "." } else { to }.as_ref())?;
+        let mut target = resolve(&folder.join(if to == "/" { "." } else { to }))?;
         let is_note = |path: &Path| note::is_markdown(&path.to_string_lossy());
         // A note must stay one, even if its new name is "Node.js".
         let lacks_ending = if is_note(&source) { !is_note(&target) } else { !has_an_ending(&target) };

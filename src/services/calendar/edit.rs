@@ -10,13 +10,15 @@ use calcard::{
 };
 use chrono::{NaiveDateTime, TimeDelta};
 use chrono_tz::Tz;
-use sha2::{Digest, Sha256};
 
 use super::{
     expand::{self, Event, When, date_of},
     zones::Zones,
 };
-use crate::{domain::timing, sys::random};
+use crate::{
+    domain::timing,
+    sys::{hash::sha256, random},
+};
 
 const REPEATING: [Property; 4] = [Property::Rrule, Property::Rdate, Property::Exdate, Property::Exrule];
 
@@ -34,7 +36,7 @@ pub struct Fields {
 }
 
 pub(super) fn digest(text: &str) -> String {
-    hex::encode(Sha256::digest(text)).chars().take(8).collect()
+    sha256(text).chars().take(8).collect()
 }
 
 fn parse(text: &str) -> Result<ICalendar> {

@@ -130,3 +130,30 @@ fn only_the_latest_version_counts_and_no_length_overflows() {
         ["01-02 00:30 b", "03-01 10:00 a"]
     );
 }
+
+proptest::proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn fuzz_any_times_and_rules(
+        times in proptest::collection::vec("(00000101|19700101|20270301|20270328|99991231)(T(023000|235960)Z?)?", 4),
+        zone in "|;VALUE=DATE|;TZID=Own|;TZID=Pacific/Kiritimati",
+        length in "-?P(1|0|99999|4294967295)(D|W)|PT(1|4294967295)H",
+        rule in "FREQ=(SECONDLY|DAILY|WEEKLY|MONTHLY|YEARLY)(;(COUNT|INTERVAL|BYMONTHDAY|BYSETPOS|BYWEEKNO|BYMONTH)=(0|1|-1|31|65535|4294967295)|;BYDAY=(MO|-1SU|99FR)){0,3}",
+        offset in "[+-](0000|0200|9999)",
+        day in "0000-01-01|2027-03-28|9999-12-31",
+    ) {
+        let [start, end, other, change] = &times[..] else { unreachable!() };
+        let own = format!(
+            "BEGIN:VTIMEZONE\nTZID:Own\nBEGIN:STANDARD\nDTSTART:{change}\nTZOFFSETFROM:+0100\nTZOFFSETTO:{offset}\nEND:STANDARD\nEND:VTIMEZONE\n"
+        );
+        let events = [
+            event("a", &format!("DTSTART{zone}:{start} | DTEND{zone}:{end} | RRULE:{rule} | EXDATE{zone}:{other}")),
+            event("a", &format!("RECURRENCE-ID{zone}:{other} | DTSTART{zone}:{end} | DURATION:{length}")),
+            event("b", &format!("DTSTART{zone}:{start} | DURATION:{length} | RDATE{zone}:{other}")),
+        ];
+        for found in expanded(&calendar(&(own + &events.concat())), &day, &day).0 {
+            proptest::prop_assert!(found.start.day() <= day.parse().unwrap());
+        }
+    }
+}

@@ -3,7 +3,6 @@
 use std::{path::Path, process::Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use sha2::{Digest, Sha256};
 use tokio::{process::Command, sync::Mutex};
 
 use super::Git;
@@ -11,6 +10,7 @@ use crate::{
     config::{Config, Remote, Transport},
     domain::{failure::Advice, layout},
     sys::{
+        hash::sha256,
         process::{self, Tree},
         safe_fs, text,
     },
@@ -66,7 +66,7 @@ fn usable_copy(config: &Config, file: &Path) -> Result<String> {
     let public =
         format!("{} holds no private key. Name the private half, which has no .pub, as ssh_key_file.", file.display());
     ensure!(key.contains("PRIVATE KEY"), Advice(public));
-    let copy = format!("{}/{}.key", layout::MIRRORS, hex::encode(Sha256::digest(file.as_os_str().as_encoded_bytes())));
+    let copy = format!("{}/{}.key", layout::MIRRORS, sha256(file.as_os_str().as_encoded_bytes()));
     let state = &config.state_dir;
     safe_fs::private_dir(&state.join(layout::SSH))?;
     safe_fs::write(

@@ -9,14 +9,13 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::{Git, access, fields};
 use crate::{
     config::{Config, Remote},
     domain::{failure::Advice, ids::is_branch, layout},
-    sys::{safe_fs, text},
+    sys::{hash::sha256, safe_fs, text},
 };
 
 const BRANCHES: &str = "refs/remotes/origin/";
@@ -72,7 +71,7 @@ impl Mirror {
     /// `user` tells apart the mirrors of one remote.
     pub async fn open(config: Arc<Config>, remote: &Remote, user: &str) -> Result<Self> {
         static LOCKS: std::sync::Mutex<BTreeMap<PathBuf, Arc<Mutex<()>>>> = std::sync::Mutex::new(BTreeMap::new());
-        let name = hex::encode(Sha256::digest(format!("{user} {}", remote.url)));
+        let name = sha256(format!("{user} {}", remote.url));
         let dir = safe_fs::real_path(&config.state_dir.join(layout::MIRRORS))?.join(format!("{name:.16}.git"));
         let lock = LOCKS.lock().unwrap_or_else(PoisonError::into_inner).entry(dir.clone()).or_default().clone();
         let mirror = Self { config, remote: remote.clone(), dir: dir.clone(), _alone: lock.lock_owned().await };

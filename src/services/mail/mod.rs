@@ -14,12 +14,11 @@ use imap::{Fetched, Folder, Role};
 use mail_parser::{Address, Message, MessageParser, MimeHeaders};
 use query::Query;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::{
     config::Config,
     domain::{setup::source::Mailbox, timing, timing::Time},
-    sys::text,
+    sys::{hash::sha256, text},
 };
 
 /// Enough for the beginning of a mail's text, unless much markup comes first.
@@ -105,7 +104,7 @@ impl Fetched {
             let folder = imap::decoded(folder);
             Mail {
                 id: format!("{mailbox}/{validity}.{}/{folder}", self.uid),
-                key: hex::encode(Sha256::digest(known_by.to_string())).chars().take(12).collect(),
+                key: sha256(known_by.to_string()).chars().take(12).collect(),
                 mailbox: mailbox.into(),
                 to: people(message.to()),
                 unread: !self.flags.iter().any(|flag| flag == r"\seen"),

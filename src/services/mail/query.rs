@@ -63,3 +63,29 @@ impl Query {
         Ok(query)
     }
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn fuzz_a_search_stays_one_command(
+        text in crate::text_of("from:¦subject:¦folder:¦since:¦before:¦is:¦unread¦2027-03-01¦9999-12-31¦{5}¦(¦)¦a", 10)
+    ) {
+        if let Ok(query) = Query::parse(&text) {
+            // A line may end only where a literal begins.
+            let mut lines = query.criteria.split('\n').rev().skip(1);
+            proptest::prop_assert!(lines.all(|line| line.ends_with("}\r")), "{}", query.criteria);
+        }
+    }
+
+    #[test]
+    fn fuzz_folders_and_letters(
+        text in crate::text_of("&¦-¦AOQ¦2D0¦,¦<a href=¦<p¦<style¦<!--¦</a>¦>¦&#¦;¦http://a.b", 16)
+    ) {
+        super::imap::decoded(&text);
+        let mail = format!("Content-Type: text/html\r\n\r\n{text}");
+        let message = mail_parser::MessageParser::new().parse(&mail);
+        message.iter().for_each(|message| drop(super::body::text(message, true)));
+    }
+}

@@ -76,7 +76,7 @@ pub fn write_plan(config: &Config, server: &McpServer, workspace: &Path) -> Resu
                     home: Home { temp: dir.join("tmp"), dir },
                     read_only: true,
                     network: false,
-                    is_members: true,
+                    no_links_or_modes: true,
                     support: Support::probe(config),
                 });
             }

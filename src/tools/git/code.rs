@@ -68,6 +68,10 @@ impl Tool for ReadCode {
             },
             (_, None) => mirror.git().text(&["ls-tree", "-r", "--name-only", tip.as_str(), "--", within]).await?,
         };
-        Ok(if found.is_empty() { "Nothing found.".into() } else { text::part(&found, self.part)?.into() })
+        Ok(if found.is_empty() {
+            "Nothing found.".into()
+        } else {
+            text::part(&found, self.part, "repeat the call")?.into()
+        })
     }
 }

@@ -65,7 +65,7 @@ impl Tool for ReadIssues {
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let client = Client::of(&context.config, chosen(context, &self.repo)?)?;
         match self.number.filter(|number| *number > 0) {
-            Some(number) => Ok(text::part(&read(client, number).await?, self.part)?.into()),
+            Some(number) => Ok(text::part(&read(client, number).await?, self.part, "repeat the call")?.into()),
             None => Ok(self.list(client).await?.into()),
         }
     }

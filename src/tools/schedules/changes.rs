@@ -8,7 +8,7 @@ use crate::{
     domain::{
         conversation::Conversation,
         ids::{ScheduleId, TurnId},
-        receipt::{Receipt, Undone},
+        receipt::Receipt,
         series,
     },
     guard::{household, people},
@@ -17,8 +17,6 @@ use crate::{
     sys::text,
     tools::changes::ChangeKind,
 };
-
-const MAX_LINES: usize = 12;
 
 fn entry(db: &Db, config: &Config, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
     Ok(people::all_schedules(db, config)?.into_iter().find(|entry| entry.id == Some(id)))
@@ -136,14 +134,8 @@ fn undo(db: &Db, config: &Config, turn: TurnId, undo: TurnId) -> Result<Vec<Stri
 
 fn receipt(db: &Db, config: &Config, turn: TurnId) -> Result<Option<Receipt>> {
     let changes = visible_changes(db, config, turn)?;
-    let undone = match changes.iter().filter(|change| change.undone_by.is_some()).count() {
-        _ if changes.is_empty() => return Ok(None),
-        count => Undone::of(count, changes.len()),
-    };
-    let more = changes.len().checked_sub(MAX_LINES).filter(|more| *more > 0);
-    let lines = changes.into_iter().take(MAX_LINES).map(|change| change.line);
-    let lines = lines.chain(more.map(|more| format!("… and {more} more; /schedules lists them"))).collect();
-    Ok(Some(Receipt { turn, lines, is_uncertain: false, undone, has_diff: false, approvals: Vec::new() }))
+    let undone = changes.iter().filter(|change| change.undone_by.is_some()).count();
+    Ok(Receipt::of_lines(turn, changes.into_iter().map(|change| change.line).collect(), undone))
 }
 
 /// It has the handle for its config, which says whose schedules these are.
@@ -151,10 +143,6 @@ pub struct ScheduleEdits(pub NotesHandle);
 
 #[async_trait]
 impl ChangeKind for ScheduleEdits {
-    async fn close(&self, _: TurnId) -> Result<()> {
-        Ok(())
-    }
-
     async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
         self.0.run(move |Notes { store, config, .. }| store.run_blocking(|db| receipt(db, config, turn))).await
     }

@@ -86,7 +86,7 @@ fn propose(Notes { config, store, .. }: Notes, task: &Task, agent: &str, toml: &
     others.retain(|other| other.id != new.id);
     let parts = config.with_setups(others).check_setup(&Arc::new(new.clone()))?;
     ensure!(parts.warnings.is_empty(), parts.warnings.join("\n"));
-    check_for_slips(config, &parts)?;
+    check_for_likely_mistakes(config, &parts)?;
     new.secrets = parts.secrets.clone();
     new.servers = parts.mcp_servers.iter().map(|server| server.name.clone()).collect();
     new.agents = parts.agents.iter().map(|agent| agent.name.clone()).collect();
@@ -94,7 +94,7 @@ fn propose(Notes { config, store, .. }: Notes, task: &Task, agent: &str, toml: &
 }
 
 /// What is allowed, but would not do what was asked for.
-fn check_for_slips(config: &Config, parts: &Parts) -> Result<()> {
+fn check_for_likely_mistakes(config: &Config, parts: &Parts) -> Result<()> {
     let notes = safe_fs::real_path(&config.notes_dir)?;
     let saved = |route: &Route| Some(notes.join(route.save_to.as_ref()?.source()));
     for source in &parts.sources {

@@ -63,6 +63,24 @@ async fn a_note_stays_a_note_and_what_is_not_mended_is_named() {
 }
 
 #[tokio::test]
+async fn a_name_alone_finds_the_file_and_a_new_name_keeps_its_folder() {
+    let home = Fixture::new("");
+    ["Home/Boiler.md", "Old/a.md", "New/a.md", "Home/pic.png"].iter().for_each(|file| home.put(file, ""));
+    let cases = [
+        ("boiler", "Heating", "Moved to Home/Heating.md."),
+        ("Heating.md", "Old", "Moved to Old/Heating.md."),
+        ("pic.png", "New/", "Moved to New/pic.png."),
+        ("Heating", "/", "Moved to Heating.md."),
+    ];
+    for (from, to, said) in cases {
+        let report = move_note(&home, from, to).await.unwrap();
+        assert!(report.starts_with(said), "{from} → {to}: {report}");
+    }
+    let refusal = move_note(&home, "a", "b").await.unwrap_err().to_string();
+    assert!(refusal.contains("Several") && refusal.contains("Old/a.md") && refusal.contains("New/a.md"), "{refusal}");
+}
+
+#[tokio::test]
 async fn a_move_that_would_lose_or_leak_something_is_refused() {
     let home = Fixture::new("[agents.work]\nworkspace = 'notes/work'");
     ["a.md", "b.md", "dir/c.md"].iter().for_each(|note| home.put(note, note));

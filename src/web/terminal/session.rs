@@ -79,7 +79,7 @@ fn confined_shell(config: &Config, support: Support) -> Result<Command> {
         home: Home::of(config, &own.into(), Privilege::Plain)?,
         read_only: false,
         network: agent.sandbox.network,
-        is_members: false,
+        no_links_or_modes: false,
         support,
     };
     let mut command = shell::prepare(config, agent, Some(rights))?;

@@ -11,6 +11,7 @@ import {
   type UserMessage,
 } from "@earendil-works/pi-ai";
 import { convertToLlm, type ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { withPlainSearch } from "./tools.ts";
 
 /** What the daemon sends with a prompt, after a NUL. */
 interface Envelope {
@@ -181,6 +182,7 @@ export function keepHistorySound(pi: ExtensionAPI): void {
   // One system message, as it is now. On resume some models would otherwise get the old one too.
   pi.on("context_with_system", ({ messages }) => {
     const system = getCurrentSystemMessage(messages);
+    if (system?.toolsAdded) system.toolsAdded = system.toolsAdded.map(withPlainSearch);
     return { messages: [...(system ? [system] : []), ...soundHistory(messages, false)] };
   });
 }

@@ -76,7 +76,7 @@ function fileOperations(forward: Ask, tool: string, input: FileInput) {
 /** pi's words for its file tools take a fifth of a small request. `""` is the tool itself. */
 const WORDS: Record<string, Record<string, string>> = {
   read: {
-    "": "Read a text file, picture, or PDF, Office or HTML document. A long one comes in parts.",
+    "": "Read text, a picture, or a PDF, Office or HTML document, in parts if long. A PDF needs only its name.",
     offset: "First line, from 1",
     limit: "Most lines",
     page: "A document's first page",
@@ -106,6 +106,11 @@ function inBrief(tool: ToolDefinition): ToolDefinition {
   // The daemon turns a document into text, or a picture.
   const properties = { ...schema.properties, ...(tool.name === "read" && { page: { type: "number" } }) };
   return { ...tool, description: words[""] ?? tool.description, parameters: reworded({ ...schema, properties }, words) };
+}
+
+/** pi registers `tool_search` itself, so its words can only be changed in the request. */
+export function withPlainSearch<T extends { name: string; description: string }>(tool: T): T {
+  return tool.name === "tool_search" ? { ...tool, description: "Find and load more tools, also those of MCP servers." } : tool;
 }
 
 export function forwardTools(pi: ExtensionAPI): void {

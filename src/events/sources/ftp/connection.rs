@@ -44,7 +44,7 @@ pub async fn serve(out: &Publisher, ftp: &Ftp, stream: TcpStream) -> Result<()> 
 }
 
 /// The commands that need no login.
-fn small_talk(verb: &str) -> Option<&'static str> {
+fn fixed_reply(verb: &str) -> Option<&'static str> {
     Some(match verb {
         "SYST" => "215 UNIX Type: L8",
         "FEAT" => "211-Features\r\n EPSV\r\n PASV\r\n UTF8\r\n211 End",
@@ -84,7 +84,7 @@ impl Connection<'_> {
                     username = name;
                     self.say("331 Now the password").await?;
                 }
-                (verb, _) => self.say(small_talk(&verb).unwrap_or("530 Log in first")).await?,
+                (verb, _) => self.say(fixed_reply(&verb).unwrap_or("530 Log in first")).await?,
             }
         };
         if username == self.ftp.username && password.as_bytes().ct_eq(self.ftp.password.as_bytes()).into() {
@@ -119,7 +119,7 @@ impl Connection<'_> {
             "STOR" | "LIST" | "NLST" | "MLSD" => return self.transfer(verb, argument).await,
             "PORT" | "EPRT" => "502 Switch the device to passive mode",
             "RETR" | "SIZE" | "MDTM" | "DELE" | "RMD" | "RNFR" | "RNTO" | "APPE" => "550 Only new uploads are taken",
-            other => small_talk(other).unwrap_or("502 That command is not known here"),
+            other => fixed_reply(other).unwrap_or("502 That command is not known here"),
         };
         Ok(answer.into())
     }
