@@ -140,3 +140,9 @@ pub fn subagents() {
     });
     println!("four of 5 s each: {at_once:.1} s at once, {in_a_row:.1} s in a row, ratio {:.2}", at_once / in_a_row);
 }
+
+pub fn jobs() {
+    for jobs::Cost { job, model_calls, approvals, bytes, .. } in jobs::costs() {
+        println!("{job:32} {model_calls} model calls, {approvals} approvals, {bytes} B sent to the model");
+    }
+}

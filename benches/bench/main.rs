@@ -10,7 +10,8 @@ mod measure;
 mod support;
 mod sync;
 
-const PARTS: [(&str, fn()); 18] = [
+const PARTS: [(&str, fn()); 19] = [
+    ("jobs", headline::jobs),
     ("start", headline::start),
     ("warm", headline::warm),
     ("cold", headline::cold),

@@ -1,8 +1,8 @@
 //! The morning brief, with the web, a calendar and a mailbox.
 
 use crate::{
-    support::{home_servers::*, *},
-    web::{Site, by_itself},
+    support::{home_servers::*, site::Site, *},
+    web::by_itself,
 };
 
 #[test]
@@ -17,8 +17,10 @@ fn the_shipped_brief_has_events_tasks_and_mail_for_one_model_call() {
         yearly("brief", &format!("prompt = '{}'", script.display())),
         mail.mailbox(),
         Radicale::config(calendar.port),
+        "[sync]\nremote = 'remote.git'\n[[repo]]\nname = 'site'\nurl = 'remote.git'\n".into(),
     ];
     let mut world = World::new(&config.concat());
+    git::Laptop::with_remote(&world);
     world.put("notes/todo.md", "- [ ] Pay the rent 📅 2020-01-01\n");
     world.start();
     world.ask("hi", "echo: hi");

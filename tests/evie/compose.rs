@@ -31,7 +31,7 @@ fn a_fresh_clone_builds_pairs_and_chats_as_the_checkouts_owner() {
     git(&stack, &["add", "."]);
     let before = git(&stack, &["status", "--short"]);
     stack.chown("clone/compose.yaml", "1234:2345");
-    stack.overrides.as_object_mut().unwrap().remove("image");
+    stack.set("EVIE_DOCKER_IMAGE", "");
     stack.overrides["build"] = json!({ "network": "host", "args": ["RUST_IMAGE", "NODE_IMAGE"] });
     stack.set("EVIE_API_KEY", "key-of-the-server");
     stack.set("ANTHROPIC_API_KEY", "key-of-the-provider");

@@ -294,7 +294,7 @@ fn a_secret_is_entered_or_made_up_outside_the_chat_and_goes_only_where_it_was_ap
 
 #[test]
 fn the_gate_holds_for_a_redirect_and_a_set_up_that_no_longer_fits_the_config_says_so() {
-    let (site, (inner, asked)) = (crate::web::Site::start(), recorder());
+    let (site, (inner, asked)) = (site::Site::start(), recorder());
     let mut world = World::new(&format!("sandbox.read = 'shelf'\n{}", site.internet()));
     world.put("shelf/a", "");
     world.start();

@@ -1,12 +1,8 @@
 //! The real agents that are not pi, pointed at the scripted model, in a network namespace that has only loopback.
 
-use std::{net::UdpSocket, os::fd::AsRawFd, process::Command};
-
 use serde_json::{Value, json};
 
-use super::{other_apis::KEY, phrases::tool, world::*};
-
-const INSIDE: &str = "EVIE_TEST_NAMESPACE";
+use super::{namespace, other_apis::KEY, phrases::tool, world::*};
 
 /// By its preset's name. In the config it is the agent `other`.
 #[derive(Clone, Copy, PartialEq)]
@@ -14,25 +10,8 @@ pub struct Other(pub &'static str);
 
 /// Runs `test` for Kimi and Claude, or for those that `EVIE_TEST_AGENTS` lists.
 pub fn with_each(test: impl Fn(Other)) {
-    if let Ok(name) = std::env::var(INSIDE) {
-        raise_loopback();
-        return test(Other(name.leak()));
-    }
-    let own_name = std::thread::current().name().unwrap().to_owned();
-    for agent in std::env::var("EVIE_TEST_AGENTS").unwrap_or("kimi claude".into()).split(' ') {
-        let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--net"]).arg(std::env::current_exe().unwrap());
-        let ran = Ran::from(command.args(["--exact", &own_name]).env(INSIDE, agent).output().unwrap());
-        assert!(ran.ok && ran.out.contains("1 passed"), "with {agent}:\n{}{}", ran.out, ran.err);
-    }
-}
-
-fn raise_loopback() {
-    let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
-    request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-    assert_eq!(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }, 0);
+    let agents = std::env::var("EVIE_TEST_AGENTS").unwrap_or("kimi claude".into());
+    namespace::for_each(&agents, &["--map-root-user"], |name| test(Other(name)));
 }
 
 impl Other {

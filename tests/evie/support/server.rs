@@ -1,7 +1,7 @@
 //! Runs the stand-ins on loopback, beside tests that are plain blocking code.
 
 use std::{
-    sync::LazyLock,
+    sync::{LazyLock, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -10,6 +10,9 @@ use tokio::{runtime::Runtime, task::JoinHandle};
 
 pub static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+
+/// In place of loopback, for a test that has a network namespace of its own.
+pub static ADDRESS: OnceLock<&str> = OnceLock::new();
 
 /// Only ever reached by a test that fails.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -21,7 +24,7 @@ pub struct Server {
 
 impl Server {
     pub fn start(router: Router) -> Self {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let listener = std::net::TcpListener::bind((*ADDRESS.get().unwrap_or(&"127.0.0.1"), 0)).unwrap();
         listener.set_nonblocking(true).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let task = RUNTIME.spawn(async move {

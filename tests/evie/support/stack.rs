@@ -34,11 +34,11 @@ impl Stack {
         world.put("clone/.env", example.replace("TELEGRAM_BOT_TOKEN=", &format!("TELEGRAM_BOT_TOKEN={TOKEN}")));
         // The stand-ins listen on loopback only.
         let overrides = json!({
-            "image": image,
             "network_mode": "host",
             "healthcheck": { "interval": "1s", "start_period": "1ms" },
         });
         let stack = Self { world, overrides, image };
+        stack.set("EVIE_DOCKER_IMAGE", &stack.image);
         stack.set("TELEGRAM_API_URL", stack.world.telegram.url());
         stack.set("EVIE_BASE_URL", &stack.world.model.url().replace("127.0.0.1", "host.docker.internal"));
         stack.set("EVIE_MODEL", "scripted");
@@ -58,7 +58,7 @@ impl Stack {
     pub fn compose(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(if *HAS_PLUGIN { "docker" } else { "docker-compose" });
         let is_needed =
-            |name: &str| name.starts_with("DOCKER_") || name.ends_with("_IMAGE") || name == "PATH" || name == "HOME";
+            |name: &str| name.starts_with("DOCKER_") || ["RUST_IMAGE", "NODE_IMAGE", "PATH", "HOME"].contains(&name);
         command.env_clear().envs(std::env::vars().filter(|(name, _)| is_needed(name)));
         let project = self.world.path("").file_name().unwrap().to_string_lossy().to_lowercase();
         command.env("COMPOSE_PROJECT_NAME", project).current_dir(self.world.path("clone"));
@@ -111,7 +111,7 @@ impl Drop for Stack {
         self.world.put("log", self.log());
         let mut down = self.compose(&["down", "--timeout=0"]);
         // Only an image that this stack built is its own to remove.
-        let _ = down.args(self.overrides.get("image").is_none().then_some("--rmi=local")).output();
+        let _ = down.args(self.overrides.get("build").is_some().then_some("--rmi=local")).output();
         docker::take_back(&self.image, &self.world);
     }
 }
