@@ -36,7 +36,7 @@ async fn a_name_or_a_day_finds_its_note_and_other_files_are_left_alone() {
         ("care", "Added to Mum/Care.md."),
         ("2027-03-01", "Created Daily/2027-03-01.md."),
         ("Node.js", "Created Node.js.md."),
-        ("Twice", "Several notes"),
+        ("Twice", "Several files"),
         ("c.canvas", "is not a note"),
     ];
     for (path, expected) in cases {
