@@ -9,6 +9,8 @@ use rusqlite::{Connection, OpenFlags};
 use crate::support::{git::Laptop, session::Session, telegram::Shown, *};
 
 const PER_ROUND: usize = 10;
+/// The first of `allowed_users` is the owner, whose chat a checkbox rings in.
+const FIRST_USER: i64 = 1;
 
 fn number(shown: &Shown) -> Option<usize> {
     let number = shown.text.strip_prefix("echo: m").map(|number| number.parse().unwrap());
@@ -97,7 +99,7 @@ fn nothing_is_lost_reordered_or_repeated() {
     }
     world.evie_ok(&["sync"]);
     let chores = Vec::from_iter((0..rounds).map(|round| format!("chore {round}.")));
-    chores.iter().for_each(|chore| drop(world.sees(chore)));
+    chores.iter().for_each(|chore| drop(world.telegram.sees(FIRST_USER, chore)));
     world.settle();
     assert_eq!(web_answers(&world), Vec::from_iter((0..rounds).map(|round| format!("echo: w{round}"))));
 
@@ -116,7 +118,7 @@ fn nothing_is_lost_reordered_or_repeated() {
         got.dedup();
         assert_eq!(got, expected, "chat {chat}");
     }
-    let mut texts = world.telegram.texts(OWNER);
+    let mut texts = world.telegram.texts(FIRST_USER);
     texts.dedup();
     for chore in &chores {
         assert_eq!(texts.iter().filter(|text| text.contains(chore)).count(), 1, "{chore}");

@@ -92,6 +92,10 @@ fn every_tool(others: &str) -> String {
         deferred("read_manual", json!({ "query": "members" })),
         deferred("remove_setup", json!({ "name": "a" })),
         deferred("set_up", json!({ "toml": format!("[[source]]\nname = 'a'\ntype = 'folder'\npath = '{others}'") })),
+        deferred(
+            "subagents",
+            json!({ "tasks": [tool("read", json!({ "path": format!("{others}/diary.md") })) + &say("Tried.")] }),
+        ),
         tool("delegate", json!({ "agent": "other", "task": "read the diary" })),
         bash(&format!(
             "ls -R {others}/..; cat {others}/*; grep -r secret {others}/../.. $TMPDIR/../..; ln {others}/diary.md copy"
@@ -151,6 +155,8 @@ fn no_canary_crosses_by_any_tool_command_button_or_route_of_the_api() {
         for (_, _, others) in people.iter().filter(|(other, ..)| *other != id) {
             let calls = every_tool(&world.path(others).display().to_string());
             let found = ask(&world, id, id, &calls, "done:").text;
+            // The answer comes in several messages, and a later one holds "done:" too.
+            world.settle();
             assert_has!(found, &format!("secret {canary}"));
             for offered in world.model.last().tools() {
                 assert!(calls.contains(&format!("@{offered} ")), "{offered} is not tried");

@@ -83,6 +83,12 @@ fn a_session_outlives_a_kill_and_an_idle_stop_and_a_stale_one_starts_afresh() {
         wait_until("the idle stop", || world.children().is_empty());
         world.ask("Keep it.", "echo: Keep it.");
         world.settle();
+        // A kill loses what Claude has counted since it was last stopped.
+        world.kill();
+        wait_until("the agent to go", || world.children().is_empty());
+        agent.start(&mut world);
+        world.ask("Still there?", "echo: Still there?");
+        world.settle();
         assert_eq!(
             world.count("SELECT count(DISTINCT tokens || round(cost, 7)) FROM tasks"),
             1,

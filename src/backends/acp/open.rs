@@ -32,7 +32,7 @@ pub struct Bookmark {
     pub agent: String,
     workspace: PathBuf,
     pub session: String,
-    /// In US dollars, as the agent last reported it for the whole session.
+    /// In US dollars, for the whole session, when its agent was last stopped.
     pub cost: f64,
 }
 
@@ -161,6 +161,7 @@ async fn open(config: Arc<Config>, launch: Launch, mut system_prompt: String) ->
         },
         file: launch.session,
         bookmark: Bookmark { agent: launch.agent, workspace, session: id, cost },
+        cost,
         unsent_instructions: (!takes_system_prompt).then_some(system_prompt),
         pending: notices.into_iter().map(|text| Event::Notice(text.into())).collect(),
         home: program.home,

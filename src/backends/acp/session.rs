@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
+use tokio::task::JoinHandle;
 
 use super::{
     choices::Choices,
@@ -31,6 +32,8 @@ pub struct AcpSession {
     /// Where the bookmark is kept, for a session that lasts.
     pub file: Option<PathBuf>,
     pub bookmark: Bookmark,
+    /// In US dollars, as the agent last reported it for the whole session.
+    pub cost: f64,
     /// The system prompt, for an agent that takes none. It goes with the first prompt of each process.
     pub unsent_instructions: Option<String>,
     pub turn: Option<Turn>,
@@ -53,14 +56,16 @@ impl AcpSession {
         format!("{}\n\n{arguments}", skill.map_or(name, |skill| &skill.text))
     }
 
-    fn save_bookmark(&self) {
-        let Some(file) = self.file.clone() else { return };
-        let text = json!(self.bookmark).to_string();
+    fn save_bookmark(&self) -> JoinHandle<()> {
+        let (file, text) = (self.file.clone(), json!(self.bookmark).to_string());
         tokio::task::spawn_blocking(move || {
+            let Some(file) = file else { return };
             let saved = safe_fs::real_path(&file)
                 .and_then(|real| safe_fs::write_if_different(&real, text.as_bytes(), Some(0o600)));
-            saved.inspect_err(|error| tracing::error!("the agent's session will not resume: {error}"))
-        });
+            if let Err(error) = saved {
+                tracing::error!("the agent's session will not resume: {error}");
+            }
+        })
     }
 
     fn failure(&self, refusal: &Refusal) -> anyhow::Error {
@@ -113,8 +118,7 @@ impl AcpSession {
                     }
                     Ok(_) => None,
                 };
-                self.pending.extend(turn.end(result, &mut self.bookmark.cost));
-                self.save_bookmark();
+                self.pending.extend(turn.end(result, &mut self.cost));
                 self.pending.push_back(failure.map_or(Event::TurnEnded, Event::Rejected));
             }
             (Incoming::Notification { .. }, _) => {}
@@ -181,7 +185,11 @@ impl Session for AcpSession {
         Ok(events)
     }
 
-    async fn stop(self: Box<Self>) {
+    async fn stop(mut self: Box<Self>) {
+        // Claude too keeps its total only when it is stopped. After a kill it counts on from the stop before.
+        if std::mem::replace(&mut self.bookmark.cost, self.cost) != self.cost {
+            let _ = self.save_bookmark().await;
+        }
         self.connection.close().await;
     }
 

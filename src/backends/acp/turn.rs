@@ -99,11 +99,9 @@ impl Turn {
         let is_final = result.as_ref().is_ok_and(|result| !self.is_empty() || result["stopReason"] != "end_turn");
         let result = result.unwrap_or_default();
         let before = std::mem::replace(cost, self.session_cost.unwrap_or(*cost));
-        let usage = Usage {
-            tokens: result["usage"]["totalTokens"].as_i64().unwrap_or(0).max(0),
-            // Less than before means that the agent counts anew.
-            cost: if *cost < before { cost.max(0.0) } else { *cost - before },
-        };
+        let tokens = result["usage"]["totalTokens"].as_i64().unwrap_or(0).max(0);
+        let counts_anew = self.session_cost.is_some_and(|total| total < before || (total == before && tokens > 0));
+        let usage = Usage { tokens, cost: if counts_anew { cost.max(0.0) } else { *cost - before } };
         let reason = result["stopReason"].as_str().unwrap_or_default();
         let text = match self.last_refusal.borrow().as_ref() {
             _ if !self.text.trim().is_empty() || !is_final => self.text,
