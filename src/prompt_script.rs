@@ -109,7 +109,10 @@ pub(crate) async fn spawn(script: &Path, context: &PromptContext, input: Stdio) 
     command.env("EVIE_TRIGGER", context.trigger.to_string()).env("EVIE_CHAT_ID", context.chat_id.to_string());
     command.env("EVIE_NOTES_DIR", &context.notes_dir);
     command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
-    Tree::spawn(&mut command).context("could not be started")
+    Tree::spawn(&mut command).with_context(|| match context.notes_dir.is_dir() {
+        true => "could not be started".into(),
+        false => format!("could not be started, because the notes are gone from {}", context.notes_dir.display()),
+    })
 }
 
 /// `judge` gets the exit code and the output.

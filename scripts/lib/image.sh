@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Builds the image for the tests, and names it in EVIE_TEST_IMAGE.
+# Builds the image for the tests, and names it in EVIE_TEST_IMAGE. Much of the build uses one core, so it runs in the
+# background until wait_for_image.
 
 prepare_image() {
   if ! use_engine; then
@@ -14,7 +15,8 @@ prepare_image() {
   docker buildx version >/dev/null 2>&1 || export DOCKER_BUILDKIT=0
   choose_base_images
   say "Building the image. The first build takes about a quarter of an hour on two cores."
-  docker build --quiet --network host --build-arg RUST_IMAGE --build-arg NODE_IMAGE --target default --tag evie-test:latest .
+  docker build --quiet --network host --build-arg RUST_IMAGE --build-arg NODE_IMAGE --target default --tag evie-test:latest . &
+  image_build=$!
   export EVIE_TEST_IMAGE=evie-test:latest
 
   local path=$tools/engine/programs/usr/sbin:$PATH
@@ -23,4 +25,8 @@ prepare_image() {
   else
     lacking "the test on a bridge network" "It starts a Docker engine of its own, so run this as root."
   fi
+}
+
+wait_for_image() {
+  [ -z "${image_build:-}" ] || wait "$image_build"
 }

@@ -19,6 +19,7 @@ MAX_BOXES = 50
 MAX_MAILS = 20
 MAX_NOTE_BYTES = 200_000
 OPEN_BOX = re.compile(r"\s*(?:[-*+]|\d+[.)]) \[ \] (.+)")
+FENCE = re.compile(r"[\s>]*(`{3,}|~{3,})([^`]*)$")
 
 
 def notes() -> Iterator[tuple[str, str]]:
@@ -34,6 +35,19 @@ def notes() -> Iterator[tuple[str, str]]:
                 if stat.S_ISREG(os.fstat(fd).st_mode):
                     path = os.fsencode(os.path.join(folder, name)[2:]).decode(errors="replace")
                     yield path, file.read(MAX_NOTE_BYTES).decode("utf-8-sig", errors="replace")
+
+
+def open_boxes(text: str) -> Iterator[str]:
+    """Not those in a code block, which are examples."""
+    opening = ""
+    for line in text.splitlines():
+        fence = FENCE.match(line)
+        if fence and not opening:
+            opening = fence[1]
+        elif fence and fence[1].startswith(opening) and not fence[2].strip():
+            opening = ""
+        elif not opening and (box := OPEN_BOX.match(line)):
+            yield box[1][:200]
 
 
 def evie(*arguments: str) -> subprocess.CompletedProcess[str]:
@@ -78,7 +92,7 @@ def main() -> None:
         if os.path.basename(path).startswith(today.isoformat()):
             print(f"\nToday's note, {path}:\n{text.strip()[:5000]}")
         else:
-            boxes += [f"- {box[1][:200]} ({path})" for line in text.splitlines() if (box := OPEN_BOX.match(line))]
+            boxes += [f"- {box} ({path})" for box in open_boxes(text)]
     print(f"\nOpen tasks ({len(boxes)}):", *boxes[:MAX_BOXES], sep="\n")
 
 

@@ -6,7 +6,8 @@ set -eu
 echo "Review my week. Read the notes below, which changed in the last seven days. Tell me what got"
 echo "done, what is still open, and three things for next week. Change no notes."
 echo
-find . -name '.?*' -prune -o -type f -name '*.md' -mtime -7 -print | sed 's|^\./|- |' | sort | head -n 100
+find . -name '.?*' -prune -o -type f -name '*.md' -mtime -7 -printf '%T@\t%P\n' | sort -rn | cut -f 2- |
+  awk 'NR <= 100 { print "- " $0 } END { if (NR > 100) print "… and " NR - 100 " that changed earlier" }'
 echo
 echo "Overdue, or due in the coming week:"
 agenda=$("$EVIE_BIN" agenda --json --overdue --to "$(date -d '+7 days' +%F)")

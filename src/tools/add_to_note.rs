@@ -86,6 +86,8 @@ impl AddToNote {
             let day = checkbox::parse_day(&name, now.date()).ok().filter(|_| is_only_a_day);
             let time = day.map_or(now, |day| day.and_time(now.time()));
             let path = if day.is_some() { settings.daily_note(time) } else { note_named(notes, &scope, &name)? };
+            // The model may also give a daily note's path.
+            let time = day.or(checkbox::find_date(&name)).map_or(now, |day| day.and_time(now.time()));
             let template =
                 if path == settings.daily_note(time) { settings.new_daily_text(&scope, time) } else { String::new() };
             Ok(Target { path, template })
@@ -96,7 +98,10 @@ impl AddToNote {
 
 fn note_named(notes: Notes, scope: &Scope, name: &str) -> Result<PathBuf> {
     let has_ending = note::is_markdown(name) || name.ends_with(".txt") || name.ends_with(".org");
-    ensure!(has_ending || !scope.base.join(name).is_file(), "{name} is not a note. Use edit to change it.");
+    let refusal = format!("{name} is not a note. Use edit to change it.");
+    ensure!(has_ending || !scope.base.join(name).is_file(), refusal);
     let path = if has_ending { name.to_owned() } else { format!("{name}.md") };
-    Ok(notes.file_named(scope, &path)?.unwrap_or(path).into())
+    let found = notes.file_named(scope, &path)?.unwrap_or(path);
+    ensure!(has_ending || note::is_markdown(&found), refusal);
+    Ok(found.into())
 }

@@ -31,8 +31,19 @@ const NOT_READABLE: &str = "This is not UTF-8 text, a picture, or a PDF, Office,
 impl Dispatcher {
     /// Returns the real path, by which the back end then reads and writes.
     pub(super) async fn open_file(&mut self, tool: &str, path: PathBuf, access: FileAccess) -> Result<String> {
+        let found = match access {
+            FileAccess::Write { .. } => None,
+            _ => file_named(self.context(), path.clone()).await?,
+        };
+        let path = match found {
+            // The model would go on to write a text file by its name alone, and so make a second.
+            Some(found) if Format::by_name(&found).is_none_or(|format| format == Format::Html) => {
+                bail!("There is no such file. Do you mean {}?", found.display())
+            }
+            found => found.unwrap_or(path),
+        };
         let intent = match &access {
-            FileAccess::Read => Intent::read_file(self.context(), document_named(self.context(), path).await?).await?,
+            FileAccess::Read => Intent::read_file(self.context(), path).await?,
             FileAccess::Write { change } | FileAccess::Edit { change } => {
                 Intent::write_file(self.context(), path, change).await?
             }
@@ -57,17 +68,17 @@ impl Dispatcher {
     }
 }
 
-/// Not for text files: the model would go on to edit one by the same name, and so make a second.
-async fn document_named(context: &ToolContext, path: PathBuf) -> Result<PathBuf> {
-    if Format::by_name(&path).is_none_or(|format| format == Format::Html) {
-        return Ok(path);
-    }
+/// The file in another folder that `path` means, if it is only a name.
+pub(super) async fn file_named(context: &ToolContext, path: PathBuf) -> Result<Option<PathBuf>> {
     let agent = context.agent.clone();
     let find = move |notes: Notes| {
+        let path = agent.workspace.join(path);
+        if path.exists() {
+            return Ok(None);
+        }
         let scope = Scope::of(notes.config, &agent)?;
         let name = [&scope.base, &agent.workspace].into_iter().find_map(|base| path.strip_prefix(base).ok()?.to_str());
-        let found = name.map(|name| notes.file_named(&scope, name)).transpose()?.flatten();
-        Ok(found.map_or(path, PathBuf::from))
+        Ok(name.map(|name| notes.file_named(&scope, name)).transpose()?.flatten().map(PathBuf::from))
     };
     context.notes.run(find).await
 }

@@ -75,6 +75,13 @@ fn answer(query: &str) -> Result<String> {
     // Such as "what can you do", which holds no word of any subject.
     let small_words = [
         "what",
+        "why",
+        "did",
+        "does",
+        "is",
+        "the",
+        "a",
+        "my",
         "can",
         "you",
         "do",
@@ -137,7 +144,8 @@ mod tests {
     fn everyday_questions_find_their_section() {
         let cases = [
             ("What can you do?", OVERVIEW),
-            ("why did my reminder not come", "schedules: "),
+            ("why did my reminder not come", "troubleshooting: A reminder did not come"),
+            ("missed reminder", "A reminder did not come"),
             ("camera ftp picture", "type = \"ftp\""),
             ("add an MCP server", "[mcp."),
             ("invite my partner", "/invite"),

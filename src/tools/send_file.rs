@@ -43,7 +43,8 @@ impl Tool for SendFile {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let path = shellexpand::tilde(self.path.strip_prefix('@').unwrap_or(&self.path));
-        Intent::read_file(context, &*path).await
+        let found = super::files::file_named(context, path.as_ref().into()).await?;
+        Intent::read_file(context, found.unwrap_or(path.as_ref().into())).await
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {

@@ -21,7 +21,7 @@ fn the_shipped_brief_has_events_tasks_and_mail_for_one_model_call() {
     ];
     let mut world = World::new(&config.concat());
     git::Laptop::with_remote(&world);
-    world.put("notes/todo.md", "- [ ] Pay the rent 📅 2020-01-01\n");
+    world.put("notes/todo.md", "````md\n```\n- [ ] Example\n````\n- [ ] Pay the rent 📅 2020-01-01\n- [ ] Oil it\n");
     world.start();
     world.ask("hi", "echo: hi");
     let request = world.model.last();
@@ -32,7 +32,8 @@ fn the_shipped_brief_has_events_tasks_and_mail_for_one_model_call() {
     world.model.forget();
     world.fire("brief");
     assert_eq!((world.model.requests().len(), world.telegram.texts(OWNER).len()), (1, 2));
-    assert_has!(world.model.last().prompt(), "T09:30", "Stand-up", "Pay the rent", "School trip");
+    assert_has!(world.model.last().prompt(), "T09:30", "Stand-up", "Pay the rent", "School trip", "Oil it");
+    assert_lacks!(world.model.last().prompt(), "Example");
     world.ask(&tool("add_schedule", json!({ "name": "a", "in": "1h", "prompt": "x" })), "outside content");
 
     mail.stop();

@@ -189,3 +189,14 @@ fn a_search_that_relies_on_the_daemons_watch_misses_no_edit_and_no_loss_of_the_i
     world.put("notes/b.md", "pear");
     assert_eq!(found(&world, "pear"), 3);
 }
+
+#[test]
+fn a_name_alone_sends_a_file_and_for_a_text_leads_to_its_path() {
+    let world = World::started("");
+    world.put("notes/Places/Kyoto.md", "temples");
+    let edit = json!({ "path": "Kyoto.md", "edits": [{ "oldText": "temples", "newText": "gardens" }] });
+    let said = world.run(&(tool("read", json!({ "path": "kyoto" })) + &tool("edit", edit)));
+    assert_eq!(said.matches("Do you mean Places/Kyoto.md?").count(), 2, "{said}");
+    world.run(&tool("send_file", json!({ "path": "Kyoto.md" })));
+    assert_eq!(world.telegram.calls("sendDocument").len(), 1);
+}

@@ -61,21 +61,27 @@ impl Notes<'_> {
         if !source.exists() {
             source = resolve(format!("{from}.md").as_ref())?;
         }
-        // Where a new name without a folder goes.
-        let mut folder = PathBuf::new();
         if !source.exists()
             && let Some(found) = self.file_named(&scope, from)?
         {
             source = resolve(found.as_ref())?;
-            if !to.contains('/') && !resolve(to.as_ref())?.is_dir() {
-                folder = Path::new(&found).with_file_name("");
-            }
+        }
+        if source.is_dir() && !from.contains('/') {
+            let note = self.file_named(&scope, &format!("{from}.md"));
+            ensure!(
+                note.is_ok_and(|note| note.is_none()) && !resolve(format!("{from}.md").as_ref())?.exists(),
+                "{from} is a folder, and also a note's name. Ask which is meant, then give {from}/ or {from}.md."
+            );
         }
         ensure!(is_allowed(&source), refusal);
         ensure!(source.exists(), "There is no {from}. search_notes finds its path.");
         ensure!(!scope.base.join(from).is_symlink(), "{from} is a symbolic link. Use bash to move it.");
 
-        let mut target = resolve(&folder.join(if to == "/" { "." } else { to }))?;
+        let mut target = resolve(if to == "/" { "." } else { to }.as_ref())?;
+        // A new name alone keeps the folder.
+        if !to.contains('/') && !target.is_dir() {
+            target = resolve(&source.with_file_name(to))?;
+        }
         let is_note = |path: &Path| note::is_markdown(&path.to_string_lossy());
         // A note must stay one, even if its new name is "Node.js".
         let lacks_ending = if is_note(&source) { !is_note(&target) } else { !has_an_ending(&target) };

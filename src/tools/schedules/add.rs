@@ -147,6 +147,9 @@ impl AddSchedule {
     fn propose(&self, db: &Db, config: &Config, task: &Task, now: Time) -> Result<Proposal> {
         let name = self.name.trim();
         let old = (self.change == Some(true)).then(|| super::find(db, config, &task.conversation, name)).transpose()?;
+        if old.is_none() {
+            check_name(db, config, task, name)?;
+        }
         let stored = old.as_ref().and_then(|old| old.from_chat.as_ref());
         let recipient = match (&self.to, stored.and_then(|stored| stored.recipient.clone())) {
             (Some(name), _) if ["me", NONE].contains(&name.trim().to_lowercase().as_str()) => None,
@@ -166,9 +169,6 @@ impl AddSchedule {
             recipient.is_none() || !schedule.is_prompt(),
             "another person can only be sent a message, not a prompt"
         );
-        if old.is_none() {
-            check_name(db, config, task, name)?;
-        }
 
         let times_of = |it: &Schedule| (it.timing.clone(), it.bounds.start, it.zone);
         let progress = match (&old, &schedule.timing) {

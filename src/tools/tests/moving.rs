@@ -65,18 +65,21 @@ async fn a_note_stays_a_note_and_what_is_not_mended_is_named() {
 #[tokio::test]
 async fn a_name_alone_finds_the_file_and_a_new_name_keeps_its_folder() {
     let home = Fixture::new("");
-    ["Home/Boiler.md", "Old/a.md", "New/a.md", "Home/pic.png"].iter().for_each(|file| home.put(file, ""));
+    ["Home/Boiler.md", "Old/a.md", "New/a.md", "Home/pic.png", "Home/b.md"].iter().for_each(|file| home.put(file, ""));
     let cases = [
         ("boiler", "Heating", "Moved to Home/Heating.md."),
         ("Heating.md", "Old", "Moved to Old/Heating.md."),
         ("pic.png", "New/", "Moved to New/pic.png."),
-        ("Heating", "/", "Moved to Heating.md."),
+        ("Old/Heating.md", "Stove", "Moved to Old/Stove.md."),
+        ("Stove", "/", "Moved to Stove.md."),
+        ("Home/", "a", "Moved to a."),
     ];
     for (from, to, said) in cases {
         let report = move_note(&home, from, to).await.unwrap();
         assert!(report.starts_with(said), "{from} → {to}: {report}");
     }
-    let refusal = move_note(&home, "a", "b").await.unwrap_err().to_string();
+    assert!(move_note(&home, "a", "b").await.unwrap_err().to_string().contains("is a folder, and also a note's name"));
+    let refusal = move_note(&home, "a.md", "b").await.unwrap_err().to_string();
     assert!(refusal.contains("Several") && refusal.contains("Old/a.md") && refusal.contains("New/a.md"), "{refusal}");
 }
 

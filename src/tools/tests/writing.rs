@@ -30,7 +30,9 @@ async fn todays_note_is_where_obsidian_or_else_the_config_says_and_starts_from_i
 #[tokio::test]
 async fn a_name_or_a_day_finds_its_note_and_other_files_are_left_alone() {
     let home = Fixture::new("");
-    ["Mum/Care.md", "Daily/x.md", "a/Twice.md", "b/Twice.md", "c.canvas"].iter().for_each(|note| home.put(note, ""));
+    ["Mum/Care.md", "Daily/x.md", "a/Twice.md", "b/Twice.md", "c.canvas", "a/d.pdf"]
+        .iter()
+        .for_each(|note| home.put(note, ""));
     let mut turn = Turn::begin(&home);
     let cases = [
         ("care", "Added to Mum/Care.md."),
@@ -38,6 +40,7 @@ async fn a_name_or_a_day_finds_its_note_and_other_files_are_left_alone() {
         ("Node.js", "Created Node.js.md."),
         ("Twice", "Several files"),
         ("c.canvas", "is not a note"),
+        ("d.pdf", "is not a note"),
     ];
     for (path, expected) in cases {
         let result =
@@ -82,4 +85,13 @@ async fn ticking_changes_one_line_adds_the_next_occurrence_and_asks_which_where_
     assert!(
         turn.call("tick_task", json!({ "task": "lawn" })).await.unwrap_err().to_string().contains("No open checkbox")
     );
+}
+
+#[tokio::test]
+async fn a_daily_note_that_is_named_by_its_path_starts_as_its_template() {
+    let home = Fixture::new("[notes]\ndaily_folder = 'Daily'\ndaily_template = 'T.md'");
+    home.put("T.md", "# {{title}}\n");
+    let mut turn = Turn::begin(&home);
+    turn.call("add_to_note", json!({ "path": "Daily/2020-03-01.md", "text": "- a" })).await.unwrap();
+    assert!(home.read("Daily/2020-03-01.md").unwrap().starts_with("# 2020-03-01\n"));
 }
