@@ -54,6 +54,10 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub fn saying(text: &str) -> Self {
+        Self { code: 0, text: text.into() }
+    }
+
     pub fn wants_login(&self) -> bool {
         // The second is how Codex says it.
         self.code == -32000 || self.text.contains("API_KEY is not set")

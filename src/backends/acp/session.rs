@@ -107,6 +107,7 @@ impl AcpSession {
             }
             (Incoming::Answer { id, result }, _) => {
                 let Some(turn) = self.turn.take_if(|turn| turn.request == id) else { return };
+                let result = turn.outcome(result);
                 let failure = match &result {
                     Err(refusal) => Some(self.failure(refusal)),
                     // That is all that Kimi shows of a model that it cannot reach.

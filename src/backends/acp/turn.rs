@@ -25,6 +25,7 @@ pub struct Turn {
     has_called: bool,
     context: Option<Event>,
     session_cost: Option<f64>,
+    has_failed: bool,
 }
 
 fn answer(text: String, is_final: bool) -> ModelAnswer {
@@ -41,6 +42,7 @@ impl Turn {
             has_called: false,
             context: None,
             session_cost: None,
+            has_failed: false,
         }
     }
 
@@ -79,6 +81,9 @@ impl Turn {
                 }
                 self.open_calls.retain(|_, call| !call.is_over());
             }
+            "session_info_update" => {
+                self.has_failed |= update["_meta"]["codex"]["threadStatus"]["type"] == "systemError"
+            }
             "usage_update" => {
                 let number = |key: &str| update[key].as_i64().unwrap_or(0);
                 self.context = Some(Event::Context { tokens: number("used"), window: number("size") });
@@ -88,6 +93,11 @@ impl Turn {
             _ => {}
         }
         events
+    }
+
+    /// Codex says its model's error as if it were the answer, and ends the turn as usual.
+    pub fn outcome(&self, result: Result<Value, Refusal>) -> Result<Value, Refusal> {
+        if self.has_failed && result.is_ok() { Err(Refusal::saying(self.text.trim())) } else { result }
     }
 
     /// `cost` is the session's, which is brought up to date.
