@@ -3,6 +3,7 @@
 #![allow(dead_code, unused_imports, unused_macros, reason = "only part of the tests' support is used here")]
 
 mod app;
+mod capabilities;
 mod growth;
 mod headline;
 mod measure;
@@ -10,7 +11,7 @@ mod measure;
 mod support;
 mod sync;
 
-const PARTS: [(&str, fn()); 19] = [
+const PARTS: [(&str, fn()); 20] = [
     ("jobs", headline::jobs),
     ("start", headline::start),
     ("warm", headline::warm),
@@ -27,6 +28,7 @@ const PARTS: [(&str, fn()); 19] = [
     ("replies", growth::replies),
     ("turns", growth::turns),
     ("events", growth::events),
+    ("capabilities", capabilities::capabilities),
     ("sync", sync::sync),
     ("pages", app::pages),
     ("typing", app::typing),

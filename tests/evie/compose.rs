@@ -64,7 +64,9 @@ fn a_fresh_clone_builds_pairs_and_chats_as_the_checkouts_owner() {
 #[ignore = "needs the image, which scripts/test builds"]
 fn a_missing_or_rejected_token_is_said_once_and_evie_stays_up_unhealthy() {
     for (token, said) in [(None, "there is no Telegram bot token"), (Some("1:wrong"), "rejected the bot token")] {
-        let stack = Stack::new();
+        let mut stack = Stack::new();
+        // The name in `.env` may go with that file.
+        stack.overrides["image"] = crate::support::docker::image().into();
         match token {
             Some(token) => stack.set("TELEGRAM_BOT_TOKEN", token),
             None => std::fs::remove_file(stack.world.path("clone/.env")).unwrap(),
