@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # scripts/setup sets $tools.
 # Builds the image for the tests, and names it in EVIE_TEST_IMAGE. Much of the build uses one core, so it runs in the
 # background until wait_for_image.
 
