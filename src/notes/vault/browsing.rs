@@ -45,7 +45,7 @@ pub enum Saved {
 
 /// Tells one content of a file from every other. `None` is a file that does not exist.
 pub fn version(bytes: Option<&[u8]>) -> String {
-    bytes.map_or("none".into(), |bytes| sha256(bytes))
+    bytes.map_or("none".into(), sha256)
 }
 
 impl<'a> Notes<'a> {
