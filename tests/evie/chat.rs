@@ -28,7 +28,9 @@ fn the_time_is_in_each_prompt_and_the_prefix_never_changes() {
     let requests = world.model.requests();
     let year = chrono::Utc::now().with_timezone(&chrono_tz::America::Chicago).format(" %Y-").to_string();
     assert_has!(requests[0].prompt(), year, "America/Chicago]");
-    assert_lacks!(requests[0].system(), year);
+    // The shipped prompt has fixed example dates, which may be of this year.
+    let added = requests[0].system().replace(include_str!("../../src/config/system_prompt.md").trim(), "");
+    assert_lacks!(added, year);
     assert!(["CST", "CDT"].contains(&&*requests[2].results()[0]));
     assert_eq!(requests[0].authorization, "Bearer key-$with!signs");
     assert!(requests[0].raw.len() <= 9000, "{} bytes", requests[0].raw.len());
