@@ -46,7 +46,7 @@ impl Outcome {
         }
         // A schedule that keeps failing is reported at first, and at the third time; not at every one.
         if let Some(schedule) = self.run_history()
-            && schedule.add_failure(db, &explanation)? > 1
+            && !schedule.add_failed_turn(db, &explanation)?
             && !matches!(task.origin, Origin::Schedule { by_hand: true, .. })
         {
             return Ok(());

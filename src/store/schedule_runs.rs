@@ -39,10 +39,21 @@ impl RunHistory<'_> {
         Ok(failures)
     }
 
+    /// Returns whether the chat has yet to hear that the schedule is failing. A script's failure alone is not told.
+    pub fn add_failed_turn(&self, db: &Db, explanation: &str) -> Result<bool> {
+        let failures = self.add_failure(db, explanation)?;
+        let mut was_told = false;
+        db.change_progress(self.id, |progress| was_told = std::mem::replace(&mut progress.turn_failed, true))?;
+        Ok(!was_told && failures < REPORTED_FAILURES)
+    }
+
     /// Resets the count of failures. If the chat was told of them, it hears that they are over.
     pub fn end_failures(&self, db: &Db) -> Result<()> {
         let mut failures = 0;
-        db.change_progress(self.id, |progress| failures = std::mem::take(&mut progress.failures))?;
+        db.change_progress(self.id, |progress| {
+            failures = std::mem::take(&mut progress.failures);
+            progress.turn_failed = false;
+        })?;
         if failures >= REPORTED_FAILURES { self.tell(db, "works again.") } else { Ok(()) }
     }
 

@@ -10,6 +10,17 @@ fn set_cursors_back(world: &World) {
         .unwrap();
 }
 
+/// With `code` in the file that the script reads. Returns all that the owner has been sent.
+fn fire_on_time(world: &mut World, code: &str) -> Vec<String> {
+    world.put("notes/code", code);
+    world.stop();
+    set_cursors_back(world);
+    world.start();
+    wait_until("the fire", || world.count("SELECT count(*) FROM schedules WHERE progress ->> 'cursor' < '2021'") == 0);
+    world.settle();
+    world.telegram.texts(OWNER)
+}
+
 #[test]
 fn a_cron_fire_resolves_its_script_in_the_notes_and_the_answer_goes_to_the_chat() {
     let mut world = World::new("[[schedule]]\nname = 'brief'\ncron = '*/2 * * * * *'\nchat_id = 2\nprompt = 'a.sh'");
@@ -56,22 +67,22 @@ fn a_gate_skips_quietly_and_three_failures_are_told_once_and_so_is_the_recovery(
     world.start();
     world.fire("news");
     assert_eq!(world.evie_json(&["schedules"])[0]["last_result"], "skipped, only_if said no");
-    let mut fire_on_time = |code: &str| {
-        world.put("notes/code", code);
-        world.stop();
-        set_cursors_back(&world);
-        world.start();
-        wait_until("the fire", || {
-            world.count("SELECT count(*) FROM schedules WHERE progress ->> 'cursor' < '2021'") == 0
-        });
-        world.settle();
-        world.telegram.texts(OWNER)
-    };
-    assert_eq!(["2", "2", "2", "2"].map(|code| fire_on_time(code).len()), [0, 0, 1, 1]);
-    let texts = fire_on_time("0");
+    assert_eq!(["2", "2", "2", "2"].map(|code| fire_on_time(&mut world, code).len()), [0, 0, 1, 1]);
+    let texts = fire_on_time(&mut world, "0");
     assert_has!(texts[0], "failed 3 times in a row", "exited with code 2");
     assert_has!(texts[1..].concat(), "News!", "works again");
     assert_lacks!(texts.concat(), "hidden");
+}
+
+#[test]
+fn a_failed_turn_is_told_also_after_a_scripts_failure_that_was_not() {
+    let mut world = World::new(&yearly("news", "prompt = 'news.sh'\nsession = 'new'"));
+    world.script("news.sh", "#!/bin/sh\n. ./code");
+    world.start();
+    let (bad_script, bad_turn, good) = ("exit 2", "echo @fail", "echo fine");
+    let counts = [bad_script, bad_turn, good, bad_turn, bad_turn].map(|code| fire_on_time(&mut world, code).len());
+    assert_eq!(counts, [0, 1, 2, 3, 3]);
+    assert_has!(world.telegram.texts(OWNER)[0], "failed", "Its text was: @fail");
 }
 
 #[test]
