@@ -184,6 +184,13 @@ fn without_tracking(config: &[u8]) -> String {
     Vec::from_iter(config.split("\n[").filter(|section| !TRACKING.is_match(section)).map(str::trim_end)).join("\n[")
 }
 
+/// The values are stored, and Rust does not promise this hasher. If it changes, take SipHash 1-3 from a crate.
+#[cfg(test)]
+#[test]
+fn the_hash_is_that_of_earlier_releases() {
+    assert_eq!(hash((OsStr::new("a.md"), 1u32, Some((2u64, 3i64)))), -7173084536147308654);
+}
+
 #[cfg(test)]
 #[test]
 fn only_a_branchs_plain_counterpart_is_no_change_to_the_config() {
