@@ -43,6 +43,17 @@ fn owners_browser(world: &World) -> Browser {
 }
 
 #[test]
+fn a_week_at_the_end_of_the_calendar_is_refused() {
+    let world = World::started(&http(""));
+    let session = Session::of(&world.web_link(OWNER));
+    for day in ["%2B262142-12-31", "-262143-01-01"] {
+        let (status, page) = session.get(&format!("/today?day={day}"));
+        assert_eq!(status, 400);
+        assert_has!(page, "There is no such week.");
+    }
+}
+
+#[test]
 fn every_page_is_sound_while_it_is_empty() {
     let world = World::started(&http(""));
     let mut browser = owners_browser(&world);
