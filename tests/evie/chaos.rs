@@ -6,7 +6,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use rusqlite::{Connection, OpenFlags};
 
-use crate::support::{git::Laptop, session::Session, telegram::Shown, *};
+use crate::support::{
+    git::{Laptop, try_git, unlock_remote},
+    session::Session,
+    telegram::Shown,
+    *,
+};
 
 const PER_ROUND: usize = 10;
 /// The first of `allowed_users` is the owner, whose chat a checkbox rings in.
@@ -69,6 +74,7 @@ fn nothing_is_lost_reordered_or_repeated() {
     };
     let mut sent = BTreeMap::<i64, Vec<usize>>::new();
     let mut cut_off = Vec::new();
+    let mut notes = BTreeMap::from([("start.md".to_owned(), String::new())]);
     for round in 0..rounds {
         let first_chat = dice.roll(chats);
         for message in round * PER_ROUND..(round + 1) * PER_ROUND {
@@ -80,7 +86,14 @@ fn nothing_is_lost_reordered_or_repeated() {
         let write_in_app = || app.write("/chat/main", &format!("key{round}"), &format!("w{round}"));
         write_in_app();
         let now = chrono::Utc::now().with_timezone(&chrono_tz::Europe::Berlin).format("%F %T");
-        laptop.push(&[(&format!("{round}.md"), &format!("- [ ] chore {round}. ⏰ {now}\n"))]);
+        let (path, text) = (format!("{round}.md"), format!("- [ ] chore {round}. ⏰ {now}\n"));
+        laptop.commit(&[(&path, &text)]);
+        notes.insert(path, text);
+        // After a kill in the middle of a pull, Evie pushes what she had pulled as a commit of her own.
+        wait_until("the laptop's push", || {
+            laptop.git(&["pull", "--rebase"]);
+            try_git(&laptop.0, &["push"]).ok
+        });
         // No message meets more than two kills: after a third, Evie would rightly give it up.
         let progress = round * PER_ROUND + dice.roll(PER_ROUND);
         wait_until("progress", || {
@@ -90,6 +103,7 @@ fn nothing_is_lost_reordered_or_repeated() {
         });
         std::thread::sleep(Duration::from_micros(dice.roll(30_000) as u64));
         world.kill();
+        unlock_remote(&world);
         cut_off.extend(sends_under_way(&world));
         // The kill may have taken a 429 with it, unread.
         world.telegram.inner().quiet.clear();
@@ -98,6 +112,10 @@ fn nothing_is_lost_reordered_or_repeated() {
         write_in_app();
     }
     world.evie_ok(&["sync"]);
+    laptop.git(&["pull", "--ff-only"]);
+    let tracked = laptop.git(&["ls-files"]);
+    let with_text = |path: &str| (path.to_owned(), std::fs::read_to_string(laptop.0.join(path)).unwrap());
+    assert_eq!(BTreeMap::from_iter(tracked.lines().map(with_text)), notes);
     let chores = Vec::from_iter((0..rounds).map(|round| format!("chore {round}.")));
     chores.iter().for_each(|chore| drop(world.telegram.sees(FIRST_USER, chore)));
     world.settle();

@@ -565,9 +565,7 @@ fn random_edits_on_both_sides_and_kills_end_with_both_the_same_and_no_line_lost(
         }
         laptop.git(&["add", "--all"]);
         laptop.git(&["commit", "--allow-empty", "-m", "Edits"]);
-        // A kill of the remote's own git, which a path makes a child of Evie's.
-        let _ = fs::remove_file(world.path("remote.git/refs/heads/main.lock"));
-        let _ = fs::remove_file(world.path("remote.git/HEAD.lock"));
+        unlock_remote(&world);
         exchange();
         world.start();
     }

@@ -64,10 +64,14 @@ impl Laptop {
     }
 
     #[track_caller]
-    pub fn push(&self, files: &[(&str, &str)]) {
+    pub fn commit(&self, files: &[(&str, &str)]) {
         files.iter().for_each(|(path, content)| self.put(path, content));
         self.git(&["add", "--all"]);
         self.git(&["commit", "-m", "From the laptop"]);
+    }
+
+    pub fn push(&self, files: &[(&str, &str)]) {
+        self.commit(files);
         self.git(&["push", "origin", "HEAD"]);
     }
 
@@ -233,4 +237,10 @@ impl Gitea {
     pub fn post(&self, path: &str, body: Value) -> Value {
         self.call(&self.visitors_token, "POST", &format!("repos/me/site/{path}"), body)
     }
+}
+
+/// After a kill of Evie, which also ends the remote's own git, since a path makes that a child of hers.
+pub fn unlock_remote(world: &World) {
+    let _ = fs::remove_file(world.path("remote.git/refs/heads/main.lock"));
+    let _ = fs::remove_file(world.path("remote.git/HEAD.lock"));
 }
