@@ -81,11 +81,21 @@ fn a_session_outlives_a_kill_and_an_idle_stop_and_a_stale_one_starts_afresh() {
         let mut world = agent.started("[pi]\nidle_timeout = '1s'");
         world.ask("The word is QUINCE.", "echo: The word is QUINCE.");
         wait_until("the idle stop", || world.children().is_empty());
+        let with_idle_stop = world.read("config.toml");
+        world.put("config.toml", with_idle_stop.replace("idle_timeout = '1s'", "idle_timeout = '1h'"));
+        world.evie_ok(&["reload"]);
         world.ask("Keep it.", "echo: Keep it.");
         world.settle();
-        // A kill loses what Claude has counted since it was last stopped.
+        // As in a power cut, Claude loses what it has counted since it was last stopped. It is suspended first,
+        // because it would else race its keeper to save that.
+        let is_keeper =
+            |pid: &u32| std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|it| it == "evie-keeper\n");
+        for pid in world.children().into_iter().filter(|pid| !is_keeper(pid)) {
+            unsafe { libc::kill(pid as i32, libc::SIGSTOP) };
+        }
         world.kill();
         wait_until("the agent to go", || world.children().is_empty());
+        world.put("config.toml", with_idle_stop);
         agent.start(&mut world);
         world.ask("Still there?", "echo: Still there?");
         world.settle();

@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 use super::model::{PAUSE, Reply, Request, Shared, refusal, released, reply_to};
 
 pub const KEY: &str = "the-agents-own-key";
+/// The answer to a request without tools.
+const TITLE: &str = "A title";
 /// What the agents add to a conversation in the user's name.
 const ASIDES: [&str; 3] = ["<system-reminder", "<environment_context", "<session_context"];
 
@@ -85,7 +87,7 @@ pub(super) async fn answer(
     let request =
         Request { body: Arc::new(json!({ "model": model, "messages": messages(&body) })), raw, authorization };
     let reply = if body["tools"].as_array().is_none_or(Vec::is_empty) {
-        Reply::Text("A title".into())
+        Reply::Text(TITLE.into())
     } else {
         shared.requests.lock().unwrap().push(request.clone());
         reply_to(&shared, &request).await
@@ -136,7 +138,9 @@ fn delta(api: Api, id: &str, text: &str) -> Value {
 fn frame(api: Api, id: &str, model: &Value, text: &str, call: Option<&(String, Value)>) -> (Vec<Value>, Vec<Value>) {
     match api {
         Api::Anthropic => {
-            let usage = json!({ "input_tokens": 100, "output_tokens": 0 });
+            // Claude asks for a title beside a turn, and chance decides which turn would pay for it.
+            let (read, written) = if text == TITLE { (0, 0) } else { (100, 10) };
+            let usage = json!({ "input_tokens": read, "output_tokens": 0 });
             let message = json!({ "id": id, "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage });
             let block = call.map_or(
                 json!({ "type": "text", "text": "" }),
@@ -153,7 +157,7 @@ fn frame(api: Api, id: &str, model: &Value, text: &str, call: Option<&(String, V
             ];
             let end = vec![
                 json!({ "type": "content_block_stop", "index": 0 }),
-                json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": { "output_tokens": 10 } }),
+                json!({ "type": "message_delta", "delta": { "stop_reason": reason }, "usage": { "output_tokens": written } }),
                 json!({ "type": "message_stop" }),
             ];
             (start.into_iter().chain(input).collect(), end)
