@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use rusqlite::{Connection, OpenFlags};
 
 use crate::support::{
-    git::{Laptop, try_git, unlock_remote},
+    git::{Laptop, texts, try_git, unlock_remote},
     session::Session,
     telegram::Shown,
     *,
@@ -113,9 +113,7 @@ fn nothing_is_lost_reordered_or_repeated() {
     }
     world.evie_ok(&["sync"]);
     laptop.git(&["pull", "--ff-only"]);
-    let tracked = laptop.git(&["ls-files"]);
-    let with_text = |path: &str| (path.to_owned(), std::fs::read_to_string(laptop.0.join(path)).unwrap());
-    assert_eq!(BTreeMap::from_iter(tracked.lines().map(with_text)), notes);
+    assert_eq!(texts(&laptop.0, "*"), notes);
     let chores = Vec::from_iter((0..rounds).map(|round| format!("chore {round}.")));
     chores.iter().for_each(|chore| drop(world.telegram.sees(FIRST_USER, chore)));
     world.settle();

@@ -1,7 +1,6 @@
 //! `[sync]`, against real remotes and a second clone.
 
 use std::{
-    collections::BTreeMap,
     fs,
     os::unix::fs::PermissionsExt,
     path::Path,
@@ -513,12 +512,6 @@ fn over_https_the_certificate_is_checked_and_the_token_is_written_nowhere() {
     assert_lacks!(world.log(), gitea.token);
 }
 
-fn files(dir: &Path) -> BTreeMap<String, String> {
-    let names = git(dir, &["ls-files", "--cached", "--others"]);
-    let notes = names.lines().filter(|name| name.ends_with(".md"));
-    notes.map(|name| (name.into(), fs::read_to_string(dir.join(name)).unwrap())).collect()
-}
-
 /// `EVIE_CHAOS=long` makes it ten times as long.
 #[test]
 fn random_edits_on_both_sides_and_kills_end_with_both_the_same_and_no_line_lost() {
@@ -572,8 +565,8 @@ fn random_edits_on_both_sides_and_kills_end_with_both_the_same_and_no_line_lost(
     wait_until("the laptop's push", exchange);
     assert_clean(&world);
     exchange();
-    let all = files(&world.path("notes"));
-    assert_eq!(all, files(&laptop.0));
+    let all = texts(&world.path("notes"), "*.md");
+    assert_eq!(all, texts(&laptop.0, "*.md"));
     let text: String = all.into_values().collect();
     assert_eq!(Vec::from_iter(written.iter().filter(|mark| !text.contains(*mark))), [""; 0]);
     assert_lacks!(text, "<<<<<<<", "=======");

@@ -1,6 +1,7 @@
 //! Git as a person runs it, and a real sshd and a real Gitea on loopback.
 
 use std::{
+    collections::BTreeMap,
     fs,
     net::TcpStream,
     path::{Path, PathBuf},
@@ -37,6 +38,12 @@ pub fn git(dir: &Path, arguments: &[&str]) -> String {
     ran.out.trim_end().into()
 }
 
+/// The text of each file that matches `pathspec`, whether git tracks it or not.
+pub fn texts(dir: &Path, pathspec: &str) -> BTreeMap<String, String> {
+    let names = git(dir, &["ls-files", "--cached", "--others", pathspec]);
+    names.lines().map(|name| (name.into(), fs::read_to_string(dir.join(name)).unwrap())).collect()
+}
+
 /// A second clone.
 pub struct Laptop(pub PathBuf);
 
@@ -70,6 +77,7 @@ impl Laptop {
         self.git(&["commit", "-m", "From the laptop"]);
     }
 
+    #[track_caller]
     pub fn push(&self, files: &[(&str, &str)]) {
         self.commit(files);
         self.git(&["push", "origin", "HEAD"]);
