@@ -58,7 +58,7 @@ pub struct Progress {
     pub failures: u32,
     /// The last failure was that of `only_if`.
     pub gate_failed: bool,
-    /// One of those failures was that of a turn, which the chat is told of.
+    /// A turn is among `failures`, so the chat has been told.
     pub turn_failed: bool,
     pub last_success: Option<Time>,
     pub last_result: Option<String>,
