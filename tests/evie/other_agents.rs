@@ -76,6 +76,30 @@ fn a_command_is_asked_about_and_plan_and_stop_hold() {
 }
 
 #[test]
+fn its_own_models_are_listed_and_a_choice_outlasts_a_restart() {
+    with_each(|agent| {
+        let mut world = agent.started("");
+        world.ask("/model", "Choose another");
+        world.ask("/model nonesuch", "No model has that in its name");
+        // Only for Claude is the name of a second model known here.
+        if agent != Other("claude") {
+            return;
+        }
+        let model_for = |world: &World, text: &str| {
+            world.ask(text, &format!("echo: {text}"));
+            world.settle();
+            world.model.last().body["model"].to_string()
+        };
+        assert_lacks!(model_for(&world, "one"), "haiku");
+        world.ask("/model haiku", "haiku");
+        assert_has!(model_for(&world, "two"), "haiku");
+        world.stop();
+        agent.start(&mut world);
+        assert_has!(model_for(&world, "three"), "haiku");
+    });
+}
+
+#[test]
 fn a_session_outlives_a_kill_and_an_idle_stop_and_a_stale_one_starts_afresh() {
     with_each(|agent| {
         let mut world = agent.started("[pi]\nidle_timeout = '1s'");
