@@ -297,3 +297,16 @@ fn the_doctor_tries_it_and_what_is_missing_is_named() {
         }
     });
 }
+
+/// For a package that it could not find, npm writes an entry without a version, on which `npm ci` can fail.
+#[test]
+fn every_package_of_every_agent_is_pinned() {
+    let agents = repository().join("agents");
+    for agent in ["claude", "codex", "gemini", "kimi", "opencode"] {
+        let lock = std::fs::read(agents.join(agent).join("package-lock.json")).unwrap();
+        let lock: Value = serde_json::from_slice(&lock).unwrap();
+        for (name, package) in lock["packages"].as_object().unwrap().iter().filter(|(name, _)| !name.is_empty()) {
+            assert!(package["version"].is_string(), "{agent}: {name}");
+        }
+    }
+}
