@@ -18,6 +18,7 @@ pub use crate::domain::prompt::PromptSource;
 use crate::{
     domain::conversation::Conversation,
     sys::{
+        blocking,
         process::{self, Tail, Tree},
         text,
     },
@@ -101,7 +102,7 @@ pub(crate) async fn perform(script: &Path, context: &PromptContext, input: File)
 pub(crate) async fn spawn(script: &Path, context: &PromptContext, input: Stdio) -> Result<Tree> {
     let path = script.to_owned();
     let search = context.env.iter().find(|(name, _)| name == "PATH").map(|(_, value)| value.clone());
-    if let Some(flaw) = tokio::task::spawn_blocking(move || flaw(&path, search)).await? {
+    if let Some(flaw) = blocking::run(move || flaw(&path, search)).await? {
         bail!("{flaw}");
     }
     let mut command: Command = process::command(script);

@@ -7,6 +7,7 @@ use crate::{
     commands,
     config::Config,
     daemon::{Daemon, Role},
+    sys::blocking,
 };
 
 pub async fn run(config: Config) -> Result<()> {
@@ -34,9 +35,9 @@ pub async fn run(config: Config) -> Result<()> {
     if support.lack().is_none() {
         tracing::info!("the sandbox works on the notes, with Landlock and seccomp");
     }
-    tokio::task::spawn_blocking(move || {
+    drop(blocking::run(move || {
         super::check::warnings(&config, support).iter().for_each(|warning| tracing::warn!("{warning}"))
-    });
+    }));
     let signals = async {
         loop {
             tokio::select! {

@@ -7,7 +7,7 @@ use rustix::termios::{self, LocalModes, OptionalActions};
 use serde_json::{Value, json};
 
 use super::client::Client;
-use crate::{api::wire, commands::setups::NONE_YET, config::Config, daemon::Role};
+use crate::{api::wire, commands::setups::NONE_YET, config::Config, daemon::Role, sys::blocking};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,7 +58,7 @@ async fn secrets(client: &Client, setup: &str) -> Result<()> {
             continue;
         }
         eprint!("{name}, for {used_for}{}: ", if is_set { " (Enter keeps the old one)" } else { "" });
-        let value = tokio::task::spawn_blocking(read_unseen).await??;
+        let value = blocking::run(read_unseen).await??;
         eprintln!();
         if !(is_set && value.trim().is_empty()) {
             tell(client.post(&["setups", setup, "secrets"], &[], &json!({ "name": name, "value": value })).await?)?;

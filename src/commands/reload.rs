@@ -6,6 +6,7 @@ use crate::{
     config::{Config, ConfigHandle},
     notes::create_workspaces,
     store::{Queue, Store},
+    sys::blocking,
 };
 
 /// If the file is broken, or changes what only a restart can, the old config stays.
@@ -21,7 +22,7 @@ pub async fn reload(config: &ConfigHandle, store: &Store) -> Result<()> {
         handle.replace(|current| new.with_setups(current.stored_setups()));
         Ok(())
     };
-    let loaded = tokio::task::spawn_blocking(load).await?.context("the config was not reloaded, and the old one stays");
+    let loaded = blocking::run(load).await?.context("the config was not reloaded, and the old one stays");
     loaded.inspect_err(|error| tracing::error!("{error:#}"))?;
     store.wake(Queue::Setups);
     store.wake(Queue::Turns);

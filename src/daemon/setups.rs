@@ -7,13 +7,14 @@ use crate::{
     domain::message::Message,
     guard::setups,
     store::{Db, Fact, Queue, Store},
+    sys::blocking,
 };
 
 pub async fn follow(config: ConfigHandle, store: Store) -> Result<()> {
     let mut changed = store.watch(Queue::Setups);
     loop {
         let (config, store) = (config.clone(), store.clone());
-        tokio::task::spawn_blocking(move || apply(&config, &store)).await??;
+        blocking::run(move || apply(&config, &store)).await??;
         changed.changed().await?;
     }
 }

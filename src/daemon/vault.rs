@@ -20,7 +20,7 @@ use crate::{
     notes::{Notes, NotesHandle, Workspace, vault::Unchanged},
     scheduler::checkboxes,
     store::{Db, Queue, Store},
-    sys::{memory, safe_fs},
+    sys::{blocking, memory, safe_fs},
 };
 
 /// An editor saves in several steps, and a sync writes many files.
@@ -91,7 +91,7 @@ async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) ->
             }
         };
         let (config, old) = (notes.config(), watch.take());
-        let watched = tokio::task::spawn_blocking(move || Watch::renew(old, &config, report)).await?;
+        let watched = blocking::run(move || Watch::renew(old, &config, report)).await?;
         let roots = watched.as_ref().ok().map(Watch::paths);
         let unchanged = unchanged.clone();
         let pass = move |notes: Notes| {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -29,6 +28,7 @@ use crate::{
     notes::NotesHandle,
     prompt_script::{self, Trigger},
     store::{Db, Fact, Lanes, Queue, Run, Store},
+    sys::blocking,
 };
 
 const MAX_CALL_TRIES: usize = 3;
@@ -159,7 +159,7 @@ impl Runner {
                     system_prompt,
                     agent: route.setup.as_ref().map(|setup| setup.agent.clone()),
                 },
-                prompt: spawn_blocking(move || actions::labelled(&template, &values)).await??,
+                prompt: blocking::run(move || actions::labelled(&template, &values)).await??,
                 trust: Trust::Untrusted,
                 repeats: None,
             };
@@ -193,7 +193,7 @@ impl Runner {
             prompt: run_script(config, &route.prompt, &target, &context).await?,
         };
         let own_route = route.clone();
-        let mut plan = spawn_blocking(move || Plan::new(&own_route, hops, &context, prepared)).await??;
+        let mut plan = blocking::run(move || Plan::new(&own_route, hops, &context, prepared)).await??;
         if let Some((path, text)) = plan.note() {
             let source = format!("route {}", route.name);
             let more = plan.front_matter.clone();

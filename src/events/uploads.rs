@@ -16,7 +16,7 @@ use crate::{
     config::Config,
     domain::message::Attachment,
     guard::Paths,
-    sys::{disk, random, safe_fs, text},
+    sys::{blocking, disk, random, safe_fs, text},
     tools::send_file,
 };
 
@@ -64,7 +64,7 @@ pub async fn keep_picture(dir: PathBuf, bytes: &[u8]) -> Option<Value> {
         file.write_all(&bytes)?;
         finish(file, &name, |_| false)
     };
-    let kept = tokio::task::spawn_blocking(keep).await.ok()?;
+    let kept = blocking::run(keep).await.ok()?;
     kept.inspect_err(|error| tracing::warn!("an event's picture is not kept: {error:#}")).ok()
 }
 

@@ -9,6 +9,7 @@ use crate::{
     config::{Config, ConfigHandle},
     domain::conversation::Conversation,
     store::Store,
+    sys::blocking,
 };
 
 #[derive(Clone)]
@@ -46,7 +47,7 @@ impl NotesHandle {
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce(Notes) -> Result<T> + Send + 'static) -> Result<T> {
         let Self { config, store, history } = self.clone();
         let config = config.get();
-        tokio::task::spawn_blocking(move || work(Notes { config: &config, store: &store, history: &history })).await?
+        blocking::run(move || work(Notes { config: &config, store: &store, history: &history })).await?
     }
 
     /// Adds a line to the daily log, about one conversation or about Evie as a whole.

@@ -14,7 +14,7 @@ use crate::{
     config::Config,
     domain::layout,
     guard::network,
-    sys::{disk, http, proxy::Proxy, text},
+    sys::{blocking, disk, http, proxy::Proxy, text},
 };
 
 const BROKE_OFF: &str = "The download broke off";
@@ -70,7 +70,7 @@ impl<'a> Network<'a> {
             ensure!(!addresses.is_empty() || is_left_to_proxy, "The host {host} was not found. Check the address.");
             builder = builder.resolve_to_addrs(host, &addresses);
         }
-        Ok(tokio::task::spawn_blocking(|| builder.build()).await??.request(method, url.clone()))
+        Ok(blocking::run(|| builder.build()).await??.request(method, url.clone()))
     }
 }
 
@@ -130,7 +130,7 @@ async fn save(config: &Config, mut response: Response, limits: Limits) -> Result
             file.write_all(&chunk)?;
             Ok(file)
         };
-        file = tokio::task::spawn_blocking(write).await??;
+        file = blocking::run(write).await??;
     }
     Ok(Download { url: response.url().clone(), content_type, file })
 }

@@ -20,7 +20,7 @@ use crate::{
     },
     guard::Paths,
     store::{ContextItem, Db, Store},
-    sys::{safe_fs, text},
+    sys::{blocking, safe_fs, text},
     tools::shared_state,
 };
 
@@ -49,7 +49,7 @@ pub async fn build(
     let images = match model.takes_images && !files.is_empty() {
         true => {
             let context = context.clone();
-            tokio::task::spawn_blocking(move || images(&context.config, &context.agent, &files)).await?
+            blocking::run(move || images(&context.config, &context.agent, &files)).await?
         }
         false => Vec::new(),
     };

@@ -81,7 +81,7 @@ pub use usage::Spending;
 
 use crate::{
     domain::{ids::TurnId, timing::Time, turn::TurnSummary},
-    sys::retry,
+    sys::{blocking, retry},
 };
 
 /// What a reader can wait on.
@@ -103,6 +103,8 @@ pub enum Queue {
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const QUEUES: usize = Queue::Routes as usize + 1;
+
+type Work<'a> = Box<dyn FnOnce(&Db) -> Result<()> + 'a>;
 
 #[derive(Clone)]
 pub struct Store {
@@ -178,7 +180,7 @@ impl Store {
     /// Runs `work` as one transaction, off the async threads.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
         let store = self.clone();
-        tokio::task::spawn_blocking(move || store.run_blocking(work)).await?
+        blocking::run(move || store.run_blocking(work)).await?
     }
 
     /// Like [`Self::run`], for a result that exists nowhere else. It tries again until a passing error, such as a
@@ -202,11 +204,19 @@ impl Store {
     }
 
     pub fn run_blocking<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-        let result = self.transact(work).map_err(|error| fault::with_remedy(error, &self.shared.path));
-        if let Some(damage) = result.as_ref().err().and_then(|error| error.downcast_ref::<Damaged>()) {
+        let mut value = None;
+        // Boxed, so that `transact` is compiled once and not for each of the hundreds of callers.
+        self.transact(Box::new(|db| work(db).map(|it| value = Some(it)))).map_err(|error| self.explain(error))?;
+        value.context("the transaction gave no value")
+    }
+
+    /// Adds the remedy to an error, and announces any damage.
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let error = fault::with_remedy(error, &self.shared.path);
+        if let Some(damage) = error.downcast_ref::<Damaged>() {
             self.shared.damage.send_replace(Some(damage.clone()));
         }
-        result
+        error
     }
 
     /// Returns once a transaction has met damage.
@@ -214,7 +224,7 @@ impl Store {
         self.shared.damage.subscribe().wait_for(Option::is_some).await.ok()?.clone()
     }
 
-    fn transact<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+    fn transact(&self, work: Work) -> Result<()> {
         let Shared { path, lock, .. } = &*self.shared;
         let mut connection = self.shared.connection.lock().unwrap_or_else(PoisonError::into_inner);
         if lock.is_some() && file::inodes(path) != connection.opened {
@@ -223,13 +233,13 @@ impl Store {
         connection.set_synced(self.is_synced)?;
         let transaction = connection.sql.transaction_with_behavior(TransactionBehavior::Deferred)?;
         let db = Db { sql: &transaction, now: Utc::now(), woken: Default::default() };
-        let value = work(&db)?;
+        work(&db)?;
         let woken = db.woken;
         transaction.commit()?;
         for (waker, _) in self.shared.wakers.iter().zip(woken).filter(|(_, is_woken)| is_woken.get()) {
             waker.send_replace(());
         }
-        Ok(value)
+        Ok(())
     }
 
     /// Changes after each commit that touched `queue`.

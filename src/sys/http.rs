@@ -10,6 +10,7 @@ use http_body_util::{BodyExt, Limited};
 use reqwest::{Client, ClientBuilder, NoProxy, Response, Result};
 
 use super::proxy::Proxy;
+use crate::sys::blocking;
 
 /// Made again when a reload changes the proxy.
 static CLIENT: Mutex<Option<(Proxy, Client)>> = Mutex::new(None);
@@ -17,7 +18,7 @@ static CLIENT: Mutex<Option<(Proxy, Client)>> = Mutex::new(None);
 /// Reading the system's root certificates takes as long as all the rest of a start, so this does it meanwhile.
 pub fn prepare(proxy: &Proxy) {
     let proxy = proxy.clone();
-    tokio::task::spawn_blocking(move || drop(get_or_build(proxy)));
+    drop(blocking::run(move || get_or_build(proxy)));
 }
 
 /// The one client. It has no overall timeout: each request sets its own.
@@ -26,7 +27,7 @@ pub async fn client(proxy: &Proxy) -> anyhow::Result<Client> {
         return Ok(client);
     }
     let proxy = proxy.clone();
-    tokio::task::spawn_blocking(|| get_or_build(proxy)).await?.context("cannot set up HTTPS")
+    blocking::run(|| get_or_build(proxy)).await?.context("cannot set up HTTPS")
 }
 
 fn get_or_build(proxy: Proxy) -> Result<Client> {

@@ -1,5 +1,6 @@
 //! What any program needs from the machine: child processes, files, HTTP and text.
 
+pub mod blocking;
 pub mod disk;
 pub mod hash;
 pub mod http;

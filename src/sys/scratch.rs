@@ -5,11 +5,13 @@ use std::{fs, path::PathBuf};
 use anyhow::Result;
 use tempfile::NamedTempFile;
 
+use crate::sys::blocking;
+
 /// It is removed when it is dropped.
 pub async fn file(dir: PathBuf, prefix: &'static str, content: Vec<u8>) -> Result<NamedTempFile> {
     let write = move || {
         let file = NamedTempFile::with_prefix_in(prefix, dir)?;
         fs::write(&file, content).map(|()| file)
     };
-    Ok(tokio::task::spawn_blocking(write).await??)
+    Ok(blocking::run(write).await??)
 }

@@ -22,7 +22,7 @@ use teloxide::{
 
 use crate::{
     config::Telegram,
-    sys::{http, proxy::Proxy, redact, safe_fs},
+    sys::{blocking, http, proxy::Proxy, redact, safe_fs},
 };
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -145,7 +145,7 @@ impl Api {
         // In local mode a server serves no files, and names their place on its disk instead.
         if self.is_self_hosted && path.starts_with('/') {
             let path = PathBuf::from(path);
-            let read = tokio::task::spawn_blocking(move || read_local(&path)).await;
+            let read = blocking::run(move || read_local(&path)).await;
             return read.map_err(|error| Failure::Outage(error.to_string()))?;
         }
         let response = self.bot.client().get(self.url("file/bot", &path)).timeout(FILE_TIMEOUT).send().await?;

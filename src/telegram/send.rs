@@ -27,7 +27,7 @@ use crate::{
         turn::MAX_TRIES,
     },
     store::{Body, Cause, Db, Fact, Lanes, LogEntry, Queue},
-    sys::text,
+    sys::{blocking, text},
 };
 
 const MAX_UNITS: usize = 4096;
@@ -143,7 +143,7 @@ async fn parts(client: &Client, id: MessageId, message: &Message) -> Result<Opti
         let _ = store.run_blocking(|db| db.forget(tries));
         Some(parts).filter(|parts| parts.len() <= MAX_PARTS)
     };
-    Ok(tokio::task::spawn_blocking(render).await?)
+    blocking::run(render).await
 }
 
 /// Carries the buttons of a message that went as a file.

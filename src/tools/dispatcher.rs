@@ -13,11 +13,12 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{
     TOOLS, approval, files,
     git::in_shell,
-    offer::{Toolset, parameters},
+    listed::{Call, Listed},
+    offer::Toolset,
     own_calls,
     permit::Permit,
     question,
-    tool::{Audience, Intent, Tool, ToolContext},
+    tool::{Audience, Intent, ToolContext},
 };
 use crate::{
     backends::{Event, Request, Response},
@@ -129,8 +130,8 @@ impl Dispatcher {
     }
 
     #[cfg(test)]
-    pub(super) async fn call<T: Tool>(&mut self, input: Value) -> Result<Response> {
-        self.allow_tool::<T>(input).await?.work.await
+    pub(super) async fn call<T: super::tool::Tool>(&mut self, input: Value) -> Result<Response> {
+        self.allow_tool(&super::tool::<T>(), input).await?.work.await
     }
 
     async fn allow(&mut self, request: Request) -> Result<Allowed> {
@@ -146,7 +147,7 @@ impl Dispatcher {
             Request::Run { tool, input } => {
                 let toolset = Toolset::of(&context.task);
                 let listed = TOOLS.iter().find(|listed| listed.name == tool && toolset.includes(listed));
-                (listed.with_context(|| format!("There is no tool named {tool}."))?.allow)(self, input).await?
+                self.allow_tool(listed.with_context(|| format!("There is no tool named {tool}."))?, input).await?
             }
             Request::OpenFile { tool, path, access } => {
                 Allowed::done(Response::Text(self.open_file(&tool, path, access).await?))
@@ -192,23 +193,23 @@ impl Dispatcher {
         })
     }
 
-    pub(super) async fn allow_tool<T: Tool>(&mut self, input: Value) -> Result<Allowed> {
-        let tool = parse::<T>(input)?;
-        let mut intent = tool.intent(&self.context).await?;
+    async fn allow_tool(&mut self, &tool: &Listed, input: Value) -> Result<Allowed> {
+        let call = tool.parse(input)?;
+        let mut intent = call.intent(&self.context).await?;
         if let Some(first) = intent.first.take() {
-            self.authorise(T::NAME, T::AUDIENCE, *first).await?;
+            self.authorise(tool.name, tool.audience, *first).await?;
         }
         let is_pull = intent.is_pull;
-        let permit = self.authorise(T::NAME, T::AUDIENCE, intent).await?;
+        let permit = self.authorise(tool.name, tool.audience, intent).await?;
         let context = self.context.clone();
         let looks = matches!(
             permit.effect,
             Effect::None | Effect::Read(_) | Effect::Fetch { .. } | Effect::Shell { wants_network: false, .. }
         );
-        let only_reads = T::CAN_RUN_BESIDE && looks && !may_change_any_file(&context, &permit);
+        let only_reads = tool.can_run_beside && looks && !may_change_any_file(&context, &permit);
         Ok(Allowed {
             only_reads,
-            work: async move { run(&context, tool, permit, is_pull).await.map(Response::Text) }.boxed(),
+            work: async move { run(&context, tool, call, permit, is_pull).await.map(Response::Text) }.boxed(),
         })
     }
 
@@ -245,17 +246,23 @@ impl Dispatcher {
     }
 }
 
-async fn run<T: Tool>(context: &ToolContext, tool: T, permit: Permit, is_pull: bool) -> Result<String> {
+async fn run(
+    context: &ToolContext,
+    tool: Listed,
+    call: Box<dyn Call>,
+    permit: Permit,
+    is_pull: bool,
+) -> Result<String> {
     // What is saved in the workspace, such an agent reads by itself.
-    let asks_first = context.agent.acp.is_some() && T::RESULT < Trust::Own && permit.may_write();
+    let asks_first = context.agent.acp.is_some() && tool.result < Trust::Own && permit.may_write();
     if asks_first {
-        own_calls::ask_to_show(context, &[format!("The file that {} saves", T::NAME)]).await?;
+        own_calls::ask_to_show(context, &[format!("The file that {} saves", tool.name)]).await?;
     }
     let turn = if is_pull { in_shell::begin_pull(context).await? } else { context.task.root() };
     let run = async {
         let needs_snapshot = may_change_any_file(context, &permit);
         let before = if needs_snapshot { snapshot(context, turn, permit.guards_prompt).await? } else { Vec::new() };
-        let result = tool.run(context, permit).await;
+        let result = call.run(context, permit).await;
         record(context, before).await;
         anyhow::Ok(result)
     };
@@ -265,7 +272,7 @@ async fn run<T: Tool>(context: &ToolContext, tool: T, permit: Permit, is_pull: b
     }
     let result = ran?;
     // An error can hold outside content too.
-    let trust = result.as_ref().map_or(T::RESULT, |output| output.trust.min(T::RESULT));
+    let trust = result.as_ref().map_or(tool.result, |output| output.trust.min(tool.result));
     if trust < Trust::Own && context.agent.acp.is_some() && !asks_first {
         let text = result.as_ref().map_or_else(|error| format!("{error:#}"), |output| output.text.clone());
         own_calls::ask_to_show(context, &[text]).await.context("The call has run, but you may not see its result")?;
@@ -313,26 +320,4 @@ async fn record(context: &ToolContext, snapshot: Vec<OpenCall>) {
     if let Err(error) = context.notes.run(end).await {
         tracing::error!("task {}: cannot record what changed: {error:#}", context.task.id);
     }
-}
-
-fn parse<T: Tool>(mut input: Value) -> Result<T> {
-    // Some models fill every argument, with null or an empty text where they mean none.
-    if let Some(arguments) = input.as_object_mut() {
-        arguments.retain(|_, value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty()));
-    }
-    let schema = parameters::<T>();
-    for name in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-        ensure!(input.get(name).is_some(), "{name} is missing.");
-    }
-    let mut unknown = Vec::new();
-    let tool = serde_ignored::deserialize(input, |name| unknown.push(name.to_string()));
-    let known = Vec::from_iter(schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()));
-    let takes = if known.is_empty() { "none".into() } else { known.join(", ") };
-    ensure!(
-        unknown.is_empty(),
-        "Nothing was done: {} has no argument {}. It takes {takes}.",
-        T::NAME,
-        unknown.join(" or ")
-    );
-    tool.context("The arguments do not fit the tool")
 }

@@ -22,6 +22,7 @@ use crate::{
         },
         vault::Scope,
     },
+    sys::blocking,
 };
 
 const HEAD_BYTES: u64 = 8000;
@@ -92,7 +93,7 @@ pub(super) async fn view(context: ToolContext, permit: Permit, page: usize) -> R
         reader.open_file()?.take(HEAD_BYTES).read_to_end(&mut head)?;
         anyhow::Ok(head)
     };
-    let head = tokio::task::spawn_blocking(read_head).await??;
+    let head = blocking::run(read_head).await??;
     let format = match head.as_slice() {
         _ if image_type(&head).is_some() => None,
         [b'%', b'P', b'D', b'F', b'-', ..] => Some(Format::Pdf),

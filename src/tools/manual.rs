@@ -8,7 +8,11 @@ use super::{
     permit::Permit,
     tool::{Intent, Output, Tool, ToolContext},
 };
-use crate::{domain::trust::Trust, store::index, sys::text};
+use crate::{
+    domain::trust::Trust,
+    store::index,
+    sys::{blocking, text},
+};
 
 macro_rules! pages {
     ($($name:literal),*) => {
@@ -132,7 +136,7 @@ impl Tool for ReadManual {
     }
 
     async fn run(self, _: &ToolContext, _: Permit) -> Result<Output> {
-        Ok(tokio::task::spawn_blocking(move || answer(&text::clip(&self.query, 500))).await??.into())
+        Ok(blocking::run(move || answer(&text::clip(&self.query, 500))).await??.into())
     }
 }
 

@@ -10,6 +10,7 @@ mod dispatcher;
 mod files;
 mod git;
 pub mod journal;
+mod listed;
 mod mail;
 mod manual;
 mod move_note;
@@ -34,7 +35,7 @@ mod tool;
 mod web;
 
 pub use dispatcher::Dispatcher;
-use offer::{Listed, tool};
+use listed::{Listed, tool};
 pub use offer::{Toolset, activity};
 pub use tool::ToolContext;
 

@@ -1,15 +1,8 @@
-//! Which tools a task gets, and how the model sees them.
+//! Which tools a task gets.
 
-use anyhow::Result;
-use futures_util::future::BoxFuture;
-use schemars::{JsonSchema, generate::SchemaSettings};
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
-use super::{
-    TOOLS,
-    dispatcher::{Allowed, Dispatcher},
-    tool::{Audience, Tool},
-};
+use super::{TOOLS, listed::Listed, tool::Audience};
 use crate::{
     backends::ToolSpec,
     config::Config,
@@ -20,23 +13,6 @@ use crate::{
     },
     sys::text,
 };
-
-/// A tool in the list, with its type erased.
-pub(super) struct Listed {
-    pub name: &'static str,
-    pub audience: Audience,
-    pub spec: fn(&Config, &Agent) -> Option<ToolSpec>,
-    pub allow: for<'a> fn(&'a mut Dispatcher, Value) -> BoxFuture<'a, Result<Allowed>>,
-}
-
-pub(super) const fn tool<T: Tool>() -> Listed {
-    Listed {
-        name: T::NAME,
-        audience: T::AUDIENCE,
-        spec: spec::<T>,
-        allow: |dispatcher, input| Box::pin(dispatcher.allow_tool::<T>(input)),
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Toolset {
@@ -61,7 +37,7 @@ impl Toolset {
 
     /// Evie's own tools.
     pub fn specs(self, config: &Config, agent: &Agent) -> Vec<ToolSpec> {
-        TOOLS.iter().filter(|tool| self.includes(tool)).filter_map(|tool| (tool.spec)(config, agent)).collect()
+        TOOLS.iter().filter(|tool| self.includes(tool)).filter_map(|tool| tool.spec(config, agent)).collect()
     }
 
     /// Patterns of the only tools that the model gets, the back end's included. `None` is all.
@@ -73,34 +49,6 @@ impl Toolset {
             Self::Empty => Some(Vec::new()),
         }
     }
-}
-
-fn spec<T: Tool>(config: &Config, agent: &Agent) -> Option<ToolSpec> {
-    let description = T::description(config, agent)?;
-    // An agent with a list of tools may have no `tool_search`.
-    let is_deferred = T::IS_DEFERRED && agent.tools.is_none();
-    Some(ToolSpec { name: T::NAME, description, parameters: parameters::<T>(), is_deferred })
-}
-
-/// The derived schema, cut down to what every provider takes.
-pub(super) fn parameters<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let schema = settings.into_generator().into_root_schema_for::<T>();
-    let mut properties: Map<_, _> = schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-    for property in properties.values_mut().filter_map(Value::as_object_mut) {
-        property.remove("default");
-        property.remove("format");
-        property.remove("minimum");
-        // An `Option` is ["string", "null"]. It is enough that the argument is not required.
-        if let Some(kind) = property.get("type").and_then(|types| types.get(0)).cloned() {
-            property.insert("type".into(), kind);
-        }
-    }
-    let mut parameters = json!({ "type": "object", "properties": properties });
-    if let Some(required) = schema.get("required") {
-        parameters["required"] = required.clone();
-    }
-    parameters
 }
 
 /// A short line for the tool at work.

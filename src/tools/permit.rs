@@ -17,7 +17,7 @@ use crate::{
     domain::{timing::Time, trust::Trust},
     guard::policy::Effect,
     notes::{Notes, memory},
-    sys::safe_fs,
+    sys::{blocking, safe_fs},
 };
 
 const MAX_READ_BYTES: u64 = 20_000_000;
@@ -67,7 +67,7 @@ impl Permit {
         let real = self.path()?.to_owned();
         let read =
             move || safe_fs::read(&real, MAX_READ_BYTES).with_context(|| format!("Cannot read {}", real.display()));
-        tokio::task::spawn_blocking(read).await?
+        blocking::run(read).await?
     }
 
     /// Replaces the file, or creates it. The change is on the turn's receipt, and can be undone.

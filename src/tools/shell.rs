@@ -17,7 +17,7 @@ use crate::{
         policy::Effect,
         shell::{self, Finished},
     },
-    sys::disk,
+    sys::{blocking, disk},
 };
 
 const DENIALS: [&str; 6] = [
@@ -108,11 +108,11 @@ async fn run_shell(context: &ToolContext, permit: &Permit, script: &str) -> Resu
         });
         shell::prepare(&config, &agent, rights).map(|command| (command, scratch))
     };
-    let (command, scratch) = tokio::task::spawn_blocking(prepare).await??;
+    let (command, scratch) = blocking::run(prepare).await??;
     let mut finished = shell::run(command, script, &[], context.agent.sandbox.timeout, &context.stop).await?;
 
     let state_dir = context.config.state_dir.clone();
-    if tokio::task::spawn_blocking(move || home::make_room(&state_dir, scratch.into_iter().flatten())).await? {
+    if blocking::run(move || home::make_room(&state_dir, scratch.into_iter().flatten())).await? {
         finished.output.push_str(DISK_FILLED);
     }
     // The shell needs the proxy's address whole; the model does not.

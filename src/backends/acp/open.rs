@@ -5,7 +5,6 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
 
 use super::{
     choices::Choices,
@@ -18,7 +17,7 @@ use crate::{
     backends::{Event, Launch, Model, skills},
     config::Config,
     domain::{failure::Advice, setup::agent::Agent},
-    sys::{random, safe_fs},
+    sys::{blocking, random, safe_fs},
 };
 
 const PROTOCOL_VERSION: u32 = 1;
@@ -78,7 +77,7 @@ async fn open(config: Arc<Config>, launch: Launch, mut system_prompt: String) ->
     let token = random::hex(16)?;
     let (own_launch, own_token) = (launch.clone(), token.clone());
     let Prepared { program, mut command, bookmark, skills } =
-        spawn_blocking(move || prepare(&config, &own_launch, &own_token)).await??;
+        blocking::run(move || prepare(&config, &own_launch, &own_token)).await??;
     // It has a shell of its own.
     let specs: Vec<_> = launch.tools.iter().filter(|tool| tool.name != "bash").cloned().collect();
     let tool_names = specs.iter().map(|tool| tool.name).collect();

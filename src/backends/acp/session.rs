@@ -6,7 +6,6 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 
 use super::{
     choices::Choices,
@@ -18,7 +17,7 @@ use super::{
 use crate::{
     backends::{Event, Image, Model, OwnCall, Prompt, Reply, Request, Response, Session, Skill, errors::model_error},
     domain::failure::{Advice, ModelFailure},
-    sys::safe_fs,
+    sys::{blocking, safe_fs},
 };
 
 pub struct AcpSession {
@@ -56,9 +55,9 @@ impl AcpSession {
         format!("{}\n\n{arguments}", skill.map_or(name, |skill| &skill.text))
     }
 
-    fn save_bookmark(&self) -> JoinHandle<()> {
+    fn save_bookmark(&self) -> impl Future<Output = Result<()>> + use<> {
         let (file, text) = (self.file.clone(), json!(self.bookmark).to_string());
-        tokio::task::spawn_blocking(move || {
+        blocking::run(move || {
             let Some(file) = file else { return };
             let saved = safe_fs::real_path(&file)
                 .and_then(|real| safe_fs::write_if_different(&real, text.as_bytes(), Some(0o600)));
@@ -144,7 +143,7 @@ impl Session for AcpSession {
 
     fn prompt(&mut self, prompt: Prompt) {
         // Not sooner, because an agent keeps no session that has had no prompt.
-        self.save_bookmark();
+        drop(self.save_bookmark());
         let instructions =
             self.unsent_instructions.take().map(|text| format!("<instructions>\n{text}\n</instructions>\n"));
         let asked = if prompt.is_skill { self.with_skill(&prompt.text) } else { prompt.text };

@@ -16,7 +16,7 @@ use crate::{
     },
     config::Config,
     domain::{failure::Advice, turn::Usage},
-    sys::text,
+    sys::{blocking, text},
 };
 
 const MAX_BACKLOG: usize = 100_000;
@@ -54,7 +54,7 @@ impl Process {
             launch::clear_stale_locks(&config.state_dir, STALE_LOCK);
             launch.command(&config, &system_prompt)
         };
-        let (mut command, files) = tokio::task::spawn_blocking(prepare).await??;
+        let (mut command, files) = blocking::run(prepare).await??;
         let (child, input) = Child::spawn("pi", &mut command)?;
         let mut pi = Self {
             child,

@@ -14,13 +14,13 @@ use anyhow::{Context, Result, ensure};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use rustix::fs::OFlags;
 use serde_json::json;
-use tokio::{sync::Notify, task::spawn_blocking};
+use tokio::sync::Notify;
 
 use super::Publisher;
 use crate::{
     domain::{event::NewEvent, template::MAX_INSERT_CHARS},
     store::{Db, Fact, Stamp, Stamps},
-    sys::{safe_fs, text},
+    sys::{blocking, safe_fs, text},
 };
 
 const MAX_FILES: usize = 100_000;
@@ -76,7 +76,7 @@ async fn open(out: &Publisher, path: PathBuf, changed: Arc<Notify>) -> Result<(R
         watcher.watch(&root, RecursiveMode::Recursive)?;
         Ok((watcher, Folder { key: format!("folder/{name}/{}", root.display()), root, inode }))
     };
-    spawn_blocking(open).await?
+    blocking::run(open).await?
 }
 
 /// What differs from `known` and is the same in two scans. `known` is brought up to date with it.
@@ -100,7 +100,7 @@ fn take_settled(known: &mut Stamps, before: &Stamps, now: &Stamps) -> Vec<Change
 impl Folder {
     async fn scan(&self) -> Result<Stamps> {
         let Self { root, inode, .. } = self.clone();
-        spawn_blocking(move || list(&root, inode)).await?
+        blocking::run(move || list(&root, inode)).await?
     }
 
     /// What has been reported. The first time ever, that is taken to be `present`.
@@ -121,7 +121,7 @@ impl Folder {
         let Self { root, key, .. } = self.clone();
         let topic = out.topic.clone();
         let with_event = move |change: Change| (event(&topic, change.kind, root.join(&change.path)), change);
-        let events: Vec<_> = spawn_blocking(move || changes.into_iter().map(with_event).collect()).await?;
+        let events: Vec<_> = blocking::run(move || changes.into_iter().map(with_event).collect()).await?;
         let store = move |db: &Db| {
             for (event, change) in &events {
                 db.publish(event)?;

@@ -20,7 +20,7 @@ use crate::{
     },
     notes::documents::web,
     store::{Db, Fact},
-    sys::hash::sha256,
+    sys::{blocking, hash::sha256},
 };
 
 /// As JSON. An event holds up to four such values, and at most 1 MB.
@@ -90,7 +90,7 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
         let Some(regex) = regex.filter(|_| !value.is_null()) else { return Ok(value) };
         Ok(regexp::first_match(&regex, &value.as_str().map_or_else(|| value.to_string(), Into::into))?.into())
     };
-    tokio::task::spawn_blocking(pick).await?
+    blocking::run(pick).await?
 }
 
 /// 10 is 10.0.

@@ -23,7 +23,7 @@ use crate::{
     config::Config,
     domain::{layout, setup::agent::Agent},
     guard::{Home, Paths, Rights, Support, shell},
-    sys::{disk, safe_fs, text},
+    sys::{blocking, disk, safe_fs, text},
 };
 
 const MAX_FILE_BYTES: u64 = 100_000_000;
@@ -130,7 +130,7 @@ async fn convert(
         (*known == name)
             .then(|| NotTried(format!("This needs {known}, which is not installed. On Debian it is in {package}.")))
     };
-    let (folder, command) = tokio::task::spawn_blocking(move || prepare(&config, &real)).await??;
+    let (folder, command) = blocking::run(move || prepare(&config, &real)).await??;
     let arguments: Vec<_> = [&*name].into_iter().chain(arguments.iter().copied()).collect();
     let finished = shell::run(command, &format!("{LIMITS} && exec \"$@\""), &arguments, MAX_TIME, stop).await?;
     let said = finished.output.to_lowercase();
@@ -153,7 +153,7 @@ async fn convert(
         let first = |_| safe_fs::read(&work.join("output-1.jpg"), MAX_OUTPUT_BYTES);
         safe_fs::read(&work.join(output), MAX_OUTPUT_BYTES).or_else(first).context("Nothing could be read from it")
     };
-    tokio::task::spawn_blocking(read).await?
+    blocking::run(read).await?
 }
 
 /// The child is confined as an agent's shell would be whose workspace is the new folder.

@@ -18,7 +18,7 @@ use crate::{
     guard::{Home, Paths, Rights, Support, shell},
     notes::NotesHandle,
     services::git::{Git, Id, Mirror, fields},
-    sys::{safe_fs, text},
+    sys::{blocking, safe_fs, text},
 };
 
 const MAX_PACKS: usize = 30;
@@ -51,7 +51,7 @@ impl<'a> Checkout<'a> {
             let rights = Rights { paths, home, read_only: false, network: false, no_links_or_modes: false, support };
             shell::prepare_program("git", &config, &agent, Some(rights))
         };
-        let git = Git::new(tokio::task::spawn_blocking(prepare).await??, &self.mirror.dir);
+        let git = Git::new(blocking::run(prepare).await??, &self.mirror.dir);
         let obeyed = OBEYED.iter().filter_map(|key| self.settings.get_key_value(*key));
         Ok(obeyed.fold(git, |git, (key, value)| git.set(key, value)).env("GIT_WORK_TREE", &self.root))
     }
@@ -178,7 +178,7 @@ impl<'a> Checkout<'a> {
             dot_git.write("index", fs::read(index)?)?;
             dot_git.write(&format!("refs/heads/{}", old.branch), format!("{new}\n"))
         };
-        tokio::task::spawn_blocking(write).await??;
+        blocking::run(write).await??;
         head.commit = Some(commit.clone());
         // The mirror's own `git gc` then keeps it, also while it cannot be pushed.
         self.mirror.git().run(&["update-ref", "refs/heads/latest", commit.as_str()]).await.map(drop)
@@ -199,7 +199,7 @@ impl<'a> Checkout<'a> {
             let refs = branches.into_iter().map(|(name, id)| (format!("refs/remotes/origin/{name}"), id));
             refs.partition::<Vec<_>, _>(|(name, id)| dot_git.reference(name).is_ok_and(|old| old.as_ref() == Some(id)))
         };
-        let (same, moved) = tokio::task::spawn_blocking(sort).await?;
+        let (same, moved) = blocking::run(sort).await?;
         if moved.is_empty() {
             return Ok(());
         }
@@ -214,6 +214,6 @@ impl<'a> Checkout<'a> {
                 }
             }
         };
-        Ok(tokio::task::spawn_blocking(write).await?)
+        blocking::run(write).await
     }
 }

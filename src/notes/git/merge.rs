@@ -15,7 +15,7 @@ use crate::{
     domain::vault::note,
     notes::history::merge::both,
     services::git::{Id, Mirror},
-    sys::text,
+    sys::{blocking, text},
 };
 
 const STAGE_BITS: u16 = 0x3000;
@@ -52,7 +52,7 @@ pub async fn merge(mirror: &Mirror, ours: &Id, theirs: &Id) -> Result<Merged> {
         rustix::fs::syncfs(std::fs::File::open(repository.path())?)?;
         Ok(Merged { tree, needed_help })
     };
-    tokio::task::spawn_blocking(merge).await?
+    blocking::run(merge).await?
 }
 
 fn path_of(entry: &IndexEntry) -> &Path {

@@ -13,7 +13,7 @@ use super::{checkout::Checkout, conflicts::shown, update::remove};
 use crate::{
     domain::failure::Advice,
     services::git::{Id, fields, listed},
-    sys::{safe_fs, text},
+    sys::{blocking, safe_fs, text},
 };
 
 /// GitHub refuses a larger one, and a commit that has it could then never be pushed.
@@ -90,7 +90,7 @@ impl Checkout<'_> {
             let left_out = added.extract_if(.., |path| unusable.contains(path) || !can_be_stored(&root.join(path)));
             (left_out.collect(), added)
         };
-        let (left_out, added) = tokio::task::spawn_blocking(sort).await?;
+        let (left_out, added) = blocking::run(sort).await?;
         self.git().await?.input(listed(&removed)).run(&["update-index", "-z", "--force-remove", "--stdin"]).await?;
         let add = ["update-index", "-z", "--add", "--remove", "--replace", "--stdin"];
         self.git().await?.input(listed(&added)).run(&add).await?;
@@ -101,10 +101,7 @@ impl Checkout<'_> {
     async fn staged(&self) -> Result<Staged> {
         let (dot_git, copy) = (self.dot_git.clone(), self.mirror.dir.join("their-index"));
         let own = copy.clone();
-        tokio::task::spawn_blocking(move || {
-            anyhow::Ok(std::fs::write(own, dot_git.read("index")?.unwrap_or_default())?)
-        })
-        .await??;
+        blocking::run(move || anyhow::Ok(std::fs::write(own, dot_git.read("index")?.unwrap_or_default())?)).await??;
         let ask = async |arguments: &[&str]| {
             anyhow::Ok(self.git().await?.env("GIT_INDEX_FILE", &copy).try_run(arguments).await?.output)
         };

@@ -24,7 +24,7 @@ use crate::{
     guard::people,
     notes::{Notes, history::scan},
     services::git::{Id, fields, listed},
-    sys::{random, safe_fs, text},
+    sys::{blocking, random, safe_fs, text},
 };
 
 const SUBMODULE: &str = "160000";
@@ -52,7 +52,7 @@ impl Checkout<'_> {
         let diff =
             self.mirror.git().run(&["diff-tree", "-r", "-z", "--no-renames", from.as_str(), new.as_str()]).await?;
         let root = self.root.clone();
-        let mut files = tokio::task::spawn_blocking(move || parse(&root, &diff)).await?;
+        let mut files = blocking::run(move || parse(&root, &diff)).await?;
         let private = self.private_paths();
         files.retain(|file| !private.iter().any(|private| file.path.starts_with(private)));
         let edited: HashSet<_> = self.changed_since(old).await?.into_iter().map(|(path, _)| path).collect();
@@ -81,8 +81,7 @@ impl Checkout<'_> {
     async fn stage(&self, commit: &Id, files: &[Pulled]) -> Result<PathBuf> {
         let (stage, index) = (self.mirror.dir.join("stage"), self.mirror.dir.join("stage-index"));
         let own = stage.clone();
-        tokio::task::spawn_blocking(move || fs::remove_dir_all(&own).or(Ok(())).and_then(|()| fs::create_dir(&own)))
-            .await??;
+        blocking::run(move || fs::remove_dir_all(&own).or(Ok(())).and_then(|()| fs::create_dir(&own))).await??;
         let git = async || anyhow::Ok(self.git().await?.env("GIT_WORK_TREE", &stage).env("GIT_INDEX_FILE", &index));
         git().await?.run(&["read-tree", commit.as_str()]).await?;
         let paths = listed(files.iter().filter(|file| !file.is_deleted).map(|file| &file.path));

@@ -20,7 +20,7 @@ use regex::Regex;
 use crate::{
     config::{Calendar, Config},
     domain::vault::regex,
-    sys::text,
+    sys::{blocking, text},
 };
 
 /// With a space after it, `BEGIN:VEVENT` would begin no event. Before a folded line, a space is part of the value.
@@ -83,7 +83,7 @@ pub async fn events_of(config: &Config, calendar: &Calendar, first: NaiveDate, l
         }
         Ok(events)
     };
-    tokio::task::spawn_blocking(expand).await?
+    blocking::run(expand).await?
 }
 
 /// Of all calendars. One that cannot be read is named among the problems.

@@ -15,7 +15,7 @@ use super::{Git, access, fields};
 use crate::{
     config::{Config, Remote},
     domain::{failure::Advice, ids::is_branch, layout},
-    sys::{hash::sha256, safe_fs, text},
+    sys::{blocking, hash::sha256, safe_fs, text},
 };
 
 const BRANCHES: &str = "refs/remotes/origin/";
@@ -75,7 +75,7 @@ impl Mirror {
         let dir = safe_fs::real_path(&config.state_dir.join(layout::MIRRORS))?.join(format!("{name:.16}.git"));
         let lock = LOCKS.lock().unwrap_or_else(PoisonError::into_inner).entry(dir.clone()).or_default().clone();
         let mirror = Self { config, remote: remote.clone(), dir: dir.clone(), _alone: lock.lock_owned().await };
-        tokio::task::spawn_blocking(move || fs::create_dir_all(&dir).map(|()| remove_locks(&dir))).await??;
+        blocking::run(move || fs::create_dir_all(&dir).map(|()| remove_locks(&dir))).await??;
         // It also completes one that a kill left half made.
         mirror.git().run(&["init", "--quiet", "--bare", "--template="]).await?;
         Ok(mirror)

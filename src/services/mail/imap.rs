@@ -21,7 +21,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::{
     domain::{setup::source::Mailbox, vault::words::fold},
-    sys::{text, tls},
+    sys::{blocking, text, tls},
 };
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -124,7 +124,7 @@ impl Connection {
         let tcp = tcp.context("its server cannot be reached")?;
         tcp.set_nodelay(true)?;
         let stream: Box<dyn Stream> = if is_secure {
-            let connector = TlsConnector::from(Arc::new(tokio::task::spawn_blocking(tls::client_config).await??));
+            let connector = TlsConnector::from(Arc::new(blocking::run(tls::client_config).await??));
             Box::new(connector.connect(host.to_owned().try_into()?, tcp).await.context("TLS with its server failed")?)
         } else {
             Box::new(tcp)

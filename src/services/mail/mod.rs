@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::Config,
     domain::{setup::source::Mailbox, timing, timing::Time},
-    sys::{hash::sha256, text},
+    sys::{blocking, hash::sha256, text},
 };
 
 /// Enough for the beginning of a mail's text, unless much markup comes first.
@@ -269,5 +269,5 @@ pub async fn read(config: &Config, id: &str) -> Result<Letter> {
             }
         })
     };
-    Ok(tokio::task::spawn_blocking(letter).await?)
+    blocking::run(letter).await
 }

@@ -32,6 +32,7 @@ use crate::{
     },
     guard::{Confinement, Home, Paths, Rights, Support, shell},
     sys::{
+        blocking,
         process::{self, Tail, Tree},
         redact, safe_fs, text,
     },
@@ -97,7 +98,7 @@ pub fn write_plan(config: &Config, server: &McpServer, workspace: &Path) -> Resu
 
 /// Starts the server as the agent would, and greets it.
 pub async fn try_out(config: Arc<Config>, server: McpServer) -> Result<()> {
-    let plan = tokio::task::spawn_blocking(move || write_plan(&config, &server, &config.notes_dir)).await??;
+    let plan = blocking::run(move || write_plan(&config, &server, &config.notes_dir)).await??;
     let mut command = process::command(process::own_program());
     command.arg("mcp").arg(plan.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut tree = Tree::spawn(&mut command)?;

@@ -18,6 +18,7 @@ use tokio::{
 };
 
 use super::text;
+use crate::sys::blocking;
 
 const MAX_LOGGED_LINES: usize = 60;
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
@@ -86,7 +87,7 @@ impl Drop for Tree {
 async fn wait(keeper: &mut Child) -> io::Result<ExitStatus> {
     let status = keeper.wait().await?;
     if status.signal().is_some() {
-        let _ = tokio::time::timeout(KILL_PATIENCE, tokio::task::spawn_blocking(orphans::end_all)).await;
+        let _ = tokio::time::timeout(KILL_PATIENCE, blocking::run(orphans::end_all)).await;
     }
     Ok(status)
 }

@@ -19,7 +19,7 @@ use crate::{
     },
     events,
     store::{Db, Queue},
-    sys::{redact, text},
+    sys::{blocking, redact, text},
     web::{
         page::{Frame, Markup, Problem, Reply, show},
         visitor::{Owner, Visitor},
@@ -89,7 +89,7 @@ async fn latest(visitor: &Visitor, pattern: Pattern) -> Result<Markup> {
     let events = visitor.query(move |db, _| db.recent_events(&pattern, MAX_LISTED)).await?;
     let zone = visitor.config.zone;
     let render = move || Markup::of(&List { rows: events.into_iter().rev().map(|event| row(event, zone)).collect() });
-    tokio::task::spawn_blocking(render).await?
+    blocking::run(render).await?
 }
 
 pub async fn list(Owner(visitor): Owner, Query(filter): Query<Filter>) -> Reply {

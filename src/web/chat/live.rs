@@ -6,13 +6,14 @@ use anyhow::Result;
 use axum::extract::{Path, Query};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::{sync::mpsc, task::spawn_blocking};
+use tokio::sync::mpsc;
 
 use super::entry;
 use crate::{
     commands::conversations::{self, Summary},
     domain::{conversation::Conversation, ids::MessageId, live::LiveTurn},
     store::{Body, Db, LogEntry, Queue},
+    sys::blocking,
     web::{markdown, page::Reply, visitor::Visitor},
 };
 
@@ -103,7 +104,7 @@ async fn follow(
             after = last.cursor;
             for News { cursor, entry, outcome } in news {
                 let (id, is_new) = (entry.id, outcome.is_none());
-                let html = spawn_blocking(move || entry::render(&entry, outcome.as_deref(), zone)).await??;
+                let html = blocking::run(move || entry::render(&entry, outcome.as_deref(), zone)).await??;
                 out.send(json!({ "entry": { "id": id, "html": html, "is_new": is_new }, "cursor": cursor })).await?;
             }
             continue;
@@ -141,7 +142,7 @@ async fn preview(turn: Option<LiveTurn>, out: &mpsc::Sender<Value>) -> Result<()
         let render = move || {
             markdown::message(text.split_at(text.ceil_char_boundary(text.len().saturating_sub(MAX_PREVIEW_BYTES))).1)
         };
-        let html = spawn_blocking(render).await?;
+        let html = blocking::run(render).await?;
         out.send(json!({ "preview": { "html": html, "activity": activity } })).await?;
         tokio::time::sleep(PREVIEW_PAUSE).await;
         preview.changed().await?;

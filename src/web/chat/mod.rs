@@ -22,6 +22,7 @@ use crate::{
     commands::{self, conversations},
     domain::{conversation::Conversation, ids::MessageId, series},
     store::{Db, ListedConversation},
+    sys::blocking,
 };
 
 const MAX_ENTRIES: usize = 80;
@@ -139,8 +140,8 @@ pub async fn show_chat(
     let (page, entries) = visitor.query(look).await?;
     let (zone, first) =
         (visitor.config.zone, entries.first().map(|entry| entry.id).filter(|_| entries.len() == MAX_ENTRIES));
-    let render = tokio::task::spawn_blocking(move || entry::render_latest(&entries, zone));
-    let (entries, cut_at) = render.await.map_err(anyhow::Error::from)??;
+    let render = blocking::run(move || entry::render_latest(&entries, zone));
+    let (entries, cut_at) = render.await??;
     show(ChatPage { entries, earlier: cut_at.or(first), ..page })
 }
 

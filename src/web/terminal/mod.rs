@@ -28,7 +28,7 @@ use super::{
     page::{Frame, Problem, Reply, Tab, show},
     visitor::{Owner, Visitor},
 };
-use crate::domain::failure::Advice;
+use crate::{domain::failure::Advice, sys::blocking};
 
 const MAX_TABS: usize = 8;
 const INPUT_PATIENCE: Duration = Duration::from_secs(5);
@@ -126,7 +126,7 @@ pub async fn start(
 ) -> Reply {
     let start = async {
         let (config, sandbox) = (visitor.config.clone(), web.sandbox);
-        let command = tokio::task::spawn_blocking(move || program.command(&config, sandbox)).await??;
+        let command = blocking::run(move || program.command(&config, sandbox)).await??;
         let mut all = web.terminals.all();
         ensure!(all.len() < MAX_TABS, Advice(format!("{MAX_TABS} tabs are open. Close one first.")));
         let id = Utc::now().timestamp_micros();

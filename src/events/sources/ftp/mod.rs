@@ -9,7 +9,6 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
-    task::spawn_blocking,
     time::timeout,
 };
 
@@ -18,7 +17,7 @@ use crate::{
     domain::{event::NewEvent, setup::source::Ftp},
     events::uploads,
     notes::memory,
-    sys::{disk, safe_fs},
+    sys::{blocking, disk, safe_fs},
 };
 
 const MAX_CONNECTIONS: usize = 32;
@@ -50,7 +49,7 @@ async fn receive(out: &Publisher, ftp: &Ftp, mut data: TcpStream, wanted: &Path)
         ensure!(disk::has_room(&dir, most), "the disk with {} has no room for max_mb more", dir.display());
         Ok(upload)
     };
-    let upload = spawn_blocking(begin).await??;
+    let upload = blocking::run(begin).await??;
     let mut file = tokio::fs::File::from_std(upload.as_file().try_clone()?);
     let (mut size, mut piece) = (0, Vec::with_capacity(64 * 1024));
     while timeout(SILENCE, data.read_buf(&mut piece)).await.context("the device fell silent")?? > 0 {
@@ -64,7 +63,7 @@ async fn receive(out: &Publisher, ftp: &Ftp, mut data: TcpStream, wanted: &Path)
     file.flush().await?;
     let (config, name) = (out.config(), wanted.file_name().unwrap_or_default().to_string_lossy().into_owned());
     let finish = move || uploads::finish(upload, &name, |path| memory::is_memory(&config, path));
-    let mut payload = spawn_blocking(finish).await??;
+    let mut payload = blocking::run(finish).await??;
     payload["folder"] = wanted.parent().unwrap_or(wanted).to_string_lossy().trim_matches('/').into();
     out.publish(vec![NewEvent::new(&out.topic, payload)]).await.map(|()| true)
 }
