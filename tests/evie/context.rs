@@ -224,3 +224,17 @@ fn a_server_s_own_limit_on_answers_costs_no_history() {
     let limits = [0, 2].map(|call| world.model.requests()[call].body["max_tokens"].clone());
     assert!(summaries(&world) == 0 && limits[0] == limits[1], "{limits:?}");
 }
+
+#[test]
+fn a_long_paste_does_not_push_earlier_messages_out_of_the_summary() {
+    let world = World::started("pi.context_window = 16384");
+    world.model.set_window(32_000, VLLM);
+    world.ask("the word is quince", "echo");
+    world.ask(&format!("It begins. {}", padded(15_000, "It ends.")), "echo: It ends.");
+    world.ask("hello", "echo: hello");
+    world.settle();
+    let requests = world.model.requests();
+    let summarised: String = requests.iter().filter(|it| it.is_for_summary()).map(|it| it.prompt()).collect();
+    assert_has!(summarised, "quince", "It begins.", "The middle of this message is left out", "It ends.");
+    assert!(requests.iter().filter(|it| it.is_for_summary()).all(|it| it.tokens() < 16_384));
+}

@@ -11,7 +11,7 @@ import {
 import { reportFailedSummary } from "./daemon.ts";
 import { isSent, soundHistory } from "./history.ts";
 import { noticeOverflow } from "./overflow.ts";
-import { charsFor, contextLimit } from "./window.ts";
+import { charsFor, contextLimit, tokensIn } from "./window.ts";
 
 interface Compaction {
   summary: string;
@@ -29,6 +29,8 @@ const SUMMARY_TRIES = 4;
 const RETRY = { enabled: true, maxRetries: 3, baseDelayMs: 2000 };
 const NO_TIMEOUT_MS = 2 ** 31 - 1;
 const LEFT_OUT = "[Older messages are left out.]";
+const GAP = "\n[The middle of this message is left out.]\n";
+const MIN_MESSAGE_CHARS = 200;
 const SYSTEM_PROMPT = "You summarise a conversation between a user and their assistant. You do not continue it.";
 
 function instructions(words: number): string {
@@ -63,25 +65,32 @@ function start(text: string, tokens: number): string {
   return text.slice(0, charsFor(tokens, text));
 }
 
-function end(text: string, tokens: number): string {
-  return text.slice(Math.max(0, text.length - charsFor(tokens, text)));
+/** The longest messages lose their middles, so that one paste cannot push out all the others. Only then do the oldest go. */
+function fitted(messages: string[], tokens: number): string {
+  let text = messages.join("\n\n");
+  const room = charsFor(tokens, text);
+  for (let most = room; text.length > room && most >= MIN_MESSAGE_CHARS; most = Math.floor(most * 0.9)) {
+    const shorten = (message: string): string => `${message.slice(0, most / 2)}${GAP}${message.slice(-most / 2)}`;
+    text = messages.map((message) => (message.length > most + GAP.length ? shorten(message) : message)).join("\n\n");
+  }
+  return text.length > room ? `${LEFT_OUT}\n${text.slice(text.length - room)}` : text;
 }
 
 function summaryTokens(model: Model<Api>): number {
   return Math.min(MAX_SUMMARY_TOKENS, contextLimit(model) / 8);
 }
 
-/** Where the input is too long, its oldest part is left out. */
 async function summarise(
   ctx: ExtensionContext,
   model: Model<Api>,
-  input: { previous: string; transcript: string; retries: boolean; signal: AbortSignal | undefined },
+  input: { previous: string; transcript: string[]; retries: boolean; signal: AbortSignal | undefined },
 ): Promise<AssistantMessage> {
   const { previous, retries, signal } = input;
-  let transcript = input.transcript;
+  let room = Infinity;
   for (let tries = 1; ; tries++) {
     const tokens = summaryTokens(model);
-    transcript = end(transcript, contextLimit(model) - tokens);
+    room = Math.min(room, contextLimit(model) - tokens);
+    const transcript = fitted(input.transcript, room);
     const earlier = previous && `<earlier-summary>\n${start(previous, tokens)}\n</earlier-summary>\n`;
     const content = `${earlier}<conversation>\n${transcript}\n</conversation>\n\n${instructions(Math.floor(tokens / 2))}`;
     const context = { systemPrompt: SYSTEM_PROMPT, messages: [{ role: "user" as const, content, timestamp: Date.now() }] };
@@ -89,13 +98,13 @@ async function summarise(
     const call = (): Promise<AssistantMessage> => ctx.modelRegistry.streamSimple(model, context, options).result();
     const answer = await retryAssistantCall(call, retries ? RETRY : undefined, signal);
     if (!noticeOverflow(answer, model) || tries === SUMMARY_TRIES) return answer;
-    transcript = transcript.slice(transcript.length / 2);
+    room = Math.min(room, tokensIn(transcript)) / 2;
   }
 }
 
 /** If so, it is the history that the server objects to. One that refuses everything must not cost the history. */
 async function takesOtherText(ctx: ExtensionContext, model: Model<Api>, signal: AbortSignal | undefined): Promise<boolean> {
-  const answer = await summarise(ctx, model, { previous: "", transcript: "[User]: Hello", retries: false, signal });
+  const answer = await summarise(ctx, model, { previous: "", transcript: ["[User]: Hello"], retries: false, signal });
   return answer.stopReason === "stop";
 }
 
@@ -121,7 +130,7 @@ export async function compact(
 
   const isMidRequest = !hasRole(kept, "user");
   const messages = older.flatMap((entry) => entry.messages);
-  const transcript = serializeConversation(soundHistory(messages, !isMidRequest));
+  const transcript = soundHistory(messages, !isMidRequest).map((message) => serializeConversation([message]));
   const head = all[0]?.sourceEntry;
   const previous = head?.type === "compaction" ? head.summary : "";
   const retries = reason === "manual" || reason === "overflow";
@@ -135,7 +144,7 @@ export async function compact(
     reportFailedSummary(ctx, answer.errorMessage ?? "the summary is empty");
     if (reason === "overflow") {
       // The turn cannot go on without room, so an excerpt stands in.
-      summary = `${start(previous, tokens / 2)}\n\n${LEFT_OUT}\n${end(transcript, tokens / 2)}`;
+      summary = `${start(previous, tokens / 2)}\n\n${fitted(transcript, tokens / 2)}`;
     } else if (reason === "refusal" && (await takesOtherText(ctx, model, signal))) {
       summary = LEFT_OUT;
     } else return;

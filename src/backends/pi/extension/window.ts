@@ -29,6 +29,10 @@ export function contextLimit(model: Model<Api>): number {
   return Math.floor(Math.min(setup.maxContextTokens, window - Math.min(window / 4, MAX_ANSWER_ROOM_TOKENS)));
 }
 
+export function tokensIn(text: string): number {
+  return Buffer.byteLength(text) / BYTES_PER_TOKEN;
+}
+
 /** About how many characters of `text` make `tokens`. */
 export function charsFor(tokens: number, text: string): number {
   return Math.floor((tokens * BYTES_PER_TOKEN * text.length) / Math.max(1, Buffer.byteLength(text)));
