@@ -224,3 +224,13 @@ fn the_model_knows_what_its_tools_did_before_a_refusal_and_cannot_answer_with_th
     assert!(world.model.asked("hello").contains("had run for it: write b.md"));
     assert_eq!(world.telegram.count(OWNER, "was cancelled"), 0);
 }
+
+#[test]
+fn a_retry_after_a_refusal_knows_what_the_tools_did() {
+    let world = World::started("");
+    world.model.script(failing(400, |request| !request.results().is_empty()));
+    let failed = world.ask(&write("b.md", "x"), "refused the request");
+    world.model.script(|_| Some(Reply::Text("It is there already.".into())));
+    world.press(&failed, "Retry", "there already");
+    assert!(world.model.last().contains("had run for it: write b.md"));
+}

@@ -35,6 +35,8 @@ interface Exchange {
 type Block = TextContent | ImageContent;
 
 export const CLOSED = "[This request was cancelled, or failed. It is closed: I will not take it up again unless asked.]";
+/** A list of the tools that had run may follow it. */
+export const DISCARDED = "[A message that the model could not take is left out here.]";
 const INTERRUPTED = "[I was interrupted here.]";
 const REPEATED = "[The request that is repeated below.]";
 // pi's own words for the same purpose.
@@ -113,12 +115,24 @@ function withoutPictures(message: AgentMessage): AgentMessage {
   return { ...message, content };
 }
 
+function toolsListedIn(message: AgentMessage): string {
+  const text = message.role === "user" ? contentText(message.content) : "";
+  return text.startsWith(DISCARDED) ? text.slice(DISCARDED.length) : "";
+}
+
+function showsWork(message: AgentMessage): boolean {
+  return callsTool(message) || message.role === "toolResult" || toolsListedIn(message) !== "";
+}
+
+function repeated(message: AgentMessage): AgentMessage {
+  return message.role === "user" ? { ...message, content: REPEATED + toolsListedIn(message) } : message;
+}
+
 /** An earlier try of a request stays only for what its tools did. */
 function superseded({ messages }: Exchange): AgentMessage[] {
-  const lastResult = messages.findLastIndex((message) => callsTool(message) || message.role === "toolResult");
-  if (lastResult < 0) return messages.filter((message) => !isDialogue(message));
-  const work = messages.slice(0, lastResult + 1);
-  return [...work.map((message) => (message.role === "user" ? { ...message, content: REPEATED } : message)), note(INTERRUPTED)];
+  const work = messages.slice(0, messages.findLastIndex(showsWork) + 1);
+  if (work.length === 0) return messages.filter((message) => !isDialogue(message));
+  return [...work.map(repeated), note(INTERRUPTED)];
 }
 
 /** Many chat templates refuse two messages of the user in a row, and one right after a tool's result. */

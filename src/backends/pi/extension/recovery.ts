@@ -9,14 +9,12 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { compact } from "./compaction.ts";
 import { channel } from "./daemon.ts";
-import { CLOSED, isSent, refuseImitation } from "./history.ts";
+import { CLOSED, DISCARDED, isSent, refuseImitation } from "./history.ts";
 import { excuseShortAnswer, noticeOverflow } from "./overflow.ts";
 import { windowOf } from "./window.ts";
 
 /** The daemon's `Recovery`. It applies once pi's own retries are used up. */
 type Recovery = "keep" | "discard" | "retry" | "compact";
-
-const DISCARDED = "[A message that the model could not take is left out here.]";
 
 /** What tools did has happened all the same. Their input and results may be what was refused. */
 function workDone(run: SessionEntry[]): string {
