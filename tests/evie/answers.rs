@@ -108,3 +108,10 @@ fn arguments_nested_too_deep_fail_their_call_and_swallow_nothing() {
     assert_lacks!(world.telegram.texts(OWNER).concat(), "evie:request");
     assert_has!(world.evie_ok(&["tasks", "1"]), "220 tokens");
 }
+
+#[test]
+fn a_model_that_misuses_deferred_tools_is_told_the_way() {
+    let world = World::started("");
+    assert_has!(world.run(&tool("read_status", json!({}))), "Load it with tool_search first");
+    assert_has!(world.run(&tool("tool_search", json!({ "query": "zzz" }))), "have already are not listed");
+}

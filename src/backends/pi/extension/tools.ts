@@ -148,6 +148,14 @@ export function forwardTools(pi: ExtensionAPI): void {
     });
   }
 
+  // pi's own words for these two leave a small model no way on.
+  pi.on("message_end", ({ message }) => {
+    const block = message.role === "toolResult" ? message.content[0] : undefined;
+    if (block?.type !== "text") return;
+    if (block.text === "No matching tools found.") block.text += " Tools that you have already are not listed.";
+    if (setup.tools.some(({ name }) => block.text === `Tool ${name} not found`)) block.text += ". Load it with tool_search first.";
+  });
+
   // Such arguments must not stay in the history either.
   const tooDeep = new Set<string>();
   pi.on("message_end", ({ message }) => {
