@@ -16,6 +16,7 @@ use super::{
     env::Env,
     git::{RepoSection, SyncSection},
     http::HttpSection,
+    mistakes,
     models::ModelSection,
     notes::NotesSection,
     pi::PiSection,
@@ -174,7 +175,7 @@ impl File {
             tables::sources(check, repeated(check, env, "source", &self.source), mailboxes, check.has("http", &http));
         sources.extend(tables::forge_sources(&repos, &routes));
         check.unique("source", sources.iter().map(|source| &source.name));
-        tables::warn_of_likely_mistakes(check, &routes, &sources);
+        mistakes::warn(check, &routes, &sources);
         let named_model = |(name, section): (String, ModelSection)| {
             Some((name.clone(), section.validate(&check.inner(&format!("models.{name}")), &name)?))
         };

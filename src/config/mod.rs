@@ -9,6 +9,7 @@ mod http;
 mod json_schema;
 mod load;
 mod member;
+mod mistakes;
 mod models;
 mod notes;
 mod pi;

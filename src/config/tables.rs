@@ -1,4 +1,4 @@
-//! The `[[tables]]`, and what only all of them together can show: names that clash, and topics that nobody uses.
+//! The `[[tables]]`, and what only all of them together can show: names that clash, and names that stand for nothing.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -227,19 +227,6 @@ fn free_name(wanted: &str, taken: &mut HashSet<String>) -> String {
         name = format!("{wanted} ({number})");
     }
     name
-}
-
-/// Warns of patterns that are valid, and yet most likely never match.
-pub fn warn_of_likely_mistakes(top: &Check, routes: &[Route], sources: &[Source]) {
-    for pattern in routes.iter().flat_map(|route| &route.on).map(Pattern::as_str) {
-        let source = pattern.strip_prefix("source/").and_then(|rest| rest.split('/').next());
-        let is_unknown = |name: &&str| !["+", "#"].contains(name) && sources.iter().all(|source| source.name != *name);
-        if pattern.contains('*') {
-            top.warn("route", format!("in {pattern:?}, * is no wildcard; + stands for one level, and # for the rest"));
-        } else if let Some(name) = source.filter(is_unknown) {
-            top.warn("route", format!("no [[source]] is named {name:?}, so only `evie emit` reaches {pattern:?}"));
-        }
-    }
 }
 
 /// What routes and agents send must have a broker, and no model may set off what has no undo.

@@ -47,6 +47,10 @@ impl Condition {
         Ok(Self { path: path.into(), written: format!("{operator} {operand}"), test: Test::new(operator, operand)? })
     }
 
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
     /// Whether it looks at this key of the shared state.
     pub fn tests_state(&self, is_key: impl Fn(&str) -> bool) -> bool {
         let mut steps = self.path.split('.');

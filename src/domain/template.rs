@@ -1,6 +1,7 @@
 //! `{{ payload.a.b }}` templates from the config. What they insert is never expanded again.
 
 use std::{
+    collections::BTreeSet,
     io,
     path::{Component, Path, PathBuf},
     sync::{
@@ -72,6 +73,12 @@ impl Template {
     /// As it was written.
     pub fn source(&self) -> &str {
         &self.0
+    }
+
+    /// What it reads, such as `payload.name`.
+    pub fn paths(&self) -> BTreeSet<String> {
+        let paths = environment().template_from_str(&self.0).map(|template| template.undeclared_variables(true));
+        paths.into_iter().flatten().collect()
     }
 
     pub fn render(&self, context: &Value) -> Result<String> {

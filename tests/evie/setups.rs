@@ -146,6 +146,7 @@ fn set_up_refuses_these() {
     let route = |keys: &str| format!("[[route]]\nname = 'r'\non = 'a'\n{}", keys.replace("; ", "\n"));
     let agent = |keys: &str| format!("[agents.a]\n{keys}");
     let page = |keys: &str| source(&format!("type = 'http'; url = 'http://127.0.0.1:1/'; {keys}"));
+    let folder = |route: &str| source(&format!("type = 'folder'; path = '.'; [[route]]; {route}"));
     let only_config = "only the config file can";
     let cases = [
         (source("type = 'command'; command = 'a.sh'"), only_config),
@@ -161,7 +162,14 @@ fn set_up_refuses_these() {
         (route("publish = 'door/{{ payload.text }}'"), only_config),
         (route("set.armed = false"), only_config),
         (route("set.unused = 1"), "start the key with r_"),
-        (source("type = 'folder'; path = '.'; [[route]]; on = 'source/s'; message = 'a'"), "publishes on source/s/+"),
+        (folder("on = 'source/s'; message = 'a'"), "publishes on source/s/added, source/s/changed"),
+        (folder("on = 'source/s/created'; message = 'a'"), "publishes on source/s/added, source/s/changed"),
+        (folder("on = 'other'; message = 'a'"), "no route listens to the source s"),
+        (folder("on = 'source/s/added'; message = '{{ payload.filename }}'"), "has no filename; it has event, path"),
+        (folder("on = 'source/s/+'; message = 'a'; when.payload.file = 'a'"), "has no file;"),
+        (folder("on = 'source/s/#'; set.s_last = '{{ payload.title | upper }}'"), "has no title;"),
+        (route("message = 'New: {payload.name}'"), "single braces"),
+        (agent("tools = ['read', 'serach_notes']"), "did you mean search_notes?"),
         (
             source("type = 'folder'; path = '.'; [[route]]; on = 'source/s/+'; save_to = '{{ payload.stem }}-2.md'"),
             "set itself off",

@@ -14,7 +14,7 @@ use toml::Value;
 use super::{
     Config,
     env::Env,
-    load,
+    load, mistakes,
     reader::read,
     tables::{self, repeated},
 };
@@ -84,6 +84,10 @@ impl Parts {
         let lines =
             lines.chain(self.skills.iter().map(words::skill)).chain(self.mcp_servers.iter().map(words::mcp_server));
         Vec::from_iter(lines).join("\n")
+    }
+
+    pub fn lacks_route(&self) -> bool {
+        !self.sources.is_empty() && self.routes.is_empty()
     }
 
     /// Whether it has anything that other conversations could use.
@@ -237,7 +241,7 @@ impl Config {
         };
         let is_reached = |source: &&Source| source.setup.as_ref().and_then(|it| it.private_to()) == stored.private_to();
         let sources: Vec<_> = self.sources.iter().filter(is_reached).chain(&parts.sources).cloned().collect();
-        tables::warn_of_likely_mistakes(&check, &parts.routes, &sources);
+        mistakes::warn(&check, &parts.routes, &sources);
         parts.belong_to(stored, agent);
         limits::check(&check, &parts, stored, &author);
         stop_at_problems()?;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     Check, ScriptPath, TextOr, Verbatim, WrittenPrompt,
-    acting::{Acts, HttpSetup, MqttSetup},
+    acting::{Acts, Body, HttpSetup, MqttSetup},
     source::Source,
     stored::StoredSetup,
 };
@@ -235,6 +235,36 @@ impl Route {
     /// Whose rights and budget its work has.
     pub fn person(&self) -> Person {
         self.setup.as_ref().map_or(Person::Owner, |setup| setup.person.clone())
+    }
+
+    pub fn templates(&self) -> Vec<&Template> {
+        let mut all = Vec::from_iter([&self.key, &self.save_to, &self.note].into_iter().flatten());
+        for text in [&self.message, &self.prompt] {
+            if let Some(RouteText::Template(template)) = text {
+                all.push(template);
+            }
+        }
+        all.extend(self.call.as_ref().map(|call| &call.prompt));
+        all.extend(self.mail.iter().flat_map(|(_, text)| text));
+        all.extend(self.move_note.iter().flatten());
+        all.extend(self.publish.as_ref().map(|publish| &publish.topic));
+        all.extend(self.acts.mqtt.as_ref().map(|act| &act.topic));
+        all.extend(self.acts.http.as_ref().map(|act| &act.url));
+        let mut tables = vec![&self.set, &self.front_matter];
+        tables.extend(self.publish.as_ref().map(|publish| &publish.payload));
+        let bodies = self.acts.mqtt.iter().map(|act| &act.payload).chain(self.acts.http.iter().map(|act| &act.body));
+        for body in bodies.flatten() {
+            match body {
+                Body::Text(template) => all.push(template),
+                Body::Json(table) => tables.push(table),
+            }
+        }
+        for field in tables.into_iter().flat_map(Fields::values) {
+            if let Field::Template(template) = field {
+                all.push(template);
+            }
+        }
+        all
     }
 
     pub fn published_topics(&self) -> Option<Pattern> {

@@ -247,6 +247,29 @@ impl Source {
 }
 
 impl SourceKind {
+    /// What follows `source/NAME` in its topics. `None` where the sender chooses that.
+    pub fn topic_endings(&self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::Webhook { .. } | Self::Mqtt(_) => None,
+            Self::Folder { .. } => Some(&["/added", "/changed", "/removed"]),
+            Self::Forge { .. } => Some(&["/issue", "/pull", "/review"]),
+            Self::Mailbox(_) => Some(&["", "/removed"]),
+            Self::Command { .. } | Self::Http(_) | Self::Page(..) | Self::Feed(_) | Self::Ftp(_) => Some(&[""]),
+        }
+    }
+
+    /// All that its payloads can have, where that is fixed.
+    pub fn payload_fields(&self) -> Option<&'static [&'static str]> {
+        match self {
+            Self::Folder { .. } => Some(&["event", "path", "name", "stem", "size", "text"]),
+            Self::Page(..) => Some(&["old", "new", "added", "removed"]),
+            Self::Feed(_) => Some(&["feed", "title", "url", "author", "published", "summary"]),
+            Self::Ftp(_) => Some(&["path", "name", "stem", "size", "folder"]),
+            Self::Forge { .. } => Some(&["repo", "number", "title", "author", "url", "body"]),
+            _ => None,
+        }
+    }
+
     /// Whether it looks at intervals, and so can be told to look now.
     pub fn polls(&self) -> bool {
         matches!(

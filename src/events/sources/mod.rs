@@ -74,6 +74,11 @@ impl Publisher {
 
     /// Returns once they are stored.
     async fn publish(&self, events: Vec<NewEvent>) -> Result<()> {
+        if let Some(known) = self.source.kind.payload_fields() {
+            let own = events.iter().filter(|event| event.topic.starts_with(&self.topic));
+            let mut fields = own.filter_map(|event| event.payload.as_object()).flatten();
+            debug_assert!(fields.all(|(name, _)| known.contains(&name.as_str())), "payload_fields lacks a field");
+        }
         self.store.run_retrying(move |db| events.iter().try_for_each(|event| db.publish(event).map(drop))).await
     }
 

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -30,6 +30,7 @@ use crate::{
     store::Db,
     sys::safe_fs,
     tools::{
+        TOOLS,
         permit::Permit,
         tool::{Intent, Output, Tool, ToolContext},
     },
@@ -38,6 +39,7 @@ use crate::{
 const MAX_PER_PERSON: usize = 100;
 /// For a source's first look.
 const PATIENCE: Duration = Duration::from_secs(20);
+const NO_ROUTE: &str = "It has no route, so nothing comes of its events unless another route listens.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SetUp {
@@ -120,6 +122,14 @@ fn check_for_likely_mistakes(config: &Config, parts: &Parts) -> Result<()> {
         !parts.routes.iter().filter_map(saved).any(|note| memory::is_memory(config, &note)),
         "a route cannot save to an instruction file"
     );
+    let known = Vec::from_iter(TOOLS.iter().map(|tool| tool.name).chain(["read", "write", "edit"]));
+    for name in parts.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).map(|name| name.to_lowercase()) {
+        // Any other name may be that of an extension's tool.
+        let is_near = |own: &&&str| strsim::damerau_levenshtein(own, &name) == 1;
+        if let Some(meant) = known.iter().find(is_near).filter(|_| !name.contains('*') && !known.contains(&&*name)) {
+            bail!("there is no tool named {name}; did you mean {meant}?");
+        }
+    }
     for server in &parts.mcp_servers {
         let downloads = matches!(&server.content, McpTransport::Local { program, .. } if ["npx", "uvx", "pipx", "docker"].contains(&program.as_str()));
         ensure!(
@@ -182,6 +192,9 @@ impl Tool for SetUp {
             }
         }
         let mut words = parts.in_words();
+        if parts.lacks_route() {
+            words += &format!("\n• {NO_ROUTE}");
+        }
         for secret in parts.secrets.iter().filter(|secret| !secret.is_generated) {
             let is_kept = old.as_ref().is_some_and(|old| old.value_of(secret).is_some());
             let how = if is_kept { "It keeps the one that you entered" } else { "You enter it outside the chat" };
@@ -212,8 +225,8 @@ impl Tool for SetUp {
         if parts.is_shareable() {
             output.text += " It can be used from the next message on.";
         }
-        if !parts.sources.is_empty() && parts.routes.is_empty() {
-            output.text += " It has no route, so nothing comes of its events unless another route listens.";
+        if parts.lacks_route() {
+            output.text += &format!(" {NO_ROUTE}");
         }
         if let Some((base, hook)) = context
             .config
