@@ -86,9 +86,11 @@ pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
         let id = turn.id;
         let Some(receipt) = commands.changes.receipt(id).await? else { continue };
         let mut heading = format!("Turn {id}, {}", timing::local(turn.time, zone));
-        if receipt.undone != Undone::Nothing {
-            heading += " (undone)";
-        }
+        heading += match receipt.undone {
+            Undone::Nothing => "",
+            Undone::Part => " (partly undone)",
+            Undone::All => " (undone)",
+        };
         if let Some(summary) = commands.store.run(move |db| db.turn(id)).await? {
             heading += &format!(": {}", text::one_line(&summary.text, 40));
         }

@@ -95,7 +95,12 @@ impl Input {
 
     fn queue(&self, command: SessionCommand) -> Commit {
         let conversation = self.conversation.clone();
-        Box::new(move |db| db.enqueue_command(&conversation, &command).map(Some))
+        Box::new(move |db| {
+            if db.has_running_task(&conversation)? {
+                db.send(&conversation, Message::plain("That waits for the running turn. /stop ends it now."))?;
+            }
+            db.enqueue_command(&conversation, &command).map(Some)
+        })
     }
 
     fn task(&self, text: impl Into<String>) -> NewTask {

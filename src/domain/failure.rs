@@ -93,7 +93,7 @@ impl fmt::Display for ModelFailure {
             Self::UnknownModel => "The server does not know the model's name",
             Self::Overloaded => "The model is overloaded",
             Self::ServerError => "The model's server had an error of its own",
-            Self::Unreachable => "The model's server is unreachable",
+            Self::Unreachable => "The model's server is unreachable, or broke off its answer",
             Self::Overflow => "That does not fit in the model's context",
             Self::NoTools => "The model cannot use tools",
             Self::Picture => "The model's server refused a picture",

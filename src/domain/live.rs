@@ -38,6 +38,8 @@ pub struct Preview {
     pub expects_reasoning: bool,
     /// The tool at work, in a few words.
     pub activity: Option<String>,
+    /// The tool waits for the user's answer.
+    pub is_asking: bool,
 }
 
 impl Preview {
@@ -70,6 +72,12 @@ impl Turns {
 
     pub fn watch(&self) -> watch::Receiver<HashMap<TurnId, LiveTurn>> {
         self.0.subscribe()
+    }
+
+    pub fn set_asking(&self, id: TurnId, is_asking: bool) {
+        if let Some(turn) = self.0.borrow().get(&id) {
+            turn.preview.send_modify(|preview| preview.is_asking = is_asking);
+        }
     }
 
     /// Stops the turns that `which` picks, and returns them.

@@ -179,7 +179,7 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         Read(Place::Private) | Write { place: Place::Private, .. } => Deny("That path is private to Evie."),
         Shell { .. } if let Some(lack) = now.sandbox_lack => Ask(lack),
         Shell { wants_network: true, .. } if !now.has_network() && !is_host_granted => {
-            Ask("The command would have the network.")
+            Ask("With the network, it could send your notes elsewhere.")
         }
         Read(Place::Outside) | Write { place: Place::Outside | Place::Readable, .. } => {
             Ask("The path is outside the sandbox.")

@@ -207,6 +207,7 @@ impl<'a> Turn<'a> {
             agent,
             stop: stop.clone(),
             closing,
+            denied: Default::default(),
             browser: Default::default(),
         }
     }

@@ -108,6 +108,14 @@ impl Db<'_> {
         Ok(self.count(sql, [self.current(conversation)?])? > 0)
     }
 
+    /// Whether the agent is at work in the lane in which the conversation's commands wait.
+    pub fn has_running_task(&self, conversation: &Conversation) -> Result<bool> {
+        let lane = Lane::Conversation(self.first_address(&self.current(conversation)?)?);
+        Ok(self
+            .count("SELECT count(*) FROM queue WHERE lane = ? AND state = 'running' AND kind != 'command'", [lane])?
+            > 0)
+    }
+
     /// Whether a job is running there, or something that a person typed is waiting or running.
     pub fn is_busy(&self, conversation: &Conversation) -> Result<bool> {
         let sql =

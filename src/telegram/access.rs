@@ -107,7 +107,9 @@ impl Access {
         let code = match commands::parse(&command) {
             Some(Typed { name, arguments: code }) if name == "start" && !code.is_empty() => code.to_uppercase(),
             other => {
-                self.refuse("user", sender);
+                if self.is_first_refusal(sender) {
+                    tracing::warn!("refused user {sender}; to become the owner, they must send the code above");
+                }
                 let is_start = other.is_some_and(|typed| typed.name == "start");
                 let wants_help = is_start && db.admit("pairing-help", TRIES_IN_ALL, Duration::from_secs(3600))?;
                 return if wants_help { say(WHERE_THE_CODE_IS) } else { Ok(()) };

@@ -127,7 +127,7 @@ impl Intake {
             None => None,
         };
         let mut answer = AnswerCallbackQuery::new(CallbackQueryId(query["id"].as_str().unwrap_or_default().into()));
-        answer.text = commit.is_none().then(|| "That button no longer works, or is not yours.".into());
+        answer.text = commit.is_none().then(|| "That button was pressed already, has expired, or is not yours.".into());
         let client = self.client.clone();
         // It only stops the button's spinner, so nothing waits for it.
         tokio::spawn(async move { client.api.call(&answer).await });

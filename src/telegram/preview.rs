@@ -66,7 +66,9 @@ async fn typing(client: &Client, to: Address) {
 
 /// The end of what there is so far, and a line for the tool at work.
 fn latest(preview: &Preview) -> Option<Part> {
-    let activity = preview.activity.as_ref().map(|activity| Block::Plain(format!("⚙️ {activity}")));
+    // Below its question, the line would look as if the call were running already.
+    let activity =
+        preview.activity.as_ref().filter(|_| !preview.is_asking).map(|activity| Block::Plain(format!("⚙️ {activity}")));
     // This runs on the async thread, so it reads only as much as could be shown.
     let text = preview.text();
     let end = text.get(text.ceil_char_boundary(text.len().saturating_sub(MAX_RENDERED_BYTES))..)?;
@@ -114,4 +116,16 @@ async fn start_message(client: &Client, to: Address, turn: &LiveTurn, part: Part
         if ended.is_cancelled() { db.delete_preview(&conversation) } else { Ok(()) }
     };
     client.store.run_retrying(record).await.ok().map(|()| message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_is_not_shown_as_running_while_its_question_is_open() {
+        let running = Preview { activity: Some("bash ls".into()), ..Preview::default() };
+        assert_eq!(latest(&running).unwrap().text, "⚙️ bash ls");
+        assert!(latest(&Preview { is_asking: true, ..running }).is_none());
+    }
 }

@@ -219,5 +219,8 @@ fn report(turn: TurnId, refusals: &[String], has_changed_something: bool) -> Str
     if refusals.len() > MAX_REFUSALS_SHOWN {
         lines.push(format!("… and {} more", refusals.len() - MAX_REFUSALS_SHOWN));
     }
+    if !refusals.is_empty() && !has_changed_something {
+        lines.push("To undo an earlier turn, pick it in /changes.".into());
+    }
     lines.join("\n")
 }

@@ -85,6 +85,8 @@ pub async fn ask_approval(
     let (task, tool, shown) = (&context.task, call.tool, &intent.shown);
     let fits = shown.chars().count() <= MAX_SHOWN_CHARS;
     ensure!(fits, "Blocked. This needs approval, and is too long to show; split it up.");
+    let asked = (tool.to_owned(), shown.clone());
+    ensure!(!context.denied.lock().await.contains(&asked), "The user denied this already. Do not try again.");
     let cause = if task.is_message() { String::new() } else { format!(" (for {})", task.cause()) };
     let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });
     let offers_network = wants_network && task.shares_session() && !now.has_network();
@@ -109,7 +111,11 @@ pub async fn ask_approval(
     let (outcome, refusal) = match &answer {
         Some(Answer::Always(_)) => ("approved for good", None),
         Some(Answer::Approve | Answer::AllowNetwork) => ("approved", None),
-        Some(_) => ("denied", Some("The user denied this. Do not try another way.")),
+        Some(_) => {
+            context.denied.lock().await.insert(asked);
+            ("denied", Some("The user denied this. Do not try another way."))
+        }
+        None if context.stop.is_cancelled() => ("cancelled", Some("The question was cancelled, so this did not run.")),
         None => ("not answered", Some("The user did not approve this in time, so it did not run.")),
     };
     let entry = format!("Approval for {tool} in turn {}, {outcome}: {shown}", task.id);
@@ -156,9 +162,13 @@ async fn ask(context: &ToolContext, message: Message, takes_text: bool) -> Resul
     let id = store.run(send).await?;
     let answer = move |db: &Db| Ok(db.log_entry(id)?.and_then(|question| question.answer));
     let in_time = tokio::time::timeout(context.config.security.approval_timeout, store.until(Queue::Messages, answer));
-    let outcome = match context.stop.run_until_cancelled(in_time).await {
+    context.turns.set_asking(context.task.id, true);
+    let waited = context.stop.run_until_cancelled(in_time).await;
+    context.turns.set_asking(context.task.id, false);
+    let outcome = match waited {
         Some(Ok(answer)) => return answer.map(Some),
         Some(Err(_)) => "⌛ No answer in time, so no",
+        None if context.closing.is_cancelled() => "Cancelled by a restart",
         None => "Cancelled",
     };
     // A press may have come at the last moment, and the message then says that it counted.

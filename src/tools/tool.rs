@@ -1,6 +1,6 @@
 //! What a tool is.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -72,6 +72,8 @@ pub struct ToolContext {
     pub stop: CancellationToken,
     /// Evie is shutting down.
     pub closing: CancellationToken,
+    /// Each tool and call that the user has denied in this turn.
+    pub denied: Arc<Mutex<HashSet<(String, String)>>>,
     /// It is started by its first use, and ends with the turn.
     pub browser: Arc<Mutex<Option<Browser>>>,
 }

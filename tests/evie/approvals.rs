@@ -233,3 +233,24 @@ fn a_question_is_answered_while_a_job_waits_for_approval_and_the_job_goes_on_aft
     world.ask("and now?", "echo: and now?");
     assert_has!(world.model.last().prompt(), "Meanwhile the user wrote: which word?");
 }
+
+#[test]
+fn a_denied_call_is_not_asked_again_until_the_next_turn() {
+    let world = World::started("security.mode = 'manual'");
+    let call = bash("touch a.md");
+    let question = world.ask(&call.repeat(3), "May I");
+    world.press(&question, "Deny", "denied this already");
+    assert_eq!(world.telegram.count(OWNER, "May I"), 1);
+    world.press(&world.ask(&call, "May I"), "Approve", "done:");
+    assert!(world.exists("notes/a.md"));
+}
+
+#[test]
+fn a_command_that_has_to_wait_for_a_turn_says_so() {
+    let world = World::started("security.mode = 'manual'");
+    let question = world.ask(&bash("touch a.md"), "May I");
+    world.ask("/new", "/stop ends it now");
+    world.press(&question, "Deny", "Started");
+    world.ask("/new", "Started");
+    assert_eq!(world.telegram.count(OWNER, "/stop ends it now"), 1);
+}

@@ -97,12 +97,12 @@ fn there_is_no_network_until_it_is_approved_and_never_a_unix_socket() {
     assert_eq!(reached(), [false; 4]);
 
     let asking = tool("bash", json!({ "command": command, "network": true }));
-    world.press(&world.ask(&asking, "would have the network"), "Approve", "done:");
+    world.press(&world.ask(&asking, "With the network"), "Approve", "done:");
     assert_eq!(reached(), [true, true, false, false]);
     world.run(&bash(&command));
     assert_eq!(reached(), [false; 4], "the approval was for one command");
 
-    world.press(&world.ask(&asking, "would have the network"), "Allow network", "done:");
+    world.press(&world.ask(&asking, "With the network"), "Allow network", "done:");
     reached();
     world.run(&asking);
     assert_eq!(reached(), [true, true, false, false]);

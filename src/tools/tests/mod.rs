@@ -45,6 +45,7 @@ impl<'a> Turn<'a> {
             task: home.db(|db| db.task(id)).unwrap(),
             stop: CancellationToken::new(),
             closing: CancellationToken::new(),
+            denied: Default::default(),
             browser: Default::default(),
         };
         Self { home, id, dispatcher: Dispatcher::new(context) }
