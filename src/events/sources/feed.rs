@@ -14,7 +14,6 @@ use super::{
 use crate::{
     domain::{event::NewEvent, setup::source::Site},
     notes::documents::{self, Format, feed::FeedItem},
-    store::{Db, Fact},
     sys::{hash::sha256, safe_fs},
 };
 
@@ -44,8 +43,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     let page = site::get(out, site, MAX_PAGE_BYTES).await?;
     let (url, body) = (sha256(site.url.as_str()), sha256(&page.body));
     let key = format!("feed/{}", out.key);
-    let own_key = key.clone();
-    let before: Option<Seen> = out.store.run_retrying(move |db| db.fact(Fact::SeenBySource(&own_key))).await?;
+    let before: Option<Seen> = out.recall(&key).await?;
     let before = before.filter(|before| before.url == url);
     if before.as_ref().is_some_and(|before| before.body == body) {
         return Ok(());
@@ -84,11 +82,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     events.reverse();
     let gone = earlier.into_iter().flatten().filter(|id| !listed.contains(id)).take(MAX_REMEMBERED);
     let seen = Seen { url, body, items: items.iter().rev().flat_map(marks).chain(gone).collect() };
-    let record = move |db: &Db| {
-        events.iter().try_for_each(|event| db.publish(event).map(drop))?;
-        db.set_fact(Fact::SeenBySource(&key), &seen)
-    };
-    out.store.run_retrying(record).await
+    out.remember(events, key, seen).await
 }
 
 /// An item is known by either. Sites change all their ids at a move, and some give every item the same link.

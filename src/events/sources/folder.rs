@@ -121,15 +121,9 @@ impl Folder {
         let Self { root, key, .. } = self.clone();
         let topic = out.topic.clone();
         let with_event = move |change: Change| (event(&topic, change.kind, root.join(&change.path)), change);
-        let events: Vec<_> = blocking::run(move || changes.into_iter().map(with_event).collect()).await?;
-        let store = move |db: &Db| {
-            for (event, change) in &events {
-                db.publish(event)?;
-                db.set_folder_file(&key, &change.path, change.stamp)?;
-            }
-            Ok(())
-        };
-        out.store.run_retrying(store).await
+        let (events, changes): (_, Vec<_>) = blocking::run(move || changes.into_iter().map(with_event).unzip()).await?;
+        let record = move |db: &Db| changes.iter().try_for_each(|it| db.set_folder_file(&key, &it.path, it.stamp));
+        out.publish_and(events, record).await
     }
 }
 

@@ -10,7 +10,6 @@ use super::Publisher;
 use crate::{
     domain::{event::NewEvent, setup::source::Forge, timing},
     services::forge::{Client, Item, RateLimited},
-    store::{Db, Fact},
     sys::text,
 };
 
@@ -39,8 +38,7 @@ pub async fn poll(out: &Publisher, forge: &Forge, every: Duration) -> Result<Inf
 async fn look(out: &Publisher, forge: &Forge) -> Result<()> {
     // Another repository under the same name starts afresh.
     let key = format!("forge/{}/{}/{}/{}", out.name, forge.api, forge.owner, forge.name);
-    let own_key = key.clone();
-    let before: Option<Seen> = out.store.run_retrying(move |db| db.fact(Fact::SeenBySource(&own_key))).await?;
+    let before: Option<Seen> = out.recall(&key).await?;
     let config = out.config();
     let client = Client { config: &config, forge };
     let is_old = |item: &Item| before.as_ref().is_none_or(|before| item.number <= before.highest);
@@ -64,9 +62,5 @@ async fn look(out: &Publisher, forge: &Forge) -> Result<()> {
     let opened = items.iter().map(|item| event(if item.is_pull() { "pull" } else { "issue" }, item));
     let is_new = |pull: &&Item| before.as_ref().is_some_and(|before| !before.reviews.contains(&pull.number));
     let events: Vec<_> = opened.chain(reviews.iter().filter(is_new).map(|pull| event("review", pull))).collect();
-    let record = move |db: &Db| {
-        events.iter().try_for_each(|event| db.publish(event).map(drop))?;
-        db.set_fact(Fact::SeenBySource(&key), &seen)
-    };
-    out.store.run_retrying(record).await
+    out.remember(events, key, seen).await
 }

@@ -13,7 +13,6 @@ use crate::{
         event::{self, MAX_PAYLOAD_BYTES, NewEvent},
         setup::source::Site,
     },
-    store::{Db, Fact},
     sys::hash::sha256,
 };
 
@@ -32,16 +31,11 @@ pub async fn poll(out: &Publisher, site: &Site) -> Result<Infallible> {
 async fn look(out: &Publisher, site: &Site) -> Result<()> {
     let body = site::get(out, site, MAX_PAYLOAD_BYTES).await?.body;
     let seen = [site.url.as_str().as_bytes(), &body].map(sha256);
-    let name = format!("http/{}", out.key);
-    let event = NewEvent::new(&out.topic, event::payload_of(&body));
-    let compare = move |db: &Db| match db.fact::<[String; 2]>(Fact::SeenBySource(&name))? {
-        Some(before) if before == seen => Ok(()),
-        before => {
-            if before.is_some_and(|before| before.first() == seen.first()) {
-                db.publish(&event)?;
-            }
-            db.set_fact(Fact::SeenBySource(&name), &seen)
-        }
+    let key = format!("http/{}", out.key);
+    let events = match out.recall::<[String; 2]>(&key).await? {
+        Some(before) if before == seen => return Ok(()),
+        Some(before) if before.first() == seen.first() => vec![NewEvent::new(&out.topic, event::payload_of(&body))],
+        _ => Vec::new(),
     };
-    out.store.run_retrying(compare).await
+    out.remember(events, key, seen).await
 }

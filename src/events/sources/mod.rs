@@ -15,6 +15,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use backon::BackoffBuilder;
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -32,7 +33,7 @@ use crate::{
     events::leftovers,
     notes::NotesHandle,
     services::fetch::Network,
-    store::{Db, Store},
+    store::{Db, Fact, Store},
     sys::retry,
 };
 
@@ -74,12 +75,40 @@ impl Publisher {
 
     /// Returns once they are stored.
     async fn publish(&self, events: Vec<NewEvent>) -> Result<()> {
+        self.publish_and(events, |_| Ok(())).await
+    }
+
+    /// `record` runs in the same transaction, so that a crash neither loses an event nor repeats it.
+    async fn publish_and(
+        &self,
+        events: Vec<NewEvent>,
+        record: impl Fn(&Db) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
         if let Some(known) = self.source.kind.payload_fields() {
             let own = events.iter().filter(|event| event.topic.starts_with(&self.topic));
             let mut fields = own.filter_map(|event| event.payload.as_object()).flatten();
             debug_assert!(fields.all(|(name, _)| known.contains(&name.as_str())), "payload_fields lacks a field");
         }
-        self.store.run_retrying(move |db| events.iter().try_for_each(|event| db.publish(event).map(drop))).await
+        let commit = move |db: &Db| {
+            events.iter().try_for_each(|event| db.publish(event).map(drop))?;
+            record(db)
+        };
+        self.store.run_retrying(commit).await
+    }
+
+    /// Publishes what a look has found, and keeps what it saw for [`Self::recall`].
+    async fn remember(
+        &self,
+        events: Vec<NewEvent>,
+        key: String,
+        seen: impl Serialize + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.publish_and(events, move |db| db.set_fact(Fact::SeenBySource(&key), &seen)).await
+    }
+
+    async fn recall<T: DeserializeOwned + Send + 'static>(&self, key: &str) -> Result<Option<T>> {
+        let key = key.to_owned();
+        self.store.run_retrying(move |db| db.fact(Fact::SeenBySource(&key))).await
     }
 
     fn report_working(&self) {

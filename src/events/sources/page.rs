@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, convert::Infallible};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -19,7 +19,6 @@ use crate::{
         setup::source::{Site, Watched},
     },
     notes::documents::web,
-    store::{Db, Fact},
     sys::{blocking, hash::sha256},
 };
 
@@ -51,17 +50,15 @@ async fn look(out: &Publisher, site: &Site, watched: &Watched) -> Result<()> {
         .filter_map(|(key, it)| Some(format!("{key} = '{}'", it.as_ref()?)));
     let slip =
         format!("the page has nothing that fits {}; compare that with the page", Vec::from_iter(keys).join(" and "));
-    let (key, topic) = (format!("page/{}", out.key), out.topic.clone());
-    let compare = move |db: &Db| {
-        match db.fact::<Seen>(Fact::SeenBySource(&key))?.filter(|before| before.question == seen.question) {
-            Some(before) if is_same(&before.value, &seen.value) => return Ok(()),
-            Some(before) => _ = db.publish(&NewEvent::new(&topic, change(&before.value, &seen.value)))?,
-            // Later, that is a change. At first, it is a slip that would otherwise never show.
-            None => ensure!(!seen.value.is_null(), "{slip}"),
-        }
-        db.set_fact(Fact::SeenBySource(&key), &seen)
+    let key = format!("page/{}", out.key);
+    let events = match out.recall::<Seen>(&key).await?.filter(|before| before.question == seen.question) {
+        Some(before) if is_same(&before.value, &seen.value) => return Ok(()),
+        Some(before) => vec![NewEvent::new(&out.topic, change(&before.value, &seen.value))],
+        // Later, that is a change. At first, it is a slip that would otherwise never show.
+        None if seen.value.is_null() => bail!(slip),
+        None => Vec::new(),
     };
-    out.store.run(compare).await
+    out.remember(events, key, seen).await
 }
 
 /// Null where the page does not have it.
