@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{acting, uploads};
+use super::{acting, outcome::Outcome, uploads};
 use crate::{
     config::Config,
     domain::{
@@ -93,7 +93,7 @@ pub fn key(route: &Route, context: &Value) -> Result<String> {
 }
 
 /// The throttle, the rate limit and `set`. Returns why the route goes no further, if it does not.
-pub fn begin(db: &Db, route: &Route, context: &mut Value) -> Result<Option<String>> {
+pub fn begin(db: &Db, route: &Route, context: &mut Value) -> Result<Option<Outcome>> {
     if let Some(period) = route.throttle
         && !db.admit(&json!(["throttle", route.name, key(route, context)?]).to_string(), 1, period)?
     {
@@ -102,7 +102,7 @@ pub fn begin(db: &Db, route: &Route, context: &mut Value) -> Result<Option<Strin
     if let Some(Rate { count, period }) = route.rate_limit
         && !db.admit(&json!(["rate", route.name]).to_string(), count, period)?
     {
-        return Ok(Some("dropped: over the rate limit".into()));
+        return Ok(Some(Outcome::dropped("over the rate limit")));
     }
     if !route.set.is_empty() {
         set(route, context)?;
@@ -188,13 +188,12 @@ impl Plan {
         self.save_to.clone().filter(|_| self.prompt.is_none()).map(|path| (path, self.note.clone()))
     }
 
-    /// Returns the outcome.
-    pub fn commit(&self, db: &Db, config: &Config, route: &Route) -> Result<String> {
-        let mut done: Vec<_> = route.set.keys().map(|name| format!("set {name}")).collect();
-        done.extend(self.done.clone());
+    pub fn commit(&self, db: &Db, config: &Config, route: &Route) -> Result<Outcome> {
+        let mut done: Vec<Outcome> = route.set.keys().map(|name| format!("set {name}").into()).collect();
+        done.extend(self.done.iter().map(Into::into));
         if let Some(new) = &self.publish {
             db.publish(new)?;
-            done.push(format!("published {}", new.topic));
+            done.push(format!("published {}", new.topic).into());
         }
         if let Some(message) = &self.message {
             done.push(send(db, &target(db, config, route)?, route, message, self.attachment.clone())?);
@@ -203,20 +202,20 @@ impl Plan {
             done.push(self.enqueue(db, target(db, config, route)?, route, prompt)?);
         }
         if let Some(error) = &self.save_error {
-            done.push(format!("could not save: {error}"));
-            bail!("{}", done.join("; "));
+            done.push(format!("could not save: {error}").into());
+            bail!("{}", Outcome::of_steps(done).text());
         }
-        done.extend(self.note().map(|(path, _)| format!("saved {}", path.display())));
-        Ok(if done.is_empty() { "done".into() } else { done.join("; ") })
+        done.extend(self.note().map(|(path, _)| format!("saved {}", path.display()).into()));
+        Ok(if done.is_empty() { "done".into() } else { Outcome::of_steps(done) })
     }
 
-    fn enqueue(&self, db: &Db, conversation: Conversation, route: &Route, prompt: &str) -> Result<String> {
+    fn enqueue(&self, db: &Db, conversation: Conversation, route: &Route, prompt: &str) -> Result<Outcome> {
         let backlog = db.route_backlog(&route.name, prompt)?;
         if backlog.has_twin {
             return Ok("collapsed into an identical task that waits".into());
         }
         if backlog.count >= MAX_WAITING_TASKS {
-            return Ok(format!("dropped: {MAX_WAITING_TASKS} tasks are waiting already"));
+            return Ok(Outcome::dropped(format!("{MAX_WAITING_TASKS} tasks are waiting already")));
         }
         let mut overrides = route.overrides.clone();
         if let Some(key) = &self.session_key {
@@ -243,7 +242,7 @@ impl Plan {
             trust: route.trust,
             repeats: None,
         };
-        Ok(format!("queued task {}", db.enqueue(&task)?))
+        Ok(format!("queued task {}", db.enqueue(&task)?).into())
     }
 }
 
@@ -266,13 +265,13 @@ fn next_event(publish: &Publish, hops: u32, context: &Value) -> Result<NewEvent>
     Ok(NewEvent { hops: hops + 1, ..NewEvent::new(topic, payload) })
 }
 
-fn send(db: &Db, to: &Conversation, route: &Route, message: &str, file: Option<Attachment>) -> Result<String> {
+fn send(db: &Db, to: &Conversation, route: &Route, message: &str, file: Option<Attachment>) -> Result<Outcome> {
     let cause = Cause::Route(route.name.clone());
     if message.trim().is_empty() {
         return Ok("sent nothing: the message came out empty".into());
     }
     if db.pending_for(&cause)? >= MAX_WAITING_MESSAGES {
-        return Ok(format!("dropped: {MAX_WAITING_MESSAGES} messages are waiting already"));
+        return Ok(Outcome::dropped(format!("{MAX_WAITING_MESSAGES} messages are waiting already")));
     }
     let whole = match file.filter(|_| !to.is_fetched()) {
         Some(file) if message.chars().count() > MAX_CAPTION_CHARS => {

@@ -4,6 +4,7 @@ mod acting;
 mod actions;
 mod changes;
 mod leftovers;
+mod outcome;
 mod router;
 mod runner;
 pub mod sources;

@@ -6,17 +6,18 @@ use anyhow::{Result, anyhow};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::actions::{self, Plan, Prepared};
+use super::{
+    actions::{self, Plan, Prepared},
+    outcome::{Outcome, settle},
+};
 use crate::{
     config::{Config, ConfigHandle},
     domain::{
-        event::{Event, MAX_HOPS, NewEvent, RouteOutcome, is_private},
-        message::Message,
+        event::{Event, MAX_HOPS, RouteOutcome},
         setup::route::Route,
         turn,
     },
-    store::{self, Db, Fact, Lanes, Queue, Store},
-    sys::text,
+    store::{Db, Fact, Lanes, Queue, Store},
 };
 
 /// The database is held for one batch at a time, so that chats get their turn in a flood.
@@ -65,7 +66,7 @@ async fn route_all(config: ConfigHandle, store: Store, closing: CancellationToke
 fn set_aside(db: &Db, why: &str) -> Result<()> {
     let Some(event) = db.next_unrouted()? else { return Ok(()) };
     db.forget(Fact::Tries("event", event.id.0))?;
-    let outcome = fail(db, "(all)", &event, anyhow!("the event is set aside: {why}"))?;
+    let outcome = settle(db, "(all)", None, &event, Err(anyhow!("the event is set aside: {why}")))?;
     db.set_outcomes(event.id, &[RouteOutcome::new("(all)", &outcome)])
 }
 
@@ -91,58 +92,28 @@ fn route_event(db: &Db, config: &Config, event: &Event) -> Result<Vec<RouteOutco
     let mut context = actions::context(db, config, &event.topic, &event.payload, event.time)?;
     let mut outcomes = Vec::new();
     for route in routes {
-        let outcome =
-            apply(db, config, route, event, &mut context).or_else(|error| fail(db, &route.name, event, error))?;
-        tell_of_failure(db, route, &outcome)?;
+        let outcome = settle(db, &route.name, Some(route), event, apply(db, config, route, event, &mut context))?;
         outcomes.push(RouteOutcome::new(&route.name, &outcome));
     }
     Ok(outcomes)
 }
 
-/// A route's own failure is an outcome. A passing one fails the transaction, which is tried again.
-pub(super) fn fail(db: &Db, route: &str, event: &Event, error: anyhow::Error) -> Result<String> {
-    if !store::is_lasting(&error) {
-        return Err(error);
-    }
-    tracing::warn!("route {route} failed on event {}: {error:#}", event.id);
-    // A route that fails on a failure would otherwise feed itself.
-    if !event.topic.starts_with("evie/error/") && !is_private(&event.topic) {
-        db.publish(&NewEvent { hops: event.hops + 1, ..NewEvent::failure("route", route, &error) })?;
-    }
-    Ok(format!("failed: {error:#}"))
-}
-
-/// Whoever has set a route up from a chat reads no log, so they hear once a day that it fails or drops events.
-pub(super) fn tell_of_failure(db: &Db, route: &Route, outcome: &str) -> Result<()> {
-    let is_bad = outcome.starts_with("failed: ") || outcome.starts_with("dropped: ");
-    let Some(setup) = route.setup.as_ref().filter(|_| is_bad) else { return Ok(()) };
-    if db.setup(setup.id)?.is_some() && db.admit(&format!("told/{}", route.name), 1, Duration::from_hours(24))? {
-        let (name, outcome) = (&setup.name, text::one_line(outcome, 400));
-        let text = format!(
-            "The set-up {name} did not handle an event ({outcome}). Ask me to change it, or remove it with /setups."
-        );
-        db.send(&setup.conversation, Message::plain(text))?;
-    }
-    Ok(())
-}
-
-/// Returns the outcome.
-fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut Value) -> Result<String> {
+fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut Value) -> Result<Outcome> {
     if event.hops >= MAX_HOPS {
-        return Ok(format!("skipped: the chain is {MAX_HOPS} events long already"));
+        return Ok(format!("skipped: the chain is {MAX_HOPS} events long already").into());
     }
     if let Some(skipped) = failed_condition(route, context)? {
-        return Ok(skipped);
+        return Ok(skipped.into());
     }
     let is_full = || anyhow::Ok(db.run_count(&route.name)? >= MAX_WAITING_RUNS);
-    let full = || Ok(format!("dropped: {MAX_WAITING_RUNS} are waiting already"));
+    let full = || Ok(Outcome::dropped(format!("{MAX_WAITING_RUNS} are waiting already")));
     if let Some(quiet) = route.debounce {
         let key = actions::key(route, context)?;
         if is_full()? {
             return full();
         }
         db.add_run(&route.name, Some(&key), event.id, db.now + quiet)?;
-        return Ok(format!("waits for {} of quiet", humantime::format_duration(quiet)));
+        return Ok(format!("waits for {} of quiet", humantime::format_duration(quiet)).into());
     }
     if let Some(why) = actions::begin(db, route, context)? {
         return Ok(why);

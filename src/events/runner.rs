@@ -10,7 +10,8 @@ use super::{
     acting,
     actions::{self, Plan, Prepared},
     changes::Changer,
-    router, uploads,
+    outcome::{Outcome, settle},
+    uploads,
 };
 use crate::{
     config::{Config, ConfigHandle},
@@ -59,11 +60,10 @@ fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
     if run.is_debounced && run.due > db.now {
         return Ok(Next::Wait(run.due));
     }
-    let end_with = |outcome| end(db, &run, name, outcome).map(|_| Next::Ended);
     let event = &run.event;
-    let Some(route) = config.routes.iter().find(|route| route.name == name && route.listens_to(&event.topic)) else {
-        return end_with(Ok("dropped: the route is no longer in the config".into()));
-    };
+    let route = config.routes.iter().find(|route| route.name == name && route.listens_to(&event.topic));
+    let end_with = |outcome| end(db, &run, name, route, outcome).map(|_| Next::Ended);
+    let Some(route) = route else { return end_with(Ok(Outcome::dropped("the route is no longer in the config"))) };
     if run.tries >= turn::MAX_TRIES {
         return end_with(Err(turn::given_up().into()));
     }
@@ -78,9 +78,9 @@ fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
     Ok(Next::Go { run, route: Box::new(route.clone()), context })
 }
 
-fn end(db: &Db, run: &Run, route: &str, outcome: Result<String>) -> Result<String> {
-    let outcome = outcome.or_else(|error| router::fail(db, route, &run.event, error))?;
-    db.add_outcome(run.event.id, route, &outcome)?;
+fn end(db: &Db, run: &Run, name: &str, route: Option<&Route>, result: Result<Outcome>) -> Result<String> {
+    let outcome = settle(db, name, route, &run.event, result)?;
+    db.add_outcome(run.event.id, name, &outcome)?;
     db.forget(Fact::Acting(run.id))?;
     db.end_run(run.id).map(|()| outcome)
 }
@@ -92,7 +92,7 @@ impl Runner {
             async { serving.await.unwrap_or(Ok(())) }
         };
         let set_aside = |db: &Db, route: &String, why: &str| {
-            db.next_run(route)?.map_or(Ok(()), |run| end(db, &run, route, Err(anyhow!("{why}"))).map(drop))
+            db.next_run(route)?.map_or(Ok(()), |run| end(db, &run, route, None, Err(anyhow!("{why}"))).map(drop))
         };
         let lanes = Lanes { queue: Queue::Routes, busy: |db| db.routes_with_runs(), set_aside };
         lanes.drain(&self.store, closing, work).await
@@ -126,8 +126,7 @@ impl Runner {
                 Ok(plan) => plan.commit(db, &config, &route),
                 Err(error) => Err(anyhow!("{error}")),
             };
-            let outcome = end(db, &run, &route.name, outcome)?;
-            router::tell_of_failure(db, &route, &outcome)?;
+            let outcome = end(db, &run, &route.name, Some(&route), outcome)?;
             Ok(format!("Route {} on {}: {outcome}.", route.name, run.event.topic))
         };
         self.notes.log(target.as_ref(), self.store.run_retrying(commit).await?).await;
