@@ -20,7 +20,7 @@ use super::{
     models::ModelSection,
     notes::NotesSection,
     pi::PiSection,
-    sections::{self, Budget, Security, TranscriptionSection},
+    sections::{Budget, Security, TranscriptionSection},
     services::{CalendarSection, InternetSection, MailboxSection},
     tables::{self, ChatSection, repeated},
     telegram::Telegram,
@@ -60,13 +60,9 @@ pub struct File {
     /// The time limit of each run of a prompt script.
     prompt_script_timeout_secs: u32,
     /// How long finished tasks and sent messages are kept.
-    #[serde(deserialize_with = "sections::duration")]
-    #[schemars(with = "String")]
-    task_retention: Duration,
+    task_retention: Option<String>,
     /// How long events are kept.
-    #[serde(deserialize_with = "sections::duration")]
-    #[schemars(with = "String")]
-    event_retention: Duration,
+    event_retention: Option<String>,
     telegram: Option<Telegram>,
     pi: PiSection,
     models: BTreeMap<String, ModelSection>,
@@ -111,8 +107,8 @@ impl Default for File {
             timezone: None,
             expose_errors: false,
             prompt_script_timeout_secs: 10,
-            task_retention: 30 * DAY,
-            event_retention: 7 * DAY,
+            task_retention: None,
+            event_retention: None,
             telegram: None,
             pi: PiSection::default(),
             models: BTreeMap::new(),
@@ -185,8 +181,8 @@ impl File {
             proxy: proxy(check, env),
             expose_errors: self.expose_errors,
             prompt_script_timeout: Duration::from_secs(self.prompt_script_timeout_secs.into()),
-            task_retention: self.task_retention,
-            event_retention: self.event_retention,
+            task_retention: check.duration("task_retention", &self.task_retention).unwrap_or(30 * DAY),
+            event_retention: check.duration("event_retention", &self.event_retention).unwrap_or(7 * DAY),
             notes: self.notes.validate(&check.inner("notes"), &state_dir),
             telegram: self.telegram.map(|section| section.validate(&check.inner("telegram"))),
             transcription: self.transcription.and_then(|section| section.validate(&check.inner("transcription"))),

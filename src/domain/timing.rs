@@ -130,6 +130,13 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     Ok(duration)
 }
 
+/// Units are read in any letter case, so `6M` is minutes. Whoever wrote it may have meant months.
+pub fn check_unit_is_clear(text: &str) -> Result<()> {
+    let is_unclear = text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M");
+    ensure!(!is_unclear, "in {text:?}, M counts as minutes and not as months; write the unit out");
+    Ok(())
+}
+
 pub fn parse_zone(text: &str) -> Result<Tz> {
     Tz::from_str_insensitive(text.trim()).map_err(|_| {
         let city = |zone: &Tz| zone.name().rsplit('/').next().unwrap_or_default().to_lowercase();

@@ -80,3 +80,11 @@ fn init_writes_a_config_that_works_and_never_overwrites() {
     );
     assert!(world.exists("home/notes") && world.exists("home/.local/state/evie/evie.db"));
 }
+
+#[test]
+fn a_duration_whose_m_may_be_meant_as_months_gets_a_warning() {
+    let schedule = "[[schedule]]\nevery = '1M'\nmessage = 'a'";
+    let world = World::new(&format!("task_retention = '3M'\nnotes.history_retention = '6M'\n{schedule}"));
+    let checked = world.typing(&["check"], "");
+    assert_has!(checked.out + &checked.err, "task_retention: in", "history_retention: in", "every: in \"1M\"");
+}

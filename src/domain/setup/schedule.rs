@@ -170,6 +170,7 @@ impl ScheduleSetup {
             check.table_problem("needs exactly one of cron, every, at");
         }
         let cron = check.parse("cron", &self.cron, |text| Timing::cron(text, Utc::now()));
+        check.warn_of_unclear_unit("every", &self.every);
         let every = check.parse("every", &self.every, Timing::every);
         if matches!(every, Some(Timing::Every(period)) if period < Duration::from_secs(1)) {
             check.problem("every", "must be a second or more");

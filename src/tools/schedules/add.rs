@@ -210,10 +210,10 @@ impl AddSchedule {
 
     fn set_times(&self, setup: &mut ScheduleSetup, now: Time, zone: Tz, is_at_once: bool) -> Result<()> {
         let (cron, every) = (merged(&self.cron, None), merged(&self.every, None));
-        for duration in [&every, &self.r#in].into_iter().flatten() {
-            let is_unclear = duration.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M");
-            ensure!(!is_unclear, "in {duration:?}, M could be minutes or months; write the unit out");
-        }
+        [&every, &self.r#in, &self.until_done]
+            .into_iter()
+            .flatten()
+            .try_for_each(|it| timing::check_unit_is_clear(it))?;
         let given = [&cron, &every, &self.at, &self.r#in].into_iter().flatten().count();
         let keeps_timing = !self.has_timing() && self.change == Some(true);
         ensure!(given == 1 || keeps_timing || is_at_once, "give exactly one of cron, every, at and in");
