@@ -200,3 +200,11 @@ fn a_name_alone_sends_a_file_and_for_a_text_leads_to_its_path() {
     world.run(&tool("send_file", json!({ "path": "Kyoto.md" })));
     assert_eq!(world.telegram.calls("sendDocument").len(), 1);
 }
+
+#[test]
+fn an_agenda_without_the_notes_does_not_say_that_nothing_is_due() {
+    let world = World::started("");
+    world.ask("/today", "Nothing is due");
+    std::fs::rename(world.path("notes"), world.path("elsewhere")).unwrap();
+    world.ask("/today", "I cannot see everything");
+}

@@ -38,6 +38,8 @@ pub struct Agenda {
     pub overdue: Vec<Item>,
     /// Calendars that are missing, checkboxes whose date cannot be read, and the like.
     pub problems: Vec<String>,
+    /// Something that is due may be missing from it.
+    is_incomplete: bool,
     pub trust: Trust,
     zone: Tz,
 }
@@ -107,6 +109,7 @@ impl Agenda {
             }
         }));
         self.items.sort_by_key(|item| (item.day, item.time));
+        self.is_incomplete |= !problems.is_empty();
         self.problems.splice(..0, problems);
     }
 
@@ -127,7 +130,7 @@ impl Agenda {
             lines.extend(items.iter().map(|item| item.line(self.zone, for_agent)));
         }
         match self.items.len() {
-            0 if self.problems.iter().any(|problem| problem.contains(" is missing")) => {
+            0 if self.is_incomplete => {
                 lines.push("I see nothing due, but I cannot see everything.".into());
             }
             0 if self.first == self.last => lines.push(format!("Nothing is due on {}.", date(self.first))),
@@ -218,8 +221,16 @@ impl Notes<'_> {
     ) -> Result<Agenda> {
         ensure!(first <= last, "The last day, {last}, is before the first, {first}.");
         let zone = self.config.zone;
-        let mut agenda =
-            Agenda { first, last, items: vec![], overdue: vec![], problems: vec![], trust: Trust::Own, zone };
+        let mut agenda = Agenda {
+            first,
+            last,
+            items: vec![],
+            overdue: vec![],
+            problems: vec![],
+            is_incomplete: false,
+            trust: Trust::Own,
+            zone,
+        };
         let scope = Scope::of(self.config, agent)?;
         if self.check_present(&scope.workspace).is_err() {
             agenda.problems.push("The notes are gone, so these are their tasks as I last saw them.".into());
@@ -229,6 +240,7 @@ impl Notes<'_> {
                 .problems
                 .push("The notes are still being indexed, so tasks may be missing. Try again in a minute.".into());
         }
+        agenda.is_incomplete = !agenda.problems.is_empty();
         for found in self.dated_checkboxes()?.into_iter().filter(|found| scope.includes(&found.path)) {
             agenda.add_checkbox(found, &scope, timing::day(now, zone))?;
         }

@@ -27,6 +27,8 @@ const MAX_REPEATS: usize = 40_000;
 /// Of one event, on the days that are asked for.
 const MAX_LISTED: usize = 5000;
 const MAX_RULES: usize = 4;
+/// In the problem of an event that cannot be listed.
+pub(super) const LEFT_OUT: &str = "is left out, because";
 /// Far inside what a date can hold.
 const MAX_LENGTH: TimeDelta = TimeDelta::days(36_500);
 /// For zones, and for occurrences that were moved to an earlier day.
@@ -281,10 +283,10 @@ pub(super) fn events(calendar: &ICalendar, first: NaiveDate, last: NaiveDate, zo
             let before = events.len();
             match reader.series(index, &moved).map(|series| Vec::from_iter(series.into_iter().filter(is_on))) {
                 Ok(series) if series.len() > MAX_LISTED => {
-                    problems.push(format!("\"{title}\" is left out, because it occurs over {MAX_LISTED} times"));
+                    problems.push(format!("\"{title}\" {LEFT_OUT} it occurs over {MAX_LISTED} times"));
                 }
                 Ok(series) => events.extend(series),
-                Err(why) => problems.push(format!("\"{title}\" is left out, because {why}")),
+                Err(why) => problems.push(format!("\"{title}\" {LEFT_OUT} {why}")),
             }
             let zone = date_of(master, &Property::Dtstart).and_then(|(_, id)| id);
             let unknown = zone.filter(|id| events.len() > before && !reader.zones.knows(id));
