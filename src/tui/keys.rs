@@ -20,7 +20,10 @@ pub fn handle(app: &mut App, event: Event) {
             }
         }
         Event::Paste(text) => {
-            if let Some(tab) = app.tab() {
+            if let Some(picker) = &mut app.picker {
+                insert(&mut picker.input, text.trim().lines().next().unwrap_or_default());
+                picker.chosen = 0;
+            } else if let Some(tab) = app.tab() {
                 insert(&mut tab.input, &text.replace("\r\n", "\n").replace('\r', "\n"));
             }
         }

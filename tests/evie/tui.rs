@@ -69,7 +69,7 @@ fn tabs_reopen_and_the_screen_outlives_a_resize_and_a_restart() {
     let mut world = World::started("[[route]]\nname = 'door'\non = 'home/door'\nset = { door = 'x' }");
     world.ask("from the phone", "echo: from the phone");
     let mut tty = tui(&world);
-    tty.press(&format!("{CONTROL_O}tele"));
+    tty.press(&format!("{CONTROL_O}t\x1b[200~ele\x1b[201~"));
     tty.displays(" Telegram");
     tty.press("\r");
     tty.displays("echo: from the phone");
