@@ -6,9 +6,15 @@ use crate::domain::{
 };
 
 pub fn warn(top: &Check, routes: &[Route], sources: &[Source]) {
+    let published = Vec::from_iter(routes.iter().filter_map(Route::published_topics));
     for route in routes {
-        let of_topics = route.on.iter().filter_map(|pattern| in_topic(pattern, sources));
-        of_topics.chain(in_fields(route, sources)).chain(in_braces(route)).for_each(|it| top.warn("route", it));
+        let mut slips = Vec::from_iter(in_braces(route));
+        // Where a route publishes, any topic and any field may come.
+        if !route.on.iter().any(|pattern| published.iter().any(|topics| pattern.overlaps(topics))) {
+            slips.extend(route.on.iter().filter_map(|pattern| in_topic(pattern, sources)));
+            slips.extend(in_fields(route, sources));
+        }
+        slips.iter().for_each(|slip| top.warn("route", slip));
     }
 }
 
@@ -51,5 +57,5 @@ fn in_braces(route: &Route) -> Option<String> {
         before_payloads.filter_map(|before| before.trim_end().strip_suffix('{')).any(|before| !before.ends_with('{'))
     };
     let is_slip = route.templates().iter().any(|template| has_single_brace(template.source()));
-    is_slip.then(|| "single braces insert nothing; write {{ payload.NAME }}".into())
+    is_slip.then(|| format!("in {:?}, single braces insert nothing; write {{{{ payload.NAME }}}}", route.name))
 }

@@ -87,6 +87,12 @@ impl Db<'_> {
     }
 
     pub fn mark_stored_change_undone(&self, id: i64, undo: TurnId) -> Result<()> {
+        // If it was itself an undo, what that took back of the same set-up or key holds again.
+        let revive = "UPDATE stored_changes AS earlier SET undone_by = NULL FROM stored_changes AS this
+                      WHERE this.id = ? AND earlier.undone_by = this.turn
+                      AND earlier.change ->> '$.setup.id' IS this.change ->> '$.setup.id'
+                      AND earlier.change ->> '$.state.key' IS this.change ->> '$.state.key'";
+        self.execute(revive, [id])?;
         self.execute("UPDATE stored_changes SET undone_by = ? WHERE id = ?", params![undo, id]).map(drop)
     }
 }

@@ -525,3 +525,32 @@ fn the_agent_reads_the_manual_and_learns_why_something_did_not_come() {
     );
     assert_lacks!(other.text, "bins", "door");
 }
+
+#[test]
+fn a_set_up_tells_its_chat_of_an_event_that_it_drops_after_a_debounce() {
+    let world = World::started("");
+    approve(&world, "[[route]]\nname = 'bell'\non = 'a'\nmessage = 'rang'\ndebounce = '1ms'\nrate_limit = '1/1h'");
+    world.ask("/setups", "bell");
+    world.after(|| world.emit("a", json!({})), "rang");
+    world.after(|| world.emit("a", json!({})), "did not handle an event (dropped: over the rate limit)");
+}
+
+#[test]
+fn a_set_up_that_is_brought_back_can_be_undone_again() {
+    let world = World::started("");
+    approve(&world, "[skills.a]\ndescription = 'a'\ntext = 'a'");
+    world.settle();
+    let first = world.count("SELECT min(turn) FROM stored_changes");
+    let undone = world.ask("/undo", "Removed the set-up a");
+    world.press(&undone, "Undo", "Set up: a");
+    world.ask(&format!("/undo {first}"), "Removed the set-up a");
+}
+
+#[test]
+fn a_route_may_listen_to_what_another_publishes_under_a_source() {
+    let world = World::started("");
+    let source = "[[source]]\nname = 'in'\ntype = 'folder'\npath = '.'\n";
+    let first = "[[route]]\non = 'source/in/added'\npublish = { topic = 'source/in/sorted', payload.kind = 'a' }\n";
+    approve(&world, &format!("{source}{first}[[route]]\non = 'source/in/sorted'\nmessage = '{{{{ payload.kind }}}}'"));
+    world.after(|| world.emit("source/in/sorted", json!({ "kind": "a bill" })), "a bill");
+}
