@@ -43,6 +43,7 @@ use crate::{
     tools::changes::Changes,
 };
 
+const WAITS_FOR_TURN: &str = "That waits for the running turn. /stop ends it now, and drops your waiting messages.";
 const USE_THE_BUTTONS: &str = "My question above is still open, and only its buttons answer it. I have kept your \
     message, and will answer it as soon as I can.";
 
@@ -97,7 +98,7 @@ impl Input {
         let conversation = self.conversation.clone();
         Box::new(move |db| {
             if db.has_running_task(&conversation)? {
-                db.send(&conversation, Message::plain("That waits for the running turn. /stop ends it now."))?;
+                db.send(&conversation, Message::plain(WAITS_FOR_TURN))?;
             }
             db.enqueue_command(&conversation, &command).map(Some)
         })

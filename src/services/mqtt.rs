@@ -8,7 +8,7 @@ use rumqttc::{AsyncClient, Event, MqttOptions, Packet, QoS, Transport};
 use crate::{
     domain::{event, setup::source::Mqtt},
     guard::network,
-    sys::{random, tls},
+    sys::{blocking, random, tls},
 };
 
 /// A larger packet ends the connection. One between this and the payload's limit is only dropped.
@@ -36,7 +36,7 @@ pub async fn options(broker: &Mqtt, client_id: String, private_hosts: Option<&[S
     }
     if is_secure {
         // rumqttc's own default panics on a certificate that it cannot read.
-        options.set_transport(Transport::tls_with_config(tls::client_config()?.into()));
+        options.set_transport(Transport::tls_with_config(blocking::run(tls::client_config).await??.into()));
     }
     Ok(options)
 }

@@ -85,18 +85,19 @@ pub async fn ask_approval(
     let (task, tool, shown) = (&context.task, call.tool, &intent.shown);
     let fits = shown.chars().count() <= MAX_SHOWN_CHARS;
     ensure!(fits, "Blocked. This needs approval, and is too long to show; split it up.");
-    let asked = (tool.to_owned(), shown.clone());
-    ensure!(!context.denied.lock().await.contains(&asked), "The user denied this already. Do not try again.");
+    let summary = summary(context, intent, call);
+    let asked = [tool.to_owned(), summary.clone(), shown.clone()];
+    ensure!(!context.denied.lock().await.contains(&asked), "The user denied this already. Do not try another way.");
     let cause = if task.is_message() { String::new() } else { format!(" (for {})", task.cause()) };
     let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });
     let offers_network = wants_network && task.shares_session() && !now.has_network();
     let action = if call.effect == Effect::ShowOutside { String::new() } else { format!(" use {tool}") };
-    let question = format!("This would {}.\nMay I{action}{cause}? {why}", summary(context, intent, call));
+    let question = format!("This would {summary}.\nMay I{action}{cause}? {why}");
     let message = match call.effect {
         // These are Evie's own sentences, and too long for a block that does not wrap.
-        Effect::SetUp => Message::plain(format!("This would {}:", summary(context, intent, call)))
-            .and_plain(shown)
-            .and_plain(format!("May I? {why}")),
+        Effect::SetUp => {
+            Message::plain(format!("This would {summary}:")).and_plain(shown).and_plain(format!("May I? {why}"))
+        }
         _ => Message::plain(question).and_code("", text::visible(shown)),
     };
     let mut message = message

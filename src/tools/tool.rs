@@ -72,8 +72,8 @@ pub struct ToolContext {
     pub stop: CancellationToken,
     /// Evie is shutting down.
     pub closing: CancellationToken,
-    /// Each tool and call that the user has denied in this turn.
-    pub denied: Arc<Mutex<HashSet<(String, String)>>>,
+    /// The tool, the summary and the text of each call that the user has denied in this turn.
+    pub denied: Arc<Mutex<HashSet<[String; 3]>>>,
     /// It is started by its first use, and ends with the turn.
     pub browser: Arc<Mutex<Option<Browser>>>,
 }

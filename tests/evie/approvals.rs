@@ -243,6 +243,10 @@ fn a_denied_call_is_not_asked_again_until_the_next_turn() {
     assert_eq!(world.telegram.count(OWNER, "May I"), 1);
     world.press(&world.ask(&call, "May I"), "Approve", "done:");
     assert!(world.exists("notes/a.md"));
+
+    // The same command without the network is another call.
+    let online = tool("bash", json!({ "command": "touch a.md", "network": true }));
+    world.press(&world.ask(&(online + &call), "With the network"), "Deny", "run a command in the notes");
 }
 
 #[test]

@@ -137,7 +137,7 @@ async fn preview(turn: Option<LiveTurn>, out: &mpsc::Sender<Value>) -> Result<()
     loop {
         let (text, activity) = {
             let preview = preview.borrow_and_update();
-            (preview.text(), preview.activity.clone())
+            (preview.text(), preview.running_tool().cloned())
         };
         let render = move || {
             markdown::message(text.split_at(text.ceil_char_boundary(text.len().saturating_sub(MAX_PREVIEW_BYTES))).1)
