@@ -117,6 +117,7 @@ pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> 
         tokio::join!(visitor.commands.notes.run(make), calendar::events(&visitor.config, first, last));
     let mut agenda = agenda?;
     agenda.add_events(events);
+    let shown = agenda.shown_items();
 
     let group = |heading: String, items: &[Item], room: usize, is_overdue| Group {
         heading,
@@ -126,7 +127,7 @@ pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> 
     let mut groups = Vec::new();
     let mut room = MAX_ROWS;
     for day in first.iter_days().take_while(|day| *day <= last) {
-        let items = agenda.items.chunk_by(|a, b| a.day == b.day).find(|items| items.iter().all(|item| item.day == day));
+        let items = shown.chunk_by(|a, b| a.day == b.day).find(|items| items.iter().all(|item| item.day == day));
         let lead = match (day - today).num_days() {
             0 => "Today, ",
             1 => "Tomorrow, ",

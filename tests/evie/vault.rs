@@ -208,3 +208,12 @@ fn an_agenda_without_the_notes_does_not_say_that_nothing_is_due() {
     std::fs::rename(world.path("notes"), world.path("elsewhere")).unwrap();
     world.ask("/today", "I cannot see everything");
 }
+
+#[test]
+fn a_frequent_reminder_does_not_crowd_out_the_rest_of_the_agenda() {
+    let world = World::started("[[schedule]]\ncron = '*/30 * * 3 *'\nmessage = 'Drink'");
+    world.put("notes/a.md", "- [ ] Tax 📅 2099-03-04\n");
+    let listed = world.evie_ok(&["agenda", "--from", "2099-03-02", "--to", "2099-03-04"]);
+    assert_has!(listed, "☐ Tax");
+    assert_eq!(listed.matches("00:00 Drink (repeats through the day)").count(), 3, "{listed}");
+}

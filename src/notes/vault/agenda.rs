@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use std::collections::{HashMap, HashSet};
+
 use anyhow::{Result, ensure};
 use chrono::{NaiveDate, NaiveTime, TimeDelta};
 use chrono_tz::Tz;
@@ -24,6 +26,8 @@ use crate::{
 const MAX_TIMES: usize = 1000;
 /// An interval is followed this far into the future.
 const MAX_STEPS: usize = 1_000_000;
+/// A reminder that comes more often in a day is shown once.
+const MAX_REPEATS_SHOWN: usize = 3;
 const MAX_LINES: usize = 60;
 const MAX_OVERDUE_LINES: usize = 5;
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -44,6 +48,7 @@ pub struct Agenda {
     zone: Tz,
 }
 
+#[derive(Clone)]
 pub struct Item {
     pub day: NaiveDate,
     pub time: Option<Time>,
@@ -113,6 +118,22 @@ impl Agenda {
         self.problems.splice(..0, problems);
     }
 
+    /// With a frequent reminder once a day, so that it does not crowd out the rest of the week.
+    pub fn shown_items(&self) -> Vec<Item> {
+        let key =
+            |item: &Item| (item.checkbox.is_none() && item.event.is_none()).then(|| (item.day, item.title.clone()));
+        let mut counts = HashMap::new();
+        self.items.iter().filter_map(key).for_each(|key| *counts.entry(key).or_insert(0) += 1);
+        let mut shown = HashSet::new();
+        let mut items = self.items.clone();
+        items.retain_mut(|item| {
+            let Some(key) = key(item).filter(|key| counts.get(key) > Some(&MAX_REPEATS_SHOWN)) else { return true };
+            item.title = format!("{} (repeats through the day)", text::one_line(&item.title, 150));
+            shown.insert(key)
+        });
+        items
+    }
+
     pub fn text(&self) -> String {
         self.text_for(false)
     }
@@ -123,13 +144,14 @@ impl Agenda {
     }
 
     fn text_for(&self, for_agent: bool) -> String {
+        let all = self.shown_items();
         let date = |day: NaiveDate| day.format("%a %Y-%m-%d").to_string();
         let mut lines = Vec::new();
-        for items in self.items.get(..MAX_LINES).unwrap_or(&self.items).chunk_by(|a, b| a.day == b.day) {
+        for items in all.get(..MAX_LINES).unwrap_or(&all).chunk_by(|a, b| a.day == b.day) {
             lines.extend(items.first().map(|item| format!("\n{}", date(item.day))));
             lines.extend(items.iter().map(|item| item.line(self.zone, for_agent)));
         }
-        match self.items.len() {
+        match all.len() {
             0 if self.is_incomplete => {
                 lines.push("I see nothing due, but I cannot see everything.".into());
             }

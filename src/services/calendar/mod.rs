@@ -34,6 +34,7 @@ pub struct Events {
     pub problems: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct FoundEvent {
     pub event: Event,
     pub calendar: String,
