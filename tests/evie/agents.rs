@@ -83,3 +83,11 @@ fn delegation_never_raises_trust_and_stops_with_stop() {
     wait_until("the delegate to go", || world.children().len() <= 2);
     world.ask("hi", "echo: hi");
 }
+
+#[test]
+fn an_agents_tools_may_be_written_in_any_letter_case() {
+    let world = World::started("[agents.reader]\ntools = ['Read', 'SEARCH_notes']");
+    world.ask("/agent reader", "reader");
+    world.ask("hi", "echo: hi");
+    assert_eq!(world.model.last().tools(), ["read", "search_notes"]);
+}

@@ -182,7 +182,10 @@ impl Launch {
             Some(only) => {
                 let no_mcp =
                     (!only.iter().any(|tool| tool.starts_with("mcp__") || tool == "*")).then(|| "--no-mcp".into());
-                let names: Vec<_> = only.iter().filter_map(|pattern| pattern.split(':').next()).collect();
+                // Evie reads a tool's name in any letter case, and pi does not. Her own are all in lower case.
+                let written = only.iter().filter_map(|pattern| pattern.split(':').next());
+                let mut names = Vec::from_iter(written.flat_map(|name| [name.to_owned(), name.to_lowercase()]));
+                names.dedup();
                 ["--tools".into(), names.join(",")].into_iter().chain(no_mcp).collect()
             }
         }
