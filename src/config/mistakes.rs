@@ -2,17 +2,22 @@
 
 use crate::domain::{
     event::Pattern,
-    setup::{Check, route::Route, source::Source},
+    setup::{
+        Check,
+        route::Route,
+        source::{CHANGE_FIELDS, Source, SourceKind},
+    },
+    template::{Template, VARIABLES},
 };
 
 pub fn warn(top: &Check, routes: &[Route], sources: &[Source]) {
     let published = Vec::from_iter(routes.iter().filter_map(Route::published_topics));
     for route in routes {
-        let mut slips = Vec::from_iter(in_braces(route));
+        let mut slips = Vec::from_iter(in_braces(route, sources).into_iter().chain(in_result(route)));
         // Where a route publishes, any topic and any field may come.
         if !route.on.iter().any(|pattern| published.iter().any(|topics| pattern.overlaps(topics))) {
             slips.extend(route.on.iter().filter_map(|pattern| in_topic(pattern, sources)));
-            slips.extend(in_fields(route, sources));
+            slips.extend(in_fields(route, sources).or_else(|| in_whole_page(route, sources)));
         }
         slips.iter().for_each(|slip| top.warn("route", slip));
     }
@@ -44,18 +49,45 @@ fn in_fields(route: &Route, sources: &[Source]) -> Option<String> {
         let name = source_name(pattern)?;
         known.extend(sources.iter().find(|source| source.name == name)?.kind.payload_fields()?.iter().copied());
     }
-    let tested = route.when.iter().map(|test| test.path().to_owned());
-    let paths = Vec::from_iter(tested.chain(route.templates().iter().flat_map(|template| template.paths())));
-    let mut used = paths.iter().filter_map(|path| path.strip_prefix("payload.")?.split('.').next());
-    let unknown = used.find(|field| !known.is_empty() && !known.contains(field))?;
+    let unknown = used_fields(route).into_iter().find(|field| !known.is_empty() && !known.contains(&field.as_str()))?;
     Some(format!("the payload of {} has no {unknown}; it has {}", route.on.first()?.as_str(), known.join(", ")))
 }
 
-fn in_braces(route: &Route) -> Option<String> {
-    let has_single_brace = |text: &str| {
-        let before_payloads = text.match_indices("payload.").filter_map(|(at, _)| text.get(..at));
-        before_payloads.filter_map(|before| before.trim_end().strip_suffix('{')).any(|before| !before.ends_with('{'))
-    };
-    let is_slip = route.templates().iter().any(|template| has_single_brace(template.source()));
-    is_slip.then(|| format!("in {:?}, single braces insert nothing; write {{{{ payload.NAME }}}}", route.name))
+/// Only a source that picks something from its page compares that.
+fn in_whole_page(route: &Route, sources: &[Source]) -> Option<String> {
+    let [pattern] = route.on.as_slice() else { return None };
+    let name = source_name(pattern)?;
+    sources.iter().find(|source| source.name == name && matches!(source.kind, SourceKind::Http(_)))?;
+    let field = used_fields(route).into_iter().find(|field| CHANGE_FIELDS.contains(&field.as_str()))?;
+    Some(format!(
+        "the payload of {name} is the whole page, and has no {field}; give the source text = true, regex or json"
+    ))
+}
+
+/// The A of each `payload.A` that the route tests or inserts.
+fn used_fields(route: &Route) -> Vec<String> {
+    let tested = route.when.iter().map(|test| test.path().to_owned());
+    let paths = tested.chain(route.templates().into_iter().flat_map(Template::paths));
+    paths.filter_map(|path| Some(path.strip_prefix("payload.")?.split('.').next()?.to_owned())).collect()
+}
+
+fn in_result(route: &Route) -> Option<String> {
+    let mut paths = route.templates().into_iter().flat_map(Template::paths);
+    let is_slip = route.call.is_none() && paths.any(|path| path.split('.').next() == Some("result"));
+    is_slip.then(|| format!("in {:?}, result is empty: only a route with call has one", route.name))
+}
+
+fn in_braces(route: &Route, sources: &[Source]) -> Option<String> {
+    let fields = Vec::from_iter(sources.iter().filter_map(|source| source.kind.payload_fields()).flatten().copied());
+    let is_value =
+        |name: &&str| VARIABLES.contains(&name.split('.').next().unwrap_or_default()) || fields.contains(name);
+    for template in route.templates() {
+        let text = template.source().replace("{{", "");
+        let mut braced = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.trim()));
+        if let Some(name) = braced.find(is_value) {
+            let advice = "write two, as in {{ date }} and {{ payload.name }}";
+            return Some(format!("in {:?}, the single braces around {name} insert nothing; {advice}", route.name));
+        }
+    }
+    None
 }

@@ -24,7 +24,7 @@ pub const MAX_INSERT_CHARS: usize = 20_000;
 const FUEL: u64 = 1_000_000;
 /// In one tag. MiniJinja compiles a chain of them by recursion.
 const MAX_OPERATORS: usize = 200;
-const VARIABLES: [&str; 6] = ["payload", "topic", "state", "result", "date", "time"];
+pub const VARIABLES: [&str; 6] = ["payload", "topic", "state", "result", "date", "time"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template(String);

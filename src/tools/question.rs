@@ -86,7 +86,7 @@ pub async fn ask_approval(
     let fits = shown.chars().count() <= MAX_SHOWN_CHARS;
     ensure!(fits, "Blocked. This needs approval, and is too long to show; split it up.");
     let summary = summary(context, intent, call);
-    let asked = [tool.to_owned(), summary.clone(), shown.clone()];
+    let asked = [tool.to_owned(), summary.clone(), shown.trim().to_owned()];
     ensure!(!context.denied.lock().await.contains(&asked), "The user denied this already. Do not try another way.");
     let cause = if task.is_message() { String::new() } else { format!(" (for {})", task.cause()) };
     let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });

@@ -169,6 +169,12 @@ fn set_up_refuses_these() {
         (folder("on = 'source/s/+'; message = 'a'; when.payload.file = 'a'"), "has no file;"),
         (folder("on = 'source/s/#'; set.s_last = '{{ payload.title | upper }}'"), "has no title;"),
         (route("message = 'New: {payload.name}'"), "single braces"),
+        (folder("on = 'source/s/added'; message = '{{ date }}: {stem}'"), "single braces around stem"),
+        (route("save_to = 'a/{date}.md'"), "single braces around date"),
+        (route("message = '{{ result }}'"), "only a route with call"),
+        (page("[[route]]; on = 'source/s'; message = '{{ payload.new }}'"), "give the source text = true"),
+        (agent("tools = ['read_file']"), "there is no tool named read_file"),
+        (agent("tools = ['zq_*']"), "there is no tool named zq_*"),
         (agent("tools = ['read', 'serach_notes']"), "did you mean search_notes?"),
         (
             source("type = 'folder'; path = '.'; [[route]]; on = 'source/s/+'; save_to = '{{ payload.stem }}-2.md'"),

@@ -27,6 +27,9 @@ use crate::{
     sys::redact,
 };
 
+/// Those of a watched page's payload.
+pub const CHANGE_FIELDS: [&str; 4] = ["old", "new", "added", "removed"];
+
 /// `[[source]]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
@@ -262,7 +265,7 @@ impl SourceKind {
     pub fn payload_fields(&self) -> Option<&'static [&'static str]> {
         match self {
             Self::Folder { .. } => Some(&["event", "path", "name", "stem", "size", "text"]),
-            Self::Page(..) => Some(&["old", "new", "added", "removed"]),
+            Self::Page(..) => Some(&CHANGE_FIELDS),
             Self::Feed(_) => Some(&["feed", "title", "url", "author", "published", "summary"]),
             Self::Ftp(_) => Some(&["path", "name", "stem", "size", "folder"]),
             Self::Forge { .. } => Some(&["repo", "number", "title", "author", "url", "body"]),

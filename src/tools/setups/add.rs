@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use wildmatch::WildMatch;
 
 use super::{named_like, put};
 use crate::{
@@ -28,7 +29,7 @@ use crate::{
     notes::{Notes, memory},
     services::mcp,
     store::Db,
-    sys::safe_fs,
+    sys::{safe_fs, text},
     tools::{
         TOOLS,
         permit::Permit,
@@ -122,14 +123,7 @@ fn check_for_likely_mistakes(config: &Config, parts: &Parts) -> Result<()> {
         !parts.routes.iter().filter_map(saved).any(|note| memory::is_memory(config, &note)),
         "a route cannot save to an instruction file"
     );
-    let known = Vec::from_iter(TOOLS.iter().map(|tool| tool.name).chain(["read", "write", "edit"]));
-    for name in parts.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).map(|name| name.to_lowercase()) {
-        // Any other name may be that of an extension's tool.
-        let is_near = |own: &&&str| strsim::damerau_levenshtein(own, &name) == 1;
-        if let Some(meant) = known.iter().find(is_near).filter(|_| !name.contains('*') && !known.contains(&&*name)) {
-            bail!("there is no tool named {name}; did you mean {meant}?");
-        }
-    }
+    parts.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).try_for_each(|it| check_tool(config, it))?;
     for server in &parts.mcp_servers {
         let downloads = matches!(&server.content, McpTransport::Local { program, .. } if ["npx", "uvx", "pipx", "docker"].contains(&program.as_str()));
         ensure!(
@@ -138,6 +132,24 @@ fn check_for_likely_mistakes(config: &Config, parts: &Parts) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// A pattern that matches nothing would leave the agent without the tool, and without a word.
+fn check_tool(config: &Config, pattern: &str) -> Result<()> {
+    let name = pattern.split(':').next().unwrap_or_default();
+    let known = Vec::from_iter(TOOLS.iter().map(|tool| tool.name).chain(["read", "write", "edit"]));
+    // That may be an extension's tool.
+    let is_in_config = config.all_agents().flat_map(|agent| agent.tools.iter().flatten()).any(|it| it == pattern);
+    if is_in_config
+        || name.starts_with("mcp__")
+        || known.iter().any(|tool| WildMatch::new_case_insensitive(name).matches(tool))
+    {
+        return Ok(());
+    }
+    match text::nearest(name, known) {
+        Some(meant) => bail!("there is no tool named {name}; did you mean {meant}?"),
+        None => bail!("there is no tool named {name}; an extension's tool can be listed only in the config file"),
+    }
 }
 
 fn addresses(parts: &Parts) -> Vec<&Url> {
