@@ -11,6 +11,7 @@ use crate::{
     config::{Config, ConfigHandle},
     daemon::Role,
     domain::{ids::TurnId, timing},
+    guard::people,
     notes::NotesHandle,
     store::Store,
     sys::text,
@@ -38,18 +39,22 @@ pub struct Args {
 pub async fn run(config: Config, args: Args) -> Result<bool> {
     let store = Store::inspect(&config.state_dir)?;
     let config = Arc::new(config);
-    let notes = NotesHandle::new(ConfigHandle::new(config.clone()), store.clone());
+    let notes_for = |turn| {
+        let config = store.run_blocking(|db| people::config_for_turn(db, &config, turn))?;
+        anyhow::Ok(NotesHandle::new(ConfigHandle::new(config), store.clone()))
+    };
     let turns = store.run_blocking(|db| db.changing_turns(None, MAX_LISTED))?;
     let turn = args.turn.map(TurnId).or(turns.first().map(|turn| turn.id)).context("Evie has changed no notes")?;
     if args.list {
-        let changes = Changes::new(store, notes);
         for turn in turns.into_iter().rev() {
+            let changes = Changes::new(store.clone(), notes_for(turn.id)?);
             let lines = changes.receipt(turn.id).await?.map(|receipt| receipt.lines).unwrap_or_default();
             say!("Turn {}, {}\n  {}", turn.id, timing::local(turn.time, config.zone), lines.join("\n  "))?;
         }
         return Ok(true);
     }
     if args.diff {
+        let notes = notes_for(turn)?;
         let diff = notes.run(move |notes| notes.diff(turn)).await?;
         say!("{}", text::visible(&diff.replace("\r\n", "\n")))?;
         return Ok(true);

@@ -23,7 +23,7 @@ impl Commands {
     /// A long undo tells `watcher` how far it has come.
     pub async fn undo(&self, turn: TurnId, confirmed: bool, watcher: Option<&Conversation>) -> Result<UndoReport> {
         let about = self.store.run(move |db| db.conversation_of_receipt(turn)).await?;
-        let report = self.changes.undo(turn, confirmed, watcher).await?;
+        let report = self.for_turn(turn).await?.changes.undo(turn, confirmed, watcher).await?;
         self.notes.log(about.as_ref(), format!("Undo: {}", report.message.text())).await;
         Ok(report)
     }
@@ -32,8 +32,9 @@ impl Commands {
         if !self.is_visible(input, turn).await? {
             return Ok(input.say(NO_SUCH_TURN));
         }
-        let Some(receipt) = self.changes.receipt(turn).await? else { return Ok(input.say(NO_SUCH_TURN)) };
-        let diff = self.notes.run(move |notes| notes.diff(turn)).await?;
+        let Self { changes, notes, .. } = self.for_turn(turn).await?;
+        let Some(receipt) = changes.receipt(turn).await? else { return Ok(input.say(NO_SUCH_TURN)) };
+        let diff = notes.run(move |notes| notes.diff(turn)).await?;
         if diff.is_empty() {
             return Ok(input.say(format!("Turn {turn}:\n{}", receipt.lines.join("\n"))));
         }
@@ -84,7 +85,7 @@ pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
     let mut message = Message::default();
     for turn in commands.store.run(move |db| db.changing_turns(only.as_ref(), MAX_LISTED)).await? {
         let id = turn.id;
-        let Some(receipt) = commands.changes.receipt(id).await? else { continue };
+        let Some(receipt) = commands.for_turn(id).await?.changes.receipt(id).await? else { continue };
         let mut heading = format!("Turn {id}, {}", timing::local(turn.time, zone));
         heading += match receipt.undone {
             Undone::Nothing => "",

@@ -16,14 +16,14 @@ mod table;
 mod turns;
 pub mod web;
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Result;
 pub use reload::reload;
 pub use table::{is_known, menu, menu_for, takes_prose};
 
 use crate::{
-    config::ConfigHandle,
+    config::{Config, ConfigHandle},
     domain::{
         command::SessionCommand,
         conversation::Conversation,
@@ -43,6 +43,8 @@ use crate::{
     tools::changes::Changes,
 };
 
+/// A burst of messages gets one reminder of an open question.
+const REMINDER_PAUSE: Duration = Duration::from_secs(30);
 const WAITS_FOR_TURN: &str = "That waits for the running turn. /stop ends it now, and drops your waiting messages.";
 const USE_THE_BUTTONS: &str = "My question above is still open, and only its buttons answer it. I have kept your \
     message, and will answer it as soon as I can.";
@@ -131,7 +133,17 @@ impl Commands {
             _ => guard::setups::settled(&self.config, &self.store).await?,
         };
         let config = self.store.run(move |db| people::config_for(db, &config, &person, &conversation)).await?;
-        Ok(match config.view {
+        Ok(self.within(config))
+    }
+
+    /// With the notes and the changes in which that turn's changes are seen.
+    pub async fn for_turn(&self, turn: TurnId) -> Result<Self> {
+        let config = self.config.get();
+        Ok(self.within(self.store.run(move |db| people::config_for_turn(db, &config, turn)).await?))
+    }
+
+    fn within(&self, config: Arc<Config>) -> Self {
+        match config.view {
             None => self.clone(),
             Some(_) => Self {
                 notes: self.notes.within(&config),
@@ -139,7 +151,7 @@ impl Commands {
                 config: ConfigHandle::new(config),
                 ..self.clone()
             },
-        })
+        }
     }
 
     /// For an error that trying again would not mend.
@@ -172,15 +184,17 @@ pub fn message(task: NewTask) -> Commit {
         db.log_incoming(to, &task.person, &task.prompt)?;
         let mut questions = db.open_questions()?;
         questions.retain(|question| question.conversation == *to && task.trust > Trust::Untrusted);
-        questions.retain(|_| !task.person.is_member_in_group(to));
+        let may_answer = !task.person.is_member_in_group(to);
         let has_images = matches!(&task.origin, Origin::Message { images, .. } if !images.is_empty());
         let wants_text =
             questions.iter().find(|question| matches!(question.cause, Some(Cause::Question { takes_text: true, .. })));
-        if let Some(question) = wants_text.filter(|_| !has_images && task.trust == Trust::Own) {
+        if let Some(question) = wants_text.filter(|_| may_answer && !has_images && task.trust == Trust::Own) {
             db.answer(question.id, &Answer::Text(task.prompt))?;
             return Ok(None);
         }
-        if !questions.is_empty() {
+        if let Some(question) = questions.last()
+            && db.admit(&format!("question/{}", question.id), 1, REMINDER_PAUSE)?
+        {
             db.send(to, Message::plain(USE_THE_BUTTONS))?;
         }
         let id = db.enqueue(&task)?;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use crate::{
-    config::Config,
+    config::{Config, SHARED_AGENT},
     domain::{
         conversation::{Channel, Chat, Conversation},
+        ids::TurnId,
         member::Member,
         message::Message,
         person::{Person, Rights},
@@ -61,6 +62,20 @@ pub fn config_for(db: &Db, config: &Arc<Config>, person: &Person, conversation: 
     Ok(config.for_member(member, is_in_group))
 }
 
+/// The config with which whoever has `config` is shown a turn's changes, and undoes them. What a member has changed
+/// from a group is recorded as that member sees the shared folder, and it is no secret from the allowed users.
+pub fn config_for_turn(db: &Db, config: &Arc<Config>, turn: TurnId) -> Result<Arc<Config>> {
+    let Some(conversation) = db.conversation_of_receipt(turn)? else { return Ok(config.clone()) };
+    let is_hidden = config.view.is_some() || member_of(db, config, &conversation.chat)?.is_some();
+    if is_hidden || !db.file_edits(turn)?.iter().any(|edit| edit.workspace == SHARED_AGENT) {
+        return Ok(config.clone());
+    }
+    // Once the task is pruned, any member will do: in a group, they all have the same folder.
+    let asker = db.task(db.first_undone(turn)?)?.map(|task| task.person);
+    let member = db.members()?.into_iter().max_by_key(|it| asker == Some(Person::Member(it.chat.clone())));
+    Ok(member.map_or(config.clone(), |member| config.for_member(member, true)))
+}
+
 /// Whether whoever has this config may see a schedule that `person` made there. What is in a member's chat is
 /// theirs alone, and in a group a member sees only their own.
 pub fn may_see(db: &Db, config: &Config, person: &Person, conversation: &Conversation) -> Result<bool> {
@@ -109,6 +124,11 @@ pub fn tell_owner(db: &Db, config: &Config, text: &str) -> Result<bool> {
     db.send(&owner, Message::plain(text)).map(|_| true)
 }
 
+/// The schedules of a member who has been removed rest, in case they are invited again.
+pub fn removed(db: &Db) -> Result<Vec<Person>> {
+    Ok(db.members()?.into_iter().filter(|it| it.is_removed).map(|it| Person::Member(it.chat)).collect())
+}
+
 /// Everybody's schedules. To show any, use [`schedules`].
 pub fn all_schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
     let config = config.owners();
@@ -117,8 +137,9 @@ pub fn all_schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
 
 /// The schedules that whoever has this config may see.
 pub fn schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
+    let removed = removed(db)?;
     let mut visible = Vec::new();
-    for entry in all_schedules(db, config)? {
+    for entry in all_schedules(db, config)?.into_iter().filter(|entry| !removed.contains(&entry.person)) {
         let is_visible = match &entry.target {
             Some(target) if !entry.in_config => may_see(db, config, &entry.person, target)?,
             _ => config.view.is_none(),

@@ -26,9 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::{Config, ConfigHandle},
-    domain::{
-        ids::ScheduleId, layout, live::Health, person::Person, setup::schedule::Kind, timing::Time, trust::Trust, turn,
-    },
+    domain::{ids::ScheduleId, layout, live::Health, setup::schedule::Kind, timing::Time, trust::Trust, turn},
     guard::people,
     notes::NotesHandle,
     prompt_script::{self, PromptContext, Trigger},
@@ -77,9 +75,7 @@ fn sync_rows(db: &Db, config: &Config) -> Result<Vec<(ScheduleId, ScheduleEntry)
         entries.push((entry.ensure_row(db)?, entry));
     }
     db.keep_only_schedules(&entries.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
-    // Those of a member who has been removed rest, in case they are invited again.
-    let removed: Vec<_> =
-        db.members()?.into_iter().filter(|it| it.is_removed).map(|it| Person::Member(it.chat)).collect();
+    let removed = people::removed(db)?;
     entries.retain(|(_, entry)| !removed.contains(&entry.person));
     Ok(entries)
 }

@@ -63,6 +63,7 @@ fn cause(turn: Option<TurnSummary>) -> String {
     match turn {
         Some(turn) if turn.kind == TurnKind::Message => format!("“{}”", text::one_line(&turn.text, 120)),
         Some(turn) if turn.kind == TurnKind::Undo => turn.text.replace("/undo", "Undo of turn"),
+        Some(turn) if turn.source.is_none() => "By hand".into(),
         Some(turn) => format!("From the {}", turn.cause()),
         None => "An earlier request".into(),
     }
@@ -71,7 +72,8 @@ fn cause(turn: Option<TurnSummary>) -> String {
 /// `None` if none of its changes are this person's.
 async fn card(visitor: &Visitor, turn: ChangingTurn, only: Option<PathBuf>, diff_bytes: usize) -> Result<Option<Card>> {
     let id = turn.id;
-    let Some(receipt) = visitor.commands.changes.past_receipt(id).await? else { return Ok(None) };
+    let commands = visitor.commands.for_turn(id).await?;
+    let Some(receipt) = commands.changes.past_receipt(id).await? else { return Ok(None) };
     let look = move |notes: Notes| {
         let diff =
             Some(notes.diff_of(id, only.as_deref())?).filter(|diff| diff.lines().any(|line| line.starts_with("@@")));
@@ -80,7 +82,7 @@ async fn card(visitor: &Visitor, turn: ChangingTurn, only: Option<PathBuf>, diff
             diff.map(|diff| coloured::render(&diff, diff_bytes)).transpose()?,
         ))
     };
-    let (summary, diff) = visitor.commands.notes.run(look).await?;
+    let (summary, diff) = commands.notes.run(look).await?;
     Ok(Some(Card {
         turn: id,
         time: series::near_moment(turn.time, Utc::now(), visitor.config.zone),
@@ -152,7 +154,8 @@ pub async fn one(visitor: Visitor, Path(id): Path<TurnId>) -> Reply {
 /// For a receipt in a chat.
 pub async fn diff(visitor: Visitor, Path(id): Path<TurnId>) -> Reply {
     visible_turn(&visitor, id).await?;
-    let diff = visitor.commands.notes.run(move |notes| coloured::render(&notes.diff(id)?, WHOLE_DIFF_BYTES)).await?;
+    let notes = visitor.commands.for_turn(id).await?.notes;
+    let diff = notes.run(move |notes| coloured::render(&notes.diff(id)?, WHOLE_DIFF_BYTES)).await?;
     Ok(Html(diff.0).into_response())
 }
 

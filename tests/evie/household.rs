@@ -436,3 +436,41 @@ fn a_members_command_that_a_kill_interrupts_is_on_their_receipt() {
     world.start();
     world.telegram.sees(ALEX, "a.md +1 −0 (new)");
 }
+
+#[test]
+fn the_owner_sees_and_undoes_what_a_member_has_changed_from_a_group_but_not_from_their_chat() {
+    let world = World::started("telegram = { allowed_groups = [-100], require_mention = false }");
+    join(&world, ALEX, "Alex");
+    world.put("notes/Shared/list.md", "milk\n");
+    let reminder = tool("add_schedule", json!({ "name": "bins", "in": "1h", "message": "Bins" }));
+    let receipt = ask(&world, ALEX, GROUP, &(write("list.md", "wiped") + &reminder), "list.md +1");
+    ask(&world, OWNER, GROUP, "/changes", "Shared/list.md +1");
+    ask(&world, OWNER, GROUP, "/diff", "-milk");
+    assert_has!(world.evie_ok(&["undo", "--diff"]), "-milk");
+    world.telegram.press(&receipt, "Undo");
+    let undone = world.telegram.sees(GROUP, "Undid turn");
+    assert_eq!(world.read("notes/Shared/list.md"), "milk\n");
+    assert_eq!(world.count("SELECT count(*) FROM schedules"), 0);
+    world.telegram.press(&undone, "Undo");
+    wait_until("the second undo", || world.count("SELECT count(*) FROM schedules") == 1);
+    assert_eq!(world.read("notes/Shared/list.md"), "wiped");
+
+    ask(&world, ALEX, ALEX, &write("Shared/gift.md", "socks"), "gift.md +1");
+    let private = world.count("SELECT max(turn) FROM receipts").to_string();
+    world.evie(&["undo", &private]);
+    assert!(world.exists("notes/Shared/gift.md"));
+
+    ask(&world, OWNER, GROUP, "/schedules", "Bins");
+    world.press(&world.ask("/people remove Alex", "Remove Alex?"), "Yes", "Removed Alex");
+    world.settle();
+    assert_lacks!(world.evie_ok(&["schedules"]), "Bins", "bins");
+}
+
+#[test]
+fn a_member_in_a_group_hears_why_their_message_waits() {
+    let world =
+        World::started("security.mode = 'manual'\ntelegram = { allowed_groups = [-100], require_mention = false }");
+    join(&world, ALEX, "Alex");
+    ask(&world, OWNER, GROUP, &bash("touch a"), "May I");
+    ask(&world, ALEX, GROUP, "hello", "is still open");
+}
