@@ -70,9 +70,10 @@ pub fn config_for_turn(db: &Db, config: &Arc<Config>, turn: TurnId) -> Result<Ar
     if is_hidden || !db.file_edits(turn)?.iter().any(|edit| edit.workspace == SHARED_AGENT) {
         return Ok(config.clone());
     }
-    // Once the task is pruned, any member will do: in a group, they all have the same folder.
-    let asker = db.task(db.first_undone(turn)?)?.map(|task| task.person);
-    let member = db.members()?.into_iter().max_by_key(|it| asker == Some(Person::Member(it.chat.clone())));
+    // In a group all members have the same folder, but each sees only their own reminders.
+    let reminder = db.schedule_changes(turn)?.into_iter().find_map(|change| change.new.or(change.old));
+    let maker = reminder.map(|saved| saved.schedule.person);
+    let member = db.members()?.into_iter().max_by_key(|it| maker == Some(Person::Member(it.chat.clone())));
     Ok(member.map_or(config.clone(), |member| config.for_member(member, true)))
 }
 

@@ -68,14 +68,6 @@ impl Db<'_> {
         Ok(id)
     }
 
-    /// The turn at the start of a chain of undos. For any other turn, that turn.
-    pub fn first_undone(&self, mut turn: TurnId) -> Result<TurnId> {
-        while let Some(undone) = self.column("SELECT undone FROM undos WHERE id = ?", [turn])?.pop() {
-            turn = undone;
-        }
-        Ok(turn)
-    }
-
     /// An undo has a number and a receipt of its own, so that it can be undone too.
     pub fn add_undo(&self, conversation: &Conversation, undone: TurnId, trust: Trust) -> Result<TurnId> {
         let id = self.next_turn_id()?;

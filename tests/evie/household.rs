@@ -441,6 +441,7 @@ fn a_members_command_that_a_kill_interrupts_is_on_their_receipt() {
 fn the_owner_sees_and_undoes_what_a_member_has_changed_from_a_group_but_not_from_their_chat() {
     let world = World::started("telegram = { allowed_groups = [-100], require_mention = false }");
     join(&world, ALEX, "Alex");
+    join(&world, ALEX + 1, "Sam");
     world.put("notes/Shared/list.md", "milk\n");
     let reminder = tool("add_schedule", json!({ "name": "bins", "in": "1h", "message": "Bins" }));
     let receipt = ask(&world, ALEX, GROUP, &(write("list.md", "wiped") + &reminder), "list.md +1");
