@@ -171,7 +171,8 @@ impl File {
             tables::sources(check, repeated(check, env, "source", &self.source), mailboxes, check.has("http", &http));
         sources.extend(tables::forge_sources(&repos, &routes));
         check.unique("source", sources.iter().map(|source| &source.name));
-        mistakes::warn(check, &routes, &sources);
+        let published = mistakes::published(routes.iter(), agents.values().chain([&default_agent]));
+        mistakes::warn(check, &routes, &sources, &published);
         let named_model = |(name, section): (String, ModelSection)| {
             Some((name.clone(), section.validate(&check.inner(&format!("models.{name}")), &name)?))
         };

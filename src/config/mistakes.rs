@@ -4,17 +4,22 @@ use crate::domain::{
     event::Pattern,
     setup::{
         Check,
+        agent::Agent,
         route::Route,
         source::{CHANGE_FIELDS, Source, SourceKind},
     },
     template::{Template, VARIABLES},
 };
 
-pub fn warn(top: &Check, routes: &[Route], sources: &[Source]) {
-    let published = Vec::from_iter(routes.iter().filter_map(Route::published_topics));
+/// The topics on which these may publish.
+pub fn published<'a>(routes: impl Iterator<Item = &'a Route>, agents: impl Iterator<Item = &'a Agent>) -> Vec<Pattern> {
+    routes.filter_map(Route::published_topics).chain(agents.flat_map(|agent| agent.events.publish.clone())).collect()
+}
+
+pub fn warn(top: &Check, routes: &[Route], sources: &[Source], published: &[Pattern]) {
     for route in routes {
         let mut slips = Vec::from_iter(in_braces(route, sources).into_iter().chain(in_result(route)));
-        // Where a route publishes, any topic and any field may come.
+        // Where a route or an agent publishes, any topic and any field may come.
         if !route.on.iter().any(|pattern| published.iter().any(|topics| pattern.overlaps(topics))) {
             slips.extend(route.on.iter().filter_map(|pattern| in_topic(pattern, sources)));
             slips.extend(in_fields(route, sources).or_else(|| in_whole_page(route, sources)));
@@ -60,7 +65,7 @@ fn in_whole_page(route: &Route, sources: &[Source]) -> Option<String> {
     sources.iter().find(|source| source.name == name && matches!(source.kind, SourceKind::Http(_)))?;
     let field = used_fields(route).into_iter().find(|field| CHANGE_FIELDS.contains(&field.as_str()))?;
     Some(format!(
-        "the payload of {name} is the whole page, and has no {field}; give the source text = true, regex or json"
+        "the payload of {name} is the whole page, and has no {field} unless that is JSON with this key; give the source text = true, regex or json"
     ))
 }
 
@@ -72,22 +77,23 @@ fn used_fields(route: &Route) -> Vec<String> {
 }
 
 fn in_result(route: &Route) -> Option<String> {
-    let mut paths = route.templates().into_iter().flat_map(Template::paths);
+    // A statement may set it.
+    let mut paths = route.templates().into_iter().filter(|it| !it.source().contains("{%")).flat_map(Template::paths);
     let is_slip = route.call.is_none() && paths.any(|path| path.split('.').next() == Some("result"));
     is_slip.then(|| format!("in {:?}, result is empty: only a route with call has one", route.name))
 }
 
 fn in_braces(route: &Route, sources: &[Source]) -> Option<String> {
-    let fields = Vec::from_iter(sources.iter().filter_map(|source| source.kind.payload_fields()).flatten().copied());
+    let is_heard = |source: &&Source| route.on.iter().any(|pattern| source_name(pattern) == Some(&source.name));
+    let fields = Vec::from_iter(sources.iter().filter(is_heard).filter_map(|it| it.kind.payload_fields()).flatten());
     let is_value =
-        |name: &&str| VARIABLES.contains(&name.split('.').next().unwrap_or_default()) || fields.contains(name);
-    for template in route.templates() {
-        let text = template.source().replace("{{", "");
-        let mut braced = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0.trim()));
-        if let Some(name) = braced.find(is_value) {
-            let advice = "write two, as in {{ date }} and {{ payload.name }}";
-            return Some(format!("in {:?}, the single braces around {name} insert nothing; {advice}", route.name));
-        }
-    }
-    None
+        |name: &&str| VARIABLES.contains(&name.split('.').next().unwrap_or_default()) || fields.contains(&name);
+    let texts = route.templates().into_iter().map(Template::source);
+    // Whoever has written a real tag means the other braces as they stand.
+    let without_tags = texts.filter(|text| !text.contains("{{") && !text.contains("{%"));
+    let mut braced =
+        without_tags.flat_map(|text| text.split('{').skip(1)).filter_map(|rest| Some(rest.split_once('}')?.0));
+    let name = braced.find(is_value)?;
+    let advice = "write two, as in {{ date }} and {{ payload.name }}";
+    Some(format!("in {:?}, the single braces around {name} insert nothing; {advice}", route.name))
 }

@@ -88,3 +88,19 @@ fn a_duration_whose_m_may_be_meant_as_months_gets_a_warning() {
     let checked = world.typing(&["check"], "");
     assert_has!(checked.out + &checked.err, "task_retention: in", "history_retention: in", "every: in \"1M\"");
 }
+
+#[test]
+fn routes_that_only_look_like_slips_get_no_warning() {
+    let world = World::new(
+        r#"pi.events.publish = ['source/in/sorted']
+        source = [{ name = 'in', type = 'folder', path = 'notes' }]
+        route = [
+            { on = 'source/in/added', prompt = 'Rename {{ payload.path }} to the form {date}-{name}.pdf' },
+            { on = 'source/in/sorted', message = '{{ payload.kind }}' },
+            { on = 'a', http = { url = 'http://127.0.0.1:1/', body = { query = '{ viewer {name} }' } } },
+            { on = 'b', message = '{% if payload.a %}{% set result = 1 %}{% endif %}{{ result }}' },
+        ]"#,
+    );
+    let checked = world.typing(&["check"], "");
+    assert_lacks!(checked.out + &checked.err, "route:", "route[");
+}

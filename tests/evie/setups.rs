@@ -169,7 +169,7 @@ fn set_up_refuses_these() {
         (folder("on = 'source/s/+'; message = 'a'; when.payload.file = 'a'"), "has no file;"),
         (folder("on = 'source/s/#'; set.s_last = '{{ payload.title | upper }}'"), "has no title;"),
         (route("message = 'New: {payload.name}'"), "single braces"),
-        (folder("on = 'source/s/added'; message = '{{ date }}: {stem}'"), "single braces around stem"),
+        (folder("on = 'source/s/added'; message = 'New: {stem}'"), "single braces around stem"),
         (route("save_to = 'a/{date}.md'"), "single braces around date"),
         (route("message = '{{ result }}'"), "only a route with call"),
         (page("[[route]]; on = 'source/s'; message = '{{ payload.new }}'"), "give the source text = true"),

@@ -241,7 +241,8 @@ impl Config {
         };
         let is_reached = |source: &&Source| source.setup.as_ref().and_then(|it| it.private_to()) == stored.private_to();
         let sources: Vec<_> = self.sources.iter().filter(is_reached).chain(&parts.sources).cloned().collect();
-        mistakes::warn(&check, &parts.routes, &sources);
+        let published = mistakes::published(self.routes.iter().chain(&parts.routes), self.all_agents());
+        mistakes::warn(&check, &parts.routes, &sources, &published);
         parts.belong_to(stored, agent);
         limits::check(&check, &parts, stored, &author);
         stop_at_problems()?;

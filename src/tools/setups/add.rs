@@ -40,6 +40,7 @@ use crate::{
 const MAX_PER_PERSON: usize = 100;
 /// For a source's first look.
 const PATIENCE: Duration = Duration::from_secs(20);
+const TOOLS_OF_PI: [&str; 5] = ["read", "write", "edit", "tool_search", "codemode"];
 const NO_ROUTE: &str = "It has no route, so nothing comes of its events unless another route listens.";
 
 #[derive(Deserialize, JsonSchema)]
@@ -137,11 +138,11 @@ fn check_for_likely_mistakes(config: &Config, parts: &Parts) -> Result<()> {
 /// A pattern that matches nothing would leave the agent without the tool, and without a word.
 fn check_tool(config: &Config, pattern: &str) -> Result<()> {
     let name = pattern.split(':').next().unwrap_or_default();
-    let known = Vec::from_iter(TOOLS.iter().map(|tool| tool.name).chain(["read", "write", "edit"]));
+    let known = Vec::from_iter(TOOLS.iter().map(|tool| tool.name).chain(TOOLS_OF_PI));
     // That may be an extension's tool.
     let is_in_config = config.all_agents().flat_map(|agent| agent.tools.iter().flatten()).any(|it| it == pattern);
     if is_in_config
-        || name.starts_with("mcp__")
+        || name.contains("mcp_")
         || known.iter().any(|tool| WildMatch::new_case_insensitive(name).matches(tool))
     {
         return Ok(());

@@ -153,7 +153,8 @@ export function forwardTools(pi: ExtensionAPI): void {
     const block = message.role === "toolResult" ? message.content[0] : undefined;
     if (block?.type !== "text") return;
     if (block.text === "No matching tools found.") block.text += " Tools that you have already are not listed.";
-    if (setup.tools.some(({ name }) => block.text === `Tool ${name} not found`)) block.text += ". Load it with tool_search first.";
+    const deferred = setup.tools.filter(({ exposure }) => exposure === "deferred");
+    if (deferred.some(({ name }) => block.text === `Tool ${name} not found`)) block.text += ". Load it with tool_search first.";
   });
 
   // Such arguments must not stay in the history either.
