@@ -43,11 +43,6 @@ pub struct Preview {
 }
 
 impl Preview {
-    /// Beside an open question, it would look as if the call were running already.
-    pub fn running_tool(&self) -> Option<&String> {
-        self.activity.as_ref().filter(|_| !self.is_asking)
-    }
-
     pub fn text(&self) -> String {
         let more = speech::so_far(&self.growing, self.expects_reasoning);
         let gap = if self.said.is_empty() || more.is_empty() { "" } else { "\n\n" };

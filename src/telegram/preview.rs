@@ -66,7 +66,9 @@ async fn typing(client: &Client, to: Address) {
 
 /// The end of what there is so far, and a line for the tool at work.
 fn latest(preview: &Preview) -> Option<Part> {
-    let activity = preview.running_tool().map(|activity| Block::Plain(format!("⚙️ {activity}")));
+    // Below its question, the line would look as if the call were running already.
+    let activity =
+        preview.activity.as_ref().filter(|_| !preview.is_asking).map(|activity| Block::Plain(format!("⚙️ {activity}")));
     // This runs on the async thread, so it reads only as much as could be shown.
     let text = preview.text();
     let end = text.get(text.ceil_char_boundary(text.len().saturating_sub(MAX_RENDERED_BYTES))..)?;

@@ -137,7 +137,8 @@ async fn preview(turn: Option<LiveTurn>, out: &mpsc::Sender<Value>) -> Result<()
     loop {
         let (text, activity) = {
             let preview = preview.borrow_and_update();
-            (preview.text(), preview.running_tool().cloned())
+            let lead = if preview.is_asking { "Waiting for you: " } else { "" };
+            (preview.text(), preview.activity.as_ref().map(|activity| format!("{lead}{activity}")))
         };
         let render = move || {
             markdown::message(text.split_at(text.ceil_char_boundary(text.len().saturating_sub(MAX_PREVIEW_BYTES))).1)
