@@ -6,6 +6,7 @@ use std::{
     collections::HashSet,
     fs::{self, File},
     path::Path,
+    sync::{Mutex, PoisonError},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -38,6 +39,12 @@ impl Repository {
     }
 
     fn create(path: &Path) -> Result<git2::Repository, git2::Error> {
+        // Readers open it side by side, and each would remove the files that another is writing.
+        static CREATING: Mutex<()> = Mutex::new(());
+        let _alone = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(made_meanwhile) = git2::Repository::open_bare(path) {
+            return Ok(made_meanwhile);
+        }
         // Either may be why it does not open. They hold nothing that cannot be made again.
         ["config", "HEAD"].iter().for_each(|file| _ = fs::remove_file(path.join(file)));
         let repository =
@@ -196,4 +203,19 @@ fn file_mode(version: &Version) -> FileMode {
         _ if version.mode & 0o100 != 0 => FileMode::BlobExecutable,
         _ => FileMode::Blob,
     }
+}
+
+#[cfg(test)]
+#[test]
+fn readers_that_come_at_once_all_open_a_history_that_is_not_there_yet() {
+    let state = tempfile::tempdir().unwrap();
+    let start = std::sync::Barrier::new(8);
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                start.wait();
+                Repository::open(state.path()).unwrap();
+            });
+        }
+    });
 }
