@@ -61,9 +61,10 @@ struct Card {
 
 fn cause(turn: Option<TurnSummary>) -> String {
     match turn {
-        Some(turn) if turn.kind == TurnKind::Message => format!("“{}”", text::one_line(&turn.text, 120)),
+        Some(turn) if matches!(turn.kind, TurnKind::Message | TurnKind::Command) => {
+            format!("“{}”", text::one_line(&turn.text, 120))
+        }
         Some(turn) if turn.kind == TurnKind::Undo => turn.text.replace("/undo", "Undo of turn"),
-        Some(turn) if turn.source.is_none() => "By hand".into(),
         Some(turn) => format!("From the {}", turn.cause()),
         None => "An earlier request".into(),
     }

@@ -560,3 +560,11 @@ fn a_route_may_listen_to_what_another_publishes_under_a_source() {
     approve(&world, &format!("{source}{first}[[route]]\non = 'source/in/sorted'\nmessage = '{{{{ payload.kind }}}}'"));
     world.after(|| world.emit("source/in/sorted", json!({ "kind": "a bill" })), "a bill");
 }
+
+#[test]
+fn the_web_app_heads_a_commands_changes_with_that_command() {
+    let world = World::started(&http(""));
+    approve(&world, "[skills.a]\ndescription = 'a'\ntext = 'a'");
+    world.evie_ok(&["setups", "remove", "a"]);
+    assert_has!(Session::of(&world.web_link(OWNER)).get("/changes").1, "“/setups”", "Removed the set-up a");
+}
