@@ -17,11 +17,15 @@ pub fn published<'a>(routes: impl Iterator<Item = &'a Route>, agents: impl Itera
 }
 
 pub fn warn(top: &Check, routes: &[Route], sources: &[Source], published: &[Pattern]) {
+    // Where a route or an agent publishes, any topic and any field may come.
+    let is_published = |pattern: &Pattern| published.iter().any(|topics| pattern.overlaps(topics));
     for route in routes {
         let mut slips = Vec::from_iter(in_braces(route, sources).into_iter().chain(in_result(route)));
-        // Where a route or an agent publishes, any topic and any field may come.
-        if !route.on.iter().any(|pattern| published.iter().any(|topics| pattern.overlaps(topics))) {
-            slips.extend(route.on.iter().filter_map(|pattern| in_topic(pattern, sources)));
+        for pattern in &route.on {
+            slips
+                .extend(in_wildcard(pattern).or_else(|| in_topic(pattern, sources).filter(|_| !is_published(pattern))));
+        }
+        if !route.on.iter().any(is_published) {
             slips.extend(in_fields(route, sources).or_else(|| in_whole_page(route, sources)));
         }
         slips.iter().for_each(|slip| top.warn("route", slip));
@@ -33,13 +37,21 @@ fn source_name(pattern: &Pattern) -> Option<&str> {
     pattern.as_str().strip_prefix("source/")?.split('/').next().filter(|name| !["+", "#"].contains(name))
 }
 
-fn in_topic(pattern: &Pattern, sources: &[Source]) -> Option<String> {
-    let written = pattern.as_str();
-    if written.contains('*') {
-        return Some(format!("in {written:?}, * is no wildcard; + stands for one level, and # for the rest"));
-    }
+fn source_of<'a>(pattern: &Pattern, sources: &'a [Source]) -> Option<&'a Source> {
     let name = source_name(pattern)?;
-    let Some(source) = sources.iter().find(|source| source.name == name) else {
+    sources.iter().find(|source| source.name == name)
+}
+
+fn in_wildcard(pattern: &Pattern) -> Option<String> {
+    let written = pattern.as_str();
+    written
+        .contains('*')
+        .then(|| format!("in {written:?}, * is no wildcard; + stands for one level, and # for the rest"))
+}
+
+fn in_topic(pattern: &Pattern, sources: &[Source]) -> Option<String> {
+    let (written, name) = (pattern.as_str(), source_name(pattern)?);
+    let Some(source) = source_of(pattern, sources) else {
         return Some(format!("no [[source]] is named {name:?}, so only `evie emit` reaches {written:?}"));
     };
     let topics = Vec::from_iter(source.kind.topic_endings()?.iter().map(|ending| format!("source/{name}{ending}")));
@@ -51,18 +63,16 @@ fn in_topic(pattern: &Pattern, sources: &[Source]) -> Option<String> {
 fn in_fields(route: &Route, sources: &[Source]) -> Option<String> {
     let mut known = Vec::new();
     for pattern in &route.on {
-        let name = source_name(pattern)?;
-        known.extend(sources.iter().find(|source| source.name == name)?.kind.payload_fields()?.iter().copied());
+        known.extend(source_of(pattern, sources)?.kind.payload_fields()?.iter().copied());
     }
-    let unknown = used_fields(route).into_iter().find(|field| !known.is_empty() && !known.contains(&field.as_str()))?;
+    let unknown = used_fields(route).into_iter().find(|field| !known.contains(&field.as_str()))?;
     Some(format!("the payload of {} has no {unknown}; it has {}", route.on.first()?.as_str(), known.join(", ")))
 }
 
 /// Only a source that picks something from its page compares that.
 fn in_whole_page(route: &Route, sources: &[Source]) -> Option<String> {
     let [pattern] = route.on.as_slice() else { return None };
-    let name = source_name(pattern)?;
-    sources.iter().find(|source| source.name == name && matches!(source.kind, SourceKind::Http(_)))?;
+    let name = &source_of(pattern, sources).filter(|source| matches!(source.kind, SourceKind::Http(_)))?.name;
     let field = used_fields(route).into_iter().find(|field| CHANGE_FIELDS.contains(&field.as_str()))?;
     Some(format!(
         "the payload of {name} is the whole page, and has no {field} unless that is JSON with this key; give the source text = true, regex or json"
@@ -84,8 +94,8 @@ fn in_result(route: &Route) -> Option<String> {
 }
 
 fn in_braces(route: &Route, sources: &[Source]) -> Option<String> {
-    let is_heard = |source: &&Source| route.on.iter().any(|pattern| source_name(pattern) == Some(&source.name));
-    let fields = Vec::from_iter(sources.iter().filter(is_heard).filter_map(|it| it.kind.payload_fields()).flatten());
+    let heard = route.on.iter().filter_map(|pattern| source_of(pattern, sources));
+    let fields = Vec::from_iter(heard.filter_map(|source| source.kind.payload_fields()).flatten());
     let is_value =
         |name: &&str| VARIABLES.contains(&name.split('.').next().unwrap_or_default()) || fields.contains(&name);
     let texts = route.templates().into_iter().map(Template::source);

@@ -85,7 +85,7 @@ fn init_writes_a_config_that_works_and_never_overwrites() {
 fn a_duration_whose_m_may_be_meant_as_months_gets_a_warning() {
     let schedule = "[[schedule]]\nevery = '1M'\nmessage = 'a'";
     let world = World::new(&format!("task_retention = '3M'\nnotes.history_retention = '6M'\n{schedule}"));
-    let checked = world.typing(&["check"], "");
+    let checked = world.evie(&["check"]);
     assert_has!(checked.out + &checked.err, "task_retention: in", "history_retention: in", "every: in \"1M\"");
 }
 
@@ -101,6 +101,14 @@ fn routes_that_only_look_like_slips_get_no_warning() {
             { on = 'b', message = '{% if payload.a %}{% set result = 1 %}{% endif %}{{ result }}' },
         ]"#,
     );
-    let checked = world.typing(&["check"], "");
+    let checked = world.evie(&["check"]);
+    assert!(checked.ok, "{}", checked.err);
     assert_lacks!(checked.out + &checked.err, "route:", "route[");
+}
+
+#[test]
+fn a_published_topic_excuses_no_other_topic_of_the_route() {
+    let world = World::new("pi.events.publish = ['a/#']\n[[route]]\non = ['a/*', 'source/typo']\nmessage = 'a'");
+    let checked = world.evie(&["check"]);
+    assert_has!(checked.out + &checked.err, "* is no wildcard", "no [[source]] is named \"typo\"");
 }
