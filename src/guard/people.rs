@@ -67,13 +67,15 @@ pub fn config_for(db: &Db, config: &Arc<Config>, person: &Person, conversation: 
 pub fn config_for_turn(db: &Db, config: &Arc<Config>, turn: TurnId) -> Result<Arc<Config>> {
     let Some(conversation) = db.conversation_of_receipt(turn)? else { return Ok(config.clone()) };
     let is_hidden = config.view.is_some() || member_of(db, config, &conversation.chat)?.is_some();
-    if is_hidden || !db.file_edits(turn)?.iter().any(|edit| edit.workspace == SHARED_AGENT) {
+    let members = db.members()?;
+    // The edits come last: a turn can have thousands.
+    if is_hidden || members.is_empty() || !db.file_edits(turn)?.iter().any(|edit| edit.workspace == SHARED_AGENT) {
         return Ok(config.clone());
     }
     // In a group all members have the same folder, but each sees only their own reminders.
     let reminder = db.schedule_changes(turn)?.into_iter().find_map(|change| change.new.or(change.old));
     let maker = reminder.map(|saved| saved.schedule.person);
-    let member = db.members()?.into_iter().max_by_key(|it| maker == Some(Person::Member(it.chat.clone())));
+    let member = members.into_iter().max_by_key(|it| maker == Some(Person::Member(it.chat.clone())));
     Ok(member.map_or(config.clone(), |member| config.for_member(member, true)))
 }
 

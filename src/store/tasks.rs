@@ -54,7 +54,7 @@ impl Db<'_> {
             Origin::Background { agent, .. } => Lane::Background(self.first_address(&conversation)?, agent.clone()),
             Origin::Call { route, .. } => Lane::Call(route.clone()),
             _ if origin.overrides().is_repo_job => Lane::RepoJobs,
-            _ => Lane::Conversation(self.first_address(&conversation)?),
+            _ => self.lane_of(&conversation)?,
         };
         // No task is trusted further than its person.
         let mut trust = new.trust.min(person.rights().trust);

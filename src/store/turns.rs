@@ -58,10 +58,14 @@ impl Db<'_> {
         self.column(sql, [])?.pop().context("the counter of turns is gone")
     }
 
+    pub(super) fn lane_of(&self, current: &Conversation) -> Result<Lane> {
+        self.first_address(current).map(Lane::Conversation)
+    }
+
     pub fn enqueue_command(&self, conversation: &Conversation, command: &SessionCommand) -> Result<TurnId> {
         let id = self.next_turn_id()?;
         let conversation = self.current(conversation)?;
-        let lane = Lane::Conversation(self.first_address(&conversation)?);
+        let lane = self.lane_of(&conversation)?;
         let sql = "INSERT INTO commands (id, conversation, lane, command, typed, created) VALUES (?, ?, ?, ?, ?, ?)";
         self.insert(sql, params![id, conversation, lane, command, command.typed(), self.now_ms()])?;
         self.wake(Queue::Turns);
@@ -110,10 +114,8 @@ impl Db<'_> {
 
     /// Whether the agent is at work in the lane in which the conversation's commands wait.
     pub fn has_running_task(&self, conversation: &Conversation) -> Result<bool> {
-        let lane = Lane::Conversation(self.first_address(&self.current(conversation)?)?);
-        Ok(self
-            .count("SELECT count(*) FROM queue WHERE lane = ? AND state = 'running' AND kind != 'command'", [lane])?
-            > 0)
+        let sql = "SELECT count(*) FROM queue WHERE lane = ? AND state = 'running' AND kind != 'command'";
+        Ok(self.count(sql, [self.lane_of(&self.current(conversation)?)?])? > 0)
     }
 
     /// Whether a job is running there, or something that a person typed is waiting or running.
