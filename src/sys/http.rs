@@ -9,8 +9,7 @@ use anyhow::Context;
 use http_body_util::{BodyExt, Limited};
 use reqwest::{Client, ClientBuilder, NoProxy, Response, Result};
 
-use super::proxy::Proxy;
-use crate::sys::blocking;
+use super::{blocking, proxy::Proxy};
 
 /// Made again when a reload changes the proxy.
 static CLIENT: Mutex<Option<(Proxy, Client)>> = Mutex::new(None);

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use anyhow::Result;
 use tempfile::NamedTempFile;
 
-use crate::sys::blocking;
+use super::blocking;
 
 /// It is removed when it is dropped.
 pub async fn file(dir: PathBuf, prefix: &'static str, content: Vec<u8>) -> Result<NamedTempFile> {

@@ -73,7 +73,7 @@ impl Listed {
     }
 
     /// The derived schema, cut down to what every provider takes.
-    pub fn parameters(&self) -> Value {
+    fn parameters(&self) -> Value {
         let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
         let schema = (self.schema)(&mut settings.into_generator());
         let mut properties: Map<_, _> =

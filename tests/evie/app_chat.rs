@@ -30,6 +30,7 @@ fn an_answer_streams_asks_changes_and_is_undone() {
 
     browser.write(&write("list.md", "coffee\n")).sees("Evie is waiting for your answer");
     browser.sees("Waiting for you: write list.md");
+    assert_has!(browser.text("#activity"), "list.md");
     browser.check("chat-approval").click("Approve").sees("✅ Approved").sees("list.md +1 −1");
     browser.run("await page.getByText('Diff', { exact: true }).click()");
     assert_eq!((browser.text(".diff del"), browser.text(".diff ins")), ("-tea".into(), "+coffee".into()));

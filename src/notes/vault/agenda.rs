@@ -1,8 +1,9 @@
 //! What is on: events, reminders, and checkboxes with a date.
 
-use std::time::Duration;
-
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 use chrono::{NaiveDate, NaiveTime, TimeDelta};

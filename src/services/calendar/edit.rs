@@ -164,11 +164,8 @@ fn push(calendar: &mut ICalendar, component: ICalendarComponent) -> Result<()> {
 fn finish(mut calendar: ICalendar, start: When, zone: Tz) -> Result<String> {
     calendar.add_missing_timezones();
     let text = calendar.to_string();
-    match expand::events(&parse(&text)?, start.day(), start.day(), zone)
-        .1
-        .iter()
-        .find(|it| it.contains(expand::LEFT_OUT))
-    {
+    let (_, problems) = expand::events(&parse(&text)?, start.day(), start.day(), zone);
+    match problems.iter().find(|problem| problem.contains(expand::LEFT_OUT)) {
         Some(problem) => bail!("Nothing was done: {problem}."),
         None => Ok(text),
     }

@@ -17,8 +17,7 @@ use tokio::{
     process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
 };
 
-use super::text;
-use crate::sys::blocking;
+use super::{blocking, text};
 
 const MAX_LOGGED_LINES: usize = 60;
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
