@@ -6,7 +6,6 @@ use axum::{
     extract::{Path, Query, State},
     http::StatusCode,
 };
-use chrono::Utc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -38,7 +37,7 @@ impl Limit {
 pub async fn schedules(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Vec<wire::Schedule>> {
     let config = config.get();
     let entries = store.run(move |db| people::schedules(db, &config)).await?;
-    let listing = |entry| wire::Schedule::new(entry, entry.next_times(Utc::now()).take(1));
+    let listing = |entry| wire::Schedule::new(entry, entry.next_times(store.now()).take(1));
     Ok(Json(entries.iter().filter(|entry| entry.is_alive()).map(listing).collect()))
 }
 

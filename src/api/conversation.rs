@@ -6,7 +6,6 @@ use axum::{
     extract::{Path, Query, State},
     http::StatusCode,
 };
-use chrono::Utc;
 use serde::Deserialize;
 
 use super::{Refusal, Reply, bad_request, control::Limit, parse_body, refuse_members, wire};
@@ -17,8 +16,8 @@ use crate::{
     store::{Db, Store},
 };
 
-fn owner_in(conversation: Conversation) -> Input {
-    Input { person: Person::Owner, conversation, arrived: Utc::now() }
+fn owner_in(conversation: Conversation, store: &Store) -> Input {
+    Input { person: Person::Owner, conversation, arrived: store.now() }
 }
 
 async fn finish(store: &Store, input: Input, commit: Commit) -> Reply<wire::Sent> {
@@ -44,7 +43,7 @@ pub async fn send(
         return Err(bad_request("the text is empty"));
     }
     refuse_members(&commands.store, &commands.config, &conversation).await?;
-    let input = owner_in(conversation);
+    let input = owner_in(conversation, &commands.store);
     let commit = commands.typed(&input, &text).await;
     finish(&commands.store, input, commit).await
 }
@@ -56,7 +55,7 @@ pub async fn press(
     let gone = || Refusal(StatusCode::NOT_FOUND, "that button no longer works".into());
     let entry = commands.store.run(move |db| db.log_entry(message)).await?.ok_or_else(gone)?;
     refuse_members(&commands.store, &commands.config, &entry.conversation).await?;
-    let input = owner_in(entry.conversation);
+    let input = owner_in(entry.conversation, &commands.store);
     let commit = commands.press(&input, message, button).await?.ok_or_else(gone)?;
     finish(&commands.store, input, commit).await
 }

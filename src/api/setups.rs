@@ -9,7 +9,6 @@ use axum::{
     extract::{Path, State},
     http::StatusCode,
 };
-use chrono::Utc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,15 +18,16 @@ use crate::{
     config::LoadedSetup,
     domain::{conversation::Conversation, message::SetupAction, person::Person},
     guard::setups::{condition, settled},
+    store::Db,
 };
 
-fn owner() -> Input {
-    Input { person: Person::Owner, conversation: Conversation::main_terminal(), arrived: Utc::now() }
+fn owner(db: &Db) -> Input {
+    Input { person: Person::Owner, conversation: Conversation::main_terminal(), arrived: db.now }
 }
 
 async fn all(commands: &Commands) -> Result<Vec<Arc<LoadedSetup>>> {
     let config = settled(&commands.config, &commands.store).await?;
-    commands.store.run(move |db| setups::visible(db, &config, &owner())).await
+    commands.store.run(move |db| setups::visible(db, &config, &owner(db))).await
 }
 
 async fn find(commands: &Commands, name: &str) -> Result<Arc<LoadedSetup>, Refusal> {
@@ -49,7 +49,7 @@ pub async fn list(State(commands): State<Commands>) -> Reply<Vec<wire::Setup>> {
 pub async fn remove(State(commands): State<Commands>, Path(name): Path<String>) -> Reply<Value> {
     let id = find(&commands, &name).await?.stored.id;
     let said =
-        commands.store.clone().run(move |db| commands.act_on_setup(db, &owner(), id, SetupAction::Remove)).await?;
+        commands.store.clone().run(move |db| commands.act_on_setup(db, &owner(db), id, SetupAction::Remove)).await?;
     Ok(Json(json!({ "text": said.text() })))
 }
 
@@ -74,7 +74,7 @@ struct Entered {
 pub async fn enter_secret(State(commands): State<Commands>, Path(name): Path<String>, body: Bytes) -> Reply<Value> {
     let (id, config) = (find(&commands, &name).await?.stored.id, commands.config.get());
     let Entered { name, value } = parse_body(&body)?;
-    let entered = commands.store.run(move |db| setups::enter_secret(db, &config, &owner(), id, &name, &value)).await;
+    let entered = commands.store.run(move |db| setups::enter_secret(db, &config, &owner(db), id, &name, &value)).await;
     settled(&commands.config, &commands.store).await?;
     Ok(Json(json!({ "text": entered.map_err(bad_request)? })))
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use axum::{Json, extract::State, http::StatusCode};
-use chrono::Utc;
 
 use super::{Reply, wire::Status};
 use crate::{
@@ -29,7 +28,11 @@ pub enum Depth {
 async fn problems(config: &Config, health: &Health, notes: &NotesHandle, depth: Depth) -> Vec<String> {
     let parts = health.parts();
     let mut problems = Vec::new();
-    if config.telegram.as_ref().is_some_and(|bot| !telegram::is_polling(bot, parts.get(telegram::HEALTH), Utc::now())) {
+    if config
+        .telegram
+        .as_ref()
+        .is_some_and(|bot| !telegram::is_polling(bot, parts.get(telegram::HEALTH), notes.store().now()))
+    {
         problems.push("she is not getting Telegram's updates".into());
     }
     if parts.contains_key(scheduler::HEALTH) {

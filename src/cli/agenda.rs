@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use chrono::{SecondsFormat, Utc};
+use chrono::SecondsFormat;
 use serde_json::json;
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     notes::{Notes, NotesHandle, vault::agenda::Item},
     services::calendar::{self, Event, FoundEvent},
     store::Store,
-    sys::{outside, text},
+    sys::{clock::Clock, outside, text},
 };
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 pub async fn run(config: Config, args: Args) -> Result<()> {
-    let (now, zone) = (Utc::now(), config.zone);
+    let (now, zone) = (Clock::system().now(), config.zone);
     let today = timing::day(now, zone);
     let first = args.from.map_or(Ok(today), |day| parse_day(&day, today))?;
     let last = args.to.map_or(Ok(first), |day| parse_day(&day, today))?;

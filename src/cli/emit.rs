@@ -3,7 +3,6 @@
 use std::io::Read;
 
 use anyhow::{Context, Result};
-use chrono::Utc;
 use serde_json::{Value, json};
 
 use super::client::Client;
@@ -15,6 +14,7 @@ use crate::{
     events,
     guard::setups,
     store::Store,
+    sys::clock::Clock,
 };
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ pub async fn run(config: Config, Args { topic, mut payload, dry_run }: Args) -> 
         let outcomes = Store::inspect(&config.state_dir)?.run_blocking(|db| {
             events::dry_run(db, &config.with_setups(setups::in_force(db, &config)?), &topic, &payload)
         })?;
-        let event = Event::new(None, &topic, &payload, Utc::now(), Some(outcomes));
+        let event = Event::new(None, &topic, &payload, Clock::system().now(), Some(outcomes));
         return Ok(say!("{}", super::events::outcomes(&event))?);
     }
     let later = if Client::of_daemon(&config).await.is_ok() {

@@ -60,14 +60,14 @@ impl Commands {
                 let pressed = self.press_checkbox(input, id, message, rung, snooze).await;
                 pressed.unwrap_or_else(|error| self.report(input, "The note is not changed", &error))
             }
-            Action::Schedule(id, action) => {
+            Action::Schedule(id, action, _) => {
                 input.reply_with(move |db, input| schedules::act(db, &config, input, id, Some(action)))
             }
             Action::ShowSchedule(id) => input.reply_with(move |db, input| schedules::act(db, &config, input, id, None)),
             Action::SchedulePage(page) => input.reply_with(move |db, input| schedules::page(db, &config, input, page)),
             Action::Decline(id) => input.reply_with(move |db, input| reminders::decline(db, &config, input, id)),
             Action::Conflict(conflict, how) => self.resolve(input, id, *conflict, how).await,
-            Action::Setup(id, action) => {
+            Action::Setup(id, action, _) => {
                 let commands = self.clone();
                 input.reply_with(move |db, input| commands.act_on_setup(db, input, id, action))
             }

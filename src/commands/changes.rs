@@ -54,7 +54,9 @@ async fn meant_turn(Call { commands, input, arguments }: Call<'_>) -> Result<Opt
     if arguments.is_empty() {
         let conversation = input.conversation.clone();
         let turns = commands.store.run(move |db| db.changing_turns(Some(&conversation), MAX_LISTED)).await?;
-        return Ok(turns.into_iter().find(|turn| turn.time <= input.arrived).map(|turn| turn.id));
+        // A time that is yet to come was read from a clock that has gone back since.
+        let is_earlier = |time| time <= input.arrived || time > commands.store.now();
+        return Ok(turns.into_iter().find(|turn| is_earlier(turn.time)).map(|turn| turn.id));
     }
     let Ok(turn) = arguments.trim_start_matches('#').parse().map(TurnId) else { return Ok(None) };
     Ok(commands.is_visible(input, turn).await?.then_some(turn))

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::Utc;
 
 use super::{Commit, table::Call};
 use crate::{
@@ -50,8 +49,8 @@ pub async fn today(call: Call<'_>) -> Result<Commit> {
     let make = move |notes: Notes| {
         let mut schedules = notes.store.run_blocking(|db| people::schedules(db, notes.config))?;
         schedules.retain(|entry| conversation.is_terminal() || entry.target.as_ref() == Some(&conversation));
-        let today = timing::day(Utc::now(), notes.config.zone);
-        notes.agenda(&agent, &schedules, today, today, Utc::now())
+        let today = timing::day(notes.store.now(), notes.config.zone);
+        notes.agenda(&agent, &schedules, today, today, notes.store.now())
     };
     let mut agenda = call.commands.notes.run(make).await?;
     agenda.add_events(calendar::events(&call.commands.config.get(), agenda.first, agenda.last).await);

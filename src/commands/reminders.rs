@@ -1,7 +1,6 @@
 //! The buttons under a reminder, and under a checkbox that has rung.
 
 use anyhow::Result;
-use chrono::Utc;
 use chrono_tz::Tz;
 
 use super::{Commands, Commit, Input};
@@ -97,7 +96,7 @@ impl Commands {
         snooze: Option<Snooze>,
     ) -> Result<Commit> {
         let zone = self.config.get().zone;
-        let (edit, done) = match snooze.map(|snooze| snooze.until(Utc::now(), zone)).transpose()? {
+        let (edit, done) = match snooze.map(|snooze| snooze.until(self.store.now(), zone)).transpose()? {
             Some(until) => (Edit::RingAt(until.with_timezone(&zone).naive_local()), snoozed(until, zone)),
             None => (Edit::Tick, "✅ Done, and ticked in the note.".into()),
         };

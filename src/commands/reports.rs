@@ -1,7 +1,7 @@
 //! Commands that only show something. None needs the agent.
 
 use anyhow::Result;
-use chrono::{Datelike, Utc};
+use chrono::Datelike;
 
 use super::{Commit, Input, table::Call};
 use crate::{
@@ -109,7 +109,7 @@ fn log_report(notes: Notes, input: &Input) -> Result<Message> {
     }
     let log = daily_log::read(
         notes.config,
-        timing::day(Utc::now(), notes.config.zone),
+        timing::day(notes.store.now(), notes.config.zone),
         &input.conversation,
         rights.sees_other_chats,
     )?;

@@ -89,7 +89,7 @@ pub fn page(db: &Db, config: &Config, input: &Input, page: usize) -> Result<Mess
 
 fn with_buttons(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) -> Result<Message> {
     let id = entry.ensure_row(db)?;
-    let button = |label: &str, action| Button::new(label, Action::Schedule(id, action));
+    let button = |label: &str, action| Button::new(label, Action::Schedule(id, action, None));
     let pause = match entry.progress.paused {
         true => button("Resume", ScheduleAction::Resume),
         false => button("Pause", ScheduleAction::Pause),
@@ -106,8 +106,17 @@ fn with_buttons(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) 
 /// Without an action, it shows the schedule with its buttons.
 pub fn act(db: &Db, config: &Config, input: &Input, id: ScheduleId, action: Option<ScheduleAction>) -> Result<Message> {
     match (visible(db, config, input)?.into_iter().find(|entry| entry.id == Some(id)), action) {
+        (None, Some(ScheduleAction::Remove)) => remove_faulty(db, config, input, id),
         (None, _) => Ok(Message::plain(GONE)),
         (Some(entry), None) => with_buttons(db, config, input, &entry),
         (Some(entry), Some(action)) => scheduler::act(db, config, &entry, action).map(Message::plain),
+    }
+}
+
+fn remove_faulty(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Result<Message> {
+    let mut faulty = people::schedule_list(db, config)?.faulty.into_iter();
+    match faulty.find(|it| it.id == id && it.conversation.as_ref() == Some(&input.conversation)) {
+        Some(it) => db.remove_schedule(id).map(|()| Message::plain(format!("Removed \"{}\".", it.name))),
+        None => Ok(Message::plain(GONE)),
     }
 }

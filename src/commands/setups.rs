@@ -47,7 +47,7 @@ pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
         let message = Message::plain(Vec::from_iter(numbered.iter().map(line)).join("\n"))
             .and_plain("Press a number to see or remove that one.");
         let button = |(setup, number): &(&Arc<LoadedSetup>, usize)| {
-            Button::new(number.to_string(), Action::Setup(setup.stored.id, SetupAction::Show))
+            Button::new(number.to_string(), Action::Setup(setup.stored.id, SetupAction::Show, None))
         };
         Ok(numbered.chunks(PER_ROW).fold(message, |message, row| message.and_buttons(row.iter().map(button))))
     }))
@@ -114,7 +114,7 @@ impl Commands {
         let heading = format!("{}: {}. {}", stored.name, setups::condition(setup, &self.health), reach(stored, input));
         let message = Message::plain(format!("{heading}\n\n{}", setup.shown.in_words()).trim_end());
         actions(setup).into_iter().fold(message, |message, (label, action)| {
-            message.and_buttons([Button::new(label, Action::Setup(stored.id, action))])
+            message.and_buttons([Button::new(label, Action::Setup(stored.id, action, None))])
         })
     }
 

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use crate::{
     backends::acp,
     config::ConfigHandle,
-    domain::{layout, live::Turns},
+    domain::{layout, live::Turns, setup::source::SourceKind},
     guard,
     notes::{Notes, NotesHandle},
     store::{Queue, Store},
@@ -63,7 +63,7 @@ async fn any_change<T>(turns: &mut watch::Receiver<T>, [messages, visits]: &mut 
 fn prune(notes: Notes) -> Result<()> {
     let config = notes.config;
     let state = &notes.config.state_dir;
-    let (sessions, unsent) = notes.store.run_blocking(|db| {
+    let (sessions, unsent, settled) = notes.store.run_blocking(|db| {
         db.prune_inbox()?;
         db.prune_grants()?;
         db.prune_logins()?;
@@ -73,8 +73,9 @@ fn prune(notes: Notes) -> Result<()> {
         db.prune_turns(config.task_retention)?;
         db.prune_messages(config.task_retention, config.notes.history_retention)?;
         db.prune_transcript(config.notes.search_retention)?;
-        Ok((db.sessions()?, db.unsent_files()?))
+        Ok((db.sessions()?, db.unsent_files()?, db.settled))
     })?;
+    let older = |dir: &Path, age: Duration| changed_before(dir, (settled - age).into());
     let is_ended = |path: &PathBuf| {
         let is_session = path.extension().is_some_and(|end| end == "jsonl" || end == acp::SESSION_ENDING);
         is_session && !sessions.iter().any(|name| path.with_extension("jsonl").ends_with(name))
@@ -85,21 +86,28 @@ fn prune(notes: Notes) -> Result<()> {
         .chain(sent)
         .chain(older(&state.join(layout::CACHE), 7 * 24 * HOUR).filter(|path| path.is_file()))
         .try_for_each(fs::remove_file)?;
-    for home in older(&state.join(layout::HOMES), Duration::ZERO) {
+    for home in entries(&state.join(layout::HOMES)) {
         older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| guard::home::remove(&tmp));
     }
-    let setups = older(&state.join(layout::SETUPS), Duration::ZERO);
-    let sources = setups.flat_map(|setup| older(&setup.join(layout::UPLOADS), Duration::ZERO));
-    sources.flat_map(|source| older(&source, config.event_retention)).try_for_each(fs::remove_file)?;
+    // An event's picture goes with its event. An FTP upload is a file of its own, and often the only copy.
+    for source in &config.sources {
+        let age = match &source.kind {
+            SourceKind::Ftp(ftp) => ftp.keep,
+            _ => Some(config.event_retention),
+        };
+        age.into_iter().flat_map(|age| older(&config.uploads_of(source), age)).try_for_each(fs::remove_file)?;
+    }
     notes.prune_jobs()?;
     let old = notes.store.run_blocking(|db| db.prune_receipts(config.notes.history_retention))?;
     notes.prune_history(&old)
 }
 
-/// The entries of `dir` that have not changed for `age`.
-fn older(dir: &Path, age: Duration) -> impl Iterator<Item = PathBuf> + use<> {
-    let is_old = move |entry: &fs::DirEntry| {
-        entry.metadata().and_then(|file| file.modified()).is_ok_and(|time| time + age <= SystemTime::now())
-    };
-    dir.read_dir().into_iter().flatten().flatten().filter(is_old).map(|entry| entry.path())
+fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn changed_before(dir: &Path, time: SystemTime) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(dir).filter(move |path| {
+        path.symlink_metadata().and_then(|file| file.modified()).is_ok_and(|changed| changed <= time)
+    })
 }

@@ -10,7 +10,6 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use axum::serve::ListenerExt;
-use chrono::Utc;
 use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -29,7 +28,7 @@ use crate::{
     scheduler::Scheduler,
     session::SessionManager,
     store::{Queue, Store},
-    sys::{http, process, safe_fs},
+    sys::{clock::Clock, http, process, safe_fs},
     telegram,
     tools::changes::Changes,
     web,
@@ -86,7 +85,7 @@ impl Daemon {
         process::orphans::adopt()?;
         let store = open_state(&config)?;
         let sandbox = Support::probe(&config);
-        let started = Utc::now();
+        let started = store.now();
         let handle = ConfigHandle::new(config.clone());
         setups::apply(&handle, &store)?;
         let notes = NotesHandle::new(handle.clone(), store.clone());
@@ -201,7 +200,7 @@ fn open_state(config: &Config) -> Result<Store> {
     safe_fs::private_dir(state).with_context(|| format!("cannot use {} as state_dir", state.display()))?;
     // Evie may have been killed while a command filled the disk.
     home::make_room(state, home::all(state));
-    let store = Store::open(state)?;
+    let store = Store::open(state, Clock::system())?;
     for dir in [layout::PI, layout::SESSIONS, layout::OUTBOX, layout::HOMES, layout::CACHE] {
         safe_fs::private_dir(&state.join(dir))?;
     }

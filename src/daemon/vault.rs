@@ -8,14 +8,12 @@ use std::{
 };
 
 use anyhow::Result;
-use chrono::Utc;
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::{Config, ConfigHandle},
-    domain::timing,
     guard::people,
     notes::{Notes, NotesHandle, Workspace, vault::Unchanged},
     scheduler::checkboxes,
@@ -103,7 +101,7 @@ async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) ->
             let refreshed = notes.refresh_index(None)?;
             // Without it, a search is only slower.
             let _ = roots.map(|roots| unchanged.declare(notes.config, &roots, &refreshed));
-            checkboxes::ring(notes, Utc::now())
+            checkboxes::ring(notes, notes.store.now())
         };
         let next = notes.run(pass).await;
         indexed.notify_one();
@@ -121,7 +119,7 @@ async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) ->
         tokio::select! {
             () = changed.notified() => tokio::time::sleep(SETTLE).await,
             woken = schedules.changed() => woken?,
-            () = timing::sleep_until(next.unwrap_or_default()) => {}
+            () = store.clock().sleep_until(next.unwrap_or_default()) => {}
             () = tokio::time::sleep(pause) => {}
         }
     }

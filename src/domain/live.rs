@@ -6,12 +6,11 @@ use std::{
     time::Duration,
 };
 
-use chrono::Utc;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{conversation::Conversation, event, ids::TurnId, speech, timing::Time};
-use crate::sys::redact;
+use crate::sys::{clock::Clock, redact};
 
 /// The turns that are running.
 #[derive(Clone, Default)]
@@ -114,7 +113,7 @@ impl Health {
     /// Records a success. Returns whether the part had a problem until now.
     pub fn succeeded(&self, name: &str) -> bool {
         self.with(name, |part| {
-            part.last_success = Some(Utc::now());
+            part.last_success = Some(Clock::system().now());
             part.problem.take().is_some()
         })
     }

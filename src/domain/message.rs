@@ -98,7 +98,8 @@ pub enum Action {
         #[serde(alias = "minutes")]
         until: Snooze,
     },
-    Schedule(ScheduleId, ScheduleAction),
+    /// With the state of the schedule for which it was offered.
+    Schedule(ScheduleId, ScheduleAction, #[serde(default)] Option<String>),
     /// Shows this page of the schedules, from 0.
     SchedulePage(usize),
     /// Shows one schedule, with its buttons.
@@ -107,7 +108,8 @@ pub enum Action {
     Decline(ScheduleId),
     Member(Chat, MemberAction),
     Revoke(GrantId),
-    Setup(SetupId, SetupAction),
+    /// With the state of the set-up for which it was offered.
+    Setup(SetupId, SetupAction, #[serde(default)] Option<String>),
     Conflict(Box<Conflict>, Resolution),
     /// Ticks a checkbox that has rung or has it ring again later.
     Checkbox {

@@ -75,6 +75,7 @@ impl Timing {
 
     /// Whole days, weeks, months and years are those of the calendar. `week` alone is one.
     pub fn every(text: &str) -> Result<Self> {
+        check_unit_is_clear(text)?;
         let mut plain = text.trim().to_lowercase().replace(" and ", " ").replace(", ", " ");
         if ["minute", "hour", "day", "week", "month", "year"].contains(&plain.as_str()) {
             plain.insert(0, '1');
@@ -121,6 +122,7 @@ impl Timing {
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration> {
+    check_unit_is_clear(text)?;
     let plain = text.trim().to_lowercase().replace(" and ", " ").replace(", ", " ");
     let duration = humantime::parse_duration(&plain).map_err(|_| {
         anyhow!("{text:?} is not a duration; write it with a unit, such as \"90s\", \"1h30m\" or \"2 hours\"")
@@ -130,10 +132,10 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     Ok(duration)
 }
 
-/// Units are read in any letter case, so `6M` is minutes. Whoever wrote it may have meant months.
-pub fn check_unit_is_clear(text: &str) -> Result<()> {
+/// Units are read in any letter case, but many programs take `M` for months.
+fn check_unit_is_clear(text: &str) -> Result<()> {
     let is_unclear = text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M");
-    ensure!(!is_unclear, "in {text:?}, M counts as minutes and not as months; write the unit out");
+    ensure!(!is_unclear, "in {text:?}, M could be minutes or months; write \"min\" or \"months\"");
     Ok(())
 }
 
@@ -200,12 +202,11 @@ pub fn local(time: Time, zone: Tz) -> String {
     time.with_timezone(&zone).format("%a %Y-%m-%d %H:%M").to_string()
 }
 
-/// Sleeps until `time`, or for good if there is none.
-pub async fn sleep_until(time: Option<Time>) {
-    match time {
-        Some(time) => tokio::time::sleep((time - Utc::now()).to_std().unwrap_or_default()).await,
-        None => std::future::pending().await,
-    }
+/// `time`, or for an interval the last time up to it that is a whole number of periods from `anchor`.
+pub fn in_rhythm(timing: &Timing, anchor: Time, time: Time) -> Time {
+    let Timing::Every(period) = timing else { return time };
+    let (passed, period) = ((time - anchor).num_milliseconds(), (period.as_millis() as i64).max(1));
+    anchor + TimeDelta::milliseconds(passed - passed.rem_euclid(period))
 }
 
 #[cfg(test)]
@@ -258,11 +259,17 @@ mod tests {
         ] {
             assert_eq!(parse_time(text, Berlin).unwrap(), five, "{text}");
         }
-        for (text, seconds) in
-            [("90s", 90), ("1h30m", 5400), ("2 hours", 7200), ("15M", 900), ("1 Hour and 5 min", 3900), ("1.5h", 5400)]
-        {
+        for (text, seconds) in [
+            ("90s", 90),
+            ("1h30m", 5400),
+            ("2 hours", 7200),
+            ("15MIN", 900),
+            ("1 Hour and 5 min", 3900),
+            ("1.5h", 5400),
+        ] {
             assert_eq!(parse_duration(text).unwrap().as_secs(), seconds, "{text}");
         }
+        assert!(parse_duration("6M").is_err() && Timing::every("1y 6 M").is_err());
         assert!(parse_duration("15").is_err() && parse_time("01/03/2027 17:00", Berlin).is_err());
         assert!(Timing::cron("0 0 30 2 *", five).unwrap_err().to_string().contains("never fires"));
     }

@@ -22,7 +22,7 @@ use crate::{
             stored::StoredSetup,
         },
         task::{NewTask, Origin},
-        timing::{self, Time},
+        timing::Time,
         trust::Trust,
         turn::{self, State},
     },
@@ -107,7 +107,7 @@ impl Runner {
                 Next::Nothing => return Ok(()),
                 Next::Ended => {}
                 Next::Wait(due) => tokio::select! {
-                    () = timing::sleep_until(Some(due)) => {}
+                    () = self.store.clock().sleep_until(Some(due)) => {}
                     _ = changed.changed() => {}
                 },
                 Next::Go { run, route, context } => self.finish(run, *route, context).await?,

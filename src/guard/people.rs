@@ -14,7 +14,7 @@ use crate::{
         person::{Person, Rights},
         setup::agent::Agent,
     },
-    store::{Db, Fact, ScheduleEntry, Settings},
+    store::{Db, Fact, ScheduleEntry, ScheduleList, Settings},
 };
 
 /// The private chats of the config's users, else of the one who paired. The first is the owner's.
@@ -132,10 +132,15 @@ pub fn removed(db: &Db) -> Result<Vec<Person>> {
     Ok(db.members()?.into_iter().filter(|it| it.is_removed).map(|it| Person::Member(it.chat)).collect())
 }
 
-/// Everybody's schedules. To show any, use [`schedules`].
-pub fn all_schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
+/// With those that have ended, or cannot be used.
+pub fn schedule_list(db: &Db, config: &Config) -> Result<ScheduleList> {
     let config = config.owners();
     db.schedule_list(&config.schedules, owner(db, config)?.as_ref(), config.zone)
+}
+
+/// Everybody's schedules. To show any, use [`schedules`].
+pub fn all_schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
+    Ok(schedule_list(db, config)?.entries)
 }
 
 /// The schedules that whoever has this config may see.

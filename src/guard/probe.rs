@@ -4,7 +4,6 @@
 use std::{fs::File, net::UdpSocket, path::Path};
 
 use rustix::fs::{Mode, OFlags};
-
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
-use chrono::{NaiveDate, Utc};
+use chrono::NaiveDate;
 
 use super::Notes;
 use crate::{
@@ -28,8 +28,8 @@ pub fn write(notes: &Notes, config: &Arc<Config>, about: Option<&Conversation>, 
     let member = |db: &Db| about.map_or(Ok(None), |about| people::member_of(db, notes.config, &about.chat));
     let members = notes.store.run_blocking(member)?.map(|member| config.for_member(member, false));
     let notes = Notes { config: members.as_deref().unwrap_or(notes.config.owners()), ..*notes };
-    let time = Utc::now().with_timezone(&notes.config.zone).format("%H:%M:%S");
-    let file = file_of(notes.config, timing::day(Utc::now(), notes.config.zone))?;
+    let time = notes.store.now().with_timezone(&notes.config.zone).format("%H:%M:%S");
+    let file = file_of(notes.config, timing::day(notes.store.now(), notes.config.zone))?;
     let about = about.map_or(EVERYTHING.into(), Conversation::to_string);
     let line = format!("- {time} ({about}) {}\n", text::one_line(&redact::text(entry), 2000));
     notes.change_unseen(&file, || Ok(safe_fs::append(&file, &line)?))

@@ -40,6 +40,10 @@ impl NotesHandle {
         }
     }
 
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
     pub fn config(&self) -> Arc<Config> {
         self.config.get()
     }

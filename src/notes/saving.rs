@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use chrono::Utc;
 use rustix::fs::OFlags;
 use serde_json::{Map, Value};
 
@@ -59,7 +58,11 @@ impl Notes<'_> {
     }
 
     fn inbox_entry(&self, text: &str) -> String {
-        format!("- {} {}", Utc::now().with_timezone(&self.config.zone).format("%Y-%m-%d %H:%M"), as_list_item(text))
+        format!(
+            "- {} {}",
+            self.store.now().with_timezone(&self.config.zone).format("%Y-%m-%d %H:%M"),
+            as_list_item(text)
+        )
     }
 
     pub fn capture(&self, agent: &Agent, text: &str) -> Result<()> {
@@ -134,7 +137,7 @@ impl Notes<'_> {
         };
         let more: String =
             more.iter().filter(|(name, _)| !["source", "created"].contains(&name.as_str())).map(property).collect();
-        let now = Utc::now().with_timezone(&self.config.zone);
+        let now = self.store.now().with_timezone(&self.config.zone);
         let header = format!(
             "---\nsource: {}\ncreated: {}\n{more}---\n",
             serde_json::json!(source),
@@ -150,7 +153,7 @@ impl Notes<'_> {
         let name = text::file_name(wanted);
         let (stem, extension) =
             name.rsplit_once('.').map_or((&*name, String::new()), |(stem, end)| (stem, format!(".{end}")));
-        let day = Utc::now().with_timezone(&self.config.zone).format("%Y-%m-%d");
+        let day = self.store.now().with_timezone(&self.config.zone).format("%Y-%m-%d");
         let attachments = VaultSettings::read(self.config, &safe_fs::real_path(&agent.workspace)?).attachments;
         let folder = self.target(agent, &attachments)?;
         for suffix in [String::new()].into_iter().chain((2..10_000).map(|number| format!("-{number}"))) {

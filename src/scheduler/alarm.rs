@@ -6,17 +6,16 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use chrono::Utc;
 use tokio::sync::Notify;
 use tokio_cron_scheduler::{Job, JobScheduler};
 
-use crate::domain::timing::{self, Time};
+use crate::{domain::timing::Time, sys::clock::Clock};
 
 /// A job fires up to two seconds early, or half a second late, so the last stretch is a plain sleep.
 const LAST_STRETCH: Duration = Duration::from_secs(4);
 
-#[derive(Default)]
 pub struct Alarm {
+    clock: Clock,
     /// Made on first use: its tick is all that an idle Evie does.
     scheduler: Option<JobScheduler>,
     job: Option<Job>,
@@ -26,8 +25,12 @@ pub struct Alarm {
 }
 
 impl Alarm {
+    pub fn new(clock: Clock) -> Self {
+        Self { clock, scheduler: None, job: None, rung: Arc::default(), time: None, is_near: false }
+    }
+
     pub async fn set(&mut self, time: Option<Time>) -> Result<()> {
-        let wait = time.map(|time| (time - Utc::now()).to_std().unwrap_or_default());
+        let wait = time.map(|time| (time - self.clock.now()).to_std().unwrap_or_default());
         self.time = time;
         self.is_near = wait.is_some_and(|wait| wait <= LAST_STRETCH);
         if let (Some(scheduler), Some(job)) = (&self.scheduler, self.job.take()) {
@@ -51,6 +54,13 @@ impl Alarm {
 
     /// May ring early: the caller looks at the clock and sets it again.
     pub async fn rings(&self) {
-        if self.is_near { timing::sleep_until(self.time).await } else { self.rung.notified().await }
+        if self.is_near || self.time.is_none() {
+            return self.clock.sleep_until(self.time).await;
+        }
+        // The job keeps its time of the wall clock, which is far off once the clock has gone back.
+        tokio::select! {
+            () = self.rung.notified() => {}
+            () = self.clock.jumped() => {}
+        }
     }
 }

@@ -10,6 +10,7 @@ use anyhow::Result;
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
 use serde::{Deserialize, Serialize};
 
+use super::jumps::SMALL_STEP;
 use crate::{
     config::{Config, SHARED_AGENT},
     domain::{
@@ -38,7 +39,7 @@ const MAX_LISTED: usize = 30;
 /// Kept in the database, since the index can be deleted.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Rung {
-    /// Nothing before this rings. It follows the clock at a distance of [`GRACE`], but only while Evie runs.
+    /// Nothing before this rings. It follows the settled time at a distance of [`GRACE`], but only while Evie runs.
     floor: Option<Time>,
     /// What has rung since, by the hash of its text and time.
     tasks: HashMap<String, RungTask>,
@@ -68,9 +69,15 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
     };
     let Some(owner) = owner else { return Ok(None) };
     let fact = Fact::RungCheckboxes(&notes.config.default_agent.name);
-    let before: Rung = notes.store.run_blocking(|db| db.fact(fact))?.unwrap_or_default();
-    let floor = before.floor.unwrap_or(now - GRACE);
+    let (before, doubted) =
+        notes.store.run_blocking(|db| Ok((db.fact::<Rung>(fact)?.unwrap_or_default(), db.now - db.settled)))?;
     let mut rung = before.clone();
+    // A floor in the future stays, since either it or the clock may be wrong.
+    let floor = before.floor.filter(|floor| *floor <= now).unwrap_or(now - GRACE);
+    if before.floor == Some(floor) {
+        // These have rung early, by a clock that was ahead.
+        rung.tasks.retain(|_, task| task.time <= now + SMALL_STEP);
+    }
     let mut next = Vec::from_iter(send_digest(notes, &owner, now)?);
     let destinations = destinations(notes.config, &owner)?;
     let mut by_task = BTreeMap::<_, Vec<Due>>::new();
@@ -90,7 +97,7 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
     let mut by_chat = HashMap::<_, Vec<_>>::new();
     for (key, mut same) in by_task {
         same.dedup_by(|next, first| next.rung.note == first.rung.note);
-        let known = before.tasks.get(&key).map(|task| task.notes.as_slice()).unwrap_or_default();
+        let known = rung.tasks.get(&key).map(|task| task.notes.clone()).unwrap_or_default();
         let more = same.len().saturating_sub(known.len());
         for due in same.into_iter().filter(|due| !known.contains(&due.rung.note)).take(more) {
             let task = rung.tasks.entry(key.clone()).or_insert(RungTask { time: due.time, notes: Vec::new() });
@@ -102,9 +109,10 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
         .values_mut()
         .for_each(|due| due.sort_by_cached_key(|due| (due.time, due.note.clone(), due.rung.text.clone())));
     // In steps of an hour, so that most passes write nothing.
-    if before.floor.is_none_or(|floor| now - GRACE - floor > TimeDelta::hours(1)) {
-        rung.floor = Some(now - GRACE);
-        rung.tasks.retain(|_, task| task.time >= now - GRACE);
+    let next_floor = if before.floor.is_some() { now - doubted - GRACE } else { floor };
+    if before.floor.is_none_or(|floor| next_floor - floor > TimeDelta::hours(1)) {
+        rung.floor = Some(next_floor);
+        rung.tasks.retain(|_, task| task.time >= next_floor);
     }
     if rung != before {
         notes.store.run_retrying_blocking(|db| {

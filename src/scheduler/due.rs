@@ -2,9 +2,13 @@
 
 use chrono::TimeDelta;
 
-use crate::domain::{
-    setup::schedule::Schedule,
-    timing::{Time, Timing},
+use crate::{
+    domain::{
+        setup::schedule::Schedule,
+        timing,
+        timing::{Time, Timing},
+    },
+    store::Progress,
 };
 
 /// An occurrence that is older than this was missed, for instance while the machine slept.
@@ -24,7 +28,7 @@ pub enum Due {
     },
 }
 
-/// Every occurrence up to `cursor` is dealt with. The cursor never moves back, so neither does a clock.
+/// Every occurrence up to `cursor` is dealt with. Where the clock has gone back, `jumps` has moved the cursor.
 pub fn decide(schedule: &Schedule, since: Time, cursor: Time, now: Time, started: Time) -> Due {
     // A start that lies in the future means that the clock has been set back.
     let awake_since = if started <= now { started.max(now - ON_TIME) } else { now - ON_TIME };
@@ -42,11 +46,13 @@ pub fn decide(schedule: &Schedule, since: Time, cursor: Time, now: Time, started
 
 /// The cursor once `due` is claimed at `now`. It covers whatever else has come due meanwhile.
 pub fn claimed(timing: &Timing, due: Time, now: Time) -> Time {
-    let now = now.max(due);
-    let Timing::Every(period) = timing else { return now };
-    // Whole periods from `due`, so that the rhythm does not drift.
-    let (passed, period) = ((now - due).num_milliseconds(), (period.as_millis() as i64).max(1));
-    due + TimeDelta::milliseconds(passed - passed % period)
+    timing::in_rhythm(timing, due, now.max(due))
+}
+
+/// Whether its last time has passed, also if the clock turns out to be wrong.
+pub fn is_over(schedule: &Schedule, progress: &Progress, settled: Time) -> bool {
+    let has_ended = schedule.series(progress.since()).next_after(progress.cursor).is_none();
+    has_ended && !progress.run_now && progress.cursor <= settled && progress.before_step_back.is_none()
 }
 
 #[cfg(test)]

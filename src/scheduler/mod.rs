@@ -4,6 +4,7 @@ mod alarm;
 pub mod checkboxes;
 mod control;
 mod due;
+mod jumps;
 mod occurrence;
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,6 @@ use std::{collections::HashSet, time::Duration};
 
 use alarm::Alarm;
 use anyhow::{Context, Result};
-use chrono::Utc;
 pub use control::act;
 use due::Due;
 use futures_util::FutureExt;
@@ -26,12 +26,22 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::{Config, ConfigHandle},
-    domain::{ids::ScheduleId, layout, live::Health, setup::schedule::Kind, timing::Time, trust::Trust, turn},
+    domain::{
+        conversation::Conversation,
+        ids::ScheduleId,
+        layout,
+        live::Health,
+        message::{Action, Button, Message, ScheduleAction},
+        setup::schedule::Kind,
+        timing::Time,
+        trust::Trust,
+        turn,
+    },
     guard::people,
     notes::NotesHandle,
     prompt_script::{self, PromptContext, Trigger},
-    store::{Db, Queue, ScheduleEntry, Store},
-    sys::outside,
+    store::{Db, FaultySchedule, Queue, ScheduleEntry, Store},
+    sys::{outside, text},
 };
 
 /// Its name in `evie status`, where it shows only while it fails.
@@ -68,28 +78,58 @@ pub fn prompt_context(config: &Config, entry: &ScheduleEntry) -> PromptContext {
     context
 }
 
-/// Every schedule with the id of its row. The rows of schedules that have left the config are dropped.
+/// Every schedule with the id of its row. The rows of schedules that are over, or have left the config, are dropped.
 fn sync_rows(db: &Db, config: &Config) -> Result<Vec<(ScheduleId, ScheduleEntry)>> {
+    let mut list = people::schedule_list(db, config)?;
+    let mut has_changed = false;
+    for entry in list.entries.iter().chain(&list.ended) {
+        has_changed |= entry.id.map_or(Ok(false), |id| jumps::follow(db, id, entry))?;
+    }
+    if has_changed {
+        list = people::schedule_list(db, config)?;
+    }
+    list.ended.retain(|entry| !due::is_over(&entry.schedule, &entry.progress, db.settled));
+    let mut kept = Vec::from_iter(list.ended.iter().filter_map(|entry| entry.id));
+    for faulty in &list.faulty {
+        // The progress of one of the config's schedules is made anew.
+        match &faulty.conversation {
+            Some(chat) => kept.push(report_fault(db, chat, faulty).map(|()| faulty.id)?),
+            None => db.remove_schedule(faulty.id)?,
+        }
+    }
     let mut entries = Vec::new();
-    for entry in people::all_schedules(db, config)? {
+    for entry in list.entries {
         entries.push((entry.ensure_row(db)?, entry));
     }
-    db.keep_only_schedules(&entries.iter().map(|(id, _)| *id).collect::<Vec<_>>())?;
+    kept.extend(entries.iter().map(|(id, _)| *id));
+    db.keep_only_schedules(&kept)?;
     let removed = people::removed(db)?;
     entries.retain(|(_, entry)| !removed.contains(&entry.person));
     Ok(entries)
 }
 
+fn report_fault(db: &Db, chat: &Conversation, faulty: &FaultySchedule) -> Result<()> {
+    if !db.admit(&format!("told/schedule/{}", faulty.id), 1, Duration::from_hours(7 * 24))? {
+        return Ok(());
+    }
+    tracing::error!("the stored schedule {} cannot be used: {}", faulty.id, faulty.problem);
+    let (name, problem) = (&faulty.name, text::one_line(&faulty.problem, 300));
+    let text = format!(
+        "The schedule \"{name}\" does not run, because I cannot read it: {problem}. Ask me to set it again under that name, or remove it."
+    );
+    let remove = Button::new("Remove", Action::Schedule(faulty.id, ScheduleAction::Remove, None));
+    db.send(chat, Message::plain(text).and_buttons([remove])).map(drop)
+}
+
 pub async fn scheduler_task(scheduler: &Scheduler, deliveries: &mpsc::Sender<Delivery>) -> Result<()> {
     let Scheduler { store, notes, .. } = scheduler;
     let mut changed = store.watch(Queue::Schedules);
-    let mut alarm = Alarm::default();
+    let mut alarm = Alarm::new(store.clock().clone());
     let mut runs = JoinSet::new();
     let mut running = HashSet::new();
     loop {
         let config = scheduler.config.get();
-        let entries = store.run_retrying(move |db| sync_rows(db, &config)).await?;
-        let now = Utc::now();
+        let (entries, now) = store.run_retrying(move |db| Ok((sync_rows(db, &config)?, db.now))).await?;
         let mut next_times = Vec::new();
         for (id, entry) in entries {
             let Some(conversation) = entry.target.clone().filter(|_| !running.contains(&id)) else { continue };

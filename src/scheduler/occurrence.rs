@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use chrono::Utc;
 use serde_json::json;
 
 use super::due;
@@ -100,8 +99,10 @@ impl Occurrence {
                 Some(_) => {}
             }
         })?;
-        let is_last = |now: Progress| entry.schedule.series(now.since()).next_after(now.cursor).is_none();
-        if is_ours && self.due.is_some() && !entry.in_config && progress.is_some_and(is_last) {
+        if is_ours
+            && !entry.in_config
+            && progress.is_some_and(|progress| due::is_over(&entry.schedule, &progress, db.settled))
+        {
             db.remove_schedule(self.id)?;
         }
         Ok(is_ours)
@@ -120,7 +121,7 @@ impl Occurrence {
     }
 
     pub(super) fn save_message(&self, notes: Notes, text: &str) -> Result<()> {
-        let Some(path) = self.save_to(Utc::now())? else { return Ok(()) };
+        let Some(path) = self.save_to(notes.store.now())? else { return Ok(()) };
         notes.save_result(&path, &format!("schedule {}", self.entry.schedule.name), text)
     }
 

@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use chrono::Utc;
 use tokio::{sync::watch, time::Instant};
 
 use super::{
@@ -164,7 +163,7 @@ impl Actor {
             () = agent_ends => None,
             _ = self.changed.changed() => return,
             () = self.sessions.closing.cancelled() => return,
-            () = timing::sleep_until(until.or(timing::next_midnight(Utc::now(), config.zone))) => return,
+            () = self.sessions.store.clock().sleep_until(until.or(timing::next_midnight(self.sessions.store.now(), config.zone))) => return,
             () = tokio::time::sleep_until(since + config.pi.idle_timeout), if is_running => None,
             counted = self.slots.asked_to_yield(), if is_running => Some(counted),
         };

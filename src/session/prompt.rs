@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use chrono_tz::Tz;
 
 use super::context::TurnContext;
@@ -53,7 +53,7 @@ pub async fn build(
         }
         false => Vec::new(),
     };
-    let mut preface = preface(task, &items, plan, Utc::now(), config.zone);
+    let mut preface = preface(task, &items, plan, store.now(), config.zone);
     if !task.is_message() && images.len() < task.origin.pictures().len() {
         let why = match model.takes_images {
             true => "it is gone, damaged, over 20 MB, or outside the notes and sandbox.read",

@@ -173,6 +173,6 @@ impl Db<'_> {
             "DELETE FROM event_keys WHERE seen < ?",
             [self.ago_ms(age.max(Duration::from_secs(90 * 24 * 3600)))],
         )?;
-        self.execute("DELETE FROM windows WHERE until < ?", [self.now_ms()]).map(drop)
+        self.execute("DELETE FROM windows WHERE until < ?", [self.ago_ms(Duration::ZERO)]).map(drop)
     }
 }

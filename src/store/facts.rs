@@ -17,6 +17,8 @@ use crate::domain::{
 
 #[derive(Clone, Copy)]
 pub enum Fact<'a> {
+    /// What the clock has said so far.
+    Timeline,
     /// The private chat of the user who paired.
     Owner,
     /// The address that a chat has now, such as a Telegram group that became a supergroup.
@@ -72,6 +74,7 @@ pub enum Fact<'a> {
 impl Fact<'_> {
     fn key(&self) -> String {
         match self {
+            Self::Timeline => "timeline".into(),
             Self::Owner => "owner".into(),
             Self::MovedTo(chat) => format!("moved/{chat}"),
             Self::QuietUntil(chat) => format!("quiet/{chat}"),

@@ -79,7 +79,7 @@ impl Db<'_> {
     }
 
     pub fn prune_logins(&self) -> Result<()> {
-        self.execute("DELETE FROM login_links WHERE expires < ?", [self.now_ms()])?;
+        self.execute("DELETE FROM login_links WHERE expires < ?", [self.ago_ms(Duration::ZERO)])?;
         self.execute("DELETE FROM logins WHERE used < ?", [self.ago_ms(LOGIN_LIFE)]).map(drop)
     }
 }

@@ -33,6 +33,7 @@ mod sql;
 mod tasks;
 #[cfg(test)]
 mod tests;
+mod time;
 mod transcript;
 mod tries;
 mod turns;
@@ -48,7 +49,6 @@ use std::{
 
 use anyhow::{Context, Result};
 use backon::{BlockingRetryable, Retryable};
-use chrono::Utc;
 pub use conversation_list::ListedConversation;
 pub use conversations::Settings;
 pub use cursors::Cursor;
@@ -69,9 +69,9 @@ pub use receipts::{ChangingTurn, ReceiptFilter};
 pub use received::Received;
 use rusqlite::{Connection, TransactionBehavior};
 pub use schedule_changes::{SavedSchedule, ScheduleChange};
-pub use schedule_list::ScheduleEntry;
+pub use schedule_list::{ScheduleEntry, ScheduleList};
 pub use schedule_runs::{REPORTED_FAILURES, RunHistory};
-pub use schedules::{ChatSchedule, FollowedReminder, Progress};
+pub use schedules::{ChatSchedule, FaultySchedule, FollowedReminder, Mark, Progress};
 pub use service_changes::JournalEntry;
 pub use setups::StoredChange;
 use tokio::sync::watch;
@@ -81,7 +81,11 @@ pub use usage::Spending;
 
 use crate::{
     domain::{ids::TurnId, timing::Time, turn::TurnSummary},
-    sys::{blocking, retry},
+    sys::{
+        blocking,
+        clock::{Clock, Correction},
+        retry,
+    },
 };
 
 /// What a reader can wait on.
@@ -114,6 +118,9 @@ pub struct Store {
 
 struct Shared {
     connection: Mutex<OpenDatabase>,
+    clock: Clock,
+    /// Only used by whoever holds the connection.
+    timekeeper: Mutex<time::Timekeeper>,
     wakers: [watch::Sender<()>; QUEUES],
     path: PathBuf,
     damage: watch::Sender<Option<Damaged>>,
@@ -121,6 +128,7 @@ struct Shared {
     sound_at: Mutex<Option<SystemTime>>,
     /// Only the process that may change the state has it.
     lock: Option<File>,
+    is_read_only: bool,
 }
 
 struct OpenDatabase {
@@ -155,12 +163,20 @@ impl OpenDatabase {
 pub struct Db<'a> {
     sql: &'a Connection,
     pub now: Time,
+    /// What is thrown away for its age goes by this. It leaves out time that the clock may only claim has passed.
+    pub settled: Time,
+    pub correction: Option<Correction>,
     woken: [Cell<bool>; QUEUES],
 }
 
 impl Store {
-    fn new(connection: Connection, path: PathBuf, lock: Option<File>) -> Result<Self> {
+    fn new(connection: Connection, path: PathBuf, lock: Option<File>, clock: Clock) -> Result<Self> {
+        let unset = time::Timekeeper::new(Default::default()).read(clock.now());
+        let timeline = Db::new(&connection, unset).fact(Fact::Timeline)?.unwrap_or_default();
         let shared = Shared {
+            is_read_only: connection.is_readonly(rusqlite::MAIN_DB)?,
+            clock,
+            timekeeper: Mutex::new(time::Timekeeper::new(timeline)),
             connection: Mutex::new(OpenDatabase::new(connection, &path)?),
             wakers: std::array::from_fn(|_| watch::Sender::new(())),
             path,
@@ -169,6 +185,14 @@ impl Store {
             lock,
         };
         Ok(Self { shared: Arc::new(shared), is_synced: true })
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.shared.clock
+    }
+
+    pub fn now(&self) -> Time {
+        self.shared.clock.now()
     }
 
     /// The same store, but its commits do not wait for the disk. They survive a kill, but not always a power cut.
@@ -231,8 +255,25 @@ impl Store {
             *connection = OpenDatabase::new(file::write_again(&connection.sql, path, connection.opened)?, path)?;
         }
         connection.set_synced(self.is_synced)?;
-        let transaction = connection.sql.transaction_with_behavior(TransactionBehavior::Deferred)?;
-        let db = Db { sql: &transaction, now: Utc::now(), woken: Default::default() };
+        let mut timekeeper = self.shared.timekeeper.lock().unwrap_or_else(PoisonError::into_inner);
+        let reading = timekeeper.read(self.now());
+        if let Some(jump) = reading.jump.filter(|_| !self.shared.is_read_only) {
+            let follow = Box::new(|db: &Db| timekeeper.follow_jump(db, jump));
+            if let Err(error) = self.commit(&mut connection.sql, reading, follow) {
+                tracing::warn!("cannot record that the clock has jumped: {error:#}");
+            }
+        }
+        let work = Box::new(|db: &Db| {
+            let before = db.sql.total_changes();
+            work(db)?;
+            if self.shared.is_read_only { Ok(()) } else { timekeeper.save_if_due(db, db.sql.total_changes() > before) }
+        });
+        self.commit(&mut connection.sql, reading, work)
+    }
+
+    fn commit(&self, sql: &mut Connection, reading: time::Reading, work: Work) -> Result<()> {
+        let transaction = sql.transaction_with_behavior(TransactionBehavior::Deferred)?;
+        let db = Db::new(&transaction, reading);
         work(&db)?;
         let woken = db.woken;
         transaction.commit()?;
@@ -282,7 +323,15 @@ impl Store {
     }
 }
 
-impl Db<'_> {
+impl<'a> Db<'a> {
+    fn new(sql: &'a Connection, time::Reading { now, settled, correction, .. }: time::Reading) -> Self {
+        Self { sql, now, settled, correction, woken: Default::default() }
+    }
+
+    fn is_woken(&self, queue: Queue) -> bool {
+        self.woken[queue as usize].get()
+    }
+
     /// Wakes the readers of `queue` once this transaction is committed.
     pub fn wake(&self, queue: Queue) {
         self.woken[queue as usize].set(true);

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
 
 use super::{Store, fault::with_remedy, file};
-use crate::domain::layout;
+use crate::{domain::layout, sys::clock::Clock};
 
 /// Append only: a released migration never changes. The count is the database's format version.
 const MIGRATIONS: &[&str] = &[
@@ -38,7 +38,7 @@ impl fmt::Display for Locked {
 
 impl Store {
     /// Opens the state for the one process that may change it.
-    pub fn open(state_dir: &Path) -> Result<Self> {
+    pub fn open(state_dir: &Path, clock: Clock) -> Result<Self> {
         let lock = File::options().create(true).append(true).mode(0o600).open(state_dir.join(layout::LOCK));
         let lock = lock.with_context(|| format!("cannot write in {}", state_dir.display()))?;
         // A process that was just killed may hold it a moment longer.
@@ -51,7 +51,7 @@ impl Store {
             version(&connection)?;
             connection.execute_batch("PRAGMA journal_mode = WAL")?;
             migrate(&mut connection)?;
-            Self::new(connection, path.clone(), Some(lock))
+            Self::new(connection, path.clone(), Some(lock), clock)
         };
         open().map_err(|error| with_remedy(error, &path)).with_context(|| format!("cannot open {}", path.display()))
     }
@@ -64,12 +64,12 @@ impl Store {
             if path.try_exists()? {
                 let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
                 if version(&connection)? == MIGRATIONS.len() {
-                    return Self::new(connection, path.clone(), None);
+                    return Self::new(connection, path.clone(), None, Clock::system());
                 }
                 rusqlite::backup::Backup::new(&connection, &mut memory)?.step(-1)?;
             }
             migrate(&mut memory)?;
-            Self::new(memory, path.clone(), None)
+            Self::new(memory, path.clone(), None, Clock::system())
         };
         open().map_err(|error| with_remedy(error, &path)).with_context(|| format!("cannot read {}", path.display()))
     }
@@ -102,6 +102,6 @@ impl Store {
     pub fn in_memory() -> Self {
         let mut connection = Connection::open_in_memory().unwrap();
         migrate(&mut connection).unwrap();
-        Self::new(connection, PathBuf::new(), None).unwrap()
+        Self::new(connection, PathBuf::new(), None, Clock::system()).unwrap()
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use chrono_tz::Tz;
 
 use super::{
     Db, SavedSchedule,
-    schedules::{ChatSchedule, Progress, StoredSchedule},
+    schedules::{ChatSchedule, FaultySchedule, Progress, StoredSchedule},
 };
 use crate::{
     domain::{
@@ -41,6 +41,14 @@ pub struct ScheduleEntry {
     pub from_chat: Option<ChatSchedule>,
 }
 
+#[derive(Default)]
+pub struct ScheduleList {
+    pub entries: Vec<ScheduleEntry>,
+    /// Those from chats that have had their last time. They stay for as long as the clock may have been wrong.
+    pub ended: Vec<ScheduleEntry>,
+    pub faulty: Vec<FaultySchedule>,
+}
+
 /// It changes when the schedule's times do.
 fn fingerprint(schedule: &Schedule) -> String {
     let mut parts = vec![schedule.timing.key(), schedule.zone.name().into()];
@@ -67,10 +75,18 @@ impl Db<'_> {
         configured: &[Schedule],
         owner: Option<&Conversation>,
         zone: Tz,
-    ) -> Result<Vec<ScheduleEntry>> {
+    ) -> Result<ScheduleList> {
         let mut config_rows = HashMap::new();
         let mut from_chats = Vec::new();
+        let mut faulty = Vec::new();
         for row in self.stored_schedules()? {
+            let row = match row {
+                Ok(row) => row,
+                Err(fault) => {
+                    faulty.push(fault);
+                    continue;
+                }
+            };
             let StoredSchedule { id, name, from_chat: Some(from_chat), progress } = row else {
                 config_rows.insert(row.name.to_lowercase(), row);
                 continue;
@@ -78,9 +94,14 @@ impl Db<'_> {
             let ChatSchedule { conversation, person, trust, setup, .. } = from_chat.clone();
             let member = if let Person::Member(chat) = &person { self.member(chat)? } else { None };
             let zone = member.and_then(|member| member.zone).unwrap_or(zone);
-            let schedule = Check::proposal(|check| setup.check(check, zone, &name));
-            let schedule = schedule.with_context(|| format!("the stored schedule {name:?} is faulty"))?;
             let target = Some(conversation);
+            let schedule = match Check::proposal(|check| setup.check(check, zone, &name)) {
+                Ok(schedule) => schedule,
+                Err(error) => {
+                    faulty.push(FaultySchedule { id, name, conversation: target, problem: format!("{error:#}") });
+                    continue;
+                }
+            };
             from_chats.push(ScheduleEntry {
                 id: Some(id),
                 key: name,
@@ -118,8 +139,10 @@ impl Db<'_> {
                 from_chat: None,
             });
         }
-        entries.extend(from_chats);
-        Ok(entries)
+        let (alive, ended): (Vec<_>, _) =
+            from_chats.into_iter().partition(|entry| entry.is_alive() || entry.progress.run_now);
+        entries.extend(alive);
+        Ok(ScheduleList { entries, ended, faulty })
     }
 }
 

@@ -26,6 +26,15 @@ pub(super) struct StoredSchedule {
     pub progress: Progress,
 }
 
+/// A stored schedule that cannot be used. It rests until somebody removes or replaces it.
+pub struct FaultySchedule {
+    pub id: ScheduleId,
+    pub name: String,
+    /// `None` for the progress of one of the config's.
+    pub conversation: Option<Conversation>,
+    pub problem: String,
+}
+
 /// A schedule that was made in a chat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChatSchedule {
@@ -45,6 +54,8 @@ pub struct Progress {
     pub cursor: Time,
     /// The cursor that it began with, once that has moved.
     pub since: Option<Time>,
+    /// Where it stood when the clock went back, in case that was the wrong way.
+    pub before_step_back: Option<Mark>,
     /// It repeats another's message until Done is pressed.
     pub follows: Option<FollowedReminder>,
     /// The timing that the cursor belongs to.
@@ -52,6 +63,8 @@ pub struct Progress {
     pub paused: bool,
     /// Somebody pressed Run.
     pub run_now: bool,
+    /// How often that has been pressed.
+    pub runs_by_hand: u32,
     /// Scripts started since the last claim. It grows only if Evie dies while they run.
     pub starts: u32,
     /// In a row.
@@ -68,6 +81,12 @@ pub struct Progress {
 pub struct FollowedReminder {
     pub schedule: ScheduleId,
     pub message: MessageId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub cursor: Time,
+    pub since: Time,
 }
 
 impl Progress {
@@ -97,11 +116,16 @@ fn stored(row: &Row) -> rusqlite::Result<StoredSchedule> {
 }
 
 impl Db<'_> {
-    pub(super) fn stored_schedules(&self) -> Result<Vec<StoredSchedule>> {
-        self.rows("SELECT * FROM schedules ORDER BY id", [], stored)
+    /// One that cannot be read comes as its fault.
+    pub(super) fn stored_schedules(&self) -> Result<Vec<Result<StoredSchedule, FaultySchedule>>> {
+        self.rows("SELECT * FROM schedules ORDER BY id", [], |row| {
+            let (id, name, conversation) = (row.get("id")?, row.get("name")?, row.get("conversation").ok());
+            Ok(stored(row).map_err(|error| FaultySchedule { id, name, conversation, problem: error.to_string() }))
+        })
     }
 
-    /// With an id, it replaces that schedule, or brings it back.
+    /// With an id, it replaces that schedule, or brings it back. It also replaces one of its name, so the caller
+    /// checks that no such schedule is alive.
     pub fn put_chat_schedule(
         &self,
         id: Option<ScheduleId>,
@@ -110,10 +134,10 @@ impl Db<'_> {
     ) -> Result<ScheduleId> {
         let ChatSchedule { conversation, person, trust, setup, recipient } = schedule;
         self.wake(Queue::Schedules);
-        id.map(|id| self.remove_schedule(id)).transpose()?;
+
         let row =
             params![id, setup.name, self.current(conversation)?, person, trust, Json(setup), Json(progress), recipient];
-        self.insert("INSERT INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).map(ScheduleId)
+        self.insert("REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).map(ScheduleId)
     }
 
     pub fn is_config_schedule(&self, id: ScheduleId) -> Result<bool> {
@@ -154,9 +178,12 @@ impl Db<'_> {
         if progress.cursor != before.cursor && progress.timing == before.timing {
             progress.since = Some(before.since());
         }
+        self.set_progress(id, &progress).map(|()| Some(progress))
+    }
+
+    pub fn set_progress(&self, id: ScheduleId, progress: &Progress) -> Result<()> {
         self.wake(Queue::Schedules);
-        self.execute("UPDATE schedules SET progress = ? WHERE id = ?", params![Json(&progress), id])?;
-        Ok(Some(progress))
+        self.execute("UPDATE schedules SET progress = ? WHERE id = ?", params![Json(progress), id]).map(drop)
     }
 
     pub fn remove_schedule(&self, id: ScheduleId) -> Result<()> {

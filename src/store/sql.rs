@@ -67,8 +67,9 @@ impl Db<'_> {
         self.now.timestamp_millis()
     }
 
+    /// Whatever is stamped before this is surely older than `age`.
     pub(super) fn ago_ms(&self, age: Duration) -> i64 {
-        self.now_ms().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX))
+        self.settled.timestamp_millis().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX))
     }
 }
 

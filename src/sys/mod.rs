@@ -1,6 +1,7 @@
 //! What any program needs from the machine: child processes, files, HTTP and text.
 
 pub mod blocking;
+pub mod clock;
 pub mod disk;
 pub mod hash;
 pub mod http;

@@ -7,17 +7,14 @@ use std::{
 };
 
 use backon::Retryable;
-use chrono::Utc;
 use serde_json::Value;
 use teloxide::types::ChatId;
+use tokio::time::Instant;
 
 use super::api::{Api, Failure};
 use crate::{
     config::ConfigHandle,
-    domain::{
-        conversation::Chat,
-        timing::{self, Time},
-    },
+    domain::{conversation::Chat, timing::Time},
     notes::NotesHandle,
     store::{Fact, Store},
     sys::retry,
@@ -31,7 +28,7 @@ pub struct Client {
     pub store: Store,
     pub notes: NotesHandle,
     /// When each chat's `retry_after` ends. It is a cache of what the database has.
-    quiet_until: Mutex<HashMap<ChatId, Time>>,
+    quiet_until: Mutex<HashMap<ChatId, Instant>>,
 }
 
 impl Client {
@@ -39,7 +36,7 @@ impl Client {
         Self { api, config, store, notes, quiet_until: Mutex::default() }
     }
 
-    fn known(&self) -> MutexGuard<'_, HashMap<ChatId, Time>> {
+    fn known(&self) -> MutexGuard<'_, HashMap<ChatId, Instant>> {
         self.quiet_until.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -47,11 +44,13 @@ impl Client {
     pub async fn wait_for_rate_limit(&self, chat: ChatId) {
         if !self.known().contains_key(&chat) {
             let stored = self.store.run_retrying(move |db| db.fact(Fact::QuietUntil(&Chat::on_telegram(chat)))).await;
-            self.known().entry(chat).or_insert(stored.ok().flatten().unwrap_or_default());
+            let until: Time = stored.ok().flatten().unwrap_or_default();
+            let left = (until - self.store.now()).to_std().unwrap_or_default();
+            self.known().entry(chat).or_insert(Instant::now() + left);
         }
-        let pending = || self.known().get(&chat).copied().filter(|until| *until > Utc::now());
+        let pending = || self.known().get(&chat).copied().filter(|until| *until > Instant::now());
         while let Some(until) = pending() {
-            timing::sleep_until(Some(until)).await;
+            tokio::time::sleep_until(until).await;
         }
     }
 
@@ -64,8 +63,8 @@ impl Client {
         self.wait_for_rate_limit(chat).await;
         let result = call.await;
         if let Err(Failure::Wait(wait)) = result {
-            let until = Utc::now() + wait;
-            self.known().insert(chat, until);
+            let until = self.store.now() + wait;
+            self.known().insert(chat, Instant::now() + wait);
             tracing::warn!("Telegram asks for {} s of quiet in chat {chat}", wait.as_secs());
             let _ = self.store.run(move |db| db.set_fact(Fact::QuietUntil(&Chat::on_telegram(chat)), &until)).await;
         }

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use chrono::Utc;
 use serde_json::Value;
 
 use super::{
@@ -108,7 +107,7 @@ impl Draft<'_> {
         let message = update.message();
         let earlier = if update.is_edit() { self.recall(message).await? } else { None };
         let said = describe(update, me, earlier.as_ref().map(|earlier| earlier.text.as_str()));
-        let is_old = Utc::now().timestamp() - message["date"].as_i64().unwrap_or(0) > MAX_EDIT_AGE_SECONDS;
+        let is_old = self.client.store.now().timestamp() - message["date"].as_i64().unwrap_or(0) > MAX_EDIT_AGE_SECONDS;
         if update.is_edit() && earlier.as_ref().map_or(is_old, |earlier| earlier.text == said.content.join("\n")) {
             return Ok(());
         }

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use chrono::Utc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -77,7 +76,7 @@ impl AddToNote {
     async fn target(&self, context: &ToolContext) -> Result<Target> {
         let agent = context.agent.clone();
         let name = self.path.as_deref().unwrap_or("today").trim().to_owned();
-        let now = Utc::now().with_timezone(&context.config.zone).naive_local();
+        let now = context.store.now().with_timezone(&context.config.zone).naive_local();
         let find = move |notes: Notes| {
             let scope = Scope::of(notes.config, &agent)?;
             let settings = VaultSettings::read(notes.config, &scope.base);

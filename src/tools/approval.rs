@@ -1,7 +1,6 @@
 //! Puts a call before the policy, and before the user if the policy says so.
 
 use anyhow::{Result, bail};
-use chrono::Utc;
 
 use super::{
     ToolContext,
@@ -21,7 +20,7 @@ use crate::{
 /// The error is the reason for a refusal, for the agent.
 pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, intent: Intent) -> Result<Permit> {
     let ToolContext { config, task, agent, .. } = context;
-    let called_at = Utc::now();
+    let called_at = context.store.now();
     let (own_task, name) = (task.clone(), agent.name.clone());
     let look = move |db: &Db| {
         let grants = db.grants()?.into_iter().filter(|stored| stored.grant.covers(&own_task, &name));

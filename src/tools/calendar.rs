@@ -19,7 +19,7 @@ use crate::{
         self, EventChange, When,
         edit::{self, Fields},
     },
-    sys::text,
+    sys::{clock::Clock, text},
 };
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -90,7 +90,7 @@ fn when(text: &Option<String>, zone: Tz) -> Result<Option<When>> {
 
 fn words(title: &str, (start, end): (When, When), zone: Tz) -> String {
     let day = |when: When| when.day().format("%a %-d %b %Y").to_string();
-    let moment = |when: When| when.time().map_or(day(when), |time| series::moment(time, chrono::Utc::now(), zone));
+    let moment = |when: When| when.time().map_or(day(when), |time| series::moment(time, Clock::system().now(), zone));
     let until = match start.day() == end.day() {
         _ if start == end => String::new(),
         true => end.local().format("–%H:%M").to_string(),

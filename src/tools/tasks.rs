@@ -1,7 +1,6 @@
 //! `agenda` and `tick_task`.
 
 use anyhow::{Result, bail, ensure};
-use chrono::Utc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -48,7 +47,7 @@ impl Tool for Agenda {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let now = Utc::now();
+        let now = context.store.now();
         let today = timing::day(now, context.config.zone);
         let first = self.from.map_or(Ok(today), |day| checkbox::parse_day(&day, today))?;
         let last = self.to.map_or(Ok(first), |day| checkbox::parse_day(&day, today))?;
@@ -80,7 +79,7 @@ impl Tool for TickTask {
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let found = self.find(context).await?;
         // A model that repeats its call must not tick the next occurrence too.
-        let today = timing::day(Utc::now(), context.config.zone);
+        let today = timing::day(context.store.now(), context.config.zone);
         let is_ahead = found.checkbox.due.or(found.checkbox.alarm.map(|alarm| alarm.date())) > Some(today);
         let same = found.clone();
         let is_repeated = is_ahead && context.notes.run(move |notes| notes.was_ticked_on(&same, today)).await?;
@@ -91,7 +90,7 @@ impl Tool for TickTask {
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         let found = self.find(context).await?;
         ensure!(found.path == permit.path()?, "The notes have changed meanwhile. Try again.");
-        let today = timing::day(Utc::now(), context.config.zone);
+        let today = timing::day(context.store.now(), context.config.zone);
         let (note, remark) = Edit::Tick.apply(&permit.read_file().await?, &found, today)?;
         permit.write_file(context, note).await?;
         Ok(format!("Ticked \"{}\".{remark}", text::one_line(&found.checkbox.text, 200)).into())

@@ -1,7 +1,6 @@
 //! `fetch_url` and `web_search`.
 
 use anyhow::{Context, Result, ensure};
-use chrono::Utc;
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -91,7 +90,7 @@ impl Tool for FetchUrl {
         }
         let text = web::of_download(context.config.clone(), &download, &context.stop).await?;
         if as_note.is_some() {
-            let today = timing::day(Utc::now(), context.config.zone);
+            let today = timing::day(context.store.now(), context.config.zone);
             let note =
                 format!("---\nsource: {}\ncreated: {today}\n---\n\n{}\n", json!(download.url.as_str()), text.trim());
             permit.write_file(context, redact::text(&note).into()).await?;

@@ -9,7 +9,6 @@ use axum::{
     extract::{Path, Query},
     response::{Html, IntoResponse},
 };
-use chrono::Utc;
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 
@@ -86,7 +85,7 @@ async fn card(visitor: &Visitor, turn: ChangingTurn, only: Option<PathBuf>, diff
     let (summary, diff) = commands.notes.run(look).await?;
     Ok(Some(Card {
         turn: id,
-        time: series::near_moment(turn.time, Utc::now(), visitor.config.zone),
+        time: series::near_moment(turn.time, visitor.commands.store.now(), visitor.config.zone),
         cause: cause(summary),
         lines: receipt.lines.iter().map(|line| redact::text(line)).collect(),
         diff,

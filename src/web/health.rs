@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::{Query, State};
-use chrono::{NaiveDate, Utc};
+use chrono::NaiveDate;
 use serde::Deserialize;
 
 use super::{
@@ -50,7 +50,7 @@ pub async fn status(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
         parts.iter().filter_map(|(name, it)| Some(text::one_line(&format!("{name}: {}", it.problem.as_ref()?), 300))),
     );
     problems.truncate(MAX_PARTS);
-    let when = |time| series::near_moment(time, Utc::now(), visitor.config.zone);
+    let when = |time| series::near_moment(time, visitor.commands.store.now(), visitor.config.zone);
     let own = [
         ("Version", version),
         ("Running since", when(started)),
@@ -89,7 +89,7 @@ struct LogPage {
 }
 
 pub async fn log(visitor: Visitor, Query(Window { day, skip }): Query<Window>) -> Reply {
-    let today = timing::day(Utc::now(), visitor.config.zone);
+    let today = timing::day(visitor.commands.store.now(), visitor.config.zone);
     let day = day.unwrap_or(today);
     let is_owner = visitor.is_owner();
     let reader = if is_owner { Conversation::main_terminal() } else { visitor.home.clone() };

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use askama::Template;
 use axum::{Form, extract::Query};
-use chrono::{Days, NaiveDate, Utc};
+use chrono::{Days, NaiveDate};
 use chrono_tz::Tz;
 use serde::Deserialize;
 
@@ -101,7 +101,7 @@ fn row(item: &Item, zone: Tz, is_overdue: bool) -> Row {
 
 pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> Reply {
     let zone = visitor.config.zone;
-    let today = timing::day(Utc::now(), zone);
+    let today = timing::day(visitor.commands.store.now(), zone);
     let first = day.unwrap_or(today);
     if !timing::is_usual_day(&first) {
         return Err(Problem::bad_request("There is no such week."));
@@ -111,7 +111,7 @@ pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> 
     let person = visitor.person.clone();
     let make = move |notes: Notes| {
         let schedules = notes.store.run_blocking(|db| people::schedules_of(db, notes.config, &person))?;
-        notes.agenda(&notes.config.default_agent, &schedules, first, last, Utc::now())
+        notes.agenda(&notes.config.default_agent, &schedules, first, last, notes.store.now())
     };
     let (agenda, events) =
         tokio::join!(visitor.commands.notes.run(make), calendar::events(&visitor.config, first, last));

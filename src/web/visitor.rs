@@ -16,7 +16,6 @@ use axum::{
     },
     response::{IntoResponse, Redirect, Response},
 };
-use chrono::Utc;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -115,7 +114,11 @@ impl Visitor {
 
     /// Fails unless the conversation is this person's own.
     pub async fn input_in(&self, conversation: Conversation) -> Reply<Input> {
-        let input = Input { person: self.person.clone(), conversation: conversation.clone(), arrived: Utc::now() };
+        let input = Input {
+            person: self.person.clone(),
+            conversation: conversation.clone(),
+            arrived: self.commands.store.now(),
+        };
         let is_own = self.query(move |db, it| conversations::is_own(db, &it.config, &it.person, &conversation)).await?;
         is_own.then_some(input).ok_or(Problem::not_found("You have no such chat."))
     }

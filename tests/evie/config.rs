@@ -82,14 +82,6 @@ fn init_writes_a_config_that_works_and_never_overwrites() {
 }
 
 #[test]
-fn a_duration_whose_m_may_be_meant_as_months_gets_a_warning() {
-    let schedule = "[[schedule]]\nevery = '1M'\nmessage = 'a'";
-    let world = World::new(&format!("task_retention = '3M'\nnotes.history_retention = '6M'\n{schedule}"));
-    let checked = world.evie(&["check"]);
-    assert_has!(checked.out + &checked.err, "task_retention: in", "history_retention: in", "every: in \"1M\"");
-}
-
-#[test]
 fn routes_that_only_look_like_slips_get_no_warning() {
     let world = World::new(
         r#"pi.events.publish = ['source/in/sorted']

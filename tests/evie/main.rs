@@ -15,6 +15,7 @@ mod brief;
 mod calendar;
 mod chaos;
 mod chat;
+mod clock;
 mod commands;
 mod compose;
 mod config;

@@ -18,7 +18,7 @@ use crate::{
     config::{Config, Endpoint},
     domain::layout,
     services::mcp,
-    sys::{process, safe_fs, text},
+    sys::{clock::Clock, process, safe_fs, text},
 };
 
 /// The version in `pi/package-lock.json`; a test holds the two together.
@@ -244,7 +244,11 @@ fn provider(endpoint: &Endpoint, key_variable: &str, models: BTreeSet<&str>) -> 
 pub fn clear_stale_locks(state_dir: &Path, age: Duration) {
     let entries = state_dir.join(layout::PI).read_dir().into_iter().flatten().flatten();
     for lock in entries.filter(|entry| entry.path().extension().is_some_and(|extension| extension == "lock")) {
-        if lock.metadata().and_then(|lock| lock.modified()).is_ok_and(|touched| touched + age <= SystemTime::now()) {
+        if lock
+            .metadata()
+            .and_then(|lock| lock.modified())
+            .is_ok_and(|touched| touched + age <= SystemTime::from(Clock::system().now()))
+        {
             let _ = std::fs::remove_dir(lock.path());
         }
     }

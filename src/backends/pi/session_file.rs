@@ -12,7 +12,10 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::backends::{SessionFile, child::MAX_LINE_BYTES};
+use crate::{
+    backends::{SessionFile, child::MAX_LINE_BYTES},
+    sys::clock::Clock,
+};
 
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
@@ -32,7 +35,7 @@ pub fn prepare(path: &Path, workspace: &Path) -> Result<SessionFile> {
     let header = serde_json::from_slice(&first).ok().filter(is_header);
     let sound_bytes = if header.is_some() { sound_length(&mut reader, MAX_LINE_BYTES)? } else { None };
     let Some((mut header, sound_bytes)) = header.zip(sound_bytes) else {
-        let aside = path.with_extension(format!("{}.damaged", chrono::Utc::now().timestamp()));
+        let aside = path.with_extension(format!("{}.damaged", Clock::system().now().timestamp()));
         tracing::warn!("a conversation's file is damaged, and is set aside as {}", aside.display());
         fs::rename(path, aside)?;
         return Ok(SessionFile::Damaged);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 
 use super::{Finding, Verdict};
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
         mcp, search,
         transcription::{self, Recording},
     },
-    sys::text,
+    sys::{clock::Clock, text},
     telegram,
 };
 
@@ -43,7 +43,7 @@ pub async fn internet(config: Arc<Config>) -> Vec<Finding> {
 }
 
 pub async fn calendars(config: Arc<Config>) -> Vec<Finding> {
-    let today = timing::day(Utc::now(), config.zone);
+    let today = timing::day(Clock::system().now(), config.zone);
     let mut findings = Vec::new();
     for calendar in &config.calendars {
         let subject = format!("Calendar {}", calendar.name);

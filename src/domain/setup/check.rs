@@ -96,14 +96,7 @@ impl<'a> Check<'a> {
     }
 
     pub fn duration(&self, key: &str, text: &Option<String>) -> Option<Duration> {
-        self.warn_of_unclear_unit(key, text);
         self.parse(key, text, timing::parse_duration)
-    }
-
-    pub fn warn_of_unclear_unit(&self, key: &str, duration: &Option<String>) {
-        if let Some(Err(doubt)) = duration.as_deref().map(timing::check_unit_is_clear) {
-            self.warn(key, doubt);
-        }
     }
 
     pub fn path(&self, key: &str, text: &Option<String>) -> Option<PathBuf> {

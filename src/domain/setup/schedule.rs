@@ -2,19 +2,22 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use chrono::{NaiveTime, TimeDelta, Utc};
+use chrono::{NaiveTime, TimeDelta};
 use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Check, ScriptPath, WrittenPrompt};
-use crate::domain::{
-    conversation::Conversation,
-    prompt::PromptSource,
-    series::{Bounds, Series},
-    task::{JobRights, Overrides},
-    template::Template,
-    timing::{self, Time, Timing},
+use crate::{
+    domain::{
+        conversation::Conversation,
+        prompt::PromptSource,
+        series::{Bounds, Series},
+        task::{JobRights, Overrides},
+        template::Template,
+        timing::{self, Time, Timing},
+    },
+    sys::clock::Clock,
 };
 
 const MAX_COUNT: u32 = 1000;
@@ -169,14 +172,15 @@ impl ScheduleSetup {
         if written.into_iter().filter(|is_written| *is_written).count() != 1 {
             check.table_problem("needs exactly one of cron, every, at");
         }
-        let cron = check.parse("cron", &self.cron, |text| Timing::cron(text, Utc::now()));
-        check.warn_of_unclear_unit("every", &self.every);
+        let now = Clock::system().now();
+        let cron = check.parse("cron", &self.cron, |text| Timing::cron(text, now));
+
         let every = check.parse("every", &self.every, Timing::every);
         if matches!(every, Some(Timing::Every(period)) if period < Duration::from_secs(1)) {
             check.problem("every", "must be a second or more");
         }
         let at = check.parse("at", &self.at, |text| timing::parse_time(text, zone));
-        if at.is_some_and(|time| time < Utc::now()) {
+        if at.is_some_and(|time| time < now) {
             check.warn("at", "is in the past; unless it is still owed, it can be removed");
         }
         let timing = cron.or(every).or(at.map(Timing::At));

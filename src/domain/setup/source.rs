@@ -94,7 +94,9 @@ pub enum SourceSetup {
         /// The default is its name.
         username: Option<String>,
         password: Option<String>,
-        /// The folder for the files. Without it they are kept in the state, for as long as events are.
+        /// How long files are kept in the state, such as "30d". Without it, they stay.
+        keep: Option<String>,
+        /// The folder for the files. Without it they are kept in the state.
         path: Option<String>,
         /// The default is "50000-50009".
         passive_ports: Option<String>,
@@ -213,6 +215,8 @@ pub struct Ftp {
     pub username: String,
     pub password: String,
     pub path: Option<PathBuf>,
+    /// For the files in the state. `None` is for good.
+    pub keep: Option<Duration>,
     pub passive_ports: RangeInclusive<u16>,
     pub passive_host: Option<String>,
     pub max_mb: u32,
@@ -344,12 +348,19 @@ impl SourceSetup {
                 site(check, url, check.duration("every", every).unwrap_or(Duration::from_mins(30)), headers)
                     .map(SourceKind::Feed)
             }
-            Self::Ftp { name, listen, username, password, path, passive_ports, passive_host, max_mb } => {
+            Self::Ftp { name, listen, username, password, keep, path, passive_ports, passive_host, max_mb } => {
+                if keep.is_some() && path.is_some() {
+                    check.problem(
+                        "keep",
+                        "is for files in the state; nothing in path is ever deleted, so remove one of the two",
+                    );
+                }
                 check.require("password", password, "devices log in with it");
                 let listen = check.parse("listen", listen, ipv4_and_port);
                 Some(SourceKind::Ftp(Ftp {
                     listen: listen.unwrap_or(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 2121)),
                     path: check.path("path", path),
+                    keep: check.duration("keep", keep),
                     passive_ports: check.parse("passive_ports", passive_ports, ports).unwrap_or(50_000..=50_009),
                     passive_host: passive_host.clone(),
                     max_mb: max_mb.unwrap_or(100),

@@ -64,7 +64,11 @@ pub fn source(source: &Source) -> String {
             format!("Listens to {} on the broker {}{user}{retained}", topics.join(" and "), broker.url)
         }
         SourceKind::Ftp(ftp) => {
-            let place = ftp.path.as_ref().map(|path| quoted(&path.to_string_lossy()));
+            let place = match (&ftp.path, ftp.keep) {
+                (Some(path), _) => quoted(&path.to_string_lossy()),
+                (None, Some(keep)) => format!("my own storage, and are deleted after {}", time(keep)),
+                (None, None) => "my own storage, and are deleted when this set-up is removed".into(),
+            };
             format!(
                 "Opens {} and the ports {} to {} for FTP uploads of up to {} MB, with the user {} and a password. They go to {}",
                 ftp.listen,
@@ -72,7 +76,7 @@ pub fn source(source: &Source) -> String {
                 ftp.passive_ports.end(),
                 ftp.max_mb,
                 quoted(&ftp.username),
-                place.as_deref().unwrap_or("my own storage, for as long as events are kept"),
+                place,
             ) + &ftp
                 .passive_host
                 .as_ref()

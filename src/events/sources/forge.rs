@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Publisher;
 use crate::{
-    domain::{event::NewEvent, setup::source::Forge, timing},
+    domain::{event::NewEvent, setup::source::Forge},
     services::forge::{Client, Item, RateLimited},
     sys::text,
 };
@@ -29,7 +29,7 @@ pub async fn poll(out: &Publisher, forge: &Forge, every: Duration) -> Result<Inf
                 out.report_working();
                 out.pause(every).await;
             }
-            Err(Ok(RateLimited(until))) => timing::sleep_until(Some(until)).await,
+            Err(Ok(RateLimited(until))) => out.store.clock().sleep_until(Some(until)).await,
             Err(Err(error)) => return Err(error),
         }
     }

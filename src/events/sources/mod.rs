@@ -192,7 +192,7 @@ async fn supervise(out: Publisher, notes: NotesHandle) {
             tracing::warn!("source {} failed, and is started again: {error:#}", out.name);
             notes.log(setup.map(|setup| &setup.conversation), format!("Source {} failed: {error:#}", out.name)).await;
             // One that flaps is reported once an hour.
-            let key = Some(format!("{}/failed/{}", out.topic, chrono::Utc::now().format("%F %H")));
+            let key = Some(format!("{}/failed/{}", out.topic, out.store.now().format("%F %H")));
             if !is_private(&out.topic) {
                 let _ = out.publish(vec![NewEvent { key, ..NewEvent::failure("source", &out.name, &error) }]).await;
             }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
-    domain::{ids::TurnId, layout},
+    domain::{ids::TurnId, layout, timing::Time},
     guard::home,
     notes::Notes,
     store::{Db, Fact},
@@ -52,7 +52,7 @@ impl Notes<'_> {
     pub fn prune_jobs(&self) -> Result<()> {
         for entry in self.config.state_dir.join(layout::JOBS).read_dir().into_iter().flatten().flatten() {
             let Some(id) = entry.file_name().to_str().and_then(|name| name.parse().ok()).map(TurnId) else { continue };
-            let age = entry.metadata()?.modified()?.elapsed().unwrap_or_default();
+            let changed = Time::from(entry.metadata()?.modified()?);
             let is_over = |db: &Db| {
                 for turn in db.open_turns()? {
                     if db.task(turn.id)?.is_some_and(|task| task.repo_job() == Some(id)) {
@@ -61,7 +61,7 @@ impl Notes<'_> {
                 }
                 let is_done =
                     db.turn(id)?.is_some_and(|turn| turn.error.is_none()) && Job::of(db, id)?.pull_request.is_some();
-                let is_over = is_done || age > Duration::from_hours(24) * KEPT_DAYS;
+                let is_over = is_done || changed + Duration::from_hours(24) * KEPT_DAYS < db.settled;
                 if is_over { db.forget(Fact::Job(id)).map(|()| true) } else { Ok(false) }
             };
             if self.store.run_blocking(is_over)? {

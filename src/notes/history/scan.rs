@@ -10,7 +10,6 @@ use std::{
     },
     path::{Path, PathBuf},
     sync::LazyLock,
-    time::{SystemTime, UNIX_EPOCH},
 };
 
 use regex::Regex;
@@ -19,7 +18,7 @@ use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat};
 use crate::{
     domain::vault::regex,
     store::{Seen, Version},
-    sys::{safe_fs, text},
+    sys::{clock::Clock, safe_fs, text},
 };
 
 /// Folders nested deeper than this are not looked into.
@@ -135,8 +134,8 @@ fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<Entry> {
     let changed = stat.st_ctime.saturating_mul(1_000_000_000).saturating_add(stat.st_ctime_nsec as i64);
     // Some file systems count in whole seconds, or in twos.
     let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { TICK_NANOS };
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_nanos() as i64);
-    let is_fresh = now.saturating_sub(changed) < tick;
+    let now = Clock::system().now().timestamp_nanos_opt().unwrap_or(0);
+    let is_fresh = now.saturating_sub(changed).saturating_abs() < tick;
     Some(Entry { path: path.into(), seen: Seen { version, stamp }, is_fresh, modified: stat.st_mtime })
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use chrono::{NaiveDate, NaiveDateTime, Utc};
+use chrono::{NaiveDate, NaiveDateTime};
 use regex::Regex;
 use rustix::fs::OFlags;
 
@@ -151,7 +151,7 @@ impl Notes<'_> {
     /// The user's own change, so it is on no receipt. Returns the remark.
     pub fn edit_checkbox(&self, found: &FoundCheckbox, edit: Edit) -> Result<String> {
         let write = || {
-            let today = timing::day(Utc::now(), self.config.zone);
+            let today = timing::day(self.store.now(), self.config.zone);
             let (new, remark) = edit.apply(&safe_fs::read(&found.path, MAX_TEXT_BYTES)?, found, today)?;
             let is_writable = safe_fs::open(&found.path, OFlags::WRONLY).is_ok();
             ensure!(is_writable, Advice("I may not write that note. Change it there.".into()));

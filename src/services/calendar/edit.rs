@@ -139,7 +139,11 @@ impl Fields {
             event,
             ICalendarEntry::new(Property::Sequence).with_value(sequence.map_or(0, |number| number.saturating_add(1))),
         );
-        set(event, ICalendarEntry::new(Property::Dtstamp).with_value(PartialDateTime::now()));
+        set(
+            event,
+            ICalendarEntry::new(Property::Dtstamp)
+                .with_value(PartialDateTime::from_utc_timestamp(crate::sys::clock::Clock::system().now().timestamp())),
+        );
         Ok(())
     }
 }

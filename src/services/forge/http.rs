@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta};
 use reqwest::{Method, StatusCode, Url, header::HeaderMap};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -19,7 +19,7 @@ use crate::{
         setup::source::{Forge, ForgeKind},
         timing::Time,
     },
-    sys::{http, text},
+    sys::{clock::Clock, http, text},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -103,7 +103,7 @@ impl Client<'_> {
         let Forge { api, token, owner, name, .. } = self.forge;
         let quota = (api.clone(), token.clone(), url.path().ends_with("/search/issues"));
         let paused = || PAUSED_UNTIL.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(until) = paused().get(&quota).filter(|until| **until > Utc::now()) {
+        if let Some(until) = paused().get(&quota).filter(|until| **until > Clock::system().now()) {
             bail!(RateLimited(*until));
         }
         let doubt = if method == Method::GET { "" } else { "; it may have been done all the same, so look first" };
@@ -123,7 +123,7 @@ impl Client<'_> {
         let details = body["errors"].as_array().into_iter().flatten().map(|error| &error["message"]);
         let said = Vec::from_iter([&body["message"]].into_iter().chain(details).filter_map(Value::as_str)).join(": ");
         let said = text::one_line(&said, 300);
-        if let Some(until) = pause(status, &headers, &said, Utc::now()) {
+        if let Some(until) = pause(status, &headers, &said, Clock::system().now()) {
             paused().insert(quota, until);
             if !status.is_success() {
                 bail!(RateLimited(until));

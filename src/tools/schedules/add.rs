@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -97,7 +97,8 @@ impl Tool for AddSchedule {
     const RESULT: Trust = Trust::Own;
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        let (call, config, task, now) = (self.clone(), context.config.clone(), context.task.clone(), Utc::now());
+        let (call, config, task, now) =
+            (self.clone(), context.config.clone(), context.task.clone(), context.store.now());
         let proposal = context.store.run(move |db| call.propose(db, &config, &task, now)).await.context("Refused")?;
         let scheduling = match &proposal {
             Proposal { needs, .. } if !needs.is_empty() => Scheduling::WithNeeds,
@@ -210,10 +211,7 @@ impl AddSchedule {
 
     fn set_times(&self, setup: &mut ScheduleSetup, now: Time, zone: Tz, is_at_once: bool) -> Result<()> {
         let (cron, every) = (merged(&self.cron, None), merged(&self.every, None));
-        [&every, &self.r#in, &self.until_done]
-            .into_iter()
-            .flatten()
-            .try_for_each(|it| timing::check_unit_is_clear(it))?;
+
         let given = [&cron, &every, &self.at, &self.r#in].into_iter().flatten().count();
         let keeps_timing = !self.has_timing() && self.change == Some(true);
         ensure!(given == 1 || keeps_timing || is_at_once, "give exactly one of cron, every, at and in");

@@ -94,7 +94,7 @@ async fn a_bad_schedule_is_refused_with_its_reason_before_anybody_is_asked() {
         (json!({ "cron": "0,30 0 9 * * *", "message": "x" }), "once a minute"),
         (json!({ "cron": "0 0 31 2 *", "message": "x" }), "never fires"),
         (json!({ "in": "5m", "prompt": "x".repeat(4001) }), "4,000"),
-        (json!({ "in": "1M", "prompt": "x" }), "not as months"),
+        (json!({ "in": "1M", "prompt": "x" }), "minutes or months"),
         (json!({ "in": "5m", "every": "1h", "prompt": "x" }), "exactly one of cron"),
         (json!({ "in": "5m", "prompt": "", "message": null }), "exactly one of prompt"),
         (json!({ "in": 5, "prompt": "x" }), "do not fit"),

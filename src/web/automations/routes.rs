@@ -5,7 +5,6 @@ use axum::{
     Form,
     extract::{Query, State},
 };
-use chrono::Utc;
 use serde::Deserialize;
 
 use crate::{
@@ -67,7 +66,7 @@ fn kind(source: &Source) -> &'static str {
 pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): Query<Paging>) -> Reply {
     let results = visitor.query(|db, _| db.last_outcomes(MAX_EVENTS)).await?;
     let health = web.api.commands.health.parts();
-    let when = |time| series::near_moment(time, Utc::now(), visitor.config.zone);
+    let when = |time| series::near_moment(time, visitor.commands.store.now(), visitor.config.zone);
     let events = |topic: &str| address::with_query("/automations/events", &[("topic", topic)]);
     let source = |source: &Source| {
         let part = health.get(&format!("source/{}", source.name)).cloned().unwrap_or_default();

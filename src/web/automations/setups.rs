@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::{Form, extract::Query};
-use chrono::Utc;
 use serde::Deserialize;
 
 use crate::{
@@ -40,7 +39,7 @@ struct Row {
 }
 
 fn at_home(visitor: &Visitor) -> Input {
-    Input { person: visitor.person.clone(), conversation: visitor.home.clone(), arrived: Utc::now() }
+    Input { person: visitor.person.clone(), conversation: visitor.home.clone(), arrived: visitor.commands.store.now() }
 }
 
 pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {

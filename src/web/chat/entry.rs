@@ -4,7 +4,6 @@ use std::{collections::HashMap, sync::LazyLock};
 
 use anyhow::Result;
 use askama::Template;
-use chrono::Utc;
 use chrono_tz::Tz;
 use regex::Regex;
 
@@ -16,6 +15,7 @@ use crate::{
         vault::regex,
     },
     store::{Body, Cause, LogEntry},
+    sys::clock::Clock,
     web::{address, diff, markdown, notes::file, page::Markup},
 };
 
@@ -120,7 +120,7 @@ pub fn render(entry: &LogEntry, outcome: Option<&str>, zone: Tz) -> Result<Optio
     let mut shown = Entry {
         id: entry.id,
         class: "",
-        time: is_first.then(|| series::moment(entry.time, Utc::now(), zone)),
+        time: is_first.then(|| series::moment(entry.time, Clock::system().now(), zone)),
         parts: Vec::new(),
         files: Vec::new(),
         diff: None,

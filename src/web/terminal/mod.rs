@@ -18,7 +18,6 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::Utc;
 use serde::Deserialize;
 use serde_json::json;
 use session::{Program, Session};
@@ -129,7 +128,7 @@ pub async fn start(
         let command = blocking::run(move || program.command(&config, sandbox)).await??;
         let mut all = web.terminals.all();
         ensure!(all.len() < MAX_TABS, Advice(format!("{MAX_TABS} tabs are open. Close one first.")));
-        let id = Utc::now().timestamp_micros();
+        let id = visitor.commands.store.now().timestamp_micros();
         all.insert(id, Session::start(program, command, &visitor.commands.config)?);
         Ok(id)
     };

@@ -1,0 +1,159 @@
+//! The only reader of the system's time. A home server's clock can be wrong by years, so nothing else believes it.
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+
+type Time = DateTime<Utc>;
+
+/// A smaller step is no jump.
+const DRIFT: TimeDelta = TimeDelta::minutes(1);
+/// Less time than this is believed to have passed, even if Evie did not see it pass.
+const SHORT_GAP: TimeDelta = TimeDelta::minutes(10);
+/// A longer gap is believed once Evie has run for this long without the clock taking it back.
+const DOUBT: Duration = Duration::from_hours(7 * 24);
+/// How often a sleeper looks whether the clock has jumped.
+const LOOK_EVERY: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Clock {
+    #[cfg(test)]
+    offset: std::sync::Arc<std::sync::Mutex<TimeDelta>>,
+}
+
+impl Clock {
+    pub fn system() -> Self {
+        Self {
+            #[cfg(test)]
+            offset: Default::default(),
+        }
+    }
+
+    #[cfg(not(test))]
+    pub fn now(&self) -> Time {
+        Utc::now()
+    }
+
+    #[cfg(test)]
+    pub fn now(&self) -> Time {
+        Utc::now() + *self.offset.lock().unwrap()
+    }
+
+    /// It goes on running from there.
+    #[cfg(test)]
+    pub fn set(&self, time: Time) {
+        *self.offset.lock().unwrap() = time - Utc::now();
+    }
+
+    /// Returns soon after the clock has been set, or the machine has slept.
+    pub async fn jumped(&self) {
+        loop {
+            let (before, began) = (self.now(), Instant::now());
+            tokio::time::sleep(LOOK_EVERY).await;
+            if (self.now() - (before + began.elapsed())).abs() > DRIFT {
+                return;
+            }
+        }
+    }
+
+    /// Sleeps until `time`, or for good if there is none. After a jump it returns early.
+    pub async fn sleep_until(&self, time: Option<Time>) {
+        let Some(time) = time else { return std::future::pending().await };
+        let wait = (time - self.now()).to_std().unwrap_or_default();
+        let _ = tokio::time::timeout(wait, self.jumped()).await;
+    }
+}
+
+/// What the clock has said so far. It is stored, so that a start with a wrong clock is a jump too.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Timeline {
+    last: Option<Time>,
+    /// Oldest first.
+    gaps: Vec<Gap>,
+    /// Set if the latest jump has taken a gap back.
+    pub correction: Option<Correction>,
+}
+
+/// Time that Evie did not see pass. It was an outage, or the clock is wrong.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Gap {
+    from: Time,
+    to: Time,
+    doubt_left: Duration,
+}
+
+/// The clock had been ahead, and has been put right.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Correction {
+    pub last_right: Time,
+    pub first_wrong: Time,
+    pub ahead_by: Duration,
+}
+
+impl Timeline {
+    /// Takes in a reading, after Evie has run for `running` since the last. Returns how far the clock has jumped.
+    pub fn advance(&mut self, now: Time, running: Duration) -> Option<TimeDelta> {
+        self.gaps.iter_mut().for_each(|gap| gap.doubt_left = gap.doubt_left.saturating_sub(running));
+        self.gaps.retain(|gap| !gap.doubt_left.is_zero());
+        let expected = self.last.replace(now)? + running;
+        let jump = now - expected;
+        if jump > SHORT_GAP {
+            self.gaps.push(Gap { from: expected, to: now, doubt_left: DOUBT });
+        } else if jump < -DRIFT {
+            self.go_back(now, jump.abs().to_std().unwrap_or_default());
+        }
+        (jump.abs() > DRIFT).then_some(jump)
+    }
+
+    fn go_back(&mut self, now: Time, ahead_by: Duration) {
+        let landing = self.gaps.iter().find(|gap| (gap.from - DRIFT..gap.to).contains(&now));
+        self.correction = landing.map(|gap| Correction { last_right: gap.from, first_wrong: gap.to, ahead_by });
+        if self.correction.is_some() {
+            self.gaps.retain(|gap| gap.from < now);
+            self.gaps.iter_mut().for_each(|gap| gap.to = gap.to.min(now));
+        }
+    }
+
+    /// `now`, less all that is still in doubt. Whatever is thrown away for its age goes by this.
+    pub fn settled(&self, now: Time) -> Time {
+        now - self.gaps.iter().map(|gap| gap.to - gap.from).sum::<TimeDelta>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY: Duration = Duration::from_hours(24);
+
+    fn day(number: i64) -> Time {
+        DateTime::UNIX_EPOCH + TimeDelta::days(20_000 + number)
+    }
+
+    fn since_day_0() -> Timeline {
+        Timeline { last: Some(day(0)), ..Timeline::default() }
+    }
+
+    #[test]
+    fn an_outage_is_believed_after_a_week_of_running() {
+        let mut timeline = since_day_0();
+        assert_eq!(timeline.advance(day(100), Duration::ZERO), Some(TimeDelta::days(100)));
+        assert_eq!(timeline.advance(day(106), 6 * DAY), None);
+        assert_eq!(timeline.settled(day(106)), day(6));
+        timeline.advance(day(107), DAY);
+        assert_eq!(timeline.settled(day(107)), day(107));
+    }
+
+    #[test]
+    fn only_a_jump_back_into_a_gap_is_a_correction() {
+        let mut timeline = since_day_0();
+        timeline.advance(day(365), Duration::ZERO);
+        timeline.advance(day(2), DAY);
+        let correction = Correction { last_right: day(0), first_wrong: day(365), ahead_by: 364 * DAY };
+        assert_eq!((timeline.correction, timeline.settled(day(2))), (Some(correction), day(0)));
+        timeline.advance(day(-365), Duration::ZERO);
+        assert_eq!(timeline.correction, None);
+    }
+}
