@@ -13,12 +13,19 @@ use super::{Refusal, Reply, bad_request, refuse_members, wire};
 use crate::{
     commands::{self, Commands},
     config::{Config, ConfigHandle},
-    domain::{conversation::Conversation, ids::TurnId, message::ScheduleAction, person::Person, turn::TurnSummary},
+    domain::{
+        act::{Act, Via},
+        conversation::Conversation,
+        ids::TurnId,
+        message::ScheduleAction,
+        person::Person,
+        turn::TurnSummary,
+    },
     guard::people,
     notes::{NotesHandle, git},
     scheduler,
     store::{Db, ScheduleEntry, Store},
-    tools::changes::{UndoOutcome, UndoReport},
+    tools::undo::{UndoOutcome, UndoReport, UndoRequest},
 };
 
 const MAX_LISTED: usize = 1000;
@@ -59,7 +66,10 @@ pub async fn act_on_schedule(
 ) -> Reply<Value> {
     let config = config.get();
     let act = move |db: &Db| match find_schedule(db, &config, &name) {
-        Ok(entry) => scheduler::act(db, &config, &entry, action).map(Ok),
+        Ok(entry) => {
+            let by = Act::by(&Person::Owner, &Conversation::main_terminal(), Via::Page, "");
+            scheduler::act(db, &config, &entry, action, &by).map(|said| Ok(said.text()))
+        }
         Err(error) => Ok(Err(Refusal(StatusCode::NOT_FOUND, error.to_string()))),
     };
     let text = store.run(act).await.map_err(bad_request)??;
@@ -86,17 +96,19 @@ pub async fn find_turn(store: &Store, config: &ConfigHandle, id: TurnId) -> Resu
 }
 
 #[derive(Deserialize)]
-pub struct Confirmed {
+pub struct UndoQuery {
     #[serde(default)]
     confirmed: bool,
+    file: Option<String>,
 }
 
 pub async fn undo(
     State(commands): State<Commands>,
     Path(id): Path<TurnId>,
-    Query(query): Query<Confirmed>,
+    Query(UndoQuery { confirmed, file }): Query<UndoQuery>,
 ) -> Reply<wire::Undo> {
-    let UndoReport { outcome, message } = commands.undo(id, query.confirmed, None).await?;
+    let UndoReport { outcome, message } =
+        commands.undo(UndoRequest { confirmed, only: file, ..UndoRequest::of(id, &Person::Owner) }).await?;
     Ok(Json(wire::Undo {
         complete: outcome == UndoOutcome::Complete,
         needs_confirming: outcome == UndoOutcome::NeedsConfirming,

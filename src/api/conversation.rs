@@ -17,7 +17,7 @@ use crate::{
 };
 
 fn owner_in(conversation: Conversation, store: &Store) -> Input {
-    Input { person: Person::Owner, conversation, arrived: store.now() }
+    Input { person: Person::Owner, conversation, arrived: store.now(), key: None }
 }
 
 async fn finish(store: &Store, input: Input, commit: Commit) -> Reply<wire::Sent> {

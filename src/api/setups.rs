@@ -16,13 +16,13 @@ use super::{Refusal, Reply, bad_request, parse_body, wire};
 use crate::{
     commands::{Commands, Input, setups},
     config::LoadedSetup,
-    domain::{conversation::Conversation, message::SetupAction, person::Person},
+    domain::{act::Via, conversation::Conversation, message::SetupAction, person::Person},
     guard::setups::{condition, settled},
     store::Db,
 };
 
 fn owner(db: &Db) -> Input {
-    Input { person: Person::Owner, conversation: Conversation::main_terminal(), arrived: db.now }
+    Input { person: Person::Owner, conversation: Conversation::main_terminal(), arrived: db.now, key: None }
 }
 
 async fn all(commands: &Commands) -> Result<Vec<Arc<LoadedSetup>>> {
@@ -48,8 +48,11 @@ pub async fn list(State(commands): State<Commands>) -> Reply<Vec<wire::Setup>> {
 
 pub async fn remove(State(commands): State<Commands>, Path(name): Path<String>) -> Reply<Value> {
     let id = find(&commands, &name).await?.stored.id;
-    let said =
-        commands.store.clone().run(move |db| commands.act_on_setup(db, &owner(db), id, SetupAction::Remove)).await?;
+    let said = commands
+        .store
+        .clone()
+        .run(move |db| commands.act_on_setup(db, &owner(db), Via::Page, id, SetupAction::Remove, None))
+        .await?;
     Ok(Json(json!({ "text": said.text() })))
 }
 

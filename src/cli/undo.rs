@@ -13,7 +13,7 @@ use crate::{
     domain::{ids::TurnId, timing},
     guard::people,
     notes::NotesHandle,
-    store::Store,
+    store::{ReceiptFilter, Store},
     sys::text,
     tools::changes::Changes,
 };
@@ -22,7 +22,7 @@ const MAX_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The turn's number [default: the last that changed notes]
+    /// The turn's number [default: the last change that somebody asked for]
     turn: Option<i64>,
     /// List the turns that changed notes, and undo nothing
     #[arg(long)]
@@ -30,6 +30,9 @@ pub struct Args {
     /// Show the turn's diff, and undo nothing
     #[arg(long)]
     diff: bool,
+    /// Undo only this file of the turn, named as on its receipt
+    #[arg(long, value_name = "PATH")]
+    file: Option<String>,
     /// Go ahead even if the turn overlapped with other work
     #[arg(long, short)]
     yes: bool,
@@ -43,13 +46,15 @@ pub async fn run(config: Config, args: Args) -> Result<bool> {
         let config = store.run_blocking(|db| people::config_for_turn(db, &config, turn))?;
         anyhow::Ok(NotesHandle::new(ConfigHandle::new(config), store.clone()))
     };
-    let turns = store.run_blocking(|db| db.changing_turns(None, MAX_LISTED))?;
+    let filter = ReceiptFilter { is_asked: (!args.list).then_some(true), ..ReceiptFilter::default() };
+    let turns = store.run_blocking(|db| db.receipts(&filter, MAX_LISTED))?;
     let turn = args.turn.map(TurnId).or(turns.first().map(|turn| turn.id)).context("Evie has changed no notes")?;
     if args.list {
         for turn in turns.into_iter().rev() {
             let changes = Changes::new(store.clone(), notes_for(turn.id)?);
             let lines = changes.receipt(turn.id).await?.map(|receipt| receipt.lines).unwrap_or_default();
-            say!("Turn {}, {}\n  {}", turn.id, timing::local(turn.time, config.zone), lines.join("\n  "))?;
+            let cause = turn.cause.map(|cause| format!(": {}", text::visible(&cause))).unwrap_or_default();
+            say!("Turn {}, {}{cause}\n  {}", turn.id, timing::local(turn.time, config.zone), lines.join("\n  "))?;
         }
         return Ok(true);
     }
@@ -60,7 +65,10 @@ pub async fn run(config: Config, args: Args) -> Result<bool> {
         return Ok(true);
     }
     let undo = async |client: &Client| {
-        client.post(&["tasks", &turn.to_string(), "undo"], &[("confirmed", args.yes.to_string())], &Value::Null).await
+        let query = Vec::from_iter(
+            [("confirmed", args.yes.to_string())].into_iter().chain(args.file.clone().map(|file| ("file", file))),
+        );
+        client.post(&["tasks", &turn.to_string(), "undo"], &query, &Value::Null).await
     };
     let progress = async {
         loop {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Commands, Commit, Input, grants, reminders, schedules, turns::ask_again};
 use crate::{
     domain::{
+        act::Via,
         ids::{MessageId, TurnId},
         message::{Action, Message},
         person::Person,
@@ -14,6 +15,7 @@ use crate::{
     notes::system_prompt,
     store::{Body, Cause, Db, LogEntry},
     sys::text,
+    tools::undo::UndoRequest,
 };
 
 const GO_ON: &str = "Continue from where you stopped with this request, and do not repeat what is done: ";
@@ -39,37 +41,45 @@ impl Commands {
         match action {
             Action::Member(chat, action) => self.act_on_member(input, id, chat, action).await,
             Action::Answer(answer) => Box::new(move |db| db.answer(id, &answer).map(|_| None)),
-            Action::Done => reminders::press(input, entry, message, None, config.zone),
+            Action::Done => reminders::press(input, entry, message, None, config),
             Action::Choose(command) => input.queue(command),
             Action::Retry(tasks) => once(id, "Retrying.", ask_again(input, tasks)),
             Action::Continue(task) => go_on(input, id, task),
             Action::Diff(turn) => {
                 self.show_diff(input, turn).await.unwrap_or_else(|error| self.report(input, "/diff failed", &error))
             }
-            Action::Undo { turn, confirmed } => match self.undo(turn, confirmed, Some(&input.conversation)).await {
-                Ok(report) => input.reply(report.message),
-                Err(error) => self.report(input, "Undo failed", &error),
-            },
+            Action::Undo { turn, confirmed, only } => {
+                match self.undo(UndoRequest { confirmed, only, ..input.undo_of(turn) }).await {
+                    Ok(report) => input.reply(report.message),
+                    Err(error) => self.report(input, "Undo failed", &error),
+                }
+            }
+            Action::PickFile { turn, page } => self
+                .offer_files(input, turn, page)
+                .await
+                .unwrap_or_else(|error| self.report(input, "Undo failed", &error)),
             Action::ApproveMemory { agent, digest } => self.approve_memory(input, agent, digest).await,
             Action::ApprovePrompt { agent, lines } => Box::new(move |db| {
                 system_prompt::approve(db, &agent, &lines)?;
                 db.close_buttons(id, "✅ Kept, from the next /new on").map(|_| None)
             }),
-            Action::Snooze { until } => reminders::press(input, entry, message, Some(until), config.zone),
+            Action::Snooze { until } => reminders::press(input, entry, message, Some(until), config),
             Action::Checkbox { rung, snooze } => {
                 let pressed = self.press_checkbox(input, id, message, rung, snooze).await;
                 pressed.unwrap_or_else(|error| self.report(input, "The note is not changed", &error))
             }
-            Action::Schedule(id, action, _) => {
-                input.reply_with(move |db, input| schedules::act(db, &config, input, id, Some(action)))
+            Action::Schedule(id, action, offered) => {
+                input.reply_with(move |db, input| schedules::act(db, &config, input, id, action, offered.as_deref()))
             }
-            Action::ShowSchedule(id) => input.reply_with(move |db, input| schedules::act(db, &config, input, id, None)),
+            Action::ShowSchedule(id) => input.reply_with(move |db, input| schedules::show(db, &config, input, id)),
             Action::SchedulePage(page) => input.reply_with(move |db, input| schedules::page(db, &config, input, page)),
             Action::Decline(id) => input.reply_with(move |db, input| reminders::decline(db, &config, input, id)),
             Action::Conflict(conflict, how) => self.resolve(input, id, *conflict, how).await,
-            Action::Setup(id, action, _) => {
+            Action::Setup(id, action, offered) => {
                 let commands = self.clone();
-                input.reply_with(move |db, input| commands.act_on_setup(db, input, id, action))
+                input.reply_with(move |db, input| {
+                    commands.act_on_setup(db, input, Via::Chat, id, action, offered.as_deref())
+                })
             }
             Action::Revoke(id) => input.reply_with(move |db, input| grants::revoke(db, &input.person, id)),
         }
@@ -107,6 +117,7 @@ fn may_press(db: &Db, input: &Input, action: &Action, cause: Option<Cause>) -> R
         | Action::Snooze { .. }
         | Action::Diff(_)
         | Action::Undo { .. }
+        | Action::PickFile { .. }
         | Action::ApproveMemory { .. }
         | Action::Schedule(..)
         | Action::ShowSchedule(_)

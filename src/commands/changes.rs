@@ -4,26 +4,52 @@ use anyhow::Result;
 
 use super::{Commands, Commit, Input, table::Call};
 use crate::{
+    config::Config,
     domain::{
-        conversation::Conversation,
+        act::Via,
         ids::TurnId,
         message::{Action, Button, Message},
+        person::Person,
         receipt::Undone,
         timing,
     },
+    guard::{household, people},
+    store::{ChangingTurn, Db, ReceiptFilter},
     sys::text,
-    tools::changes::UndoReport,
+    tools::undo::{UndoReport, UndoRequest},
 };
 
 const MAX_LISTED: usize = 8;
+/// What the sync or a route has done must not crowd out what people have asked for.
+const MAX_UNASKED: usize = 3;
+const FILES_PER_PAGE: usize = 10;
 const NO_CHANGES: &str = "I have changed no notes or schedules in this conversation.";
 const NO_SUCH_TURN: &str = "No turn with that number changed anything of yours here. /changes lists those that did.";
 
+impl Input {
+    pub(super) fn undo_of(&self, turn: TurnId) -> UndoRequest {
+        UndoRequest { watcher: Some(self.conversation.clone()), ..UndoRequest::of(turn, &self.person) }
+    }
+
+    /// This conversation's receipts and, where it is the person's own, those for what they have done on a page.
+    fn receipts(&self, db: &Db, config: &Config) -> Result<ReceiptFilter> {
+        let is_own = people::person_of(db, config, &self.conversation.chat)? == self.person;
+        let (conversation, person) = (Some(self.conversation.clone()), is_own.then(|| self.person.clone()));
+        Ok(ReceiptFilter { conversation, person, ..ReceiptFilter::default() })
+    }
+}
+
+/// Who is behind a turn, where that is somebody else than `reader`.
+pub fn other_author(db: &Db, config: &Config, turn: &ChangingTurn, reader: &Person) -> Result<Option<String>> {
+    let Some(author) = turn.author.as_ref().filter(|author| *author != reader) else { return Ok(None) };
+    household::name_of(db, config, household::chat_of(db, config, author)?.as_ref()).map(Some)
+}
+
 impl Commands {
-    /// A long undo tells `watcher` how far it has come.
-    pub async fn undo(&self, turn: TurnId, confirmed: bool, watcher: Option<&Conversation>) -> Result<UndoReport> {
+    pub async fn undo(&self, request: UndoRequest) -> Result<UndoReport> {
+        let turn = request.turn;
         let about = self.store.run(move |db| db.conversation_of_receipt(turn)).await?;
-        let report = self.for_turn(turn).await?.changes.undo(turn, confirmed, watcher).await?;
+        let report = self.for_turn(turn).await?.changes.undo(request).await?;
         self.notes.log(about.as_ref(), format!("Undo: {}", report.message.text())).await;
         Ok(report)
     }
@@ -41,10 +67,38 @@ impl Commands {
         Ok(input.reply(Message::plain(format!("Turn {turn}:")).and_code("diff", diff)))
     }
 
+    pub(super) async fn offer_files(&self, input: &Input, turn: TurnId, page: usize) -> Result<Commit> {
+        let files =
+            self.for_turn(turn).await?.changes.past_receipt(turn).await?.map(|it| it.single_files).unwrap_or_default();
+        if files.is_empty() {
+            return Ok(input.say(format!("Turn {turn} has no file left to undo. /changes lists the turns.")));
+        }
+        let mut message =
+            Message::plain(format!("Which file of turn {turn} should I put back? The others stay as they are."));
+        let first = page.min((files.len() - 1) / FILES_PER_PAGE) * FILES_PER_PAGE;
+        for file in files.iter().skip(first).take(FILES_PER_PAGE) {
+            // The end of a path says most.
+            let label =
+                text::visible(file).chars().rev().take(50).collect::<Vec<_>>().into_iter().rev().collect::<String>();
+            message = message
+                .and_buttons([Button::new(label, Action::Undo { turn, confirmed: false, only: Some(file.clone()) })]);
+        }
+        let more = Action::PickFile { turn, page: first / FILES_PER_PAGE + 1 };
+        Ok(input
+            .reply(message.and_buttons((files.len() > first + FILES_PER_PAGE).then(|| Button::new("More ›", more)))))
+    }
+
     /// A chat sees its own turns, and a terminal sees all. Of those, the config hides what is another person's.
     async fn is_visible(&self, input: &Input, turn: TurnId) -> Result<bool> {
-        let conversation = self.store.run(move |db| db.conversation_of_receipt(turn)).await?;
-        Ok(conversation.is_some_and(|its| its == input.conversation || input.conversation.is_terminal()))
+        let (input, config) = (input.clone(), self.config.get());
+        let look = move |db: &Db| {
+            let Some(changed) = db.changing_turn(turn)? else { return Ok(false) };
+            let is_own_page = changed.via == Via::Page
+                && changed.author.is_some()
+                && changed.author == input.receipts(db, &config)?.person;
+            Ok(changed.conversation == input.conversation || input.conversation.is_terminal() || is_own_page)
+        };
+        self.store.run(look).await
     }
 }
 
@@ -52,8 +106,11 @@ impl Commands {
 /// command that is handled again after a crash still means the same turn.
 async fn meant_turn(Call { commands, input, arguments }: Call<'_>) -> Result<Option<TurnId>> {
     if arguments.is_empty() {
-        let conversation = input.conversation.clone();
-        let turns = commands.store.run(move |db| db.changing_turns(Some(&conversation), MAX_LISTED)).await?;
+        let (own, config) = (input.clone(), commands.config.get());
+        let asked = move |db: &Db| {
+            db.receipts(&ReceiptFilter { is_asked: Some(true), ..own.receipts(db, &config)? }, MAX_LISTED)
+        };
+        let turns = commands.store.run(asked).await?;
         // A time that is yet to come was read from a clock that has gone back since.
         let is_earlier = |time| time <= input.arrived || time > commands.store.now();
         return Ok(turns.into_iter().find(|turn| is_earlier(turn.time)).map(|turn| turn.id));
@@ -72,8 +129,11 @@ pub async fn undo(call: Call<'_>) -> Result<Commit> {
     if arguments.is_empty() && commands.store.run(move |db| db.is_busy_for_user(&conversation)).await? {
         return Ok(input.say("I am still working on your last message, so I undid nothing. Wait or /stop, then /undo."));
     }
-    let Some(turn) = meant_turn(call).await? else { return Ok(no_such_turn(call)) };
-    Ok(input.reply(commands.undo(turn, false, Some(&input.conversation)).await?.message))
+    let (number, file) = arguments
+        .split_once(char::is_whitespace)
+        .map_or((arguments, None), |(number, file)| (number, Some(file.trim().into())));
+    let Some(turn) = meant_turn(Call { arguments: number, ..call }).await? else { return Ok(no_such_turn(call)) };
+    Ok(input.reply(commands.undo(UndoRequest { only: file, ..input.undo_of(turn) }).await?.message))
 }
 
 pub async fn diff(call: Call<'_>) -> Result<Commit> {
@@ -83,23 +143,37 @@ pub async fn diff(call: Call<'_>) -> Result<Commit> {
 
 pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
     let zone = commands.config.get().zone;
-    let only = Some(input.conversation.clone()).filter(|conversation| !conversation.is_terminal());
+    let (own, config) = (input.clone(), commands.config.get());
+    let look = move |db: &Db| {
+        let filter = if own.conversation.is_terminal() { ReceiptFilter::default() } else { own.receipts(db, &config)? };
+        let mut turns = db.receipts(&ReceiptFilter { is_asked: Some(true), ..filter.clone() }, MAX_LISTED)?;
+        turns.extend(db.receipts(&ReceiptFilter { is_asked: Some(false), ..filter }, MAX_UNASKED)?);
+        turns.sort_by_key(|turn| std::cmp::Reverse(turn.time));
+        let describe = |turn: ChangingTurn| {
+            let cause = turn.cause.clone().or(db.turn(turn.id)?.map(|summary| summary.text));
+            Ok((other_author(db, &config, &turn, &own.person)?, cause, turn))
+        };
+        turns.into_iter().map(describe).collect::<Result<Vec<_>>>()
+    };
     let mut message = Message::default();
-    for turn in commands.store.run(move |db| db.changing_turns(only.as_ref(), MAX_LISTED)).await? {
+    for (author, cause, turn) in commands.store.run(look).await? {
         let id = turn.id;
         let Some(receipt) = commands.for_turn(id).await?.changes.receipt(id).await? else { continue };
         let mut heading = format!("Turn {id}, {}", timing::local(turn.time, zone));
+        heading.extend(author.map(|name| format!(", by {name}")));
         heading += match receipt.undone {
             Undone::Nothing => "",
             Undone::Part => " (partly undone)",
             Undone::All => " (undone)",
         };
-        if let Some(summary) = commands.store.run(move |db| db.turn(id)).await? {
-            heading += &format!(": {}", text::one_line(&summary.text, 40));
-        }
+        heading.extend(cause.map(|cause| format!(": {}", text::one_line(&cause, 40))));
         let diff = Button::new(format!("Diff {id}"), Action::Diff(id));
-        let undo = Button::new(format!("Undo {id}"), Action::Undo { turn: id, confirmed: false });
-        message = message.and_plain(format!("{heading}\n{}", receipt.lines.join("\n"))).and_buttons([diff, undo]);
+        let undo = Button::new(format!("Undo {id}"), Action::undo(id));
+        let one =
+            receipt.offers_single_files().then(|| Button::new("One file…", Action::PickFile { turn: id, page: 0 }));
+        message = message
+            .and_plain(format!("{heading}\n{}", receipt.lines.join("\n")))
+            .and_buttons([diff, undo].into_iter().chain(one));
     }
     Ok(if message.blocks.is_empty() { input.say(NO_CHANGES) } else { input.reply(message) })
 }

@@ -1,7 +1,7 @@
 //! What a person's input does, on any front end: a message, a `/command`, or the press of a button.
 
 mod buttons;
-mod changes;
+pub mod changes;
 pub mod conversations;
 pub mod grants;
 mod household;
@@ -25,6 +25,7 @@ pub use table::{is_known, menu, menu_for, takes_prose};
 use crate::{
     config::{Config, ConfigHandle},
     domain::{
+        act::{Act, Via},
         command::SessionCommand,
         conversation::Conversation,
         failure,
@@ -71,9 +72,16 @@ pub struct Input {
     pub person: Person,
     pub conversation: Conversation,
     pub arrived: Time,
+    /// The front end's own name for it, if it may hand it in again.
+    pub key: Option<String>,
 }
 
 impl Input {
+    /// For what this input changes without the agent.
+    fn act(&self, cause: &str) -> Act {
+        Act::by(&self.person, &self.conversation, Via::Chat, cause)
+    }
+
     fn is_member_in_group(&self) -> bool {
         self.person.is_member_in_group(&self.conversation)
     }

@@ -11,6 +11,7 @@ use crate::{
     notes::{Notes, vault::search::Limits},
     services::calendar,
     store::Db,
+    sys::random,
 };
 
 const LIMITS: Limits = Limits { hits: 8, listed: 30, patience: Some(Duration::from_secs(5)) };
@@ -26,9 +27,12 @@ pub async fn note(call: Call<'_>) -> Result<Commit> {
         return Ok(input.say("Write the note after the command: /note buy milk"));
     }
     let (agent, text) = (agent(call).await?, arguments.to_owned());
-    Ok(match commands.notes.run(move |notes| notes.capture_or_keep(&agent, &text)).await {
+    let act = input.act(&format!("/note {text}"));
+    // A kill may come before the input counts as handled.
+    let key = format!("note/{}/{}", input.conversation, input.key.clone().unwrap_or(random::hex(8)?));
+    Ok(match commands.notes.run(move |notes| notes.capture(&act, key, &agent, &text)).await {
         Ok(true) => input.say(format!("Noted in {}.", commands.config.get().notes.inbox.display())),
-        Ok(false) => input.say("The notes are gone, so I have kept this, and add it once they are back."),
+        Ok(false) => input.say("I cannot write in the notes just now: they are gone, or their disk is full. I have kept this, and add it as soon as I can."),
         Err(error) => commands.report(input, "The note is not saved", &error),
     })
 }

@@ -1,5 +1,7 @@
 //! The buttons under a reminder, and under a checkbox that has rung.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use chrono_tz::Tz;
 
@@ -12,11 +14,13 @@ use crate::{
         setup::{WrittenPrompt, schedule::ScheduleSetup},
         snooze::Snooze,
         timing::{self, Time},
+        trust::Trust,
     },
     guard::{household, people},
-    notes::vault::Edit,
+    notes::vault::CheckboxEdit,
     store::{BUTTON, Cause, ChatSchedule, Db, LogEntry, Progress},
     sys::{random, text},
+    tools::schedules::{self, presses::Answered},
 };
 
 fn text_of(reminder: &Message) -> &str {
@@ -38,36 +42,59 @@ fn close(db: &Db, input: &Input, id: MessageId, reminder: &Message, outcome: &st
 }
 
 /// Done or, with `snooze`, later.
-pub fn press(input: &Input, entry: &LogEntry, reminder: &Message, snooze: Option<Snooze>, zone: Tz) -> Commit {
+pub fn press(
+    input: &Input,
+    entry: &LogEntry,
+    reminder: &Message,
+    snooze: Option<Snooze>,
+    config: Arc<Config>,
+) -> Commit {
     let (input, id, cause, reminder) = (input.clone(), entry.id, entry.cause.clone(), reminder.clone());
     Box::new(move |db| {
-        let until = snooze.map(|snooze| snooze.until(db.now, zone)).transpose()?;
-        if !close(db, &input, id, &reminder, &until.map_or("✅ Done".into(), |until| snoozed(until, zone)))? {
+        let until = snooze.map(|snooze| snooze.until(db.now, config.zone)).transpose()?;
+        let outcome = until.map_or("✅ Done".into(), |until| snoozed(until, config.zone));
+        if !close(db, &input, id, &reminder, &outcome)? {
             return Ok(None);
         }
+        let turn = db.add_act(&input.act(pressed(snooze)).with_trust(reminder.trust()))?;
         let follow_up = if let Some(Cause::Schedule(sender)) = cause { db.follow_up(sender, id)? } else { None };
-        match (until.map(|until| until.to_rfc3339()), follow_up) {
-            (None, None) => {}
-            (None, Some((repeats, ..))) => db.remove_schedule(repeats)?,
-            (start, Some((repeats, mut schedule, progress))) => {
-                schedule.setup.start = start;
+        let until = until.map(|until| until.to_rfc3339());
+        if let Some((repeats, mut schedule, progress)) = follow_up {
+            let before = people::all_schedules(db, &config)?.into_iter().find(|entry| entry.id == Some(repeats));
+            if until.is_some() {
+                schedule.setup.start = until;
                 db.put_chat_schedule(Some(repeats), &schedule, &progress)?;
+            } else {
+                db.remove_schedule(repeats)?;
             }
-            (at, None) => {
-                let setup = ScheduleSetup {
-                    // The agent can name a schedule too, and must not be able to guess this one.
-                    name: Some(format!("snooze-{id}-{}", random::hex(3)?)),
-                    at,
-                    message: Some(WrittenPrompt::Literal { literal: text_of(&reminder).into() }),
-                    ..ScheduleSetup::default()
-                };
-                let Input { conversation, person, .. } = input;
-                let again = ChatSchedule { conversation, person, trust: reminder.trust(), setup, recipient: None };
-                db.put_chat_schedule(None, &again, &Progress::starting(db.now))?;
-            }
+            return schedules::record(db, &config, turn, repeats, before.as_ref()).map(|_| None);
+        }
+        let Input { conversation, person, .. } = input;
+        let line = format!("{outcome}: {}", text::one_line(&text::visible(text_of(&reminder)), 80));
+        db.record(turn, &Answered { reminder: id, line, person: person.clone(), conversation: conversation.clone() })?;
+        if until.is_some() {
+            let setup = ScheduleSetup {
+                // The agent can name a schedule too, and must not be able to guess this one.
+                name: Some(format!("snooze-{id}-{}", random::hex(3)?)),
+                at: until,
+                message: Some(WrittenPrompt::Literal { literal: text_of(&reminder).into() }),
+                ..ScheduleSetup::default()
+            };
+            let again = ChatSchedule { conversation, person, trust: reminder.trust(), setup, recipient: None };
+            schedules::record(
+                db,
+                &config,
+                turn,
+                db.put_chat_schedule(None, &again, &Progress::starting(db.now))?,
+                None,
+            )?;
         }
         Ok(None)
     })
+}
+
+fn pressed(snooze: Option<Snooze>) -> &'static str {
+    if snooze.is_some() { "Pressed Snooze" } else { "Pressed Done" }
 }
 
 /// Removes another person's schedule that reminds this chat, and tells them.
@@ -78,6 +105,8 @@ pub fn decline(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Resul
         return Ok(Message::plain("Those have ended already."));
     };
     entry.remove(db)?;
+    let turn = db.add_act(&input.act("Stopped somebody's reminders").with_trust(Trust::Outside))?;
+    schedules::record_decline(db, config, turn, id, &entry)?;
     let news = format!("{} has stopped your reminder: {}", household::name_of(db, config, Some(chat))?, entry.title());
     entry
         .target
@@ -97,10 +126,11 @@ impl Commands {
     ) -> Result<Commit> {
         let zone = self.config.get().zone;
         let (edit, done) = match snooze.map(|snooze| snooze.until(self.store.now(), zone)).transpose()? {
-            Some(until) => (Edit::RingAt(until.with_timezone(&zone).naive_local()), snoozed(until, zone)),
-            None => (Edit::Tick, "✅ Done, and ticked in the note.".into()),
+            Some(until) => (CheckboxEdit::RingAt(until.with_timezone(&zone).naive_local()), snoozed(until, zone)),
+            None => (CheckboxEdit::Tick, "✅ Done, and ticked in the note.".into()),
         };
-        let Some(remark) = self.notes.run(move |notes| notes.edit_rung_checkbox(&rung, edit)).await? else {
+        let act = input.act(pressed(snooze)).with_trust(reminder.trust());
+        let Some(remark) = self.notes.run(move |notes| notes.edit_rung_checkbox(&act, &rung, edit)).await? else {
             let outcome = "It has been ticked, changed or removed in the note meanwhile, so I changed nothing.";
             return Ok(Box::new(move |db| db.close_buttons(id, outcome).map(|_| None)));
         };

@@ -7,7 +7,7 @@ use crate::{
     config::Config,
     domain::{
         ids::ScheduleId,
-        message::{Action, Button, Message, ScheduleAction},
+        message::{Action, Block, Button, Message, ScheduleAction},
         series,
     },
     guard::{household, people},
@@ -89,7 +89,7 @@ pub fn page(db: &Db, config: &Config, input: &Input, page: usize) -> Result<Mess
 
 fn with_buttons(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) -> Result<Message> {
     let id = entry.ensure_row(db)?;
-    let button = |label: &str, action| Button::new(label, Action::Schedule(id, action, None));
+    let button = |label: &str, action| Button::new(label, Action::Schedule(id, action, Some(entry.state_for(action))));
     let pause = match entry.progress.paused {
         true => button("Resume", ScheduleAction::Resume),
         false => button("Pause", ScheduleAction::Pause),
@@ -103,14 +103,35 @@ fn with_buttons(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) 
     Ok(Message::plain(text).and_plain(advice).and_buttons(buttons))
 }
 
-/// Without an action, it shows the schedule with its buttons.
-pub fn act(db: &Db, config: &Config, input: &Input, id: ScheduleId, action: Option<ScheduleAction>) -> Result<Message> {
-    match (visible(db, config, input)?.into_iter().find(|entry| entry.id == Some(id)), action) {
-        (None, Some(ScheduleAction::Remove)) => remove_faulty(db, config, input, id),
-        (None, _) => Ok(Message::plain(GONE)),
-        (Some(entry), None) => with_buttons(db, config, input, &entry),
-        (Some(entry), Some(action)) => scheduler::act(db, config, &entry, action).map(Message::plain),
-    }
+fn find(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
+    Ok(visible(db, config, input)?.into_iter().find(|entry| entry.id == Some(id)))
+}
+
+pub fn show(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Result<Message> {
+    find(db, config, input, id)?.map_or(Ok(Message::plain(GONE)), |entry| with_buttons(db, config, input, &entry))
+}
+
+pub fn act(
+    db: &Db,
+    config: &Config,
+    input: &Input,
+    id: ScheduleId,
+    action: ScheduleAction,
+    offered: Option<&str>,
+) -> Result<Message> {
+    let Some(entry) = find(db, config, input, id)? else {
+        return if action == ScheduleAction::Remove {
+            remove_faulty(db, config, input, id)
+        } else {
+            Ok(Message::plain(GONE))
+        };
+    };
+    let Some(why) = scheduler::outdated(&entry, action, offered) else {
+        return scheduler::act(db, config, &entry, action, &input.act(""));
+    };
+    let mut again = with_buttons(db, config, input, &entry)?;
+    again.blocks.insert(0, Block::Plain(why));
+    Ok(again)
 }
 
 fn remove_faulty(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Result<Message> {

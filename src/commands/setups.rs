@@ -8,16 +8,17 @@ use super::{Commands, Commit, Input, table::Call};
 use crate::{
     config::{Config, LoadedSetup},
     domain::{
+        act::{Act, Via},
         failure::Advice,
         ids::SetupId,
-        message::{Action, Button, Message, SetupAction},
+        message::{Action, Block, Button, Message, SetupAction},
         person::Person,
         setup::stored::{Scope, StoredSetup},
         trust::Trust,
     },
     guard::setups,
     store::Db,
-    sys::redact,
+    sys::{hash::sha256, redact},
     tools,
 };
 
@@ -51,6 +52,11 @@ pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
         };
         Ok(numbered.chunks(PER_ROW).fold(message, |message, row| message.and_buttons(row.iter().map(button))))
     }))
+}
+
+/// What its buttons are offered for. Once this has changed, they do nothing.
+pub fn state_of(setup: &StoredSetup) -> String {
+    format!("{:.12}", sha256(&setup.toml))
 }
 
 /// What can be done to it, each with the label of its button.
@@ -114,17 +120,35 @@ impl Commands {
         let heading = format!("{}: {}. {}", stored.name, setups::condition(setup, &self.health), reach(stored, input));
         let message = Message::plain(format!("{heading}\n\n{}", setup.shown.in_words()).trim_end());
         actions(setup).into_iter().fold(message, |message, (label, action)| {
-            message.and_buttons([Button::new(label, Action::Setup(stored.id, action, None))])
+            message.and_buttons([Button::new(label, Action::Setup(stored.id, action, Some(state_of(stored))))])
         })
     }
 
-    pub fn act_on_setup(&self, db: &Db, input: &Input, id: SetupId, action: SetupAction) -> Result<Message> {
+    pub fn act_on_setup(
+        &self,
+        db: &Db,
+        input: &Input,
+        via: Via,
+        id: SetupId,
+        action: SetupAction,
+        offered: Option<&str>,
+    ) -> Result<Message> {
         let found = visible(db, &self.config.get(), input)?.into_iter().find(|setup| setup.stored.id == id);
         let Some((setup, stored)) = found.zip(db.setup(id)?) else { return Ok(Message::plain(GONE)) };
+        if offered.is_some_and(|offered| offered != state_of(&stored)) {
+            let mut again = self.show_setup(input, &setup);
+            again
+                .blocks
+                .insert(0, Block::Plain("It has been changed since that button was offered, so I did nothing.".into()));
+            return Ok(again);
+        }
+        let begin = |cause| db.add_act(&Act::by(&input.person, &input.conversation, via, cause));
         match action {
             SetupAction::Share(scope) if stored.person == Person::Owner => {
-                let stored = StoredSetup { scope, ..stored };
-                db.put_setup(Some(id), &stored).map(|_| Message::plain(reach(&stored, input)))
+                if scope != stored.scope {
+                    tools::setups::changes::share(db, begin("Shared a set-up")?, &stored, scope)?;
+                }
+                Ok(Message::plain(reach(&StoredSetup { scope, ..stored }, input)))
             }
             SetupAction::Show | SetupAction::Share(_) => Ok(self.show_setup(input, &setup)),
             SetupAction::Run => {
@@ -132,7 +156,7 @@ impl Commands {
                 Ok(Message::plain("I am looking now. You hear from me if there is something new."))
             }
             SetupAction::Remove => {
-                let turn = db.add_finished_command(&stored.conversation, "/setups")?;
+                let turn = begin("Removed a set-up")?;
                 tools::setups::remove(db, turn, id)?;
                 db.add_context(
                     &stored.conversation,
@@ -140,7 +164,7 @@ impl Commands {
                     Trust::Own,
                 )?;
                 let lost = if stored.secrets.is_empty() { "" } else { ", and its secrets" };
-                let undo = Button::new("Undo", Action::Undo { turn, confirmed: false });
+                let undo = Button::new("Undo", Action::undo(turn));
                 Ok(Message::plain(format!("Removed the set-up {}{lost}.", stored.name)).and_buttons([undo]))
             }
         }

@@ -51,7 +51,8 @@ impl Commands {
                 return super::buttons::once(id, "Merging.", Box::new(move |db| db.enqueue(&task).map(Some)));
             }
         };
-        match self.notes.run(move |notes| notes.keep_side(&conflict, how == Resolution::Ours)).await {
+        let act = input.act("Settled a conflict");
+        match self.notes.run(move |notes| notes.keep_side(&act, &conflict, how == Resolution::Ours)).await {
             Ok(()) => Box::new(move |db| db.close_buttons(id, outcome).map(|_| None)),
             Err(error) => self.report(input, "I changed nothing", &error),
         }

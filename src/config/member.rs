@@ -44,6 +44,7 @@ impl Config {
             let Agent { model, tools, mode, sandbox, .. } = owners.default_agent.clone();
             let mut agent = Agent { name, model, tools, mode: mode.min(Mode::Auto), ..Agent::new(workspace) };
             agent.sandbox.timeout = sandbox.timeout;
+            agent.sandbox.limits = sandbox.limits;
             agent
         };
         let mut agents = BTreeMap::new();
@@ -138,6 +139,17 @@ impl Config {
     pub fn through_shared_link(&self, real: &Path) -> Option<PathBuf> {
         let shared = self.view.as_ref().filter(|view| !view.is_in_group)?.shared.as_ref()?;
         Some(self.shared_link().join(real.strip_prefix(shared).ok()?))
+    }
+
+    /// The real path of anybody's workspace. It is for keeping the journal straight, and gives no right to look there.
+    pub fn workspace_root(&self, key: &str) -> Option<PathBuf> {
+        let owners = self.owners();
+        let folder = match (self.agent(key).or(owners.agent(key)), key.strip_prefix(MEMBER_AGENT)) {
+            (Ok(agent), _) => agent.workspace.clone(),
+            _ if key == SHARED_AGENT => owners.shared_dir()?,
+            (_, folder) => owners.members_dir.join(folder?),
+        };
+        safe_fs::real_path(&folder).ok()
     }
 
     /// Whether the changes in this workspace may be shown and undone.

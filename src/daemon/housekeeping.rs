@@ -68,6 +68,7 @@ fn prune(notes: Notes) -> Result<()> {
         db.prune_grants()?;
         db.prune_logins()?;
         db.prune_addresses()?;
+        db.prune_known_lines(config.notes.history_retention)?;
         db.prune_received(config.task_retention)?;
         db.prune_events(config.event_retention)?;
         db.prune_turns(config.task_retention)?;

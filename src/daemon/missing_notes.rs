@@ -1,19 +1,35 @@
-//! While the notes are gone: tells the owner, looks for them, and then saves what was noted meanwhile.
+//! While the notes are gone or cannot be written: tells the owner, looks for them, and then saves what was noted meanwhile.
 
 use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::{config::ConfigHandle, guard::people, notes::NotesHandle, store::Store};
+use crate::{
+    config::ConfigHandle,
+    guard::people,
+    notes::{Notes, NotesHandle},
+    store::Store,
+    sys::text,
+};
 
 const PAUSE: Duration = Duration::from_secs(2);
 const BACK: &str = "The notes are back. Anything that you noted meanwhile is in them now.";
 
+fn find_problem(notes: Notes) -> Option<String> {
+    if let Err(gone) = notes.check_all_present() {
+        return Some(format!("{gone:#}"));
+    }
+    let cause = text::one_line(&format!("{:#}", notes.save_kept().err()?), 300);
+    Some(format!(
+        "I keep what you have noted until I can save it: {}. Make room on the disk, or let me write there.",
+        cause.trim_end_matches('.')
+    ))
+}
+
 pub async fn watch(config: ConfigHandle, store: Store, notes: NotesHandle) -> Result<()> {
     let mut told = None;
     loop {
-        let checked = notes.run(|notes| notes.check_all_present().and_then(|()| notes.save_kept())).await;
-        let problem = checked.err().map(|error| format!("{error:#}"));
+        let problem = notes.run(|notes| Ok(find_problem(notes))).await?;
         if problem != told {
             let text = problem.clone().unwrap_or(BACK.into());
             tracing::warn!("{text}");

@@ -94,14 +94,12 @@ async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) ->
         let unchanged = unchanged.clone();
         let pass = move |notes: Notes| {
             // The owner's are saved by whoever tells them that their notes are back.
-            if is_present && notes.config.view.is_some() {
-                notes.save_kept()?;
-            }
+            let saved = if is_present && notes.config.view.is_some() { notes.save_kept() } else { Ok(()) };
             unchanged.begin();
             let refreshed = notes.refresh_index(None)?;
             // Without it, a search is only slower.
             let _ = roots.map(|roots| unchanged.declare(notes.config, &roots, &refreshed));
-            checkboxes::ring(notes, notes.store.now())
+            saved.and(checkboxes::ring(notes, notes.store.now()))
         };
         let next = notes.run(pass).await;
         indexed.notify_one();

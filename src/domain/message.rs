@@ -81,6 +81,14 @@ pub enum Action {
         turn: TurnId,
         /// The user has been told that the turn overlapped with other work.
         confirmed: bool,
+        /// The one file to take back, as the receipt names it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        only: Option<String>,
+    },
+    /// Lists a turn's files, each with an Undo of its own. The page counts from 0.
+    PickFile {
+        turn: TurnId,
+        page: usize,
     },
     ApproveMemory {
         agent: String,
@@ -205,6 +213,12 @@ impl Answer {
             Self::Text(_) => "Answered".into(),
             Self::Cancel => "Cancelled".into(),
         }
+    }
+}
+
+impl Action {
+    pub fn undo(turn: TurnId) -> Self {
+        Self::Undo { turn, confirmed: false, only: None }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Plain types and pure rules. Nothing here touches the disk or the network.
 
+pub mod act;
 pub mod address;
 pub mod command;
 pub mod condition;

@@ -16,6 +16,10 @@ pub struct Receipt {
     pub undone: Undone,
     /// There is more to see than the lines say.
     pub has_diff: bool,
+    /// The files that can be undone alone, and have not been.
+    pub single_files: Vec<String>,
+    /// It lists more than files.
+    pub has_other_kinds: bool,
     /// Changes that take effect only once they are approved.
     pub approvals: Vec<Approval>,
 }
@@ -50,7 +54,16 @@ impl Receipt {
         let undone = Undone::of(undone, lines.len());
         let more = lines.split_off(lines.len().min(MAX_LINES)).len();
         lines.extend((more > 0).then(|| format!("… and {more} more")));
-        let receipt = Self { turn, lines, is_uncertain: false, undone, has_diff: false, approvals: Vec::new() };
+        let receipt = Self {
+            turn,
+            lines,
+            is_uncertain: false,
+            undone,
+            has_diff: false,
+            single_files: Vec::new(),
+            has_other_kinds: true,
+            approvals: Vec::new(),
+        };
         (!receipt.lines.is_empty()).then_some(receipt)
     }
 
@@ -58,12 +71,19 @@ impl Receipt {
     pub fn merge(mut self, other: Self) -> Self {
         self.lines.extend(other.lines);
         self.approvals.extend(other.approvals);
+        self.single_files.extend(other.single_files);
         self.is_uncertain |= other.is_uncertain;
         self.has_diff |= other.has_diff;
+        self.has_other_kinds |= other.has_other_kinds;
         if self.undone != other.undone {
             self.undone = Undone::Part;
         }
         self
+    }
+
+    /// Whether undoing one file is anything else than undoing all.
+    pub fn offers_single_files(&self) -> bool {
+        self.single_files.len() > 1 || (self.single_files.len() == 1 && self.has_other_kinds)
     }
 
     pub fn message(&self) -> Message {
@@ -75,8 +95,10 @@ impl Receipt {
         }
         lines.extend(self.approvals.iter().map(|approval| approval.warning.clone()));
         let diff = self.has_diff.then(|| Button::new("Diff", Action::Diff(self.turn)));
-        let undo = Button::new("Undo", Action::Undo { turn: self.turn, confirmed: false });
+        let undo = Button::new("Undo", Action::undo(self.turn));
+        let one =
+            self.offers_single_files().then(|| Button::new("One file…", Action::PickFile { turn: self.turn, page: 0 }));
         let approvals = self.approvals.iter().map(|approval| approval.button.clone());
-        Message::plain(lines.join("\n")).and_buttons(diff.into_iter().chain([undo])).and_buttons(approvals)
+        Message::plain(lines.join("\n")).and_buttons(diff.into_iter().chain([undo]).chain(one)).and_buttons(approvals)
     }
 }

@@ -1,5 +1,7 @@
 //! A route's actions that can be undone: `mail` and `move_note`. Each gets a turn of its own, for `/changes`.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
@@ -13,10 +15,11 @@ use crate::{
         task::{NewTask, Origin, Overrides},
         trust::Trust,
     },
-    notes::{Notes, NotesHandle, Workspace, memory},
+    notes::{Notes, NotesHandle, memory},
     services::mail,
     store::{Db, Ending, Store},
-    tools::journal::{self, Change},
+    sys::{portable, safe_fs},
+    tools::on_servers::{self, ServerChange},
 };
 
 pub struct Changer<'a> {
@@ -47,9 +50,9 @@ impl Changer<'_> {
         let id = self.event.payload["id"].as_str().context("mail needs an event whose payload has a mail's id")?;
         let argument = argument.as_ref().map(|template| template.render(self.context)).transpose()?;
         let (config, turn) = (self.notes.config(), self.turn());
-        let plan = async || Ok(mail::plan(&config, id, *action, argument.as_deref()).await?.map(Change::from));
+        let plan = async || Ok(mail::plan(&config, id, *action, argument.as_deref()).await?.map(ServerChange::from));
         let call = format!("route/{}/{}/{id}", self.route.name, self.event.id);
-        let line = journal::perform(self.store, &config, call, |db, change| turn(db, &change.line), plan).await?;
+        let line = on_servers::perform(self.store, &config, call, |db, change| turn(db, &change.line), plan).await?;
         Ok(Some(line.unwrap_or("the mail is so already".into())))
     }
 
@@ -61,14 +64,25 @@ impl Changer<'_> {
             if !agent.workspace.join(&from).exists() {
                 return Ok(format!("there is no {} to move", from.display()));
             }
+            // An event may have put any sign in the name.
+            let to = match notes.check_name(&safe_fs::real_path(&agent.workspace.join(&to))?) {
+                Ok(()) => to,
+                Err(_) => PathBuf::from(
+                    Vec::from_iter(
+                        to.to_string_lossy()
+                            .split('/')
+                            .map(|part| if part.is_empty() { String::new() } else { portable::name(part) }),
+                    )
+                    .join("/"),
+                ),
+            };
             let plan = notes.plan_move(agent, &from.to_string_lossy(), &to.to_string_lossy())?;
             let is_memory = [&plan.from, &plan.to].iter().any(|real| memory::is_memory(notes.config, real));
             ensure!(!is_memory, "a route does not move an instruction file");
             let done = format!("moved {} to {}", from.display(), to.display());
             let turn = notes.store.run_blocking(|db| turn(db, &done))?;
-            let call = notes.begin(turn, &Workspace::of(notes.config, agent)?)?;
-            let moved = notes.move_note(agent, &plan);
-            notes.end(&call).and(moved).map(|_| done)
+            let moved = notes.move_note(&notes.editor(Some(turn))?, agent, &plan);
+            notes.close_turn(turn).and(moved).map(|_| done)
         };
         self.notes.run(work).await.map(Some)
     }

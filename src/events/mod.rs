@@ -5,6 +5,7 @@ mod actions;
 mod changes;
 mod leftovers;
 mod outcome;
+mod pacing;
 mod router;
 mod runner;
 pub mod sources;

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     actions::{self, Plan, Prepared},
     outcome::{Outcome, settle},
+    pacing,
 };
 use crate::{
     config::{Config, ConfigHandle},
@@ -22,7 +23,7 @@ use crate::{
 
 /// The database is held for one batch at a time, so that chats get their turn in a flood.
 const BATCH_TIME: Duration = Duration::from_millis(20);
-const MAX_WAITING_RUNS: usize = 1000;
+const MAX_WAITING_RUNS: usize = 50_000;
 
 pub async fn run(config: &ConfigHandle, store: &Store, closing: &CancellationToken) -> Result<()> {
     let work = |_| route_all(config.clone(), store.clone(), closing.clone());
@@ -105,7 +106,7 @@ fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut V
     if let Some(skipped) = failed_condition(route, context)? {
         return Ok(skipped.into());
     }
-    let is_full = || anyhow::Ok(db.run_count(&route.name)? >= MAX_WAITING_RUNS);
+    let is_full = || db.has_runs(&route.name, MAX_WAITING_RUNS);
     let full = || Ok(Outcome::dropped(format!("{MAX_WAITING_RUNS} are waiting already")));
     if let Some(quiet) = route.debounce {
         let key = actions::key(route, context)?;
@@ -118,7 +119,8 @@ fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut V
     if let Some(why) = actions::begin(db, route, context)? {
         return Ok(why);
     }
-    if actions::is_instant(route) {
+    let is_first = !db.has_runs(&route.name, 1)?;
+    if actions::is_instant(route) && is_first && pacing::take_turn(db, route)?.is_none() {
         return Plan::new(route, event.hops, context, Prepared::default())?.commit(db, config, route);
     }
     if (route.call.is_some() || route.prompt.is_some()) && db.has_twin_run(&route.name, event)? {
@@ -127,7 +129,8 @@ fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut V
     if is_full()? {
         return full();
     }
-    db.add_run(&route.name, None, event.id, db.now).map(|()| "started".into())
+    db.add_run(&route.name, None, event.id, db.now)?;
+    Ok(if is_first && !actions::is_instant(route) { "started" } else { "waits its turn" }.into())
 }
 
 /// What each route would do with such an event. Changes nothing, runs no script and calls no model.

@@ -1,4 +1,4 @@
-//! The matches that could not finish at once: debounces, model calls, scripts and notes.
+//! The matches that could not finish at once: debounces, model calls, scripts, notes, and those that wait their turn.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::{
     actions::{self, Plan, Prepared},
     changes::Changer,
     outcome::{Outcome, settle},
-    uploads,
+    pacing, uploads,
 };
 use crate::{
     config::{Config, ConfigHandle},
@@ -26,7 +26,7 @@ use crate::{
         trust::Trust,
         turn::{self, State},
     },
-    notes::NotesHandle,
+    notes::{NotesHandle, SavedResult},
     prompt_script::{self, Trigger},
     store::{Db, Fact, Lanes, Queue, Run, Store},
     sys::blocking,
@@ -67,6 +67,11 @@ fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
     if run.tries >= turn::MAX_TRIES {
         return end_with(Err(turn::given_up().into()));
     }
+    if run.tries == 0
+        && let Some(later) = pacing::take_turn(db, route)?
+    {
+        return Ok(Next::Wait(later));
+    }
     let mut context = actions::context(db, config, &event.topic, &event.payload, event.time)?;
     // Any other run was past its throttle and `set` when it was stored.
     if run.is_debounced
@@ -100,6 +105,7 @@ impl Runner {
 
     async fn serve_route(self, name: String) -> Result<()> {
         let mut changed = self.store.watch(Queue::Routes);
+        let mut configs = self.config.watch();
         loop {
             let config = self.config.get();
             let name = name.clone();
@@ -109,6 +115,7 @@ impl Runner {
                 Next::Wait(due) => tokio::select! {
                     () = self.store.clock().sleep_until(Some(due)) => {}
                     _ = changed.changed() => {}
+                    _ = configs.changed() => {}
                 },
                 Next::Go { run, route, context } => self.finish(run, *route, context).await?,
             }
@@ -194,9 +201,16 @@ impl Runner {
         let own_route = route.clone();
         let mut plan = blocking::run(move || Plan::new(&own_route, hops, &context, prepared)).await??;
         if let Some((path, text)) = plan.note() {
-            let source = format!("route {}", route.name);
-            let more = plan.front_matter.clone();
-            let saved = self.notes.run(move |notes| notes.save_with_front_matter(&path, &source, &more, &text)).await;
+            let result = SavedResult {
+                to: target,
+                call: format!("run/{}", run.id),
+                path,
+                source: format!("route {}", route.name),
+                front_matter: plan.front_matter.clone(),
+                text,
+                hops: hops + 1,
+            };
+            let saved = self.notes.run(move |notes| notes.save_result(&result)).await;
             plan.save_error = saved.err().map(|error| format!("{error:#}"));
         }
         Ok(plan)

@@ -16,7 +16,7 @@ use crate::{
     config::Config,
     domain::message::Attachment,
     guard::Paths,
-    sys::{blocking, disk, random, safe_fs, text},
+    sys::{blocking, disk, portable, random, safe_fs, text},
     tools::send_file,
 };
 
@@ -35,7 +35,7 @@ pub fn begin(dir: &Path) -> Result<NamedTempFile> {
 pub fn finish(mut file: NamedTempFile, wanted: &str, is_reserved: impl Fn(&Path) -> bool) -> Result<Value> {
     file.as_file().sync_all()?;
     let size = file.as_file().metadata()?.len();
-    let wanted = text::file_name(wanted);
+    let wanted = portable::name(&text::file_name(wanted));
     let (stem, ending) =
         wanted.rsplit_once('.').map_or((&*wanted, String::new()), |(stem, it)| (stem, format!(".{it}")));
     // Many cameras give every picture the same name, so counting up would take ever longer.

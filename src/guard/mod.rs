@@ -5,6 +5,7 @@ mod audit;
 pub mod budget;
 pub mod home;
 pub mod household;
+pub mod limits;
 pub mod network;
 mod paths;
 pub mod people;

@@ -14,7 +14,7 @@ use crate::{
         person::{Person, Rights},
         setup::agent::Agent,
     },
-    store::{Db, Fact, ScheduleEntry, ScheduleList, Settings},
+    store::{Db, Fact, ScheduleChange, ScheduleEntry, ScheduleList, Settings},
 };
 
 /// The private chats of the config's users, else of the one who paired. The first is the owner's.
@@ -69,11 +69,13 @@ pub fn config_for_turn(db: &Db, config: &Arc<Config>, turn: TurnId) -> Result<Ar
     let is_hidden = config.view.is_some() || member_of(db, config, &conversation.chat)?.is_some();
     let members = db.members()?;
     // The edits come last: a turn can have thousands.
-    if is_hidden || members.is_empty() || !db.file_edits(turn)?.iter().any(|edit| edit.workspace == SHARED_AGENT) {
+    if is_hidden || members.is_empty() || !db.file_edits(turn)?.iter().any(|edit| edit.change.workspace == SHARED_AGENT)
+    {
         return Ok(config.clone());
     }
     // In a group all members have the same folder, but each sees only their own reminders.
-    let reminder = db.schedule_changes(turn)?.into_iter().find_map(|change| change.new.or(change.old));
+    let reminder =
+        db.entries::<ScheduleChange>(turn)?.into_iter().find_map(|entry| entry.change.new.or(entry.change.old));
     let maker = reminder.map(|saved| saved.schedule.person);
     let member = members.into_iter().max_by_key(|it| maker == Some(Person::Member(it.chat.clone())));
     Ok(member.map_or(config.clone(), |member| config.for_member(member, true)))

@@ -11,7 +11,11 @@ use anyhow::{Context, Result};
 use tokio::{net::unix::pipe, process::Command};
 use tokio_util::sync::CancellationToken;
 
-use super::{Paths, Rights, sandbox::Confinement};
+use super::{
+    Paths, Rights,
+    limits::{Allowance, Exceeded},
+    sandbox::Confinement,
+};
 use crate::{
     config::Config,
     domain::setup::agent::Agent,
@@ -22,12 +26,14 @@ use crate::{
 };
 
 const MAX_OUTPUT_BYTES: usize = 50_000;
+
 const PASSED_VARIABLES: [&str; 6] = ["LANG", "LC_ALL", "USER", "TZDIR", "LOCALE_ARCHIVE", "SSL_CERT_FILE"];
 
 pub struct Finished {
     pub output: String,
-    /// `None` if it was stopped or ran out of time.
+    /// `None` if it was stopped, ran out of time, or was ended for taking too much.
     pub code: Option<i32>,
+    pub exceeded: Option<Exceeded>,
 }
 
 /// Looks at the file system, so call it off the async threads. Without `rights` nothing confines it.
@@ -82,22 +88,37 @@ pub async fn run(
     script: &str,
     arguments: &[&str],
     limit: Duration,
+    allowance: Option<&Allowance>,
     stop: &CancellationToken,
 ) -> Result<Finished> {
     let (reader, writer) = std::io::pipe()?;
     command.args(["-c", script, "bash"]).args(arguments).stdout(writer.try_clone()?).stderr(writer);
+    allowance.inspect(|allowance| allowance.limit_file_size(&mut command));
     let mut tree = Tree::spawn(&mut command).context("cannot start bash")?;
     drop(command);
     let mut tail = Tail::new(MAX_OUTPUT_BYTES);
     let reader = pipe::Receiver::from_owned_fd(reader.into())?;
+    let watched = allowance.zip(tree.root());
+    let watch = async {
+        match watched {
+            Some((allowance, root)) => allowance.watch(root).await,
+            None => std::future::pending().await,
+        }
+    };
     let work = async {
         let ((), status) = tokio::join!(tail.fill(Some(reader)), tree.wait());
         status
     };
-    let status = stop.run_until_cancelled(tokio::time::timeout(limit, work)).await.and_then(Result::ok);
+    let (code, exceeded) = tokio::select! {
+        status = work => (status?.code(), None),
+        exceeded = watch => (None, Some(exceeded?)),
+        () = tokio::time::sleep(limit) => (None, None),
+        () = stop.cancelled() => (None, None),
+    };
     tree.kill().await;
+
     let cut = if tail.is_cut() { "[Only the last 50 KB of the output are shown.]\n" } else { "" };
-    Ok(Finished { output: format!("{cut}{}", tail.text()), code: status.transpose()?.and_then(|status| status.code()) })
+    Ok(Finished { output: format!("{cut}{}", tail.text()), code, exceeded })
 }
 
 /// The commands of a pipeline or a list. Separators between quotes are text.

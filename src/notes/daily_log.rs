@@ -32,7 +32,7 @@ pub fn write(notes: &Notes, config: &Arc<Config>, about: Option<&Conversation>, 
     let file = file_of(notes.config, timing::day(notes.store.now(), notes.config.zone))?;
     let about = about.map_or(EVERYTHING.into(), Conversation::to_string);
     let line = format!("- {time} ({about}) {}\n", text::one_line(&redact::text(entry), 2000));
-    notes.change_unseen(&file, || Ok(safe_fs::append(&file, &line)?))
+    notes.unrecorded(&file, || Ok(safe_fs::append(&file, &line)?))
 }
 
 /// A chat's own entries. The owner also gets those of the terminals and of Evie as a whole, and a terminal gets all.

@@ -27,6 +27,13 @@ pub struct Notes<'a> {
     pub(super) history: &'a History,
 }
 
+impl Notes<'_> {
+    /// The owner's, whoever has these.
+    pub(super) fn owners(&self) -> Self {
+        Self { config: self.config.owners(), ..*self }
+    }
+}
+
 impl NotesHandle {
     pub fn new(config: ConfigHandle, store: Store) -> Self {
         Self { config, store, history: Arc::default() }

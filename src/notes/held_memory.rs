@@ -176,8 +176,9 @@ impl Notes<'_> {
             if self.held(agent)?.is_empty() {
                 continue;
             }
+            // An editor that has held them may yet change them, and so may a call that is still open.
+            let _lock = self.lock();
             self.change_held(agent, |db, held| {
-                // A call that is still open may yet change them. None can open during this transaction.
                 if !db.open_calls()?.is_empty() {
                     return Ok(());
                 }

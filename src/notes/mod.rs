@@ -2,13 +2,16 @@
 
 pub mod daily_log;
 pub mod documents;
+pub mod edit;
 #[cfg(test)]
 pub mod fixture;
 pub mod git;
 mod handle;
 mod held_memory;
 mod history;
+mod known_lines;
 pub mod memory;
+mod new_names;
 mod presence;
 mod saving;
 pub mod system_prompt;
@@ -16,6 +19,8 @@ pub mod vault;
 mod workspace;
 
 pub use handle::{Notes, NotesHandle};
-pub use history::diff::hunks;
+pub use history::{diff::hunks, merge::both as merge};
+pub use known_lines::Reader;
 pub use presence::create_workspaces;
+pub use saving::SavedResult;
 pub use workspace::Workspace;

@@ -86,7 +86,7 @@ impl Notes<'_> {
         if view.is_in_group || is_their_own || link.read_link().is_ok_and(|target| target == *shared) {
             return Ok(());
         }
-        self.change_unseen(&link, || {
+        self.unrecorded(&link, || {
             let _ = fs::remove_file(&link);
             std::os::unix::fs::symlink(shared, &link).context("cannot link to the shared folder")
         })

@@ -1,28 +1,45 @@
 //! What the daemon itself writes into the notes: the inbox, attachments and results.
 
-use std::{
-    io::{ErrorKind, Write},
-    os::unix::fs::FileExt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::fs::OFlags;
 use serde_json::{Map, Value};
 
-use super::{Notes, Workspace, history::scan, memory, vault::VaultSettings};
-use crate::{
-    domain::{failure::Advice, ids::is_name, setup::agent::Agent},
-    guard::{Paths, Place},
-    store::Fact,
-    sys::{redact, safe_fs, text},
+use super::{
+    Notes, Workspace,
+    edit::{Editor, Present, Wanted},
+    history::scan,
+    memory,
+    vault::VaultSettings,
 };
+use crate::{
+    domain::{act::Act, conversation::Conversation, failure::Advice, ids::is_name, setup::agent::Agent},
+    guard::{Paths, Place, people},
+    store::Fact,
+    sys::{hash::sha256, portable, redact, safe_fs, text},
+};
+
+/// What a schedule or a route has for its `save_to`.
+pub struct SavedResult {
+    pub to: Conversation,
+    /// The same for each try of it.
+    pub call: String,
+    pub path: PathBuf,
+    /// Such as `route door`.
+    pub source: String,
+    pub front_matter: Map<String, Value>,
+    pub text: String,
+    /// How many events led to it.
+    pub hops: u32,
+}
 
 impl Notes<'_> {
     /// Resolves `relative`, which may lead through links that the agent planted.
     fn target(&self, agent: &Agent, relative: &Path) -> Result<PathBuf> {
         self.check_present(&Workspace::of(self.config, agent)?)?;
         let real = safe_fs::real_path(&safe_fs::as_stored(&agent.workspace.join(relative)))?;
+        // The twin that it takes in place of a new name may be a link too.
+        let real = safe_fs::real_path(&self.fitted(&real)?)?;
         let is_inside = Paths::of(self.config, agent).place(&real) == Place::Writable;
         let refusal = |why| Advice(format!("I do not write {}: {why}", relative.display()));
         ensure!(is_inside, refusal("it leads out of the notes. Remove the link, or add its target to sandbox.write."));
@@ -34,27 +51,21 @@ impl Notes<'_> {
         Ok(real)
     }
 
-    /// Appends `entry`, on a line of its own; a new file first gets `header`.
-    fn append(&self, agent: &Agent, relative: &Path, header: &str, entry: &str) -> Result<()> {
-        let real = self.target(agent, relative)?;
-        let write = || {
-            let mut file = safe_fs::open(&real, OFlags::RDWR | OFlags::CREATE | OFlags::APPEND)?;
-            let length = file.metadata()?.len();
-            let mut last = [0];
-            file.read_at(&mut last, length.saturating_sub(1))?;
-            let lead = if length == 0 {
-                header
-            } else if last == *b"\n" {
-                ""
-            } else {
-                "\n"
-            };
-            // On a full disk, half an entry must not stay.
-            let written = file.write_all(format!("{lead}{entry}\n").as_bytes()).and_then(|()| file.sync_data());
-            Ok(written.inspect_err(|_| _ = file.set_len(length))?)
+    /// Adds `more`, on lines of its own, or makes the file with `first`. It happens once for each `call`.
+    fn append(&self, act: &Act, call: String, real: &Path, [first, more]: [&str; 2]) -> Result<()> {
+        let append = |editor: Editor| {
+            let editor = editor.for_call(Some(call));
+            if editor.is_repeat()? {
+                return Ok(());
+            }
+            let create =
+                |present: &Present| Ok(if present.found.is_none() { Wanted::bytes(first) } else { Wanted::AsItIs });
+            let is_written = editor.append(real, more)? || editor.write(real, create)? || editor.append(real, more)?;
+            ensure!(is_written, "another program keeps replacing it");
+            Ok(())
         };
-
-        self.change_unseen(&real, write).with_context(|| format!("cannot write {}", relative.display()))
+        self.act(act, append)
+            .with_context(|| format!("cannot write {}", real.file_name().unwrap_or_default().display()))
     }
 
     fn inbox_entry(&self, text: &str) -> String {
@@ -65,16 +76,18 @@ impl Notes<'_> {
         )
     }
 
-    pub fn capture(&self, agent: &Agent, text: &str) -> Result<()> {
-        self.append(agent, &self.config.notes.inbox, "", &self.inbox_entry(text))
-    }
-
-    /// False if the notes are gone. The text then waits in the database for [`Self::save_kept`].
-    pub fn capture_or_keep(&self, agent: &Agent, text: &str) -> Result<bool> {
+    /// Adds `text` to the inbox note. If the notes are gone or the disk is full, it waits in the database for
+    /// [`Self::save_kept`], and this returns false.
+    pub fn capture(&self, act: &Act, call: String, agent: &Agent, text: &str) -> Result<bool> {
+        let entry = self.inbox_entry(text);
         if self.check_present(&Workspace::of(self.config, agent)?).is_ok() {
-            return self.capture(agent, text).map(|()| true);
+            let (real, line) = (self.target(agent, &self.config.notes.inbox)?, format!("{entry}\n"));
+            match self.append(act, call, &real, [&line, &line]) {
+                Ok(()) => return Ok(true),
+                Err(error) => tracing::warn!("a note waits until it can be saved: {error:#}"),
+            }
         }
-        self.change_kept(agent, |kept| kept.push(self.inbox_entry(text)))?;
+        self.change_kept(agent, |kept| kept.push(entry.clone()))?;
         self.history.missed.notify_one();
         Ok(false)
     }
@@ -86,8 +99,16 @@ impl Notes<'_> {
     fn save_kept_for(&self, agent: &Agent) -> Result<()> {
         let kept: Vec<String> =
             self.store.run_blocking(|db| db.fact(Fact::UnsavedNotes(&agent.name)))?.unwrap_or_default();
-        for entry in kept {
-            self.append(agent, &self.config.notes.inbox, "", &entry)?;
+        for (index, entry) in kept.iter().enumerate() {
+            let home = match self.config.member() {
+                Some(member) => Some(member.chat.clone().into()),
+                None => self.store.run_blocking(|db| people::owner(db, self.config))?,
+            };
+            let act = Act::unasked(&home.unwrap_or(Conversation::main_terminal()), "Added a note that had to wait");
+            let twins = kept.iter().skip(index).filter(|other| *other == entry).count();
+            let call = format!("kept/{}/{}/{twins}", agent.name, sha256(entry));
+            let line = format!("{entry}\n");
+            self.append(&act, call, &self.target(agent, &self.config.notes.inbox)?, [&line, &line])?;
             self.change_kept(agent, |kept| drop(kept.drain(..kept.len().min(1))))?;
         }
         Ok(())
@@ -102,31 +123,20 @@ impl Notes<'_> {
     }
 
     /// Takes the last entry with this text back out of the inbox. One that has been edited since stays.
-    pub fn uncapture(&self, agent: &Agent, text: &str) -> Result<()> {
+    pub fn uncapture(&self, act: &Act, agent: &Agent, text: &str) -> Result<()> {
         let real = self.target(agent, &self.config.notes.inbox)?;
-        let remove = || {
-            let inbox = match safe_fs::read(&real, self.config.notes.max_file_bytes) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-                bytes => String::from_utf8(bytes?)?,
-            };
-            let Some(rest) = without_entry(&inbox, &as_list_item(text)) else { return Ok(()) };
-            Ok(safe_fs::write(&real, rest.as_bytes(), None)?)
+        let remove = |inbox: Option<&[u8]>| {
+            let rest = without_entry(str::from_utf8(inbox.unwrap_or_default())?, &as_list_item(text));
+            Ok(rest.map_or(Wanted::AsItIs, Wanted::bytes))
         };
-        self.change_unseen(&real, remove).context("cannot take an answered message out of the inbox")
+        self.act(act, |editor| editor.edit(&real, remove))
+            .map(drop)
+            .context("cannot take an answered message out of the inbox")
     }
 
     /// A new note gets front matter. An existing one is added to, never overwritten.
-    pub fn save_result(&self, relative: &Path, source: &str, text: &str) -> Result<()> {
-        self.save_with_front_matter(relative, source, &Map::new(), text)
-    }
-
-    pub fn save_with_front_matter(
-        &self,
-        relative: &Path,
-        source: &str,
-        more: &Map<String, Value>,
-        text: &str,
-    ) -> Result<()> {
+    pub fn save_result(&self, result: &SavedResult) -> Result<()> {
+        let SavedResult { to, call, path, source, front_matter: more, text, hops } = result;
         // JSON is YAML too, and keeps each value on its line.
         let property = |(name, value): (&String, &Value)| {
             format!(
@@ -143,13 +153,14 @@ impl Notes<'_> {
             serde_json::json!(source),
             now.format("%Y-%m-%dT%H:%M:%S%:z")
         );
-        let is_new = !self.config.notes_dir.join(relative).exists();
-        let heading = if is_new { String::new() } else { format!("\n## {}\n", now.format("%Y-%m-%d %H:%M")) };
-        self.append(&self.config.default_agent, relative, &header, &format!("{heading}\n{}", redact::text(text.trim())))
+        let text = format!("\n{}\n", redact::text(text.trim()));
+        let later = format!("\n## {}\n{text}", now.format("%Y-%m-%d %H:%M"));
+        let act = Act { hops: *hops, ..Act::unasked(to, &format!("Saved for the {source}")) };
+        self.append(&act, call.clone(), &self.target(&self.config.default_agent, path)?, [&(header + &text), &later])
     }
 
     /// Saves under a safe name that no other file has, and returns the path in the agent's workspace.
-    pub fn save_attachment(&self, agent: &Agent, wanted: &str, bytes: &[u8]) -> Result<PathBuf> {
+    pub fn save_attachment(&self, act: &Act, agent: &Agent, wanted: &str, bytes: &[u8]) -> Result<PathBuf> {
         let name = text::file_name(wanted);
         let (stem, extension) =
             name.rsplit_once('.').map_or((&*name, String::new()), |(stem, end)| (stem, format!(".{end}")));
@@ -159,10 +170,16 @@ impl Notes<'_> {
         for suffix in [String::new()].into_iter().chain((2..10_000).map(|number| format!("-{number}"))) {
             let name = format!("{day}-{stem}{suffix}{extension}");
             let real = folder.join(&name);
-            let is_free = || real.symlink_metadata().is_err() && !memory::is_memory(self.config, &real);
-            let create = || Ok(is_free().then(|| safe_fs::write(&real, bytes, None)).transpose()?.is_some());
-            if is_free() && self.change_unseen(&real, create)? {
-                return Ok(attachments.join(name));
+            let is_free = || {
+                real.symlink_metadata().is_err()
+                    && portable::twin(&real).is_none()
+                    && !memory::is_memory(self.config, &real)
+            };
+            let create =
+                |present: &Present| Ok(if present.found.is_none() { Wanted::bytes(bytes) } else { Wanted::AsItIs });
+            if is_free() && self.act(act, |editor| Ok(is_free() && editor.write(&real, create)?))? {
+                let base = safe_fs::real_path(&agent.workspace)?;
+                return Ok(real.strip_prefix(base).map_or(attachments.join(name), Into::into));
             }
         }
         bail!("too many attachments are named {name}")

@@ -49,12 +49,21 @@ impl Workspace {
 
     /// The workspace that `real` is in, and its path there. The state has no history, wherever it is.
     pub fn holding<'a>(config: &Config, real: &'a Path) -> Result<Option<(Self, &'a Path)>> {
-        let state = real_path(&config.state_dir)?;
-        let holds = |workspace: &Self| !real.starts_with(&state) || workspace.root.starts_with(&state);
         Ok(Self::all(config)?
             .into_iter()
-            .filter(holds)
-            .find_map(|workspace| real.strip_prefix(&workspace.root).ok().map(|path| (workspace, path))))
+            .find_map(|workspace| workspace.path_of(config, real).map(|path| (workspace, path))))
+    }
+
+    /// `None` if `real` is not in it.
+    pub fn path_of<'a>(&self, config: &Config, real: &'a Path) -> Option<&'a Path> {
+        let path = real.strip_prefix(&self.root).ok()?;
+        let state = real_path(&config.state_dir).ok()?;
+        (!real.starts_with(&state) || self.root.starts_with(&state)).then_some(path)
+    }
+
+    /// Whether it is the clone of a `[[repo]]`, and not somebody's notes.
+    pub fn is_clone(&self, config: &Config) -> bool {
+        config.agent(&self.key).is_ok_and(|agent| agent.repo.is_some())
     }
 
     pub fn by_key(config: &Config, key: &str) -> Result<Self> {

@@ -4,19 +4,40 @@ use anyhow::Result;
 
 use crate::{
     config::Config,
-    domain::message::ScheduleAction,
+    domain::{
+        act::Act,
+        message::{Action, Button, Message, ScheduleAction},
+    },
     guard::budget,
     store::{Db, ScheduleEntry},
+    tools::schedules::{self, presses},
 };
 
-/// Returns what to tell the user.
-pub fn act(db: &Db, config: &Config, entry: &ScheduleEntry, action: ScheduleAction) -> Result<String> {
-    match action {
-        ScheduleAction::Run => run_now(db, config, entry),
-        ScheduleAction::Pause => entry.pause(db),
-        ScheduleAction::Resume => resume(db, entry),
-        ScheduleAction::Remove => entry.remove(db),
-    }
+/// Why a button that was `offered` for an earlier state of the schedule does nothing.
+pub fn outdated(entry: &ScheduleEntry, action: ScheduleAction, offered: Option<&str>) -> Option<String> {
+    let what = if action == ScheduleAction::Run { "run or changed" } else { "changed" };
+    let is_outdated = offered.is_some_and(|offered| offered != entry.state_for(action));
+    is_outdated.then(|| {
+        format!("\"{}\" has been {what} since that button was offered, so I did nothing more.", entry.schedule.name)
+    })
+}
+
+/// Returns what to tell the user. `by` gets its cause here.
+pub fn act(db: &Db, config: &Config, entry: &ScheduleEntry, action: ScheduleAction, by: &Act) -> Result<Message> {
+    let begin = |cause| db.add_act(&by.saying(cause).with_trust(entry.trust));
+    let said = match action {
+        ScheduleAction::Run => run_now(db, config, entry)?,
+        ScheduleAction::Pause if entry.progress.paused => entry.pause(db)?,
+        ScheduleAction::Resume if !entry.progress.paused => entry.resume(db)?,
+        ScheduleAction::Pause => presses::set_paused(db, config, begin("Paused a schedule")?, entry, true)?,
+        ScheduleAction::Resume => presses::set_paused(db, config, begin("Resumed a schedule")?, entry, false)?,
+        ScheduleAction::Remove => {
+            let (id, said, turn) = (entry.ensure_row(db)?, entry.remove(db)?, begin("Removed a schedule")?);
+            schedules::record(db, config, turn, id, Some(entry))?;
+            return Ok(Message::plain(said).and_buttons([Button::new("Undo", Action::undo(turn))]));
+        }
+    };
+    Ok(Message::plain(said))
 }
 
 fn run_now(db: &Db, config: &Config, entry: &ScheduleEntry) -> Result<String> {
@@ -25,25 +46,12 @@ fn run_now(db: &Db, config: &Config, entry: &ScheduleEntry) -> Result<String> {
     if db.is_run_pending(id)? {
         return Ok(format!("The last run of \"{name}\" is still pending, so I started no other."));
     }
-    db.change_progress(id, |progress| progress.run_now = true)?;
+    db.change_progress(id, |progress| {
+        progress.run_now = true;
+        progress.runs_by_hand = progress.runs_by_hand.wrapping_add(1);
+    })?;
     if entry.schedule.is_prompt() && budget::is_spent(db, config)? {
         return Ok(format!("Today's budget is spent, so \"{name}\" runs at midnight, or once the limit is raised."));
     }
     Ok(format!("Running \"{name}\" now."))
-}
-
-fn resume(db: &Db, entry: &ScheduleEntry) -> Result<String> {
-    db.change_progress(entry.ensure_row(db)?, |progress| {
-        // What fell into the pause is not owed, unless it is the only time there is.
-        if progress.paused && !entry.schedule.timing.is_once() {
-            progress.cursor = progress.cursor.max(db.now);
-        }
-        progress.paused = false;
-    })?;
-    let has_ended = !entry.schedule.timing.is_once() && entry.series().next_after(db.now).is_none();
-    if has_ended && !entry.in_config {
-        db.remove_schedule(entry.ensure_row(db)?)?;
-        return Ok(format!("The last time of \"{}\" passed during the pause, so it is gone.", entry.schedule.name));
-    }
-    Ok(format!("Resumed \"{}\".", entry.schedule.name))
 }

@@ -48,8 +48,7 @@ fn move_back(db: &Db, id: ScheduleId, entry: &ScheduleEntry, by: TimeDelta) -> R
     stored.setup.start = entry.schedule.bounds.start.map(earlier);
     stored.setup.until = entry.schedule.bounds.until.map(earlier);
     let [cursor, since] = [entry.progress.cursor, entry.progress.since()].map(|time| (time - by).min(db.now));
-    db.put_chat_schedule(Some(id), &stored, &Progress { cursor, since: Some(since), ..entry.progress.clone() })
-        .map(drop)
+    db.correct_chat_schedule(id, &stored, &Progress { cursor, since: Some(since), ..entry.progress.clone() })
 }
 
 /// `None` if the progress fits the clock as it is.

@@ -13,7 +13,7 @@ use std::{collections::HashSet, time::Duration};
 
 use alarm::Alarm;
 use anyhow::{Context, Result};
-pub use control::act;
+pub use control::{act, outdated};
 use due::Due;
 use futures_util::FutureExt;
 use occurrence::{GateFailed, Occurrence};

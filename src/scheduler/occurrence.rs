@@ -26,7 +26,7 @@ use crate::{
         trust::Trust,
     },
     guard::{household, people},
-    notes::Notes,
+    notes::{Notes, SavedResult},
     store::{
         Cause, ChatSchedule, Db, FollowedReminder, Progress, REPORTED_FAILURES, RunHistory, ScheduleEntry, StoredGrant,
     },
@@ -122,7 +122,15 @@ impl Occurrence {
 
     pub(super) fn save_message(&self, notes: Notes, text: &str) -> Result<()> {
         let Some(path) = self.save_to(notes.store.now())? else { return Ok(()) };
-        notes.save_result(&path, &format!("schedule {}", self.entry.schedule.name), text)
+        notes.save_result(&SavedResult {
+            to: self.conversation.clone(),
+            call: format!("schedule/{}/{}", self.id, notes.store.now()),
+            path,
+            source: format!("schedule {}", self.entry.schedule.name),
+            front_matter: Default::default(),
+            text: text.into(),
+            hops: 0,
+        })
     }
 
     /// Claims the occurrence and queues `text`, in the caller's one transaction.

@@ -3,11 +3,12 @@
 use super::checkboxes;
 use crate::{
     domain::{
+        act::Act,
         conversation::Conversation,
         message::RungCheckbox,
         timing::{self, Time},
     },
-    notes::{Notes, fixture::Fixture, vault::Edit},
+    notes::{Notes, fixture::Fixture, vault::CheckboxEdit},
     store::Body,
 };
 
@@ -57,9 +58,13 @@ async fn another_task_of_the_same_time_rings_too_and_done_ticks_only_its_own_not
         alarm: at("2027-03-01 09:00").naive_utc(),
     };
     for is_open in [true, false] {
-        let rung = rung.clone();
+        let (act, rung) = (Act::unasked(&Conversation::main_terminal(), "Done"), rung.clone());
         assert_eq!(
-            home.notes.run(move |notes| notes.edit_rung_checkbox(&rung, Edit::Tick)).await.unwrap().is_some(),
+            home.notes
+                .run(move |notes| notes.edit_rung_checkbox(&act, &rung, CheckboxEdit::Tick))
+                .await
+                .unwrap()
+                .is_some(),
             is_open
         );
     }

@@ -32,7 +32,6 @@ use crate::{
         ids::TurnId,
         live::{Health, Turns},
         message::Message,
-        person::Person,
         turn::{Lane, TurnSummary},
     },
     guard::{Support, people},
@@ -60,6 +59,7 @@ pub struct SessionManager {
 impl SessionManager {
     /// Clears up after a process that may have been killed. Nothing may take input before this.
     pub async fn recover(&self) -> Result<()> {
+        self.changes.recover().await?;
         let config = self.config.get();
         for (turn, config) in self.store.run_retrying(move |db| members_open_calls(db, &config)).await? {
             if let Err(error) = self.notes.within(&config).run(move |notes| notes.end_open_calls(Some(turn))).await {
@@ -91,9 +91,10 @@ impl SessionManager {
 fn members_open_calls(db: &Db, config: &Arc<Config>) -> Result<Vec<(TurnId, Arc<Config>)>> {
     let mut found = Vec::new();
     for call in db.open_calls()? {
-        let Some(turn) = db.turn(call.turn)? else { continue };
-        let person = db.task(turn.id)?.map_or(Person::Owner, |task| task.person);
-        found.push((turn.id, people::config_for(db, config, &person, &turn.conversation)?));
+        let of_task = db.task(call.turn)?.map(|task| (task.person, task.conversation));
+        let of_act = db.changing_turn(call.turn)?.and_then(|act| Some((act.author?, act.conversation)));
+        let Some((person, conversation)) = of_task.or(of_act) else { continue };
+        found.push((call.turn, people::config_for(db, config, &person, &conversation)?));
     }
     found.retain(|(_, config)| config.view.is_some());
     Ok(found)

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     config::Config,
     domain::{
+        act::Act,
         failure::{self, Advice, ModelFailure},
         message::{Block, Message},
         receipt::Receipt,
@@ -22,7 +23,7 @@ use crate::{
         trust::Trust,
     },
     notes::{
-        NotesHandle,
+        NotesHandle, SavedResult,
         git::jobs::{Job, KEPT_DAYS},
     },
     store::{Cause, Db, Ending, RunHistory, Settings},
@@ -157,9 +158,16 @@ impl Outcome {
         if !matches!(self.end, End::Answered) || self.answer.is_empty() {
             return;
         }
-        let source = self.task.cause();
-        let answer = self.answer.clone();
-        if let Err(error) = notes.run(move |notes| notes.save_result(&path, &source, &answer)).await {
+        let result = SavedResult {
+            to: self.task.conversation.clone(),
+            call: format!("answer/{}", self.task.id),
+            path,
+            source: self.task.cause(),
+            front_matter: Default::default(),
+            text: self.answer.clone(),
+            hops: self.task.origin.hops() + 1,
+        };
+        if let Err(error) = notes.run(move |notes| notes.save_result(&result)).await {
             self.warn("I could not save this as a note", &error);
         }
     }
@@ -171,16 +179,24 @@ impl Outcome {
         let has_failed = matches!(&self.end, End::Failed(error) if !error.is::<Limit>());
         // After a failure too, so that the note has each message once.
         if !earlier.is_empty() && (has_failed || matches!(self.end, End::Answered)) {
-            let agent = self.agent.clone();
-            notes.run(move |notes| earlier.iter().try_for_each(|text| notes.uncapture(&agent, text))).await?;
+            let (agent, act) = (self.agent.clone(), self.act("Took a message that was asked again out of the inbox"));
+            notes.run(move |notes| earlier.iter().try_for_each(|text| notes.uncapture(&act, &agent, text))).await?;
         }
         if has_failed {
-            let texts: Vec<_> = self.tasks().map(|task| task.prompt.clone()).collect();
-            let agent = self.agent.clone();
-            notes.run(move |notes| texts.iter().try_for_each(|text| notes.capture(&agent, text))).await?;
+            let texts: Vec<_> = self.tasks().map(|task| (format!("failed/{}", task.id), task.prompt.clone())).collect();
+            let (agent, act) = (self.agent.clone(), self.act("Kept a message that failed in the inbox"));
+            notes
+                .run(move |notes| {
+                    texts.into_iter().try_for_each(|(call, text)| notes.capture(&act, call, &agent, &text).map(drop))
+                })
+                .await?;
             self.is_captured = true;
         }
         Ok(())
+    }
+
+    fn act(&self, cause: &str) -> Act {
+        Act { author: Some(self.task.person.clone()), ..Act::unasked(&self.task.conversation, cause) }
     }
 
     fn warn(&mut self, what: &str, error: &anyhow::Error) {

@@ -119,6 +119,11 @@ impl Db<'_> {
         Ok(self.execute(sql, params![key, (self.now + period).timestamp_millis(), self.now_ms(), limit])? > 0)
     }
 
+    /// When [`Self::admit`] begins to count anew.
+    pub fn window_end(&self, key: &str) -> Result<Option<Time>> {
+        self.row("SELECT until FROM windows WHERE key = ?", [key], |row| time(row, "until"))
+    }
+
     /// With a `debounce_key`, it takes the place of the run that waits under that key.
     pub fn add_run(&self, route: &str, debounce_key: Option<&str>, event: EventId, due: Time) -> Result<()> {
         let sql = "DELETE FROM route_runs WHERE route = ? AND debounce_key = ? AND tries = 0 RETURNING event";
@@ -130,14 +135,18 @@ impl Db<'_> {
         self.insert("INSERT INTO route_runs VALUES (NULL, ?, ?, ?, ?, 0)", row).map(drop)
     }
 
-    pub fn run_count(&self, route: &str) -> Result<usize> {
-        self.count("SELECT count(*) FROM route_runs WHERE route = ?", [route])
+    pub fn has_runs(&self, route: &str, at_least: usize) -> Result<bool> {
+        // Counting a long queue for each event of a flood would take ever longer.
+        let span = "SELECT coalesce((SELECT max(id) FROM route_runs) - (SELECT min(id) FROM route_runs) + 1, 0)";
+        let count = "SELECT count(*) FROM (SELECT 1 FROM route_runs WHERE route = ? LIMIT ?)";
+        Ok(self.count(span, [])? >= at_least && self.count(count, params![route, at_least])? >= at_least)
     }
 
-    /// Whether a run for the same topic and payload has yet to start.
+    /// Whether one of the latest runs is for the same topic and payload, and has yet to start.
     pub fn has_twin_run(&self, route: &str, event: &Event) -> Result<bool> {
-        let sql = "SELECT count(*) FROM route_runs JOIN events ON events.id = event
-                   WHERE route = ? AND tries = 0 AND topic = ? AND payload = ?";
+        let sql =
+            "SELECT count(*) FROM (SELECT event, tries FROM route_runs WHERE route = ? ORDER BY due DESC LIMIT 200)
+                   JOIN events ON events.id = event WHERE tries = 0 AND topic = ? AND payload = ?";
         Ok(self.count(sql, params![route, event.topic, Json(&event.payload)])? > 0)
     }
 

@@ -39,7 +39,7 @@ pub enum Fact<'a> {
     HeldPromptLines(&'a str),
     /// Which folder an agent's workspace was.
     Folder(&'a str),
-    /// What `/note` took while an agent's workspace was gone.
+    /// What waits to be added to an agent's inbox note, because that could not be written.
     UnsavedNotes(&'a str),
     /// Which checkboxes have rung lately, in the notes of this agent: the default one, or a member's.
     RungCheckboxes(&'a str),
@@ -59,6 +59,8 @@ pub enum Fact<'a> {
     SeenBySource(&'a str),
     /// The last change to the notes that a commit's message has covered.
     CommittedThrough,
+    /// A pull whose files are being written, or whose commit has yet to become the notes' own.
+    Pull,
     /// The conflict copies in the notes that the owner has been told of.
     ToldConflicts,
     /// What the owner was last told is wrong with the sync.
@@ -84,6 +86,7 @@ impl Fact<'_> {
             Self::SharedState => "state".into(),
             Self::SeenBySource(name) => format!("source/{name}"),
             Self::CommittedThrough => "sync/committed".into(),
+            Self::Pull => "sync/pull".into(),
             Self::ToldConflicts => "sync/conflicts".into(),
             Self::ToldSyncProblem => "sync/problem".into(),
             Self::ToldLeftOut => "sync/left-out".into(),

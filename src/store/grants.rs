@@ -35,7 +35,7 @@ impl Db<'_> {
     pub fn prune_grants(&self) -> Result<()> {
         let sql =
             "DELETE FROM grants WHERE grant ->> '$.schedule.id' IS NOT NULL AND grant ->> '$.schedule.id' NOT IN (
-            SELECT id FROM schedules UNION SELECT schedule FROM schedule_changes
+            SELECT id FROM schedules UNION SELECT change ->> 'schedule' FROM journal WHERE kind = 'schedule'
             UNION SELECT details ->> '$.schedule.id' FROM tasks WHERE origin = 'schedule' AND finished IS NULL)";
         self.execute(sql, []).map(drop)
     }

@@ -24,6 +24,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/006_services.sql"),
     include_str!("migrations/007_web.sql"),
     include_str!("migrations/008_setups.sql"),
+    include_str!("migrations/009_journal.sql"),
 ];
 
 /// Another process has this state directory.

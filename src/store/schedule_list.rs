@@ -13,6 +13,7 @@ use crate::{
     domain::{
         conversation::{Chat, Conversation},
         ids::ScheduleId,
+        message::ScheduleAction,
         person::Person,
         prompt::PromptSource,
         series::{Bounds, Series},
@@ -20,7 +21,7 @@ use crate::{
         timing::{self, Time},
         trust::Trust,
     },
-    sys::text,
+    sys::{hash::sha256, text},
 };
 
 #[derive(Clone)]
@@ -167,7 +168,14 @@ impl ScheduleEntry {
         Ok(())
     }
 
-    /// This and [`Self::pause`] return what to tell the user.
+    /// What a button for `action` is offered for. Once this has changed, that button does nothing.
+    pub fn state_for(&self, action: ScheduleAction) -> String {
+        let runs = (action == ScheduleAction::Run).then_some(self.progress.runs_by_hand);
+        let setup = self.from_chat.as_ref().map(|it| (&it.setup, &it.recipient));
+        format!("{:.12}", sha256(serde_json::json!([setup, runs]).to_string()))
+    }
+
+    /// This and the next two return what to tell the user.
     pub fn remove(&self, db: &Db) -> Result<String> {
         self.check_removable()?;
         let id = self.ensure_row(db)?;
@@ -179,6 +187,23 @@ impl ScheduleEntry {
         let id = self.ensure_row(db)?;
         db.change_progress(id, |progress| progress.paused = true)?;
         self.drop_waiting_run(db, id, "Paused")
+    }
+
+    pub fn resume(&self, db: &Db) -> Result<String> {
+        let id = self.ensure_row(db)?;
+        db.change_progress(id, |progress| {
+            // What fell into the pause is not owed, unless it is the only time there is.
+            if progress.paused && !self.schedule.timing.is_once() {
+                progress.cursor = progress.cursor.max(db.now);
+            }
+            progress.paused = false;
+        })?;
+        let has_ended = !self.schedule.timing.is_once() && self.series().next_after(db.now).is_none();
+        if has_ended && !self.in_config {
+            db.remove_schedule(id)?;
+            return Ok(format!("The last time of \"{}\" passed during the pause, so it is gone.", self.schedule.name));
+        }
+        Ok(format!("Resumed \"{}\".", self.schedule.name))
     }
 
     fn drop_waiting_run(&self, db: &Db, id: ScheduleId, done: &str) -> Result<String> {

@@ -1,11 +1,11 @@
 //! Schedules made in a chat, and how far every schedule has got.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cause, Db, Ending, Queue,
+    Cause, Change, Db, Ending, Queue,
     sql::{Json, json},
 };
 use crate::domain::{
@@ -24,6 +24,34 @@ pub(super) struct StoredSchedule {
     /// `None` for a schedule of the config.
     pub from_chat: Option<ChatSchedule>,
     pub progress: Progress,
+}
+
+/// All that it takes to bring a schedule back.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SavedSchedule {
+    pub schedule: ChatSchedule,
+    pub progress: Progress,
+}
+
+/// A schedule has been added, changed or removed.
+#[derive(Serialize, Deserialize)]
+pub struct ScheduleChange {
+    pub schedule: ScheduleId,
+    pub old: Option<SavedSchedule>,
+    pub new: Option<SavedSchedule>,
+    /// For the receipt.
+    pub line: String,
+    /// Its recipient has ended it, so this change is theirs to see.
+    #[serde(default)]
+    pub is_declined: bool,
+}
+
+impl Change for ScheduleChange {
+    const KIND: &str = "schedule";
+
+    fn subject(&self) -> Vec<u8> {
+        self.schedule.to_string().into()
+    }
 }
 
 /// A stored schedule that cannot be used. It rests until somebody removes or replaces it.
@@ -140,6 +168,14 @@ impl Db<'_> {
         self.insert("REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).map(ScheduleId)
     }
 
+    /// For a change that is nobody's doing, and must not keep the turn that made the schedule from being undone.
+    pub fn correct_chat_schedule(&self, id: ScheduleId, schedule: &ChatSchedule, progress: &Progress) -> Result<()> {
+        self.put_chat_schedule(Some(id), schedule, progress)?;
+        let amend = "UPDATE journal SET change = json_replace(change, '$.new.schedule', json(?))
+                     WHERE id = (SELECT max(id) FROM journal WHERE subject = ? AND kind = ?)";
+        self.execute(amend, params![Json(schedule), id.to_string().into_bytes(), ScheduleChange::KIND]).map(drop)
+    }
+
     pub fn is_config_schedule(&self, id: ScheduleId) -> Result<bool> {
         Ok(self.count("SELECT count(*) FROM schedules WHERE id = ? AND setup IS NULL", [id])? > 0)
     }
@@ -165,8 +201,9 @@ impl Db<'_> {
     /// A row for the progress of one of the config's schedules.
     pub(super) fn add_config_schedule(&self, key: &str, progress: &Progress) -> Result<ScheduleId> {
         self.wake(Queue::Schedules);
-        self.insert("INSERT INTO schedules (name, progress) VALUES (?, ?)", params![key, Json(progress)])
-            .map(ScheduleId)
+        let add =
+            "INSERT INTO schedules (name, progress) VALUES (?, ?) ON CONFLICT DO UPDATE SET name = name RETURNING id";
+        self.column(add, params![key, Json(progress)])?.pop().context("the schedule has no row")
     }
 
     /// `None` if the schedule is gone.

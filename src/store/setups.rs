@@ -1,23 +1,13 @@
-//! Set-ups from chats, and the record of changes to them and to the shared state.
+//! Set-ups from chats.
 
 use anyhow::Result;
 use rusqlite::params;
-use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Db, Ending, Queue,
     sql::{Json, json},
 };
-use crate::domain::{
-    ids::{SetupId, TurnId},
-    setup::stored::StoredSetup,
-};
-
-pub struct StoredChange<T> {
-    pub id: i64,
-    pub change: T,
-    pub is_undone: bool,
-}
+use crate::domain::{ids::SetupId, setup::stored::StoredSetup};
 
 impl Db<'_> {
     /// Oldest first.
@@ -71,28 +61,5 @@ impl Db<'_> {
     /// Those that are removed, and whose work has yet to be forgotten.
     pub fn removed_setups(&self) -> Result<Vec<SetupId>> {
         self.column("SELECT id FROM setups WHERE setup IS NULL", [])
-    }
-
-    pub fn add_stored_change(&self, turn: TurnId, change: &impl Serialize) -> Result<()> {
-        self.note_change(turn)?;
-        self.insert("INSERT INTO stored_changes VALUES (NULL, ?, ?, NULL)", params![turn, Json(change)]).map(drop)
-    }
-
-    /// In the order in which they were made.
-    pub fn stored_changes<T: DeserializeOwned>(&self, turn: TurnId) -> Result<Vec<StoredChange<T>>> {
-        let sql = "SELECT id, change, undone_by IS NOT NULL FROM stored_changes WHERE turn = ? ORDER BY id";
-        self.rows(sql, [turn], |row| {
-            Ok(StoredChange { id: row.get(0)?, change: json(row, "change")?, is_undone: row.get(2)? })
-        })
-    }
-
-    pub fn mark_stored_change_undone(&self, id: i64, undo: TurnId) -> Result<()> {
-        // If it was itself an undo, what that took back of the same set-up or key holds again.
-        let revive = "UPDATE stored_changes AS earlier SET undone_by = NULL FROM stored_changes AS this
-                      WHERE this.id = ? AND earlier.undone_by = this.turn
-                      AND earlier.change ->> '$.setup.id' IS this.change ->> '$.setup.id'
-                      AND earlier.change ->> '$.state.key' IS this.change ->> '$.state.key'";
-        self.execute(revive, [id])?;
-        self.execute("UPDATE stored_changes SET undone_by = ? WHERE id = ?", params![undo, id]).map(drop)
     }
 }

@@ -16,6 +16,7 @@ use super::{
     messages::{Body, Cause},
 };
 use crate::domain::{
+    act::Via,
     command::SessionCommand,
     conversation::{Channel, Chat, Conversation},
     ids::{EventId, ExternalId, GrantId, LoginId, MessageId, ScheduleId, SetupId, TurnId},
@@ -147,5 +148,5 @@ macro_rules! stored_as_json {
 }
 
 stored_as_integer!(TurnId, MessageId, ScheduleId, EventId, GrantId, LoginId, SetupId);
-stored_as_text!(Channel, Chat, Conversation, ExternalId, State, Trust, TurnKind);
+stored_as_text!(Channel, Chat, Conversation, ExternalId, State, Trust, TurnKind, Via);
 stored_as_json!(Answer, Body, Cause, Lane, Origin, Person, SessionCommand);

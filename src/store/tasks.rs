@@ -37,11 +37,8 @@ fn task(row: &Row) -> rusqlite::Result<Task> {
 }
 
 /// A route's unfinished tasks.
-pub struct RouteBacklog {
-    pub count: usize,
-    /// One with the same prompt has yet to start.
-    pub has_twin: bool,
-}
+const OPEN_OF_ROUTE: &str =
+    "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND origin = 'event' AND source = ?";
 
 impl Db<'_> {
     pub fn enqueue(&self, new: &NewTask) -> Result<TurnId> {
@@ -161,10 +158,12 @@ impl Db<'_> {
         self.rows(sql, [lane], task)
     }
 
-    pub fn route_backlog(&self, route: &str, prompt: &str) -> Result<RouteBacklog> {
-        let open = "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND origin = 'event' AND source = ?";
-        let twins = self.count(&format!("{open} AND prompt = ? AND state = 'queued'"), [route, prompt])?;
-        Ok(RouteBacklog { count: self.count(open, [route])?, has_twin: twins > 0 })
+    pub fn open_tasks_of_route(&self, route: &str) -> Result<usize> {
+        self.count(OPEN_OF_ROUTE, [route])
+    }
+
+    pub fn has_twin_task(&self, route: &str, prompt: &str) -> Result<bool> {
+        Ok(self.count(&format!("{OPEN_OF_ROUTE} AND prompt = ? AND state = 'queued'"), [route, prompt])? > 0)
     }
 
     /// The agent is about to get it. False if it has been stopped meanwhile.

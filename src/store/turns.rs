@@ -8,11 +8,11 @@ use rusqlite::{Row, params};
 use super::{Db, Queue, members::IS_NO_MEMBERS, sql::time};
 use crate::{
     domain::{
+        act::Act,
         command::{QueuedCommand, SessionCommand},
         conversation::Conversation,
         ids::TurnId,
         task::Task,
-        trust::Trust,
         turn::{Lane, State, TurnSummary, Usage},
     },
     sys::redact,
@@ -24,6 +24,13 @@ pub enum Ending {
     Done(String),
     Failed(String),
     Stopped,
+}
+
+/// An undo that a kill has cut off.
+pub struct UnfinishedUndo {
+    pub id: TurnId,
+    pub undone: TurnId,
+    pub only: Option<String>,
 }
 
 /// What a lane can hold.
@@ -53,7 +60,7 @@ fn summary(row: &Row) -> rusqlite::Result<TurnSummary> {
 
 impl Db<'_> {
     /// Takes a number from the counter of `tasks`, for a turn that is stored elsewhere.
-    fn next_turn_id(&self) -> Result<TurnId> {
+    pub(super) fn next_turn_id(&self) -> Result<TurnId> {
         let sql = "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'tasks' RETURNING seq";
         self.column(sql, [])?.pop().context("the counter of turns is gone")
     }
@@ -73,22 +80,20 @@ impl Db<'_> {
     }
 
     /// An undo has a number and a receipt of its own, so that it can be undone too.
-    pub fn add_undo(&self, conversation: &Conversation, undone: TurnId, trust: Trust) -> Result<TurnId> {
-        let id = self.next_turn_id()?;
-        self.insert(
-            "INSERT INTO undos VALUES (?, ?, ?, ?, ?)",
-            params![id, conversation, undone, trust, self.now_ms()],
-        )?;
-        Ok(id)
+    pub fn add_undo(&self, act: &Act, undone: TurnId, only: Option<&str>) -> Result<TurnId> {
+        let id = self.add_act(act)?;
+        let row = params![id, act.conversation, undone, act.trust, self.now_ms(), only];
+        self.insert("INSERT INTO undos VALUES (?, ?, ?, ?, ?, ?, 0)", row).map(|_| id)
     }
 
-    /// Only to give changes a number and a receipt of their own. It never waits in a lane.
-    pub fn add_finished_command(&self, conversation: &Conversation, typed: &str) -> Result<TurnId> {
-        let (id, conversation) = (self.next_turn_id()?, self.current(conversation)?);
-        let sql = "INSERT INTO commands (id, conversation, lane, command, typed, state, result, created, finished)
-                   VALUES (?1, ?2, ?3, 'null', ?4, 'done', '', ?5, ?5)";
-        let lane = Lane::Conversation(conversation.clone());
-        self.insert(sql, params![id, conversation, lane, typed, self.now_ms()]).map(|_| id)
+    pub fn finish_undo(&self, id: TurnId) -> Result<()> {
+        self.execute("UPDATE undos SET is_finished = 1 WHERE id = ?", [id]).map(drop)
+    }
+
+    pub fn unfinished_undos(&self) -> Result<Vec<UnfinishedUndo>> {
+        self.rows("SELECT id, undone, only FROM undos WHERE NOT is_finished ORDER BY id", [], |row| {
+            Ok(UnfinishedUndo { id: row.get(0)?, undone: row.get(1)?, only: row.get(2)? })
+        })
     }
 
     pub fn turn(&self, id: TurnId) -> Result<Option<TurnSummary>> {

@@ -15,6 +15,12 @@ pub fn has_room(dir: &Path, bytes: u64) -> bool {
     })
 }
 
+/// `None` where that cannot be measured.
+pub fn free_bytes(dir: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(dir).ok().filter(|disk| disk.f_blocks > 0)?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 /// What `top` and all below it take on the disk. An empty file takes something too.
 pub fn bytes(top: &Path) -> u64 {
     let mut total = 0;

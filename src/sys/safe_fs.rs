@@ -7,7 +7,10 @@ use std::{
     ffi::OsStr,
     fs::{self, File},
     io::{self, Read, Write},
-    os::fd::{AsFd, OwnedFd},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
     path::{Component, Path, PathBuf},
     sync::LazyLock,
 };
@@ -135,6 +138,59 @@ pub fn is_left_by_a_kill(path: &Path) -> bool {
     temporary_id(path).is_some_and(|id| !id.starts_with(&*PROCESS_MARK))
 }
 
+/// What a kill has left in the folder of `real`.
+pub fn leftovers_beside(real: &Path) -> impl Iterator<Item = PathBuf> {
+    let beside = real.parent().into_iter().flat_map(Path::read_dir).flatten().flatten().map(|entry| entry.path());
+    beside.filter(|path| is_left_by_a_kill(path))
+}
+
+pub fn remove_file(real: &Path) -> io::Result<()> {
+    let (dir, name) = parent(real, false)?;
+    Ok(rustix::fs::unlinkat(dir, name, AtFlags::empty())?)
+}
+
+/// A file under a temporary name. Whatever has that name is removed when this is dropped.
+pub struct Draft<'a> {
+    dir: &'a OwnedFd,
+    pub name: String,
+    pub file: File,
+}
+
+impl<'a> Draft<'a> {
+    /// It gets the owner of `like`, and its permissions unless `mode` is given.
+    pub fn write(
+        dir: &'a OwnedFd,
+        mut content: impl Read,
+        like: Option<&fs::Metadata>,
+        mode: Option<u32>,
+    ) -> io::Result<Self> {
+        let name = temporary_name()?;
+        let file = open_at(dir, name.as_ref(), OFlags::RDWR | OFlags::APPEND | OFlags::CREATE | OFlags::EXCL)?;
+        let mut draft = Self { dir, name, file };
+        if let Some(like) = like {
+            // Only root can keep another user's ownership, and only root needs to.
+            let _ = std::os::unix::fs::fchown(&draft.file, Some(like.uid()), Some(like.gid()));
+        }
+        if let Some(mode) = mode.or(like.map(MetadataExt::mode)) {
+            rustix::fs::fchmod(&draft.file, Mode::from_bits_truncate(mode & 0o7777))?;
+        }
+        io::copy(&mut content, &mut draft.file)?;
+        draft.file.sync_data().map(|()| draft)
+    }
+
+    /// What has its name, opened only to read.
+    pub fn into_reader(self) -> io::Result<File> {
+        open_at(self.dir, self.name.as_ref(), OFlags::RDONLY)
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        let _ = rustix::fs::unlinkat(self.dir, &self.name, AtFlags::empty());
+    }
+}
+
+/// For Evie's own files; a note is changed through an `Editor`.
 /// Replaces the file whole or not at all. It keeps its permissions unless `mode` is given.
 pub fn write(real: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     write_from(real, bytes, mode)
@@ -146,27 +202,11 @@ pub fn write_if_different(real: &Path, bytes: &[u8], mode: Option<u32>) -> io::R
 }
 
 /// Like [`write`], for content that need not fit in memory.
-pub fn write_from(real: &Path, mut content: impl Read, mode: Option<u32>) -> io::Result<()> {
+pub fn write_from(real: &Path, content: impl Read, mode: Option<u32>) -> io::Result<()> {
     let (dir, name) = parent(real, true)?;
-    let old = rustix::fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW).ok();
-    let old = old.filter(|stat| rustix::fs::FileType::from_raw_mode(stat.st_mode).is_file());
-    let temp = temporary_name()?;
-    let mut file = open_at(&dir, temp.as_ref(), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
-    let mut fill = || -> io::Result<()> {
-        if let Some(old) = old {
-            // Only root can keep another user's ownership, and only root needs to.
-            let _ = std::os::unix::fs::fchown(&file, Some(old.st_uid), Some(old.st_gid));
-        }
-        if let Some(mode) = mode.or(old.map(|old| old.st_mode)) {
-            rustix::fs::fchmod(&file, Mode::from_bits_truncate(mode & 0o7777))?;
-        }
-        io::copy(&mut content, &mut file)?;
-        file.sync_data()?;
-        Ok(rustix::fs::renameat(&dir, &temp, &dir, name)?)
-    };
-    fill().inspect_err(|_| {
-        let _ = rustix::fs::unlinkat(&dir, &temp, AtFlags::empty());
-    })
+    let old = real.symlink_metadata().ok().filter(fs::Metadata::is_file);
+    let draft = Draft::write(&dir, content, old.as_ref(), mode)?;
+    Ok(rustix::fs::renameat(&dir, &draft.name, &dir, name)?)
 }
 
 pub fn append(real: &Path, text: &str) -> io::Result<()> {

@@ -1,9 +1,6 @@
 //! The one access check, which comes first for every update, and pairing.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::{collections::HashSet, time::Duration};
 
 use anyhow::Result;
 use subtle::ConstantTimeEq;
@@ -23,8 +20,12 @@ use crate::{
     sys::random,
 };
 
-const TRIES_PER_USER: u32 = 5;
-const TRIES_IN_ALL: u32 = 25;
+/// Whoever guesses at the code hears nothing after so many answers in an hour.
+const ANSWERS_PER_USER: u32 = 5;
+const ANSWERS_IN_ALL: u32 = 25;
+const HOUR: Duration = Duration::from_hours(1);
+/// Any number of guesses is allowed, or strangers could lock the owner out. So it is too long to be guessed.
+const CODE_BYTES: usize = 6;
 const MAX_REMEMBERED: usize = 1000;
 const WHERE_THE_CODE_IS: &str = "I have no owner yet. Send /start CODE, with the code from my log. With Docker, \
     `docker compose logs` shows the log; on NixOS, `journalctl -u evie`; else look where you started `evie run`.";
@@ -33,14 +34,14 @@ const ANONYMOUS: &str = "it was sent anonymously or as a channel, so Telegram do
 
 pub struct Access {
     pub code: String,
-    wrong_tries: HashMap<i64, u32>,
+
     /// Each id is logged once, so that a stranger cannot fill the log.
     refused: HashSet<i64>,
 }
 
 impl Access {
     pub fn new() -> Result<Self> {
-        Ok(Self { code: random::hex(5)?.to_uppercase(), wrong_tries: HashMap::new(), refused: HashSet::new() })
+        Ok(Self { code: random::hex(CODE_BYTES)?.to_uppercase(), refused: HashSet::new() })
     }
 
     /// The conversation of an update that is let in. Nothing is downloaded or started for any other.
@@ -111,26 +112,23 @@ impl Access {
                     tracing::warn!("refused user {sender}; to become the owner, they must send the code above");
                 }
                 let is_start = other.is_some_and(|typed| typed.name == "start");
-                let wants_help = is_start && db.admit("pairing-help", TRIES_IN_ALL, Duration::from_secs(3600))?;
+                let wants_help = is_start && db.admit("pairing-help", ANSWERS_IN_ALL, HOUR)?;
                 return if wants_help { say(WHERE_THE_CODE_IS) } else { Ok(()) };
             }
         };
-        let in_all: u32 = self.wrong_tries.values().sum();
-        if in_all >= TRIES_IN_ALL || self.wrong_tries.get(&sender) >= Some(&TRIES_PER_USER) {
-            return Ok(());
-        }
+
         if bool::from(code.as_bytes().ct_eq(self.code.as_bytes())) {
             tracing::info!("user {sender} has paired, and is the owner");
             db.set_fact(Fact::Owner, &chat.chat)?;
             db.wake(Queue::Schedules);
             return db.enqueue_command(&chat, &SessionCommand::Welcome).map(drop);
         }
-        let tries = *self.wrong_tries.entry(sender).and_modify(|tries| *tries += 1).or_insert(1);
-        tracing::warn!("user {sender} sent a wrong pairing code");
-        if tries >= TRIES_PER_USER || in_all + 1 >= TRIES_IN_ALL {
-            tracing::warn!("too many wrong pairing codes; restart Evie for a new one");
-            return say("That is not the code, and it was the last try. Restart Evie for a new code.");
+        if !db.admit(&format!("pairing-wrong/{sender}"), ANSWERS_PER_USER, HOUR)?
+            || !db.admit("pairing-wrong", ANSWERS_IN_ALL, HOUR)?
+        {
+            return Ok(());
         }
+        tracing::warn!("user {sender} sent a wrong pairing code");
         say("That is not the code. Look for the latest one in my log.")
     }
 }

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     commands::{self, Commit},
     domain::{
+        act::Act,
         conversation::Conversation,
         ids::ExternalId,
         message::Message,
@@ -64,7 +65,7 @@ pub async fn message(
         let look_up = move |db: &Db| {
             let config = people::config_for(db, &config, &person, &to)?;
             let agent = people::agent_for(db, &config, &to, &db.settings(&to)?)?.clone();
-            Ok(Saver { notes: notes.within(&config), agent })
+            Ok(Saver { notes: notes.within(&config), agent, act: Act::attachment(&person, &to) })
         };
         saver = Some(client.store.run(look_up).await?);
     }

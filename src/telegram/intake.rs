@@ -97,7 +97,12 @@ impl Intake {
         let config = self.client.config.get();
         let body = first.body.clone();
         let person = self.client.store.unsynced().run(move |db| Update(&body).person(db, &config)).await?;
-        let input = Input { person, conversation: address.conversation(), arrived: first.arrived };
+        let input = Input {
+            person,
+            conversation: address.conversation(),
+            arrived: first.arrived,
+            key: Some(format!("{}/{}", first.id, first.arrived.timestamp_millis())),
+        };
         match (update.press(), update.command()) {
             // The sender was allowed when this came, and is no longer.
             (Some(_), _) | (_, Some(_)) if input.person == Person::Guest => Ok(None),

@@ -12,7 +12,7 @@ use super::{
     client::Client,
 };
 use crate::{
-    domain::{failure, setup::agent::Agent},
+    domain::{act::Act, failure, setup::agent::Agent},
     notes::NotesHandle,
     services::transcription::{self, Recording},
     sys::{retry, text},
@@ -44,6 +44,7 @@ const KINDS: [Kind; 6] = [
 pub struct Saver {
     pub notes: NotesHandle,
     pub agent: Agent,
+    pub act: Act,
 }
 
 /// What came of a message's file.
@@ -137,9 +138,9 @@ pub async fn take(client: &Client, saver: &Saver, message: &Value, known: Option
         }
         (None, _) => None,
     };
-    let agent = saver.agent.clone();
+    let (agent, act) = (saver.agent.clone(), saver.act.clone());
     let wanted = name.clone();
-    match saver.notes.run(move |notes| notes.save_attachment(&agent, &wanted, &bytes)).await {
+    match saver.notes.run(move |notes| notes.save_attachment(&act, &agent, &wanted, &bytes)).await {
         Ok(path) => Media {
             is_content: untranscribed.is_none(),
             for_user: untranscribed.map(|why| format!("Your {noun} is saved as {}. {why}", path.display())),

@@ -1,8 +1,8 @@
 //! `add_to_note`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -20,9 +20,10 @@ use crate::{
     },
     notes::{
         Notes,
+        edit::{Editor, Wanted},
         vault::{Scope, VaultSettings},
     },
-    sys::text,
+    sys::{portable, safe_fs, text},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,7 +42,10 @@ struct Target {
     path: PathBuf,
     /// What it starts as, if it is new.
     template: String,
+    exists: bool,
 }
+
+const MOVED: &str = "Nothing was added: the note has just been moved or deleted. Try again.";
 
 impl Tool for AddToNote {
     const NAME: &str = "add_to_note";
@@ -54,15 +58,31 @@ impl Tool for AddToNote {
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
-        let Target { path, template } = self.target(context).await?;
-        let exists = tokio::fs::try_exists(permit.path()?).await?;
-        let mut note = if exists { permit.read_file().await? } else { template.into_bytes() };
-        let is_text = !note.contains(&0) && (self.text.is_ascii() || str::from_utf8(&note).is_ok());
-        ensure!(is_text, "{} is not UTF-8 text, so this would damage it.", path.display());
-        let (at, addition) = daily::insertion(&text::decode_in_place(&note), self.heading.as_deref(), &self.text);
-        note.splice(at..at, addition.into_bytes());
-        permit.write_file(context, note).await?;
-        let is_unreadable = Note::parse(&self.text).checkboxes.values().any(|checkbox| checkbox.is_unreadable);
+        let Target { path, template, exists } = self.target(context).await?;
+        let named = context.agent.workspace.join(&path);
+        let add = move |editor: &Editor, real: &Path| {
+            ensure!(safe_fs::real_path(&safe_fs::as_stored(&named))? == real, MOVED);
+            let mut was_there = false;
+            editor.edit(real, |note| {
+                was_there = note.is_some();
+                if exists && !was_there {
+                    bail!(MOVED);
+                }
+                let mut note = note.unwrap_or(template.as_bytes()).to_vec();
+                let is_text = !note.contains(&0) && (self.text.is_ascii() || str::from_utf8(&note).is_ok());
+                ensure!(
+                    is_text,
+                    "{} is not UTF-8 text, so this would damage it.",
+                    real.file_name().unwrap_or_default().display()
+                );
+                let (at, addition) =
+                    daily::insertion(&text::decode_in_place(&note), self.heading.as_deref(), &self.text);
+                note.splice(at..at, addition.into_bytes());
+                Ok(Wanted::bytes(note))
+            })?;
+            Ok((was_there, Note::parse(&self.text).checkboxes.values().any(|checkbox| checkbox.is_unreadable)))
+        };
+        let (exists, is_unreadable) = permit.edit(context, add).await?;
         let warning = if is_unreadable {
             " A date in it cannot be read, so it will not ring. Edit it to ⏰ YYYY-MM-DD HH:MM."
         } else {
@@ -74,7 +94,7 @@ impl Tool for AddToNote {
 
 impl AddToNote {
     async fn target(&self, context: &ToolContext) -> Result<Target> {
-        let agent = context.agent.clone();
+        let (agent, turn) = (context.agent.clone(), context.task.id);
         let name = self.path.as_deref().unwrap_or("today").trim().to_owned();
         let now = context.store.now().with_timezone(&context.config.zone).naive_local();
         let find = move |notes: Notes| {
@@ -89,7 +109,22 @@ impl AddToNote {
             let time = day.or(checkbox::find_date(&name)).map_or(now, |day| day.and_time(now.time()));
             let template =
                 if path == settings.daily_note(time) { settings.new_daily_text(&scope, time) } else { String::new() };
-            Ok(Target { path, template })
+            let real = safe_fs::real_path(&safe_fs::as_stored(&scope.base.join(&path)))?;
+            let fitted = notes.fitted(&real)?;
+            let path = if fitted == real { path } else { scope.shown(&fitted).into() };
+            let exists = fitted.exists();
+            // A second note under the old name would split the list, and nobody would notice.
+            if !exists
+                && day.is_none()
+                && let Some(moved) =
+                    notes.moved_away(&fitted, turn)?.filter(|it| scope.includes(it) && scope.trust_of(it) == Trust::Own)
+            {
+                bail!(
+                    "Nothing was added: {name} has been moved to {}. Add to that, or begin a new note with write.",
+                    scope.shown(&moved)
+                );
+            }
+            Ok(Target { path, template, exists })
         };
         context.notes.run(find).await
     }
@@ -100,7 +135,9 @@ fn note_named(notes: Notes, scope: &Scope, name: &str) -> Result<PathBuf> {
     let refusal = format!("{name} is not a note. Use edit to change it.");
     ensure!(has_ending || !scope.base.join(name).is_file(), refusal);
     let path = if has_ending { name.to_owned() } else { format!("{name}.md") };
-    let found = notes.file_named(scope, &path)?.unwrap_or(path);
+    // It may have been made under the name that every device can hold.
+    let fitted = || notes.file_named(scope, &portable::name(&path));
+    let found = notes.file_named(scope, &path)?.map_or_else(fitted, |found| Ok(Some(found)))?.unwrap_or(path);
     ensure!(has_ending || note::is_markdown(&found), refusal);
     Ok(found.into())
 }

@@ -79,7 +79,7 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
         guards_prompt: trust < Trust::Own && situation.mode != Mode::Bypass,
         effect: intent.effect,
         file: intent.file,
-        writes_many: intent.writes_many,
+        call: None,
     })
 }
 

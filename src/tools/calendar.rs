@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    journal::{self, Change, Operation},
+    on_servers::{self, Operation, ServerChange},
     permit::Permit,
     tool::{Intent, Output, Tool, ToolContext},
 };
@@ -72,7 +72,8 @@ impl Tool for ChangeEvent {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let done = journal::for_tool(context, json!(self), async || self.plan(&context.config).await.map(Some)).await?;
+        let done =
+            on_servers::for_tool(context, json!(self), async || self.plan(&context.config).await.map(Some)).await?;
         // The line can quote a title that a stranger has written.
         Ok(Output { text: done, trust: if self.id.is_some() { Trust::Outside } else { Trust::Own } })
     }
@@ -121,24 +122,17 @@ impl ChangeEvent {
         })
     }
 
-    async fn plan(&self, config: &Config) -> Result<Change> {
+    async fn plan(&self, config: &Config) -> Result<ServerChange> {
         let (zone, mut fields) = (config.zone, self.fields(config.zone)?);
         let Some(id) = &self.id else {
             ensure!(!self.remove, "To remove an event, give its id from agenda.");
             let calendar = calendar::writable(config, self.calendar.as_deref())?.name.clone();
             let (uid, text) = edit::new_event(&fields, zone)?;
             let what = words(fields.title.as_deref().unwrap_or_default(), fields.span(None)?, zone);
-            return Ok(Change {
-                line: format!("📅 Added to {calendar}: {what}{}", details(&fields)),
-                line_back: format!("📅 Removed from {calendar}: {what}"),
-                operation: Operation::Event(EventChange {
-                    calendar,
-                    href: format!("{uid}.ics"),
-                    old: None,
-                    new: Some(text),
-                }),
-                takes_back: None,
-            });
+            let line = format!("📅 Added to {calendar}: {what}{}", details(&fields));
+            let line_back = format!("📅 Removed from {calendar}: {what}");
+            let change = EventChange { calendar, href: format!("{uid}.ics"), old: None, new: Some(text) };
+            return Ok(ServerChange::new(Operation::Event(change), line, line_back));
         };
         let found = calendar::find(config, id).await?;
         let (calendar, event, resource) =
@@ -170,6 +164,6 @@ impl ChangeEvent {
             old: Some(resource.text.clone()),
             new,
         });
-        Ok(Change { operation, line, line_back, takes_back: None })
+        Ok(ServerChange::new(operation, line, line_back))
     }
 }

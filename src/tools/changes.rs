@@ -8,26 +8,38 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
 
-use super::{journal::ServiceEdits, schedules::ScheduleEdits, stored::StoredEdits};
+use super::{
+    on_servers::ServiceEdits,
+    schedules::presses::{Answered, Pause},
+    setups::changes::{ScopeChange, SetupChange},
+    shared_state::StateChange,
+    stored::StoredKind,
+};
 use crate::{
     config::Config,
-    domain::{
-        conversation::Conversation,
-        ids::TurnId,
-        message::{Action, Button, Message},
-        receipt::{Receipt, Undone},
-        trust::Trust,
-    },
+    domain::{conversation::Conversation, ids::TurnId, receipt::Receipt},
     notes::NotesHandle,
-    store::{Queue, Store},
+    store::{Change, FileEdit, Queue, ScheduleChange, Store},
 };
 
-const MAX_REFUSALS_SHOWN: usize = 20;
+/// One undo.
+pub struct Undoing {
+    pub turn: TurnId,
+    /// What it does is recorded as the changes of this turn.
+    pub undo: TurnId,
+    /// The one file that it takes back. Nothing else is then undone.
+    pub only: Option<String>,
+    /// If it takes long, this chat is told how far it has come.
+    pub watcher: Option<Conversation>,
+}
 
-/// One kind of thing that a turn can change. Whatever records such a change also calls `Db::note_change`.
+/// One kind of the journal's entries.
 #[async_trait]
 pub trait ChangeKind: Send + Sync {
-    /// Finishes the record of a turn that has just ended.
+    /// That of its entries.
+    fn name(&self) -> &'static str;
+
+    /// Settles what a turn that has ended still has as intended.
     async fn close(&self, _turn: TurnId) -> Result<()> {
         Ok(())
     }
@@ -40,15 +52,18 @@ pub trait ChangeKind: Send + Sync {
         self.receipt(turn).await
     }
 
-    /// Takes back what has not been undone yet, and records that as the changes of `undo`. Returns a line for
-    /// each thing that it left alone. If it takes long, it tells `watcher` how far it has come.
-    async fn undo(&self, turn: TurnId, undo: TurnId, watcher: Option<Conversation>) -> Result<Vec<String>>;
+    /// Takes back what has not been undone yet. Returns a line for each thing that it left alone.
+    async fn undo(&self, undoing: &Undoing) -> Result<Vec<String>>;
 }
 
 struct FileEdits(NotesHandle);
 
 #[async_trait]
 impl ChangeKind for FileEdits {
+    fn name(&self) -> &'static str {
+        FileEdit::KIND
+    }
+
     async fn close(&self, turn: TurnId) -> Result<()> {
         self.0.run(move |notes| notes.close_turn(turn)).await
     }
@@ -61,48 +76,33 @@ impl ChangeKind for FileEdits {
         self.0.run(move |notes| notes.past_receipt(turn)).await
     }
 
-    async fn undo(&self, turn: TurnId, undo: TurnId, watcher: Option<Conversation>) -> Result<Vec<String>> {
-        self.0.run(move |notes| notes.undo(turn, undo, watcher.as_ref())).await
+    async fn undo(&self, Undoing { turn, undo, only, watcher }: &Undoing) -> Result<Vec<String>> {
+        let (turn, undo, only, watcher) = (*turn, *undo, only.clone(), watcher.clone());
+        self.0.run(move |notes| notes.undo(turn, undo, only.as_deref(), watcher.as_ref())).await
     }
 }
 
 #[derive(Clone)]
 pub struct Changes {
-    store: Store,
-    notes: NotesHandle,
+    pub(super) store: Store,
+    pub(super) notes: NotesHandle,
+    /// The files come first.
     kinds: Vec<Arc<dyn ChangeKind>>,
     /// Held during an undo, so that two presses of one button undo once.
-    undoing: Arc<tokio::sync::Mutex<()>>,
-}
-
-pub struct UndoReport {
-    pub outcome: UndoOutcome,
-    pub message: Message,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum UndoOutcome {
-    /// Everything is as it was, later edits aside.
-    Complete,
-    /// Some or all of it is left as it is.
-    Incomplete,
-    /// Nothing was done, because the turn overlapped with other work.
-    NeedsConfirming,
-}
-
-impl UndoReport {
-    fn refused(why: String) -> Self {
-        Self { outcome: UndoOutcome::Incomplete, message: Message::plain(why) }
-    }
+    pub(super) undoing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Changes {
     pub fn new(store: Store, notes: NotesHandle) -> Self {
         let kinds: Vec<Arc<dyn ChangeKind>> = vec![
             Arc::new(FileEdits(notes.clone())),
-            Arc::new(ScheduleEdits(notes.clone())),
+            Arc::new(StoredKind::<Answered>::new(&notes)),
+            Arc::new(StoredKind::<ScheduleChange>::new(&notes)),
+            Arc::new(StoredKind::<Pause>::new(&notes)),
             Arc::new(ServiceEdits(store.clone(), notes.clone())),
-            Arc::new(StoredEdits(notes.clone())),
+            Arc::new(StoredKind::<SetupChange>::new(&notes)),
+            Arc::new(StoredKind::<ScopeChange>::new(&notes)),
+            Arc::new(StoredKind::<StateChange>::new(&notes)),
         ];
         Self { store, notes, kinds, undoing: Arc::default() }
     }
@@ -118,10 +118,16 @@ impl Changes {
         self
     }
 
+    /// Most turns have one kind or none, so the others are not asked.
+    async fn kinds_in(&self, turn: TurnId) -> Result<Vec<&Arc<dyn ChangeKind>>> {
+        let names = self.store.run(move |db| db.kinds_of_entries(turn)).await?;
+        Ok(self.kinds.iter().filter(|kind| names.iter().any(|name| name == kind.name())).collect())
+    }
+
     /// `None` if the turn changed nothing.
     pub async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
         let mut parts = Vec::new();
-        for kind in &self.kinds {
+        for kind in self.kinds_in(turn).await? {
             parts.extend(kind.receipt(turn).await?);
         }
         Ok(parts.into_iter().reduce(Receipt::merge))
@@ -129,7 +135,7 @@ impl Changes {
 
     /// See [`ChangeKind::past_receipt`].
     pub async fn past_receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
-        let parts = try_join_all(self.kinds.iter().map(|kind| kind.past_receipt(turn))).await?;
+        let parts = try_join_all(self.kinds_in(turn).await?.into_iter().map(|kind| kind.past_receipt(turn))).await?;
         Ok(parts.into_iter().flatten().reduce(Receipt::merge))
     }
 
@@ -148,79 +154,12 @@ impl Changes {
         Ok(receipt)
     }
 
-    /// `confirmed` goes ahead even where the turn overlapped with other work.
-    pub async fn undo(&self, turn: TurnId, confirmed: bool, watcher: Option<&Conversation>) -> Result<UndoReport> {
-        // In a task of its own, so that it is finished even if whoever asked for it goes away.
-        let changes = self.clone();
-        let watcher = watcher.cloned();
-        tokio::spawn(async move { changes.undo_alone(turn, confirmed, watcher).await }).await?
-    }
-
-    async fn undo_alone(&self, turn: TurnId, confirmed: bool, watcher: Option<Conversation>) -> Result<UndoReport> {
-        let _alone = self.undoing.lock().await;
-        let (conversation, summary) =
-            self.store.run(move |db| Ok((db.conversation_of_receipt(turn)?, db.turn(turn)?))).await?;
-        let (Some(conversation), Some(receipt)) = (conversation, self.receipt(turn).await?) else {
-            let why = format!(
-                "Turn {turn} changed nothing of yours, or is older than the history. /changes lists the turns."
-            );
-            return Ok(UndoReport::refused(why));
-        };
-        if summary.as_ref().is_some_and(|summary| !summary.state.is_finished()) {
-            return Ok(UndoReport::refused(format!("Turn {turn} is still running. Wait for it, or send /stop.")));
-        }
-        if receipt.undone == Undone::All {
-            return Ok(UndoReport::refused(format!("Turn {turn} is undone already. /changes lists the turns.")));
-        }
-        if receipt.is_uncertain && !confirmed {
-            let question = format!(
-                "Turn {turn} overlapped with other work on the notes, so undoing it may take that back too. Undo it \
-                 anyway?"
-            );
-            let button = Button::new("Undo anyway", Action::Undo { turn, confirmed: true });
-            let message = Message::plain(question).and_buttons([button]);
-            return Ok(UndoReport { outcome: UndoOutcome::NeedsConfirming, message });
-        }
-
-        // The report quotes names that the turn chose.
-        let trust = summary.map_or(Trust::Outside, |summary| summary.trust.quoted());
-        let to = conversation.clone();
-        let undo = self.store.run(move |db| db.add_undo(&to, turn, trust)).await?;
+    pub(super) async fn undo_each_kind(&self, undoing: &Undoing) -> Result<Vec<String>> {
+        let count = if undoing.only.is_some() { 1 } else { self.kinds.len() };
         let mut refusals = Vec::new();
-        for kind in &self.kinds {
-            refusals.extend(kind.undo(turn, undo, watcher.clone()).await?);
+        for kind in self.kinds.iter().take(count) {
+            refusals.extend(kind.undo(undoing).await?);
         }
-        let receipt = self.close_turn(undo).await?;
-
-        let mut message = Message::plain(report(turn, &refusals, receipt.is_some()));
-        if let Some(receipt) = receipt {
-            let lines = receipt.lines.join("\n");
-            let news = format!(
-                "The user undid an earlier turn. The undo made these changes. Read a file again before you edit it:\n{lines}"
-            );
-            self.store.run(move |db| db.add_context(&conversation, &news, trust)).await?;
-            let listed = receipt.message();
-            message = message.and_plain(listed.text()).with_trust(trust);
-            message.buttons = listed.buttons;
-        }
-        let outcome = if refusals.is_empty() { UndoOutcome::Complete } else { UndoOutcome::Incomplete };
-        Ok(UndoReport { outcome, message })
+        Ok(refusals)
     }
-}
-
-fn report(turn: TurnId, refusals: &[String], has_changed_something: bool) -> String {
-    let heading = match (refusals.is_empty(), has_changed_something) {
-        (true, _) => format!("Undid turn {turn}."),
-        (false, true) => format!("Undid part of turn {turn}. Left as they are:"),
-        (false, false) => format!("Could not undo turn {turn}. Left as they are:"),
-    };
-    let mut lines = vec![heading];
-    lines.extend(refusals.iter().take(MAX_REFUSALS_SHOWN).cloned());
-    if refusals.len() > MAX_REFUSALS_SHOWN {
-        lines.push(format!("… and {} more", refusals.len() - MAX_REFUSALS_SHOWN));
-    }
-    if !refusals.is_empty() && !has_changed_something {
-        lines.push("To undo an earlier turn, pick it in /changes.".into());
-    }
-    lines.join("\n")
 }

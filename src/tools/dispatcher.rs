@@ -12,20 +12,22 @@ use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
     TOOLS, approval, files,
+    files::OpenFile,
     git::in_shell,
     listed::{Call, Listed},
     offer::Toolset,
     own_calls,
     permit::Permit,
     question,
-    tool::{Audience, Intent, ToolContext},
+    tool::{Audience, Intent, Output, ToolContext},
 };
 use crate::{
     backends::{Event, Request, Response},
     domain::{ids::TurnId, trust::Trust},
     guard::{arguments::FreeText, policy::Effect},
-    notes::{Notes, Workspace, system_prompt},
+    notes::{Notes, Reader, Workspace, system_prompt},
     store::OpenCall,
+    sys::{hash::sha256, text},
 };
 
 /// These only find or call other tools, and each of those calls comes here by itself.
@@ -37,7 +39,12 @@ const MAX_READERS: usize = 8;
 pub struct Dispatcher {
     context: ToolContext,
     /// By real path: the files that the agent's own file tools may use.
-    pub(super) open_files: HashMap<PathBuf, Permit>,
+    pub(super) open_files: HashMap<PathBuf, OpenFile>,
+    reader: Reader,
+    /// By a hash of the tool and its arguments: how often this try of the task has made that call.
+    calls: HashMap<String, usize>,
+    /// An earlier try of the task has used tools.
+    is_resumed: bool,
     /// By id: the snapshots of the calls that are running inside the agent.
     foreign_calls: HashMap<String, Vec<OpenCall>>,
     /// By tool: the texts that this turn gave it before any outside content could choose them.
@@ -67,7 +74,16 @@ impl Allowed {
 
 impl Dispatcher {
     pub fn new(context: ToolContext) -> Self {
+        let task = &context.task;
+        let session = match task.origin.overrides().lasting_session {
+            Some(lasting) => lasting,
+            None if task.reads_session() && task.kind().answers_in_chat() => task.conversation.to_string(),
+            None => format!("task/{}", task.id),
+        };
         Self {
+            reader: Reader { session, turn: task.root(), turn_began: context.store.now() },
+            calls: HashMap::new(),
+            is_resumed: task.tools_began,
             context,
             open_files: HashMap::new(),
             foreign_calls: HashMap::new(),
@@ -153,15 +169,20 @@ impl Dispatcher {
                 Allowed::done(Response::Text(self.open_file(&tool, path, access).await?))
             }
             Request::ReadFile { path } => {
-                let permit = self.permit_for(&path)?.clone();
-                Allowed::reading(async move { Ok(Response::File { content: permit.read_file().await?, remark: None }) })
+                let OpenFile { permit, base } = self.opened(&path)?;
+                Allowed::reading(async move {
+                    let content = match base {
+                        Some(base) => base,
+                        None => permit.read_file().await?,
+                    };
+                    Ok(Response::File { content, remark: None })
+                })
             }
             Request::ViewFile { path, page } => {
-                Allowed::reading(files::view(context, self.permit_for(&path)?.clone(), page))
+                Allowed::reading(files::view(context, self.reader.clone(), self.opened(&path)?.permit, page))
             }
             Request::WriteFile { path, content } => {
-                let permit = self.permit_for(&path)?.clone();
-                let write = async move { permit.write_file(&context, content.into()).await.map(|()| Response::Done) };
+                let write = files::write(context, self.reader.clone(), self.opened(&path)?, content.into());
                 Allowed { only_reads: false, work: write.boxed() }
             }
             Request::BeginForeign { id, tool, input } => {
@@ -194,13 +215,22 @@ impl Dispatcher {
     }
 
     async fn allow_tool(&mut self, &tool: &Listed, input: Value) -> Result<Allowed> {
+        let key = sha256(format!("{} {input}", tool.name));
+        let count = self.calls.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
+        let key = format!("{}/{key}/{count}", self.context.task.id);
+        let own_key = key.clone();
+        if self.is_resumed && self.context.store.run(move |db| db.is_call_done(&own_key)).await? {
+            return Ok(Allowed::done(Response::Text(
+                "Done: this call was carried out in full before the interruption.".into(),
+            )));
+        }
         let call = tool.parse(input)?;
         let mut intent = call.intent(&self.context).await?;
         if let Some(first) = intent.first.take() {
             self.authorise(tool.name, tool.audience, *first).await?;
         }
         let is_pull = intent.is_pull;
-        let permit = self.authorise(tool.name, tool.audience, intent).await?;
+        let permit = Permit { call: Some(key), ..self.authorise(tool.name, tool.audience, intent).await? };
         let context = self.context.clone();
         let looks = matches!(
             permit.effect,
@@ -221,7 +251,7 @@ impl Dispatcher {
     pub(super) async fn authorise(&mut self, tool: &str, audience: Audience, intent: Intent) -> Result<Permit> {
         let permit = approval::authorise(&self.context, tool, audience, intent).await?;
         // The user has read what an approved write puts in the file.
-        let is_unread_write = permit.may_write() && !permit.is_approved;
+        let is_unread_write = permit.may_write() && !(permit.is_approved && permit.file.is_some());
         if permit.guards_prompt
             && !self.watches_prompt
             && (is_unread_write || may_change_any_file(&self.context, &permit))
@@ -262,9 +292,15 @@ async fn run(
     let run = async {
         let needs_snapshot = may_change_any_file(context, &permit);
         let before = if needs_snapshot { snapshot(context, turn, permit.guards_prompt).await? } else { Vec::new() };
+        let since =
+            if needs_snapshot && !is_pull { Some(context.store.run(|db| db.newest_entry()).await?) } else { None };
         let result = call.run(context, permit).await;
         record(context, before).await;
-        anyhow::Ok(result)
+        let Some(since) = since else { return anyhow::Ok(result) };
+        let renamed = context.notes.run(move |notes| notes.fit_new_names(turn, since)).await;
+        let renamed =
+            renamed.inspect_err(|error| tracing::warn!("cannot make new names fit: {error:#}")).unwrap_or_default();
+        Ok(with_renames(result, &renamed))
     };
     let ran = run.await;
     if is_pull && let Err(error) = in_shell::end_pull(context, turn).await {
@@ -283,6 +319,20 @@ async fn run(
     result.map(|output| output.text)
 }
 
+fn with_renames(result: Result<Output>, renamed: &[String]) -> Result<Output> {
+    if renamed.is_empty() {
+        return result;
+    }
+    let remark = format!(
+        "[Not every device could hold these names, so I have changed them: {}]",
+        text::clip(&renamed.join("; "), 2000)
+    );
+    match result {
+        Ok(output) => Ok(Output { text: format!("{}\n{remark}", output.text), ..output }),
+        Err(error) => bail!("{error:#}\n{remark}"),
+    }
+}
+
 fn may_change_any_file(context: &ToolContext, permit: &Permit) -> bool {
     match permit.effect {
         Effect::Shell { .. } => {
@@ -290,7 +340,7 @@ fn may_change_any_file(context: &ToolContext, permit: &Permit) -> bool {
             !(permit.shell.read_only && is_enforced)
         }
         Effect::Foreign { .. } => true,
-        _ => permit.writes_many,
+        _ => false,
     }
 }
 

@@ -14,20 +14,32 @@ use super::{
 };
 use crate::{
     backends::{FileAccess, Response, image_type},
+    domain::trust::Trust,
     notes::{
-        Notes,
+        self, Notes, Reader,
         documents::{
             Format,
             view::{self, View},
         },
+        edit::{Editor, Present, Wanted},
         vault::Scope,
     },
-    sys::blocking,
+    sys::{blocking, text},
 };
 
 const HEAD_BYTES: u64 = 8000;
 const NOT_READABLE: &str = "This is not UTF-8 text, a picture, or a PDF, Office, OpenDocument or HTML file, so it cannot \
     be read. Ask for it in one of those formats.";
+
+const MAX_SHOWN_CHARS: usize = 4000;
+
+/// A file that one of the three tools may use.
+#[derive(Clone)]
+pub(super) struct OpenFile {
+    pub permit: Permit,
+    /// For `edit`: the content that it is given to work on.
+    pub base: Option<Vec<u8>>,
+}
 
 impl Dispatcher {
     /// Returns the real path, by which the back end then reads and writes.
@@ -50,22 +62,23 @@ impl Dispatcher {
             }
         };
         let permit = self.authorise(tool, Audience::Trusted, intent).await?;
+        let mut base = None;
         if let FileAccess::Edit { .. } = access {
             // Reading and writing it as UTF-8 would destroy every accent of a Latin-1 note.
-            let bytes = permit.read_file().await.unwrap_or_default();
+            let bytes = base.insert(permit.read_file().await?);
             let advice = "The file is not UTF-8, so edit would damage it. Use bash, and keep its encoding.";
-            ensure!(str::from_utf8(&bytes).is_ok(), advice);
+            ensure!(str::from_utf8(bytes).is_ok(), advice);
         }
         let real = permit.path()?.to_owned();
         // A read that runs beside a write must not take the write's permit away.
         if permit.may_write() || !self.open_files.contains_key(&real) {
-            self.open_files.insert(real.clone(), permit);
+            self.open_files.insert(real.clone(), OpenFile { permit, base });
         }
         real.into_os_string().into_string().ok().context("The path is not UTF-8; use bash.")
     }
 
-    pub(super) fn permit_for(&self, real: &Path) -> Result<&Permit> {
-        self.open_files.get(real).context("Blocked. The path was not permitted.")
+    pub(super) fn opened(&self, real: &Path) -> Result<OpenFile> {
+        self.open_files.get(real).cloned().context("Blocked. The path was not permitted.")
     }
 }
 
@@ -84,13 +97,60 @@ pub(super) async fn file_named(context: &ToolContext, path: PathBuf) -> Result<O
     context.notes.run(find).await
 }
 
+/// Neither `write` nor `edit` erases what has come since the agent read the file.
+pub(super) async fn write(
+    context: ToolContext,
+    reader: Reader,
+    OpenFile { permit, base }: OpenFile,
+    content: Vec<u8>,
+) -> Result<Response> {
+    let agent = context.agent.clone();
+    let write = move |editor: &Editor, real: &Path| match base {
+        Some(base) => editor.edit(real, |now| {
+            let merged = now.and_then(|now| notes::merge(&base, now, &content));
+            merged
+                .map(Wanted::bytes)
+                .context("Nothing was changed: somebody else has just changed those lines. Read the file again.")
+        }),
+        None => overwrite(editor, &Scope::of(editor.notes.config, &agent)?, &reader, real, &content),
+    };
+    permit.edit(&context, write).await.map(|_| Response::Done)
+}
+
+fn overwrite(editor: &Editor, scope: &Scope, reader: &Reader, real: &Path, content: &[u8]) -> Result<bool> {
+    let notes = editor.notes;
+    let mut replaced = Vec::new();
+    let check = |present: &Present| {
+        let (now, at_risk) =
+            (present.bytes().unwrap_or_default(), notes.lines_at_risk(reader, real, present, content)?.join("\n"));
+        if at_risk.is_empty() {
+            replaced = now.to_vec();
+            return Ok(Wanted::bytes(content));
+        }
+        let refusal = "Nothing was written: the file has changed since you saw it";
+        let may_show =
+            scope.includes(real) && scope.trust_of(real) == Trust::Own && at_risk.chars().count() <= MAX_SHOWN_CHARS;
+        ensure!(may_show, "{refusal}. Read it again.");
+        notes.remember_lines(reader, real, [now, b""])?;
+        bail!(
+            "{refusal}, and your text lacks these lines of it. Keep them, unless the user wants them gone:\n{}",
+            text::clip(&at_risk, MAX_SHOWN_CHARS)
+        )
+    };
+    let is_changed = editor.write(real, check)?;
+    if let Err(error) = notes.remember_lines(reader, real, [content, &replaced]) {
+        tracing::warn!("cannot remember what was written: {error:#}");
+    }
+    Ok(is_changed)
+}
+
 /// What `read` shows of a file. Page 0 is a document's source.
-pub(super) async fn view(context: ToolContext, permit: Permit, page: usize) -> Result<Response> {
+pub(super) async fn view(context: ToolContext, reader: Reader, permit: Permit, page: usize) -> Result<Response> {
     let ToolContext { config, notes, agent, stop, .. } = &context;
-    let (real, reader) = (permit.path()?, permit.clone());
+    let (real, own_permit) = (permit.path()?, permit.clone());
     let read_head = move || {
         let mut head = Vec::new();
-        reader.open_file()?.take(HEAD_BYTES).read_to_end(&mut head)?;
+        own_permit.open_file()?.take(HEAD_BYTES).read_to_end(&mut head)?;
         anyhow::Ok(head)
     };
     let head = blocking::run(read_head).await??;
@@ -106,7 +166,12 @@ pub(super) async fn view(context: ToolContext, permit: Permit, page: usize) -> R
         None => View { content: permit.read_file().await?, remark: None },
     };
     let (agent, real) = (agent.clone(), real.to_owned());
-    let backlinks = notes.run(move |notes| notes.backlinks(&agent, &real)).await;
+    let text = (format.is_none() && image_type(&head).is_none()).then(|| view.content.clone());
+    let look = move |notes: Notes| {
+        text.map(|text| notes.remember_lines(&reader, &real, [&text, b""])).transpose()?;
+        notes.backlinks(&agent, &real)
+    };
+    let backlinks = notes.run(look).await;
     let backlinks =
         backlinks.inspect_err(|error| tracing::warn!("cannot look for backlinks: {error:#}")).unwrap_or_default();
     let remarks = view.remark.into_iter().chain(backlinks).map(|remark| format!("[{remark}]"));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    journal::{self, Change},
+    on_servers::{self, ServerChange},
     permit::Permit,
     tool::{Intent, Output, Tool, ToolContext},
     web::check_new_file,
@@ -21,7 +21,7 @@ use crate::{
         vault::note,
     },
     guard::policy::Effect,
-    notes::documents::web,
+    notes::{documents::web, edit::Wanted},
     services::mail::{self, Attachment, Letter},
     sys::{scratch, text},
 };
@@ -121,7 +121,7 @@ impl Tool for ReadAttachment {
                 "{name} is no note. Save it with its own ending, or read it and write a note."
             );
             check_new_file(context, &permit).await?;
-            permit.write_file(context, bytes).await?;
+            permit.create(context, Wanted::bytes(bytes)).await?;
             return Ok(format!("Saved {name} as {path}.").into());
         }
         let cache = context.config.state_dir.join(layout::CACHE);
@@ -167,7 +167,8 @@ impl Tool for ChangeMail {
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let argument = self.folder.as_deref().or(self.text.as_deref());
-        let plan = async || Ok(mail::plan(&context.config, &self.id, self.action, argument).await?.map(Change::from));
-        Ok(journal::for_tool(context, json!(self), plan).await?.into())
+        let plan =
+            async || Ok(mail::plan(&context.config, &self.id, self.action, argument).await?.map(ServerChange::from));
+        Ok(on_servers::for_tool(context, json!(self), plan).await?.into())
     }
 }

@@ -6,20 +6,22 @@ mod browser;
 mod calendar;
 pub mod changes;
 mod delegate;
+mod delete_note;
 mod dispatcher;
 mod files;
 mod git;
-pub mod journal;
+
 mod listed;
 mod mail;
 mod manual;
 mod move_note;
 mod offer;
+pub mod on_servers;
 mod own_calls;
 mod permit;
 mod publish;
 mod question;
-mod schedules;
+pub mod schedules;
 mod search_history;
 mod search_notes;
 pub mod send_file;
@@ -32,6 +34,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod tool;
+pub mod undo;
 mod web;
 
 pub use dispatcher::Dispatcher;
@@ -45,6 +48,7 @@ const TOOLS: &[Listed] = &[
     tool::<search_notes::SearchNotes>(),
     tool::<add_to_note::AddToNote>(),
     tool::<move_note::MoveNote>(),
+    tool::<delete_note::DeleteNote>(),
     tool::<tasks::Agenda>(),
     tool::<tasks::TickTask>(),
     tool::<schedules::AddSchedule>(),

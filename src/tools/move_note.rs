@@ -11,7 +11,7 @@ use super::{
 use crate::{
     domain::trust::Trust,
     guard::{Place, policy::Effect},
-    notes::vault::Move,
+    notes::{edit::Editor, vault::Move},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -31,16 +31,18 @@ impl Tool for MoveNote {
         let plan = self.plan(context).await?;
         let effect = Effect::Write { place: Place::Writable, is_unheld_memory: false };
         let subject = format!("{} → {}", plan.from.display(), plan.to.display());
-        Ok(Intent {
-            writes_many: true,
-            ..Intent::new(effect, subject).saying(format!("move {} to {}", self.from, self.to))
-        })
+        Ok(Intent::new(effect, subject).saying(format!("move {} to {}", self.from, self.to)))
     }
 
-    async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let plan = self.plan(context).await?;
+    async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         let agent = context.agent.clone();
-        Ok(context.notes.run(move |notes| notes.move_note(&agent, &plan)).await?.into())
+        // No other writer should wait for a first indexing.
+        context.notes.run(|notes| notes.complete_index().map(drop)).await?;
+        let work = move |editor: &Editor| {
+            let plan = editor.notes.plan_move(&agent, self.from.trim(), self.to.trim())?;
+            editor.notes.move_note(editor, &agent, &plan)
+        };
+        Ok(permit.edit_any(context, work).await?.into())
     }
 }
 

@@ -5,7 +5,6 @@
 
 use std::{
     fs::File,
-    io::{Cursor, ErrorKind, Read},
     path::{Path, PathBuf},
 };
 
@@ -16,11 +15,16 @@ use super::tool::ToolContext;
 use crate::{
     domain::{timing::Time, trust::Trust},
     guard::policy::Effect,
-    notes::{Notes, memory},
+    notes::{
+        Notes,
+        edit::{Editor, Present, Wanted},
+        memory,
+    },
     sys::{blocking, safe_fs},
 };
 
 const MAX_READ_BYTES: u64 = 20_000_000;
+pub const EXISTS: &str = "That file exists, and is not overwritten. Choose another name.";
 
 #[derive(Clone)]
 pub struct Permit {
@@ -38,7 +42,8 @@ pub struct Permit {
     pub(super) guards_prompt: bool,
     pub(super) effect: Effect,
     pub(super) file: Option<PathBuf>,
-    pub(super) writes_many: bool,
+    /// The same for each try of this call, also after a restart.
+    pub(super) call: Option<String>,
 }
 
 /// How a command is confined.
@@ -70,29 +75,45 @@ impl Permit {
         blocking::run(read).await?
     }
 
-    /// Replaces the file, or creates it. The change is on the turn's receipt, and can be undone.
-    pub async fn write_file(&self, context: &ToolContext, content: Vec<u8>) -> Result<()> {
-        self.write_from(context, Cursor::new(content)).await
+    /// Hands `edit` the intent's real path. What it changes is on the turn's receipt, and can be undone. It runs off
+    /// the async thread, while no other writer of Evie's does.
+    pub async fn edit<T: Send + 'static>(
+        &self,
+        context: &ToolContext,
+        edit: impl FnOnce(&Editor, &Path) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let real = self.path()?.to_owned();
+        self.edit_any(context, move |editor| edit(editor, &real).map_err(|error| name_the_file(error, &real))).await
     }
 
-    /// Like [`Self::write_file`], for content that need not fit in memory.
-    pub async fn write_from(&self, context: &ToolContext, content: impl Read + Send + 'static) -> Result<()> {
+    /// Like [`Self::edit`]. Without a file in the intent, the tool itself keeps to what the agent may write.
+    pub(super) async fn edit_any<T: Send + 'static>(
+        &self,
+        context: &ToolContext,
+        edit: impl FnOnce(&Editor) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         ensure!(self.may_write(), "Blocked. The path was not permitted.");
-        let real = self.path()?.to_owned();
-        let turn = context.task.root();
-        // The user has read what an approved call writes.
-        let is_unread = self.guards_prompt && !self.is_approved;
+        let (turn, file, call) = (context.task.root(), self.file.clone(), self.call.clone());
+        // The user has read what an approved call writes to its one file.
+        let is_unread = self.guards_prompt && !(self.is_approved && file.is_some());
         let write = move |notes: Notes| {
-            let is_held = is_unread && memory::is_memory(notes.config, &real);
-            let written = notes.change_file(turn, &real, || {
-                if is_held {
-                    notes.hold_memory()?;
-                }
-                replace(&real, content)
-            });
-            if is_held { written.and(notes.release_memory()) } else { written }
+            let editor = notes.editor(Some(turn))?.for_call(call);
+            let is_held = is_unread && file.is_none_or(|real| memory::is_memory(notes.config, &real));
+            if is_held {
+                notes.hold_memory()?;
+            }
+            let edited = edit(&editor);
+            drop(editor);
+            if is_held { notes.release_memory().and(edited) } else { edited }
         };
         context.notes.run(write).await
+    }
+
+    /// Makes the intent's file, which must be new.
+    pub async fn create(&self, context: &ToolContext, content: Wanted) -> Result<()> {
+        let mut content = Some(content);
+        let create = move |present: &Present| content.take().filter(|_| present.found.is_none()).context(EXISTS);
+        self.edit(context, |editor, real| editor.write(real, create)).await.map(drop)
     }
 
     pub(super) fn may_write(&self) -> bool {
@@ -100,11 +121,7 @@ impl Permit {
     }
 }
 
-fn replace(real: &Path, content: impl Read) -> Result<()> {
-    // Replacing a file needs no right to the file itself, but a read-only note should stay as it is.
-    let written = match safe_fs::open(real, OFlags::WRONLY) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-        _ => safe_fs::write_from(real, content, None),
-    };
-    written.with_context(|| format!("Cannot write {}", real.display()))
+/// The system's own errors do not say which file they are about.
+fn name_the_file(error: anyhow::Error, real: &Path) -> anyhow::Error {
+    if error.is::<std::io::Error>() { error.context(format!("Cannot write {}", real.display())) } else { error }
 }

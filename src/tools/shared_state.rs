@@ -2,19 +2,19 @@
 
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
     permit::Permit,
-    stored::Change,
+    stored::{CHANGED_SINCE, Stored},
     tool::{Intent, Output, Tool, ToolContext},
 };
 use crate::{
     config::Config,
     domain::{ids::TurnId, setup::agent::Agent, trust::Trust},
     guard::policy::Effect,
-    store::{Db, Fact},
+    store::{Change, Db, Fact},
     sys::{redact, text},
 };
 
@@ -41,9 +41,42 @@ pub fn write(db: &Db, turn: TurnId, key: &str, new: Value) -> Result<()> {
     let old = if new.is_null() { all.remove(key) } else { all.insert(key.into(), new.clone()) }.unwrap_or_default();
     if old != new {
         db.set_fact(Fact::SharedState, &all)?;
-        db.add_stored_change(turn, &Change::State { key: key.into(), old, new })?;
+        db.record(turn, &StateChange { key: key.into(), old, new })?;
     }
     Ok(())
+}
+
+/// Null is no value.
+#[derive(Serialize, Deserialize)]
+pub struct StateChange {
+    key: String,
+    old: Value,
+    new: Value,
+}
+
+impl Change for StateChange {
+    const KIND: &str = "state";
+
+    fn subject(&self) -> Vec<u8> {
+        self.key.clone().into()
+    }
+}
+
+impl Stored for StateChange {
+    fn line(&self) -> String {
+        format!("🎛 Set {} to {}", self.key, text::one_line(&text::visible(&self.new.to_string()), 80))
+    }
+
+    fn is_visible(&self, _: &Db, config: &Config) -> Result<bool> {
+        Ok(config.view.is_none())
+    }
+
+    fn take_back(&self, first: &Self, db: &Db, _: &Config, undo: TurnId) -> Result<Option<&'static str>> {
+        if *db.shared_state()?.get(&self.key).unwrap_or(&Value::Null) != self.new {
+            return Ok(Some(CHANGED_SINCE));
+        }
+        write(db, undo, &self.key, first.old.clone()).map(|()| None)
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -14,6 +14,7 @@ use crate::{
     guard::{
         Home, Paths, Rights, arguments,
         home::{self, Privilege},
+        limits::Allowance,
         policy::Effect,
         shell::{self, Finished},
     },
@@ -28,6 +29,7 @@ const DENIALS: [&str; 6] = [
     "Failed to connect",
     "Couldn't connect",
 ];
+const FILE_SIZE_ERRORS: [&str; 2] = ["file size limit exceeded", "file too large"];
 const HOW_TO_ASK: &str = "[The sandbox may be the cause. For the network, call bash again with network: true. For a \
     file outside the notes, use the read or write tool. Both ask the user.]";
 const FOR_A_MEMBER: &str = "[A member's shell reaches only their notes and the shared folder. It has no network, and \
@@ -58,7 +60,10 @@ impl Tool for Bash {
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
-        let Finished { mut output, code } = run_shell(context, &permit, &self.command).await?;
+        let Finished { mut output, code, exceeded } = run_shell(context, &permit, &self.command).await?;
+        if let Some(limit) = exceeded {
+            bail!("{output}\n[The command was ended at {limit}. What it has written so far is still there.]");
+        }
         // `curl -s` fails without a word.
         let lacked_network =
             !permit.shell.network && self.command.contains("://") && (code != Some(0) || output.is_empty());
@@ -106,10 +111,18 @@ async fn run_shell(context: &ToolContext, permit: &Permit, script: &str) -> Resu
             no_links_or_modes: config.view.is_some(),
             support,
         });
-        shell::prepare(&config, &agent, rights).map(|command| (command, scratch))
+        let folders = [&agent.workspace, &config.state_dir].into_iter().chain(&agent.sandbox.write);
+        let allowance = Allowance::new(agent.sandbox.limits, folders.cloned());
+        shell::prepare(&config, &agent, rights).map(|command| (command, scratch, allowance))
     };
-    let (command, scratch) = blocking::run(prepare).await??;
-    let mut finished = shell::run(command, script, &[], context.agent.sandbox.timeout, &context.stop).await?;
+    let (command, scratch, allowance) = blocking::run(prepare).await??;
+    let mut finished =
+        shell::run(command, script, &[], context.agent.sandbox.timeout, Some(&allowance), &context.stop).await?;
+
+    let output = finished.output.to_lowercase();
+    if finished.code == Some(128 + libc::SIGXFSZ) || FILE_SIZE_ERRORS.iter().any(|error| output.contains(error)) {
+        finished.output += &format!("\n[A file stops growing at {}.]", allowance.for_one_file().1);
+    }
 
     let state_dir = context.config.state_dir.clone();
     if blocking::run(move || home::make_room(&state_dir, scratch.into_iter().flatten())).await? {

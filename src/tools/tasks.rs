@@ -20,7 +20,7 @@ use crate::{
     guard::people,
     notes::{
         Notes,
-        vault::{Edit, Scope},
+        vault::{CheckboxEdit, Scope},
     },
     services::calendar,
     store::index::FoundCheckbox,
@@ -90,10 +90,9 @@ impl Tool for TickTask {
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         let found = self.find(context).await?;
         ensure!(found.path == permit.path()?, "The notes have changed meanwhile. Try again.");
-        let today = timing::day(context.store.now(), context.config.zone);
-        let (note, remark) = Edit::Tick.apply(&permit.read_file().await?, &found, today)?;
-        permit.write_file(context, note).await?;
-        Ok(format!("Ticked \"{}\".{remark}", text::one_line(&found.checkbox.text, 200)).into())
+        let title = text::one_line(&found.checkbox.text, 200);
+        let remark = permit.edit(context, move |editor, _| CheckboxEdit::Tick.make(editor, &found)).await?;
+        Ok(format!("Ticked \"{title}\".{remark}").into())
     }
 }
 

@@ -102,8 +102,7 @@ pub struct Intent {
     pub(super) host: Option<String>,
     /// It is judged before this one, for a call that does two things.
     pub(super) first: Option<Box<Intent>>,
-    /// It writes files that are not known beforehand, so the notes get a snapshot.
-    pub(super) writes_many: bool,
+
     /// It is a `git pull`, whose changes get a receipt of their own.
     pub(super) is_pull: bool,
 }
@@ -120,7 +119,7 @@ impl Intent {
             file: None,
             host: None,
             first: None,
-            writes_many: false,
+
             is_pull: false,
         }
     }
@@ -150,7 +149,7 @@ impl Intent {
         Self::on_file(context, path.into(), false).await
     }
 
-    /// The tool can then use [`Permit::write_file`] too. `change` says what would be written.
+    /// The tool can then use [`Permit::edit`] too. `change` says what would be written.
     pub async fn write_file(context: &ToolContext, path: impl Into<PathBuf>, change: &str) -> Result<Self> {
         let intent = Self::on_file(context, path.into(), true).await?;
         let shown = format!("{}\n\n{change}", intent.subject);
@@ -171,6 +170,7 @@ impl Intent {
             let place = Paths::of(notes.config, &agent).with_writable(home.dir).place(&real);
             let effect = match writes {
                 true => {
+                    notes.check_name(&real)?;
                     let has_history = Workspace::holding(notes.config, &real)?.is_some();
                     Effect::Write { place, is_unheld_memory: !has_history && memory::is_memory(notes.config, &real) }
                 }

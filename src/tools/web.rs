@@ -7,14 +7,14 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    permit::Permit,
+    permit::{EXISTS, Permit},
     tool::{Intent, Output, Tool, ToolContext},
 };
 use crate::{
     config::Config,
     domain::{address, setup::agent::Agent, timing, trust::Trust, vault::note},
     guard::{arguments, policy::Effect},
-    notes::{Notes, documents::web, memory},
+    notes::{Notes, documents::web, edit::Wanted, memory},
     services::{
         fetch::{self, Limits},
         search,
@@ -85,7 +85,7 @@ impl Tool for FetchUrl {
         if as_note == Some(false) {
             let file = download.file.reopen()?;
             let bytes = file.metadata()?.len();
-            permit.write_from(context, file).await?;
+            permit.create(context, Wanted::Copy { of: file, mode: None }).await?;
             return Ok(format!("Saved {path}, {bytes} bytes.").into());
         }
         let text = web::of_download(context.config.clone(), &download, &context.stop).await?;
@@ -93,7 +93,7 @@ impl Tool for FetchUrl {
             let today = timing::day(context.store.now(), context.config.zone);
             let note =
                 format!("---\nsource: {}\ncreated: {today}\n---\n\n{}\n", json!(download.url.as_str()), text.trim());
-            permit.write_file(context, redact::text(&note).into()).await?;
+            permit.create(context, Wanted::bytes(redact::text(&note))).await?;
             return Ok(format!("Saved as {path}. It begins: {}", text::one_line(&text, 300)).into());
         }
         let page =
@@ -110,7 +110,7 @@ impl Tool for FetchUrl {
 pub(super) async fn check_new_file(context: &ToolContext, permit: &Permit) -> Result<()> {
     let real = permit.path()?.to_owned();
     let check = move |notes: Notes| {
-        ensure!(real.symlink_metadata().is_err(), "That file exists, and is not overwritten. Choose another name.");
+        ensure!(real.symlink_metadata().is_err(), EXISTS);
         ensure!(!memory::is_memory(notes.config, &real), "That is an instruction file. Choose another name.");
         Ok(())
     };

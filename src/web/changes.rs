@@ -1,6 +1,6 @@
 //! The timeline of receipts, one note's past, and Undo.
 
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::Result;
 use askama::Template;
@@ -18,7 +18,7 @@ use super::{
     visitor::Visitor,
 };
 use crate::{
-    commands::conversations,
+    commands::{changes::other_author, conversations},
     domain::{
         failure::Advice,
         ids::TurnId,
@@ -27,13 +27,14 @@ use crate::{
         turn::{TurnKind, TurnSummary},
     },
     guard::people,
-    notes::{Notes, Workspace},
+    notes::Notes,
     store::{ChangingTurn, Db, ReceiptFilter},
     sys::{redact, text},
-    tools::changes::UndoOutcome,
+    tools::undo::{UndoOutcome, UndoRequest},
 };
 
 const PER_PAGE: usize = 12;
+const MAX_SINGLE_FILES: usize = 100;
 const SHORT_DIFF_BYTES: usize = 1200;
 const WHOLE_DIFF_BYTES: usize = 80_000;
 
@@ -56,6 +57,20 @@ struct Card {
     diff: Option<Markup>,
     undone: Undone,
     is_uncertain: bool,
+    /// Unless it is the reader.
+    author: Option<String>,
+    /// The files that get an Undo of their own here.
+    single_files: Vec<String>,
+    /// Its own page has such buttons.
+    offers_single_files: bool,
+}
+
+/// Which of a turn's changes a card is about.
+#[derive(Clone)]
+enum Extent {
+    Brief,
+    OneFile(PathBuf),
+    Whole,
 }
 
 fn cause(turn: Option<TurnSummary>) -> String {
@@ -70,27 +85,43 @@ fn cause(turn: Option<TurnSummary>) -> String {
 }
 
 /// `None` if none of its changes are this person's.
-async fn card(visitor: &Visitor, turn: ChangingTurn, only: Option<PathBuf>, diff_bytes: usize) -> Result<Option<Card>> {
+async fn card(visitor: &Visitor, turn: ChangingTurn, extent: Extent) -> Result<Option<Card>> {
     let id = turn.id;
     let commands = visitor.commands.for_turn(id).await?;
     let Some(receipt) = commands.changes.past_receipt(id).await? else { return Ok(None) };
+    let offers_single_files = receipt.offers_single_files();
+    let mut single_files = if offers_single_files { receipt.single_files } else { Vec::new() };
+    let (only, diff_bytes) = match extent {
+        Extent::Brief => {
+            single_files.clear();
+            (None, SHORT_DIFF_BYTES)
+        }
+        Extent::OneFile(path) => {
+            single_files.retain(|file| path == *file || visitor.config.shared_link().join(&path) == *file);
+            (Some(path), SHORT_DIFF_BYTES)
+        }
+        Extent::Whole => (None, WHOLE_DIFF_BYTES),
+    };
+    single_files.truncate(MAX_SINGLE_FILES);
+    let (own_turn, reader) = (turn.clone(), visitor.person.clone());
     let look = move |notes: Notes| {
         let diff =
             Some(notes.diff_of(id, only.as_deref())?).filter(|diff| diff.lines().any(|line| line.starts_with("@@")));
-        Ok((
-            notes.store.run_blocking(|db| db.turn(id))?,
-            diff.map(|diff| coloured::render(&diff, diff_bytes)).transpose()?,
-        ))
+        let about = |db: &Db| Ok((db.turn(id)?, other_author(db, notes.config, &own_turn, &reader)?));
+        Ok((notes.store.run_blocking(about)?, diff.map(|diff| coloured::render(&diff, diff_bytes)).transpose()?))
     };
-    let (summary, diff) = commands.notes.run(look).await?;
+    let ((summary, author), diff) = commands.notes.run(look).await?;
     Ok(Some(Card {
         turn: id,
         time: series::near_moment(turn.time, visitor.commands.store.now(), visitor.config.zone),
-        cause: cause(summary),
+        cause: turn.cause.unwrap_or_else(|| cause(summary)),
         lines: receipt.lines.iter().map(|line| redact::text(line)).collect(),
         diff,
         undone: receipt.undone,
         is_uncertain: receipt.is_uncertain,
+        author,
+        single_files,
+        offers_single_files,
     }))
 }
 
@@ -101,17 +132,17 @@ pub struct Window {
 }
 
 pub async fn timeline(visitor: Visitor, Query(Window { path, before }): Query<Window>) -> Reply {
-    let mut file = None;
+    let mut past: Option<HashMap<_, _>> = None;
     if let Some(path) = path.clone() {
-        let locate = move |notes: Notes| {
-            let Some(real) = notes.vault()?.real(&path) else { return Ok(None) };
-            Ok(Workspace::holding(notes.config, &real)?.map(|(workspace, inside)| (workspace.key, inside.to_owned())))
-        };
-        file =
-            Some(visitor.commands.notes.run(locate).await?.ok_or(Problem::not_found("Your notes have no such file."))?);
+        let look = move |notes: Notes| notes.vault()?.real(&path).map(|real| notes.past_of(&real)).transpose();
+        past =
+            Some(visitor.commands.notes.run(look).await?.ok_or(Problem::not_found("Your notes have no such file."))?);
     }
-    let only = file.clone().map(|(_, inside)| inside);
-    let filter = ReceiptFilter { chat: (!visitor.is_owner()).then(|| visitor.home.chat.clone()), file, before };
+    let (chat, turns) = (
+        (!visitor.is_owner()).then(|| visitor.home.chat.clone()),
+        past.as_ref().map(|past| past.keys().copied().collect()),
+    );
+    let filter = ReceiptFilter { chat, turns, before, ..ReceiptFilter::default() };
     let mut turns = visitor.query(move |db, _| db.receipts(&filter, PER_PAGE + 1)).await?;
     let has_more = turns.len() > PER_PAGE;
     turns.truncate(PER_PAGE);
@@ -121,8 +152,9 @@ pub async fn timeline(visitor: Visitor, Query(Window { path, before }): Query<Wi
             Vec::from_iter(path.iter().map(|path| ("path", path.as_str())).chain([("before", before.as_str())]));
         address::with_query("/changes", &query)
     });
-    let cards =
-        try_join_all(turns.into_iter().map(|turn| card(&visitor, turn, only.clone(), SHORT_DIFF_BYTES))).await?;
+    let extent =
+        |turn: TurnId| past.as_ref().and_then(|past| past.get(&turn).cloned()).map_or(Extent::Brief, Extent::OneFile);
+    let cards = try_join_all(turns.into_iter().map(|turn| card(&visitor, turn.clone(), extent(turn.id)))).await?;
     let frame = visitor.frame("changes", "Changes");
     show(ChangesPage { frame, path, cards: cards.into_iter().flatten().collect(), is_timeline: true, older })
 }
@@ -145,8 +177,7 @@ async fn visible_turn(visitor: &Visitor, id: TurnId) -> Reply<ChangingTurn> {
 }
 
 pub async fn one(visitor: Visitor, Path(id): Path<TurnId>) -> Reply {
-    let card =
-        card(&visitor, visible_turn(&visitor, id).await?, None, WHOLE_DIFF_BYTES).await?.ok_or_else(no_such_turn)?;
+    let card = card(&visitor, visible_turn(&visitor, id).await?, Extent::Whole).await?.ok_or_else(no_such_turn)?;
     let frame = visitor.frame("changes", &format!("Turn {id}"));
     show(ChangesPage { frame, path: None, cards: vec![card], is_timeline: false, older: None })
 }
@@ -164,17 +195,24 @@ pub struct Confirmation {
     /// The page has warned that the turn overlapped with other work.
     #[serde(default)]
     confirmed: bool,
+    /// The one file to take back.
+    file: Option<String>,
 }
 
 pub async fn undo(
     visitor: Visitor,
     Path(id): Path<TurnId>,
-    Form(Confirmation { confirmed }): Form<Confirmation>,
+    Form(Confirmation { confirmed, file }): Form<Confirmation>,
 ) -> Reply {
     visible_turn(&visitor, id).await?;
-    let report = visitor.commands.undo(id, confirmed, None).await?;
-    let next =
-        if report.outcome == UndoOutcome::NeedsConfirming { format!("/changes/{id}") } else { "/changes".into() };
+    let is_one_file = file.is_some();
+    let report =
+        visitor.commands.undo(UndoRequest { confirmed, only: file, ..UndoRequest::of(id, &visitor.person) }).await?;
+    let next = if is_one_file || report.outcome == UndoOutcome::NeedsConfirming {
+        format!("/changes/{id}")
+    } else {
+        "/changes".into()
+    };
     let text = report.message.text();
     Ok(visitor.go_to(&next, if report.outcome == UndoOutcome::Complete { Ok(text) } else { Err(Advice(text).into()) }))
 }

@@ -11,6 +11,7 @@ mod health;
 mod login;
 mod markdown;
 mod notes;
+mod once;
 mod page;
 mod terminal;
 mod today;
@@ -87,6 +88,7 @@ pub fn router(api: Api, sandbox: Support) -> Router {
         .route("/terminal/{id}/output", get(terminal::output))
         .route("/terminal/{id}/input", post(terminal::input))
         .route("/terminal/{id}/close", post(terminal::close))
+        .route_layer(middleware::from_fn_with_state(Arc::default(), once::check))
         .route_layer(middleware::from_fn_with_state(config, gate::check))
         .with_state(Web { api, sandbox, notices: Arc::default(), sending: Arc::default(), terminals: Arc::default() })
 }

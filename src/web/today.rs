@@ -21,7 +21,7 @@ use crate::{
     guard::people,
     notes::{
         Notes,
-        vault::{Edit, agenda::Item},
+        vault::{CheckboxEdit, agenda::Item},
     },
     services::calendar,
     store::index::FoundCheckbox,
@@ -155,13 +155,15 @@ pub struct Ticked {
 }
 
 pub async fn tick(visitor: Visitor, Form(Ticked { path, number, line, day }): Form<Ticked>) -> Reply {
+    let act = visitor.act("Ticked in the web app");
     let tick = move |notes: Notes| {
         let gone = || Advice("That task is no longer there, so I changed nothing.".into());
         let path =
             notes.vault()?.real(&path).filter(|real| real.is_file() && note::is_markdown(&path)).with_context(gone)?;
         let checkbox = Checkbox::parse(&line).filter(|checkbox| checkbox.is_open).with_context(gone)?;
         let title = text::one_line(&checkbox.text, 80);
-        let remark = notes.edit_checkbox(&FoundCheckbox { path, line: number, checkbox }, Edit::Tick)?;
+        let found = FoundCheckbox { path, line: number, checkbox };
+        let remark = notes.act(&act, |editor| CheckboxEdit::Tick.make(&editor, &found))?;
         // The next page must not wait for the daemon to notice.
         notes.complete_index()?;
         Ok(format!("Ticked “{title}”.{remark}"))

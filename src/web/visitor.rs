@@ -27,7 +27,12 @@ use crate::{
     api::{self, Authenticated},
     commands::{Commands, Input, conversations},
     config::Config,
-    domain::{conversation::Conversation, ids::LoginId, person::Person},
+    domain::{
+        act::{Act, Via},
+        conversation::Conversation,
+        ids::LoginId,
+        person::Person,
+    },
     guard::people,
     store::{Db, Login, Queue},
     sys::redact,
@@ -77,7 +82,7 @@ impl FromRequestParts<Web> for Visitor {
         let look_up = move |db: &Db| {
             let Some((login, person)) = identify(db, &config, &own_token)? else { return Ok(None) };
             let home = conversations::home(db, &config, &person)?;
-            Ok(Some((login, Input { person, conversation: home, arrived: db.now })))
+            Ok(Some((login, Input { person, conversation: home, arrived: db.now, key: None })))
         };
         let (login, at_home) = owners.store.unsynced().run(look_up).await?.ok_or(Problem::SignedOut { is_page })?;
         request.extensions.get::<Authenticated>().inspect(|connection| connection.set());
@@ -103,6 +108,11 @@ impl Visitor {
         self.person == Person::Owner
     }
 
+    /// For what this person changes on a page.
+    pub fn act(&self, cause: &str) -> Act {
+        Act::by(&self.person, &self.home, Via::Page, cause)
+    }
+
     /// One transaction.
     pub async fn query<T: Send + 'static>(
         &self,
@@ -118,6 +128,7 @@ impl Visitor {
             person: self.person.clone(),
             conversation: conversation.clone(),
             arrived: self.commands.store.now(),
+            key: None,
         };
         let is_own = self.query(move |db, it| conversations::is_own(db, &it.config, &it.person, &conversation)).await?;
         is_own.then_some(input).ok_or(Problem::not_found("You have no such chat."))

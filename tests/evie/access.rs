@@ -6,13 +6,16 @@ use crate::support::*;
 fn whoever_sends_the_code_becomes_the_owner_for_good() {
     let mut world = World::started("telegram.allowed_users = []");
     let code = pairing_code(|| world.log());
-    (0..5).for_each(|_| world.telegram.write(666, "/start GUESS"));
-    world.telegram.write(666, &format!("/start {code}"));
+    for stranger in 660..670 {
+        (0..6).for_each(|_| world.telegram.write(stranger, "/start GUESS"));
+    }
+    world.send("/start TYPO");
     world.ask("/start", "Send /start CODE");
     assert_has!(world.ask(&format!("/start {}", code.to_lowercase()), "Hello").text, "Europe/Berlin", "scripted");
-    world.telegram.sees(666, "it was the last try");
+
     world.settle();
-    assert_eq!(world.telegram.texts(666).len(), 5);
+    let answers = Vec::from_iter((660..670).map(|stranger| world.telegram.count(stranger, "not the code")));
+    assert_eq!(answers, [5, 5, 5, 5, 5, 0, 0, 0, 0, 0]);
 
     world.restart();
     world.telegram.write(777, &format!("/start {code}"));

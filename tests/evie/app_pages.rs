@@ -86,11 +86,13 @@ fn hostile_text_in_every_field_stays_text() {
         deferred("set_up", json!({ "toml": format!("[skills.a]\ndescription = 'a'\ntext = {}", json!(HOSTILE)) }));
     world.press(&world.ask(&skill, "May I?"), "Approve", "Set up: a");
     let remind = tool("add_schedule", json!({ "name": "tea", "in": "1h", "message": HOSTILE }));
+    // Evie makes up no such name herself.
+    world.put(&format!("notes/{name}"), "");
     let mut browser = owners_browser(&world);
     browser
         .click("New chat")
         .write(&format!("{HOSTILE}\n{}{remind}{}", write(&name, &markdown), say(&markdown)))
-        .sees("(new)");
+        .sees(".md +");
     browser.click("Options of this chat").fill("[name=title]", HOSTILE).click("Rename");
 
     let query = |page: &str, text: &str| {
@@ -137,19 +139,15 @@ fn notes_are_found_read_followed_and_edited_without_overwriting() {
     browser.click("Edit").check("edit").run("await page.focus('textarea')");
     browser.key("Control+End").types("Mine.");
     world.put("notes/Home/Boiler.md", format!("{boiler}Theirs.\r\n"));
-    browser.click("Save").sees("was changed while you edited it").check("edit-conflict");
-    assert_eq!(browser.text(".diff del"), "-Theirs.");
-    assert!(world.read("notes/Home/Boiler.md").ends_with("Theirs.\r\n"));
-    browser.run("await page.focus('textarea')");
-    browser.key("Control+End").types(" Theirs.").key("Control+s").sees("Saved.");
-    assert_eq!(world.read("notes/Home/Boiler.md"), format!("{boiler}Mine. Theirs."));
+    browser.key("Control+s").sees("Saved, together with");
+    assert_eq!(world.read("notes/Home/Boiler.md"), format!("{boiler}Mine.\r\nTheirs."));
 
     // An unsaved text comes back, but not as an edit of the version that has come since.
     browser.go("/edit?path=Winter.md").fill("textarea", "Stale.").go("/today");
-    let winter = world.read("notes/Winter.md") + "Newer.\n";
+    let winter = world.read("notes/Winter.md").replace("Salt", "Grit");
     world.put("notes/Winter.md", &winter);
     browser.run("await page.goBack()");
-    browser.sees("your text from last time").click("Save").sees("was changed while");
+    browser.sees("your text from last time").click("Save").sees("changed the same lines");
     assert_eq!(browser.run("return page.inputValue('textarea')"), "Stale.");
     assert_eq!(world.read("notes/Winter.md"), winter);
     browser.click("Cancel");

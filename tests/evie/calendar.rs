@@ -71,10 +71,20 @@ fn a_change_made_elsewhere_is_never_overwritten() {
 
 #[test]
 fn a_crash_after_the_servers_answer_neither_hides_nor_repeats_a_change() {
+    crash_after_adding("", "2099-03-23", "Mon 23 Mar 2099");
+}
+
+/// Radicale spells such a start in another way than it was sent.
+#[test]
+fn a_crash_in_utc_neither_hides_nor_repeats_a_change() {
+    crash_after_adding("timezone = 'UTC'\n", "2099-03-23T19:00", "Mon 23 Mar 2099 at 19:00–20:00");
+}
+
+fn crash_after_adding(config: &str, start: &str, in_words: &str) {
     let server = Radicale::start();
     let relay = Relay::start(server.port, "PUT /");
-    let mut world = World::started(&Radicale::config(relay.port));
-    let event = json!({ "title": "Choir", "start": "2099-03-23" });
+    let mut world = World::started(&format!("{config}{}", Radicale::config(relay.port)));
+    let event = json!({ "title": "Choir", "start": start });
     world.send(&change(event.clone()));
     relay.wait_for_the_loss();
     world.kill();
@@ -86,8 +96,8 @@ fn a_crash_after_the_servers_answer_neither_hides_nor_repeats_a_change() {
     world.settle();
     assert_has!(world.model.last().results().concat(), "📅 Added to home: Choir");
     let receipt = world.telegram.shown(OWNER).pop().unwrap();
-    assert_eq!(receipt.text, "📅 Added to home: Choir (Mon 23 Mar 2099)");
-    assert_eq!(days(&world), ["2099-03-23 Choir"]);
+    assert_eq!(receipt.text, format!("📅 Added to home: Choir ({in_words})"));
+    assert_eq!(days(&world), [format!("{start} Choir")]);
     world.press(&receipt, "Undo", "Undid");
     assert_eq!(days(&world), [""; 0]);
 }

@@ -81,6 +81,7 @@ fn every_tool(others: &str) -> String {
         write(&format!("{others}/planted.md"), "x"),
         tool("add_to_note", json!({ "path": format!("{others}/diary.md"), "text": "x" })),
         tool("move_note", json!({ "from": format!("{others}/diary.md"), "to": "stolen.md" })),
+        tool("delete_note", json!({ "path": format!("{others}/diary.md") })),
         tool("tick_task", json!({ "task": "secret", "path": others })),
         tool("remove_schedule", json!({ "name": format!("of {}", others.rsplit('/').next().unwrap()) })),
         tool(

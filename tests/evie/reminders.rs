@@ -132,7 +132,7 @@ fn schedules_are_listed_soonest_first_in_pages_with_buttons_only_for_the_chosen_
     world.ask(&add(json!({ "name": "recycling2", "change": true, "cron": "0 20 * * TUE#2" })), "It is paused");
     world.ask("/schedules 2", "12. Put the recycling out\nPaused");
     assert_has!(world.evie_ok(&["schedules", "resume", "recycling2"]), "Resumed");
-    world.press(&chosen, "Remove", "Removed");
+    world.press(&world.press(&chosen, "Remove", "so I did nothing"), "Remove", "Removed");
     world.press(&chosen, "Run", "is gone");
 }
 

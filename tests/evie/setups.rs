@@ -23,7 +23,7 @@ fn set_up(toml: &str) -> String {
 
 /// Returns the question, once it is approved and the turn is over.
 #[track_caller]
-fn approve(world: &World, toml: &str) -> String {
+pub fn approve(world: &World, toml: &str) -> String {
     let question = world.ask(&set_up(toml), "May I?");
     world.press(&question, "Approve", "⚙️");
     question.text
@@ -300,7 +300,7 @@ fn a_secret_is_entered_or_made_up_outside_the_chat_and_goes_only_where_it_was_ap
     assert_nothing_is_left(&world);
     let requests: String = world.model.requests().iter().map(|request| request.body.to_string()).collect();
     let changes: String =
-        world.database().query_row("SELECT group_concat(change) FROM stored_changes", [], |row| row.get(0)).unwrap();
+        world.database().query_row("SELECT group_concat(change) FROM journal", [], |row| row.get(0)).unwrap();
     for place in [requests, changes, world.telegram.texts(OWNER).concat(), world.log()] {
         assert_lacks!(place, "typed-in-secret", "from-the-browser", "from-the-env-file", password);
     }
@@ -546,7 +546,7 @@ fn a_set_up_that_is_brought_back_can_be_undone_again() {
     let world = World::started("");
     approve(&world, "[skills.a]\ndescription = 'a'\ntext = 'a'");
     world.settle();
-    let first = world.count("SELECT min(turn) FROM stored_changes");
+    let first = world.count("SELECT min(turn) FROM journal");
     let undone = world.ask("/undo", "Removed the set-up a");
     world.press(&undone, "Undo", "Set up: a");
     world.ask(&format!("/undo {first}"), "Removed the set-up a");
@@ -566,5 +566,5 @@ fn the_web_app_heads_a_commands_changes_with_that_command() {
     let world = World::started(&http(""));
     approve(&world, "[skills.a]\ndescription = 'a'\ntext = 'a'");
     world.evie_ok(&["setups", "remove", "a"]);
-    assert_has!(Session::of(&world.web_link(OWNER)).get("/changes").1, "“/setups”", "Removed the set-up a");
+    assert_has!(Session::of(&world.web_link(OWNER)).get("/changes").1, "Removed a set-up", "Removed the set-up a");
 }

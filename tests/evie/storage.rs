@@ -54,7 +54,7 @@ fn a_result_that_the_history_has_no_room_for_is_on_its_own_receipt_and_costs_no_
     let undone = world.ask("/undo", " turn ");
     assert_eq!([world.read("notes/a.md"), world.read("notes/by hand.md")], ["first\n", "mine\n"]);
     assert_has!(undone.text, "Undid part of turn 2", "big.bin", "no room");
-    assert_has!(world.sees("b.md +1").text, "big.bin (new): not in the history");
+    assert_has!(world.sees("b.md +1").text, "big.bin (new)");
     assert_eq!(world.ask(&bash("echo y > c.md"), "c.md +1").text, "c.md +1 −0 (new)");
 
     fs::write(world.on_small_disk("state/filler"), vec![0; 8_000_000]).unwrap_err();
@@ -126,7 +126,7 @@ fn a_download_onto_full_notes_is_absent() {
     let mut document = world.telegram.file(&vec![7; 2_000_000]);
     document["file_name"] = "tax.pdf".into();
     world.after(|| world.telegram.post(OWNER, OWNER, json!({ "document": document })), "I could not take tax.pdf");
-    assert_eq!(world.path("").join(world.on_small_disk("notes/attachments")).read_dir().unwrap().count(), 0);
+    assert_eq!(world.path(&world.on_small_disk("notes")).read_dir().unwrap().count(), 0);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::support::{git::*, *};
 /// It syncs only at its start, after a change, and when it is told to.
 const SYNC: &str = "[sync]\nremote = 'remote.git'\nevery = '1h'";
 
-fn synced(files: &[(&str, &str)]) -> (World, Laptop) {
+pub fn synced(files: &[(&str, &str)]) -> (World, Laptop) {
     let mut world = World::new(SYNC);
     let laptop = Laptop::with_remote(&world);
     laptop.push(files);

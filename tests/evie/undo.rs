@@ -172,7 +172,7 @@ fn what_cannot_be_undone_and_what_runs_code_is_named() {
     let world = vault("notes.max_file_mb = 1");
     world.put("notes/film.mkv", vec![1; 1_000_001]);
     world.run(&bash("rm -rf film.mkv project/.git; echo x > .git/hooks/post-commit; mkdir -p .pi .obsidian/plugins; touch .pi/a .obsidian/plugins/b"));
-    let receipt = world.sees("film.mkv: deleted; not in the history, cannot be undone");
+    let receipt = world.sees("film.mkv: deleted");
     assert_has!(
         receipt.text,
         "project/.git: deleted; not in the history",
@@ -180,7 +180,8 @@ fn what_cannot_be_undone_and_what_runs_code_is_named() {
         ".pi/a +0 −0 (new): programs",
         "plugins/b +0 −0 (new): programs"
     );
-    assert_has!(world.press(&receipt, "Undo", "Undid part").text, "film.mkv: it is not in the history");
+    assert_has!(world.press(&receipt, "Undo", "Undid part").text, "project/.git: it is not in the history");
+    assert!(fs::read(world.path("notes/film.mkv")).unwrap() == vec![1; 1_000_001]);
     assert!(world.exists("notes/.git/hooks/post-commit") && !world.exists("notes/.pi"));
 }
 
@@ -204,8 +205,10 @@ fn what_is_not_in_the_history_is_moved_back_and_never_overwritten() {
     world.press(&undone, "Undo", "Undid turn 2.");
     assert!(picture(&world.path("notes")) == after);
 
-    let receipt = world.ask(&bash("seq 200000 >> latin1.txt"), "latin1.txt changed: not in the history");
-    world.press(&receipt, "Undo", "Could not undo");
+    let receipt = world.ask(&bash("seq 200000 >> latin1.txt"), "latin1.txt changed");
+    let undone = world.press(&receipt, "Undo", "Undid turn");
+    assert!(picture(&world.path("notes")) == after);
+    world.press(&undone, "Undo", "Undid turn");
     assert!(world.read("notes/latin1.txt").ends_with("200000\n"));
 }
 
@@ -253,7 +256,7 @@ fn a_move_that_cannot_go_back_keeps_its_copy_and_scratch_files_do_not_block_undo
     world.put("notes/inbox.md", "old\n");
     world.run(&bash("mv inbox.md archive.md"));
     world.run(&(bash("echo x > scratch") + &bash("rm scratch")));
-    world.ask("/note milk", "Noted");
+    world.put("notes/inbox.md", "milk\n");
     world.ask("/undo", "archive.md: it was moved here, and cannot go back");
     assert_eq!(world.read("notes/archive.md"), "old\n");
 }

@@ -70,6 +70,31 @@ for attempt in [lambda: ftp.retrbinary("RETR Bill.pdf", print), lambda: ftp.dele
 }
 
 #[test]
+fn an_upload_that_breaks_off_is_not_taken_for_the_file() {
+    let port = free_port();
+    let world = World::started(&scanner(port, "path = 'notes'\npassive_ports = '21200-21299'"));
+    world.status_says("source/scanner: ok");
+    let script = r#"
+import ftplib, os, sys
+ftp = ftplib.FTP()
+ftp.connect("127.0.0.1", int(sys.argv[1]))
+ftp.login("scanner", "open sesame")
+if sys.argv[3]:
+    ftp.voidcmd("ALLO " + sys.argv[3])
+data = ftp.transfercmd("STOR " + sys.argv[2])
+data.sendall(b"x" * 300000)
+os._exit(0)
+"#;
+    for (name, announced) in [("short.pdf", "1000000"), ("unknown.pdf", ""), ("whole.pdf", "300000")] {
+        Command::new("python3").args(["-c", script, &port.to_string(), name, announced]).status().unwrap();
+        wait_until(name, || ["", ".partial"].iter().any(|ending| world.exists(&format!("notes/{name}{ending}"))));
+    }
+    world.sees("Got whole.pdf");
+    assert_eq!(world.telegram.texts(OWNER), ["Got whole.pdf from /, 300000 bytes"]);
+    assert!(world.exists("notes/short.pdf.partial") && world.exists("notes/unknown.pdf.partial"));
+}
+
+#[test]
 fn a_line_without_end_or_a_wrong_password_is_cut_off_and_a_removed_source_closes_its_connections() {
     let port = free_port();
     let world = World::started(&scanner(port, ""));

@@ -122,7 +122,7 @@ async fn run(config: &Config, support: Support, script: &str, arguments: &[&str]
         support,
     };
     let command = shell::prepare(config, agent, Some(rights))?;
-    let finished = shell::run(command, script, arguments, SHELL_PATIENCE, &CancellationToken::new()).await;
+    let finished = shell::run(command, script, arguments, SHELL_PATIENCE, None, &CancellationToken::new()).await;
     let finished = finished.context("install bash under /usr or /bin")?;
     ensure!(finished.code == Some(0), "a command fails in the notes; check their permissions: {}", finished.output);
     Ok(finished.output)

@@ -36,8 +36,8 @@ use crate::{
 
 const MAX_CHARS: usize = 15_000;
 const TABLES: [&str; 5] = ["source", "route", "agents", "skills", "mcp"];
-/// For a route that spends, writes or acts, and names no limit itself. It also ends one that feeds itself.
-const USUAL_RATE: Rate = Rate { count: 60, period: Duration::from_secs(3600) };
+/// For a route that spends, writes or acts, and names no limit itself.
+const USUAL_PACE: Rate = Rate { count: 60, period: Duration::from_secs(3600) };
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -120,7 +120,7 @@ impl Parts {
                 || route.move_note.is_some()
                 || !route.acts.is_empty()
             {
-                route.rate_limit.get_or_insert(USUAL_RATE);
+                route.pace = route.rate_limit.is_none().then_some(USUAL_PACE);
             }
         }
     }

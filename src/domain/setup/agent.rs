@@ -1,6 +1,6 @@
 //! An agent: where it works, with which model and tools, and how far it is confined.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,12 @@ pub struct SandboxSetup {
     pub network: Option<bool>,
     /// The time limit of one command.
     pub timeout: Option<String>,
+    /// The memory that one command may take, in MB.
+    pub max_memory_mb: Option<NonZeroU32>,
+    /// How many processes one command may have at a time.
+    pub max_processes: Option<NonZeroU32>,
+    /// What one command may add to the disk, in MB.
+    pub max_disk_mb: Option<NonZeroU32>,
     /// More variables for the shell.
     pub env: Option<Vec<String>>,
 }
@@ -143,8 +149,17 @@ pub struct Sandbox {
     pub write: Vec<PathBuf>,
     pub network: bool,
     pub timeout: Duration,
+    pub limits: Limits,
     /// Variables that the shell gets beyond the usual few.
     pub env: Vec<String>,
+}
+
+/// What one command may take, with all that it starts.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub memory_mb: u64,
+    pub processes: u64,
+    pub disk_mb: u64,
 }
 
 impl Agent {
@@ -165,6 +180,7 @@ impl Agent {
                 write: vec![],
                 network: false,
                 timeout: Duration::from_secs(120),
+                limits: Limits { memory_mb: 1000, processes: 100, disk_mb: 1000 },
                 env: vec![],
             },
             delegates: Vec::new(),
@@ -269,12 +285,23 @@ impl SandboxSetup {
         }
         let timeout = check.duration("timeout", &self.timeout).unwrap_or(default.timeout);
         check.privileged("timeout", timeout > default.timeout);
+        let limit = |key, written: Option<NonZeroU32>, default: u64| {
+            let limit = written.map_or(default, |number| number.get().into());
+            check.privileged(key, limit > default);
+            limit
+        };
+        let limits = Limits {
+            memory_mb: limit("max_memory_mb", self.max_memory_mb, default.limits.memory_mb),
+            processes: limit("max_processes", self.max_processes, default.limits.processes),
+            disk_mb: limit("max_disk_mb", self.max_disk_mb, default.limits.disk_mb),
+        };
         let paths = |key, texts| check.list(key, texts, |text| check.author.path(text));
         Sandbox {
             read: paths("read", &self.read).unwrap_or(default.read),
             write: paths("write", &self.write).unwrap_or(default.write),
             network: self.network.unwrap_or(default.network),
             timeout,
+            limits,
             env: self.env.unwrap_or(default.env),
         }
     }

@@ -161,7 +161,10 @@ pub struct Route {
     pub throttle: Option<Duration>,
     /// What `debounce` and `throttle` count by, and what a lasting session is for.
     pub key: Option<Template>,
+    /// Events beyond it are dropped, as its author has asked.
     pub rate_limit: Option<Rate>,
+    /// Events beyond it wait.
+    pub pace: Option<Rate>,
     pub set: Fields,
     pub call: Option<Call>,
     /// With the folder of a move, or the text of a draft.
@@ -319,6 +322,7 @@ impl RouteSetup {
             throttle: check.duration("throttle", &self.throttle),
             key: check.parse("key", &self.key, Template::parse),
             rate_limit: check.parse("rate_limit", &self.rate_limit, rate),
+            pace: None,
             set: fields(&check.inner("set"), &self.set),
             call: self.call(&check.inner("call")),
             mail: self.mail.as_ref().and_then(|mail| check.ok("mail", mail_action(mail))),

@@ -126,6 +126,11 @@ fn trigger(route: &Route) -> String {
     words.extend(route.throttle.map(|pause| format!(", at most once in {}", time(pause))));
     words.extend(route.key.as_ref().map(|key| format!(", for each {}", template(key))));
     words.extend(route.rate_limit.map(|rate| format!(", at most {} times in {}", rate.count, time(rate.period))));
+    words.extend(
+        route
+            .pace
+            .map(|rate| format!(", at most {} times in {} (any more wait their turn)", rate.count, time(rate.period))),
+    );
     words.extend((route.priority != 0).then(|| format!(", with the priority {}", route.priority)));
     words
 }

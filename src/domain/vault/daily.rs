@@ -59,7 +59,7 @@ pub fn fill_template(template: &str, title: &str, now: NaiveDateTime) -> String 
 /// Where to insert what, so that `addition` ends the note or the section under `heading`. A heading that the
 /// note lacks is added.
 pub fn insertion(text: &str, heading: Option<&str>, addition: &str) -> (usize, String) {
-    let headings = Note::parse(text).headings;
+    let headings = if heading.is_some() { Note::parse(text).headings } else { Default::default() };
     let name = heading.map(|name| name.trim_start_matches('#').trim());
     let key = |name: &str| Some(words::for_index(name)).filter(|key| !key.is_empty()).unwrap_or(name.into());
     let exact = headings.iter().find(|(_, heading)| name.map(words::fold) == Some(words::fold(&heading.text)));

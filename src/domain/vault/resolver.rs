@@ -1,13 +1,65 @@
 //! Which file a link leads to, by Obsidian's rules. Paths start at the top of the vault.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::OnceLock};
 
 use unicode_normalization::UnicodeNormalization;
 
 use super::link::{Link, Syntax};
 
 /// The files of a vault, by [`name_key`].
-pub struct Resolver(HashMap<String, Vec<String>>);
+pub struct Resolver(HashMap<String, Namesakes>);
+
+/// The files of one name. A vault can have thousands of `index.md`, so none is found by going through them all.
+#[derive(Default)]
+struct Namesakes {
+    paths: Vec<String>,
+    lookup: OnceLock<Lookup>,
+}
+
+/// Each key is [`comparable`], and is there with and without `.md`. Each value is a place among the namesakes.
+#[derive(Default)]
+struct Lookup {
+    by_path: HashMap<String, usize>,
+    /// By a folder, or "" for any, and the end of a path: the shortest such path in that folder.
+    by_ending: HashMap<(String, String), usize>,
+}
+
+impl Namesakes {
+    fn lookup(&self) -> &Lookup {
+        self.lookup.get_or_init(|| {
+            let mut lookup = Lookup::default();
+            let mut shortest_first = Vec::from_iter(self.paths.iter().enumerate());
+            shortest_first.sort_by_key(|(_, path)| (path.len(), *path));
+            for (index, path) in shortest_first {
+                let whole = comparable(path);
+                for whole in whole.strip_suffix(".md").into_iter().chain([whole.as_str()]) {
+                    lookup.by_path.entry(whole.into()).or_insert(index);
+                    for (_, ending) in cuts(whole) {
+                        cuts(path).for_each(|(folder, _)| {
+                            _ = lookup.by_ending.entry((folder.into(), ending.into())).or_insert(index)
+                        });
+                    }
+                }
+            }
+            lookup
+        })
+    }
+
+    fn at(&self, path: &str) -> Option<&String> {
+        self.paths.get(*self.lookup().by_path.get(&comparable(path))?)
+    }
+
+    fn nearest(&self, ending: &str, folder: &str) -> Option<&String> {
+        let within = |folder: &str| self.lookup().by_ending.get(&(folder.into(), comparable(ending)));
+        self.paths.get(*within(folder).or(within(""))?)
+    }
+}
+
+/// Each way to cut a path at a slash, and the whole of it after an empty folder.
+fn cuts(path: &str) -> impl Iterator<Item = (&str, &str)> {
+    let at_slash = |(at, _)| Some((path.get(..at)?, path.get(at + 1..)?));
+    [("", path)].into_iter().chain(path.match_indices('/').filter_map(at_slash))
+}
 
 /// Links ignore letter case, and how an accent is stored.
 fn comparable(path: &str) -> String {
@@ -44,12 +96,6 @@ fn relative(from_folder: &str, to: &str) -> String {
     ups.chain(to.split('/').skip(shared)).collect::<Vec<_>>().join("/")
 }
 
-/// Whether `written` is the whole of `path`, with or without `.md`.
-fn names(written: &str, path: &str) -> bool {
-    let (written, path) = (comparable(written), comparable(path));
-    written == path || path.strip_suffix(".md") == Some(&written)
-}
-
 /// How a link names its file.
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -61,8 +107,8 @@ enum Form {
 
 impl Resolver {
     pub fn new(paths: impl IntoIterator<Item = String>) -> Self {
-        let mut files = HashMap::<_, Vec<_>>::new();
-        paths.into_iter().for_each(|path| files.entry(name_key(&path)).or_default().push(path));
+        let mut files = HashMap::<_, Namesakes>::new();
+        paths.into_iter().for_each(|path| files.entry(name_key(&path)).or_default().paths.push(path));
         Self(files)
     }
 
@@ -78,7 +124,7 @@ impl Resolver {
         let candidates = self.0.get(&name_key(target))?;
         let exactly = |base: &str, form| {
             let path = join(base, target)?;
-            candidates.iter().find(|candidate| names(&path, candidate)).map(|found| (found.as_str(), form))
+            candidates.at(&path).map(|found| (found.as_str(), form))
         };
         let from_note = || exactly(folder(source), Form::FromNote);
         if target.starts_with('/') {
@@ -88,17 +134,7 @@ impl Resolver {
             return from_note();
         }
         let from_top = || exactly("", if target.contains('/') { Form::FromTop } else { Form::Short });
-        let by_its_end = || {
-            let parts = target.split('/').count();
-            let ends_so = |path: &&String| {
-                let above = path.split('/').count().saturating_sub(parts);
-                names(target, &path.split('/').skip(above).collect::<Vec<_>>().join("/"))
-            };
-            let here = format!("{}/", folder(source));
-            let nearest =
-                candidates.iter().filter(ends_so).min_by_key(|path| (!path.starts_with(&here), path.len(), *path));
-            nearest.map(|found| (found.as_str(), Form::Short))
-        };
+        let by_its_end = || candidates.nearest(target, folder(source)).map(|found| (found.as_str(), Form::Short));
         // Other editors read a Markdown link from its note.
         (syntax != Syntax::Wiki).then(from_note).flatten().or_else(from_top).or_else(by_its_end)
     }
@@ -116,7 +152,7 @@ impl Resolver {
         let whole = if has_ending { &path } else { path.strip_suffix(".md").unwrap_or(&path) };
         let from_note = relative(folder(&source), whole);
         let name = whole.rsplit('/').next().unwrap_or(whole);
-        let is_unique = after.0.get(&name_key(name)).is_some_and(|files| files.len() == 1);
+        let is_unique = after.0.get(&name_key(name)).is_some_and(|files| files.paths.len() == 1);
         let needs_dot = link.target.starts_with("./") || link.syntax == Syntax::Wiki;
         let usual = match form {
             Form::FromNote if needs_dot && !from_note.starts_with("../") => format!("./{from_note}"),

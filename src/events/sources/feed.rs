@@ -21,7 +21,6 @@ use crate::{
 const MAX_REMEMBERED: usize = 4000;
 /// The newest of a feed that lists more.
 const MAX_ITEMS: usize = 10_000;
-const MAX_NEW_ITEMS: usize = 200;
 
 /// Each value is a digest.
 #[derive(Serialize, Deserialize)]
@@ -40,6 +39,7 @@ pub async fn poll(out: &Publisher, site: &Site) -> Result<Infallible> {
 }
 
 async fn look(out: &Publisher, site: &Site) -> Result<()> {
+    let _place = out.place_to_look().await?;
     let page = site::get(out, site, MAX_PAGE_BYTES).await?;
     let (url, body) = (sha256(site.url.as_str()), sha256(&page.body));
     let key = format!("feed/{}", out.key);
@@ -78,8 +78,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
         });
         NewEvent::new(&out.topic, payload)
     };
-    let mut events: Vec<_> = items.iter().rev().filter(is_new).take(MAX_NEW_ITEMS).map(event).collect();
-    events.reverse();
+    let events = items.iter().filter(is_new).map(event).collect();
     let gone = earlier.into_iter().flatten().filter(|id| !listed.contains(id)).take(MAX_REMEMBERED);
     let seen = Seen { url, body, items: items.iter().rev().flat_map(marks).chain(gone).collect() };
     out.remember(events, key, seen).await

@@ -19,6 +19,7 @@ use tokio::sync::Notify;
 use super::Publisher;
 use crate::{
     domain::{event::NewEvent, template::MAX_INSERT_CHARS},
+    notes::Workspace,
     store::{Db, Fact, Stamp, Stamps},
     sys::{blocking, safe_fs, text},
 };
@@ -27,6 +28,8 @@ const MAX_FILES: usize = 100_000;
 const UNFINISHED: [&str; 5] = [".part", ".partial", ".tmp", ".crdownload", "~"];
 /// Files are read and stored this many at a time, so that a large drop is never all in memory.
 const BATCH: usize = 200;
+/// Beyond the time to settle, a change is reported within this.
+const JUST_NOW: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 struct Folder {
@@ -58,7 +61,7 @@ pub async fn watch(out: &Publisher, path: &Path, settle: Duration) -> Result<Inf
         let now = folder.scan().await?;
         let mut changes = take_settled(&mut known, &before, &now).into_iter().peekable();
         while changes.peek().is_some() {
-            folder.report(out, changes.by_ref().take(BATCH).collect()).await?;
+            folder.report(out, changes.by_ref().take(BATCH).collect(), settle).await?;
         }
         before = now;
     }
@@ -117,14 +120,38 @@ impl Folder {
     }
 
     /// Publishes the changes, and records in the same transaction that it has.
-    async fn report(&self, out: &Publisher, changes: Vec<Change>) -> Result<()> {
+    async fn report(&self, out: &Publisher, changes: Vec<Change>, settle: Duration) -> Result<()> {
         let Self { root, key, .. } = self.clone();
         let topic = out.topic.clone();
         let with_event = move |change: Change| (event(&topic, change.kind, root.join(&change.path)), change);
-        let (events, changes): (_, Vec<_>) = blocking::run(move || changes.into_iter().map(with_event).unzip()).await?;
+        let (mut events, changes): (Vec<_>, Vec<_>) =
+            blocking::run(move || changes.into_iter().map(with_event).unzip()).await?;
+        let paths = changes.iter().map(|change| self.root.join(&change.path)).collect();
+        for (event, hops) in events.iter_mut().zip(hops_behind(out, paths, settle).await?) {
+            event.hops = hops;
+        }
         let record = move |db: &Db| changes.iter().try_for_each(|it| db.set_folder_file(&key, &it.path, it.stamp));
         out.publish_and(events, record).await
     }
+}
+
+/// For each file, how many events led to Evie's changing it just now. So a route that feeds itself comes to an end.
+async fn hops_behind(out: &Publisher, paths: Vec<PathBuf>, settle: Duration) -> Result<Vec<u32>> {
+    let (config, store) = (out.config(), out.store.clone());
+    let look = move || {
+        let places = paths.iter().map(|real| {
+            Ok(Workspace::holding(&config, real)?.map(|(workspace, path)| (workspace.key, path.to_owned())))
+        });
+        let places = places.collect::<Result<Vec<_>>>()?;
+        store.run_blocking(|db| {
+            let since = db.now - 2 * settle - JUST_NOW;
+            let hops = |place: &Option<(String, PathBuf)>| {
+                place.as_ref().map_or(Ok(0), |(key, path)| db.hops_of_edit(key, path, since))
+            };
+            places.iter().map(hops).collect()
+        })
+    };
+    blocking::run(look).await?
 }
 
 /// Regular files only: no link is followed, and hidden and unfinished files are left out.

@@ -16,7 +16,10 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use backon::BackoffBuilder;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::Instant;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::Instant,
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
@@ -37,6 +40,8 @@ use crate::{
     sys::retry,
 };
 
+/// Each feed or page is read whole, by a process of its own.
+const LOOKS_AT_A_TIME: usize = 4;
 const MAX_PAUSE: Duration = Duration::from_secs(300);
 /// A source that has run this long starts its back-off afresh.
 const STEADY: Duration = Duration::from_secs(60);
@@ -48,6 +53,8 @@ struct Publisher {
     config: ConfigHandle,
     store: Store,
     health: Health,
+    /// Shared by all sources.
+    looks: Arc<Semaphore>,
     source: Source,
     name: String,
     /// This and the next are the source's own.
@@ -62,6 +69,10 @@ impl Publisher {
 
     fn network<'a>(&self, config: &'a Config) -> Network<'a> {
         Network::of(config, self.source.setup.is_some())
+    }
+
+    async fn place_to_look(&self) -> Result<SemaphorePermit<'_>> {
+        Ok(self.looks.acquire().await?)
     }
 
     fn uploads(&self) -> PathBuf {
@@ -135,6 +146,7 @@ pub async fn run(
     let mut configs = config.watch();
     let mut running: Vec<(Source, AbortOnDropHandle<()>)> = Vec::new();
     let mut env = config.get().env.clone();
+    let looks = Arc::new(Semaphore::new(LOOKS_AT_A_TIME));
     loop {
         let current = configs.borrow_and_update().clone();
         let is_stale = |(source, _): &mut (Source, _)| {
@@ -155,6 +167,7 @@ pub async fn run(
                     config: config.clone(),
                     store: store.clone(),
                     health: health.clone(),
+                    looks: looks.clone(),
                     name: source.name.clone(),
                     key: source.key(),
                     topic: source.topic(),

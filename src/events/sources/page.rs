@@ -63,6 +63,7 @@ async fn look(out: &Publisher, site: &Site, watched: &Watched) -> Result<()> {
 
 /// Null where the page does not have it.
 async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> {
+    let _place = out.place_to_look().await?;
     let page = site::get(out, site, MAX_PAGE_BYTES).await?;
     let whole = match watched.text {
         true => {

@@ -132,7 +132,7 @@ async fn convert(
     };
     let (folder, command) = blocking::run(move || prepare(&config, &real)).await??;
     let arguments: Vec<_> = [&*name].into_iter().chain(arguments.iter().copied()).collect();
-    let finished = shell::run(command, &format!("{LIMITS} && exec \"$@\""), &arguments, MAX_TIME, stop).await?;
+    let finished = shell::run(command, &format!("{LIMITS} && exec \"$@\""), &arguments, MAX_TIME, None, stop).await?;
     let said = finished.output.to_lowercase();
     match finished.code {
         Some(0) => {}

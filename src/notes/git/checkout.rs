@@ -66,7 +66,7 @@ impl<'a> Checkout<'a> {
                 Some(head) if head.commit.is_some() || head.branch == branch => head,
                 Some(head) if dot_git.reference(&format!("refs/heads/{branch}"))?.is_some() => head,
                 _ => {
-                    notes.change_unseen(dot_git.path(), || dot_git.create(&url, &branch))?;
+                    notes.unrecorded(dot_git.path(), || dot_git.create(&url, &branch))?;
                     Head { commit: dot_git.reference(&format!("refs/heads/{branch}"))?, branch }
                 }
             };

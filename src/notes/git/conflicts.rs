@@ -9,15 +9,19 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::update::remove;
 use crate::{
     domain::{
+        act::Act,
         failure::Advice,
         message::{Action, Button, Conflict, Message, Resolution},
     },
     guard::people,
-    notes::{Notes, hunks},
-    store::{Fact, Queue},
+    notes::{
+        Notes,
+        edit::{Present, Wanted},
+        hunks,
+    },
+    store::Fact,
     sys::{hash::sha256, safe_fs, text},
 };
 
@@ -110,27 +114,36 @@ impl Notes<'_> {
         })
     }
 
-    /// Keeps one side, if the other is still what the owner was shown. That one stays in git's history.
-    pub fn keep_side(&self, conflict: &Conflict, keeps_copy: bool) -> Result<()> {
+    /// Keeps one side, if the other is still what the owner was shown.
+    pub fn keep_side(&self, act: &Act, conflict: &Conflict, keeps_copy: bool) -> Result<()> {
         let root = safe_fs::real_path(&self.config.notes_dir)?;
         let (note, copy) = (root.join(&conflict.note), root.join(&conflict.copy));
-        self.change_unseen_together(&[&note, &copy], || {
+        self.act(act, |editor| {
             let gone = |path: &Path| Advice(format!("{} is gone, so there is nothing left to choose.", shown(path)));
+            let edited = |path: &Path| {
+                Advice(format!("{} has been edited since. Have me merge the two, or do it by hand.", shown(path)))
+            };
             let ours = safe_fs::read(&copy, MAX_BYTES).map_err(|_| gone(&conflict.copy))?;
             let theirs = safe_fs::read(&note, MAX_BYTES).map_err(|_| gone(&conflict.note))?;
+            // A file that is too large to be at hand has been read just now.
+            let check =
+                |present: &Present, read: &[u8], path: &Path| match present.bytes().is_none_or(|now| now == read) {
+                    true => Ok(()),
+                    false => Err(edited(path)),
+                };
             let (dropped, is_as_shown) = match keeps_copy {
                 true => (&conflict.note, sha256(&theirs) == conflict.note_digest),
                 false => (&conflict.copy, sha256(&ours) == conflict.copy_digest),
             };
-            let advice = format!("{} has been edited since. Have me merge the two, or do it by hand.", shown(dropped));
-            ensure!(is_as_shown || ours == theirs, Advice(advice));
+            ensure!(is_as_shown || ours == theirs, edited(dropped));
             if keeps_copy {
-                safe_fs::write(&note, &ours, None)?;
+                editor.change(&note, |present| {
+                    Ok(check(present, &theirs, &conflict.note).map(|()| Wanted::bytes(&*ours))?)
+                })?;
             }
-            remove(&root, &copy)
-        })?;
-        self.store.wake(Queue::Sync);
-        Ok(())
+            editor.change(&copy, |present| Ok(check(present, &ours, &conflict.copy).map(|()| Wanted::Gone)?))?;
+            editor.remove_empty_folders(&root, &copy)
+        })
     }
 }
 

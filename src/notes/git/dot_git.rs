@@ -54,6 +54,8 @@ impl DotGit {
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
         let path = self.0.join(name);
+        // Among the refs, git would take such a file for damage.
+        safe_fs::leftovers_beside(&path).for_each(|draft| _ = safe_fs::remove_file(&draft));
         safe_fs::write(&path, content.as_ref(), None).with_context(|| format!("cannot write {}", path.display()))
     }
 

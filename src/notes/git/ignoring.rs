@@ -11,7 +11,11 @@ use anyhow::Result;
 use super::{checkout::Checkout, conflicts::shown, dot_git::DotGit};
 use crate::{
     guard::people,
-    notes::{Notes, history::scan},
+    notes::{
+        Notes,
+        edit::{Present, Wanted},
+        history::scan,
+    },
     services::git::{Id, fields},
     sys::{safe_fs, text},
 };
@@ -55,7 +59,12 @@ impl Checkout<'_> {
             if path == Path::new(".gitignore") {
                 safe_fs::append(&self.mirror.dir.join("info/exclude"), &format!("\n{}", text::decode(&rules)))?;
             } else if real.parent().is_some_and(Path::is_dir) && real.symlink_metadata().is_err() {
-                let write = move |notes: Notes| notes.change_unseen(&real, || Ok(safe_fs::write(&real, &rules, None)?));
+                let write = move |notes: Notes| {
+                    let unless_there = |present: &Present| {
+                        Ok(if present.found.is_some() { Wanted::AsItIs } else { Wanted::bytes(&*rules) })
+                    };
+                    notes.editor(None)?.change(&real, unless_there)
+                };
                 self.notes.run(write).await?;
             }
         }

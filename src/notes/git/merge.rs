@@ -1,19 +1,18 @@
 //! Merges two commits in a mirror. The result has no conflict markers, and loses neither side.
 
-use std::{
-    collections::HashSet,
-    ffi::OsStr,
-    os::unix::ffi::{OsStrExt, OsStringExt},
-    path::Path,
-};
+use std::{collections::HashSet, os::unix::ffi::OsStringExt, path::Path};
 
 use anyhow::Result;
 use git2::{FileFavor, Index, IndexConflict, IndexEntry, MergeFileOptions, Repository};
 
-use super::{conflicts::copy_name, ignoring::is_rules};
+use super::{
+    conflicts::copy_name,
+    ignoring::is_rules,
+    renames::{self, path_of},
+};
 use crate::{
     domain::vault::note,
-    notes::history::merge::both,
+    notes::history::{front_matter::with_each_key_once, merge::both},
     services::git::{Id, Mirror},
     sys::{blocking, text},
 };
@@ -32,13 +31,21 @@ pub async fn merge(mirror: &Mirror, ours: &Id, theirs: &Id) -> Result<Merged> {
         let repository = Repository::open_bare(dir)?;
         let commit = |id: &Id| repository.find_commit(id.as_str().parse()?);
         let merged = repository.merge_commits(&commit(&ours)?, &commit(&theirs)?, None)?;
-        let mut entries: Vec<_> = merged.iter().filter(|entry| entry.flags & STAGE_BITS == 0).collect();
-        for conflict in join_renames(&repository, merged.conflicts()?.collect::<Result<_, _>>()?) {
+        let mut needed_help = merged.has_conflicts();
+        let mut entries = Vec::new();
+        let sides = [commit(&ours)?.tree()?, commit(&theirs)?.tree()?];
+        let mut clean = Vec::from_iter(merged.iter().filter(|entry| entry.flags & STAGE_BITS == 0));
+        let conflicts = renames::join(&repository, &sides, &mut clean, merged.conflicts()?.collect::<Result<_, _>>()?);
+        for entry in clean {
+            let versions = without_repeated_keys(&repository, &sides, entry)?;
+            needed_help |= versions.len() > 1;
+            entries.extend(versions);
+        }
+        for conflict in conflicts {
             entries.extend(resolve(&repository, conflict)?);
         }
         let folders = entries.iter().flat_map(|entry| path_of(entry).ancestors().skip(1));
         let folders: HashSet<_> = folders.map(Path::to_owned).collect();
-        let mut needed_help = merged.has_conflicts();
         let mut index = Index::new()?;
         for entry in entries {
             // The other side has made a folder of that name. libgit2 does not always notice, and would drop the file.
@@ -55,39 +62,44 @@ pub async fn merge(mirror: &Mirror, ours: &Id, theirs: &Id) -> Result<Merged> {
     blocking::run(merge).await?
 }
 
-fn path_of(entry: &IndexEntry) -> &Path {
-    OsStr::from_bytes(&entry.path).as_ref()
+/// Lines that are merely joined would break JSON and the like.
+pub(super) fn is_prose(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    note::is_markdown(&name) || name.ends_with(".txt")
+}
+
+/// Git sees no conflict where both sides have added one key to the front matter, in different places.
+fn without_repeated_keys(
+    repository: &Repository,
+    sides: &[git2::Tree; 2],
+    entry: IndexEntry,
+) -> Result<Vec<IndexEntry>> {
+    if !is_prose(path_of(&entry)) {
+        return Ok(vec![entry]);
+    }
+    let [ours, theirs] = sides.each_ref().map(|tree| tree.get_path(path_of(&entry)).ok().map(|found| found.id()));
+    // One side may have it under another name.
+    let side = theirs.or(ours).filter(|_| ![ours, theirs].contains(&Some(entry.id)));
+    let Some((merged, side)) =
+        side.and_then(|side| repository.find_blob(entry.id).ok().zip(repository.find_blob(side).ok()))
+    else {
+        return Ok(vec![entry]);
+    };
+    let version = |is_side| with_each_key_once(merged.content(), side.content(), is_side);
+    let Some((in_place, copied)) = version(theirs.is_some()).zip(version(theirs.is_none())) else {
+        return Ok(vec![entry]);
+    };
+    let with =
+        |content: &[u8]| anyhow::Ok(IndexEntry { id: repository.blob(content)?, path: entry.path.clone(), ..entry });
+    Ok([with(&in_place)?]
+        .into_iter()
+        .chain((in_place != copied).then(|| with(&copied).map(as_copy)).transpose()?)
+        .collect())
 }
 
 fn as_copy(entry: IndexEntry) -> IndexEntry {
     let path = copy_name(path_of(&entry), &entry.id.to_string()).into_os_string().into_vec();
     IndexEntry { path, ..entry }
-}
-
-/// Where one side has renamed a file and the edits clash, libgit2 lists the old name and the new one apart.
-fn join_renames(repository: &Repository, conflicts: Vec<IndexConflict>) -> Vec<IndexConflict> {
-    let is_arrival = |it: &IndexConflict| it.ancestor.is_none() && it.our.is_some() != it.their.is_some();
-    let (mut arrivals, mut others): (Vec<_>, Vec<_>) = conflicts.into_iter().partition(is_arrival);
-    let lines = |entry: &IndexEntry| -> HashSet<Vec<u8>> {
-        let blob = repository.find_blob(entry.id);
-        blob.iter().flat_map(|blob| blob.content().split(|byte| *byte == b'\n')).map(Into::into).collect()
-    };
-    for IndexConflict { ancestor, our, their } in &mut others {
-        let (Some(ancestor), true) = (ancestor, our.is_some() != their.is_some()) else { continue };
-        let (old, we_renamed) = (lines(ancestor), our.is_none());
-        let likeness = |(at, arrival): (usize, &IndexConflict)| {
-            let entry = if we_renamed { arrival.our.as_ref() } else { arrival.their.as_ref() }?;
-            Some((lines(entry).intersection(&old).count(), at)).filter(|(shared, _)| shared * 2 > old.len())
-        };
-        let Some((_, at)) = arrivals.iter().enumerate().filter_map(likeness).max() else { continue };
-        let arrival = arrivals.swap_remove(at);
-        let (moved, stayed) = if we_renamed { (our, their) } else { (their, our) };
-        *moved = arrival.our.or(arrival.their);
-        if let (Some(moved), Some(stayed)) = (moved, stayed) {
-            stayed.path = moved.path.clone();
-        }
-    }
-    others.into_iter().chain(arrivals).collect()
 }
 
 /// With no byte order mark, and no CR at the end of a line. `None` unless it is UTF-8.
@@ -141,9 +153,7 @@ fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: Inde
         });
         return Ok(vec![IndexEntry { id: repository.blob(&rules)?, ..their }]);
     }
-    // Lines that are merely joined would break JSON and the like.
-    let name = path_of(&our).to_string_lossy().to_lowercase();
-    if !note::is_markdown(&name) && !name.ends_with(".txt") {
+    if !is_prose(path_of(&our)) {
         return Ok(vec![their, as_copy(our)]);
     }
     let Some(ancestor) = ancestor.filter(is_file) else {
@@ -164,11 +174,11 @@ fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: Inde
         return Ok(vec![their, as_copy(our)]);
     }
     // Each version gets the other side's edits elsewhere in the note, so that keeping either loses none of those.
-    let favouring = |side| {
+    let favouring = |side, own: &[u8]| {
         let merged =
             repository.merge_file_from_index(&ancestor, &our, &their, Some(MergeFileOptions::new().favor(side)))?;
-        repository.blob(merged.content())
+        repository.blob(with_each_key_once(merged.content(), own, true).as_deref().unwrap_or(merged.content()))
     };
-    let (in_place, copied) = (favouring(FileFavor::Theirs)?, favouring(FileFavor::Ours)?);
+    let (in_place, copied) = (favouring(FileFavor::Theirs, &theirs)?, favouring(FileFavor::Ours, &ours)?);
     Ok(vec![IndexEntry { id: in_place, ..their }, as_copy(IndexEntry { id: copied, ..our })])
 }

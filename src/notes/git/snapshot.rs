@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail};
 use rustix::fs::Access;
 
-use super::{checkout::Checkout, conflicts::shown, update::remove};
+use super::{checkout::Checkout, conflicts::shown};
 use crate::{
     domain::failure::Advice,
     services::git::{Id, fields, listed},
@@ -18,6 +18,7 @@ use crate::{
 
 /// GitHub refuses a larger one, and a commit that has it could then never be pushed.
 const MAX_FILE_BYTES: u64 = 100_000_000;
+const TRIES: usize = 10;
 /// Without these filters' programs, a commit would hold a secret in the clear, or a large file whole.
 const NEEDED_FILTERS: [&str; 4] = ["lfs", "crypt", "annex", "sops"];
 
@@ -48,15 +49,33 @@ fn can_be_stored(file: &Path) -> bool {
 }
 
 impl Checkout<'_> {
+    /// With half of a move in it, a merge would bring the note back under its old name too.
     pub async fn snapshot(&self, commit: Option<&Id>) -> Result<Snapshot> {
+        for _ in 0..TRIES {
+            // A move that has begun has mended its links by then.
+            self.notes.run(|notes| notes.editor(None).map(drop)).await?;
+            if let Some(snapshot) = self.try_snapshot(commit).await? {
+                return Ok(snapshot);
+            }
+        }
+        bail!("files kept moving while I read them")
+    }
+
+    /// The files that the index lacks.
+    pub(super) async fn untracked(&self) -> Result<Vec<PathBuf>> {
+        Ok(paths(&self.git().await?.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?))
+    }
+
+    /// `None` if a file may have moved meanwhile.
+    async fn try_snapshot(&self, commit: Option<&Id>) -> Result<Option<Snapshot>> {
         let mut changes = self.changed_since(commit).await?;
-        let new = self.git().await?.run(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
-        let mut new: Vec<_> = paths(&new);
+        let mut new = self.untracked().await?;
+        let seen: HashSet<_> = new.iter().cloned().collect();
         self.keep_ignoring(&mut new).await?;
         changes.extend(new.iter().map(|path| (path.clone(), false)));
         for path in new.into_iter().filter(|path| safe_fs::is_left_by_a_kill(path)) {
             let (root, real) = (self.root.clone(), self.root.join(path));
-            let _ = self.notes.run(move |notes| notes.change_unseen(&real, || remove(&root, &real))).await;
+            let _ = self.notes.run(move |notes| notes.editor(None)?.remove_with_folders(&root, &real)).await;
         }
         let private = self.private_paths();
         // A repository inside the folder is listed with a slash at its end.
@@ -66,7 +85,7 @@ impl Checkout<'_> {
                 && !private.iter().any(|private| path.starts_with(private))
         });
         if changes.is_empty() {
-            return Ok(Snapshot { tree: self.mirror.tree_of(commit).await?, deleted: 0, left_out: Vec::new() });
+            return Ok(Some(Snapshot { tree: self.mirror.tree_of(commit).await?, deleted: 0, left_out: Vec::new() }));
         }
         let rules = safe_fs::read(&self.root.join(".gitignore"), MAX_FILE_BYTES).unwrap_or_default();
         if rules.contains(&0) || (rules.contains(&b'\r') && !rules.contains(&b'\n')) {
@@ -94,7 +113,19 @@ impl Checkout<'_> {
         self.git().await?.input(listed(&removed)).run(&["update-index", "-z", "--force-remove", "--stdin"]).await?;
         let add = ["update-index", "-z", "--add", "--remove", "--replace", "--stdin"];
         self.git().await?.input(listed(&added)).run(&add).await?;
-        Ok(Snapshot { tree: self.git().await?.text(&["write-tree"]).await?.parse()?, deleted: removed.len(), left_out })
+        let has_lost_one =
+            !removed.is_empty() || added.iter().any(|path| self.root.join(path).symlink_metadata().is_err());
+        let is_late = |path: &PathBuf| !seen.contains(path) && !safe_fs::is_temporary(path);
+        if (has_lost_one && self.untracked().await?.iter().any(is_late))
+            || (!seen.is_empty() && !self.git().await?.run(&["ls-files", "-z", "--deleted"]).await?.is_empty())
+        {
+            return Ok(None);
+        }
+        Ok(Some(Snapshot {
+            tree: self.git().await?.text(&["write-tree"]).await?.parse()?,
+            deleted: removed.len(),
+            left_out,
+        }))
     }
 
     /// Empty where there is no index, or one that git cannot read from here.

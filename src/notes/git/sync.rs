@@ -19,6 +19,8 @@ use crate::{
 const TRIES: usize = 5;
 /// The loss of this many files, if they are most of the notes, is more likely an accident than meant.
 const MANY_FILES: usize = 20;
+/// So is that of all the notes, if they are this many.
+const A_FEW_FILES: usize = 5;
 /// In the mirror: the commit that both sides had at the end of the last sync.
 const LAST_SYNCED: &str = "refs/heads/synced";
 const NOT_SET_UP: &str = "The notes have no remote. Add [sync] with a remote to the config; see docs/git.md.";
@@ -83,7 +85,7 @@ pub fn explain(error: &anyhow::Error) -> String {
 /// Who wants the sync.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Asker {
-    /// Only a person's word lets it delete most of the notes at the remote, or put back what was removed there.
+    /// Only a person's word lets it delete most of the notes on either side, or put back what was removed there.
     Person,
     Evie,
 }
@@ -158,6 +160,7 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
         format!("They are on the branch {here}, and I sync {branch}. Switch back in {place}, or set sync.branch.");
     ensure!(*here == branch, Advice(advice));
 
+    checkout.finish_pull(&mut head).await?;
     let theirs = branches.get(&branch).cloned();
     if let (None, Some(theirs)) = (&head.commit, &theirs) {
         checkout.take_rules_from(theirs).await?;
@@ -169,11 +172,16 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
     }
     let Some(target) = combine(mirror, &head, ours.as_ref(), theirs.as_ref()).await? else { return Ok(true) };
     if Some(&target) != ours.as_ref() {
+        if let Some(ours) = ours.as_ref().filter(|_| asker == Asker::Evie) {
+            let advice = "Most of the notes have been deleted on another device, and I have kept them here. If it is meant, send /sync. If not, undo that commit there with `git revert`, and push.";
+            ensure!(!is_wipe(mirror, ours, &target).await?, Advice(advice.into()));
+        }
         let Some(pulled) = checkout.update_files(ours.as_ref(), &target).await? else { return Ok(false) };
         report.pulled += pulled;
     }
     if Some(&target) != head.commit.as_ref() {
         checkout.advance(&mut head, &target).await?;
+        checkout.finish_pull(&mut head).await?;
     }
     let mut copies = mirror.files(&target).await?;
     copies.retain(|path| conflicts::is_copy(path));
@@ -181,11 +189,12 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
     checkout.notes.run(move |notes| notes.tell_of_conflicts(copies.into_iter().collect())).await?;
 
     if Some(&target) != theirs.as_ref() {
-        if mirror.push(&target, &branch).await? == Pushed::Behind {
+        if checkout.push(&mut head, &target, theirs.as_ref()).await? == Pushed::Behind {
             return Ok(false);
         }
         report.pushed = true;
     }
+    let target = head.commit.clone().unwrap_or(target);
     mirror.git().run(&["update-ref", LAST_SYNCED, target.as_str()]).await?;
     if checkout.has_this_origin() {
         checkout.track(&head, BTreeMap::from([(branch, target)])).await?;
@@ -199,12 +208,10 @@ async fn commit(checkout: &Checkout<'_>, asker: Asker, head: &mut Head, report: 
     let message = notes.run(|notes| notes.store.run_blocking(CommitMessage::next)).await?;
     let snapshot = checkout.snapshot(head.commit.as_ref()).await?;
     report.left_out = snapshot.left_out;
-    if let Some(old) = head.commit.as_ref().filter(|_| asker == Asker::Evie && snapshot.deleted >= MANY_FILES) {
-        // A file that has only moved is still counted.
-        let (before, after) = (mirror.files(old).await?.len(), mirror.files(&snapshot.tree).await?.len());
+    if let Some(old) = head.commit.as_ref().filter(|_| asker == Asker::Evie && snapshot.deleted >= A_FEW_FILES) {
         let advice = "Most of the notes are gone here, and I have not passed that on. If it is meant, send /sync. If \
                       not, bring them back with /undo, or with `git restore .` in the notes.";
-        ensure!(after * 2 >= before, Advice(advice.into()));
+        ensure!(!is_wipe(mirror, old, &snapshot.tree).await?, Advice(advice.into()));
     }
     report.deleted += snapshot.deleted;
     let mut ours = head.commit.clone();
@@ -218,6 +225,14 @@ async fn commit(checkout: &Checkout<'_>, asker: Asker, head: &mut Head, report: 
     }
     notes.run(move |notes| notes.store.run_blocking(|db| message.mark_used(db))).await?;
     Ok(ours)
+}
+
+/// A file that has only moved is still counted, and a hidden one is not.
+async fn is_wipe(mirror: &Mirror, old: &Id, new: &Id) -> Result<bool> {
+    let is_note = |path: &&PathBuf| !path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+    let [before, after] =
+        [mirror.files(old).await?, mirror.files(new).await?].map(|files| files.iter().filter(is_note).count());
+    Ok((after * 2 < before && before - after >= MANY_FILES) || (after == 0 && before >= A_FEW_FILES))
 }
 
 /// Somebody may have forced a push to get a secret out of the remote, and a merge would put it back.

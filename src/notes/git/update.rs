@@ -1,28 +1,33 @@
-//! Puts pulled files in place: each whole or not at all, on no receipt, and never over an edit.
+//! Puts pulled files in place, each through an edit.
 //!
-//! It keeps no journal. What a kill leaves half done is committed by the next sync like any edit, and merges with
-//! the remote because it is the same.
+//! A pull into the notes ends whole or not at all. Half of one would be committed as this side's own work, and its
+//! lines could then come twice.
 
 use std::{
     collections::HashSet,
-    fs,
+    fmt,
+    fs::{self, File},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
-use rustix::fs::AtFlags;
+use anyhow::{Context, Result, bail};
 
 use super::{
     checkout::Checkout,
     conflicts::{is_copy, marked_name, shown},
     dot_git::DotGit,
     ignoring::{exclude, is_rules},
+    merge::is_prose,
 };
 use crate::{
     domain::failure::Advice,
     guard::people,
-    notes::{Notes, history::scan},
+    notes::{
+        Notes,
+        edit::{Editor, Present, Wanted},
+        history::{merge, scan},
+    },
     services::git::{Id, fields, listed},
     sys::{blocking, random, safe_fs, text},
 };
@@ -36,8 +41,24 @@ struct Pulled {
     is_new: bool,
     is_deleted: bool,
     is_submodule: bool,
-    /// Of the file that it replaces, when that was found unedited.
+    /// Of the file that it replaces, if that was found unedited.
     stamp: Option<i64>,
+}
+
+/// Folders of the mirror, with the pulled files as they are to be, and as they were.
+struct Stage {
+    new: PathBuf,
+    old: PathBuf,
+}
+
+/// A file has been edited in a way that the next merge must settle.
+#[derive(Debug)]
+struct Edited;
+
+impl fmt::Display for Edited {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("it has been edited meanwhile")
+    }
 }
 
 fn stamp(root: &Path, path: &Path) -> Option<i64> {
@@ -46,7 +67,7 @@ fn stamp(root: &Path, path: &Path) -> Option<i64> {
 
 impl Checkout<'_> {
     /// Takes the files from `old` to `new`, and returns how many differ. `None` if one of them has been edited
-    /// since `old`; some may have been written by then.
+    /// since `old`, and does not merge.
     pub async fn update_files(&self, old: Option<&Id>, new: &Id) -> Result<Option<usize>> {
         let from = self.mirror.tree_of(old).await?;
         let diff =
@@ -55,37 +76,68 @@ impl Checkout<'_> {
         let mut files = blocking::run(move || parse(&root, &diff)).await?;
         let private = self.private_paths();
         files.retain(|file| !private.iter().any(|private| file.path.starts_with(private)));
+        // A clone has git's own history, and the first files of the notes replace nothing.
+        let recorded = old.filter(|_| self.is_notes()).map(|old| (old.clone(), new.clone()));
+        let can_merge = |file: &Pulled| {
+            recorded.is_some() && !file.is_new && !file.is_deleted && !file.is_submodule && is_prose(&file.path)
+        };
         let edited: HashSet<_> = self.changed_since(old).await?.into_iter().map(|(path, _)| path).collect();
-        if files.iter().any(|file| edited.contains(&file.path)) {
+        for file in files.iter_mut().filter(|file| edited.contains(&file.path)) {
+            if !can_merge(file) {
+                return Ok(None);
+            }
+            file.stamp = Some(0);
+        }
+        // A note that has just been begun under the same name is merged, once it is committed.
+        let is_taken =
+            |file: &&Pulled| recorded.is_some() && file.is_new && file.stamp.is_some() && is_prose(&file.path);
+        let taken: HashSet<_> = files.iter().filter(is_taken).map(|file| &file.path).collect();
+        if !taken.is_empty() && self.untracked().await?.iter().any(|path| taken.contains(path)) {
             return Ok(None);
         }
         if files.iter().any(|file| is_rules(&file.path)) && self.is_notes() {
             self.remember_ignored().await?;
         }
-        let stage = self.stage(new, &files).await.map_err(cannot_write)?;
+        let stage = Stage {
+            new: self
+                .stage("stage", new, listed(files.iter().filter(|file| !file.is_deleted).map(|file| &file.path)))
+                .await
+                .map_err(cannot_write)?,
+            old: self
+                .stage("stage-old", &from, listed(files.iter().filter(|file| can_merge(file)).map(|file| &file.path)))
+                .await
+                .map_err(cannot_write)?,
+        };
         put_in_order(&mut files);
         let root = self.root.clone();
         let write = move |notes: Notes| {
-            let mut is_whole = true;
-            for file in &files {
-                let failed = || file.path.display().to_string();
-                is_whole = is_whole && file.put(notes, &root, &stage).with_context(failed)?;
+            let put = |editor: &Editor, file: &Pulled| {
+                file.put(editor, &root, &stage).with_context(|| file.path.display().to_string())
+            };
+            let put_all = |editor: &Editor| files.iter().try_for_each(|file| put(editor, file));
+            let written = match &recorded {
+                Some((old, new)) => notes.pull_whole(old, new, put_all),
+                None => put_all(&notes.editor(None)?),
+            };
+            [&stage.new, &stage.old].into_iter().try_for_each(fs::remove_dir_all)?;
+            match written {
+                Err(error) if error.is::<Edited>() => Ok(None),
+                written => written.map(|()| Some(files.len())),
             }
-            fs::remove_dir_all(&stage)?;
-            Ok(is_whole.then_some(files.len()))
         };
         self.notes.run(write).await.map_err(cannot_write)
     }
 
-    /// Has git write the new files into a folder of the mirror. It refuses any path such as `.git/config` or `../a`.
-    async fn stage(&self, commit: &Id, files: &[Pulled]) -> Result<PathBuf> {
-        let (stage, index) = (self.mirror.dir.join("stage"), self.mirror.dir.join("stage-index"));
+    /// Has git write `paths` into a folder of the mirror. It refuses any path such as `.git/config` or `../a`.
+    async fn stage(&self, name: &str, tree: &Id, paths: Vec<u8>) -> Result<PathBuf> {
+        let (stage, index) = (self.mirror.dir.join(name), self.mirror.dir.join("stage-index"));
         let own = stage.clone();
         blocking::run(move || fs::remove_dir_all(&own).or(Ok(())).and_then(|()| fs::create_dir(&own))).await??;
-        let git = async || anyhow::Ok(self.git().await?.env("GIT_WORK_TREE", &stage).env("GIT_INDEX_FILE", &index));
-        git().await?.run(&["read-tree", commit.as_str()]).await?;
-        let paths = listed(files.iter().filter(|file| !file.is_deleted).map(|file| &file.path));
-        git().await?.input(paths).run(&["checkout-index", "-z", "--stdin"]).await?;
+        if !paths.is_empty() {
+            let git = async || anyhow::Ok(self.git().await?.env("GIT_WORK_TREE", &stage).env("GIT_INDEX_FILE", &index));
+            git().await?.run(&["read-tree", tree.as_str()]).await?;
+            git().await?.input(paths).run(&["checkout-index", "-z", "--stdin"]).await?;
+        }
         Ok(stage)
     }
 }
@@ -128,30 +180,45 @@ fn parse(root: &Path, diff: &[u8]) -> Vec<Pulled> {
 }
 
 impl Pulled {
-    /// False if the file has been edited.
-    fn put(&self, notes: Notes, root: &Path, stage: &Path) -> Result<bool> {
-        let (real, staged) = (root.join(&self.path), stage.join(&self.path));
+    fn put(&self, editor: &Editor, root: &Path, stage: &Stage) -> Result<()> {
+        let (real, staged) = (root.join(&self.path), stage.new.join(&self.path));
         if self.is_submodule {
             // Its files are never fetched. Git wants an empty folder in its place.
-            let make = || Ok(self.is_deleted || safe_fs::parent(&real.join("inside"), true).is_ok());
-            return notes.change_unseen(&real, make).map(|_| true);
+            let make = |present: &Present| match present.found {
+                None if !self.is_deleted => Ok(Wanted::Folder { mode: libc::S_IFDIR | 0o755 }),
+                _ => Ok(Wanted::AsItIs),
+            };
+            return editor.change(&real, make).map(drop);
         }
         let mut expected = self.stamp;
+        if self.is_new && self.stamp.is_none() && real.is_file() && is_prose(&self.path) {
+            bail!(Edited);
+        }
         if self.is_new {
             let is_no_folder = |path: &&Path| path.symlink_metadata().is_ok_and(|found| !found.is_dir());
             let above = real.ancestors().skip(1).take_while(|path| *path != root).filter(is_no_folder).last();
             let is_other = real.symlink_metadata().is_ok() && !is_same(&real, &staged);
             if let Some(in_the_way) = above.or(is_other.then_some(&real)) {
-                set_aside(notes, root, in_the_way)?;
+                set_aside(editor, root, in_the_way)?;
             }
             expected = stamp(root, &self.path).filter(|_| is_same(&real, &staged));
         }
-        notes.change_unseen(&real, || {
-            if stamp(root, &self.path) != expected {
-                return Ok(false);
-            }
-            if self.is_deleted { remove(root, &real) } else { replace(&real, &staged) }.map(|()| true)
-        })
+        editor.change(&real, |present| match stamp(root, &self.path) == expected {
+            true if self.is_deleted => Ok(Wanted::Gone),
+            true => as_staged(&staged, present),
+            false => self.merged(stage, present).map_or_else(|| bail!(Edited), |merged| Ok(Wanted::bytes(merged))),
+        })?;
+        if self.is_deleted { editor.remove_empty_folders(root, &real) } else { Ok(()) }
+    }
+
+    /// With what has been written to the note since the commit.
+    fn merged(&self, stage: &Stage, present: &Present) -> Option<Vec<u8>> {
+        let read = |folder: &Path| safe_fs::read(&folder.join(&self.path), 20_000_000).ok();
+        merge::both(
+            &read(&stage.old)?,
+            present.bytes().filter(|_| present.found.is_some_and(|it| it.is_file()))?,
+            &read(&stage.new)?,
+        )
     }
 }
 
@@ -164,44 +231,29 @@ fn is_same(real: &Path, staged: &Path) -> bool {
 }
 
 /// For an ignored file or folder, which no commit holds. It stays ignored under its new name.
-fn set_aside(notes: Notes, root: &Path, real: &Path) -> Result<()> {
-    let (dir, name) = safe_fs::parent(real, false)?;
-    if notes.change_unseen(real, || Ok(rustix::fs::unlinkat(&dir, name, AtFlags::REMOVEDIR).is_ok()))? {
-        return Ok(());
+fn set_aside(editor: &Editor, root: &Path, real: &Path) -> Result<()> {
+    if !real.is_symlink() && real.read_dir().is_ok_and(|mut inside| inside.next().is_none()) {
+        return editor.change(real, |_| Ok(Wanted::Gone)).map(drop);
     }
     exclude(&DotGit::of(root), &[format!("*{SET_ASIDE}*")])?;
     let aside = marked_name(real, SET_ASIDE, &random::hex(4)?);
-    let new_name = aside.file_name().unwrap_or_default();
-    notes.change_unseen_together(&[real, &aside], || Ok(rustix::fs::renameat(&dir, name, &dir, new_name)?))?;
+    editor.rename(real, &aside, None, None)?;
     let [old, new] = [real, &aside].map(|path| shown(path.strip_prefix(root).unwrap_or(path)));
     let text = format!("A pull needed the name {old}. What was there is not in git, so I have renamed it to {new}.");
-    notes.store.run_blocking(|db| people::tell_owner(db, notes.config, &text)).map(drop)
+    let Notes { store, config, .. } = editor.notes;
+    store.run_blocking(|db| people::tell_owner(db, config, &text)).map(drop)
 }
 
-/// The folders that it leaves empty go too.
-pub(super) fn remove(root: &Path, real: &Path) -> Result<()> {
-    let unlink = |path: &Path, flags| {
-        let (dir, name) = safe_fs::parent(path, false)?;
-        anyhow::Ok(rustix::fs::unlinkat(dir, name, flags)?)
-    };
-    unlink(real, AtFlags::empty())?;
-    let _ = real.ancestors().skip(1).take_while(|dir| *dir != root).try_for_each(|dir| unlink(dir, AtFlags::REMOVEDIR));
-    Ok(())
-}
-
-fn replace(real: &Path, staged: &Path) -> Result<()> {
+fn as_staged(staged: &Path, present: &Present) -> Result<Wanted> {
     if let Ok(target) = fs::read_link(staged) {
-        let (dir, name) = safe_fs::parent(real, true)?;
-        let temporary = safe_fs::temporary_name()?;
-        rustix::fs::symlinkat(target, &dir, &temporary)?;
-        return Ok(rustix::fs::renameat(&dir, &temporary, &dir, name)?);
+        return Ok(Wanted::Link(target.into_os_string().into_encoded_bytes()));
     }
     let new = staged.metadata()?.permissions().mode();
     // Git knows only whether a file can be run. The rest of its permissions stay.
-    let mode = match real.symlink_metadata().ok().filter(fs::Metadata::is_file).map(|old| old.permissions().mode()) {
+    let mode = match present.found.filter(|old| old.is_file()).map(|old| old.mode) {
         Some(old) if new & 0o100 == 0 => old & !0o111,
         Some(old) => old | (old & 0o444) >> 2,
         None => new,
     };
-    Ok(safe_fs::write_from(real, fs::File::open(staged)?, Some(mode))?)
+    Ok(Wanted::Copy { of: File::open(staged)?, mode: Some(mode) })
 }

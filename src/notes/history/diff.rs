@@ -13,6 +13,8 @@ pub fn between<'a>(old: &'a [u8], new: &'a [u8], context_lines: u32) -> Option<P
     let is_fit = |side: &[u8]| !side.contains(&0) && side.iter().filter(|byte| **byte == b'\n').count() <= MAX_LINES;
     let mut options = DiffOptions::new();
     options.context_lines(context_lines).force_text(true);
+    // Or a blank line may be taken for the one that stayed, and the line beside it for changed.
+    options.patience(true);
     (is_fit(old) && is_fit(new)).then(|| Patch::from_buffers(old, None, new, None, Some(&mut options)).ok())?
 }
 

@@ -3,9 +3,9 @@
 //! Unlike git's merge, this lets edits on neighbouring lines stand side by side: on a shopping list
 //! the next edit is nearly always on the next line.
 
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
-use super::diff;
+use super::{diff, front_matter};
 
 /// Lines of the base, and what stands in their place.
 type Edit<'a> = (Range<usize>, Vec<&'a [u8]>);
@@ -13,17 +13,47 @@ type Edit<'a> = (Range<usize>, Vec<&'a [u8]>);
 /// `current` without the step from `before` to `after`, or `None` where both touched the same lines
 /// or no diff can be made.
 pub fn revert(before: &[u8], after: &[u8], current: &[u8]) -> Option<Vec<u8>> {
+    let added_alone = before.is_empty().then(|| without_lines(current, after)).flatten();
+    added_alone.or_else(|| both(after, current, before))
+}
+
+/// `content` without the last place that has just these lines.
+pub fn without_lines(content: &[u8], unwanted: &[u8]) -> Option<Vec<u8>> {
+    let (mut content, unwanted) = (lines(content), lines(unwanted));
+    let start = content.windows(unwanted.len().max(1)).rposition(|window| window == unwanted)?;
+    content.drain(start..start + unwanted.len());
+    Some(content.concat())
+}
+
+/// Whether over half of the lines of `earlier` are in `content`. Empty ones do not count.
+pub fn has_most_of(content: &[u8], earlier: &[u8]) -> bool {
+    let [content, earlier]: [HashSet<_>; 2] = [content, earlier]
+        .map(|it| lines(it).into_iter().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).collect());
+    2 * earlier.intersection(&content).count() > earlier.len()
+}
+
+/// `base` with the edits of both sides, or `None` where they touched the same lines or no diff can be made.
+pub fn both(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    if ours == base || theirs == base {
+        return Some(if ours == base { theirs } else { ours }.into());
+    }
+    let [base, ours, theirs] = [base, ours, theirs].map(front_matter::split);
+    let front = front_matter::both(base.0, ours.0, theirs.0)?;
+    let body = by_lines(base.1, ours.1, theirs.1)?;
+    let gap: &[u8] = if front.ends_with(b"-") && !body.is_empty() { b"\n" } else { b"" };
+    Some([&front, gap, &body].concat())
+}
+
+/// Like [`both`], with no regard for front matter.
+pub(super) fn by_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     // A missing final newline would make every appended line look like an edit of the line above.
     let ends_open = |content: &[u8]| !content.is_empty() && !content.ends_with(b"\n");
-    let stays_open = if ends_open(current) == ends_open(after) { ends_open(before) } else { ends_open(current) };
-    let newline: &[u8] = if after.windows(2).any(|pair| pair == b"\r\n") { b"\r\n" } else { b"\n" };
+    let stays_open = if ends_open(ours) == ends_open(base) { ends_open(theirs) } else { ends_open(ours) };
+    let newline: &[u8] = if base.windows(2).any(|pair| pair == b"\r\n") { b"\r\n" } else { b"\n" };
     let closed = |content: &[u8]| [content, if ends_open(content) { newline } else { b"" }].concat();
-    let before = closed(before);
-    let after = closed(after);
-    let current = closed(current);
-
-    let mut all = edits(&after, &before)?;
-    all.extend(edits(&after, &current)?);
+    let [base, ours, theirs] = [base, ours, theirs].map(closed);
+    let mut all = edits(&base, &theirs)?;
+    all.extend(edits(&base, &ours)?);
     all.sort_by_key(|(range, _)| (range.start, range.end));
     // Lines that both have added in one place count once, also if one has added more.
     all.dedup_by(|later, earlier| {
@@ -34,7 +64,7 @@ pub fn revert(before: &[u8], after: &[u8], current: &[u8]) -> Option<Vec<u8>> {
         }
         later == earlier || (is_insertion && is_within(&later.1, &earlier.1))
     });
-    let base = lines(&after);
+    let base = lines(&base);
     let mut merged = Vec::new();
     let mut at = 0;
     for (range, replacement) in all {
@@ -44,11 +74,6 @@ pub fn revert(before: &[u8], after: &[u8], current: &[u8]) -> Option<Vec<u8>> {
     }
     merged.extend(base.get(at..)?.concat());
     Some(merged.strip_suffix(newline).filter(|_| stays_open).unwrap_or(&merged).to_vec())
-}
-
-/// `base` with the edits of both sides, or `None` where they touched the same lines or no diff can be made.
-pub fn both(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    revert(theirs, base, ours)
 }
 
 /// Whether `all` begins or ends with `some`.
@@ -75,7 +100,17 @@ fn edits<'a>(base: &[u8], edited: &'a [u8]) -> Option<Vec<Edit<'a>>> {
             edited.get(range(hunk.new_start(), hunk.new_lines()))?.to_vec(),
         ))
     };
-    (0..patch.num_hunks()).map(edit).collect()
+    let hunks = (0..patch.num_hunks()).map(edit).collect::<Option<Vec<_>>>()?;
+    Some(hunks.into_iter().flat_map(line_by_line).collect())
+}
+
+/// Lines that are removed, or changed one for one, may have another's new line between them.
+fn line_by_line((range, new): Edit) -> Vec<Edit> {
+    if range.is_empty() || (!new.is_empty() && new.len() != range.len()) {
+        return vec![(range, new)];
+    }
+    let mut new = new.into_iter();
+    range.map(|at| (at..at + 1, Vec::from_iter(new.next()))).collect()
 }
 
 #[cfg(test)]
@@ -93,7 +128,8 @@ mod tests {
         assert_eq!(revert("tea", "tea\r\nmilk", "tea\r\nmilk\r\neggs").unwrap(), "tea\r\neggs");
         assert_eq!(revert("a\nb\nc\n", "a\nc\n", "A\nc\n").unwrap(), "A\nb\nc\n");
         assert_eq!(revert("tea\n", "tea\nmilk\n", "tea\noat milk\n"), None);
-        assert_eq!(revert("a\n", "a\nb\nc\n", "a\nb\nmine\nc\n"), None);
+        assert_eq!(revert("a\n", "a\nb\nc\n", "a\nb\nmine\nc\n").unwrap(), "a\nmine\n");
+        assert_eq!(revert("a\nb\n", "A\nB\n", "A\nmine\nB\n").unwrap(), "a\nmine\nb\n");
     }
 
     #[test]

@@ -2,7 +2,10 @@
 
 mod changes;
 pub(super) mod diff;
-pub(super) mod merge;
+pub(super) mod front_matter;
+mod large_files;
+pub mod merge;
+mod moves;
 mod receipt;
 mod recording;
 mod repository;
@@ -13,4 +16,5 @@ mod undo;
 
 pub(super) use changes::FileChange;
 pub use recording::History;
+pub(super) use recording::Lock;
 pub(super) use repository::Repository;

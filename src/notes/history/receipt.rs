@@ -1,16 +1,16 @@
 //! What a turn changed, told from the files and not from the agent's account.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashSet},
     path::{Path, PathBuf},
 };
 
 use anyhow::Result;
-use sha2::{Digest, Sha256};
 
 use super::{
-    changes::{FileChange, UNKNOWN, by_file, is_kept, shown, take_unkept_moves},
+    changes::{FileChange, UNKNOWN, by_file, is_kept, shown},
     diff,
+    moves::{Move, take_moves},
     repository::Repository,
     scan,
 };
@@ -19,10 +19,9 @@ use crate::{
     domain::{
         ids::TurnId,
         receipt::{Receipt, Undone},
-        vault::note::{self, Note},
     },
     notes::{handle::Notes, held_memory::Pending},
-    store::Version,
+    store::{Entry, FileEdit, How},
     sys::text,
 };
 
@@ -37,39 +36,45 @@ fn holds_code(path: &Path) -> bool {
     CODE_FOLDERS.iter().any(|folder| path.contains(&format!("/{folder}/")))
 }
 
-fn move_line(from: &Path, to: &Path) -> String {
+/// A turn's changes to files, under the names by which the reader knows them.
+pub(super) struct Listing {
+    pub files: Vec<FileChange>,
+    pub moves: Vec<Move>,
+}
+
+fn move_line(Move { from, to, .. }: &Move) -> String {
     let line = format!("{} → {}", shown(from), shown(to));
     if holds_code(to) { format!("⚠️ {line}: {RUNS_CODE}") } else { line }
 }
 
 impl FileChange {
-    pub(super) fn is_undone(&self) -> bool {
-        self.steps.iter().any(|step| step.undone_by.is_some())
+    fn only_follows_a_move(&self) -> bool {
+        self.steps.iter().all(|step| step.how == How::LinksMended)
     }
 
-    fn is_folder(&self) -> bool {
-        !scan::is_repository(&self.path) && [self.old, self.new].iter().flatten().all(Version::is_dir)
+    /// A large file can be put back from its copy, and removed once a copy of it is made.
+    fn can_be_undone(&self, notes: &Notes, repository: &Repository) -> bool {
+        let may_be_copied = !scan::is_repository(&self.path) && !notes.config.notes.excludes(&self.path);
+        self.old.is_none_or(|old| is_kept(&self.path, old) || repository.large(old).is_some())
+            && self.new.is_none_or(|new| is_kept(&self.path, new) || may_be_copied)
     }
 
-    fn warnings(&self) -> Vec<&'static str> {
+    fn warnings(&self, notes: &Notes, repository: &Repository) -> Vec<&'static str> {
         let shrank = self.old.zip(self.new).is_some_and(|(old, new)| old.size >= 500 && new.size < old.size / 2);
         let signs = [
             (self.new.is_none(), "deleted"),
             (shrank, "lost more than half of its content"),
             (self.new.is_some() && holds_code(&self.path), RUNS_CODE),
-            (
-                [self.old, self.new].into_iter().flatten().any(|version| !is_kept(&self.path, version)),
-                "not in the history, cannot be undone",
-            ),
+            (!self.can_be_undone(notes, repository), "not in the history, cannot be undone"),
         ];
         signs.into_iter().filter(|(holds, _)| *holds).map(|(_, warning)| warning).collect()
     }
 
-    fn line(&self, repository: &Repository) -> String {
+    fn line(&self, notes: &Notes, repository: &Repository) -> String {
         if self.path == Path::new(UNKNOWN) {
             return "⚠️ I could not look at the notes after a command, so what it changed is unknown, and cannot be undone".into();
         }
-        let mut warnings = self.warnings();
+        let mut warnings = self.warnings(notes, repository);
         let mut added = 0;
         let mut removed = 0;
         let mut is_text =
@@ -105,17 +110,26 @@ impl FileChange {
 }
 
 impl Notes<'_> {
-    pub(super) fn file_changes(&self, turn: TurnId) -> Result<Vec<FileChange>> {
-        let mut edits = self.store.run_blocking(|db| db.file_edits(turn))?;
-        edits.retain(|edit| self.config.sees_workspace(&edit.workspace));
-        Ok(by_file(edits))
+    pub(super) fn visible_edits(&self, turn: TurnId) -> Result<Vec<Entry<FileEdit>>> {
+        let mut entries = self.store.run_blocking(|db| db.file_edits(turn))?;
+        entries.retain(|entry| self.config.sees_workspace(&entry.change.workspace));
+        Ok(entries)
     }
 
-    /// Gives the shared folder's files the paths by which a member knows them.
-    fn name_shared_files(&self, files: &mut [FileChange]) {
-        for file in files.iter_mut().filter(|file| file.workspace == SHARED_AGENT && file.path != Path::new(UNKNOWN)) {
-            file.path = self.config.shared_link().join(&file.path);
+    pub(super) fn listing(&self, turn: TurnId) -> Result<Listing> {
+        self.list(self.visible_edits(turn)?, &self.repository()?)
+    }
+
+    fn list(&self, mut entries: Vec<Entry<FileEdit>>, repository: &Repository) -> Result<Listing> {
+        let is_shared = |edit: &&mut FileEdit| edit.workspace == SHARED_AGENT && edit.path != Path::new(UNKNOWN);
+        for edit in entries.iter_mut().map(|entry| &mut entry.change).filter(is_shared) {
+            edit.path = self.config.shared_link().join(&edit.path);
+            edit.moved_from = edit.moved_from.as_ref().map(|from| self.config.shared_link().join(from));
         }
+        let mut files = by_file(&entries);
+        let mut moves = take_moves(&mut files, repository);
+        moves.extend(entries.iter().filter_map(Move::of));
+        Ok(Listing { files, moves })
     }
 
     /// `None` if the turn changed nothing.
@@ -138,34 +152,36 @@ impl Notes<'_> {
         turn: TurnId,
         warn: impl Fn(&[FileChange], &Repository) -> Vec<String>,
     ) -> Result<Option<Receipt>> {
-        let mut files = self.file_changes(turn)?;
-        let steps: Vec<_> = files.iter().flat_map(|file| &file.steps).collect();
-        if steps.is_empty() {
+        let entries = self.visible_edits(turn)?;
+        let files = by_file(&entries);
+        if files.is_empty() && !entries.iter().any(|entry| entry.change.is_rename()) {
             return Ok(None);
         }
-        let is_uncertain = steps.iter().any(|step| step.shared);
-        let undone = Undone::of(files.iter().filter(|file| file.is_undone()).count(), files.len());
+        let is_uncertain = files.iter().flat_map(|file| &file.steps).any(|step| step.shared);
         let mut approvals = Vec::new();
-        for workspace in steps.iter().map(|step| &step.workspace).collect::<BTreeSet<_>>() {
+        for workspace in entries.iter().map(|entry| &entry.change.workspace).collect::<BTreeSet<_>>() {
             approvals.extend(self.pending_in(workspace)?.as_ref().map(Pending::approval));
         }
         let repository = self.repository()?;
         let warnings = warn(&files, &repository);
-        self.name_shared_files(&mut files);
+        let Listing { mut files, moves } = self.list(entries, &repository)?;
+        let states = files.iter().map(|file| file.is_undone).chain(moves.iter().map(|moved| moved.is_undone));
+        let undone = Undone::of(states.filter(|is_undone| *is_undone).count(), files.len() + moves.len());
         // A folder goes without saying only where something inside it is listed.
-        let parents: HashSet<PathBuf> = files.iter().filter_map(|file| file.path.parent().map(Into::into)).collect();
+        let paths = files.iter().map(|file| &file.path).chain(moves.iter().flat_map(|moved| [&moved.from, &moved.to]));
+        let parents: HashSet<PathBuf> = paths.filter_map(|path| path.parent().map(Into::into)).collect();
         files.retain(|file| !file.is_folder() || !parents.contains(&file.path));
-        let mut moves: Vec<_> = take_unkept_moves(&mut files).into_iter().map(|it| (it.from, it.to)).collect();
-        moves.extend(take_moves(&mut files, &repository));
+        let single_files = single_files(&files, &moves);
         // The worst news first, so that the limit never hides it.
-        files.sort_by_cached_key(|file| std::cmp::Reverse(file.warnings().len()));
+        let worry = |file: &FileChange| file.warnings(self, &repository).len();
+        files.sort_by_cached_key(|file| std::cmp::Reverse(worry(file)));
         let total = files.len() + moves.len();
-        let (flagged_files, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| !file.warnings().is_empty());
-        let (flagged_moves, moves): (Vec<_>, Vec<_>) = moves.into_iter().partition(|(_, to)| holds_code(to));
-        let file_line = |file: &FileChange| file.line(&repository);
-        let moved_line = |(from, to): &(PathBuf, PathBuf)| move_line(from, to);
-        let flagged = flagged_files.iter().map(file_line).chain(flagged_moves.iter().map(moved_line));
-        let others = files.iter().map(file_line).chain(moves.iter().map(moved_line));
+        let (flagged_files, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| worry(file) > 0);
+        let (flagged_moves, moves): (Vec<_>, Vec<_>) = moves.into_iter().partition(|moved| holds_code(&moved.to));
+        let (mended, files): (Vec<_>, Vec<_>) = files.into_iter().partition(FileChange::only_follows_a_move);
+        let file_line = |file: &FileChange| file.line(self, &repository);
+        let flagged = flagged_files.iter().map(file_line).chain(flagged_moves.iter().map(move_line));
+        let others = files.iter().map(file_line).chain(moves.iter().map(move_line)).chain(mended.iter().map(file_line));
         let mut lines: Vec<_> = flagged.chain(others).take(MAX_LINES).collect();
         if total > MAX_LINES {
             let flagged = (flagged_files.len() + flagged_moves.len()).saturating_sub(MAX_LINES);
@@ -173,21 +189,41 @@ impl Notes<'_> {
             lines.push(format!("… and {} more{flagged}", total - MAX_LINES));
         }
         lines.extend(warnings);
-        Ok(Some(Receipt { turn, lines, is_uncertain, undone, has_diff: true, approvals }))
+        Ok(Some(Receipt {
+            turn,
+            lines,
+            is_uncertain,
+            undone,
+            has_diff: true,
+            single_files,
+            has_other_kinds: false,
+            approvals,
+        }))
     }
 
     /// Finishes the record of a turn that has just ended. It also gets a commit, for people who use git.
     pub fn close_turn(&self, turn: TurnId) -> Result<()> {
         self.end_open_calls(Some(turn))?;
-        let files = self.file_changes(turn)?;
-        let plain: Vec<_> = files.iter().filter(|file| !scan::is_repository(&file.path)).collect();
-        if !plain.is_empty() {
-            let _lock = self.lock();
-            if let Err(error) = self.repository().and_then(|repository| repository.commit_turn(turn, &plain)) {
-                tracing::warn!("turn {turn} has no commit in the history; Undo does not need one: {error:#}");
-            }
+        let entries = self.visible_edits(turn)?;
+        if !entries.is_empty()
+            && let Err(error) = self.commit(turn, &entries)
+        {
+            tracing::warn!("turn {turn} has no commit in the history; Undo does not need one: {error:#}");
         }
         Ok(())
+    }
+
+    fn commit(&self, turn: TurnId, entries: &[Entry<FileEdit>]) -> Result<()> {
+        let (_lock, repository) = (self.lock(), self.repository()?);
+        // By these, a note's past and a later undo follow it.
+        let found = take_moves(&mut by_file(entries), &repository);
+        self.store
+            .unsynced()
+            .run_blocking(|db| found.iter().try_for_each(|moved| db.set_moved_from(moved.arrival, &moved.from)))?;
+        let files = by_file(entries);
+        let plain = Vec::from_iter(files.iter().filter(|file| !scan::is_repository(&file.path)));
+        let renames = Vec::from_iter(entries.iter().filter_map(Move::of).map(|moved| move_line(&moved)));
+        repository.commit_turn(turn, &plain, &renames.join("\n"))
     }
 
     /// A unified diff of the turn, cut to a length that a chat can take.
@@ -198,14 +234,25 @@ impl Notes<'_> {
     /// With `only`, of that one path in its workspace.
     pub fn diff_of(&self, turn: TurnId, only: Option<&Path>) -> Result<String> {
         let repository = self.repository()?;
-        let mut files = self.file_changes(turn)?;
-        files.retain(|file| only.is_none_or(|only| file.path == only));
-        self.name_shared_files(&mut files);
-        let moves = take_unkept_moves(&mut files);
+        let mut entries = self.visible_edits(turn)?;
+        // Both ends of a move are needed to see it as one.
+        let sources: HashSet<_> = entries
+            .iter()
+            .filter(|entry| Some(&*entry.change.path) == only)
+            .filter_map(|entry| entry.change.moved_from.clone())
+            .collect();
+        entries.retain(|Entry { change, .. }| {
+            only.is_none_or(|only| {
+                only == change.path
+                    || sources.contains(&change.path)
+                    || (change.is_rename() && only.starts_with(&change.path))
+            })
+        });
+        let Listing { files, moves } = self.list(entries, &repository)?;
         let mut diff: String =
-            moves.iter().take(MAX_LINES).map(|moved| format!("=== {}\n", move_line(&moved.from, &moved.to))).collect();
+            moves.iter().take(MAX_LINES).map(|moved| format!("=== {}\n", move_line(moved))).collect();
         for file in files.iter().filter(|file| !file.is_folder()) {
-            diff.push_str(&format!("=== {}\n", file.line(&repository)));
+            diff.push_str(&format!("=== {}\n", file.line(self, &repository)));
             for step in file.steps.iter().filter(|step| [step.old, step.new].iter().flatten().all(|v| v.blob.is_some()))
             {
                 if let (Ok(old), Ok(new)) = (repository.content(step.old), repository.content(step.new)) {
@@ -223,44 +270,11 @@ impl Notes<'_> {
     }
 }
 
-/// What a file has in common with itself after a move, which may have mended its links.
-fn likeness(path: &Path, version: Option<Version>, repository: &Repository) -> Option<Vec<u8>> {
-    let blob = version?.blob?;
-    if !note::is_markdown(&path.to_string_lossy()) {
-        return Some(blob.into());
-    }
-    let mut content = repository.content(version).ok()?;
-    for link in Note::parse(&text::decode_in_place(&content)).links {
-        content.get_mut(link.range)?.fill(0);
-    }
-    content.retain(|byte| *byte != 0);
-    Some(Sha256::digest(content).to_vec())
-}
-
-/// Takes out each file that went from one place and appeared, the same, in another.
-fn take_moves(files: &mut Vec<FileChange>, repository: &Repository) -> BTreeMap<PathBuf, PathBuf> {
-    let mut moves = take_pairs(files, |_, version| version?.blob.map(Into::into));
-    moves.extend(take_pairs(files, |path, version| likeness(path, version, repository)));
-    moves
-}
-
-fn take_pairs(
-    files: &mut Vec<FileChange>,
-    key: impl Fn(&Path, Option<Version>) -> Option<Vec<u8>>,
-) -> BTreeMap<PathBuf, PathBuf> {
-    if files.iter().all(|file| file.new.is_some()) || files.iter().all(|file| file.old.is_some()) {
-        return BTreeMap::new();
-    }
-    let mut arrived = HashMap::<_, Vec<_>>::new();
-    for file in files.iter().rev().filter(|file| file.old.is_none() && file.warnings().is_empty()) {
-        arrived.entry(key(&file.path, file.new)).or_default().push(file.path.clone());
-    }
-    arrived.remove(&None);
-    let gone = files.iter().filter(|file| file.new.is_none());
-    let moves: BTreeMap<_, _> = gone
-        .filter_map(|file| Some((file.path.clone(), arrived.get_mut(&key(&file.path, file.old))?.pop()?)))
-        .collect();
-    let ends: HashSet<_> = moves.iter().flat_map(|(from, to)| [from, to]).collect();
-    files.retain(|file| !ends.contains(&file.path));
-    moves
+/// The names of what can still be undone alone.
+fn single_files(files: &[FileChange], moves: &[Move]) -> Vec<String> {
+    let is_alone =
+        |file: &&FileChange| !file.is_undone && !file.only_follows_a_move() && file.path != Path::new(UNKNOWN);
+    let moved = moves.iter().filter(|moved| !moved.is_undone).map(|moved| &moved.to);
+    let paths: BTreeSet<_> = files.iter().filter(is_alone).map(|file| &file.path).chain(moved).collect();
+    paths.into_iter().map(|path| path.to_string_lossy().into()).collect()
 }

@@ -1,9 +1,9 @@
-//! Who changed what. The notes are scanned before and after a tool call. What differs is put down to the calls
+//! What a command has changed. The notes are scanned before and after it, and what differs is put down to the calls
 //! that are open. With none open, somebody else made the change, and it is only remembered.
 
 use std::{
-    collections::BTreeSet,
-    path::Path,
+    collections::{BTreeSet, HashMap, HashSet},
+    path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 
 use super::{
     changes::unknown_change,
+    large_files::LargeFiles,
     repository::Repository,
     snapshot::{
         Difference,
@@ -33,15 +34,17 @@ const BRIEF_OUTAGE: TimeDelta = TimeDelta::minutes(2);
 /// During a longer scan, somebody may have edited a file that it had passed already.
 const QUICK_SCAN: Duration = Duration::from_millis(250);
 
+/// Held while the notes are changed, or compared with what was last seen. It counts how often it has been taken.
+pub type Lock<'a> = MutexGuard<'a, u64>;
+
 #[derive(Default)]
 pub struct History {
-    /// Held while the notes are compared with what was last seen.
-    scanning: Mutex<()>,
-    /// The daemon has written without a scan. Held while a call opens, and during such a write.
-    written_unseen: Mutex<bool>,
+    lock: Mutex<u64>,
+    /// By open call.
+    large_files: Mutex<HashMap<i64, LargeFiles>>,
     /// The repository's size, while nothing has opened it since.
     bytes: Mutex<Option<u64>>,
-    /// Somebody has found the notes gone.
+    /// Somebody has found the notes gone, or could not write in them.
     pub missed: Notify,
 }
 
@@ -55,38 +58,53 @@ enum Attribution {
     Nobody,
 }
 
-impl Notes<'_> {
-    pub(super) fn lock(&self) -> MutexGuard<'_, ()> {
-        self.history.scanning.lock().unwrap_or_else(PoisonError::into_inner)
+impl<'a> Notes<'a> {
+    pub(in crate::notes) fn lock(&self) -> Lock<'a> {
+        let mut lock = self.history.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        *lock += 1;
+        lock
     }
 
-    pub(super) fn repository(&self) -> Result<Repository> {
+    pub(in crate::notes) fn repository(&self) -> Result<Repository> {
         self.history.bytes.lock().unwrap_or_else(PoisonError::into_inner).take();
         Repository::open(&self.config.state_dir)
     }
 
     /// What the history takes on the disk. The health check asks often, so an idle Evie measures only once.
     pub fn history_bytes(&self) -> u64 {
-        let is_idle = || self.history.scanning.try_lock().is_ok();
+        let is_idle = || self.history.lock.try_lock().is_ok();
         let mut known = self.history.bytes.lock().unwrap_or_else(PoisonError::into_inner);
         let bytes = known.unwrap_or_else(|| disk::bytes(&self.config.state_dir.join(layout::HISTORY)));
         *known = is_idle().then_some(bytes);
         bytes
     }
 
+    fn large_files(&self) -> MutexGuard<'a, HashMap<i64, LargeFiles>> {
+        self.history.large_files.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Before a call that may change anything.
     pub fn begin(&self, turn: TurnId, workspace: &Workspace) -> Result<OpenCall> {
         self.check_present(workspace)?;
-        let _lock = self.lock();
-        let written = || self.history.written_unseen.lock().unwrap_or_else(PoisonError::into_inner);
-        *written() = false;
-        let began = Instant::now();
-        self.record_differences(workspace, None, BeforeChange, Attribution::OpenCalls)?;
-        let written = written();
-        if *written || began.elapsed() > QUICK_SCAN {
-            self.record_differences(workspace, None, BeforeChange, Attribution::OpenCalls)?;
+        // The first scan ever can take minutes, and no edit should wait for that.
+        let (taken, began) = (*self.lock(), Instant::now());
+        let early = self.differences(workspace, None, BeforeChange)?;
+        let lock = self.lock();
+        let is_alone = self.store.run_blocking(|db| db.open_calls())?.is_empty();
+        if is_alone {
+            self.record(workspace, &early, BeforeChange, Attribution::Nobody)?;
         }
-        self.store.run_blocking(|db| db.open_call(turn, &workspace.key, None))
+        if !is_alone || *lock != taken + 1 || began.elapsed() > QUICK_SCAN {
+            self.scan(workspace, BeforeChange, Attribution::OpenCalls)?;
+        }
+        let (call, mut unkept) = self
+            .store
+            .run_blocking(|db| Ok((db.open_call(turn, &workspace.key)?, db.unkept_files(&workspace.key)?)))?;
+        unkept.retain(|path| !self.config.notes.excludes(path));
+        if !unkept.is_empty() {
+            self.large_files().insert(call.id, LargeFiles::hold(&self.config.state_dir, &workspace.root, &unkept));
+        }
+        Ok(call)
     }
 
     pub fn end(&self, call: &OpenCall) -> Result<()> {
@@ -95,10 +113,18 @@ impl Notes<'_> {
 
     /// The call ends whatever happens, or it would be credited with what others do later.
     fn end_as(&self, call: &OpenCall, attribution: Attribution) -> Result<()> {
+        let held = self.large_files().remove(&call.id);
+        held.into_iter().for_each(LargeFiles::keep_the_removed);
         let _lock = self.lock();
-        let look = |workspace| {
+        let look = |workspace: Workspace| {
             self.check_present(&workspace)?;
-            self.record_differences(&workspace, call.path.as_deref(), AfterChange, attribution)
+            self.scan(&workspace, AfterChange, attribution)?;
+            // A call that knows the same files under another name must learn now that it was not alone.
+            let overlaps =
+                |other: &&Workspace| other.root.starts_with(&workspace.root) || workspace.root.starts_with(&other.root);
+            let watched = self.watched()?;
+            let mut others = watched.iter().filter(|other| other.key != workspace.key).filter(overlaps);
+            others.try_for_each(|other| self.as_seen_in(other).scan(other, AfterChange, Attribution::OpenCalls))
         };
         let failure = Workspace::by_key(self.config, &call.workspace).and_then(look).err();
         if let Some(error) = &failure {
@@ -106,7 +132,7 @@ impl Notes<'_> {
         }
         self.store.run_retrying_blocking(|db| {
             if failure.is_some() {
-                db.add_file_edit(call.turn, &unknown_change(&call.workspace))?;
+                db.record(call.turn, &unknown_change(&call.workspace))?;
             }
             db.close_call(call)
         })
@@ -117,7 +143,7 @@ impl Notes<'_> {
         let (calls, now) = self.store.run_blocking(|db| Ok((db.open_calls()?, db.now)))?;
         let overlapped = calls.iter().map(|call| call.turn).collect::<BTreeSet<_>>().len() > 1;
         for call in calls.iter().filter(|call| turn.is_none_or(|turn| turn == call.turn)) {
-            let attribution = match now - call.opened {
+            let attribution = match (now - call.opened).abs() {
                 _ if overlapped => Attribution::OpenCalls,
                 outage if outage > BRIEF_OUTAGE => Attribution::Perhaps(call.turn),
                 _ => Attribution::Surely(call.turn),
@@ -127,99 +153,116 @@ impl Notes<'_> {
         Ok(())
     }
 
-    /// Runs `write`, which changes the one file `real`, and credits exactly that to `turn`.
-    pub fn change_file<T>(&self, turn: TurnId, real: &Path, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some((workspace, path)) = &Workspace::holding(self.config, real)? else { return write() };
-        self.while_present(workspace, || {
-            let _lock = self.lock();
-            self.change_locked(turn, workspace, path, write)
-        })
+    /// Runs a write that is no change to the notes, such as of the daily log, so that no turn is credited with it.
+    pub fn unrecorded<T>(&self, real: &Path, write: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Some((workspace, _)) = Workspace::holding(self.config, real)? else { return write() };
+        self.check_present(&workspace)?;
+        self.observed(&self.lock(), &[real.to_owned()], write)
     }
 
-    fn while_present<T>(&self, workspace: &Workspace, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.check_present(workspace)?;
-        // The second check remembers a folder that has just got its first note.
-        write().inspect(|_| _ = self.check_present(workspace))
-    }
-
-    pub(super) fn change_locked<T>(
+    /// Runs `write`, whose author is known. What it does to `touched`, and below, is no open call's.
+    pub(in crate::notes) fn observed<T>(
         &self,
-        turn: TurnId,
-        workspace: &Workspace,
-        path: &Path,
+        lock: &Lock,
+        touched: &[PathBuf],
         write: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        self.record_differences(workspace, Some(path), BeforeChange, Attribution::OpenCalls)?;
-        let call = self.store.run_blocking(|db| db.open_call(turn, &workspace.key, Some(path)))?;
+        self.look_at(touched, Attribution::OpenCalls)?;
         let written = write();
-        let looked = self.record_differences(workspace, Some(path), AfterChange, Attribution::Surely(turn));
-        self.store.run_retrying_blocking(|db| db.close_call(&call))?;
-        looked.and(written)
+        if let Err(error) = self.look_after(lock, touched) {
+            tracing::error!("cannot keep an edit apart from a command's changes: {error:#}");
+        }
+        // This remembers a folder that has just got its first note.
+        if let Some((workspace, _)) = touched.first().and_then(|real| Workspace::holding(self.config, real).ok()?) {
+            let _ = self.check_present(&workspace);
+        }
+        written
     }
 
-    /// Runs a write of the daemon's own, so that no turn is credited with it and no Undo removes it.
-    pub fn change_unseen<T>(&self, real: &Path, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.change_unseen_together(&[real], write)
+    pub(in crate::notes) fn look_after(&self, _: &Lock, touched: &[PathBuf]) -> Result<()> {
+        self.look_at(touched, Attribution::Nobody)
     }
 
-    /// Like [`Self::change_unseen`], for several files of one workspace.
-    pub fn change_unseen_together<T>(&self, files: &[&Path], write: impl FnOnce() -> Result<T>) -> Result<T> {
-        let holder = files.first().map(|real| Workspace::holding(self.config, real)).transpose()?.flatten();
-        let Some((workspace, _)) = &holder else { return write() };
-        let record = |attribution| {
-            let mut paths = files.iter().filter_map(|real| real.strip_prefix(&workspace.root).ok());
-            paths.try_for_each(|path| self.record_differences(workspace, Some(path), AfterChange, attribution))
-        };
-        self.while_present(workspace, || {
-            // With no call open, it need not wait for a scan, which the first time takes seconds.
-            let mut written = self.history.written_unseen.lock().unwrap_or_else(PoisonError::into_inner);
-            if self.store.run_blocking(|db| db.open_calls())?.is_empty() {
-                *written = true;
-                return write();
-            }
-            drop(written);
-            let _lock = self.lock();
-            record(Attribution::OpenCalls)?;
-            let written = write()?;
-            record(Attribution::Nobody)?;
-            Ok(written)
-        })
+    /// Records what differs at `touched`, above and below, in each workspace that has a call open. A member and the
+    /// owner know the shared folder as two workspaces.
+    fn look_at(&self, touched: &[PathBuf], attribution: Attribution) -> Result<()> {
+        for workspace in self.watched()? {
+            let paths: HashSet<_> = touched.iter().filter_map(|real| workspace.path_of(self.config, real)).collect();
+            let only = match Vec::from_iter(&paths).as_slice() {
+                [] => continue,
+                [only] if touched.len() == 1 => Some(**only),
+                _ => None,
+            };
+            let above: HashSet<_> = paths.iter().flat_map(|path| path.ancestors()).collect();
+            let is_touched = |path: &Path| above.contains(path) || path.ancestors().any(|it| paths.contains(it));
+            let notes = self.as_seen_in(&workspace);
+            let mut differences = notes.differences(&workspace, only, AfterChange)?;
+            differences.retain(|difference| is_touched(&difference.path));
+            notes.record(&workspace, &differences, AfterChange, attribution)?;
+        }
+        Ok(())
     }
 
-    /// Records how the workspace, or one file and the folders above it, differs from what was last seen.
-    fn record_differences(
+    /// The workspaces that have a call open.
+    fn watched(&self) -> Result<Vec<Workspace>> {
+        let keys: BTreeSet<_> =
+            self.store.run_blocking(|db| db.open_calls())?.into_iter().map(|call| call.workspace).collect();
+        Ok(keys
+            .into_iter()
+            .filter_map(|key| Some(Workspace { root: self.config.workspace_root(&key)?, key }))
+            .collect())
+    }
+
+    /// What the history leaves out of a workspace is its owner's choice.
+    fn as_seen_in(&self, workspace: &Workspace) -> Self {
+        if self.config.sees_workspace(&workspace.key) { *self } else { self.owners() }
+    }
+
+    fn scan(&self, workspace: &Workspace, moment: Moment, attribution: Attribution) -> Result<()> {
+        self.record(workspace, &self.differences(workspace, None, moment)?, moment, attribution)
+    }
+
+    fn record(
         &self,
         workspace: &Workspace,
-        only: Option<&Path>,
+        differences: &[Difference],
         moment: Moment,
         attribution: Attribution,
     ) -> Result<()> {
-        let differences = self.differences(workspace, only, moment)?;
+        if differences.is_empty() {
+            return Ok(());
+        }
         let record = |db: &Db| {
             let calls = db.open_calls()?;
-            for &Difference { ref path, old, new, is_change } in &differences {
+            let roots = Vec::from_iter(
+                calls.iter().filter_map(|call| Some((call.turn, self.config.workspace_root(&call.workspace)?))),
+            );
+            let turns: BTreeSet<_> = match attribution {
+                Attribution::OpenCalls => {
+                    calls.iter().filter(|call| call.workspace == workspace.key).map(|call| call.turn).collect()
+                }
+                Attribution::Surely(turn) | Attribution::Perhaps(turn) => [turn].into(),
+                Attribution::Nobody => BTreeSet::new(),
+            };
+            for &Difference { ref path, old, new, is_change } in differences {
                 db.set_seen(&workspace.key, path, new)?;
                 let new = new.map(|seen| seen.version);
                 if !is_change || (old == new && new.is_some_and(|version| version.blob.is_some())) {
                     continue;
                 }
-                let covers = |call: &&OpenCall| {
-                    call.workspace == workspace.key && call.path.as_ref().is_none_or(|file| file.starts_with(path))
-                };
-                let turns: BTreeSet<_> = match attribution {
-                    Attribution::OpenCalls => calls.iter().filter(covers).map(|call| call.turn).collect(),
-                    Attribution::Surely(turn) | Attribution::Perhaps(turn) => [turn].into(),
-                    Attribution::Nobody => continue,
-                };
-                let shared = matches!(attribution, Attribution::Perhaps(_)) || turns.len() > 1;
-                let (workspace, path) = (workspace.key.clone(), path.clone());
-                let change = FileEdit { workspace, path, old, new, shared, undone_by: None };
-                turns.into_iter().try_for_each(|turn| db.add_file_edit(turn, &change))?;
+                for turn in &turns {
+                    let could_be = |(other, root): &(TurnId, PathBuf)| {
+                        other != turn && workspace.root.join(path).starts_with(root)
+                    };
+                    let shared =
+                        turns.len() > 1 || matches!(attribution, Attribution::Perhaps(_)) || roots.iter().any(could_be);
+                    let (workspace, path) = (workspace.key.clone(), path.clone());
+                    db.record(*turn, &FileEdit { workspace, path, old, new, shared, ..FileEdit::default() })?;
+                }
             }
             Ok(())
         };
         match moment {
-            _ if differences.is_empty() => Ok(()),
             BeforeChange => self.store.run_blocking(record),
             // A later scan would also find what others have done meanwhile.
             AfterChange => self.store.run_retrying_blocking(record),
@@ -232,7 +275,12 @@ impl Notes<'_> {
             return Ok(());
         }
         let _lock = self.lock();
-        let in_use = self.store.run_blocking(|db| db.blobs_in_use())?;
-        self.repository()?.prune(old, in_use)
+        let repository = self.repository()?;
+        repository.prune(old, self.store.run_blocking(|db| db.blobs_in_use())?)?;
+        // The copies that an open call has made are in no entry yet.
+        if self.watched()?.is_empty() {
+            repository.prune_large(&self.store.run_blocking(|db| db.identities_in_use())?)?;
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,8 @@ use std::{
     cell::RefCell,
     collections::HashSet,
     fs::{self, File},
-    path::Path,
+    io::Seek,
+    path::{Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
 
@@ -17,11 +18,15 @@ use super::changes::FileChange;
 use crate::{
     domain::{failure::Advice, ids::TurnId, layout},
     store::Version,
-    sys::disk,
+    sys::{disk, safe_fs},
 };
 
 /// With more objects than this, one sync of the whole file system is quicker.
 const MAX_SINGLE_SYNCS: usize = 50;
+/// Plain copies of the files that are too large for a blob, each named by its identity.
+const LARGE: &str = "large";
+const FULL: &str = "The disk with Evie's state has no room for the history. Make room, or keep large folders out \
+                    with notes.exclude.";
 
 pub struct Repository {
     git: git2::Repository,
@@ -54,12 +59,49 @@ impl Repository {
         Ok(repository)
     }
 
+    /// What [`Self::keep`] would return.
+    pub fn version_of(mode: u32, content: &[u8]) -> Result<Version> {
+        let blob = Oid::hash_object(ObjectType::Blob, content)?.as_bytes().try_into()?;
+        Ok(Version { mode, size: content.len() as u64, blob: Some(blob), identity: 0 })
+    }
+
+    /// Like [`Self::keep`], and it does not trust an object that is there already.
+    pub fn keep_sound(&self, mode: u32, content: &[u8]) -> Result<Version> {
+        self.find_lost(Self::version_of(mode, content)?.blob.into_iter(), None)?;
+        self.keep(mode, content)
+    }
+
+    fn large_path(&self, version: Version) -> PathBuf {
+        self.git.path().join(LARGE).join(version.identity.to_string())
+    }
+
+    /// For a version without a blob.
+    pub fn keep_large(&self, version: Version, mut file: &File) -> Result<()> {
+        let copy = safe_fs::real_path(&self.large_path(version))?;
+        if !copy.exists() {
+            ensure!(disk::has_room(self.git.path(), version.size), Advice(FULL.into()));
+            file.rewind()?;
+            safe_fs::write_from(&copy, file, Some(0o600))?;
+        }
+        Ok(())
+    }
+
+    pub fn large(&self, version: Version) -> Option<File> {
+        File::open(self.large_path(version)).ok()
+    }
+
+    pub fn prune_large(&self, in_use: &HashSet<i64>) -> Result<()> {
+        let copies = self.git.path().join(LARGE).read_dir().into_iter().flatten().flatten();
+        let is_used = |copy: &fs::DirEntry| {
+            copy.file_name().to_string_lossy().parse().is_ok_and(|identity| in_use.contains(&identity))
+        };
+        Ok(copies.filter(|copy| !is_used(copy)).try_for_each(|copy| fs::remove_file(copy.path()))?)
+    }
+
     pub fn keep(&self, mode: u32, content: &[u8]) -> Result<Version> {
         let id = Oid::hash_object(ObjectType::Blob, content)?;
         if !self.git.path().join("objects").join(loose_path(id)).exists() {
-            let full = "The disk with Evie's state has no room for the history. Make room, or keep large folders out \
-                        with notes.exclude.";
-            ensure!(disk::has_room(self.git.path(), content.len() as u64), Advice(full.into()));
+            ensure!(disk::has_room(self.git.path(), content.len() as u64), Advice(FULL.into()));
             self.unsynced.borrow_mut().push(id);
         }
         // If the object exists already, this only renews its file's time, so that the next scan checks it.
@@ -110,7 +152,7 @@ impl Repository {
         if let Some(marker) = marker.filter(|_| has_read) {
             let _ = File::create(marker);
         }
-        if !lost.is_empty() {
+        if !lost.is_empty() && workspace.is_some() {
             tracing::warn!("the history lacked {} of the notes, which are put back in", lost.len());
         }
         Ok(lost)
@@ -142,21 +184,23 @@ impl Repository {
     }
 
     /// Writes `refs/turns/TASK`: the changed files after the turn, on a parent with them before it.
-    pub fn commit_turn(&self, turn: TurnId, files: &[&FileChange]) -> Result<()> {
+    pub fn commit_turn(&self, turn: TurnId, files: &[&FileChange], moves: &str) -> Result<()> {
         let git = &self.git;
         let author = Signature::now("Evie", "evie@localhost")?;
         let empty = git.find_tree(git.treebuilder(None)?.write()?)?;
-        let commit =
-            |side: fn(&FileChange) -> Option<Version>, subject: &str, parents: &[&git2::Commit]| -> Result<Oid> {
-                let mut tree = TreeUpdateBuilder::new();
-                for file in files {
-                    if let Some(version @ Version { blob: Some(blob), .. }) = side(file) {
-                        tree.upsert(&file.path, Oid::from_bytes(&blob)?, file_mode(&version));
-                    }
+        let commit = |side: fn(&FileChange) -> Option<Version>,
+                      subject: &str,
+                      parents: &[&git2::Commit]|
+         -> Result<Oid> {
+            let mut tree = TreeUpdateBuilder::new();
+            for file in files {
+                if let Some(version @ Version { blob: Some(blob), .. }) = side(file) {
+                    tree.upsert(&file.path, Oid::from_bytes(&blob)?, file_mode(&version));
                 }
-                let tree = git.find_tree(tree.create_updated(git, &empty)?)?;
-                Ok(git.commit(None, &author, &author, &format!("{subject} {turn}"), &tree, parents)?)
-            };
+            }
+            let tree = git.find_tree(tree.create_updated(git, &empty)?)?;
+            Ok(git.commit(None, &author, &author, format!("{subject} {turn}\n\n{moves}").trim_end(), &tree, parents)?)
+        };
         let before = git.find_commit(commit(|file| file.old, "Before turn", &[])?)?;
         git.reference(&format!("refs/turns/{turn}"), commit(|file| file.new, "Turn", &[&before])?, true, "")?;
         Ok(())

@@ -2,42 +2,46 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::Path,
+    ffi::OsString,
+    path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use rustix::{
-    fs::{AtFlags, Mode, OFlags},
-    io::Errno,
-};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    changes::{FileChange, Move, is_kept, shown, take_unkept_moves},
+    changes::{FileChange, UNKNOWN, by_file, is_kept, shown},
     merge,
+    moves::{Move, Trail, take_moves},
     repository::Repository,
     scan,
 };
 use crate::{
     domain::ids::TurnId,
-    notes::{handle::Notes, workspace::Workspace},
-    store::{FileEdit, Version},
+    notes::{
+        Workspace,
+        edit::{Editor, Mend, Present, Wanted},
+        vault::Scope,
+    },
+    store::{Entry, FileEdit, How, Version},
     sys::{safe_fs, text},
 };
 
 const GONE: &str = "it has been moved or deleted since";
+const NOT_KEPT: &str = "it is not in the history";
 
-/// One path's way back.
-struct Revert<'a> {
-    file: &'a FileChange,
-    workspace: Workspace,
-    from: Option<Version>,
-    to: Option<Version>,
-}
-
-fn refusal(path: &Path, error: &anyhow::Error) -> String {
-    format!("{}: {}", shown(path), text::one_line(&format!("{error:#}"), 200))
+/// One undo, for the files.
+pub(super) struct Restorer<'a> {
+    editor: &'a Editor<'a>,
+    undo: TurnId,
+    repository: Repository,
+    trail: Trail,
+    /// The files of each workspace, once one has been missed there.
+    by_name: HashMap<PathBuf, HashMap<OsString, Vec<PathBuf>>>,
+    /// The entries to take back, if not all.
+    only: Option<HashSet<i64>>,
+    progress: &'a dyn Fn(),
+    /// A line for each file that it has left alone.
+    pub refusals: Vec<String>,
 }
 
 /// A move that is taken back may make room for another, which then follows it.
@@ -54,183 +58,207 @@ fn in_order(moves: Vec<Move>) -> Vec<Move> {
     ordered
 }
 
-impl Notes<'_> {
-    /// Returns a line for each file that it left alone.
-    pub(super) fn take_back(
-        &self,
-        mut files: Vec<FileChange>,
-        turn: TurnId,
-        undo: TurnId,
-        progress: &dyn Fn(),
-    ) -> Result<Vec<String>> {
-        let repository = self.repository()?;
-        let mut refusals = Vec::new();
-        let mut moves = take_unkept_moves(&mut files);
-        let mut replaced = HashSet::new();
-        for lost in moves.extract_if(.., |moved| !self.is_still_there(moved)) {
-            refusals.push(refusal(&lost.to, &anyhow!(GONE)));
-            replaced.insert(lost.from);
-        }
-        // If a file cannot be moved back, the one that has taken its old place stays too.
-        files.retain(|file| !replaced.contains(&file.path));
-        let steps = self.plan_all(&repository, &files, &moves, &mut refusals);
-        repository.sync()?;
-        let mark =
-            |path: &Path| self.store.run_blocking(|db| db.mark_undone(turn, path, undo)).inspect(|()| progress());
-        let apply = |step: Revert, refusals: &mut Vec<String>| {
-            let path = &step.file.path;
-            match self.change_locked(undo, &step.workspace, path, || step.apply(&repository)) {
-                Ok(()) => return mark(path),
-                Err(error) => refusals.push(refusal(path, &error)),
-            }
-            Ok(())
-        };
+/// Whether `next` is taken back together with the entry before it. A rename has only its mended links with it.
+fn belong_together(last: &Entry<FileEdit>, next: &Entry<FileEdit>) -> bool {
+    let is_plain = |entry: &Entry<FileEdit>| matches!(entry.change.how, How::Replaced | How::Appended);
+    next.change.how == How::LinksMended || (is_plain(last) && is_plain(next))
+}
 
-        // Files go and make room for the moves; emptied folders go from the inside out; the rest comes
-        // back from the outside in.
-        let (going, coming): (Vec<_>, Vec<_>) = steps.into_iter().partition(|step| step.to.is_none());
-        let (folders, plain): (Vec<_>, Vec<_>) =
-            going.into_iter().partition(|step| step.from.is_some_and(|from| from.is_dir()));
-        plain.into_iter().try_for_each(|step| apply(step, &mut refusals))?;
-        for moved in in_order(moves) {
-            match self.move_back(&moved, undo) {
-                Ok(()) => mark(&moved.from).and(mark(&moved.to))?,
-                Err(error) => refusals.push(refusal(&moved.to, &error.context("it cannot be moved back"))),
-            }
-        }
-        folders.into_iter().rev().chain(coming).try_for_each(|step| apply(step, &mut refusals))?;
-        Ok(refusals)
+impl<'a> Restorer<'a> {
+    pub fn new(
+        editor: &'a Editor<'a>,
+        trail: Trail,
+        only: Option<HashSet<i64>>,
+        progress: &'a dyn Fn(),
+    ) -> Result<Self> {
+        let undo = editor.turn().context("an undo needs a turn")?;
+        Ok(Self {
+            editor,
+            undo,
+            repository: editor.notes.repository()?,
+            trail,
+            by_name: HashMap::new(),
+            only,
+            progress,
+            refusals: Vec::new(),
+        })
     }
 
-    /// The steps that can be taken, once `moves` are taken back.
-    fn plan_all<'a>(
-        &self,
-        repository: &Repository,
-        files: &'a [FileChange],
-        moves: &[Move],
-        refusals: &mut Vec<String>,
-    ) -> Vec<Revert<'a>> {
-        let vacated: HashSet<_> = moves.iter().map(|moved| &moved.to).collect();
-        let mut steps = Vec::new();
-        let mut stuck = HashSet::new();
-        for file in files {
-            match self.plan(repository, file, vacated.contains(&file.path)) {
-                Ok(step) => steps.push(step),
-                Err(error) => {
-                    stuck.extend(file.old.and_then(|old| old.blob));
-                    refusals.push(refusal(&file.path, &error));
+    /// The last first, since a path may mean another file after a move.
+    pub fn take_back(&mut self, entries: &[Entry<FileEdit>]) -> Result<()> {
+        for part in entries.chunk_by(belong_together).rev() {
+            match part.split_first().and_then(|(first, mends)| Some((Move::of(first)?, first.change.how, mends))) {
+                Some((moved, ..)) if moved.is_undone || !self.is_wanted(&moved.ids) => {}
+                Some((mut moved, how, mends)) => {
+                    moved.ids.extend(mends.iter().map(|mend| mend.id));
+                    self.move_back(&moved, Some(mends).filter(|_| how == How::RenamedWithLinks))?;
                 }
+                None => self.take_back_files(&Vec::from_iter(part.iter().filter(|it| !it.is_undone).cloned()))?,
             }
         }
-        // Half of a move must not be undone: the file would be in neither place.
-        let is_moved = |step: &mut Revert| {
-            step.to.is_none() && step.from.and_then(|from| from.blob).is_some_and(|blob| stuck.contains(&blob))
-        };
-        for step in steps.extract_if(.., is_moved) {
-            refusals.push(refusal(&step.file.path, &anyhow!("it was moved here, and cannot go back")));
+        Ok(())
+    }
+
+    fn is_wanted(&self, ids: &[i64]) -> bool {
+        self.only.as_ref().is_none_or(|only| ids.iter().any(|id| only.contains(id)))
+    }
+
+    fn take_back_files(&mut self, entries: &[Entry<FileEdit>]) -> Result<()> {
+        let mut files = by_file(entries);
+        let changing: HashSet<_> = files.iter().flat_map(|file| file.ids.clone()).collect();
+        let idle = entries.iter().map(|entry| entry.id).filter(|id| !changing.contains(id) && self.is_wanted(&[*id]));
+        self.mark(&Vec::from_iter(idle))?;
+        let mut moves = take_moves(&mut files, &self.repository);
+        moves.retain(|moved| self.is_wanted(&[moved.arrival]));
+        files.retain(|file| self.is_wanted(&file.ids));
+        // If a file cannot be moved back, the one that has taken its old place stays too.
+        let lost = Vec::from_iter(moves.extract_if(.., |moved| self.find(moved).is_err()));
+        files.retain(|file| lost.iter().all(|moved| moved.from != file.path));
+        lost.iter().for_each(|moved| self.refusals.push(format!("{}: {GONE}", shown(&moved.to))));
+        // Files change or go, and make room for the moves; emptied folders go from the inside out; the rest comes
+        // back from the outside in.
+        let is_folder = |version: Option<Version>| version.is_some_and(|version| version.is_dir());
+        let is_first = |file: &FileChange| file.new.is_some() && !is_folder(file.new) && !is_folder(file.old);
+        let (first, rest): (Vec<_>, Vec<_>) = files.into_iter().partition(is_first);
+        let (going, coming): (Vec<_>, Vec<_>) = rest.into_iter().partition(|file| file.old.is_none());
+        first.iter().try_for_each(|file| self.revert(file))?;
+        in_order(moves).iter().try_for_each(|moved| self.move_back(moved, None))?;
+        going.iter().rev().chain(&coming).try_for_each(|file| self.revert(file))
+    }
+
+    fn mark(&self, ids: &[i64]) -> Result<()> {
+        // If a power cut loses this, the step is tried again, and finds nothing left to do.
+        let store = self.editor.notes.store.unsynced();
+        store.run_blocking(|db| ids.iter().try_for_each(|id| db.mark_undone(*id, self.undo)))
+    }
+
+    fn report(&mut self, path: &Path, ids: &[i64], outcome: Result<()>) -> Result<()> {
+        match outcome {
+            Ok(()) => self.mark(ids)?,
+            Err(error) => {
+                self.refusals.push(format!("{}: {}", shown(path), text::one_line(&format!("{error:#}"), 200)))
+            }
         }
-        steps
+        (self.progress)();
+        Ok(())
     }
 
-    fn is_still_there(&self, moved: &Move) -> bool {
-        Workspace::by_key(self.config, &moved.workspace).is_ok_and(|it| scan::one(&it.root, &moved.to).is_some())
+    /// The real paths of both its ends, if it is still where it was moved to.
+    fn find(&self, moved: &Move) -> Result<[PathBuf; 2]> {
+        let root = Workspace::by_key(self.editor.notes.config, &moved.workspace)?.root;
+        let [from, to] = [&moved.from, &moved.to].map(|path| root.join(path));
+        ensure!(self.trail.follow(to.clone(), moved.arrival) == to && scan::one(&root, &moved.to).is_some(), GONE);
+        Ok([from, to])
     }
 
-    /// Replaces nothing, so nothing is lost even if it has been changed since.
-    fn move_back(&self, moved: &Move, undo: TurnId) -> Result<()> {
-        let workspace = Workspace::by_key(self.config, &moved.workspace)?;
-        let [from, to] = [&moved.from, &moved.to].map(|path| workspace.root.join(path));
-        let rename = || {
-            let (now_in, now_named) = safe_fs::parent(&to, false)?;
-            let (back_in, back_named) = safe_fs::parent(&from, true)?;
-            // Checked here, because some file systems have no rename that refuses to overwrite.
-            ensure!(from.symlink_metadata().is_err(), "{} exists again", shown(&moved.from));
-            Ok(rustix::fs::renameat(now_in, now_named, back_in, back_named)?)
+    /// It replaces nothing, and takes later edits along. With `mends`, later links follow it too.
+    fn move_back(&mut self, moved: &Move, mends: Option<&[Entry<FileEdit>]>) -> Result<()> {
+        let outcome = self.try_move_back(moved, mends);
+        self.report(&moved.to, &moved.ids, outcome)
+    }
+
+    fn try_move_back(&mut self, moved: &Move, mends: Option<&[Entry<FileEdit>]>) -> Result<()> {
+        let notes = self.editor.notes;
+        // A kill may have come between the move back and its mark.
+        let call = format!("undo/{}/{}", self.undo, moved.arrival);
+        if notes.store.run_blocking(|db| db.is_call_done(&call))? {
+            return Ok(());
+        }
+        let [from, to] = self.find(moved)?;
+        ensure!(
+            from.symlink_metadata().is_err(),
+            "it was moved here, and cannot go back: {} exists again",
+            shown(&moved.from)
+        );
+        let links = mends.map(|mends| self.mends_back(moved, [&from, &to], mends)).transpose()?;
+        self.editor.rename(&to, &from, links.as_deref(), Some(&call))?;
+        self.trail.add(to, from);
+        self.by_name.clear();
+        Ok(())
+    }
+
+    /// A note that is still as the move has left it gets its exact bytes back.
+    fn mends_back(&self, moved: &Move, [from, to]: [&PathBuf; 2], recorded: &[Entry<FileEdit>]) -> Result<Vec<Mend>> {
+        let notes = self.editor.notes;
+        let scope = Scope::of(notes.config, notes.config.agent(&moved.workspace)?)?;
+        let mut earlier = HashMap::new();
+        for Entry { id, change, .. } in recorded {
+            let real = self.trail.follow(scope.workspace.root.join(&change.path), *id);
+            earlier.insert(real, [self.repository.content(change.old)?, self.repository.content(change.new)?]);
+        }
+        Ok(notes.mend_links(&scope, to, from, &earlier)?.mends)
+    }
+
+    fn revert(&mut self, file: &FileChange) -> Result<()> {
+        let outcome = self.try_revert(file);
+        self.report(&file.path, &file.ids, outcome)
+    }
+
+    fn try_revert(&mut self, file: &FileChange) -> Result<()> {
+        ensure!(file.path != Path::new(UNKNOWN) && !scan::is_repository(&file.path), NOT_KEPT);
+        let real = self.whereabouts(file)?;
+        self.editor.change(&real, |present| self.wanted(file, &real, present)).map(drop)
+    }
+
+    /// It follows the moves in the journal. After one by hand, it takes the only file with that name and that text.
+    fn whereabouts(&mut self, file: &FileChange) -> Result<PathBuf> {
+        let root = Workspace::by_key(self.editor.notes.config, &file.workspace)?.root;
+        let (was_at, entry) = (root.join(&file.path), file.ids.last().copied().unwrap_or(0));
+        let Some(left) = file.new else { return Ok(was_at) };
+        let real = self.trail.follow(was_at.clone(), entry);
+        let then = self.repository.content(Some(left)).unwrap_or_default();
+        let max_bytes = self.editor.notes.config.notes.max_file_bytes;
+        let is_like = |real: &Path| {
+            safe_fs::read(real, max_bytes).is_ok_and(|now| now == then || merge::has_most_of(&now, &then))
         };
-        let recorded = || self.change_locked(undo, &workspace, &moved.from, rename);
-        self.change_locked(undo, &workspace, &moved.to, recorded)
+        if !left.is_file() || then.is_empty() || is_like(&real) {
+            return Ok(real);
+        }
+        let by_name = self.by_name.entry(root).or_insert_with_key(|root| self.editor.notes.files_by_name(root));
+        let names = self.trail.later_names(&was_at, entry);
+        let mut alike = names.iter().filter_map(|name| by_name.get(name)).flatten().filter(|path| is_like(path));
+        Ok(alike.next().filter(|_| alike.next().is_none()).cloned().unwrap_or(real))
     }
 
-    fn plan<'a>(&self, repository: &Repository, file: &'a FileChange, is_vacated: bool) -> Result<Revert<'a>> {
-        let workspace = Workspace::by_key(self.config, &file.workspace)?;
-        let entry = scan::one(&workspace.root, &file.path).filter(|_| !is_vacated);
-        let was_kept = file.new.is_some_and(|new| new.blob.is_some());
-        let keep = |entry: &scan::Entry| match was_kept || self.belongs_in_history(entry) {
-            true => self.keep(repository, &workspace.root, entry),
-            false => Ok(entry.seen),
+    fn wanted(&self, file: &FileChange, real: &Path, present: &Present) -> Result<Wanted> {
+        let is_untouched = file.new == present.found;
+        let now = if is_untouched { present.found } else { present.version()? };
+        // What is there now must be kept too, or the undo itself could not be undone.
+        let is_left_out = self.editor.notes.config.notes.excludes(&file.path);
+        ensure!(!is_left_out || file.new.is_none_or(|new| is_kept(&file.path, new)), NOT_KEPT);
+        let content = |version: Option<Version>| match present.bytes() {
+            Some(bytes) if version == now => Ok(bytes.to_vec()),
+            _ => self.repository.content(version),
         };
-        let kept = entry.as_ref().map(keep).transpose()?;
-        let from = kept.map(|seen| seen.version);
-        let mut to = from;
+        let is_text = |version: &Version| version.is_file() && version.blob.is_some();
+        let mut to = now;
         for step in file.steps.iter().rev() {
-            // What there was no room for at the time is still there, untouched, and has been kept now.
-            let is_untouched = entry.as_ref().is_some_and(|entry| step.new == Some(entry.seen.version));
-            let step = FileEdit { new: if is_untouched { from } else { step.new }, ..step.clone() };
-            // What is there now must be kept too, or the undo itself could not be undone.
-            ensure!(
-                [step.old, step.new, to].into_iter().flatten().all(|version| is_kept(&file.path, version)),
-                "it is not in the history"
-            );
             to = match (step.old, step.new, to) {
                 (old, new, now) if now == new || now == old => old,
-                (Some(old), Some(new), Some(now))
-                    if [old, new, now].iter().all(|v| v.is_file() && v.blob.is_some()) =>
-                {
-                    let [before, after, current] = [old, new, now].map(|version| repository.content(Some(version)));
-                    let before = before?;
-                    let after = after?;
-                    let current = current?;
-                    let merged = if before == after { Some(current) } else { merge::revert(&before, &after, &current) };
+                (old, None, Some(now)) if now.is_dir() && old.is_some_and(|old| old.is_dir()) => old,
+                (old, Some(new), Some(now)) if old.iter().chain([&new, &now]).all(is_text) => {
+                    let merged = merge::revert(&content(old)?, &content(Some(new))?, &content(Some(now))?);
                     let merged = merged.context("the same lines have been edited since, or it is too long to merge")?;
-                    let mode = if now.mode == new.mode { old.mode } else { now.mode };
-                    Some(repository.keep(mode, &merged)?)
+                    let mode = old.filter(|_| now.mode == new.mode).map_or(now.mode, |old| old.mode);
+                    Some(self.repository.keep(mode, &merged)?)
                 }
                 (_, _, None) => bail!(GONE),
                 _ => bail!("it has been changed since"),
             };
         }
-        Ok(Revert { file, workspace, from, to })
-    }
-}
-
-impl Revert<'_> {
-    fn apply(&self, repository: &Repository) -> Result<()> {
-        if self.from == self.to {
-            return Ok(());
-        }
-        let real = self.workspace.root.join(&self.file.path);
-        if self.from.is_none() && self.to.is_some_and(|to| !to.is_dir()) {
-            ensure!(real.symlink_metadata().is_err(), "something else stands in its place");
-        }
-        let content = repository.content(self.to)?;
-        let (dir, name) = safe_fs::parent(&real, self.to.is_some())?;
-        let stays =
-            |kind: fn(&Version) -> bool| self.from.zip(self.to).is_some_and(|(from, to)| kind(&from) && kind(&to));
-        if let Some(from) = self.from.filter(|_| !stays(Version::is_file) && !stays(Version::is_dir)) {
-            match rustix::fs::unlinkat(&dir, name, if from.is_dir() { AtFlags::REMOVEDIR } else { AtFlags::empty() }) {
-                // A folder that somebody has put more into stays.
-                Err(Errno::NOTEMPTY) if self.to.is_none() => {}
-                result => result?,
+        let is_in_use =
+            now.is_some_and(|now| now.is_dir()) && real.read_dir().is_ok_and(|mut inside| inside.next().is_some());
+        Ok(match to {
+            _ if to == now => Wanted::AsItIs,
+            // A folder that somebody has put more into stays.
+            None if is_in_use => Wanted::AsItIs,
+            None => Wanted::Gone,
+            Some(to) if to.is_dir() => Wanted::Folder { mode: to.mode },
+            Some(to) if to.blob.is_none() => {
+                Wanted::Copy { of: self.repository.large(to).context(NOT_KEPT)?, mode: Some(to.mode) }
             }
-        }
-        match self.to {
-            None => {}
-            Some(to) if to.is_link() => rustix::fs::symlinkat(OsStr::from_bytes(&content), &dir, name)?,
-            Some(to) if to.is_file() => safe_fs::write(&real, &content, Some(to.mode))?,
-            Some(to) => {
-                safe_fs::parent(&real.join("file"), true)?;
-                let folder = rustix::fs::openat(
-                    &dir,
-                    name,
-                    OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-                    Mode::empty(),
-                )?;
-                let mode = Mode::from_bits_truncate(to.mode & 0o7777);
-                if Mode::from_raw_mode(rustix::fs::fstat(&folder)?.st_mode) != mode {
-                    rustix::fs::fchmod(folder, mode)?;
-                }
-            }
-        }
-        Ok(())
+            Some(to) if to.is_link() => Wanted::Link(content(Some(to))?),
+            Some(to) => Wanted::File { bytes: content(Some(to))?, mode: Some(to.mode) },
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! Takes a turn's file changes back.
+//! Takes a turn's file changes back: all of them, or those of one file.
 
 use std::{
     cell::Cell,
@@ -9,10 +9,11 @@ use std::{
 
 use anyhow::Result;
 
-use super::changes::{FileChange, UNKNOWN};
+use super::{moves::Trail, restore::Restorer};
 use crate::{
-    domain::{conversation::Conversation, ids::TurnId, message::Message, setup::agent::DEFAULT_AGENT},
+    domain::{conversation::Conversation, ids::TurnId, message::Message},
     notes::{handle::Notes, memory, workspace::Workspace},
+    store::{Entry, FileEdit},
 };
 
 const MANY_FILES: usize = 1000;
@@ -20,39 +21,61 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 
 impl Notes<'_> {
     /// Whether it would put back an instruction file as a marked turn had left it.
-    fn restores_outside_instructions(&self, files: &[FileChange]) -> Result<bool> {
+    fn restores_outside_instructions(&self, entries: &[Entry<FileEdit>]) -> Result<bool> {
         let real: HashSet<_> = self.config.all_agents().flat_map(memory::real_paths).map(|(_, path)| path).collect();
-        let may_be_one = |file: &&FileChange| {
-            memory::FILES.iter().any(|name| file.path.ends_with(name))
-                || real.iter().any(|real| real.ends_with(&file.path))
+        let may_be_one = |path: &Path| {
+            memory::FILES.iter().any(|name| path.ends_with(name)) || real.iter().any(|real| real.ends_with(path))
         };
-        for file in files.iter().filter(may_be_one) {
-            let Some(blob) = file.old.and_then(|old| old.blob) else { continue };
-            if self.store.run_blocking(|db| db.was_written_by_marked_turn(&file.path, blob))? {
+        for Entry { change, .. } in entries.iter().filter(|entry| !entry.is_undone) {
+            // What moves back there may have been written by anybody meanwhile.
+            if change.moved_from.as_deref().is_some_and(may_be_one) {
+                return Ok(true);
+            }
+            let Some(blob) = change.old.and_then(|old| old.blob).filter(|_| may_be_one(&change.path)) else { continue };
+            if self.store.run_blocking(|db| db.was_written_by_marked_turn(&change.path, blob))? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
+    /// The entries of the file or the move that the receipt calls `name`, with those of the folders that only it needs.
+    fn entries_named(&self, turn: TurnId, name: &str) -> Result<HashSet<i64>> {
+        let listing = self.listing(turn)?;
+        let is_it = |path: &Path| path.to_string_lossy() == name;
+        let moves = Vec::from_iter(listing.moves.iter().filter(|moved| is_it(&moved.to)));
+        let is_chosen = |path: &Path| is_it(path) || moves.iter().any(|moved| moved.from == path);
+        let open = || listing.files.iter().filter(|file| !file.is_undone);
+        let is_needed_by_others = |folder: &Path| {
+            let files = open().filter(|file| !file.is_folder()).map(|file| &file.path);
+            let moved = listing.moves.iter().filter(|moved| !moved.is_undone).map(|moved| &moved.to);
+            files.chain(moved).any(|path| path.starts_with(folder) && !is_chosen(path))
+        };
+        let is_its_folder = |path: &Path| Path::new(name).starts_with(path) && !is_needed_by_others(path);
+        let files = open().filter(|file| is_chosen(&file.path) || (file.is_folder() && is_its_folder(&file.path)));
+        Ok(files.flat_map(|file| file.ids.clone()).chain(moves.iter().map(|moved| moved.arrival)).collect())
+    }
+
     /// Records what it does as the changes of `undo`. Returns a line for each file that it left alone.
     /// If it takes long, it tells `watcher` how far it has come.
-    pub fn undo(&self, turn: TurnId, undo: TurnId, watcher: Option<&Conversation>) -> Result<Vec<String>> {
-        let lock = self.lock();
-        let mut files = self.file_changes(turn)?;
-        files.retain(|file| !file.is_undone());
-        let workspaces: BTreeSet<_> = files.iter().map(|file| file.workspace.as_str()).collect();
-        for key in workspaces {
+    pub fn undo(
+        &self,
+        turn: TurnId,
+        undo: TurnId,
+        only: Option<&str>,
+        watcher: Option<&Conversation>,
+    ) -> Result<Vec<String>> {
+        let editor = self.editor(Some(undo))?;
+        let entries = self.visible_edits(turn)?;
+        let Some(first) = entries.first() else { return Ok(Vec::new()) };
+        for key in BTreeSet::from_iter(entries.iter().map(|entry| entry.change.workspace.as_str())) {
             self.check_present(&Workspace::by_key(self.config, key)?)?;
         }
-
-        let mut call = None;
-        if self.restores_outside_instructions(&files)? {
-            // While a call is open, nothing releases the hold.
-            call = Some(self.store.run_blocking(|db| db.open_call(undo, DEFAULT_AGENT, Some(Path::new(UNKNOWN))))?);
+        if self.restores_outside_instructions(&entries)? {
             self.hold_memory()?;
         }
-        let total = files.len();
+        let only = only.map(|name| self.entries_named(turn, name)).transpose()?;
+        let total = only.as_ref().map_or(entries.iter().filter(|entry| !entry.is_undone).count(), HashSet::len);
         let done = Cell::new(0);
         let last_told = Cell::new(Instant::now());
         let progress = || {
@@ -64,13 +87,11 @@ impl Notes<'_> {
                 let _ = self.store.run_blocking(|db| db.send(to, Message::plain(text)));
             }
         };
-        // The files are synced one by one. Their records reach the disk with the reply.
-        let refusals = Notes { store: &self.store.unsynced(), ..*self }.take_back(files, turn, undo, &progress);
-        if let Some(call) = call {
-            self.store.run_retrying_blocking(|db| db.close_call(&call))?;
-        }
-        let refusals = refusals?;
-        drop(lock);
+        let trail = self.store.run_blocking(|db| Trail::after(db, self.config, first.id, turn))?;
+        let mut restorer = Restorer::new(&editor, trail, only, &progress)?;
+        restorer.take_back(&entries)?;
+        let refusals = restorer.refusals;
+        drop(editor);
         self.release_memory()?;
         Ok(refusals)
     }

@@ -9,19 +9,20 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use rustix::fs::OFlags;
 
 use super::{Scope, indexing::read_text};
 use crate::{
     domain::{
+        act::Act,
         failure::Advice,
+        layout,
         vault::{
             note::Note,
             resolver::{Resolver, name_key},
         },
     },
     guard::Place,
-    notes::{Notes, Workspace},
+    notes::{Notes, Workspace, edit::Wanted, history::merge},
     sys::{hash::sha256, safe_fs, text},
 };
 
@@ -39,7 +40,9 @@ pub struct Vault<'a> {
 /// What came of saving a note.
 pub enum Saved {
     Written,
-    /// It is no longer the version that was edited, and is left as it is. These are its bytes.
+    /// Somebody else has changed other lines, and those stay too.
+    Merged,
+    /// Somebody else has changed the same lines, so it is left as it is. These are its bytes.
     Changed(Option<Vec<u8>>),
 }
 
@@ -126,27 +129,56 @@ impl Vault<'_> {
         Ok(sources.iter().filter_map(linking).take(MAX_BACKLINKS).collect())
     }
 
-    /// Writes `text` only if the file still has the version that was `edited`. A byte order mark stays, and
-    /// every line gets the ending that most had. The change is the user's own, so it is on no receipt.
-    pub fn save(&self, real: &Path, edited: &str, text: &str) -> Result<Saved> {
-        let read_only = || Advice("I may not write that note. Change it with another editor.".into());
-        ensure!(self.scope.paths.place(real) == Place::Writable, read_only());
-        let write = || {
-            let current = self.read(real)?;
-            let new = in_style_of(current.as_deref().unwrap_or_default(), text);
-            // The same form may be sent twice.
-            if current.as_deref() == Some(new.as_bytes()) {
-                return Ok(Saved::Written);
-            }
-            if version(current.as_deref()) != edited {
-                return Ok(Saved::Changed(current));
-            }
-            ensure!(current.is_none() || safe_fs::open(real, OFlags::WRONLY).is_ok(), read_only());
-            ensure!(new.len() as u64 <= MAX_NOTE_BYTES, Advice("A note can have 1 MB here. Split it in two.".into()));
-            safe_fs::write(real, new.as_bytes(), None)?;
-            Ok(Saved::Written)
+    /// Where a note's text waits while somebody edits it, so that their changes can be told from others'.
+    fn base_file(&self, version: &str) -> Result<PathBuf> {
+        let name = format!("edited-{}", sha256(format!("{} {version}", self.scope.workspace.key)));
+        Ok(safe_fs::real_path(&self.notes.config.state_dir.join(layout::CACHE).join(name))?)
+    }
+
+    /// Without it, as on a full disk, any change by somebody else is a conflict.
+    pub fn keep_base(&self, bytes: &[u8]) {
+        let _ = self.base_file(&version(Some(bytes))).map(|file| safe_fs::write(&file, bytes, Some(0o600)));
+    }
+
+    /// Makes the changes from the version that was `edited` to `text`. A byte order mark stays, and every line gets
+    /// the ending that most had.
+    pub fn save(&self, act: &Act, real: &Path, edited: &str, text: &str) -> Result<Saved> {
+        let read_only = Advice("I may not write that note. Change it with another editor.".into());
+        ensure!(self.scope.paths.place(real) == Place::Writable, read_only);
+        let base = if edited == version(None) {
+            Some(Vec::new())
+        } else {
+            safe_fs::read(&self.base_file(edited)?, MAX_NOTE_BYTES).ok()
         };
-        self.notes.change_unseen(real, write)
+        let mut saved = Saved::Written;
+        let save = |current: Option<&[u8]>| {
+            let typed = in_style_of(current.unwrap_or_default(), text);
+            // The same form may be sent twice.
+            let is_as_edited = version(current) == edited || current == Some(typed.as_bytes());
+            let plain = |bytes: &[u8]| str::from_utf8(bytes).is_ok().then(|| text::decode_file(bytes));
+            let merged = || {
+                merge::both(
+                    plain(base.as_ref()?)?.as_bytes(),
+                    plain(current?)?.as_bytes(),
+                    plain(text.as_bytes())?.as_bytes(),
+                )
+            };
+            let new;
+            (saved, new) = match is_as_edited {
+                true => (Saved::Written, typed),
+                false if let Some(merged) = merged() => {
+                    (Saved::Merged, in_style_of(current.unwrap_or_default(), &text::decode(&merged)))
+                }
+                false => {
+                    saved = Saved::Changed(current.map(Into::into));
+                    return Ok(Wanted::AsItIs);
+                }
+            };
+            ensure!(new.len() as u64 <= MAX_NOTE_BYTES, Advice("A note can have 1 MB here. Split it in two.".into()));
+            Ok(Wanted::bytes(new))
+        };
+        self.notes.act(act, |editor| editor.edit(real, save))?;
+        Ok(saved)
     }
 }
 

@@ -6,20 +6,23 @@ use std::{
     sync::LazyLock,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use chrono::{NaiveDate, NaiveDateTime};
 use regex::Regex;
-use rustix::fs::OFlags;
 
-use super::{VaultSettings, indexing::MAX_TEXT_BYTES};
+use super::VaultSettings;
 use crate::{
     domain::{
+        act::Act,
         failure::Advice,
         message::RungCheckbox,
         timing,
         vault::{note::Note, regex, words::fold},
     },
-    notes::{Notes, Workspace},
+    notes::{
+        Notes, Workspace,
+        edit::{Editor, Wanted},
+    },
     store::index::FoundCheckbox,
     sys::{safe_fs, text},
 };
@@ -29,7 +32,7 @@ const CONFLICT_SIGNS: [&str; 6] =
     [".sync-conflict-", "conflicted copy", "(conflict", "_conflict-", ".conflict", "sfconflict"];
 
 #[derive(Clone, Copy)]
-pub enum Edit {
+pub enum CheckboxEdit {
     Tick,
     RingAt(NaiveDateTime),
 }
@@ -47,9 +50,23 @@ fn original(path: &Path) -> Option<PathBuf> {
     SUFFIX.is_match(name).then(|| path.with_file_name(&*SUFFIX.replace(name, "$1")))
 }
 
-impl Edit {
+impl CheckboxEdit {
+    /// Returns a remark for whoever asked.
+    pub fn make(self, editor: &Editor, found: &FoundCheckbox) -> Result<String> {
+        let today = timing::day(editor.notes.store.now(), editor.notes.config.zone);
+        let mut remark = String::new();
+        editor.edit(&found.path, |bytes| {
+            let bytes =
+                bytes.context(Advice("That note has just been moved or deleted, so I changed nothing.".into()))?;
+            let new;
+            (new, remark) = self.apply(bytes, found, today)?;
+            Ok(Wanted::bytes(new))
+        })?;
+        Ok(remark)
+    }
+
     /// The file with the checkbox changed, and no other byte; and a remark for whoever asked.
-    pub fn apply(self, bytes: &[u8], found: &FoundCheckbox, today: NaiveDate) -> Result<(Vec<u8>, String)> {
+    fn apply(self, bytes: &[u8], found: &FoundCheckbox, today: NaiveDate) -> Result<(Vec<u8>, String)> {
         let text = text::decode_in_place(bytes);
         // Lines may have been added above it since it was indexed.
         let same = Note::parse(&text)
@@ -127,9 +144,21 @@ impl Notes<'_> {
 
     /// For a button under a checkbox that has rung. The note may have moved since. Returns the remark, or `None` if
     /// the checkbox is no longer open at that time.
-    pub fn edit_rung_checkbox(&self, rung: &RungCheckbox, edit: Edit) -> Result<Option<String>> {
+    pub fn edit_rung_checkbox(&self, act: &Act, rung: &RungCheckbox, edit: CheckboxEdit) -> Result<Option<String>> {
         let workspace = Workspace::by_key(self.config, &rung.workspace)?;
         self.check_present(&workspace)?;
+        // No other writer should wait for a first indexing.
+        self.complete_index()?;
+        self.act(act, |editor| {
+            let mut remark = None;
+            for found in self.find_rung(&workspace, rung)? {
+                remark = Some(edit.make(&editor, &found)?);
+            }
+            Ok(remark)
+        })
+    }
+
+    fn find_rung(&self, workspace: &Workspace, rung: &RungCheckbox) -> Result<Vec<FoundCheckbox>> {
         self.complete_index()?;
         let mut same = self.dated_checkboxes()?;
         same.retain(|it| {
@@ -141,23 +170,6 @@ impl Notes<'_> {
         let note = workspace.root.join(&rung.note);
         let has_moved = !note.exists() && same.iter().all(|it| Some(&it.path) == same.first().map(|first| &first.path));
         same.retain(|it| it.path == note || has_moved);
-        let mut remark = None;
-        for found in same {
-            remark = Some(self.edit_checkbox(&found, edit)?);
-        }
-        Ok(remark)
-    }
-
-    /// The user's own change, so it is on no receipt. Returns the remark.
-    pub fn edit_checkbox(&self, found: &FoundCheckbox, edit: Edit) -> Result<String> {
-        let write = || {
-            let today = timing::day(self.store.now(), self.config.zone);
-            let (new, remark) = edit.apply(&safe_fs::read(&found.path, MAX_TEXT_BYTES)?, found, today)?;
-            let is_writable = safe_fs::open(&found.path, OFlags::WRONLY).is_ok();
-            ensure!(is_writable, Advice("I may not write that note. Change it there.".into()));
-            safe_fs::write(&found.path, &new, None)?;
-            Ok(remark)
-        };
-        self.change_unseen(&found.path, write)
+        Ok(same)
     }
 }

@@ -1,6 +1,11 @@
 //! What links to a file, and which files a name can mean.
 
-use std::{path::Path, time::Duration};
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Result, bail};
 
@@ -33,6 +38,22 @@ impl Notes<'_> {
             [only] => Ok(Some(only.to_string())),
             several => bail!("Several files have that name. Give its path: {}", text::clip(&several.join(", "), 500)),
         }
+    }
+
+    /// If there is nothing at `real`: the only file of its name below `root`, as after a move to another folder.
+    pub(in crate::notes) fn moved_by_hand(&self, root: &Path, real: &Path) -> Option<PathBuf> {
+        let name = real.file_name().filter(|_| real.symlink_metadata().is_err())?;
+        self.files_by_name(root).remove(name).filter(|named| named.len() == 1)?.pop()
+    }
+
+    /// The real paths below `root`. It is empty while they are still being indexed.
+    pub(in crate::notes) fn files_by_name(&self, root: &Path) -> HashMap<OsString, Vec<PathBuf>> {
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for real in self.complete_index().iter().flat_map(|refreshed| refreshed.under(root)).map(|path| root.join(path))
+        {
+            by_name.entry(real.file_name().unwrap_or_default().into()).or_default().push(real);
+        }
+        by_name
     }
 
     /// A line for the agent. `None` if no note that it may read links to `real`.

@@ -6,6 +6,7 @@ pub mod browsing;
 mod checkboxes;
 mod indexing;
 mod links;
+mod mending;
 mod moving;
 mod scope;
 pub mod search;
@@ -13,7 +14,7 @@ mod settings;
 mod summary;
 mod watched;
 
-pub use checkboxes::Edit;
+pub use checkboxes::CheckboxEdit;
 pub use moving::Move;
 pub use scope::Scope;
 pub use settings::VaultSettings;

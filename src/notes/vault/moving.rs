@@ -1,29 +1,24 @@
 //! Moves a note, an attachment or a folder, and mends the links that this would break.
 
 use std::{
-    collections::BTreeSet,
+    collections::HashMap,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::OFlags;
 
-use super::{
-    Scope,
-    indexing::{MAX_TEXT_BYTES, read_text},
-};
+use super::{Scope, indexing::read_text, mending::Mending};
 use crate::{
     domain::{
         setup::agent::Agent,
         vault::{
-            link::Link,
-            note::{self, Note},
-            resolver::{Resolver, name_key},
+            note::{self},
+            resolver::name_key,
         },
     },
     guard::Place,
-    notes::Notes,
-    sys::{safe_fs, text},
+    notes::{Notes, edit::Editor},
+    sys::{portable, safe_fs, text},
 };
 
 /// A link cannot hold these, or YAML would take them for its own.
@@ -36,16 +31,26 @@ pub struct Move {
     pub to: PathBuf,
 }
 
-/// A note with its links mended.
-struct Mended {
-    /// Where it will be.
-    real: PathBuf,
-    old: Vec<u8>,
-    new: Vec<u8>,
-    links: usize,
-}
-
 impl Notes<'_> {
+    /// The real path of the file or folder that exists under this path or name, with or without `.md`.
+    pub fn file_meant(&self, scope: &Scope, name: &str) -> Result<PathBuf> {
+        let resolve = |path: &str| safe_fs::real_path(&safe_fs::as_stored(&scope.base.join(path)));
+        let mut source = resolve(name)?;
+        if !source.exists() {
+            source = resolve(&format!("{name}.md"))?;
+        }
+        if !source.exists()
+            && let Some(found) = self.file_named(scope, name)?
+        {
+            source = resolve(&found)?;
+        }
+        let is_in_reach = scope.paths.place(&source) == Place::Writable;
+        ensure!(is_in_reach, "{name} must be inside the notes.");
+        ensure!(source.exists(), "There is no {name}. search_notes finds its path.");
+        ensure!(!scope.base.join(name).is_symlink(), "{name} is a symbolic link. Use bash for it.");
+        Ok(source)
+    }
+
     /// Works out what `from` and `to` mean, and refuses what cannot be done. It changes nothing.
     pub fn plan_move(&self, agent: &Agent, from: &str, to: &str) -> Result<Move> {
         let scope = Scope::of(self.config, agent)?;
@@ -57,15 +62,7 @@ impl Notes<'_> {
             is_visible && scope.paths.place(real) == Place::Writable
         };
         let refusal = "Both paths must be inside the notes, and not hidden.";
-        let mut source = resolve(from.as_ref())?;
-        if !source.exists() {
-            source = resolve(format!("{from}.md").as_ref())?;
-        }
-        if !source.exists()
-            && let Some(found) = self.file_named(&scope, from)?
-        {
-            source = resolve(found.as_ref())?;
-        }
+        let source = self.file_meant(&scope, from)?;
         if source.is_dir() && !from.contains('/') {
             let note = self.file_named(&scope, &format!("{from}.md"));
             ensure!(
@@ -74,8 +71,6 @@ impl Notes<'_> {
             );
         }
         ensure!(is_allowed(&source), refusal);
-        ensure!(source.exists(), "There is no {from}. search_notes finds its path.");
-        ensure!(!scope.base.join(from).is_symlink(), "{from} is a symbolic link. Use bash to move it.");
 
         let mut target = resolve(if to == "/" { "." } else { to }.as_ref())?;
         // A new name alone keeps the folder.
@@ -104,6 +99,11 @@ impl Notes<'_> {
             "A link cannot lead to a name with any of # ^ [ ] | \" \\. Choose another."
         );
 
+        // A name that differs only in case is its own twin, and a file keeps the name that its owner gave it.
+        let folder = target.parent().unwrap_or(&target);
+        let is_own_twin = source.parent() == Some(folder) && self.fitted(&target)? == source;
+        let keeps_name = source.file_name() == target.file_name() && portable::twin(&target).is_none();
+        self.check_name(if is_own_twin || keeps_name { folder } else { &target })?;
         let own_paths =
             self.config.private_paths().into_iter().chain(self.config.all_agents().map(|it| it.workspace.clone()));
         let is_needed =
@@ -112,38 +112,16 @@ impl Notes<'_> {
         Ok(Move { from: source, to: target })
     }
 
-    /// Returns what to tell the agent. The caller records the changes.
-    pub fn move_note(&self, agent: &Agent, plan: &Move) -> Result<String> {
+    /// Returns what to tell the agent.
+    pub fn move_note(&self, editor: &Editor, agent: &Agent, plan: &Move) -> Result<String> {
         let scope = Scope::of(self.config, agent)?;
-        let (mended, mut left) = self.mend_links(&scope, plan)?;
-        let (old_dir, old_name) = safe_fs::parent(&plan.from, false)?;
-        let (new_dir, new_name) = safe_fs::parent(&plan.to, true)?;
-        ensure!(plan.to.symlink_metadata().is_err(), "{} exists already.", scope.shown(&plan.to));
-        rustix::fs::renameat(old_dir, old_name, new_dir, new_name).context("Cannot move it")?;
-
-        let mut links = 0;
-        let mut notes = 0;
-        for note in mended {
-            // Somebody may have saved it meanwhile, or made it read-only.
-            let is_as_read = safe_fs::read(&note.real, MAX_TEXT_BYTES).is_ok_and(|now| now == note.old);
-            if is_as_read
-                && safe_fs::open(&note.real, OFlags::WRONLY).is_ok()
-                && safe_fs::write(&note.real, &note.new, None).is_ok()
-            {
-                links += note.links;
-                notes += 1;
-            } else {
-                left += 1;
-            }
-        }
-        let mut report = format!(
-            "Moved to {}. Mended {} in {}.",
-            scope.shown(&plan.to),
-            text::count(links, "link"),
-            text::count(notes, "note")
-        );
-        if left > 0 {
-            report += &format!(" Links are now broken in {} that could not be changed.", text::count(left, "note"));
+        let Mending { mends, links, out_of_reach } = self.mend_links(&scope, &plan.from, &plan.to, &HashMap::new())?;
+        editor.rename(&plan.from, &plan.to, Some(&mends), None).context("Cannot move it")?;
+        let [links, notes] = [text::count(links, "link"), text::count(mends.len(), "note")];
+        let mut report = format!("Moved to {}. Mended {links} in {notes}.", scope.shown(&plan.to));
+        if out_of_reach > 0 {
+            report +=
+                &format!(" Links are now broken in {} that could not be changed.", text::count(out_of_reach, "note"));
         }
         let mentions = self.other_mentions(&scope, plan)?;
         if !mentions.is_empty() {
@@ -155,7 +133,7 @@ impl Notes<'_> {
         Ok(report)
     }
 
-    /// The files that name what has moved in something other than a link, such as a query, a Base or a canvas.
+    /// The files that name what has moved in something other than a link, such as a query or a Base.
     fn other_mentions(&self, scope: &Scope, plan: &Move) -> Result<Vec<String>> {
         let Some(from) = scope.in_vault(&plan.from) else { return Ok(Vec::new()) };
         let root = &scope.workspace.root;
@@ -173,7 +151,7 @@ impl Notes<'_> {
         let mentions = |file: &&str| {
             let signs = match note::is_markdown(file) {
                 true => &in_notes,
-                false if file.ends_with(".base") || file.ends_with(".canvas") || settings.contains(file) => &in_data,
+                false if file.ends_with(".base") || settings.contains(file) => &in_data,
                 false => return false,
             };
             let text = if scope.includes(&root.join(file)) { read_text(&root.join(file)) } else { String::new() };
@@ -186,42 +164,6 @@ impl Notes<'_> {
             .map(|file| scope.shown(&root.join(file)))
             .collect())
     }
-
-    /// Also returns how many notes need mending that the agent may not write.
-    fn mend_links(&self, scope: &Scope, plan: &Move) -> Result<(Vec<Mended>, usize)> {
-        let root = &scope.workspace.root;
-        let (from, to) =
-            scope.in_vault(&plan.from).zip(scope.in_vault(&plan.to)).context("The path is not UTF-8; use bash.")?;
-        let moved = |path: &str| match path.strip_prefix(from) {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{to}{rest}"),
-            _ => path.to_owned(),
-        };
-        let refreshed = self.complete_index()?;
-        let before = refreshed.resolver(root);
-        let after = Resolver::new(refreshed.under(root).map(moved));
-        let moving: Vec<_> = refreshed.under(root).filter(|path| moved(path) != *path).collect();
-        // The new name may be one that links to another file already use.
-        let mut sources =
-            BTreeSet::from_iter(self.index(|index| index.notes_naming(moving.iter().copied().chain([to])))?);
-        sources.extend(moving.iter().filter(|path| note::is_markdown(path)).map(|path| root.join(path)));
-
-        let mut mended = Vec::new();
-        let mut left = 0;
-        for real in sources {
-            let Some(source) = scope.in_vault(&real) else { continue };
-            let Ok(old) = safe_fs::read(&real, MAX_TEXT_BYTES) else {
-                left += 1;
-                continue;
-            };
-            let (new, links) = rewrite(&old, |link| before.retarget(link, source, &after, moved));
-            if links > 0 && scope.paths.place(&real) == Place::Writable {
-                mended.push(Mended { real: root.join(moved(source)), old, new, links });
-            } else if links > 0 {
-                left += 1;
-            }
-        }
-        Ok((mended, left))
-    }
 }
 
 /// `Plan v1.2` and `Dr. Who` have none.
@@ -230,26 +172,4 @@ fn has_an_ending(path: &Path) -> bool {
     ending.len() <= 8
         && ending.chars().all(|c| c.is_ascii_alphanumeric())
         && ending.contains(|c: char| c.is_ascii_lowercase())
-}
-
-/// Changes the targets for which `retarget` has a new one, and no other byte. Also returns how many.
-fn rewrite(bytes: &[u8], retarget: impl Fn(&Link) -> Option<String>) -> (Vec<u8>, usize) {
-    let text = text::decode_in_place(bytes);
-    let note = Note::parse(&text);
-    let mut new = Vec::new();
-    let mut copied = 0;
-    let mut count = 0;
-    for link in &note.links {
-        let Some(target) = retarget(link) else { continue };
-        let mut written = link.spell(&target);
-        if note.is_in_single_quotes(link, &text) {
-            written = written.replace('\'', "''");
-        }
-        new.extend(bytes.get(copied..link.range.start).unwrap_or_default());
-        new.extend(written.as_bytes());
-        copied = link.range.end;
-        count += 1;
-    }
-    new.extend(bytes.get(copied..).unwrap_or_default());
-    (new, count)
 }

@@ -8,7 +8,7 @@ use calcard::{
         ICalendarParameterName, ICalendarProperty as Property, ICalendarValue, ICalendarValueType,
     },
 };
-use chrono::{NaiveDateTime, TimeDelta};
+use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 use chrono_tz::Tz;
 
 use super::{
@@ -21,6 +21,8 @@ use crate::{
 };
 
 const REPEATING: [Property; 4] = [Property::Rrule, Property::Rdate, Property::Exdate, Property::Exrule];
+
+const ZONES_HOLD_UNTIL: NaiveDate = NaiveDate::from_ymd_opt(2100, 1, 1).expect("it is a date");
 
 /// What is to be set.
 #[derive(Clone)]
@@ -46,15 +48,26 @@ fn parse(text: &str) -> Result<ICalendar> {
 /// What an event says, however a server has rewritten it.
 pub(super) fn essence(text: &str) -> Vec<Vec<String>> {
     let stamps = [Property::Dtstamp, Property::LastModified, Property::Created, Property::Sequence];
+    let Ok(calendar) = parse(text) else { return Vec::new() };
+    let zones = Zones::of(&calendar, Tz::UTC, ZONES_HOLD_UNTIL.and_time(NaiveTime::MIN));
+    // A server may spell a moment in another zone, such as TZID=UTC with a Z.
+    let value = |entry: &ICalendarEntry, value: &ICalendarValue| {
+        let written =
+            value.as_partial_date_time().filter(|it| it.has_time() && (it.has_zone() || entry.tz_id().is_some()));
+        let moment = written.and_then(|it| Some(zones.get(it, entry.tz_id()).to_utc(it.to_date_time()?.date_time)));
+        moment.map_or_else(|| format!("{value:?}"), |moment| moment.to_string())
+    };
+    let line = |entry: &ICalendarEntry| {
+        format!("{:?} {:?}", entry.name, Vec::from_iter(entry.values.iter().map(|it| value(entry, it))))
+    };
     let lines = |component: &ICalendarComponent| {
-        let entries = component.entries.iter().filter(|entry| !stamps.contains(&entry.name));
         let mut lines: Vec<_> =
-            entries.map(|entry| format!("{:?} {:?} {:?}", entry.name, entry.tz_id(), entry.values)).collect();
+            component.entries.iter().filter(|entry| !stamps.contains(&entry.name)).map(line).collect();
         lines.sort();
         lines
     };
-    let components = parse(text).map(|calendar| calendar.components).unwrap_or_default();
-    let mut all: Vec<_> = components
+    let mut all: Vec<_> = calendar
+        .components
         .iter()
         .filter(|it| it.component_type.is_event() || it.component_type.is_alarm())
         .map(lines)

@@ -8,6 +8,7 @@
 mod keeper;
 pub mod orphans;
 pub mod pty;
+pub mod usage;
 
 use std::{io, os::unix::process::ExitStatusExt, path::PathBuf, process::ExitStatus, time::Duration};
 
@@ -60,6 +61,11 @@ impl Tree {
         let stdout = keeper.stdout.take();
         let stderr = keeper.stderr.take();
         Ok(Self { keeper: Some((keeper, known)), stdin, stdout, stderr })
+    }
+
+    /// The id of the process that all the others are below.
+    pub fn root(&self) -> Option<u32> {
+        self.keeper.as_ref()?.0.id()
     }
 
     /// The child's status, once nothing of its tree is left. A signal shows as 128 plus its number.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs, io,
+    io,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
@@ -57,7 +57,5 @@ pub(super) fn end_all() {
 }
 
 fn children() -> BTreeSet<u32> {
-    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    let lists: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-    lists.split_whitespace().filter_map(|id| id.parse().ok()).collect()
+    super::usage::children("self").into_iter().collect()
 }

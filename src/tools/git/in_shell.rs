@@ -4,7 +4,10 @@ use anyhow::{Result, bail, ensure};
 
 use super::sync::is_synced;
 use crate::{
-    domain::ids::TurnId,
+    domain::{
+        act::{Act, Via},
+        ids::TurnId,
+    },
     guard::shell,
     store::Db,
     tools::{ToolContext, changes::Changes},
@@ -47,8 +50,9 @@ pub fn is_pull(context: &ToolContext, command: &str) -> Result<bool> {
 
 /// A pull is a turn of its own, so that undoing the rest leaves what it brought.
 pub async fn begin_pull(context: &ToolContext) -> Result<TurnId> {
-    let conversation = context.task.conversation.clone();
-    context.store.run(move |db| db.add_finished_command(&conversation, "git pull")).await
+    let task = context.task.clone();
+    let act = Act::by(&task.person, &task.conversation, Via::Chat, "git pull");
+    context.store.run(move |db| db.add_act(&act.with_trust(db.trust_of(&task)?))).await
 }
 
 /// It still gets a receipt: the agent chooses the remote, and hooks can change anything.

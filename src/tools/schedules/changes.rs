@@ -1,24 +1,20 @@
 //! Schedules on the receipt, and their undo.
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use crate::{
     config::Config,
     domain::{
-        conversation::Conversation,
         ids::{ScheduleId, TurnId},
-        receipt::Receipt,
         series,
     },
     guard::{household, people},
-    notes::{Notes, NotesHandle},
     store::{ChatSchedule, Db, SavedSchedule, ScheduleChange, ScheduleEntry},
     sys::text,
-    tools::changes::ChangeKind,
+    tools::stored::{CHANGED_SINCE, Stored},
 };
 
-fn entry(db: &Db, config: &Config, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
+pub(super) fn entry(db: &Db, config: &Config, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
     Ok(people::all_schedules(db, config)?.into_iter().find(|entry| entry.id == Some(id)))
 }
 
@@ -29,6 +25,22 @@ pub fn record(
     turn: TurnId,
     id: ScheduleId,
     old: Option<&ScheduleEntry>,
+) -> Result<Option<ScheduleEntry>> {
+    record_as(db, config, turn, id, old, false)
+}
+
+/// Like [`record`], where the schedule's recipient has removed it.
+pub fn record_decline(db: &Db, config: &Config, turn: TurnId, id: ScheduleId, old: &ScheduleEntry) -> Result<()> {
+    record_as(db, config, turn, id, Some(old), true).map(drop)
+}
+
+fn record_as(
+    db: &Db,
+    config: &Config,
+    turn: TurnId,
+    id: ScheduleId,
+    old: Option<&ScheduleEntry>,
+    is_declined: bool,
 ) -> Result<Option<ScheduleEntry>> {
     let new = entry(db, config, id)?;
     let Some(shown) = new.as_ref().or(old) else { return Ok(None) };
@@ -51,19 +63,32 @@ pub fn record(
         (Some(_), None, _) => format!("⏰ Removed {what}: {title} ({when})"),
     };
     let [old, saved] = [old, new.as_ref()].map(|entry| entry?.saved());
-    db.add_schedule_change(turn, &ScheduleChange { schedule: id, old, new: saved, line, undone_by: None })?;
+    db.record(turn, &ScheduleChange { schedule: id, old, new: saved, line, is_declined })?;
     Ok(new)
 }
 
-fn visible_changes(db: &Db, config: &Config, turn: TurnId) -> Result<Vec<ScheduleChange>> {
-    let mut visible = Vec::new();
-    for change in db.schedule_changes(turn)? {
-        let Some(SavedSchedule { schedule, .. }) = change.new.as_ref().or(change.old.as_ref()) else { continue };
-        if people::may_see(db, config, &schedule.person, &schedule.conversation)? {
-            visible.push(change);
+impl Stored for ScheduleChange {
+    fn line(&self) -> String {
+        self.line.clone()
+    }
+
+    fn is_visible(&self, db: &Db, config: &Config) -> Result<bool> {
+        let Some(SavedSchedule { schedule, .. }) = self.new.as_ref().or(self.old.as_ref()) else { return Ok(false) };
+        match schedule.recipient.clone().filter(|_| self.is_declined) {
+            Some(chat) => people::may_see(db, config, &people::person_of(db, config.owners(), &chat)?, &chat.into()),
+            None => people::may_see(db, config, &schedule.person, &schedule.conversation),
         }
     }
-    Ok(visible)
+
+    fn take_back(&self, first: &Self, db: &Db, config: &Config, undo: TurnId) -> Result<Option<&'static str>> {
+        let (id, left) = (self.schedule, self.new.as_ref().map(|saved| &saved.schedule));
+        let before = entry(db, config, id)?;
+        let refusal = take_back(db, config, id, first.old.clone(), left)?;
+        if refusal.is_none() {
+            record_as(db, config, undo, id, before.as_ref(), self.is_declined)?;
+        }
+        Ok(refusal)
+    }
 }
 
 /// Puts the schedule back as `old`, if it still is as the turn left it. Else it returns why not.
@@ -79,7 +104,7 @@ fn take_back(
     let essence = |schedule: &ChatSchedule| (schedule.setup.clone(), schedule.recipient.clone());
     if now.and_then(|entry| entry.from_chat.as_ref()).map(essence) != left.map(essence) {
         if now.is_some() {
-            return Ok(Some("it has been changed since"));
+            return Ok(Some(CHANGED_SINCE));
         }
         db.remove_follow_ups(id)?;
         db.stop_waiting_job(id)?;
@@ -109,45 +134,4 @@ fn take_back(
         db.change_progress(id, |progress| progress.cursor = db.now)?;
     }
     Ok(None)
-}
-
-fn undo(db: &Db, config: &Config, turn: TurnId, undo: TurnId) -> Result<Vec<String>> {
-    let mut changes = visible_changes(db, config, turn)?;
-    changes.retain(|change| change.undone_by.is_none());
-    let mut refusals = Vec::new();
-    // The last first, so that a name is free again by the time that an earlier schedule needs it.
-    while let Some(last) = changes.pop() {
-        let id = last.schedule;
-        let earlier: Vec<_> = changes.extract_if(.., |change| change.schedule == id).collect();
-        let old = earlier.first().unwrap_or(&last).old.clone();
-        let before = entry(db, config, id)?;
-        match take_back(db, config, id, old, last.new.as_ref().map(|saved| &saved.schedule))? {
-            Some(why) => refusals.push(format!("{}: {why}", last.line)),
-            None => {
-                record(db, config, undo, id, before.as_ref())?;
-                db.mark_schedule_undone(turn, id, undo)?;
-            }
-        }
-    }
-    Ok(refusals)
-}
-
-fn receipt(db: &Db, config: &Config, turn: TurnId) -> Result<Option<Receipt>> {
-    let changes = visible_changes(db, config, turn)?;
-    let undone = changes.iter().filter(|change| change.undone_by.is_some()).count();
-    Ok(Receipt::of_lines(turn, changes.into_iter().map(|change| change.line).collect(), undone))
-}
-
-/// It has the handle for its config, which says whose schedules these are.
-pub struct ScheduleEdits(pub NotesHandle);
-
-#[async_trait]
-impl ChangeKind for ScheduleEdits {
-    async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
-        self.0.run(move |Notes { store, config, .. }| store.run_blocking(|db| receipt(db, config, turn))).await
-    }
-
-    async fn undo(&self, turn: TurnId, by: TurnId, _: Option<Conversation>) -> Result<Vec<String>> {
-        self.0.run(move |Notes { store, config, .. }| store.run_blocking(|db| undo(db, config, turn, by))).await
-    }
 }

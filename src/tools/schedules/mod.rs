@@ -2,10 +2,11 @@
 
 mod add;
 mod changes;
+pub mod presses;
 
 pub use add::AddSchedule;
 use anyhow::{Context, Result};
-pub use changes::ScheduleEdits;
+pub use changes::{record, record_decline};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

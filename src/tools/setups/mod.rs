@@ -1,15 +1,16 @@
 //! `set_up` and `remove_setup`, and the one way by which a set-up is stored or removed.
 
 mod add;
+pub mod changes;
 
 pub use add::SetUp;
 use anyhow::{Context, Result};
+use changes::SetupChange;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
     permit::Permit,
-    stored::Change,
     tool::{Intent, Output, Tool, ToolContext},
 };
 use crate::{
@@ -46,11 +47,8 @@ pub fn put(db: &Db, turn: TurnId, id: Option<SetupId>, mut new: StoredSetup) -> 
     }
     old.iter().chain([&new]).try_for_each(|setup| revoke_grants(db, setup))?;
     new.id = db.put_setup(id, &new)?;
-    let recorded = |setup: StoredSetup| Box::new(setup.without_secret_values());
-    db.add_stored_change(
-        turn,
-        &Change::Setup { id: new.id, old: old.map(recorded), new: Some(recorded(new.clone())) },
-    )?;
+    let (old, recorded) = (old.map(StoredSetup::without_secret_values), new.clone().without_secret_values());
+    db.record(turn, &SetupChange { id: new.id, old, new: Some(recorded) })?;
     let missing =
         Vec::from_iter(new.missing_secrets().map(|secret| format!("{}, for {}", secret.name, secret.used_for)));
     let mut places = "in the web app, under Automations, Set-ups (/web signs you in)".to_owned();
@@ -99,7 +97,7 @@ pub fn remove(db: &Db, turn: TurnId, id: SetupId) -> Result<()> {
         )?;
     }
     db.remove_setup(id)?;
-    db.add_stored_change(turn, &Change::Setup { id, old: Some(old.without_secret_values().into()), new: None })
+    db.record(turn, &SetupChange { id, old: Some(old.without_secret_values()), new: None }).map(drop)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -13,10 +13,11 @@ use tokio_util::sync::CancellationToken;
 use super::{Dispatcher, ToolContext, changes::Changes};
 use crate::{
     backends::{FileAccess, Request, Response},
-    domain::{ids::TurnId, live::Turns, receipt::Receipt},
+    domain::{ids::TurnId, live::Turns, person::Person, receipt::Receipt},
     guard::{Support, probe::Landlock},
     notes::fixture::Fixture,
     store::Ending,
+    tools::undo::UndoRequest,
 };
 
 /// A turn of the owner's.
@@ -24,6 +25,10 @@ pub struct Turn<'a> {
     home: &'a Fixture,
     id: TurnId,
     dispatcher: Dispatcher,
+}
+
+fn all_of(turn: TurnId) -> UndoRequest {
+    UndoRequest::of(turn, &Person::Owner)
 }
 
 fn changes(home: &Fixture) -> Changes {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Turn, changes};
+use super::{Turn, all_of, changes};
 use crate::notes::fixture::Fixture;
 
 async fn move_note(home: &Fixture, from: &str, to: &str) -> anyhow::Result<String> {
@@ -39,7 +39,7 @@ async fn every_kind_of_link_follows_no_other_byte_changes_and_one_undo_takes_all
 
     let receipt = turn.end().await.unwrap();
     assert!(!receipt.lines.concat().contains('⚠'), "{:?}", receipt.lines);
-    changes(&home).undo(receipt.turn, false, None).await.unwrap();
+    changes(&home).undo(all_of(receipt.turn)).await.unwrap();
     assert_eq!(std::fs::read(home.path("b/links.md")).unwrap(), before);
     assert!(home.path("a/Old one.md").exists() && !home.path("c").exists());
 }

@@ -5,15 +5,18 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Turn, changes};
+use super::{Turn, all_of, changes};
 use crate::{
     domain::{
-        conversation::Conversation,
         ids::TurnId,
         receipt::{Receipt, Undone},
     },
     notes::fixture::Fixture,
-    tools::changes::{ChangeKind, UndoOutcome},
+    store::{Change, ReceiptFilter},
+    tools::{
+        changes::{ChangeKind, Undoing},
+        undo::UndoOutcome,
+    },
 };
 
 async fn edit(home: &Fixture, note: &str, content: &str) -> TurnId {
@@ -29,13 +32,13 @@ async fn undo_keeps_later_edits_happens_once_and_can_be_undone() {
     let turn = edit(&home, "a.md", "ONE\n\ntwo\n\nthree\n").await;
     home.put("a.md", "ONE\n\ntwo\n\nthree\nfour\n");
     let changes = changes(&home);
-    let (first, second) = tokio::join!(changes.undo(turn, false, None), changes.undo(turn, false, None));
+    let (first, second) = tokio::join!(changes.undo(all_of(turn)), changes.undo(all_of(turn)));
     assert_eq!(first.unwrap().outcome, UndoOutcome::Complete);
     assert!(second.unwrap().message.text().contains("undone already"));
     assert_eq!(home.read("a.md").unwrap(), "one\n\ntwo\n\nthree\nfour\n");
 
-    let undo = home.db(|db| db.changing_turns(None, 1))[0].id;
-    changes.undo(undo, false, None).await.unwrap();
+    let undo = home.db(|db| db.receipts(&ReceiptFilter::default(), 1))[0].id;
+    changes.undo(all_of(undo)).await.unwrap();
     assert_eq!(home.read("a.md").unwrap(), "ONE\n\ntwo\n\nthree\nfour\n");
 }
 
@@ -45,7 +48,7 @@ async fn a_line_that_was_edited_again_is_left_and_named() {
     home.put("a.md", "old\n");
     let turn = edit(&home, "a.md", "hers\n").await;
     home.put("a.md", "mine\n");
-    let report = changes(&home).undo(turn, false, None).await.unwrap();
+    let report = changes(&home).undo(all_of(turn)).await.unwrap();
     assert_eq!((report.outcome, home.read("a.md").unwrap()), (UndoOutcome::Incomplete, "mine\n".into()));
     assert!(report.message.text().contains("a.md"));
 }
@@ -56,10 +59,10 @@ async fn a_running_turn_is_not_undone_and_one_that_changed_nothing_has_no_receip
     home.put("a.md", "old\n");
     let mut turn = Turn::begin(&home);
     turn.write("a.md", "new\n").await.unwrap();
-    assert!(changes(&home).undo(turn.id, true, None).await.unwrap().message.text().contains("still running"));
+    assert!(changes(&home).undo(all_of(turn.id)).await.unwrap().message.text().contains("still running"));
     turn.write("a.md", "old\n").await.unwrap();
     assert!(turn.end().await.is_none());
-    assert!(home.db(|db| db.changing_turns(None, 1)).is_empty());
+    assert!(home.db(|db| db.receipts(&ReceiptFilter::default(), 1)).is_empty());
 }
 
 /// A lamp, which one turn has switched on.
@@ -68,10 +71,21 @@ struct Lamp {
     is_on: Mutex<bool>,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
+struct SwitchedOn;
+
+impl Change for SwitchedOn {
+    const KIND: &str = "lamp";
+
+    fn subject(&self) -> Vec<u8> {
+        Vec::new()
+    }
+}
+
 #[async_trait]
 impl ChangeKind for Lamp {
-    async fn close(&self, _: TurnId) -> Result<()> {
-        Ok(())
+    fn name(&self) -> &'static str {
+        SwitchedOn::KIND
     }
 
     async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
@@ -82,12 +96,14 @@ impl ChangeKind for Lamp {
             is_uncertain: false,
             undone,
             has_diff: false,
+            single_files: vec![],
+            has_other_kinds: true,
             approvals: vec![],
         };
         Ok((turn == self.turn).then_some(receipt))
     }
 
-    async fn undo(&self, _: TurnId, _: TurnId, _: Option<Conversation>) -> Result<Vec<String>> {
+    async fn undo(&self, _: &Undoing) -> Result<Vec<String>> {
         *self.is_on.lock().unwrap() = false;
         Ok(Vec::new())
     }
@@ -97,10 +113,11 @@ impl ChangeKind for Lamp {
 async fn another_kind_of_change_shares_the_receipt_and_the_undo() {
     let home = Fixture::new("");
     let turn = edit(&home, "a.md", "new\n").await;
+    home.db(|db| db.record(turn, &SwitchedOn));
     let lamp = Arc::new(Lamp { turn, is_on: true.into() });
     let changes = changes(&home).with_kind(lamp.clone());
     assert_eq!(changes.receipt(turn).await.unwrap().unwrap().lines, ["a.md +1 −0 (new)", "Lamp on"]);
-    changes.undo(turn, false, None).await.unwrap();
+    changes.undo(all_of(turn)).await.unwrap();
     assert_eq!((home.read("a.md"), *lamp.is_on.lock().unwrap()), (None, false));
     assert_eq!(changes.receipt(turn).await.unwrap().unwrap().undone, Undone::All);
 }

@@ -60,6 +60,7 @@ entries.addEventListener("click", async ({ target }) => {
     await post(`${address}/buttons`, { message, button: Number(target.dataset.button) });
     if (last === undefined) location.assign(address);
     element("scroller", HTMLElement).scrollTop = 0;
+    dispatchEvent(new Event("moved"));
   } catch (error) {
     const notice = document.getElementById("trouble");
     if (notice) tell(notice, error);

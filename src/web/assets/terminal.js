@@ -2,7 +2,7 @@
 
 import { FitAddon } from "/terminal/modules/addon-fit.mjs";
 import { Terminal } from "/terminal/modules/xterm.mjs";
-import { element, follow, post, tell } from "./net.js";
+import { Refusal, element, follow, pause, post, tell } from "./net.js";
 
 /** @typedef {{ bytes?: string, total: number, is_replay: boolean, has_ended: boolean }} Line */
 
@@ -25,9 +25,12 @@ let isReplaying = true;
 /** @type {string | null} What has yet to be sent. An empty text only tells the size. */
 let pending = null;
 let isSending = false;
+const page = Math.random().toString(36).slice(2);
+let sent = 0;
 
 /**
- * One request at a time, so that keys arrive in order.
+ * One request at a time, each until it has arrived. A command with a gap in it could be another command, so after a
+ * refusal nothing more is sent.
  * @param {string} typed
  */
 async function send(typed) {
@@ -37,9 +40,18 @@ async function send(typed) {
   while (pending !== null) {
     const text = pending;
     pending = null;
-    await post(`${address}/input`, { text, columns: terminal.cols, rows: terminal.rows }).catch((/** @type {unknown} */ error) => {
-      tell(trouble, error);
-    });
+    const place = [page, ++sent];
+    for (let failures = 0; ; failures++) {
+      try {
+        await post(`${address}/input`, { text, columns: terminal.cols, rows: terminal.rows, place });
+        if (failures > 0) tell(trouble, "");
+        break;
+      } catch (error) {
+        if (error instanceof Refusal) return tell(trouble, error);
+        tell(trouble, "No connection. What you type is sent, in order, once it is back.");
+        await pause(failures);
+      }
+    }
   }
   isSending = false;
 }

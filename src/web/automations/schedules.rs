@@ -1,6 +1,6 @@
 //! Reminders and jobs.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use askama::Template;
 use axum::{Form, extract::Query};
 use serde::Deserialize;
@@ -34,6 +34,8 @@ struct Row {
     is_paused: bool,
     has_failed: bool,
     in_config: bool,
+    /// What Run now, and what the other buttons, are offered for.
+    states: [String; 2],
 }
 
 fn visible(db: &Db, visitor: &Visitor) -> Result<Vec<ScheduleEntry>> {
@@ -59,6 +61,7 @@ fn row(db: &Db, visitor: &Visitor, entry: ScheduleEntry) -> Result<Row> {
         is_paused: entry.progress.paused,
         has_failed: entry.progress.failures > 0,
         in_config: entry.in_config,
+        states: [ScheduleAction::Run, ScheduleAction::Remove].map(|action| entry.state_for(action)),
         last_result: entry.progress.last_result,
     })
 }
@@ -76,12 +79,17 @@ pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
 pub struct Pressed {
     id: ScheduleId,
     action: ScheduleAction,
+    state: Option<String>,
 }
 
-pub async fn act(visitor: Visitor, Form(Pressed { id, action }): Form<Pressed>) -> Reply {
+pub async fn act(visitor: Visitor, Form(Pressed { id, action, state }): Form<Pressed>) -> Reply {
     let act = move |db: &Db, visitor: &Visitor| {
         let entry = visible(db, visitor)?.into_iter().find(|entry| entry.id == Some(id));
-        scheduler::act(db, &visitor.config, &entry.context(Advice("That schedule is gone.".into()))?, action)
+        let entry = entry.context(Advice("That schedule is gone.".into()))?;
+        if let Some(why) = scheduler::outdated(&entry, action, state.as_deref()) {
+            bail!(Advice(why));
+        }
+        scheduler::act(db, &visitor.config, &entry, action, &visitor.act("")).map(|said| said.text())
     };
     Ok(visitor.go_to(HERE, visitor.query(act).await))
 }

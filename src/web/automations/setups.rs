@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::{
     commands::{Input, setups},
     config::LoadedSetup,
-    domain::{ids::SetupId, message::SetupAction, setup::stored::Secret},
+    domain::{act::Via, ids::SetupId, message::SetupAction, setup::stored::Secret},
     guard::setups::condition,
     store::Db,
     web::{
@@ -33,13 +33,19 @@ struct Row {
     condition: String,
     reach: String,
     summary: String,
+    state: String,
     secrets: Vec<Secret>,
     /// Each has its label, itself as JSON, and whether it removes.
     actions: Vec<(String, String, bool)>,
 }
 
 fn at_home(visitor: &Visitor) -> Input {
-    Input { person: visitor.person.clone(), conversation: visitor.home.clone(), arrived: visitor.commands.store.now() }
+    Input {
+        person: visitor.person.clone(),
+        conversation: visitor.home.clone(),
+        arrived: visitor.commands.store.now(),
+        key: None,
+    }
 }
 
 pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
@@ -53,6 +59,7 @@ pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
         condition: condition(&setup, &visitor.commands.health),
         reach: setups::reach(&setup.stored, &at_home(&visitor)).replace("this chat", "your main chat"),
         summary: setup.shown.in_words(),
+        state: setups::state_of(&setup.stored),
         secrets: setup.stored.secrets.clone(),
         actions: setups::actions(&setup).into_iter().map(action).collect(),
     };
@@ -63,12 +70,16 @@ pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
 pub struct Pressed {
     id: SetupId,
     action: String,
+    state: Option<String>,
 }
 
-pub async fn act(visitor: Visitor, Form(Pressed { id, action }): Form<Pressed>) -> Reply {
+pub async fn act(visitor: Visitor, Form(Pressed { id, action, state }): Form<Pressed>) -> Reply {
     let action = serde_json::from_str(&action).map_err(|_| Problem::not_found("There is no such button."))?;
-    let outcome =
-        visitor.query(move |db, visitor| visitor.commands.act_on_setup(db, &at_home(visitor), id, action)).await;
+    let outcome = visitor
+        .query(move |db, visitor| {
+            visitor.commands.act_on_setup(db, &at_home(visitor), Via::Page, id, action, state.as_deref())
+        })
+        .await;
     Ok(visitor.go_to(HERE, outcome.map(|message| message.text())))
 }
 

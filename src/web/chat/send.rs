@@ -22,6 +22,7 @@ use crate::{
     api::body,
     commands::{self, Input, conversations},
     domain::{
+        act::Act,
         conversation::Conversation,
         failure::Advice,
         ids::{ExternalId, MessageId, is_name},
@@ -101,6 +102,7 @@ pub async fn message(
         return Err(Problem::bad_request(format!("A message needs text, or up to {MAX_FILES} files.")));
     }
     let id = external_id(&input, &key)?;
+    input.key = Some(key);
     let files = files.iter().map(|key| external_id(&input, key)).collect::<Reply<Vec<_>>>()?;
     let commands = web.api.commands.clone();
     once(web, id.clone(), async move {
@@ -162,13 +164,14 @@ pub async fn upload(
     let id = external_id(&input, &key)?;
     let _room = UPLOADS.acquire().await.map_err(anyhow::Error::from)?;
     let bytes = body::read_up_to(body, MAX_FILE_BYTES, UPLOAD_PATIENCE).await?;
+    let act = Act::attachment(&input.person, &input.conversation);
     let (own_id, to) = (id.clone(), input.conversation);
     let save = move |notes: Notes| {
         if notes.store.run_blocking(|db| db.received(&to.chat, &own_id))?.is_some() {
             return Ok(());
         }
         let agent = notes.store.run_blocking(|db| people::agent_for(db, notes.config, &to, &db.settings(&to)?))?;
-        let mut saved = notes.save_attachment(agent, &name, &bytes)?;
+        let mut saved = notes.save_attachment(&act, agent, &name, &bytes)?;
         // The app's pages take a relative path for one in the default agent's notes.
         if agent.workspace != notes.config.default_agent.workspace {
             saved = agent.workspace.join(saved);

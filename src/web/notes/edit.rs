@@ -1,4 +1,4 @@
-//! Plain editing. A note that has changed meanwhile is not overwritten, and what was typed is not lost.
+//! Plain editing. What others have changed meanwhile stays, and what was typed is not lost.
 
 use anyhow::{Context, Result, ensure};
 use askama::Template;
@@ -28,6 +28,15 @@ pub struct Draft {
     /// That of the file when the editing began.
     version: String,
     text: String,
+    /// The newer version that the person has been shown, and has chosen to replace.
+    over: Option<String>,
+}
+
+/// Somebody else has changed the same lines.
+struct Conflict {
+    version: String,
+    /// What saving over it would change.
+    diff: Markup,
 }
 
 #[derive(Template)]
@@ -37,8 +46,7 @@ struct EditPage {
     /// Tells this person's drafts from those of another who has used the browser.
     person: String,
     draft: Draft,
-    /// What saving would change in the version that has come in between.
-    conflict: Option<Markup>,
+    conflict: Option<Conflict>,
     problem: Option<String>,
 }
 
@@ -66,29 +74,37 @@ pub async fn form(visitor: Visitor, Query(Named { path }): Query<Named>) -> Repl
     let path = if is_text(path.trim()) { path.trim().into() } else { format!("{}.md", path.trim()) };
     let read = move |notes: Notes| {
         let vault = notes.vault()?;
-        let bytes = vault.read(&editable(&vault, &path)?)?;
+        let real = editable(&vault, &path)?;
+        notes.check_name(&real)?;
+        let bytes = vault.read(&real)?;
         let content = bytes.as_deref().unwrap_or_default();
         let advice = "That note is not UTF-8, so saving it here would damage it. Use another editor.";
         ensure!(str::from_utf8(content).is_ok() && !content.contains(&0), Advice(advice.into()));
-        Ok(Draft { version: browsing::version(bytes.as_deref()), text: text::decode_file(content), path })
+        bytes.iter().for_each(|bytes| vault.keep_base(bytes));
+        Ok(Draft { version: browsing::version(bytes.as_deref()), text: text::decode_file(content), path, over: None })
     };
     show(EditPage::new(&visitor, visitor.commands.notes.run(read).await?))
 }
 
 pub async fn save(visitor: Visitor, Form(draft): Form<Draft>) -> Reply {
-    let Draft { path, version, text } = draft.clone();
+    let Draft { path, version, text, over } = draft.clone();
+    let act = visitor.act("Edited in the web app");
     let save = move |notes: Notes| {
         let vault = notes.vault()?;
-        let Saved::Changed(current) = vault.save(&editable(&vault, &path)?, &version, &text)? else { return Ok(None) };
+        let current = match vault.save(&act, &editable(&vault, &path)?, &over.unwrap_or(version), &text)? {
+            Saved::Written => return Ok(Ok("Saved.")),
+            Saved::Merged => return Ok(Ok("Saved, together with what somebody else has changed meanwhile.")),
+            Saved::Changed(current) => current,
+        };
+        current.iter().for_each(|bytes| vault.keep_base(bytes));
         let [theirs, mine] = [current.as_deref().unwrap_or_default(), text.as_bytes()].map(text::decode_file);
         let diff = diff::render(&notes::hunks(theirs.as_bytes(), mine.as_bytes())?, MAX_DIFF_BYTES)?;
-        Ok(Some((browsing::version(current.as_deref()), diff)))
+        Ok(Err(Conflict { version: browsing::version(current.as_deref()), diff }))
     };
     let page = match visitor.commands.notes.run(save).await {
-        Ok(None) => return Ok(visitor.go_to(&format!("{}#saved", address::note(&draft.path)), Ok("Saved.".into()))),
-        Ok(Some((version, diff))) => {
-            EditPage { conflict: Some(diff), ..EditPage::new(&visitor, Draft { version, ..draft }) }
-        }
+        Ok(Ok(said)) => return Ok(visitor.go_to(&format!("{}#saved", address::note(&draft.path)), Ok(said.into()))),
+        // The draft keeps the version that it began from, so that Save alone never replaces the newer one.
+        Ok(Err(conflict)) => EditPage { conflict: Some(conflict), ..EditPage::new(&visitor, draft) },
         Err(error) => EditPage { problem: Some(page::explain(&error)), ..EditPage::new(&visitor, draft) },
     };
     Ok((StatusCode::CONFLICT, show(page)?).into_response())

@@ -180,6 +180,8 @@ pub struct Keys {
     text: String,
     columns: u16,
     rows: u16,
+    /// The page that sends them, and their number among its keys. It sends them again until it has an answer.
+    place: Option<(String, u64)>,
 }
 
 pub async fn input(
@@ -188,14 +190,25 @@ pub async fn input(
     Path(id): Path<i64>,
     Json(keys): Json<Keys>,
 ) -> Reply<StatusCode> {
-    let pty = web.terminals.with(id, |session| session.pty.clone())?;
+    let (pty, typed) = web.terminals.with(id, |session| (session.pty.clone(), session.typed.clone()))?;
     let write = async {
+        let mut typed = typed.lock().await;
+        if let Some((page, number)) = keys.place {
+            let last = typed.entry(page).or_default();
+            if number <= *last {
+                return Ok(());
+            }
+            *last = number;
+        }
         pty.resize(keys.columns, keys.rows)?;
         pty.write(keys.text.as_bytes()).await
     };
     match tokio::time::timeout(INPUT_PATIENCE, write).await {
         Ok(Ok(())) => Ok(StatusCode::NO_CONTENT),
-        _ => Err(Problem::Told(StatusCode::CONFLICT, "The program takes no input. Wait, or close this tab.".into())),
+        _ => Err(Problem::Told(
+            StatusCode::CONFLICT,
+            "The program takes no input. Reload this page to type again, or close this tab.".into(),
+        )),
     }
 }
 

@@ -1,6 +1,10 @@
 //! A program on a pseudo-terminal. It outlives the page that shows it, and keeps its latest output for the next.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -49,6 +53,8 @@ impl Output {
 pub struct Session {
     pub program: Program,
     pub pty: Arc<Pty>,
+    /// By page, the number of the last keys that it has sent.
+    pub typed: Arc<tokio::sync::Mutex<HashMap<String, u64>>>,
     pub output: watch::Receiver<Output>,
     _reading: AbortOnDropHandle<()>,
 }
@@ -95,6 +101,7 @@ impl Session {
         let (sender, output) = watch::channel(Output::default());
         Ok(Self {
             program,
+            typed: Arc::default(),
             _reading: AbortOnDropHandle::new(tokio::spawn(run(pty.clone(), tree, sender, config.watch()))),
             pty,
             output,

@@ -21,6 +21,10 @@ context.on("request", (request) => {
   requests.push(`${request.method()} ${request.url().replace(base, "")}`);
   if (!request.url().startsWith(base)) faults.push(`a request to ${request.url()}`);
 });
+/** The presses and pages that are on their way. */
+const unanswered = new Set();
+page.on("request", (request) => (request.method() === "POST" || request.isNavigationRequest()) && unanswered.add(request));
+for (const end of ["requestfinished", "requestfailed"]) page.on(end, (request) => unanswered.delete(request));
 page.on("pageerror", (error) => faults.push(`an error in a script: ${error.stack}`));
 page.on("console", (message) => /Content.Security.Policy/.test(message.text()) && faults.push(message.text()));
 page.on("dialog", (dialog) => {
@@ -36,6 +40,22 @@ async function click(what) {
   const target = typeof what === "string" ? named("button").or(named("link")).last() : what;
   const leadsOn = await target.evaluate((it) => it.matches("a") || (it.type === "submit" && it.form && it.form.id !== "composer"));
   await Promise.all([leadsOn && page.waitForEvent("load"), target.click()]);
+}
+
+/** Two taps on one spot, `gap` ms apart, whatever is there by then. It returns once they have had their effect. */
+async function tapTwice(target, gap) {
+  await target.hover();
+  await target.and(page.locator(":not([aria-disabled])")).waitFor();
+  const { x, y, width, height } = await target.boundingBox();
+  const taps = [0, gap].map(async (delay) => {
+    await page.waitForTimeout(delay);
+    await page.mouse.click(x + width / 2, y + height / 2);
+  });
+  await Promise.all(taps);
+  // That nothing more happens cannot be waited for.
+  do await page.waitForTimeout(300);
+  while (unanswered.size > 0);
+  await page.waitForLoadState();
 }
 
 async function write(text) {
@@ -64,7 +84,7 @@ async function check(name) {
   }
 }
 
-const scope = { page, context, requests, faults, sees, click, write, check };
+const scope = { page, context, requests, faults, sees, click, tapTwice, write, check };
 const AsyncFunction = Object.getPrototypeOf(check).constructor;
 for await (const line of createInterface({ input: process.stdin })) {
   try {

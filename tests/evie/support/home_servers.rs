@@ -157,10 +157,15 @@ impl Drop for Dovecot {
 pub struct Radicale {
     pub port: u16,
     _running: Service,
-    _dir: TempDir,
+    dir: TempDir,
 }
 
 impl Radicale {
+    /// It has a file for each event.
+    pub fn folder(&self) -> std::path::PathBuf {
+        self.dir.path().join("data/collection-root/me/home")
+    }
+
     pub fn start() -> Self {
         let (dir, port) = (TempDir::with_prefix("evie-dav-").unwrap(), free_port());
         fs::write(dir.path().join("users"), format!("me:{PASSWORD}\n")).unwrap();
@@ -170,11 +175,8 @@ impl Radicale {
         );
         let started =
             Command::new("radicale").args(arguments.split_whitespace()).current_dir(&dir).stderr(Stdio::null()).spawn();
-        let server = Self {
-            port,
-            _running: Service(started.expect("radicale is not installed; scripts/test sets it up")),
-            _dir: dir,
-        };
+        let server =
+            Self { port, _running: Service(started.expect("radicale is not installed; scripts/test sets it up")), dir };
         wait_for_port("radicale", port);
         server.curl("", &["-X", "MKCALENDAR"]);
         server

@@ -312,6 +312,10 @@ impl Drop for World {
             let _ = daemon.kill().and(daemon.wait());
         }
         if std::thread::panicking() {
+            if std::env::var_os("EVIE_KEEP_FAILED").is_some() {
+                self.dir.disable_cleanup(true);
+                eprintln!("kept in {}", self.dir.path().display());
+            }
             let chat: Vec<_> = self
                 .telegram
                 .inner()

@@ -14,13 +14,15 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Publisher, SILENCE, receive};
+use super::{Publisher, SILENCE, Upload};
 use crate::{domain::setup::source::Ftp, sys::text};
 
 const MAX_LINE_BYTES: u64 = 2000;
 const MAX_FOLDER_BYTES: usize = 1000;
 /// For the login, and for opening a data connection.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// The two connections of a device that dies end within this of each other.
+const DYING: Duration = Duration::from_millis(10);
 const WRONG_PASSWORD_PAUSE: Duration = Duration::from_secs(1);
 
 struct Connection<'a> {
@@ -30,11 +32,14 @@ struct Connection<'a> {
     /// Only for the event, and for what the device is told.
     folder: PathBuf,
     passive: Option<TcpListener>,
+    /// The size of the next upload, if the device has said it.
+    announced: Option<u64>,
 }
 
 pub async fn serve(out: &Publisher, ftp: &Ftp, stream: TcpStream) -> Result<()> {
     stream.set_nodelay(true)?;
-    let mut device = Connection { out, ftp, control: BufReader::new(stream), folder: "/".into(), passive: None };
+    let mut device =
+        Connection { out, ftp, control: BufReader::new(stream), folder: "/".into(), passive: None, announced: None };
     timeout(PATIENCE, device.log_in()).await??;
     loop {
         let (verb, argument) = device.next_command().await?;
@@ -100,7 +105,11 @@ impl Connection<'_> {
         let quoted = |path: &PathBuf| format!("257 \"{}\"", path.to_string_lossy().replace('"', "\"\""));
         let answer = match verb {
             // Every file is taken as it is.
-            "TYPE" | "STRU" | "ALLO" => "200 OK",
+            "TYPE" | "STRU" => "200 OK",
+            "ALLO" => {
+                self.announced = argument.split_whitespace().next().and_then(|size| size.parse().ok());
+                "200 OK"
+            }
             "MODE" if argument.eq_ignore_ascii_case("S") => "200 OK",
             "PWD" | "XPWD" => return Ok(quoted(&self.folder)),
             "MKD" | "XMKD" => return Ok(quoted(&self.path_of(argument))),
@@ -190,7 +199,7 @@ impl Connection<'_> {
         if verb != "STOR" {
             return Ok("226 Nothing is listed here".into());
         }
-        Ok(match receive(self.out, self.ftp, data, &self.path_of(name)).await {
+        Ok(match self.take_upload(data, name).await {
             Ok(true) => {
                 self.out.report_working();
                 "226 Stored".into()
@@ -198,5 +207,23 @@ impl Connection<'_> {
             Ok(false) => self.refuse(552, &anyhow::anyhow!("it was over {} MB (max_mb)", self.ftp.max_mb)),
             Err(error) => self.refuse(451, &error),
         })
+    }
+
+    /// False if the file is over the limit.
+    async fn take_upload(&mut self, data: TcpStream, name: &str) -> Result<bool> {
+        let announced = self.announced.take();
+        let Some(upload) = Upload::receive(self.out, self.ftp, data).await? else { return Ok(false) };
+        // FTP ends a file by closing the connection, which is also what a device does by dying.
+        let is_whole = match announced {
+            Some(size) => upload.size >= size,
+            None => !matches!(timeout(DYING, self.control.fill_buf()).await, Ok(Ok([]) | Err(_))),
+        };
+        if !is_whole {
+            bail!(
+                "the device broke off; what it had sent is kept as {}",
+                upload.set_aside(self.out, &self.path_of(name)).await?
+            );
+        }
+        upload.announce(self.out, &self.path_of(name)).await.map(|()| true)
     }
 }

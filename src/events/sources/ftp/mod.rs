@@ -6,6 +6,8 @@ use std::{convert::Infallible, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use serde_json::Value;
+use tempfile::NamedTempFile;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -16,8 +18,8 @@ use super::Publisher;
 use crate::{
     domain::{event::NewEvent, setup::source::Ftp},
     events::uploads,
-    notes::memory,
-    sys::{blocking, disk, safe_fs},
+    notes::{Workspace, memory},
+    sys::{blocking, disk, portable, safe_fs},
 };
 
 const MAX_CONNECTIONS: usize = 32;
@@ -39,31 +41,56 @@ pub async fn serve(out: &Publisher, ftp: &Ftp) -> Result<Infallible> {
     }
 }
 
-/// False if the file is over the limit. `wanted` is the path that the device has named.
-async fn receive(out: &Publisher, ftp: &Ftp, mut data: TcpStream, wanted: &Path) -> Result<bool> {
-    let (config, dir) = (out.config(), ftp.path.clone().unwrap_or(out.uploads()));
-    let most = u64::from(ftp.max_mb) * 1_000_000;
-    let begin = move || {
-        let dir = safe_fs::anchored_path(&dir, config.writable_paths())?;
-        let upload = uploads::begin(&dir)?;
-        ensure!(disk::has_room(&dir, most), "the disk with {} has no room for max_mb more", dir.display());
-        Ok(upload)
-    };
-    let upload = blocking::run(begin).await??;
-    let mut file = tokio::fs::File::from_std(upload.as_file().try_clone()?);
-    let (mut size, mut piece) = (0, Vec::with_capacity(64 * 1024));
-    while timeout(SILENCE, data.read_buf(&mut piece)).await.context("the device fell silent")?? > 0 {
-        size += piece.len() as u64;
-        if size > most {
-            return Ok(false);
+/// What a device has sent, still under a hidden name.
+struct Upload {
+    file: NamedTempFile,
+    size: u64,
+}
+
+impl Upload {
+    /// `None` if the file is over the limit.
+    async fn receive(out: &Publisher, ftp: &Ftp, mut data: TcpStream) -> Result<Option<Self>> {
+        let (config, dir) = (out.config(), ftp.path.clone().unwrap_or(out.uploads()));
+        let most = u64::from(ftp.max_mb) * 1_000_000;
+        let begin = move || {
+            let dir = safe_fs::anchored_path(&dir, config.writable_paths())?;
+            let upload = uploads::begin(&dir)?;
+            ensure!(disk::has_room(&dir, most), "the disk with {} has no room for max_mb more", dir.display());
+            Ok(upload)
+        };
+        let upload = blocking::run(begin).await??;
+        let mut file = tokio::fs::File::from_std(upload.as_file().try_clone()?);
+        let (mut size, mut piece) = (0, Vec::with_capacity(64 * 1024));
+        while timeout(SILENCE, data.read_buf(&mut piece)).await.context("the device fell silent")?? > 0 {
+            size += piece.len() as u64;
+            if size > most {
+                return Ok(None);
+            }
+            file.write_all(&piece).await?;
+            piece.clear();
         }
-        file.write_all(&piece).await?;
-        piece.clear();
+        file.flush().await?;
+        Ok(Some(Self { file: upload, size }))
     }
-    file.flush().await?;
-    let (config, name) = (out.config(), wanted.file_name().unwrap_or_default().to_string_lossy().into_owned());
-    let finish = move || uploads::finish(upload, &name, |path| memory::is_memory(&config, path));
-    let mut payload = blocking::run(finish).await??;
-    payload["folder"] = wanted.parent().unwrap_or(wanted).to_string_lossy().trim_matches('/').into();
-    out.publish(vec![NewEvent::new(&out.topic, payload)]).await.map(|()| true)
+
+    /// `wanted` is the path that the device has named.
+    async fn announce(self, out: &Publisher, wanted: &Path) -> Result<()> {
+        let mut payload = self.keep(out, wanted).await?;
+        payload["folder"] = wanted.parent().unwrap_or(wanted).to_string_lossy().trim_matches('/').into();
+        out.publish(vec![NewEvent::new(&out.topic, payload)]).await
+    }
+
+    /// Returns its name, which no folder source takes for a finished file.
+    async fn set_aside(self, out: &Publisher, wanted: &Path) -> Result<Value> {
+        Ok(self.keep(out, &wanted.with_added_extension("partial")).await?["name"].take())
+    }
+
+    async fn keep(self, out: &Publisher, wanted: &Path) -> Result<Value> {
+        let (config, name) = (out.config(), wanted.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        let is_reserved = move |path: &Path| {
+            let is_in_notes = Workspace::holding(&config, path).is_ok_and(|found| found.is_some());
+            memory::is_memory(&config, path) || (is_in_notes && portable::twin(path).is_some())
+        };
+        blocking::run(move || uploads::finish(self.file, &name, is_reserved)).await?
+    }
 }

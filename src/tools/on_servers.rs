@@ -8,27 +8,44 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ToolContext, changes::ChangeKind};
+use super::{
+    ToolContext,
+    changes::{ChangeKind, Undoing},
+};
 use crate::{
     config::Config,
-    domain::{conversation::Conversation, ids::TurnId, receipt::Receipt},
+    domain::{ids::TurnId, receipt::Receipt},
     notes::NotesHandle,
     services::{
         calendar::EventChange,
         mail::{MailChange, Planned},
     },
-    store::{Db, JournalEntry, Store},
+    store::{Change, Db, Entry, Store},
     sys::hash::sha256,
 };
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Change {
+pub struct ServerChange {
     pub operation: Operation,
     /// For the receipt, and for that of its undo.
     pub line: String,
     pub line_back: String,
-    /// For an undo, the entry that it takes back.
-    pub takes_back: Option<i64>,
+    /// The call that made the change, or the one that it takes back.
+    pub first_call: String,
+}
+
+impl Change for ServerChange {
+    const KIND: &str = "service";
+
+    fn subject(&self) -> Vec<u8> {
+        self.first_call.clone().into()
+    }
+}
+
+impl ServerChange {
+    pub fn new(operation: Operation, line: String, line_back: String) -> Self {
+        Self { operation, line, line_back, first_call: String::new() }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,9 +55,9 @@ pub enum Operation {
     Mail(MailChange),
 }
 
-impl From<Planned> for Change {
+impl From<Planned> for ServerChange {
     fn from(Planned { change, line, line_back }: Planned) -> Self {
-        Self { operation: Operation::Mail(change), line, line_back, takes_back: None }
+        Self::new(Operation::Mail(change), line, line_back)
     }
 }
 
@@ -74,11 +91,12 @@ impl Operation {
 }
 
 /// Asks the server whether the change is made, and notes that if the entry was in doubt.
-async fn settle(store: &Store, config: &Config, entry: &JournalEntry<Change>) -> Result<bool> {
-    let is_made = entry.change.operation.is_made(config).await?;
-    if !entry.is_confirmed {
+async fn settle(store: &Store, config: &Config, entry: &Entry<ServerChange>) -> Result<bool> {
+    let operation = &entry.change.operation;
+    let is_made = operation.is_made(config).await? || operation.has_added(config).await?;
+    if !entry.is_done {
         let (id, made) = (entry.id, is_made.then(|| entry.change.clone()));
-        store.run_retrying(move |db| db.end_service_change(id, made.as_ref())).await?;
+        store.run_retrying(move |db| db.settle(id, made.as_ref())).await?;
     }
     Ok(is_made)
 }
@@ -89,12 +107,12 @@ pub async fn perform(
     store: &Store,
     config: &Config,
     call: String,
-    turn: impl FnOnce(&Db, &Change) -> Result<TurnId> + Send + 'static,
-    plan: impl AsyncFnOnce() -> Result<Option<Change>>,
+    turn: impl FnOnce(&Db, &ServerChange) -> Result<TurnId> + Send + 'static,
+    plan: impl AsyncFnOnce() -> Result<Option<ServerChange>>,
 ) -> Result<Option<String>> {
     let own_call = call.clone();
-    if let Some(earlier) = store.run(move |db| db.last_try::<Change>(&own_call)).await?
-        && (earlier.change.operation.has_added(config).await? || settle(store, config, &earlier).await?)
+    if let Some(earlier) = store.run(move |db| db.last_try(&own_call)).await?
+        && settle(store, config, &earlier).await?
     {
         return Ok(Some(earlier.change.line));
     }
@@ -105,13 +123,20 @@ pub async fn perform(
         .is_made(config)
         .await
         .map_err(|error| anyhow!("{error:#}. Nothing was changed; try again later"))?;
+    if change.first_call.is_empty() {
+        change.first_call = call.clone();
+    }
     let planned = change.clone();
-    let id = store.run(move |db| db.begin_service_change(turn(db, &planned)?, &call, &planned)).await?;
+    let intend = move |db: &Db| {
+        let turn = turn(db, &planned)?;
+        Ok((turn, db.intend(turn, Some(&call), &planned)?))
+    };
+    let (turn, id) = store.run(intend).await?;
     let line = change.line.clone();
     let Err(error) = change.operation.make(config).await else {
-        return store.run_retrying(move |db| db.end_service_change(id, Some(&change))).await.map(|()| Some(line));
+        return store.run_retrying(move |db| db.settle(id, Some(&change))).await.map(|()| Some(line));
     };
-    match settle(store, config, &JournalEntry { id, change, is_confirmed: false, undone_by: None }).await {
+    match settle(store, config, &Entry { id, turn, change, is_done: false, is_undone: false }).await {
         Ok(true) => Ok(Some(line)),
         Ok(false) => Err(error),
         Err(_) => Err(anyhow!("{error:#}. It may have been done all the same")),
@@ -122,7 +147,7 @@ pub async fn perform(
 pub(super) async fn for_tool(
     context: &ToolContext,
     arguments: Value,
-    plan: impl AsyncFnOnce() -> Result<Option<Change>>,
+    plan: impl AsyncFnOnce() -> Result<Option<ServerChange>>,
 ) -> Result<String> {
     let (task, turn) = (&context.task, context.task.root());
     let call = format!("{}/{}", task.repeats.unwrap_or(turn), sha256(arguments.to_string()));
@@ -133,19 +158,23 @@ pub(super) async fn for_tool(
 pub struct ServiceEdits(pub Store, pub NotesHandle);
 
 impl ServiceEdits {
-    async fn entries(&self, turn: TurnId) -> Result<Vec<JournalEntry<Change>>> {
+    async fn entries(&self, turn: TurnId) -> Result<Vec<Entry<ServerChange>>> {
         // They are the owner's, also in a group.
         if self.1.config().view.is_some() {
             return Ok(Vec::new());
         }
-        self.0.run(move |db| db.service_changes(turn)).await
+        self.0.run(move |db| db.entries(turn)).await
     }
 }
 
 #[async_trait]
 impl ChangeKind for ServiceEdits {
+    fn name(&self) -> &'static str {
+        ServerChange::KIND
+    }
+
     async fn close(&self, turn: TurnId) -> Result<()> {
-        for entry in self.entries(turn).await?.iter().filter(|entry| !entry.is_confirmed) {
+        for entry in self.entries(turn).await?.iter().filter(|entry| !entry.is_done) {
             // Where the server is still away, the receipt says that it is in doubt.
             let _ = settle(&self.0, &self.1.config(), entry).await;
         }
@@ -154,29 +183,23 @@ impl ChangeKind for ServiceEdits {
 
     async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
         let mut entries = self.entries(turn).await?;
-        let undone = entries.iter().filter(|entry| entry.undone_by.is_some()).count();
-        entries.sort_by_key(|entry| entry.is_confirmed);
-        let line = |entry: &JournalEntry<Change>| match entry.is_confirmed {
+        let undone = entries.iter().filter(|entry| entry.is_undone).count();
+        entries.sort_by_key(|entry| entry.is_done);
+        let line = |entry: &Entry<ServerChange>| match entry.is_done {
             true => entry.change.line.clone(),
             false => format!("⚠️ {}: the server's answer was lost, so this may not have happened", entry.change.line),
         };
         Ok(Receipt::of_lines(turn, entries.iter().map(line).collect(), undone))
     }
 
-    async fn undo(&self, turn: TurnId, undo: TurnId, _: Option<Conversation>) -> Result<Vec<String>> {
+    async fn undo(&self, &Undoing { turn, undo, .. }: &Undoing) -> Result<Vec<String>> {
         self.close(turn).await?;
         let config = self.1.config();
         let mut refusals = Vec::new();
-        for JournalEntry { id, change, .. } in
-            self.entries(turn).await?.into_iter().rev().filter(|it| it.undone_by.is_none())
-        {
-            let Change { operation, line, line_back, takes_back } = change;
-            let inverse = Change {
-                operation: operation.inverse(),
-                line: line_back,
-                line_back: line.clone(),
-                takes_back: Some(id),
-            };
+        for Entry { id, change, .. } in self.entries(turn).await?.into_iter().rev().filter(|it| !it.is_undone) {
+            let ServerChange { operation, line, line_back, first_call } = change;
+            let inverse =
+                ServerChange { operation: operation.inverse(), line: line_back, line_back: line.clone(), first_call };
             let call = format!("undo/{undo}/{id}");
             if let Err(error) =
                 perform(&self.0, &config, call, move |_, _| Ok(undo), async move || Ok(Some(inverse))).await
@@ -184,11 +207,7 @@ impl ChangeKind for ServiceEdits {
                 refusals.push(format!("{line}: {error:#}"));
                 continue;
             }
-            let mark = move |db: &Db| {
-                takes_back.map(|first| db.mark_service_change_undone(first, None)).transpose()?;
-                db.mark_service_change_undone(id, Some(undo))
-            };
-            self.0.run_retrying(mark).await?;
+            self.0.run_retrying(move |db| db.mark_undone(id, undo)).await?;
         }
         Ok(refusals)
     }

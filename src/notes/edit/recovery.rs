@@ -1,0 +1,117 @@
+//! Settles the edits that a kill has left intended: each has been made, is finished now, or never happened.
+
+use std::{
+    io::{Read, Seek, SeekFrom},
+    path::Path,
+};
+
+use anyhow::Result;
+use rustix::fs::OFlags;
+
+use super::{Editor, Present, as_written, version_at};
+use crate::{
+    notes::history::{Repository, merge},
+    store::{Entry, FileEdit, How, Version},
+    sys::{replace, safe_fs},
+};
+
+impl Editor<'_> {
+    pub(super) fn settle_leftovers(&self) -> Result<()> {
+        let leftovers = self.notes.store.run_blocking(|db| db.intended_file_edits())?;
+        // Of notes that are gone, nothing can be told.
+        if leftovers.is_empty() || self.notes.owners().check_all_present().is_err() {
+            return Ok(());
+        }
+        let repository = self.notes.repository()?;
+        let (mut settled, mut touched) = (Vec::new(), Vec::new());
+        let mut has_moved = true;
+        for Entry { id, change: mut edit, .. } in leftovers {
+            let Some(root) = self.notes.config.workspace_root(&edit.workspace) else {
+                settled.push((id, None));
+                continue;
+            };
+            let was_at = root.join(&edit.path);
+            let must_exist = match &edit.moved_from {
+                Some(from) => root.join(from).symlink_metadata().is_err(),
+                None => edit.old.and(edit.new).is_some(),
+            };
+            let real = must_exist.then(|| self.notes.moved_by_hand(&root, &was_at)).flatten().unwrap_or(was_at.clone());
+
+            let made = match edit.how {
+                How::Renamed | How::RenamedWithLinks => {
+                    has_moved = real.symlink_metadata().is_ok();
+                    Ok(has_moved)
+                }
+                How::LinksMended if has_moved => self.mend(&real, &repository, edit.old, edit.new),
+                How::LinksMended => Ok(false),
+                How::Appended => was_appended(&real, &repository, &edit),
+                How::Replaced => self.was_replaced(&real, &repository, &edit),
+            };
+            if let Err(error) =
+                self.clear_drafts([&was_at, &real], &repository, edit.old.filter(|_| matches!(made, Ok(true))))
+            {
+                tracing::warn!("cannot clear up beside {}: {error:#}", real.display());
+            }
+            edit.new = edit.new.map(|new| as_written(new, version_at(&real)));
+            match made {
+                Ok(false) => settled.push((id, None)),
+                Ok(true) => {
+                    touched.extend(edit.moved_from.iter().map(|from| root.join(from)).chain([real]));
+                    settled.push((id, Some(edit)));
+                }
+                Err(error) => {
+                    tracing::warn!("cannot settle the change to {}, which is tried again: {error:#}", real.display())
+                }
+            }
+        }
+        self.notes.look_after(&self.lock, &touched)?;
+        self.notes.store.run_blocking(|db| settled.iter().try_for_each(|(id, made)| db.settle(*id, made.as_ref())))
+    }
+
+    /// A draft that has changed places with its note holds the `replaced` content, and perhaps another program's
+    /// lines that had yet to be carried over.
+    fn clear_drafts(
+        &self,
+        [was_at, real]: [&Path; 2],
+        repository: &Repository,
+        replaced: Option<Version>,
+    ) -> Result<()> {
+        for draft in safe_fs::leftovers_beside(was_at) {
+            let read = |path: &Path| safe_fs::read(path, self.max_bytes());
+            if let (Some(_), Ok(content), Ok(now)) = (replaced.and_then(|it| it.blob), read(&draft), read(real)) {
+                let added = content.strip_prefix(repository.content(replaced)?.as_slice()).unwrap_or_default();
+                let missing = added
+                    .split_inclusive(|byte| *byte == b'\n')
+                    .filter(|line| merge::without_lines(&now, line).is_none());
+                replace::append(real, &Vec::from_iter(missing).concat())?;
+            }
+            safe_fs::remove_file(&draft)?;
+        }
+        Ok(())
+    }
+
+    /// In doubt it was not, since a request that is tried again must not be skipped.
+    fn was_replaced(&self, real: &Path, repository: &Repository, edit: &FileEdit) -> Result<bool> {
+        let present = Present::read(real, self.max_bytes())?;
+        let (Some(new), Some(found)) = (edit.new, present.version()?) else {
+            return Ok(edit.new.is_none() && present.found.is_none());
+        };
+        if present.is(edit.old)? {
+            return Ok(false);
+        }
+        if new.blob.is_none() || new.blob == found.blob {
+            return Ok(true);
+        }
+        // Somebody has edited it since. If the edit is in it, taking that out makes a difference.
+        let (old, new) = (repository.content(edit.old)?, repository.content(edit.new)?);
+        Ok(present.bytes().is_some_and(|now| merge::revert(&old, &new, now).is_some_and(|without| without != now)))
+    }
+}
+
+fn was_appended(real: &Path, repository: &Repository, edit: &FileEdit) -> Result<bool> {
+    let Ok(mut file) = safe_fs::open(real, OFlags::RDONLY) else { return Ok(false) };
+    let mut added = Vec::new();
+    file.seek(SeekFrom::Start(edit.old.map_or(0, |old| old.size)))?;
+    file.read_to_end(&mut added)?;
+    Ok(merge::without_lines(&added, &repository.content(edit.new)?).is_some())
+}

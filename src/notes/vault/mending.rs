@@ -1,0 +1,148 @@
+//! Works out which links a move would break, and what each must say instead.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use anyhow::{Context, Result, ensure};
+use regex::{Captures, Regex};
+
+use super::{Scope, indexing::MAX_TEXT_BYTES};
+use crate::{
+    domain::{
+        failure::Advice,
+        vault::{
+            link::Link,
+            note::{self, Note},
+            regex,
+            resolver::Resolver,
+        },
+    },
+    guard::Place,
+    notes::{
+        Notes,
+        edit::{Mend, version_at},
+    },
+    sys::{
+        replace::{self, Original},
+        text,
+    },
+};
+
+/// In a canvas: a card's file, a group's picture, and a card's Markdown.
+static CANVAS_VALUE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"("(file|background|text)"[ \t\r\n]*:[ \t\r\n]*)("(?:[^"\\]|\\.)*")"#));
+
+#[derive(Default)]
+pub struct Mending {
+    pub mends: Vec<Mend>,
+    pub links: usize,
+    /// How many notes need mending that are out of the agent's reach.
+    pub out_of_reach: usize,
+}
+
+fn is_canvas(path: &str) -> bool {
+    path.to_lowercase().ends_with(".canvas")
+}
+
+impl Notes<'_> {
+    /// For a move that is being taken back, `earlier` has each note that it mended, before and after.
+    pub(in crate::notes) fn mend_links(
+        &self,
+        scope: &Scope,
+        from: &Path,
+        to: &Path,
+        earlier: &HashMap<PathBuf, [Vec<u8>; 2]>,
+    ) -> Result<Mending> {
+        let root = &scope.workspace.root;
+        let (from, to) = scope.in_vault(from).zip(scope.in_vault(to)).context("The path is not UTF-8; use bash.")?;
+        let moved = |path: &str| match path.strip_prefix(from) {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{to}{rest}"),
+            _ => path.to_owned(),
+        };
+        let refreshed = self.complete_index()?;
+        let before = refreshed.resolver(root);
+        let after = Resolver::new(refreshed.under(root).map(moved));
+        let moving: Vec<_> = refreshed.under(root).filter(|path| moved(path) != *path).collect();
+        // The new name may be one that links to another file already use.
+        let mut sources =
+            BTreeSet::from_iter(self.index(|index| index.notes_naming(moving.iter().copied().chain([to])))?);
+        sources.extend(moving.iter().filter(|path| note::is_markdown(path)).map(|path| root.join(path)));
+        sources.extend(refreshed.under(root).filter(|path| is_canvas(path)).map(|path| root.join(path)));
+        sources.extend(earlier.keys().cloned());
+        let mut mending = Mending::default();
+        for real in sources {
+            let Some((source, found)) = scope.in_vault(&real).zip(version_at(&real)) else { continue };
+            let Some(old) = Original::read(&real, MAX_TEXT_BYTES).ok().and_then(|read| read.bytes) else {
+                mending.out_of_reach += usize::from(!is_canvas(source));
+                continue;
+            };
+            let retarget = |link: &Link| before.retarget(link, source, &after, moved);
+            let (new, links) = match earlier.get(&real) {
+                Some([before, after]) if *after == old => (before.clone(), 1),
+                _ if is_canvas(source) => rewrite_canvas(&old, moved, retarget),
+                _ => rewrite(&old, retarget),
+            };
+            if links == 0 {
+                continue;
+            }
+            if scope.paths.place(&real) != Place::Writable {
+                mending.out_of_reach += 1;
+                continue;
+            }
+            let advice = format!(
+                "Nothing was moved: {} links there, and is read-only. Make it writable first.",
+                scope.shown(&real)
+            );
+            ensure!(replace::is_writable(&real), Advice(advice));
+            mending.links += links;
+            mending.mends.push(Mend { real: root.join(moved(source)), mode: found.mode, old, new });
+        }
+        Ok(mending)
+    }
+}
+
+/// Changes the targets for which `retarget` has a new one, and no other byte. Also returns how many.
+fn rewrite(bytes: &[u8], retarget: impl Fn(&Link) -> Option<String>) -> (Vec<u8>, usize) {
+    let text = text::decode_in_place(bytes);
+    let note = Note::parse(&text);
+    let mut new = Vec::new();
+    let mut copied = 0;
+    let mut count = 0;
+    for link in &note.links {
+        let Some(target) = retarget(link) else { continue };
+        let mut written = link.spell(&target);
+        if note.is_in_single_quotes(link, &text) {
+            written = written.replace('\'', "''");
+        }
+        new.extend(bytes.get(copied..link.range.start).unwrap_or_default());
+        new.extend(written.as_bytes());
+        copied = link.range.end;
+        count += 1;
+    }
+    new.extend(bytes.get(copied..).unwrap_or_default());
+    (new, count)
+}
+
+/// Like [`rewrite`]. A canvas names each file by its whole path.
+fn rewrite_canvas(
+    bytes: &[u8],
+    moved: impl Fn(&str) -> String,
+    retarget: impl Fn(&Link) -> Option<String>,
+) -> (Vec<u8>, usize) {
+    let Ok(canvas) = str::from_utf8(bytes) else { return (bytes.into(), 0) };
+    let mut count = 0;
+    let mend = |found: &Captures| {
+        let old: String = serde_json::from_str(&found[3]).unwrap_or_default();
+        let (new, links) = match &found[2] {
+            "text" => rewrite(old.as_bytes(), &retarget),
+            _ => (moved(&old).into(), usize::from(moved(&old) != old)),
+        };
+        count += links;
+        if links == 0 { found[0].to_owned() } else { format!("{}{}", &found[1], serde_json::json!(text::decode(&new))) }
+    };
+    let new = CANVAS_VALUE.replace_all(canvas, mend).into_owned();
+    (new.into(), count)
+}

@@ -1,0 +1,60 @@
+//! `delete_note`.
+
+use anyhow::{Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    permit::Permit,
+    tool::{Intent, Output, Tool, ToolContext},
+};
+use crate::{
+    domain::trust::Trust,
+    notes::{
+        Notes, Workspace,
+        edit::{Editor, Wanted},
+        vault::Scope,
+    },
+};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct DeleteNote {
+    /// Its name or path
+    path: String,
+}
+
+impl Tool for DeleteNote {
+    const NAME: &str = "delete_note";
+    const DESCRIPTION: &str = "Delete a file.";
+    const RESULT: Trust = Trust::Own;
+
+    async fn intent(&self, context: &ToolContext) -> Result<Intent> {
+        let (agent, name) = (context.agent.clone(), self.path.trim().to_owned());
+        let find = move |notes: Notes| {
+            let scope = Scope::of(notes.config, &agent)?;
+            let real = notes.file_meant(&scope, &name)?;
+            ensure!(!real.is_dir(), "{name} is a folder. Delete its files one by one, or use bash.");
+            match Workspace::holding(notes.config, &real)? {
+                Some((_, path)) if !notes.config.notes.excludes(path) => Ok(scope.shown(&real)),
+                _ => bail!(
+                    "{name} is not in the history, so this could not be undone. If the user still wants it, use bash."
+                ),
+            }
+        };
+        let path = context.notes.run(find).await?;
+        Ok(Intent::write_file(context, &path, "Delete it.").await?.saying(format!("delete {path}")))
+    }
+
+    async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
+        let agent = context.agent.clone();
+        let delete = move |editor: &Editor, real: &std::path::Path| {
+            let path = Scope::of(editor.notes.config, &agent)?.shown(real);
+            ensure!(
+                editor.write(real, |_| Ok(Wanted::Gone))?,
+                "{path} has just been moved or deleted by somebody else."
+            );
+            Ok(format!("Deleted {path}."))
+        };
+        Ok(permit.edit(context, delete).await?.into())
+    }
+}
