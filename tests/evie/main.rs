@@ -14,6 +14,7 @@ mod bridge;
 mod brief;
 mod calendar;
 mod chaos;
+mod chaos_notes;
 mod chat;
 mod clock;
 mod commands;
