@@ -144,3 +144,53 @@ fn no_command_fills_the_disk_and_a_note_waits_for_room() {
     wait_until("the note", || world.read(&inbox).contains(long.trim()));
     assert_eq!(world.read(&inbox).matches("second").count(), 580);
 }
+
+/// The processor time that `act` costs Evie, in ticks: on her async thread, and in all. A busy machine changes neither.
+fn ticks_for(world: &World, act: impl FnOnce()) -> [u64; 2] {
+    let ticks = |stat: String| -> u64 {
+        world
+            .read(&stat)
+            .rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .skip(11)
+            .take(2)
+            .map(|it| it.parse::<u64>().unwrap())
+            .sum()
+    };
+    let read = || [format!("/proc/{0}/task/{0}/stat", world.pid()), format!("/proc/{}/stat", world.pid())].map(ticks);
+    let before = read();
+    act();
+    let after = read();
+    [after[0] - before[0], after[1] - before[1]]
+}
+
+#[test]
+fn a_rename_among_namesakes_takes_no_more_than_their_number_times_as_long() {
+    let [few, many] = [600, 6000].map(|count| {
+        let mut world = World::new("");
+        (0..count)
+            .for_each(|number| world.put(&format!("notes/{number}/index.md"), "See [it](index.md) and [[index]].\n"));
+        world.start();
+        world.evie_ok(&["search", "See"]);
+        let rename =
+            |number| tool("move_note", json!({ "from": format!("{number}/index.md"), "to": format!("start{number}") }));
+        world.run(&rename(0));
+        world.settle();
+        ticks_for(&world, || assert_has!(world.run(&rename(1)), "Moved to"))[1]
+    });
+    assert!(many < 20 * few, "{few} and {many} ticks");
+}
+
+#[test]
+fn adding_to_a_huge_note_does_not_hold_up_the_other_chats() {
+    let world = World::started("");
+    world.ask("hi", "echo: hi");
+    let [short, huge] = [2, 200_000].map(|count| {
+        world.put("notes/Tasks.md", "# All\n".to_owned() + &"- [ ] a\n".repeat(count));
+        let add = tool("add_to_note", json!({ "path": "Tasks.md", "heading": "All", "text": "- [ ] b" }));
+        ticks_for(&world, || assert_has!(world.run(&add), "Added to"))[0]
+    });
+    assert!(huge < 3 * short + 10, "{short} and {huge} ticks");
+}

@@ -69,12 +69,15 @@ fn done_leaves_the_other_reminders_alone() {
     fill_the_chat(&mut browser);
     let remind =
         |n| tool("add_schedule", json!({ "name": format!("r{n}"), "in": "1s", "message": format!("Chore {n}") }));
-    browser.write(&String::from_iter((0..6).map(remind)));
+    browser.write(&String::from_iter((0..12).map(remind)));
     let open = "return page.getByRole('button', { name: 'Done', exact: true }).count()";
-    wait_until("the reminders", || browser.run(open) == 6);
-    for (gap, left) in GAPS.into_iter().zip([5, 4, 3]) {
-        tap_twice(&mut browser, "Done", "last", gap);
-        assert_eq!((browser.run(open), world.evie_json(&["schedules"])), (json!(left), json!([])));
+    wait_until("the reminders", || browser.run(open) == 12);
+    // What comes under the finger depends on how the buttons wrap.
+    let taps = [240, 280, 320, 375].into_iter().flat_map(|width| [(width, 120), (width, 400)]);
+    for ((width, gap), left) in taps.zip((0..12).rev()) {
+        browser.run(&format!("await page.setViewportSize({{ width: {width}, height: 600 }})"));
+        tap_twice(browser.reload(), "Done", "last", gap);
+        assert_eq!((browser.run(open), world.evie_json(&["schedules"])), (json!(left), json!([])), "{width} px");
     }
 }
 
@@ -125,9 +128,11 @@ fn keys_that_are_typed_while_the_line_is_down_arrive_in_order() {
     world.put("notes/t/a.tmp", "");
     let mut browser = Browser::signed_in(&world, world.evie_ok(&["web"]).trim());
     browser.click("Terminal").click("Shell").sees("notes $").types("rm t/*").sees("rm t/*");
-    browser.run("await page.route('**/input', (route) => route.abort())");
-    browser.types(".tmp").sees("No connection");
-    browser.run("await page.unroute('**/input')");
+    browser.run(
+        "await page.route('**/input', (route) => route.abort());
+        await Promise.all([page.waitForEvent('requestfailed'), page.keyboard.type('.tmp', { delay: 30 })]);
+        await page.unroute('**/input')",
+    );
     browser.types("; echo o''ver\n").sees("over");
     assert!(world.exists("notes/t/keep.md") && !world.exists("notes/t/a.tmp"));
 }

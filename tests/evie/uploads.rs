@@ -95,6 +95,31 @@ os._exit(0)
 }
 
 #[test]
+fn an_upload_in_the_state_stays_unless_its_source_says_for_how_long() {
+    let port = free_port();
+    let mut world = World::started(&scanner(port, "passive_ports = '21300-21399'"));
+    world.status_says("source/scanner: ok");
+    world.put("a.pdf", "the only copy");
+    assert!(curl(&world, port, "scanner:open sesame", "a.pdf", "a.pdf").ok);
+    let sql = "SELECT payload ->> 'path' FROM events WHERE topic = 'source/scanner'";
+    let upload: String = world.database().query_row(sql, [], |row| row.get(0)).unwrap();
+
+    for (keys, stays) in [("", true), ("keep = '7d'", false)] {
+        world.stop();
+        world.configure(&scanner(port, keys));
+        // Pruning takes the last away, whatever else it spares.
+        for path in [&upload, "state/outbox/stale"] {
+            let file = std::fs::File::create(world.path(path)).unwrap();
+            file.set_modified(std::time::SystemTime::now() - std::time::Duration::from_hours(8 * 24)).unwrap();
+        }
+        world.start();
+        wait_until("the pruning", || !world.exists("state/outbox/stale") && (stays || !world.exists(&upload)));
+        world.restart();
+        assert_eq!(world.exists(&upload), stays);
+    }
+}
+
+#[test]
 fn a_line_without_end_or_a_wrong_password_is_cut_off_and_a_removed_source_closes_its_connections() {
     let port = free_port();
     let world = World::started(&scanner(port, ""));
