@@ -150,6 +150,8 @@ pub enum Request {
     },
     /// The file as the model should see it: a document as its text, from `page` on.
     ViewFile {
+        /// The agent has asked for only some of its lines.
+        is_partial: bool,
         path: PathBuf,
         page: usize,
     },

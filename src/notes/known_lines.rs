@@ -7,17 +7,13 @@ use chrono::{DateTime, TimeDelta};
 use sha2::{Digest, Sha256};
 
 use super::{Notes, Workspace, edit::Present};
-use crate::{
-    domain::{ids::TurnId, timing::Time},
-    sys::text,
-};
+use crate::{domain::ids::TurnId, sys::text};
 
 /// One session of an agent, during one turn.
 #[derive(Clone)]
 pub struct Reader {
     pub session: String,
     pub turn: TurnId,
-    pub turn_began: Time,
 }
 
 fn hash(line: &str) -> u64 {
@@ -57,6 +53,15 @@ impl Notes<'_> {
         self.store.unsynced().run_blocking(|db| db.set_known_lines(&reader.session, &workspace.key, path, &known))
     }
 
+    /// It has read a part of the file, so it knows no more than before.
+    pub fn remember_a_glimpse(&self, reader: &Reader, real: &Path) -> Result<()> {
+        let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(()) };
+        self.store.unsynced().run_blocking(|db| {
+            let known = db.known_lines(&reader.session, &workspace.key, path)?.unwrap_or_default();
+            db.set_known_lines(&reader.session, &workspace.key, path, &known)
+        })
+    }
+
     /// The lines that are there now, that `new` lacks, and that have come since the reader looked.
     pub fn lines_at_risk(&self, reader: &Reader, real: &Path, present: &Present, new: &[u8]) -> Result<Vec<String>> {
         let holder = Workspace::holding(self.config, real)?;
@@ -80,12 +85,13 @@ impl Notes<'_> {
         Ok(lines(&text::decode_file(now)).filter(is_at_risk).map(Into::into).collect())
     }
 
-    /// Whether somebody else has changed the file during the reader's turn.
+    /// Whether somebody else has changed the file since the reader could first have seen it.
     fn has_changed_under(&self, reader: &Reader, real: &Path, present: &Present) -> Result<bool> {
         let found = real.symlink_metadata()?;
         let changed = DateTime::from_timestamp(found.mtime(), found.mtime_nsec() as u32).unwrap_or_default();
-        let is_in_turn = (reader.turn_began..self.store.now() + TimeDelta::seconds(1)).contains(&changed);
-        let Some((workspace, path)) = Workspace::holding(self.config, real)?.filter(|_| is_in_turn) else {
+        let since = self.store.run_blocking(|db| db.first_tool_use(&reader.session))?;
+        let is_later = since.is_some_and(|since| (since..self.store.now() + TimeDelta::seconds(1)).contains(&changed));
+        let Some((workspace, path)) = Workspace::holding(self.config, real)?.filter(|_| is_later) else {
             return Ok(false);
         };
         let edits = self.store.run_blocking(|db| db.edits_of(&workspace.key, path))?;

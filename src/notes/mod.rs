@@ -19,7 +19,7 @@ pub mod vault;
 mod workspace;
 
 pub use handle::{Notes, NotesHandle};
-pub use history::{diff::hunks, merge::both as merge};
+pub use history::{diff::hunks, front_matter::repeats_a_key, merge::both as merge};
 pub use known_lines::Reader;
 pub use presence::create_workspaces;
 pub use saving::SavedResult;

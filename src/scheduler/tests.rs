@@ -1,4 +1,4 @@
-//! Checkboxes, on a clock that the test sets.
+//! Checkboxes and throttles, on a clock that the test sets.
 
 use super::checkboxes;
 use crate::{
@@ -122,4 +122,18 @@ async fn the_digest_comes_once_on_each_day_that_has_a_task() {
     assert_eq!(pass(&home, "2027-03-01 08:00").await, (vec![expected.into()], Some(at("2027-03-02 08:00"))));
     assert!(pass(&home, "2027-03-01 09:00").await.0.is_empty() && pass(&home, "2027-03-02 08:00").await.0.is_empty());
     assert_eq!(pass(&home, "2027-03-03 15:00").await.0.len(), 1);
+}
+
+#[test]
+fn a_throttle_that_began_under_a_clock_that_was_ahead_ends_on_time() {
+    let home = Fixture::new("");
+    let (clock, hour) = (home.store.clock(), std::time::Duration::from_hours(1));
+    let (right, admit) = (home.db(|db| Ok(db.now)), || home.db(|db| db.admit("door", 1, hour)));
+    clock.set(right + 365 * 24 * hour);
+    assert!(admit());
+    assert!(home.db(|db| Ok(db.settled)) < right + hour);
+    clock.set(right);
+    assert!(!admit());
+    clock.set(right + 2 * hour);
+    assert!(admit());
 }

@@ -5,7 +5,8 @@ use std::{path::Path, time::Duration};
 use anyhow::Result;
 use rusqlite::params;
 
-use super::{Db, history::bytes};
+use super::{Db, history::bytes, sql::time};
+use crate::domain::timing::Time;
 
 impl Db<'_> {
     /// A hash for each line. `None` if this reader has neither read nor written the file.
@@ -19,6 +20,16 @@ impl Db<'_> {
         let hashes = Vec::from_iter(hashes.iter().flat_map(|hash| hash.to_le_bytes()));
         let row = params![reader, workspace, bytes(path), hashes, self.now_ms()];
         self.execute("REPLACE INTO known_lines VALUES (?, ?, ?, ?, ?)", row).map(drop)
+    }
+
+    /// From now on, the reader may have seen any file by a search or with the shell. A row without a path says so.
+    pub fn note_tool_use(&self, reader: &str) -> Result<()> {
+        self.execute("INSERT OR IGNORE INTO known_lines VALUES (?, '', x'', x'', ?)", params![reader, self.now_ms()])
+            .map(drop)
+    }
+
+    pub fn first_tool_use(&self, reader: &str) -> Result<Option<Time>> {
+        self.row("SELECT seen FROM known_lines WHERE reader = ? AND path = x''", [reader], |row| time(row, "seen"))
     }
 
     pub fn prune_known_lines(&self, age: Duration) -> Result<()> {

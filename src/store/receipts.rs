@@ -121,14 +121,18 @@ impl Db<'_> {
         Ok(self.changing_turn(turn)?.map(|turn| turn.conversation))
     }
 
-    /// A trigger removes its entries with it.
+    /// A trigger removes its entries with it. So one stays while any of those has yet to be settled.
     pub fn forget_receipt(&self, turn: TurnId) -> Result<()> {
-        self.execute("DELETE FROM receipts WHERE turn = ?", [turn]).map(drop)
+        let sql = "DELETE FROM receipts WHERE turn = ? AND turn NOT IN (SELECT turn FROM journal WHERE NOT is_done)";
+        self.execute(sql, [turn]).map(drop)
     }
 
     /// Returns the turns that it has forgotten.
     pub fn prune_receipts(&self, age: Duration) -> Result<Vec<TurnId>> {
-        let old = self.column("DELETE FROM receipts WHERE changed < ? RETURNING turn", [self.ago_ms(age)])?;
+        // One that came after a young one only looks old, since the clock was behind.
+        let sql = "DELETE FROM receipts WHERE changed < ?1
+                   AND id < coalesce((SELECT min(id) FROM receipts WHERE changed BETWEEN ?1 AND ?2), id + 1) RETURNING turn";
+        let old = self.column(sql, [self.ago_ms(age), self.now_ms()])?;
         // A call that a kill has left open can outlast its turn's record.
         self.execute("DELETE FROM journal WHERE turn NOT IN (SELECT turn FROM receipts)", []).map(|_| old)
     }

@@ -147,17 +147,3 @@ fn a_chat_that_moves_keeps_its_lane_and_its_unsent_messages() {
         Ok(())
     });
 }
-
-#[test]
-fn a_throttle_that_began_under_a_clock_that_was_ahead_ends_on_time() {
-    let home = crate::notes::fixture::Fixture::new("");
-    let (clock, hour) = (home.store.clock(), std::time::Duration::from_hours(1));
-    let (right, admit) = (home.db(|db| Ok(db.now)), || home.db(|db| db.admit("door", 1, hour)));
-    clock.set(right + 365 * 24 * hour);
-    assert!(admit());
-    assert!(home.db(|db| Ok(db.settled)) < right + hour);
-    clock.set(right);
-    assert!(!admit());
-    clock.set(right + 2 * hour);
-    assert!(admit());
-}

@@ -108,7 +108,9 @@ impl Timeline {
     }
 
     fn go_back(&mut self, now: Time, ahead_by: Duration) {
-        let landing = self.gaps.iter().find(|gap| (gap.from - DRIFT..gap.to).contains(&now));
+        // The right time includes all that Evie has run since. A clock that starts anew at each boot lacks that.
+        let earliest = |gap: &Gap| gap.from + DOUBT.saturating_sub(gap.doubt_left) - DRIFT;
+        let landing = self.gaps.iter().find(|gap| (earliest(gap)..gap.to).contains(&now));
         self.correction = landing.map(|gap| Correction { last_right: gap.from, first_wrong: gap.to, ahead_by });
         if self.correction.is_some() {
             self.gaps.retain(|gap| gap.from < now);
@@ -144,6 +146,15 @@ mod tests {
         assert_eq!(timeline.settled(day(106)), day(6));
         timeline.advance(day(107), DAY);
         assert_eq!(timeline.settled(day(107)), day(107));
+    }
+
+    #[test]
+    fn a_clock_that_starts_anew_at_each_boot_corrects_nothing() {
+        let mut timeline = since_day_0();
+        timeline.advance(day(365), Duration::ZERO);
+        timeline.advance(day(366), DAY);
+        timeline.advance(day(0), Duration::ZERO);
+        assert_eq!(timeline.correction, None);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use std::{
         unix::fs::{FileExt, MetadataExt},
     },
     path::Path,
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use rustix::{
@@ -22,10 +22,11 @@ use rustix::{
 
 use super::safe_fs::{self, Draft};
 
-/// An editor that is in the middle of saving gets this long to finish.
-const SAVING: Duration = Duration::from_millis(100);
-/// A program that keeps the file open for longer would go on writing to the one that was replaced.
+/// An editor that is in the middle of saving gets this long to finish. A program that keeps the file open for longer
+/// would go on writing to the one that was replaced.
 const KEPT_OPEN: Duration = Duration::from_secs(2);
+/// What editors add to a file's name, to put it aside while they save it anew.
+const BACKUP_ENDINGS: [&str; 4] = ["~", ".bak", ".tmp", "___jb_old___"];
 /// While a command runs, a large file is copied before anybody may write to it.
 const BEING_COPIED: Duration = Duration::from_secs(45);
 /// The libc crate lacks it.
@@ -80,6 +81,29 @@ fn patiently<T>(patience: Duration, attempt: impl Fn() -> io::Result<T>) -> io::
 fn wait_for_writers(file: &File, patience: Duration) -> bool {
     let leased = patiently(patience, || lease(file)).inspect(|()| release(file));
     !leased.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+}
+
+/// Returns once the file is back, if an editor has just put it aside.
+pub fn wait_until_back(real: &Path) {
+    let is_fresh = |ending: &&str| {
+        let mut backup = real.as_os_str().to_owned();
+        backup.push(ending);
+        let moved = Path::new(&backup)
+            .symlink_metadata()
+            .map(|found| Duration::new(found.ctime() as u64, found.ctime_nsec() as u32));
+        moved.is_ok_and(|moved| UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(moved) < KEPT_OPEN))
+    };
+    let look = || match real.symlink_metadata().is_err() && BACKUP_ENDINGS.iter().any(is_fresh) {
+        true => Err(ErrorKind::WouldBlock.into()),
+        false => Ok(()),
+    };
+    let _ = patiently(KEPT_OPEN, look);
+}
+
+/// For a change that does not read the file: what an editor is saving would overwrite it.
+pub fn wait_until_saved(real: &Path) {
+    wait_until_back(real);
+    let _ = safe_fs::open(real, OFlags::RDONLY).map(|file| wait_for_writers(&file, KEPT_OPEN));
 }
 
 /// Replacing a file needs no right to the file itself, but a read-only note should stay as it is.
@@ -179,7 +203,7 @@ pub fn append(real: &Path, lines: &[u8]) -> io::Result<bool> {
 impl Original {
     pub fn read(real: &Path, max_bytes: u64) -> io::Result<Self> {
         let file = safe_fs::open(real, OFlags::RDONLY)?;
-        wait_for_writers(&file, SAVING);
+        wait_for_writers(&file, KEPT_OPEN);
         let found = file.metadata()?;
         let bytes = (found.len() <= max_bytes).then(|| read_from(&file, 0)).transpose()?;
         Ok(Self { file, found, bytes })

@@ -67,6 +67,15 @@ pub fn visible(text: &str) -> String {
     HIDDEN.as_ref().map_or_else(|_| text.escape_default().to_string(), |hidden| hidden.replace_all(text, spell).into())
 }
 
+/// `text` with the byte order mark and the line ends of the file `old`.
+pub fn in_style_of(old: &[u8], text: &str) -> String {
+    let mark = if old.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
+    let lines = || old.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    let newline =
+        if 2 * lines().filter(|line| line.ends_with(b"\r\n")).count() > lines().count() { "\r\n" } else { "\n" };
+    format!("{mark}{}", decode_file(text.as_bytes()).replace('\n', newline))
+}
+
 /// A harmless file name: no directory, not hidden, and short enough for any file system.
 pub fn file_name(wanted: &str) -> String {
     // Many scripts write vowels as marks, and Persian needs the non-joiner.

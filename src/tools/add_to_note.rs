@@ -23,7 +23,7 @@ use crate::{
         edit::{Editor, Wanted},
         vault::{Scope, VaultSettings},
     },
-    sys::{portable, safe_fs, text},
+    sys::{portable, replace, safe_fs, text},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -112,12 +112,14 @@ impl AddToNote {
             let real = safe_fs::real_path(&safe_fs::as_stored(&scope.base.join(&path)))?;
             let fitted = notes.fitted(&real)?;
             let path = if fitted == real { path } else { scope.shown(&fitted).into() };
+            replace::wait_until_back(&fitted);
             let exists = fitted.exists();
             // A second note under the old name would split the list, and nobody would notice.
             if !exists
                 && day.is_none()
-                && let Some(moved) =
-                    notes.moved_away(&fitted, turn)?.filter(|it| scope.includes(it) && scope.trust_of(it) == Trust::Own)
+                && let Some(moved) = notes
+                    .moved_away(&fitted, Some(turn))?
+                    .filter(|it| scope.includes(it) && scope.trust_of(it) == Trust::Own)
             {
                 bail!(
                     "Nothing was added: {name} has been moved to {}. Add to that, or begin a new note with write.",

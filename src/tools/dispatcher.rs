@@ -81,7 +81,7 @@ impl Dispatcher {
             None => format!("task/{}", task.id),
         };
         Self {
-            reader: Reader { session, turn: task.root(), turn_began: context.store.now() },
+            reader: Reader { session, turn: task.root() },
             calls: HashMap::new(),
             is_resumed: task.tools_began,
             context,
@@ -154,8 +154,8 @@ impl Dispatcher {
         self.go_on()?;
         if !self.context.task.tools_began && !matches!(request, Request::ShowOutside { .. }) {
             // Stored before anything is done, so that a restart never repeats this turn blindly.
-            let id = self.context.task.id;
-            self.context.store.run(move |db| db.mark_tools_began(id)).await?;
+            let (id, session) = (self.context.task.id, self.reader.session.clone());
+            self.context.store.run(move |db| db.mark_tools_began(id).and_then(|()| db.note_tool_use(&session))).await?;
             self.context.task.tools_began = true;
         }
         let context = self.context.clone();
@@ -178,9 +178,13 @@ impl Dispatcher {
                     Ok(Response::File { content, remark: None })
                 })
             }
-            Request::ViewFile { path, page } => {
-                Allowed::reading(files::view(context, self.reader.clone(), self.opened(&path)?.permit, page))
-            }
+            Request::ViewFile { path, page, is_partial } => Allowed::reading(files::view(
+                context,
+                self.reader.clone(),
+                self.opened(&path)?.permit,
+                page,
+                is_partial,
+            )),
             Request::WriteFile { path, content } => {
                 let write = files::write(context, self.reader.clone(), self.opened(&path)?, content.into());
                 Allowed { only_reads: false, work: write.boxed() }

@@ -22,6 +22,7 @@ use crate::{
             view::{self, View},
         },
         edit::{Editor, Present, Wanted},
+        repeats_a_key,
         vault::Scope,
     },
     sys::{blocking, text},
@@ -108,9 +109,14 @@ pub(super) async fn write(
     let write = move |editor: &Editor, real: &Path| match base {
         Some(base) => editor.edit(real, |now| {
             let merged = now.and_then(|now| notes::merge(&base, now, &content));
-            merged
-                .map(Wanted::bytes)
-                .context("Nothing was changed: somebody else has just changed those lines. Read the file again.")
+            let merged = merged
+                .context("Nothing was changed: somebody else has just changed those lines. Read the file again.")?;
+            let doubles_a_key = repeats_a_key(&merged) && !now.is_some_and(repeats_a_key);
+            ensure!(
+                !doubles_a_key,
+                "Nothing was changed: the front matter would have a key twice. Read the file again."
+            );
+            Ok(Wanted::bytes(merged))
         }),
         None => overwrite(editor, &Scope::of(editor.notes.config, &agent)?, &reader, real, &content),
     };
@@ -125,15 +131,17 @@ fn overwrite(editor: &Editor, scope: &Scope, reader: &Reader, real: &Path, conte
             (present.bytes().unwrap_or_default(), notes.lines_at_risk(reader, real, present, content)?.join("\n"));
         if at_risk.is_empty() {
             replaced = now.to_vec();
-            return Ok(Wanted::bytes(content));
+            // A model writes neither a byte order mark nor CRLF, unless it means to.
+            let text = str::from_utf8(content).ok().filter(|text| !text.contains('\r') && !now.contains(&0));
+            return Ok(text.map_or(Wanted::bytes(content), |text| Wanted::bytes(text::in_style_of(now, text))));
         }
-        let refusal = "Nothing was written: the file has changed since you saw it";
+        let refusal = "Nothing was written: the file has lines that you have not seen";
         let may_show =
             scope.includes(real) && scope.trust_of(real) == Trust::Own && at_risk.chars().count() <= MAX_SHOWN_CHARS;
-        ensure!(may_show, "{refusal}. Read it again.");
+        ensure!(may_show, "{refusal}. Read all of it again, or use edit.");
         notes.remember_lines(reader, real, [now, b""])?;
         bail!(
-            "{refusal}, and your text lacks these lines of it. Keep them, unless the user wants them gone:\n{}",
+            "{refusal}, and your text lacks them. Keep them, unless the user wants them gone:\n{}",
             text::clip(&at_risk, MAX_SHOWN_CHARS)
         )
     };
@@ -144,8 +152,18 @@ fn overwrite(editor: &Editor, scope: &Scope, reader: &Reader, real: &Path, conte
     Ok(is_changed)
 }
 
+fn is_cut_by_pi(text: &[u8]) -> bool {
+    text.len() > 50 * 1024 || text.iter().filter(|byte| **byte == b'\n').count() >= 2000
+}
+
 /// What `read` shows of a file. Page 0 is a document's source.
-pub(super) async fn view(context: ToolContext, reader: Reader, permit: Permit, page: usize) -> Result<Response> {
+pub(super) async fn view(
+    context: ToolContext,
+    reader: Reader,
+    permit: Permit,
+    page: usize,
+    is_partial: bool,
+) -> Result<Response> {
     let ToolContext { config, notes, agent, stop, .. } = &context;
     let (real, own_permit) = (permit.path()?, permit.clone());
     let read_head = move || {
@@ -168,7 +186,11 @@ pub(super) async fn view(context: ToolContext, reader: Reader, permit: Permit, p
     let (agent, real) = (agent.clone(), real.to_owned());
     let text = (format.is_none() && image_type(&head).is_none()).then(|| view.content.clone());
     let look = move |notes: Notes| {
-        text.map(|text| notes.remember_lines(&reader, &real, [&text, b""])).transpose()?;
+        match text {
+            Some(text) if is_partial || is_cut_by_pi(&text) => notes.remember_a_glimpse(&reader, &real)?,
+            Some(text) => notes.remember_lines(&reader, &real, [&text, b""])?,
+            None => {}
+        }
         notes.backlinks(&agent, &real)
     };
     let backlinks = notes.run(look).await;

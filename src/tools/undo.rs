@@ -1,9 +1,12 @@
 //! Takes a turn back, and finishes what a kill has cut off.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::changes::{Changes, Undoing};
 use crate::{
+    config::Config,
     domain::{
         act::{Act, Via},
         conversation::Conversation,
@@ -16,7 +19,7 @@ use crate::{
     guard::people,
     notes::Notes,
     store::{Db, UnfinishedUndo},
-    sys::text,
+    sys::{portable, text},
 };
 
 const MAX_REFUSALS_SHOWN: usize = 20;
@@ -62,9 +65,10 @@ impl UndoReport {
 
 /// The one of `files` that `wanted` means: by its path, or by its name if no other has that.
 fn file_meant(files: &[String], wanted: &str) -> Option<String> {
-    let name = wanted.trim_matches(['"', '\'', ' ']).to_lowercase();
+    let name = portable::key(wanted.trim_matches(['"', '\'', ' ']).as_ref());
     let endings = [format!("/{name}"), format!("/{name}.md")];
-    let is_like = |file: &&String| endings.iter().any(|ending| format!("/{}", file.to_lowercase()).ends_with(ending));
+    let is_like =
+        |file: &&String| endings.iter().any(|ending| format!("/{}", portable::key(file.as_ref())).ends_with(ending));
     let like = Vec::from_iter(files.iter().filter(is_like));
     files.iter().find(|file| *file == wanted).or(like.first().copied().filter(|_| like.len() == 1)).cloned()
 }
@@ -168,7 +172,8 @@ impl Changes {
         tokio::spawn(async move {
             let _alone = alone;
             for turn in turns {
-                let closed = changes.close_turn(turn).await;
+                let closed =
+                    async { changes.within(&changes.config_of(turn, turn).await?).close_turn(turn).await }.await;
                 _ = closed.inspect_err(|error| tracing::error!("cannot settle turn {turn}: {error:#}"));
             }
             for undo in undos {
@@ -178,15 +183,23 @@ impl Changes {
         Ok(())
     }
 
-    async fn resume(&self, UnfinishedUndo { id, undone, only }: UnfinishedUndo) -> Result<()> {
+    /// That with which the author of `turn` sees the changes of `about`.
+    async fn config_of(&self, turn: TurnId, about: TurnId) -> Result<Arc<Config>> {
         let config = self.notes.config();
         let look = move |db: &Db| {
-            let Some(act) = db.changing_turn(id)? else { return db.finish_undo(id).map(|()| None) };
+            let Some(act) = db.changing_turn(turn)? else { return Ok(config) };
             let own =
                 people::config_for(db, &config, act.author.as_ref().unwrap_or(&Person::Owner), &act.conversation)?;
-            Ok(Some((people::config_for_turn(db, &own, undone)?, act)))
+            people::config_for_turn(db, &own, about)
         };
-        let Some((config, act)) = self.store.run(look).await? else { return Ok(()) };
+        self.store.run(look).await
+    }
+
+    async fn resume(&self, UnfinishedUndo { id, undone, only }: UnfinishedUndo) -> Result<()> {
+        let Some(act) = self.store.run(move |db| db.changing_turn(id)).await? else {
+            return self.store.run(move |db| db.finish_undo(id)).await;
+        };
+        let config = self.config_of(id, undone).await?;
         let undoing = Undoing { turn: undone, undo: id, only, watcher: None };
         let report = self.within(&config).carry_out(&undoing, act.conversation.clone(), act.trust).await?;
         self.store.run(move |db| db.send(&act.conversation, report.message)).await.map(drop)
@@ -207,8 +220,9 @@ fn report(Undoing { turn, only, .. }: &Undoing, refusals: &[String], has_changed
     if refusals.len() > MAX_REFUSALS_SHOWN {
         lines.push(format!("… and {} more", refusals.len() - MAX_REFUSALS_SHOWN));
     }
-    if !refusals.is_empty() && !has_changed_something {
-        lines.push("To undo an earlier turn, pick it in /changes.".into());
+    if !refusals.is_empty() {
+        lines
+            .push(format!("/diff {turn} shows what it changed, to mend that by hand. /changes lists the other turns."));
     }
     lines.join("\n")
 }

@@ -207,3 +207,31 @@ fn a_tick_from_the_laptop_follows_a_list_whose_name_a_new_one_has_taken() {
     let notes = Vec::from_iter(git::texts(&world.path("notes"), "*.md").into_values());
     assert_eq!(notes, ["- [x] tea\n- [ ] rice\n", "- [ ] milk\n"]);
 }
+
+#[test]
+fn the_next_note_from_a_template_is_not_taken_for_the_last_one() {
+    let template = "mood:\nsleep:\nweather:\n";
+    let (world, laptop) = synced(&[("01.md", template)]);
+    laptop.push(&[("01.md", "mood: low\nsleep:\nweather:\nDentist\n")]);
+    world.put("notes/01.md", "mood: good\nsleep: 8\nweather: rain\n");
+    world.put("notes/02.md", template);
+    world.evie_ok(&["sync"]);
+    assert_eq!(world.read("notes/02.md"), template);
+    assert_has!(world.read("notes/01.md"), "Dentist");
+}
+
+#[test]
+fn an_undo_touches_neither_a_copy_nor_what_has_become_another_persons_own() {
+    let world = World::started("");
+    join(&world, ALEX, "Alex");
+    household::ask(&world, ALEX, ALEX, &write("Shared/Gift.md", "a book\n"), "Gift.md +1");
+    world.run(&tool("move_note", json!({ "from": "Gift", "to": "Private/" })));
+    household::ask(&world, ALEX, ALEX, "/undo", "moved or deleted since");
+    assert_eq!(world.read("notes/Private/Gift.md"), "a book\n");
+
+    world.ask("/note buy milk", "Noted");
+    world.put("notes/Archive/inbox.md", world.read("notes/inbox.md"));
+    world.put("notes/inbox.md", "all new\n");
+    world.ask("/undo", "Could not undo");
+    assert_has!(world.read("notes/Archive/inbox.md"), "buy milk");
+}

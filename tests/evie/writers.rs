@@ -68,6 +68,41 @@ fn a_program_that_appends_all_the_time_loses_no_line() {
 }
 
 #[test]
+fn an_editor_that_is_saving_is_waited_for() {
+    let world = World::started("");
+    world.ask("hi", "echo: hi");
+    let (note, backup) = (world.path("notes/inbox.md"), world.path("notes/inbox.md~"));
+    for message in [add("inbox.md", "- mine"), "/note mine".into()] {
+        for puts_it_aside in [false, true] {
+            world.put("notes/inbox.md", "- old\n");
+            let open = match puts_it_aside {
+                true => fs::rename(&note, &backup).ok().and(None),
+                false => fs::File::create(&note).ok(),
+            };
+            world.send(&message);
+            // A slow disk.
+            std::thread::sleep(Duration::from_millis(400));
+            open.unwrap_or_else(|| fs::File::create(&note).unwrap()).write_all(b"- old\n- saved\n").unwrap();
+            let _ = fs::remove_file(&backup);
+            world.settle();
+            let text = world.read("notes/inbox.md");
+            assert!(text.starts_with("- old\n- saved\n") && text.ends_with(" mine\n"), "{message}: {text}");
+        }
+    }
+}
+
+#[test]
+fn a_daily_note_that_both_devices_have_begun_gets_the_items_of_both() {
+    let (world, laptop) = synced(&[("a.md", "")]);
+    laptop.push(&[("today.md", "# Today\r\n- theirs\r\n# Later\r\n"), ("essay.md", "Theirs.\n")]);
+    world.put("notes/today.md", "# Today\n- ours\n# Later\n- [ ] call\n");
+    world.put("notes/essay.md", "Ours.\n");
+    world.evie_ok(&["sync"]);
+    assert_eq!(world.read("notes/today.md"), "# Today\r\n- theirs\r\n- ours\r\n# Later\r\n- [ ] call\r\n");
+    world.sees("essay.md was changed both here");
+}
+
+#[test]
 fn write_and_edit_erase_nothing_that_came_after_the_reading() {
     let world = World::started("sandbox.timeout = '1m'");
     world.put("notes/list.md", "tea\n");
@@ -79,6 +114,20 @@ fn write_and_edit_erase_nothing_that_came_after_the_reading() {
     // Now it knows the line, and may drop it on purpose.
     world.run(&write("list.md", "tea\nrice\n"));
     assert_eq!(world.read("notes/list.md"), "tea\nrice\n");
+
+    world.put("notes/seen.md", "tea\n");
+    world.run(&bash("cat seen.md"));
+    world.put("notes/seen.md", "tea\nmilk\n");
+    assert_has!(world.run(&write("seen.md", "tea\nrice\n")), "Nothing was written", "milk");
+
+    world.put("notes/seen.md", "\u{feff}---\r\ndue: 1\r\n---\r\ntea\r\nmilk\r\n");
+    let glimpse = tool("read", json!({ "path": "seen.md", "limit": 1 }));
+    assert_has!(world.run(&(glimpse + &write("seen.md", "---\n"))), "Nothing was written", "due: 1");
+    world.run(&write("seen.md", "---\ndue: 1\n---\ntea\n"));
+    let due =
+        tool("edit", json!({ "path": "seen.md", "edits": [{ "oldText": "---\ntea", "newText": "due: 2\n---\ntea" }] }));
+    assert_has!(world.run(&due), "a key twice");
+    assert_eq!(world.read("notes/seen.md"), "\u{feff}---\r\ndue: 1\r\n---\r\ntea\r\n");
 
     world.reload("security.mode = 'manual'");
     let edit = tool("edit", json!({ "path": "list.md", "edits": [{ "oldText": "tea", "newText": "green tea" }] }));
@@ -98,15 +147,21 @@ fn the_editor_merges_what_does_not_clash_and_replaces_the_rest_only_when_told() 
     browser.run("await tapTwice(page.getByRole('button', { name: 'Save' }), 300)");
     assert_eq!(world.read("notes/a.md"), "ONE\ntwo\nthree\n");
 
-    browser.go("/edit?path=a.md").fill("textarea", "mine\n");
-    world.put("notes/a.md", "theirs\n");
+    browser.go("/edit?path=a.md").fill("textarea", "mine\ntwo\nthree\n");
+    let theirs = "theirs\ntwo\nthree\nfour\n";
+    world.put("notes/a.md", theirs);
     browser.run("await tapTwice(page.getByRole('button', { name: 'Save' }), 300)");
     browser.sees("changed the same lines").click("Save").sees("changed the same lines").check("edit-conflict");
-    assert_eq!((browser.text(".diff del"), world.read("notes/a.md")), ("-theirs".into(), "theirs\n".into()));
+    assert_eq!((browser.text(".diff del"), world.read("notes/a.md")), ("-theirs".into(), theirs.into()));
     browser.click("Replace the newer version").sees("Saved.");
-    assert_eq!(world.read("notes/a.md"), "mine\n");
+    assert_eq!(world.read("notes/a.md"), "mine\ntwo\nthree\nfour\n");
     world.ask("/undo", "Undid");
-    assert_eq!(world.read("notes/a.md"), "theirs\n");
+    assert_eq!(world.read("notes/a.md"), theirs);
+
+    browser.go("/edit?path=a.md").fill("textarea", &format!("{theirs}five\n"));
+    world.run(&tool("move_note", json!({ "from": "a", "to": "b" })));
+    browser.click("Save").sees("Saved.");
+    assert_eq!([world.read("notes/a.md"), world.read("notes/b.md")], ["".into(), format!("{theirs}five\n")]);
 }
 
 #[test]
@@ -208,7 +263,7 @@ fn new_names_fit_every_device() {
         write("Why?.md", "x"),
         write("A.md", "large\n"),
         tool("move_note", json!({ "from": "b", "to": "con" })),
-        bash("echo x > 'Shell: made*.md'; echo y > A.MD"),
+        bash("echo x > 'Shell: made*.md'; echo y > A.MD; echo '[[Shell: made*]]' > link.md"),
         add("Old: one", "mine"),
     ];
     assert_has!(world.run(&calls.concat()), "Talk - bees.md");
@@ -219,5 +274,6 @@ fn new_names_fit_every_device() {
     assert_eq!(unfit, ["Old: one.md"], "only a name that was there already may stay");
     assert_eq!(notes.keys().filter(|name| name.eq_ignore_ascii_case("a.md")).count(), 1);
     assert_eq!([&notes["a.md"], &notes["Shell - made.md"]], ["small\n", "x\n"]);
+    assert_eq!(notes["link.md"], "[[Shell - made]]\n");
     assert_has!(notes["Old: one.md"], "theirs", "mine");
 }

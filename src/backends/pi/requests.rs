@@ -25,7 +25,7 @@ enum Operation {
     Run { tool: String, input: Value },
     Permit { tool: String, input: Value, path: PathBuf },
     Read { path: PathBuf },
-    View { path: PathBuf, page: usize },
+    View { path: PathBuf, page: usize, is_partial: bool },
     Write { path: PathBuf, content: String },
     Begin { id: String, tool: String, input: Value },
     End { id: String },
@@ -76,7 +76,7 @@ fn request(record: &Value, asker: Asker) -> Event {
             Request::OpenFile { access: access(&tool, &input), tool, path }
         }
         Some(Operation::Read { path }) => Request::ReadFile { path },
-        Some(Operation::View { path, page }) => Request::ViewFile { path, page },
+        Some(Operation::View { path, page, is_partial }) => Request::ViewFile { path, page, is_partial },
         Some(Operation::Write { path, content }) => Request::WriteFile { path, content },
         Some(Operation::Begin { id, tool, input }) => Request::BeginForeign { id, tool, input },
         Some(Operation::End { id }) => Request::EndForeign { id },

@@ -72,6 +72,7 @@ pub fn version_at(real: &Path) -> Option<Version> {
 impl Present {
     pub(super) fn read(real: &Path, max_bytes: u64) -> Result<Self> {
         let nothing = Self { found: None, original: None, link: None };
+        replace::wait_until_back(real);
         match version_at(real) {
             None if real.symlink_metadata().is_ok() && version_at(real).is_none() => bail!("not a regular file"),
             None => Ok(nothing),

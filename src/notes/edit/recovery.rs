@@ -1,8 +1,9 @@
 //! Settles the edits that a kill has left intended: each has been made, is finished now, or never happened.
 
 use std::{
+    collections::HashMap,
     io::{Read, Seek, SeekFrom},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
@@ -25,6 +26,7 @@ impl Editor<'_> {
         let repository = self.notes.repository()?;
         let (mut settled, mut touched) = (Vec::new(), Vec::new());
         let mut has_moved = true;
+        let (mut drafts, mut by_name) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
         for Entry { id, change: mut edit, .. } in leftovers {
             let Some(root) = self.notes.config.workspace_root(&edit.workspace) else {
                 settled.push((id, None));
@@ -35,7 +37,14 @@ impl Editor<'_> {
                 Some(from) => root.join(from).symlink_metadata().is_err(),
                 None => edit.old.and(edit.new).is_some(),
             };
-            let real = must_exist.then(|| self.notes.moved_by_hand(&root, &was_at)).flatten().unwrap_or(was_at.clone());
+            // Another program may have moved it while Evie was down.
+            let mut real = was_at.clone();
+            if must_exist && was_at.symlink_metadata().is_err() {
+                let files = by_name.entry(root.clone()).or_insert_with(|| self.notes.owners().files_by_name(&root));
+                if let Some([only]) = was_at.file_name().and_then(|name| files.get(name)).map(Vec::as_slice) {
+                    real = only.clone();
+                }
+            }
 
             let made = match edit.how {
                 How::Renamed | How::RenamedWithLinks => {
@@ -47,10 +56,13 @@ impl Editor<'_> {
                 How::Appended => was_appended(&real, &repository, &edit),
                 How::Replaced => self.was_replaced(&real, &repository, &edit),
             };
-            if let Err(error) =
-                self.clear_drafts([&was_at, &real], &repository, edit.old.filter(|_| matches!(made, Ok(true))))
+            let beside =
+                drafts.entry(was_at.with_file_name("")).or_insert_with(|| safe_fs::leftovers_beside(&was_at).collect());
+            if let Some(replaced) = edit.old.filter(|old| old.blob.is_some() && matches!(made, Ok(true)))
+                && let Err(error) = self.save_lines_from(beside, &real, &repository, replaced)
             {
-                tracing::warn!("cannot clear up beside {}: {error:#}", real.display());
+                tracing::warn!("the drafts beside {} stay, since I cannot read them: {error:#}", real.display());
+                beside.clear();
             }
             edit.new = edit.new.map(|new| as_written(new, version_at(&real)));
             match made {
@@ -64,28 +76,26 @@ impl Editor<'_> {
                 }
             }
         }
+        drafts.values().flatten().for_each(|draft| _ = safe_fs::remove_file(draft));
         self.notes.look_after(&self.lock, &touched)?;
         self.notes.store.run_blocking(|db| settled.iter().try_for_each(|(id, made)| db.settle(*id, made.as_ref())))
     }
 
     /// A draft that has changed places with its note holds the `replaced` content, and perhaps another program's
     /// lines that had yet to be carried over.
-    fn clear_drafts(
+    fn save_lines_from(
         &self,
-        [was_at, real]: [&Path; 2],
+        drafts: &[PathBuf],
+        real: &Path,
         repository: &Repository,
-        replaced: Option<Version>,
+        replaced: Version,
     ) -> Result<()> {
-        for draft in safe_fs::leftovers_beside(was_at) {
-            let read = |path: &Path| safe_fs::read(path, self.max_bytes());
-            if let (Some(_), Ok(content), Ok(now)) = (replaced.and_then(|it| it.blob), read(&draft), read(real)) {
-                let added = content.strip_prefix(repository.content(replaced)?.as_slice()).unwrap_or_default();
-                let missing = added
-                    .split_inclusive(|byte| *byte == b'\n')
-                    .filter(|line| merge::without_lines(&now, line).is_none());
-                replace::append(real, &Vec::from_iter(missing).concat())?;
-            }
-            safe_fs::remove_file(&draft)?;
+        let read = |path: &Path| safe_fs::read(path, self.max_bytes());
+        for (content, now) in drafts.iter().filter_map(|draft| read(draft).ok().zip(read(real).ok())) {
+            let added = content.strip_prefix(repository.content(Some(replaced))?.as_slice()).unwrap_or_default();
+            let missing =
+                added.split_inclusive(|byte| *byte == b'\n').filter(|line| merge::without_lines(&now, line).is_none());
+            replace::append(real, &Vec::from_iter(missing).concat())?;
         }
         Ok(())
     }

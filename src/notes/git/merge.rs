@@ -1,18 +1,22 @@
 //! Merges two commits in a mirror. The result has no conflict markers, and loses neither side.
 
-use std::{collections::HashSet, os::unix::ffi::OsStringExt, path::Path};
+use std::{
+    collections::HashSet,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::Path,
+};
 
 use anyhow::Result;
-use git2::{FileFavor, Index, IndexConflict, IndexEntry, MergeFileOptions, Repository};
+use git2::{FileFavor, Index, IndexConflict, IndexEntry, MergeFileOptions, MergeOptions, Repository};
 
-use super::{
-    conflicts::copy_name,
-    ignoring::is_rules,
-    renames::{self, path_of},
-};
+use super::{conflicts::copy_name, ignoring::is_rules, renames};
 use crate::{
     domain::vault::note,
-    notes::history::{front_matter::with_each_key_once, merge::both},
+    notes::history::{
+        front_matter::with_each_key_once,
+        merge::{both, both_whatever_the_line_ends, plain},
+    },
     services::git::{Id, Mirror},
     sys::{blocking, text},
 };
@@ -25,24 +29,34 @@ pub struct Merged {
     pub needed_help: bool,
 }
 
-pub async fn merge(mirror: &Mirror, ours: &Id, theirs: &Id) -> Result<Merged> {
+/// For the notes, `moved_to` has the file names that Evie has moved something to. Without it, git finds the renames.
+pub async fn merge(mirror: &Mirror, ours: &Id, theirs: &Id, moved_to: Option<HashSet<OsString>>) -> Result<Merged> {
     let (dir, ours, theirs) = (mirror.dir.clone(), ours.clone(), theirs.clone());
     let merge = move || {
         let repository = Repository::open_bare(dir)?;
         let commit = |id: &Id| repository.find_commit(id.as_str().parse()?);
-        let merged = repository.merge_commits(&commit(&ours)?, &commit(&theirs)?, None)?;
+        let (ours, theirs) = (commit(&ours)?, commit(&theirs)?);
+        let bases = repository.merge_bases(ours.id(), theirs.id());
+        let (merged, sides) = match (bases.as_deref(), &moved_to) {
+            (Ok([base]), Some(moved_to)) => {
+                let trees = [repository.find_commit(*base)?.tree()?, ours.tree()?, theirs.tree()?];
+                let [base, ours, theirs] = renames::aligned(&repository, trees, moved_to)?;
+                let merged =
+                    repository.merge_trees(&base, &ours, &theirs, Some(MergeOptions::new().find_renames(false)))?;
+                (merged, [ours, theirs])
+            }
+            // Also where the two have nothing in common, or each has merged the other before.
+            _ => (repository.merge_commits(&ours, &theirs, None)?, [ours.tree()?, theirs.tree()?]),
+        };
         let mut needed_help = merged.has_conflicts();
         let mut entries = Vec::new();
-        let sides = [commit(&ours)?.tree()?, commit(&theirs)?.tree()?];
-        let mut clean = Vec::from_iter(merged.iter().filter(|entry| entry.flags & STAGE_BITS == 0));
-        let conflicts = renames::join(&repository, &sides, &mut clean, merged.conflicts()?.collect::<Result<_, _>>()?);
-        for entry in clean {
+        for entry in merged.iter().filter(|entry| entry.flags & STAGE_BITS == 0) {
             let versions = without_repeated_keys(&repository, &sides, entry)?;
             needed_help |= versions.len() > 1;
             entries.extend(versions);
         }
-        for conflict in conflicts {
-            entries.extend(resolve(&repository, conflict)?);
+        for conflict in merged.conflicts()? {
+            entries.extend(resolve(&repository, conflict?)?);
         }
         let folders = entries.iter().flat_map(|entry| path_of(entry).ancestors().skip(1));
         let folders: HashSet<_> = folders.map(Path::to_owned).collect();
@@ -97,21 +111,27 @@ fn without_repeated_keys(
         .collect())
 }
 
+fn path_of(entry: &IndexEntry) -> &Path {
+    OsStr::from_bytes(&entry.path).as_ref()
+}
+
 fn as_copy(entry: IndexEntry) -> IndexEntry {
     let path = copy_name(path_of(&entry), &entry.id.to_string()).into_os_string().into_vec();
     IndexEntry { path, ..entry }
 }
 
-/// With no byte order mark, and no CR at the end of a line. `None` unless it is UTF-8.
-fn plain(content: &[u8]) -> Option<String> {
-    str::from_utf8(content).ok().map(|_| text::decode(content).replace("\r\n", "\n"))
-}
-
-/// For where one side has also changed the end of every line. The result has those of the other device.
-fn both_whatever_the_line_ends(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    let merged = text::decode(&both(plain(base)?.as_bytes(), plain(ours)?.as_bytes(), plain(theirs)?.as_bytes())?);
-    let is_crlf = theirs.windows(2).any(|pair| pair == b"\r\n");
-    Some(if is_crlf { merged.replace('\n', "\r\n") } else { merged }.into())
+/// Of a note that both sides have begun, such as a daily one: all its lines, if they differ only in items of lists.
+fn with_the_items_of_both(ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    let [our_text, their_text] = [plain(ours)?, plain(theirs)?];
+    let [our_lines, their_lines] = [&our_text, &their_text].map(|text| HashSet::<_>::from_iter(text.lines()));
+    let is_item =
+        |line: &&str| line.trim().is_empty() || ["- ", "* "].iter().any(|mark| line.trim_start().starts_with(mark));
+    let base =
+        String::from_iter(their_text.lines().filter(|line| our_lines.contains(line)).flat_map(|line| [line, "\n"]));
+    our_lines
+        .symmetric_difference(&their_lines)
+        .all(is_item)
+        .then(|| both_whatever_the_line_ends(base.as_bytes(), ours, theirs))?
 }
 
 /// Whether `longer` is `shorter` with more lines.
@@ -162,6 +182,8 @@ fn resolve(repository: &Repository, IndexConflict { ancestor, our, their }: Inde
             vec![our]
         } else if goes_on(&theirs, &ours) {
             vec![their]
+        } else if let Some(merged) = with_the_items_of_both(&ours, &theirs) {
+            vec![IndexEntry { id: repository.blob(&merged)?, ..their }]
         } else {
             vec![their, as_copy(our)]
         });

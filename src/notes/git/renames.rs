@@ -1,25 +1,89 @@
-//! Finds the renames that libgit2's merge leaves apart, so that a note that has moved stays one note.
+//! Puts a note that has moved at one path in the base and on both sides, so that the merge sees it as one note.
 //!
-//! It lists the old name and the new one separately where the edits clash, or where both sides have moved the note. It
-//! sees no rename at all where the note has also grown to twice its size, or another has taken its name.
+//! libgit2 sees no rename where the note has also grown to twice its size, or another has taken its name. Where the
+//! edits clash, or both sides have moved the note, it keeps it twice.
 
 use std::{
-    collections::HashSet,
-    ffi::OsStr,
-    os::unix::ffi::{OsStrExt, OsStringExt},
+    collections::{BTreeMap, HashMap, HashSet},
+    ffi::OsString,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
-use git2::{IndexConflict, IndexEntry, Repository, Tree};
+use anyhow::{Context, Result};
+use git2::{Index, IndexEntry, Oid, Repository, Tree};
 
-use crate::notes::history::merge::has_most_of;
+use crate::notes::history::merge::{both, gist, has_most_of};
 
-pub(super) fn path_of(entry: &IndexEntry) -> &Path {
-    OsStr::from_bytes(&entry.path).as_ref()
+/// What one side has done to the base.
+struct Side<'a> {
+    repository: &'a Repository,
+    /// What is now where the base had another file. `None` if nothing is.
+    changed: BTreeMap<PathBuf, Option<Oid>>,
+    added: Vec<(PathBuf, Oid)>,
+    /// The places in `added`, by each file's id and by each line of its gist.
+    by_content: Option<HashMap<Vec<u8>, Vec<usize>>>,
+    taken: HashSet<usize>,
 }
 
-fn copy(entry: &IndexEntry) -> IndexEntry {
-    IndexEntry { path: entry.path.clone(), ..*entry }
+impl<'a> Side<'a> {
+    fn of(repository: &'a Repository, base: &Tree, tree: &Tree) -> Result<Self> {
+        let mut side =
+            Self { repository, changed: BTreeMap::new(), added: Vec::new(), by_content: None, taken: HashSet::new() };
+        for delta in repository.diff_tree_to_tree(Some(base), Some(tree), None)?.deltas() {
+            let (old, new) = (delta.old_file(), delta.new_file());
+            let path = new.path().context("a change has no path")?.to_owned();
+            match old.exists() {
+                true => _ = side.changed.insert(path, new.exists().then(|| new.id())),
+                false => side.added.push((path, new.id())),
+            }
+        }
+        Ok(side)
+    }
+
+    /// Empty for a submodule.
+    fn content(&self, id: Oid) -> Vec<u8> {
+        self.repository.find_blob(id).map(|blob| blob.content().to_vec()).unwrap_or_default()
+    }
+
+    fn index(&self) -> HashMap<Vec<u8>, Vec<usize>> {
+        let mut by_content = HashMap::<_, Vec<_>>::new();
+        for (place, (_, id)) in self.added.iter().enumerate() {
+            let keys = gist(&self.content(*id)).into_iter().chain([id.as_bytes().to_vec()]);
+            keys.for_each(|key| by_content.entry(key).or_default().push(place));
+        }
+        by_content
+    }
+
+    /// Where this side has the base's file at `path`, whose id was `old`. `None` if it has deleted it.
+    /// While there is a file at `path`, it has gone elsewhere only under its own name, or one of `moved_to`: a daily
+    /// note that has been filled in is less like its template than the next day's is.
+    fn find(&mut self, path: &Path, old: Oid, moved_to: &HashSet<OsString>) -> Option<PathBuf> {
+        let (in_place, content) = (self.changed.get(path).copied().flatten(), self.content(old));
+        if self.added.is_empty() || in_place.is_some_and(|id| has_most_of(&self.content(id), &content)) {
+            return in_place.map(|_| path.into());
+        }
+        if self.by_content.is_none() {
+            self.by_content = Some(self.index());
+        }
+
+        let having = |key: &[u8]| self.by_content.as_ref().and_then(|all| all.get(key)).into_iter().flatten().copied();
+        let lines = gist(&content);
+        let mut shared: HashMap<_, _> = having(old.as_bytes()).map(|place| (place, lines.len() + 1)).collect();
+        if shared.is_empty() {
+            lines.iter().flat_map(|line| having(line)).for_each(|place| *shared.entry(place).or_default() += 1);
+        }
+        let alike = shared.into_iter().filter(|(place, count)| 2 * count > lines.len() && !self.taken.contains(place));
+        let rank = |(place, count): (usize, usize)| {
+            let (to, _) = self.added.get(place)?;
+            let is_namesake = to.file_name() == path.file_name();
+            let may_be = in_place.is_none() || is_namesake || moved_to.contains(to.file_name()?);
+            may_be.then(|| (count, is_namesake, to.clone(), place))
+        };
+        let Some((.., to, place)) = alike.filter_map(rank).max() else { return in_place.map(|_| path.into()) };
+        self.taken.insert(place);
+        Some(to)
+    }
 }
 
 /// Where a file belongs that one side has put at `ours` and the other at `theirs`. `None` if each gave it a name of
@@ -34,60 +98,55 @@ fn joint_path(base: &Path, ours: &Path, theirs: &Path) -> Option<PathBuf> {
     Some(folder?.join(name?))
 }
 
-/// `sides` are our tree and theirs. What turns out to belong to a conflict is taken out of `clean`.
-pub(super) fn join(
-    repository: &Repository,
-    sides: &[Tree; 2],
-    clean: &mut Vec<IndexEntry>,
-    conflicts: Vec<IndexConflict>,
-) -> Vec<IndexConflict> {
-    let is_arrival = |it: &IndexConflict| it.ancestor.is_none() && it.our.is_some() != it.their.is_some();
-    let (arrivals, mut conflicts): (Vec<_>, Vec<_>) = conflicts.into_iter().partition(is_arrival);
-    clean.extend(arrivals.into_iter().filter_map(|arrival| arrival.our.or(arrival.their)));
+fn is_free(tree: &Tree, path: &Path) -> bool {
+    let is_no_folder = |above: &Path| tree.get_path(above).is_ok_and(|it| it.kind() != Some(git2::ObjectType::Tree));
+    tree.get_path(path).is_err() && !path.ancestors().skip(1).any(is_no_folder)
+}
 
-    let is_on = |side: &Tree, path: &Path| side.get_path(path).is_ok();
-    let [our_tree, their_tree] = sides;
-    let mut new = None;
-    let (mut taken, mut successors) = (HashSet::new(), Vec::new());
-    for IndexConflict { ancestor, our, their } in &mut conflicts {
-        let Some(ancestor) = ancestor.as_ref() else { continue };
-        let only_on = |side, other| {
-            let is_new = |entry: &&IndexEntry| is_on(side, path_of(entry)) && !is_on(other, path_of(entry));
-            Vec::from_iter(clean.iter().filter(is_new))
-        };
-        let [our_new, their_new] =
-            new.get_or_insert_with(|| [only_on(our_tree, their_tree), only_on(their_tree, our_tree)]);
-        let Ok(old) = repository.find_blob(ancestor.id) else { continue };
-        let version = |stayed: &Option<IndexEntry>, new: &[&IndexEntry]| {
-            let free = new.iter().copied().filter(|entry| !taken.contains(path_of(entry)));
-            let is_alike = |entry: &&IndexEntry| {
-                entry.id == old.id()
-                    || repository.find_blob(entry.id).is_ok_and(|it| has_most_of(it.content(), old.content()))
-            };
-            let is_namesake = |entry: &&IndexEntry| path_of(entry).file_name() == path_of(ancestor).file_name();
-            let moved = || free.filter(is_alike).max_by_key(|entry| (entry.id == old.id(), is_namesake(entry)));
-            stayed.as_ref().filter(is_alike).or_else(moved).or(stayed.as_ref()).map(copy)
-        };
-        let Some((ours, theirs)) = version(our, our_new).zip(version(their, their_new)) else { continue };
-        let ends = [path_of(&ours), path_of(&theirs)];
-        let is_free = |path: &PathBuf| {
-            ends.contains(&path.as_path()) || !(taken.contains(path) || sides.iter().any(|side| is_on(side, path)))
-        };
-        let Some(path) = joint_path(path_of(ancestor), ends[0], ends[1]).filter(is_free) else { continue };
-        let is_successor =
-            |(stayed, end): &(&Option<IndexEntry>, &Path)| stayed.as_ref().is_some_and(|it| path_of(it) != *end);
-        let others = Vec::from_iter([(&*our, ends[0]), (&*their, ends[1])].into_iter().filter(is_successor));
-        if others.len() > 1 || others.iter().flat_map(|(stayed, _)| *stayed).any(|it| path_of(it) == path) {
+fn with_moves<'a>(repository: &'a Repository, tree: &Tree, moves: &[(PathBuf, PathBuf)]) -> Result<Tree<'a>> {
+    let mut index = Index::new()?;
+    index.read_tree(tree)?;
+    for (from, to) in moves {
+        let entry = index.get_path(from, 0).context("a moved file is missing")?;
+        index.remove(from, 0)?;
+        index.add(&IndexEntry { path: to.as_os_str().as_bytes().into(), flags: 0, ..entry })?;
+    }
+    Ok(repository.find_tree(index.write_tree_to(repository)?)?)
+}
+
+/// Takes the trees of the base, of our side and of theirs. A file that only one side has touched needs no help.
+pub(super) fn aligned<'a>(
+    repository: &'a Repository,
+    trees: [Tree<'a>; 3],
+    moved_to: &HashSet<OsString>,
+) -> Result<[Tree<'a>; 3]> {
+    let [base, our_tree, their_tree] = &trees;
+    let (mut ours, mut theirs) = (Side::of(repository, base, our_tree)?, Side::of(repository, base, their_tree)?);
+    let contested = Vec::from_iter(ours.changed.keys().filter(|path| theirs.changed.contains_key(*path)).cloned());
+    let (mut moves, mut joint_paths) = ([(); 3].map(|()| Vec::new()), HashSet::new());
+    for path in contested {
+        let old = base.get_path(&path)?.id();
+        // What the other side has added to a list stays with the list of that name, even if that is a new one.
+        if let (Some(Some(here)), Some(Some(there))) = (ours.changed.get(&path), theirs.changed.get(&path))
+            && both(&ours.content(old), &ours.content(*here), &theirs.content(*there)).is_some()
+        {
             continue;
         }
-        successors.extend(others.into_iter().flat_map(|(stayed, _)| stayed).map(copy));
-        taken.extend(ends.map(Path::to_owned).into_iter().chain([path.clone()]));
-        let path = path.into_os_string().into_vec();
-        (*our, *their) = (Some(IndexEntry { path: path.clone(), ..ours }), Some(IndexEntry { path, ..theirs }));
+        let Some((here, there)) = ours.find(&path, old, moved_to).zip(theirs.find(&path, old, moved_to)) else {
+            continue;
+        };
+        let Some(joint) = joint_path(&path, &here, &there) else { continue };
+        let places = [path, here, there];
+        let has_room = trees.iter().zip(&places).all(|(tree, place)| *place == joint || is_free(tree, &joint));
+        if has_room && joint_paths.insert(joint.clone()) {
+            let away = moves.iter_mut().zip(places).filter(|(_, place)| *place != joint);
+            away.for_each(|(moves, place)| moves.push((place, joint.clone())));
+        }
     }
-    clean.retain(|entry| !taken.contains(path_of(entry)));
-    clean.extend(successors);
-    conflicts
+    let moved =
+        |tree: Tree<'a>, moves: Vec<_>| if moves.is_empty() { Ok(tree) } else { with_moves(repository, &tree, &moves) };
+    let ([base, ours, theirs], [in_base, in_ours, in_theirs]) = (trees, moves);
+    Ok([moved(base, in_base)?, moved(ours, in_ours)?, moved(theirs, in_theirs)?])
 }
 
 #[test]

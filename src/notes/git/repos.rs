@@ -105,7 +105,7 @@ impl Fetched {
                 return Ok(format!("Up to date with origin/{name}."));
             }
             Some(ours) if !self.mirror.contains(theirs, ours).await? => {
-                let merged = merge(&self.mirror, ours, theirs).await?;
+                let merged = merge(&self.mirror, ours, theirs, None).await?;
                 if merged.needed_help {
                     return Ok(format!(
                         "Fetched, but not merged: origin/{name} conflicts with this branch. Run `git merge \

@@ -170,7 +170,7 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
     if let (Some(ours), Some(theirs), Asker::Evie) = (&ours, &theirs, asker) {
         check_not_rewritten(mirror, ours, theirs).await?;
     }
-    let Some(target) = combine(mirror, &head, ours.as_ref(), theirs.as_ref()).await? else { return Ok(true) };
+    let Some(target) = combine(checkout, &head, ours.as_ref(), theirs.as_ref()).await? else { return Ok(true) };
     if Some(&target) != ours.as_ref() {
         if let Some(ours) = ours.as_ref().filter(|_| asker == Asker::Evie) {
             let advice = "Most of the notes have been deleted on another device, and I have kept them here. If it is meant, send /sync. If not, undo that commit there with `git revert`, and push.";
@@ -246,7 +246,8 @@ async fn check_not_rewritten(mirror: &Mirror, ours: &Id, theirs: &Id) -> Result<
 }
 
 /// A commit that has all of both.
-async fn combine(mirror: &Mirror, head: &Head, ours: Option<&Id>, theirs: Option<&Id>) -> Result<Option<Id>> {
+async fn combine(checkout: &Checkout<'_>, head: &Head, ours: Option<&Id>, theirs: Option<&Id>) -> Result<Option<Id>> {
+    let mirror = checkout.mirror;
     let (Some(ours), Some(theirs)) = (ours, theirs) else { return Ok(ours.or(theirs).cloned()) };
     Ok(Some(match mirror.common_ancestor(ours, theirs).await? {
         Some(common) if common == *theirs => ours.clone(),
@@ -257,7 +258,9 @@ async fn combine(mirror: &Mirror, head: &Head, ours: Option<&Id>, theirs: Option
             mirror.remote.url
         ))),
         common => {
-            let tree = merge(mirror, ours, theirs).await?.tree;
+            let moves = checkout.notes.store().run(|db| db.moves_after(0)).await?;
+            let moved_to = moves.iter().filter_map(|moved| moved.change.path.file_name().map(Into::into)).collect();
+            let tree = merge(mirror, ours, theirs, Some(moved_to)).await?.tree;
             if common.is_none() && tree == mirror.tree_of(Some(theirs)).await? {
                 return Ok(Some(theirs.clone()));
             }

@@ -64,6 +64,10 @@ impl FrontMatter {
     }
 }
 
+pub fn repeats_a_key(note: &[u8]) -> bool {
+    FrontMatter::parse(split(note).0).repeats_a_key()
+}
+
 /// A key's lines with the changes of both sides. The outer `None` is a clash, and the inner one no such key.
 fn both_values(base: Option<&Vec<u8>>, ours: Option<&Vec<u8>>, theirs: Option<&Vec<u8>>) -> Option<Option<Vec<u8>>> {
     if ours == base || ours == theirs {

@@ -6,6 +6,7 @@
 use std::{collections::HashSet, ops::Range};
 
 use super::{diff, front_matter};
+use crate::sys::text;
 
 /// Lines of the base, and what stands in their place.
 type Edit<'a> = (Range<usize>, Vec<&'a [u8]>);
@@ -14,7 +15,7 @@ type Edit<'a> = (Range<usize>, Vec<&'a [u8]>);
 /// or no diff can be made.
 pub fn revert(before: &[u8], after: &[u8], current: &[u8]) -> Option<Vec<u8>> {
     let added_alone = before.is_empty().then(|| without_lines(current, after)).flatten();
-    added_alone.or_else(|| both(after, current, before))
+    added_alone.or_else(|| both(after, current, before)).or_else(|| both_whatever_the_line_ends(after, before, current))
 }
 
 /// `content` without the last place that has just these lines.
@@ -25,11 +26,19 @@ pub fn without_lines(content: &[u8], unwanted: &[u8]) -> Option<Vec<u8>> {
     Some(content.concat())
 }
 
-/// Whether over half of the lines of `earlier` are in `content`. Empty ones do not count.
+/// The lines by which a text is known again. Empty ones do not count, and neither does a tick.
+pub fn gist(content: &[u8]) -> HashSet<Vec<u8>> {
+    if content.contains(&0) {
+        return HashSet::new();
+    }
+    let unticked = |line: &str| line.split('✅').next().unwrap_or(line).trim().replacen("[x]", "[ ]", 1);
+    text::decode_file(content).lines().map(unticked).filter(|line| !line.is_empty()).map(Into::into).collect()
+}
+
+/// Whether over half of the gist of `earlier` is in `content`.
 pub fn has_most_of(content: &[u8], earlier: &[u8]) -> bool {
-    let [content, earlier]: [HashSet<_>; 2] = [content, earlier]
-        .map(|it| lines(it).into_iter().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).collect());
-    2 * earlier.intersection(&content).count() > earlier.len()
+    let earlier = gist(earlier);
+    2 * earlier.intersection(&gist(content)).count() > earlier.len()
 }
 
 /// `base` with the edits of both sides, or `None` where they touched the same lines or no diff can be made.
@@ -46,6 +55,26 @@ pub fn both(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
 
 /// Like [`both`], with no regard for front matter.
 pub(super) fn by_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    merge(base, ours, theirs, false)
+}
+
+/// `ours`, with those edits of theirs that do not clash.
+pub fn favouring(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    merge(base, ours, theirs, true)
+}
+
+/// With no byte order mark, and no CR at the end of a line. `None` unless it is UTF-8.
+pub fn plain(content: &[u8]) -> Option<String> {
+    str::from_utf8(content).ok().map(|_| text::decode(content).replace("\r\n", "\n"))
+}
+
+/// For where one side has also changed the end of every line. The result has those of `theirs`.
+pub fn both_whatever_the_line_ends(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    let merged = both(plain(base)?.as_bytes(), plain(ours)?.as_bytes(), plain(theirs)?.as_bytes())?;
+    Some(text::in_style_of(theirs, &text::decode(&merged)).into())
+}
+
+fn merge(base: &[u8], ours: &[u8], theirs: &[u8], favours_ours: bool) -> Option<Vec<u8>> {
     // A missing final newline would make every appended line look like an edit of the line above.
     let ends_open = |content: &[u8]| !content.is_empty() && !content.ends_with(b"\n");
     let stays_open = if ends_open(ours) == ends_open(base) { ends_open(theirs) } else { ends_open(ours) };
@@ -53,7 +82,15 @@ pub(super) fn by_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8
     let closed = |content: &[u8]| [content, if ends_open(content) { newline } else { b"" }].concat();
     let [base, ours, theirs] = [base, ours, theirs].map(closed);
     let mut all = edits(&base, &theirs)?;
-    all.extend(edits(&base, &ours)?);
+    let own = edits(&base, &ours)?;
+    if favours_ours {
+        let clashes = |lines: &Range<usize>| {
+            let next = own.get(own.partition_point(|(own, _)| own.end <= lines.start));
+            next.is_some_and(|(own, _)| own.start < lines.end)
+        };
+        all.retain(|(lines, _)| !clashes(lines));
+    }
+    all.extend(own);
     all.sort_by_key(|(range, _)| (range.start, range.end));
     // Lines that both have added in one place count once, also if one has added more.
     all.dedup_by(|later, earlier| {

@@ -115,11 +115,11 @@ pub struct Trail {
 
 impl Trail {
     /// Without the moves that were worked out from the changes of `turn`, since those changes say it themselves.
-    pub fn after(db: &Db, config: &Config, entry: i64, turn: TurnId) -> Result<Self> {
+    pub fn after(db: &Db, config: &Config, entry: i64, turn: Option<TurnId>) -> Result<Self> {
         let mut trail = Self { newest: db.newest_entry()?, ..Self::default() };
         let mut roots = HashMap::new();
         for Entry { id, change, .. } in
-            db.moves_after(entry)?.into_iter().filter(|it| it.turn != turn || it.change.is_rename())
+            db.moves_after(entry)?.into_iter().filter(|it| Some(it.turn) != turn || it.change.is_rename())
         {
             let root =
                 roots.entry(change.workspace.clone()).or_insert_with(|| config.workspace_root(&change.workspace));
@@ -164,7 +164,7 @@ impl Trail {
 
 impl Notes<'_> {
     /// Where the file is that was last at `real`, if somebody else than `turn` is known to have moved it.
-    pub fn moved_away(&self, real: &Path, turn: TurnId) -> Result<Option<PathBuf>> {
+    pub fn moved_away(&self, real: &Path, turn: Option<TurnId>) -> Result<Option<PathBuf>> {
         let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(None) };
         let last_known = self.store.run_blocking(|db| {
             let has_left = |moved: &&Entry<FileEdit>| {
@@ -179,7 +179,7 @@ impl Notes<'_> {
                     .rfind(has_left)
                     .filter(|moved| last_edit.is_none_or(|edit| edit.turn == moved.turn || edit.id < moved.id))
                 {
-                    Some(moved) if moved.turn == turn => None,
+                    Some(moved) if Some(moved.turn) == turn => None,
                     Some(moved) => {
                         Some(Trail::after(db, self.config, moved.id - 1, turn)?.follow(real.into(), moved.id - 1))
                     }
@@ -191,7 +191,7 @@ impl Notes<'_> {
         })?;
         Ok(last_known
             .map(|it: PathBuf| self.moved_by_hand(&workspace.root, &it).unwrap_or(it))
-            .filter(|it| it.is_file()))
+            .filter(|it| it.is_file() && it != real))
     }
 
     /// The turns that have changed or moved this file, each with the path that it had then.

@@ -34,6 +34,9 @@ const BRIEF_OUTAGE: TimeDelta = TimeDelta::minutes(2);
 /// During a longer scan, somebody may have edited a file that it had passed already.
 const QUICK_SCAN: Duration = Duration::from_millis(250);
 
+/// For more files than this, one scan of the workspace is quicker than looking each up.
+const MAX_LOOKED_UP: usize = 20;
+
 /// Held while the notes are changed, or compared with what was last seen. It counts how often it has been taken.
 pub type Lock<'a> = MutexGuard<'a, u64>;
 
@@ -188,17 +191,19 @@ impl<'a> Notes<'a> {
     fn look_at(&self, touched: &[PathBuf], attribution: Attribution) -> Result<()> {
         for workspace in self.watched()? {
             let paths: HashSet<_> = touched.iter().filter_map(|real| workspace.path_of(self.config, real)).collect();
-            let only = match Vec::from_iter(&paths).as_slice() {
-                [] => continue,
-                [only] if touched.len() == 1 => Some(**only),
-                _ => None,
+            let is_any_folder = touched.len() > 1 && touched.iter().any(|real| real.is_dir());
+            let places = match is_any_folder || paths.len() > MAX_LOOKED_UP {
+                true => Vec::from_iter((!paths.is_empty()).then_some(None)),
+                false => Vec::from_iter(paths.iter().copied().map(Some)),
             };
             let above: HashSet<_> = paths.iter().flat_map(|path| path.ancestors()).collect();
             let is_touched = |path: &Path| above.contains(path) || path.ancestors().any(|it| paths.contains(it));
             let notes = self.as_seen_in(&workspace);
-            let mut differences = notes.differences(&workspace, only, AfterChange)?;
-            differences.retain(|difference| is_touched(&difference.path));
-            notes.record(&workspace, &differences, AfterChange, attribution)?;
+            for only in places {
+                let mut differences = notes.differences(&workspace, only, AfterChange)?;
+                differences.retain(|difference| is_touched(&difference.path));
+                notes.record(&workspace, &differences, AfterChange, attribution)?;
+            }
         }
         Ok(())
     }

@@ -27,6 +27,9 @@ use crate::{
 };
 
 const GONE: &str = "it has been moved or deleted since";
+const TOO_LONG: &str = "the same lines have been edited since, or it is too long to merge";
+/// In bytes. A larger file may have more lines than a diff takes.
+const MERGES_SURELY: u64 = 100_000;
 const NOT_KEPT: &str = "it is not in the history";
 
 /// One undo, for the files.
@@ -197,6 +200,8 @@ impl<'a> Restorer<'a> {
     fn try_revert(&mut self, file: &FileChange) -> Result<()> {
         ensure!(file.path != Path::new(UNKNOWN) && !scan::is_repository(&file.path), NOT_KEPT);
         let real = self.whereabouts(file)?;
+        // It may have left the shared folder for another person's own notes.
+        ensure!(Workspace::holding(self.editor.notes.config, &real)?.is_some(), GONE);
         self.editor.change(&real, |present| self.wanted(file, &real, present)).map(drop)
     }
 
@@ -211,7 +216,9 @@ impl<'a> Restorer<'a> {
         let is_like = |real: &Path| {
             safe_fs::read(real, max_bytes).is_ok_and(|now| now == then || merge::has_most_of(&now, &then))
         };
-        if !left.is_file() || then.is_empty() || is_like(&real) {
+        // A file like one that the turn has made may be anybody's copy of it.
+        let is_new = file.steps.iter().any(|step| step.old.is_none());
+        if is_new || !left.is_file() || then.is_empty() || is_like(&real) {
             return Ok(real);
         }
         let by_name = self.by_name.entry(root).or_insert_with_key(|root| self.editor.notes.files_by_name(root));
@@ -238,7 +245,11 @@ impl<'a> Restorer<'a> {
                 (old, None, Some(now)) if now.is_dir() && old.is_some_and(|old| old.is_dir()) => old,
                 (old, Some(new), Some(now)) if old.iter().chain([&new, &now]).all(is_text) => {
                     let merged = merge::revert(&content(old)?, &content(Some(new))?, &content(Some(now))?);
-                    let merged = merged.context("the same lines have been edited since, or it is too long to merge")?;
+                    let merged = merged.context(if now.size > MERGES_SURELY {
+                        TOO_LONG
+                    } else {
+                        "the same lines have been edited since"
+                    })?;
                     let mode = old.filter(|_| now.mode == new.mode).map_or(now.mode, |old| old.mode);
                     Some(self.repository.keep(mode, &merged)?)
                 }

@@ -87,7 +87,7 @@ impl Notes<'_> {
                 let _ = self.store.run_blocking(|db| db.send(to, Message::plain(text)));
             }
         };
-        let trail = self.store.run_blocking(|db| Trail::after(db, self.config, first.id, turn))?;
+        let trail = self.store.run_blocking(|db| Trail::after(db, self.config, first.id, Some(turn)))?;
         let mut restorer = Restorer::new(&editor, trail, only, &progress)?;
         restorer.take_back(&entries)?;
         let refusals = restorer.refusals;

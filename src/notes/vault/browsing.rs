@@ -30,7 +30,6 @@ use crate::{
 pub const MAX_NOTE_BYTES: u64 = 1_000_000;
 const MAX_BACKLINKS: usize = 50;
 const PATIENCE: Duration = Duration::from_millis(500);
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub struct Vault<'a> {
     notes: Notes<'a>,
@@ -42,8 +41,9 @@ pub enum Saved {
     Written,
     /// Somebody else has changed other lines, and those stay too.
     Merged,
-    /// Somebody else has changed the same lines, so it is left as it is. These are its bytes.
-    Changed(Option<Vec<u8>>),
+    /// Somebody else has changed the same lines, so it is left as it is. These are its bytes, and the typed text
+    /// with those of their changes that do not clash.
+    Changed(Option<Vec<u8>>, String),
 }
 
 /// Tells one content of a file from every other. `None` is a file that does not exist.
@@ -71,6 +71,12 @@ impl Vault<'_> {
     /// The path under which the app has this file, if it has it.
     pub fn path_of(&self, real: &Path) -> Option<String> {
         Some(self.scope.shown(real)).filter(|path| self.real(path).is_some())
+    }
+
+    /// The new path of a note that is no longer there, if that is known.
+    pub fn moved_to(&self, path: &str) -> Result<Option<String>> {
+        let Some(real) = self.real(path).filter(|real| !real.exists()) else { return Ok(None) };
+        Ok(self.notes.moved_away(&real, None)?.and_then(|moved| self.path_of(&moved)))
     }
 
     /// `None` if there is no such file.
@@ -152,25 +158,23 @@ impl Vault<'_> {
         };
         let mut saved = Saved::Written;
         let save = |current: Option<&[u8]>| {
-            let typed = in_style_of(current.unwrap_or_default(), text);
+            let typed = text::in_style_of(current.unwrap_or_default(), text);
             // The same form may be sent twice.
             let is_as_edited = version(current) == edited || current == Some(typed.as_bytes());
             let plain = |bytes: &[u8]| str::from_utf8(bytes).is_ok().then(|| text::decode_file(bytes));
-            let merged = || {
-                merge::both(
-                    plain(base.as_ref()?)?.as_bytes(),
-                    plain(current?)?.as_bytes(),
-                    plain(text.as_bytes())?.as_bytes(),
-                )
-            };
+            let texts =
+                || Some([plain(base.as_ref()?)?, plain(current?)?, plain(text.as_bytes())?].map(String::into_bytes));
+            let merged = || texts().and_then(|[base, theirs, mine]| merge::both(&base, &theirs, &mine));
             let new;
             (saved, new) = match is_as_edited {
                 true => (Saved::Written, typed),
                 false if let Some(merged) = merged() => {
-                    (Saved::Merged, in_style_of(current.unwrap_or_default(), &text::decode(&merged)))
+                    (Saved::Merged, text::in_style_of(current.unwrap_or_default(), &text::decode(&merged)))
                 }
                 false => {
-                    saved = Saved::Changed(current.map(Into::into));
+                    let mine = texts().and_then(|[base, theirs, mine]| merge::favouring(&base, &mine, &theirs));
+                    saved =
+                        Saved::Changed(current.map(Into::into), mine.map_or(text.into(), |mine| text::decode(&mine)));
                     return Ok(Wanted::AsItIs);
                 }
             };
@@ -180,12 +184,4 @@ impl Vault<'_> {
         self.notes.act(act, |editor| editor.edit(real, save))?;
         Ok(saved)
     }
-}
-
-fn in_style_of(old: &[u8], text: &str) -> String {
-    let mark = if old.starts_with(BYTE_ORDER_MARK.as_bytes()) { BYTE_ORDER_MARK } else { "" };
-    let lines = || old.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
-    let newline =
-        if 2 * lines().filter(|line| line.ends_with(b"\r\n")).count() > lines().count() { "\r\n" } else { "\n" };
-    format!("{mark}{}", text::decode_file(text.as_bytes()).replace('\n', newline))
 }

@@ -122,7 +122,7 @@ impl Refreshed {
 }
 
 impl Notes<'_> {
-    pub(super) fn index<T>(&self, work: impl Fn(&Index) -> Result<T>) -> Result<T> {
+    pub(in crate::notes) fn index<T>(&self, work: impl Fn(&Index) -> Result<T>) -> Result<T> {
         Index::with(&self.config.index_dir(), work)
     }
 

@@ -60,7 +60,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The path from the top of the vault.
-    pub(super) fn in_vault<'p>(&self, real: &'p Path) -> Option<&'p str> {
+    pub(in crate::notes) fn in_vault<'p>(&self, real: &'p Path) -> Option<&'p str> {
         real.strip_prefix(&self.workspace.root).ok()?.to_str()
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use crate::sys::text;
+
 #[derive(Default)]
 pub struct Usage {
     pub processes: u64,
@@ -35,7 +37,7 @@ pub(super) fn children(process: &str) -> Vec<u32> {
 fn sum(process: u32, file: &str, keys: &[&str]) -> u64 {
     // A process may have any bytes in its name.
     let bytes = fs::read(format!("/proc/{process}/{file}")).unwrap_or_default();
-    let text = String::from_utf8_lossy(&bytes);
-    let values = text.lines().filter_map(|line| line.split_once(':')).filter(|(key, _)| keys.contains(key));
+    let lines = text::decode(&bytes);
+    let values = lines.lines().filter_map(|line| line.split_once(':')).filter(|(key, _)| keys.contains(key));
     values.filter_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok()).sum()
 }

@@ -86,25 +86,32 @@ pub async fn form(visitor: Visitor, Query(Named { path }): Query<Named>) -> Repl
     show(EditPage::new(&visitor, visitor.commands.notes.run(read).await?))
 }
 
-pub async fn save(visitor: Visitor, Form(draft): Form<Draft>) -> Reply {
+pub async fn save(visitor: Visitor, Form(mut draft): Form<Draft>) -> Reply {
+    if draft.version != browsing::version(None) && draft.over.is_none() {
+        let path = draft.path.clone();
+        let follow = move |notes: Notes| notes.vault()?.moved_to(&path);
+        draft.path = visitor.commands.notes.run(follow).await.ok().flatten().unwrap_or(draft.path);
+    }
     let Draft { path, version, text, over } = draft.clone();
     let act = visitor.act("Edited in the web app");
     let save = move |notes: Notes| {
         let vault = notes.vault()?;
-        let current = match vault.save(&act, &editable(&vault, &path)?, &over.unwrap_or(version), &text)? {
+        let (current, text) = match vault.save(&act, &editable(&vault, &path)?, &over.unwrap_or(version), &text)? {
             Saved::Written => return Ok(Ok("Saved.")),
             Saved::Merged => return Ok(Ok("Saved, together with what somebody else has changed meanwhile.")),
-            Saved::Changed(current) => current,
+            Saved::Changed(current, text) => (current, text),
         };
         current.iter().for_each(|bytes| vault.keep_base(bytes));
         let [theirs, mine] = [current.as_deref().unwrap_or_default(), text.as_bytes()].map(text::decode_file);
         let diff = diff::render(&notes::hunks(theirs.as_bytes(), mine.as_bytes())?, MAX_DIFF_BYTES)?;
-        Ok(Err(Conflict { version: browsing::version(current.as_deref()), diff }))
+        Ok(Err((Conflict { version: browsing::version(current.as_deref()), diff }, text)))
     };
     let page = match visitor.commands.notes.run(save).await {
         Ok(Ok(said)) => return Ok(visitor.go_to(&format!("{}#saved", address::note(&draft.path)), Ok(said.into()))),
         // The draft keeps the version that it began from, so that Save alone never replaces the newer one.
-        Ok(Err(conflict)) => EditPage { conflict: Some(conflict), ..EditPage::new(&visitor, draft) },
+        Ok(Err((conflict, text))) => {
+            EditPage { conflict: Some(conflict), ..EditPage::new(&visitor, Draft { text, ..draft }) }
+        }
         Err(error) => EditPage { problem: Some(page::explain(&error)), ..EditPage::new(&visitor, draft) },
     };
     Ok((StatusCode::CONFLICT, show(page)?).into_response())

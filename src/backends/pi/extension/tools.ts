@@ -17,6 +17,8 @@ interface Loaded {
 
 interface FileInput {
   page?: number;
+  offset?: number;
+  limit?: number;
   edits?: Edit[];
 }
 
@@ -54,7 +56,8 @@ function fileOperations(forward: Ask, tool: string, input: FileInput) {
   let loaded: Promise<Loaded> | undefined;
   const permit = (path: string): Promise<string> => (permitted ??= forward({ op: "permit", tool, input, path }));
   const read = async (path: string): Promise<Loaded> => {
-    const request = tool === "read" ? { op: "view", page: Math.max(0, Math.trunc(input.page ?? 1)) } : { op: "read" };
+    const view = { op: "view", page: Math.max(0, Math.trunc(input.page ?? 1)), is_partial: Boolean(input.limit) || (input.offset ?? 1) > 1 };
+    const request = tool === "read" ? view : { op: "read" };
     const { imageType, base64, remark } = JSON.parse(await forward({ ...request, path: await permit(path) }));
     const content = Buffer.from(base64, "base64");
     // pi looks at the edits only once it has read the file.
