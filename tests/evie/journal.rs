@@ -225,6 +225,8 @@ fn an_undo_touches_neither_a_copy_nor_what_has_become_another_persons_own() {
     let world = World::started("");
     join(&world, ALEX, "Alex");
     household::ask(&world, ALEX, ALEX, &write("Shared/Gift.md", "a book\n"), "Gift.md +1");
+    let rename = tool("move_note", json!({ "from": "Shared/Gift.md", "to": "Present" }));
+    household::ask(&world, ALEX, ALEX, &rename, "Ask the owner");
     world.run(&tool("move_note", json!({ "from": "Gift", "to": "Private/" })));
     household::ask(&world, ALEX, ALEX, "/undo", "moved or deleted since");
     assert_eq!(world.read("notes/Private/Gift.md"), "a book\n");
@@ -234,4 +236,16 @@ fn an_undo_touches_neither_a_copy_nor_what_has_become_another_persons_own() {
     world.put("notes/inbox.md", "all new\n");
     world.ask("/undo", "Could not undo");
     assert_has!(world.read("notes/Archive/inbox.md"), "buy milk");
+}
+
+#[test]
+fn edits_follow_two_notes_of_which_one_has_taken_the_others_place() {
+    let [old, new] = ["- [ ] tea\n- [ ] rice\n", "- [ ] jam\n- [ ] salt\n"];
+    let (world, laptop) = synced(&[("Archive/List.md", old), ("List.md", new)]);
+    let [old, new] = [format!("{old}- eggs\n"), new.replacen("[ ]", "[x]", 1)];
+    laptop.push(&[("Archive/List.md", &old), ("List.md", &new)]);
+    world.run(&bash("mv Archive/List.md Archive/Older.md; mv List.md Archive"));
+    world.evie_ok(&["sync"]);
+    let notes = Vec::from_iter(git::texts(&world.path("notes"), "*.md"));
+    assert_eq!(notes, [("Archive/List.md".into(), new), ("Archive/Older.md".into(), old)]);
 }

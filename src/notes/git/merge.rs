@@ -10,7 +10,11 @@ use std::{
 use anyhow::Result;
 use git2::{FileFavor, Index, IndexConflict, IndexEntry, MergeFileOptions, MergeOptions, Repository};
 
-use super::{conflicts::copy_name, ignoring::is_rules, renames};
+use super::{
+    conflicts::copy_name,
+    ignoring::is_rules,
+    renames::{self, Homes},
+};
 use crate::{
     domain::vault::note,
     notes::history::{
@@ -37,16 +41,16 @@ pub async fn merge(mirror: &Mirror, ours: &Id, theirs: &Id, moved_to: Option<Has
         let commit = |id: &Id| repository.find_commit(id.as_str().parse()?);
         let (ours, theirs) = (commit(&ours)?, commit(&theirs)?);
         let bases = repository.merge_bases(ours.id(), theirs.id());
-        let (merged, sides) = match (bases.as_deref(), &moved_to) {
+        let (merged, sides, homes) = match (bases.as_deref(), &moved_to) {
             (Ok([base]), Some(moved_to)) => {
                 let trees = [repository.find_commit(*base)?.tree()?, ours.tree()?, theirs.tree()?];
-                let [base, ours, theirs] = renames::aligned(&repository, trees, moved_to)?;
+                let ([base, ours, theirs], homes) = renames::aligned(&repository, trees, moved_to)?;
                 let merged =
                     repository.merge_trees(&base, &ours, &theirs, Some(MergeOptions::new().find_renames(false)))?;
-                (merged, [ours, theirs])
+                (merged, [ours, theirs], homes)
             }
             // Also where the two have nothing in common, or each has merged the other before.
-            _ => (repository.merge_commits(&ours, &theirs, None)?, [ours.tree()?, theirs.tree()?]),
+            _ => (repository.merge_commits(&ours, &theirs, None)?, [ours.tree()?, theirs.tree()?], Homes::new()),
         };
         let mut needed_help = merged.has_conflicts();
         let mut entries = Vec::new();
@@ -58,6 +62,7 @@ pub async fn merge(mirror: &Mirror, ours: &Id, theirs: &Id, moved_to: Option<Has
         for conflict in merged.conflicts()? {
             entries.extend(resolve(&repository, conflict?)?);
         }
+        let entries = at_home(entries, &homes);
         let folders = entries.iter().flat_map(|entry| path_of(entry).ancestors().skip(1));
         let folders: HashSet<_> = folders.map(Path::to_owned).collect();
         let mut index = Index::new()?;
@@ -74,6 +79,18 @@ pub async fn merge(mirror: &Mirror, ours: &Id, theirs: &Id, moved_to: Option<Has
         Ok(Merged { tree, needed_help })
     };
     blocking::run(merge).await?
+}
+
+/// Puts the notes that have moved in their folders. One whose place is taken there becomes a conflict copy.
+fn at_home(entries: Vec<IndexEntry>, homes: &Homes) -> Vec<IndexEntry> {
+    let mut taken: HashSet<_> = entries.iter().map(|entry| path_of(entry).to_owned()).collect();
+    let place = |entry: IndexEntry| {
+        let (folder, name) = (path_of(&entry).parent(), path_of(&entry).file_name());
+        let Some((home, name)) = folder.and_then(|folder| homes.get(folder)).zip(name) else { return entry };
+        let moved = IndexEntry { path: home.join(name).into_os_string().into_vec(), ..entry };
+        if taken.insert(path_of(&moved).into()) { moved } else { as_copy(moved) }
+    };
+    entries.into_iter().map(place).collect()
 }
 
 /// Lines that are merely joined would break JSON and the like.

@@ -13,32 +13,42 @@ use std::{
 use anyhow::{Context, Result};
 use git2::{Index, IndexEntry, Oid, Repository, Tree};
 
-use crate::notes::history::merge::{both, gist, has_most_of};
+use crate::{
+    notes::history::merge::{both, gist, has_most_of},
+    sys::random,
+};
+
+/// By the folder that a note has to itself during the merge: the one that it belongs in. So notes can change places.
+pub(super) type Homes = HashMap<PathBuf, PathBuf>;
 
 /// What one side has done to the base.
 struct Side<'a> {
     repository: &'a Repository,
-    /// What is now where the base had another file. `None` if nothing is.
-    changed: BTreeMap<PathBuf, Option<Oid>>,
-    added: Vec<(PathBuf, Oid)>,
-    /// The places in `added`, by each file's id and by each line of its gist.
-    by_content: Option<HashMap<Vec<u8>, Vec<usize>>>,
-    taken: HashSet<usize>,
+    /// The file at each path in the base and on this side, where they differ.
+    changed: BTreeMap<PathBuf, [Option<Oid>; 2]>,
+    arrivals: Option<Arrivals>,
+    /// The paths on this side that are known to be some file of the base.
+    taken: HashSet<PathBuf>,
+}
+
+/// The files that are new at their path.
+#[derive(Default)]
+struct Arrivals {
+    paths: Vec<PathBuf>,
+    /// The places in `paths`, by each file's id and by each line of its gist.
+    by_content: HashMap<Vec<u8>, Vec<usize>>,
 }
 
 impl<'a> Side<'a> {
     fn of(repository: &'a Repository, base: &Tree, tree: &Tree) -> Result<Self> {
-        let mut side =
-            Self { repository, changed: BTreeMap::new(), added: Vec::new(), by_content: None, taken: HashSet::new() };
+        let mut changed = BTreeMap::<_, [_; 2]>::new();
         for delta in repository.diff_tree_to_tree(Some(base), Some(tree), None)?.deltas() {
-            let (old, new) = (delta.old_file(), delta.new_file());
-            let path = new.path().context("a change has no path")?.to_owned();
-            match old.exists() {
-                true => _ = side.changed.insert(path, new.exists().then(|| new.id())),
-                false => side.added.push((path, new.id())),
-            }
+            let files = [delta.old_file(), delta.new_file()];
+            // A file that has become a link is listed twice.
+            let ids = changed.entry(delta.new_file().path().context("a change has no path")?.into()).or_default();
+            ids.iter_mut().zip(files).filter(|(_, file)| file.exists()).for_each(|(id, file)| *id = Some(file.id()));
         }
-        Ok(side)
+        Ok(Self { repository, changed, arrivals: None, taken: HashSet::new() })
     }
 
     /// Empty for a submodule.
@@ -46,43 +56,53 @@ impl<'a> Side<'a> {
         self.repository.find_blob(id).map(|blob| blob.content().to_vec()).unwrap_or_default()
     }
 
-    fn index(&self) -> HashMap<Vec<u8>, Vec<usize>> {
-        let mut by_content = HashMap::<_, Vec<_>>::new();
-        for (place, (_, id)) in self.added.iter().enumerate() {
-            let keys = gist(&self.content(*id)).into_iter().chain([id.as_bytes().to_vec()]);
-            keys.for_each(|key| by_content.entry(key).or_default().push(place));
+    fn at(&self, path: &Path) -> Option<Oid> {
+        self.changed.get(path).and_then(|[_, new]| *new).filter(|_| !self.taken.contains(path))
+    }
+
+    fn find_arrivals(&self) -> Arrivals {
+        let mut arrivals = Arrivals::default();
+        for (path, [old, new]) in &self.changed {
+            let Some(id) = new else { continue };
+            let content = self.content(*id);
+            if old.is_none_or(|old| !has_most_of(&content, &self.content(old))) {
+                let keys = gist(&content).into_iter().chain([id.as_bytes().to_vec()]);
+                keys.for_each(|key| arrivals.by_content.entry(key).or_default().push(arrivals.paths.len()));
+                arrivals.paths.push(path.clone());
+            }
         }
-        by_content
+        arrivals
     }
 
     /// Where this side has the base's file at `path`, whose id was `old`. `None` if it has deleted it.
+    ///
     /// While there is a file at `path`, it has gone elsewhere only under its own name, or one of `moved_to`: a daily
     /// note that has been filled in is less like its template than the next day's is.
     fn find(&mut self, path: &Path, old: Oid, moved_to: &HashSet<OsString>) -> Option<PathBuf> {
-        let (in_place, content) = (self.changed.get(path).copied().flatten(), self.content(old));
-        if self.added.is_empty() || in_place.is_some_and(|id| has_most_of(&self.content(id), &content)) {
-            return in_place.map(|_| path.into());
+        let (in_place, content) = (self.at(path), self.content(old));
+        if in_place.is_some_and(|id| has_most_of(&self.content(id), &content)) {
+            return Some(path.into());
         }
-        if self.by_content.is_none() {
-            self.by_content = Some(self.index());
+        if self.arrivals.is_none() {
+            self.arrivals = Some(self.find_arrivals());
         }
-
-        let having = |key: &[u8]| self.by_content.as_ref().and_then(|all| all.get(key)).into_iter().flatten().copied();
+        let Arrivals { paths, by_content } = self.arrivals.as_ref()?;
+        let having = |key: &[u8]| by_content.get(key).into_iter().flatten().copied();
         let lines = gist(&content);
         let mut shared: HashMap<_, _> = having(old.as_bytes()).map(|place| (place, lines.len() + 1)).collect();
         if shared.is_empty() {
             lines.iter().flat_map(|line| having(line)).for_each(|place| *shared.entry(place).or_default() += 1);
         }
-        let alike = shared.into_iter().filter(|(place, count)| 2 * count > lines.len() && !self.taken.contains(place));
         let rank = |(place, count): (usize, usize)| {
-            let (to, _) = self.added.get(place)?;
+            let to = paths.get(place).filter(|to| 2 * count > lines.len() && !self.taken.contains(*to))?;
             let is_namesake = to.file_name() == path.file_name();
-            let may_be = in_place.is_none() || is_namesake || moved_to.contains(to.file_name()?);
-            may_be.then(|| (count, is_namesake, to.clone(), place))
+            (in_place.is_none() || is_namesake || moved_to.contains(to.file_name()?)).then_some((
+                count,
+                is_namesake,
+                to,
+            ))
         };
-        let Some((.., to, place)) = alike.filter_map(rank).max() else { return in_place.map(|_| path.into()) };
-        self.taken.insert(place);
-        Some(to)
+        shared.into_iter().filter_map(rank).max().map(|(.., to)| to.clone()).or(in_place.map(|_| path.into()))
     }
 }
 
@@ -98,14 +118,12 @@ fn joint_path(base: &Path, ours: &Path, theirs: &Path) -> Option<PathBuf> {
     Some(folder?.join(name?))
 }
 
-fn is_free(tree: &Tree, path: &Path) -> bool {
-    let is_no_folder = |above: &Path| tree.get_path(above).is_ok_and(|it| it.kind() != Some(git2::ObjectType::Tree));
-    tree.get_path(path).is_err() && !path.ancestors().skip(1).any(is_no_folder)
-}
-
-fn with_moves<'a>(repository: &'a Repository, tree: &Tree, moves: &[(PathBuf, PathBuf)]) -> Result<Tree<'a>> {
+fn with_moves<'a>(repository: &'a Repository, tree: Tree<'a>, moves: &[(PathBuf, PathBuf)]) -> Result<Tree<'a>> {
+    if moves.is_empty() {
+        return Ok(tree);
+    }
     let mut index = Index::new()?;
-    index.read_tree(tree)?;
+    index.read_tree(&tree)?;
     for (from, to) in moves {
         let entry = index.get_path(from, 0).context("a moved file is missing")?;
         index.remove(from, 0)?;
@@ -117,36 +135,38 @@ fn with_moves<'a>(repository: &'a Repository, tree: &Tree, moves: &[(PathBuf, Pa
 /// Takes the trees of the base, of our side and of theirs. A file that only one side has touched needs no help.
 pub(super) fn aligned<'a>(
     repository: &'a Repository,
-    trees: [Tree<'a>; 3],
+    [base, our_tree, their_tree]: [Tree<'a>; 3],
     moved_to: &HashSet<OsString>,
-) -> Result<[Tree<'a>; 3]> {
-    let [base, our_tree, their_tree] = &trees;
-    let (mut ours, mut theirs) = (Side::of(repository, base, our_tree)?, Side::of(repository, base, their_tree)?);
-    let contested = Vec::from_iter(ours.changed.keys().filter(|path| theirs.changed.contains_key(*path)).cloned());
-    let (mut moves, mut joint_paths) = ([(); 3].map(|()| Vec::new()), HashSet::new());
-    for path in contested {
-        let old = base.get_path(&path)?.id();
+) -> Result<([Tree<'a>; 3], Homes)> {
+    let (mut ours, mut theirs) = (Side::of(repository, &base, &our_tree)?, Side::of(repository, &base, &their_tree)?);
+    let contested = ours.changed.iter().filter(|(path, _)| theirs.changed.contains_key(*path));
+    let mut contested = Vec::from_iter(contested.filter_map(|(path, [old, _])| Some((path.clone(), (*old)?))));
+    let (mut moves, mut homes, top) = ([(); 3].map(|()| Vec::new()), Homes::new(), PathBuf::from(random::hex(8)?));
+    let mut align = |(path, old): &mut (PathBuf, Oid)| {
         // What the other side has added to a list stays with the list of that name, even if that is a new one.
-        if let (Some(Some(here)), Some(Some(there))) = (ours.changed.get(&path), theirs.changed.get(&path))
-            && both(&ours.content(old), &ours.content(*here), &theirs.content(*there)).is_some()
+        if let (Some(here), Some(there)) = (ours.at(path), theirs.at(path))
+            && both(&ours.content(*old), &ours.content(here), &theirs.content(there)).is_some()
         {
-            continue;
+            return None;
         }
-        let Some((here, there)) = ours.find(&path, old, moved_to).zip(theirs.find(&path, old, moved_to)) else {
-            continue;
-        };
-        let Some(joint) = joint_path(&path, &here, &there) else { continue };
-        let places = [path, here, there];
-        let has_room = trees.iter().zip(&places).all(|(tree, place)| *place == joint || is_free(tree, &joint));
-        if has_room && joint_paths.insert(joint.clone()) {
-            let away = moves.iter_mut().zip(places).filter(|(_, place)| *place != joint);
-            away.for_each(|(moves, place)| moves.push((place, joint.clone())));
-        }
-    }
-    let moved =
-        |tree: Tree<'a>, moves: Vec<_>| if moves.is_empty() { Ok(tree) } else { with_moves(repository, &tree, &moves) };
-    let ([base, ours, theirs], [in_base, in_ours, in_theirs]) = (trees, moves);
-    Ok([moved(base, in_base)?, moved(ours, in_ours)?, moved(theirs, in_theirs)?])
+        let (here, there) = ours.find(path, *old, moved_to).zip(theirs.find(path, *old, moved_to))?;
+        let joint = joint_path(path, &here, &there).filter(|_| here != *path || there != *path)?;
+        ours.taken.insert(here.clone());
+        theirs.taken.insert(there.clone());
+        let own_folder = top.join(homes.len().to_string());
+        let own_path = own_folder.join(joint.file_name().unwrap_or_default());
+        moves
+            .iter_mut()
+            .zip([path.clone(), here, there])
+            .for_each(|(moves, place)| moves.push((place, own_path.clone())));
+        homes.insert(own_folder, joint.parent().unwrap_or(&joint).into());
+        Some(())
+    };
+    // A note that seemed to have stayed may turn out to have given its place to another.
+    while contested.extract_if(.., |file| align(file).is_some()).count() > 0 {}
+    let [in_base, in_ours, in_theirs] = &moves;
+    let moved = |tree, moves| with_moves(repository, tree, moves);
+    Ok(([moved(base, in_base)?, moved(our_tree, in_ours)?, moved(their_tree, in_theirs)?], homes))
 }
 
 #[test]

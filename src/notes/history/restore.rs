@@ -216,15 +216,16 @@ impl<'a> Restorer<'a> {
         let is_like = |real: &Path| {
             safe_fs::read(real, max_bytes).is_ok_and(|now| now == then || merge::has_most_of(&now, &then))
         };
-        // A file like one that the turn has made may be anybody's copy of it.
-        let is_new = file.steps.iter().any(|step| step.old.is_none());
-        if is_new || !left.is_file() || then.is_empty() || is_like(&real) {
+        if !left.is_file() || then.is_empty() || is_like(&real) {
             return Ok(real);
         }
         let by_name = self.by_name.entry(root).or_insert_with_key(|root| self.editor.notes.files_by_name(root));
         let names = self.trail.later_names(&was_at, entry);
         let mut alike = names.iter().filter_map(|name| by_name.get(name)).flatten().filter(|path| is_like(path));
-        Ok(alike.next().filter(|_| alike.next().is_none()).cloned().unwrap_or(real))
+        let Some(found) = alike.next().filter(|_| alike.next().is_none()) else { return Ok(real) };
+        // A file like one that the turn has made may be anybody's copy of it.
+        ensure!(file.steps.iter().all(|step| step.old.is_some()), GONE);
+        Ok(found.clone())
     }
 
     fn wanted(&self, file: &FileChange, real: &Path, present: &Present) -> Result<Wanted> {

@@ -151,6 +151,40 @@ impl Notes<'_> {
     /// With `patience`, it stops after about that long, also if somebody else is indexing.
     pub fn refresh_index(&self, patience: Option<Duration>) -> Result<Refreshed> {
         let deadline = patience.map(|patience| Instant::now() + patience);
+        let before = self.index(Index::total_stamp)?;
+        let (mut files, mut absent) = self.scan_for_index()?;
+        let total_of = |files: &[Found]| {
+            files
+                .iter()
+                .filter(|file| !file.is_excluded)
+                .fold(0, |total: i64, file| total.wrapping_add(file.entry.seen.stamp))
+        };
+        let mut is_complete = total_of(&files) == before;
+        if !is_complete && let Some(_lock) = self.lock_index(deadline)? {
+            // What somebody else has indexed meanwhile is newer than this scan, and must not be taken back.
+            if self.index(Index::total_stamp)? != before {
+                (files, absent) = self.scan_for_index()?;
+            }
+            let wanted: Vec<_> = files.iter().filter(|file| !file.is_excluded).collect();
+            is_complete = self.index(|index| self.update(index, &wanted, &absent, deadline))?;
+        }
+        Ok(Refreshed { total_stamp: total_of(&files), files, is_complete })
+    }
+
+    /// `None` if somebody else holds it until the deadline.
+    fn lock_index(&self, deadline: Option<Instant>) -> Result<Option<File>> {
+        let lock = File::open(self.config.index_dir())?;
+        while lock.try_lock().is_err() {
+            if deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                return Ok(None);
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(Some(lock))
+    }
+
+    /// The files, and the workspaces that are gone.
+    fn scan_for_index(&self) -> Result<(Vec<Found>, Vec<PathBuf>)> {
         let private =
             self.config.private_paths().iter().map(|path| safe_fs::real_path(path)).collect::<Result<Vec<_>, _>>()?;
         let mut files = Vec::new();
@@ -166,23 +200,13 @@ impl Notes<'_> {
             let entries = scan::visible_files(&workspace.root, &skip)?;
             files.extend(entries.into_iter().filter_map(|entry| Found::new(self.config, &workspace.root, entry)));
         }
-        let wanted: Vec<_> = files.iter().filter(|file| !file.is_excluded).collect();
-        let total = wanted.iter().fold(0, |total: i64, file| total.wrapping_add(file.entry.seen.stamp));
-        let is_complete =
-            self.index(|index| Ok(index.total_stamp()? == total || self.update(index, &wanted, &absent, deadline)?))?;
-        Ok(Refreshed { files, is_complete, total_stamp: total })
+        Ok((files, absent))
     }
 
     /// What is indexed of the `absent` workspaces stays, so that their checkboxes still ring.
     fn update(&self, index: &Index, files: &[&Found], absent: &[PathBuf], deadline: Option<Instant>) -> Result<bool> {
         let is_late = || deadline.is_some_and(|deadline| Instant::now() > deadline);
-        let lock = File::open(self.config.index_dir())?;
-        while lock.try_lock().is_err() {
-            if is_late() {
-                return Ok(false);
-            }
-            std::thread::sleep(Duration::from_millis(20));
-        }
+
         let mut known: HashMap<_, _> = index.stamps()?;
         let mut changed: Vec<_> =
             files.iter().filter(|file| known.remove(&file.path) != Some(file.entry.seen.stamp)).collect();

@@ -1,15 +1,18 @@
 //! Works out which links a move would break, and what each must say instead.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
     sync::LazyLock,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use regex::{Captures, Regex};
 
-use super::{Scope, indexing::MAX_TEXT_BYTES};
+use super::{
+    Scope,
+    indexing::{MAX_TEXT_BYTES, Refreshed},
+};
 use crate::{
     domain::{
         failure::Advice,
@@ -35,6 +38,8 @@ use crate::{
 static CANVAS_VALUE: LazyLock<Regex> =
     LazyLock::new(|| regex(r#"("(file|background|text)"[ \t\r\n]*:[ \t\r\n]*)("(?:[^"\\]|\\.)*")"#));
 
+const TRIES: usize = 10;
+
 #[derive(Default)]
 pub struct Mending {
     pub mends: Vec<Mend>,
@@ -56,13 +61,33 @@ impl Notes<'_> {
         to: &Path,
         earlier: &HashMap<PathBuf, [Vec<u8>; 2]>,
     ) -> Result<Mending> {
+        let mut refreshed = self.complete_index()?;
+        for _ in 0..TRIES {
+            let mending = self.mend_among(&refreshed, scope, [from, to], earlier)?;
+            // A note that another program has moved meanwhile may have been missed.
+            let again = self.complete_index()?;
+            let [then, now] = [&refreshed, &again].map(|it| HashSet::<_>::from_iter(it.under(&scope.workspace.root)));
+            if now.is_subset(&then) {
+                return Ok(mending);
+            }
+            refreshed = again;
+        }
+        bail!(Advice("Nothing was moved: another program keeps adding or moving files. Try again later.".into()))
+    }
+
+    fn mend_among(
+        &self,
+        refreshed: &Refreshed,
+        scope: &Scope,
+        [from, to]: [&Path; 2],
+        earlier: &HashMap<PathBuf, [Vec<u8>; 2]>,
+    ) -> Result<Mending> {
         let root = &scope.workspace.root;
         let (from, to) = scope.in_vault(from).zip(scope.in_vault(to)).context("The path is not UTF-8; use bash.")?;
         let moved = |path: &str| match path.strip_prefix(from) {
             Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("{to}{rest}"),
             _ => path.to_owned(),
         };
-        let refreshed = self.complete_index()?;
         let before = refreshed.resolver(root);
         let after = Resolver::new(refreshed.under(root).map(moved));
         let moving: Vec<_> = refreshed.under(root).filter(|path| moved(path) != *path).collect();

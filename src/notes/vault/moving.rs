@@ -70,6 +70,11 @@ impl Notes<'_> {
                 "{from} is a folder, and also a note's name. Ask which is meant, then give {from}/ or {from}.md."
             );
         }
+        ensure!(
+            self.config.through_shared_link(&source).is_none(),
+            "A member cannot move what is in the shared folder, since links to it in other people's notes would break. \
+             Ask the owner."
+        );
         ensure!(is_allowed(&source), refusal);
 
         let mut target = resolve(if to == "/" { "." } else { to }.as_ref())?;

@@ -51,7 +51,8 @@ impl Plan {
                 let mark = self.tasks.remove(at);
                 Call { edit: Edit::Tick, input: json!({ "task": mark }), mark }
             }
-            _ if kind == 5 => {
+            // A member may not move a shared note.
+            _ if kind == 5 && !author.starts_with("member") => {
                 Call { edit: Edit::Move, input: json!({ "from": path, "to": format!("list {mark}") }), mark }
             }
             _ => {
