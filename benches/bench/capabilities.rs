@@ -90,6 +90,25 @@ fn rename(links: usize) {
     );
 }
 
+fn namesakes(count: usize) {
+    let mut world = World::new("");
+    (0..count).for_each(|n| world.put(&format!("notes/{n}/index.md"), "See [it](index.md) and [[index]].\n"));
+    world.start();
+    let rename = |n| tool("move_note", json!({ "from": format!("{n}/index.md"), "to": format!("start{n}") }));
+    report(format!("renaming one of {count} namesakes"), &world, turns(&world, rename, "Moved to"));
+}
+
+fn add(checkboxes: usize) {
+    let world = World::started("");
+    world.put("notes/Tasks.md", "# All\n".to_owned() + &"- [ ] a\n".repeat(checkboxes));
+    let add = tool("add_to_note", json!({ "path": "Tasks.md", "heading": "All", "text": "- [ ] b" }));
+    report(
+        format!("adding to a note with {checkboxes} checkboxes"),
+        &world,
+        turns(&world, |_| add.clone(), "Added to"),
+    );
+}
+
 fn feeds(count: usize) {
     let items: String = (0..50).map(|n| format!("<item><guid>{n}</guid><title>Item {n}</title></item>")).collect();
     let server = serve("application/rss+xml", format!("<rss version='2.0'><channel>{items}</channel></rss>"));
@@ -99,6 +118,32 @@ fn feeds(count: usize) {
     world.start();
     wait_until("the feeds", || world.count("SELECT count(*) FROM facts WHERE key GLOB 'source/*'") >= count as i64);
     report(format!("from the start to a first look at {count} feeds"), &world, [began.elapsed()].into_iter().collect());
+}
+
+/// The memory is that of the daemon and its readers together, at the fullest moment.
+fn large_feeds() {
+    let item = |n| {
+        format!(
+            "<item><guid>{n}</guid><title>Item {n}</title><description>{}</description></item>",
+            "word ".repeat(270)
+        )
+    };
+    let server = serve(
+        "application/rss+xml",
+        format!("<rss version='2.0'><channel>{}</channel></rss>", String::from_iter((0..1000).map(item))),
+    );
+    let source = |n| format!("[[source]]\nname = 'f{n}'\ntype = 'feed'\nurl = '{}/{n}'\n", server.url);
+    let world = World::started(&(0..50).map(source).collect::<String>());
+    let (began, mut most) = (Instant::now(), 0);
+    let own_kilobytes = |pid: u32| {
+        let status = world.read(&format!("/proc/{pid}/status"));
+        status.split("RssAnon:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse().ok()).unwrap_or(0_u64)
+    };
+    wait_until("the feeds", || {
+        most = most.max(world.children().into_iter().chain([world.pid()]).map(own_kilobytes).sum());
+        world.count("SELECT count(*) FROM facts WHERE key GLOB 'source/*'") >= 50
+    });
+    println!("50 feeds of 1.4 MB: {:.1} s, and {} MiB of own memory", began.elapsed().as_secs_f64(), most / 1024);
 }
 
 fn upload(megabytes: usize) {
@@ -119,10 +164,20 @@ fn upload(megabytes: usize) {
 }
 
 pub fn capabilities() {
-    let usual_sizes: [(fn(usize), usize); 7] =
-        [(calendar, 1000), (mail, 200), (page, 100), (document, 2), (rename, 50), (feeds, 10), (upload, 5)];
+    let usual_sizes: [(fn(usize), usize); 9] = [
+        (calendar, 1000),
+        (mail, 200),
+        (page, 100),
+        (document, 2),
+        (rename, 50),
+        (namesakes, 600),
+        (add, 2000),
+        (feeds, 10),
+        (upload, 5),
+    ];
     for (measure, usual) in usual_sizes {
         measure(usual);
         measure(10 * usual);
     }
+    large_feeds();
 }

@@ -30,6 +30,10 @@ pub fn sync() {
             timed()
         };
         let merging: Samples = (0..10).map(both).collect();
+        laptop.git(&["pull"]);
+        (0..count / 10).for_each(|n| laptop.put(&format!("{}/note {n}.md", n % 100), "changed\n"));
+        laptop.push(&[]);
+        println!("a pull that changes {} of {count} notes: {:.1} s", count / 10, timed().as_secs_f64());
         reply(&world, "hi", "echo");
         let turns: Samples = (0..20).map(|round| reply(&world, &write("a.md", &round.to_string()), "done")).collect();
         println!(

@@ -249,3 +249,16 @@ fn edits_follow_two_notes_of_which_one_has_taken_the_others_place() {
     let notes = Vec::from_iter(git::texts(&world.path("notes"), "*.md"));
     assert_eq!(notes, [("Archive/List.md".into(), new), ("Archive/Older.md".into(), old)]);
 }
+
+#[test]
+fn undoing_a_pull_that_moved_and_edited_a_note_never_leaves_two() {
+    let (world, laptop) = synced(&[("List.md", "- tea\n- rice\n")]);
+    laptop.git(&["rm", "List.md"]);
+    laptop.push(&[("Lists/Shopping.md", "- tea\n- rice\n- jam\n")]);
+    world.evie_ok(&["sync"]);
+    world.run(&tool("move_note", json!({ "from": "Shopping", "to": "Groceries" })));
+    assert_has!(world.ask("/changes", "Pulled").text, "List.md → Lists/Shopping.md");
+    world.ask("/undo 1", " turn 1");
+    world.evie_ok(&["sync"]);
+    assert_eq!(Vec::from_iter(git::texts(&world.path("notes"), "*.md").into_keys()), ["Lists/Groceries.md"]);
+}

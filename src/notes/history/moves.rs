@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     changes::{FileChange, is_kept},
+    merge::has_most_of,
     repository::Repository,
 };
 use crate::{
@@ -23,6 +24,9 @@ use crate::{
     store::{Db, Entry, FileEdit, Version},
     sys::text,
 };
+
+/// Each new file is compared with at most this many that have gone.
+const MAX_COMPARED: usize = 5;
 
 /// A file or a folder has changed places.
 pub struct Move {
@@ -66,10 +70,30 @@ pub fn take_moves(files: &mut Vec<FileChange>, repository: &Repository) -> Vec<M
         &|file, version| content(file, version).map(Into::into),
         &|file, version| likeness(&file.path, content(file, version).map(|_| version)?, repository),
     ];
-    keys.into_iter().flat_map(|key| take_pairs(files, key)).collect()
+    let mut moves = Vec::from_iter(keys.into_iter().flat_map(|key| take_pairs(files, key, |_, _| true)));
+    // A note that has also been edited, as in a pull. Else its undo could bring the old one back beside it.
+    let is_alike = |old, new| {
+        let contents = repository.content(old).ok().zip(repository.content(new).ok());
+        contents.is_some_and(|(old, new)| has_most_of(&new, &old))
+    };
+    let is_note = |file: &FileChange, version| {
+        content(file, version).is_some() && note::is_markdown(&file.path.to_string_lossy())
+    };
+    let loose_keys: [Key; 2] = [
+        &|file, version| {
+            file.path.file_name().filter(|_| is_note(file, version)).map(|name| name.as_encoded_bytes().into())
+        },
+        &|file, version| is_note(file, version).then(Vec::new),
+    ];
+    moves.extend(loose_keys.into_iter().flat_map(|key| take_pairs(files, key, is_alike)));
+    moves
 }
 
-fn take_pairs(files: &mut Vec<FileChange>, key: impl Fn(&FileChange, Version) -> Option<Vec<u8>>) -> Vec<Move> {
+fn take_pairs(
+    files: &mut Vec<FileChange>,
+    key: impl Fn(&FileChange, Version) -> Option<Vec<u8>>,
+    is_pair: impl Fn(Option<Version>, Option<Version>) -> bool,
+) -> Vec<Move> {
     let key = |file: &FileChange, version: Option<Version>| {
         let version = version.filter(|_| file.steps.len() == 1 && file.old != file.new)?;
         Some((file.workspace.clone(), key(file, version)?))
@@ -82,7 +106,10 @@ fn take_pairs(files: &mut Vec<FileChange>, key: impl Fn(&FileChange, Version) ->
         return Vec::new();
     }
     let pair = |(arrival, file): (usize, &FileChange)| {
-        Some((left.get_mut(&key(file, file.new)?)?.pop_if(|it| *it != arrival)?, arrival))
+        let sources = left.get_mut(&key(file, file.new)?)?;
+        let fits = |source: usize| source != arrival && files.get(source).is_some_and(|it| is_pair(it.old, file.new));
+        let (place, _) = sources.iter().enumerate().rev().take(MAX_COMPARED).find(|(_, source)| fits(**source))?;
+        Some((sources.remove(place), arrival))
     };
     let pairs = Vec::from_iter(files.iter().enumerate().filter_map(pair));
     let mut moves = Vec::new();
