@@ -90,6 +90,8 @@ impl Notes<'_> {
         let found = real.symlink_metadata()?;
         let changed = DateTime::from_timestamp(found.mtime(), found.mtime_nsec() as u32).unwrap_or_default();
         let since = self.store.run_blocking(|db| db.first_tool_use(&reader.session))?;
+        // It is stored in whole milliseconds.
+        let since = since.map(|since| since + TimeDelta::milliseconds(1));
         let is_later = since.is_some_and(|since| (since..self.store.now() + TimeDelta::seconds(1)).contains(&changed));
         let Some((workspace, path)) = Workspace::holding(self.config, real)?.filter(|_| is_later) else {
             return Ok(false);
