@@ -152,11 +152,15 @@ fn the_file_tools_know_the_temp_directory_by_the_shell_s_name() {
 }
 
 fn a_full_temp_directory_is_emptied(world: &World) {
-    let fill = "mkdir $TMPDIR/d; cat /dev/zero > $TMPDIR/d/big; chmod 500 $TMPDIR/d";
+    // A command that writes its files may be ended before the disk is full. One that only reserves them is not.
+    let fill = |dir: &str| format!("mkdir {dir}; for i in $(seq 999); do fallocate -l 512K {dir}/$i || break; done");
     world.run(&bash("echo kept > ~/small"));
-    assert_has!(world.run(&bash(fill)), "No space left", "have been removed");
+    let fill_and_lock = format!("{}; chmod 500 $TMPDIR/d", fill("$TMPDIR/d"));
+    assert_has!(world.run(&bash(&fill_and_lock)), "No space left", "have been removed");
     assert_has!(world.run(&bash("cat ~/small")), "kept");
-    assert_has!(world.run(&bash("cat /dev/zero > ~/big")), "have been removed");
+    assert_has!(world.run(&bash(&fill("~/d"))), "have been removed");
+    let written = world.run(&bash("cat /dev/zero > ~/big"));
+    assert!(written.contains("have been removed") || written.contains("half of the disk's free space"), "{written}");
     world.ask(&bash("echo x > $TMPDIR/a; cp $TMPDIR/a a.md"), "a.md +1");
 }
 
