@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Refusal, Reply, bad_request, refuse_members, wire};
 use crate::{
     commands::{self, Commands},
-    config::{Config, ConfigHandle},
+    config::ConfigHandle,
     domain::{
         act::{Act, Via},
         conversation::Conversation,
@@ -21,7 +21,7 @@ use crate::{
         person::Person,
         turn::TurnSummary,
     },
-    guard::people,
+    guard::Viewer,
     notes::{NotesHandle, git},
     scheduler,
     store::{Db, ScheduleEntry, Store},
@@ -43,14 +43,14 @@ impl Limit {
 
 pub async fn schedules(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Vec<wire::Schedule>> {
     let config = config.get();
-    let entries = store.run(move |db| people::schedules(db, &config)).await?;
+    let entries = store.run(move |db| Viewer::owner(&config).schedules(db)).await?;
     let listing = |entry| wire::Schedule::new(entry, entry.next_times(store.now()).take(1));
     Ok(Json(entries.iter().filter(|entry| entry.is_alive()).map(listing).collect()))
 }
 
 /// By name or, since two conversations may use one name, by id.
-fn find_schedule(db: &Db, config: &Config, wanted: &str) -> Result<ScheduleEntry> {
-    let entries = people::schedules(db, config)?;
+fn find_schedule(db: &Db, viewer: &Viewer, wanted: &str) -> Result<ScheduleEntry> {
+    let entries = viewer.schedules(db)?;
     let named: Vec<_> = entries.iter().filter(|entry| entry.is_named(wanted)).collect();
     let ids: Vec<_> = named.iter().filter_map(|entry| entry.id).map(|id| id.to_string()).collect();
     ensure!(named.len() < 2, "several schedules are named {wanted:?}; use one of their ids: {}", ids.join(", "));
@@ -65,7 +65,7 @@ pub async fn act_on_schedule(
     Path((name, action)): Path<(String, ScheduleAction)>,
 ) -> Reply<Value> {
     let config = config.get();
-    let act = move |db: &Db| match find_schedule(db, &config, &name) {
+    let act = move |db: &Db| match find_schedule(db, &Viewer::owner(&config), &name) {
         Ok(entry) => {
             let by = Act::by(&Person::Owner, &Conversation::main_terminal(), Via::Page, "");
             scheduler::act(db, &config, &entry, action, &by).map(|said| Ok(said.text()))
@@ -107,8 +107,9 @@ pub async fn undo(
     Path(id): Path<TurnId>,
     Query(UndoQuery { confirmed, file }): Query<UndoQuery>,
 ) -> Reply<wire::Undo> {
+    let owner = commands.for_viewer(Viewer::owner(&commands.config.get()));
     let UndoReport { outcome, message } =
-        commands.undo(UndoRequest { confirmed, only: file, ..UndoRequest::of(id, &Person::Owner) }).await?;
+        owner.undo(UndoRequest { confirmed, only: file, ..UndoRequest::of(id, &Person::Owner) }).await?;
     Ok(Json(wire::Undo {
         complete: outcome == UndoOutcome::Complete,
         needs_confirming: outcome == UndoOutcome::NeedsConfirming,

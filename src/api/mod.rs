@@ -41,7 +41,7 @@ use crate::{
         live::{Health, Turns},
         timing::Time,
     },
-    guard::people,
+    guard::Viewer,
     notes::NotesHandle,
     store::Store,
     sys::{random, redact, safe_fs, text},
@@ -64,7 +64,14 @@ macro_rules! extract {
     )*};
 }
 extract!(Commands: commands, Health: commands.health, Time: started);
-extract!(ConfigHandle: commands.config, Store: commands.store, NotesHandle: commands.notes, Turns: commands.turns);
+extract!(ConfigHandle: commands.config, Store: commands.store, Turns: commands.turns);
+
+/// The token is the owner's.
+impl FromRef<Api> for NotesHandle {
+    fn from_ref(api: &Api) -> Self {
+        api.commands.workspaces.owners()
+    }
+}
 
 type Reply<T> = Result<Json<T>, Refusal>;
 
@@ -89,10 +96,10 @@ fn bad_request(error: impl std::fmt::Display) -> Refusal {
 
 /// The token is the owner's, and a member's chat is not.
 async fn refuse_members(store: &Store, config: &ConfigHandle, conversation: &Conversation) -> Result<(), Refusal> {
-    let (config, chat) = (config.get(), conversation.chat.clone());
-    match store.run(move |db| people::member_of(db, &config, &chat)).await? {
-        Some(_) => Err(Refusal(StatusCode::FORBIDDEN, "that belongs to a member, and is private".into())),
-        None => Ok(()),
+    let (owner, conversation) = (Viewer::owner(&config.get()), conversation.clone());
+    match store.run(move |db| owner.sees_chat(db, &conversation)).await? {
+        true => Ok(()),
+        false => Err(Refusal(StatusCode::FORBIDDEN, "that belongs to a member, and is private".into())),
     }
 }
 

@@ -9,8 +9,7 @@ use serde_json::json;
 use crate::{
     config::{Config, ConfigHandle},
     domain::{timing, trust::Trust, vault::checkbox::parse_day},
-    guard::people,
-    notes::{Notes, NotesHandle, vault::agenda::Item},
+    notes::{Notes, Workspaces, vault::agenda::Item},
     services::calendar::{self, Event, FoundEvent},
     store::Store,
     sys::{clock::Clock, outside, text},
@@ -39,12 +38,12 @@ pub async fn run(config: Config, args: Args) -> Result<()> {
     let last = args.to.map_or(Ok(first), |day| parse_day(&day, today))?;
     let store = Store::inspect(&config.state_dir)?;
     let make = move |notes: Notes| {
-        let schedules = notes.store.run_blocking(|db| people::schedules(db, notes.config))?;
+        let schedules = notes.store.run_blocking(|db| notes.viewer.schedules(db))?;
         notes.agenda(&notes.config.default_agent, &schedules, first, last, now)
     };
-    let config = Arc::new(config);
-    let mut agenda = NotesHandle::new(ConfigHandle::new(config.clone()), store).run(make).await?;
-    agenda.add_events(calendar::events(&config, first, last).await);
+    let notes = Workspaces::new(ConfigHandle::new(Arc::new(config)), store).owners();
+    let mut agenda = notes.run(make).await?;
+    agenda.add_events(calendar::events(&notes.viewer(), first, last).await);
     if agenda.trust < Trust::Own {
         outside::report()?;
     }

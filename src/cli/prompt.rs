@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     config::Config,
-    guard::people,
+    guard::Viewer,
     notes,
     prompt_script::{self, Trigger},
     scheduler,
@@ -17,7 +17,8 @@ pub async fn run(config: &Config, name: &str) -> Result<()> {
     let (source, context) = if name == "system" {
         (config.pi.system_prompt.clone(), config.prompt_context(Trigger::SystemPrompt, None))
     } else {
-        let entries = Store::inspect(&config.state_dir)?.run_blocking(|db| people::schedules(db, config))?;
+        let entries = Store::inspect(&config.state_dir)?
+            .run_blocking(|db| Viewer::owner(&config.clone().into()).schedules(db))?;
         let names = entries.iter().map(|entry| entry.schedule.name.as_str()).chain(["system"]);
         let hint = text::nearest(name, names)
             .map_or("use system, or a schedule's name".into(), |near| format!("did you mean {near}?"));

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::client::Client;
-use crate::{api::wire, config::Config, daemon::Role, domain::timing, guard::people, store::Store};
+use crate::{api::wire, config::Config, daemon::Role, domain::timing, guard::Viewer, store::Store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -53,8 +53,8 @@ pub async fn run(config: Config, args: Args) -> Result<()> {
 
 fn list(config: &Config, args: &Args) -> Result<()> {
     let from = args.from.as_deref().map(|from| timing::parse_time(from, config.zone)).transpose()?;
-    let (mut entries, now) =
-        Store::inspect(&config.state_dir)?.run_blocking(|db| Ok((people::schedules(db, config)?, db.now)))?;
+    let (mut entries, now) = Store::inspect(&config.state_dir)?
+        .run_blocking(|db| Ok((Viewer::owner(&config.clone().into()).schedules(db)?, db.now)))?;
     entries.retain(|entry| from.is_some() || entry.is_alive());
     let count = args.next.into();
     let listing = |entry| match from {

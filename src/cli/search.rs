@@ -9,7 +9,7 @@ use crate::{
     config::{Config, ConfigHandle},
     domain::vault::query::Query,
     notes::{
-        NotesHandle,
+        Workspaces,
         vault::search::{Found, Limits},
     },
     store::Store,
@@ -32,9 +32,12 @@ pub async fn run(config: Config, args: Args) -> Result<()> {
     let query = Query::parse(&args.query.join(" "))?;
     let agent = config.default_agent.clone();
     let store = Store::inspect(&config.state_dir)?;
-    let notes = NotesHandle::new(ConfigHandle::new(Arc::new(config)), store);
+    let notes = Workspaces::new(ConfigHandle::new(Arc::new(config)), store).owners();
     let limits = Limits { hits: args.limit.into(), listed: args.limit.into(), patience: None };
     let results = notes.search(&agent, &query, limits).await?;
+    if results.trust < crate::domain::trust::Trust::Own {
+        crate::sys::outside::report()?;
+    }
     if !args.json {
         return Ok(say!("{}", text::visible(&results.brief(&query)))?);
     }

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     config::Config,
     domain::address,
+    guard::Viewer,
     notes::documents::web,
     services::{
         fetch::{self, Limits},
@@ -54,7 +55,7 @@ fn print(is_json: bool, value: serde_json::Value, text: String) -> Result<()> {
 /// False if a mailbox is missing.
 pub async fn mail(config: &Config, args: MailArgs) -> Result<bool> {
     ensure!(config.mailboxes().next().is_some(), "there is no mailbox; add a [[mailbox]] to the config");
-    let found = mail::search(config, &args.query.join(" "), args.limit.into()).await?;
+    let found = mail::search(&Viewer::owner(&config.clone().into()), &args.query.join(" "), args.limit.into()).await?;
     if args.json {
         found.problems.iter().for_each(|problem| eprintln!("warning: {}", text::visible(&redact::text(problem))));
     }

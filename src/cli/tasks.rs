@@ -6,7 +6,7 @@ use crate::{
     api::wire,
     config::Config,
     domain::{ids::TurnId, timing, turn::TurnSummary},
-    guard::people,
+    guard::Viewer,
     store::Store,
     sys::text,
 };
@@ -45,8 +45,8 @@ pub fn run(config: &Config, args: Args) -> Result<()> {
     };
     let turn = store.run_blocking(|db| {
         let Some(turn) = db.turn(TurnId(id))? else { return Ok(None) };
-        let member = people::member_of(db, config, &turn.conversation.chat)?;
-        ensure!(member.is_none(), "task {id} belongs to a member, and is private");
+        let owner = Viewer::owner(&config.clone().into());
+        ensure!(owner.sees_chat(db, &turn.conversation)?, "task {id} belongs to a member, and is private");
         Ok(Some(turn))
     })?;
     let turn = turn.with_context(|| format!("there is no task {id}; `evie tasks` lists them"))?;

@@ -11,11 +11,11 @@ use crate::{
     config::{Config, ConfigHandle},
     daemon::Role,
     domain::{ids::TurnId, timing},
-    guard::people,
-    notes::NotesHandle,
+    guard::Viewer,
+    notes::Workspaces,
     store::{ReceiptFilter, Store},
     sys::text,
-    tools::changes::Changes,
+    tools::changes::Journal,
 };
 
 const MAX_LISTED: usize = 20;
@@ -42,16 +42,14 @@ pub struct Args {
 pub async fn run(config: Config, args: Args) -> Result<bool> {
     let store = Store::inspect(&config.state_dir)?;
     let config = Arc::new(config);
-    let notes_for = |turn| {
-        let config = store.run_blocking(|db| people::config_for_turn(db, &config, turn))?;
-        anyhow::Ok(NotesHandle::new(ConfigHandle::new(config), store.clone()))
-    };
+    let workspaces = Workspaces::new(ConfigHandle::new(config.clone()), store.clone());
+    let viewer_for = |turn| store.run_blocking(|db| Viewer::owner(&config).for_turn(db, turn));
     let filter = ReceiptFilter { is_asked: (!args.list).then_some(true), ..ReceiptFilter::default() };
     let turns = store.run_blocking(|db| db.receipts(&filter, MAX_LISTED))?;
     let turn = args.turn.map(TurnId).or(turns.first().map(|turn| turn.id)).context("Evie has changed no notes")?;
     if args.list {
         for turn in turns.into_iter().rev() {
-            let changes = Changes::new(store.clone(), notes_for(turn.id)?);
+            let changes = Journal::new(workspaces.clone()).of(&viewer_for(turn.id)?);
             let lines = changes.receipt(turn.id).await?.map(|receipt| receipt.lines).unwrap_or_default();
             let cause = turn.cause.map(|cause| format!(": {}", text::visible(&cause))).unwrap_or_default();
             say!("Turn {}, {}{cause}\n  {}", turn.id, timing::local(turn.time, config.zone), lines.join("\n  "))?;
@@ -59,7 +57,7 @@ pub async fn run(config: Config, args: Args) -> Result<bool> {
         return Ok(true);
     }
     if args.diff {
-        let notes = notes_for(turn)?;
+        let notes = workspaces.of(&viewer_for(turn)?);
         let diff = notes.run(move |notes| notes.diff(turn)).await?;
         say!("{}", text::visible(&diff.replace("\r\n", "\n")))?;
         return Ok(true);

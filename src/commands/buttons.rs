@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Commands, Commit, Input, grants, reminders, schedules, turns::ask_again};
+use super::{Commands, Commit, Input, Sender, grants, reminders, schedules, turns::ask_again};
 use crate::{
     domain::{
         act::Via,
@@ -35,9 +35,11 @@ impl Commands {
         }
         Ok(Some(self.for_sender(&input).await?.act(&input, &entry, message, button.action.clone()).await))
     }
+}
 
+impl Sender {
     async fn act(&self, input: &Input, entry: &LogEntry, message: &Message, action: Action) -> Commit {
-        let (id, config) = (entry.id, self.config.get());
+        let (id, config, viewer) = (entry.id, self.config.get(), self.viewer.clone());
         match action {
             Action::Member(chat, action) => self.act_on_member(input, id, chat, action).await,
             Action::Answer(answer) => Box::new(move |db| db.answer(id, &answer).map(|_| None)),
@@ -69,10 +71,10 @@ impl Commands {
                 pressed.unwrap_or_else(|error| self.report(input, "The note is not changed", &error))
             }
             Action::Schedule(id, action, offered) => {
-                input.reply_with(move |db, input| schedules::act(db, &config, input, id, action, offered.as_deref()))
+                input.reply_with(move |db, input| schedules::act(db, &viewer, input, id, action, offered.as_deref()))
             }
-            Action::ShowSchedule(id) => input.reply_with(move |db, input| schedules::show(db, &config, input, id)),
-            Action::SchedulePage(page) => input.reply_with(move |db, input| schedules::page(db, &config, input, page)),
+            Action::ShowSchedule(id) => input.reply_with(move |db, input| schedules::show(db, &viewer, input, id)),
+            Action::SchedulePage(page) => input.reply_with(move |db, input| schedules::page(db, &viewer, input, page)),
             Action::Decline(id) => input.reply_with(move |db, input| reminders::decline(db, &config, input, id)),
             Action::Conflict(conflict, how) => self.resolve(input, id, *conflict, how).await,
             Action::Setup(id, action, offered) => {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Commands, Commit, Input, table::Call};
+use super::{Commit, Input, Sender, table::Call};
 use crate::{
     config::Config,
     domain::{
@@ -45,7 +45,7 @@ pub fn other_author(db: &Db, config: &Config, turn: &ChangingTurn, reader: &Pers
     household::name_of(db, config, household::chat_of(db, config, author)?.as_ref()).map(Some)
 }
 
-impl Commands {
+impl Sender {
     pub async fn undo(&self, request: UndoRequest) -> Result<UndoReport> {
         let turn = request.turn;
         let about = self.store.run(move |db| db.conversation_of_receipt(turn)).await?;
@@ -88,15 +88,16 @@ impl Commands {
             .reply(message.and_buttons((files.len() > first + FILES_PER_PAGE).then(|| Button::new("More ›", more)))))
     }
 
-    /// A chat sees its own turns, and a terminal sees all. Of those, the config hides what is another person's.
+    /// A chat shows its own turns, and a terminal all that the viewer sees.
     async fn is_visible(&self, input: &Input, turn: TurnId) -> Result<bool> {
-        let (input, config) = (input.clone(), self.config.get());
+        let (input, viewer) = (input.clone(), self.viewer.clone());
         let look = move |db: &Db| {
             let Some(changed) = db.changing_turn(turn)? else { return Ok(false) };
             let is_own_page = changed.via == Via::Page
                 && changed.author.is_some()
-                && changed.author == input.receipts(db, &config)?.person;
-            Ok(changed.conversation == input.conversation || input.conversation.is_terminal() || is_own_page)
+                && changed.author == input.receipts(db, &viewer)?.person;
+            let is_in_terminal = input.conversation.is_terminal() && viewer.sees_chat(db, &changed.conversation)?;
+            Ok(changed.conversation == input.conversation || is_in_terminal || is_own_page)
         };
         self.store.run(look).await
     }

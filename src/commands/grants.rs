@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::{Commit, Input, table::Call};
 use crate::{
-    config::Config,
     domain::{
         ids::GrantId,
         message::{Action, Button, Message},
@@ -12,7 +11,7 @@ use crate::{
         prompt::PromptSource,
         timing,
     },
-    guard::people,
+    guard::{Viewer, people},
     store::{Db, StoredGrant},
 };
 
@@ -20,8 +19,8 @@ use crate::{
 const MAX_LISTED: usize = 40;
 
 /// The person's own grants that are in force, each in words.
-pub fn in_force(db: &Db, config: &Config, person: &Person) -> Result<Vec<(GrantId, String)>> {
-    let schedules = people::schedules(db, config)?;
+pub fn in_force(db: &Db, viewer: &Viewer) -> Result<Vec<(GrantId, String)>> {
+    let schedules = viewer.schedules(db)?;
     let describe = |StoredGrant { id, grant, created }: StoredGrant| {
         let mut words = grant.need.to_string();
         if let Some(granted) = grant.schedule {
@@ -30,21 +29,21 @@ pub fn in_force(db: &Db, config: &Config, person: &Person) -> Result<Vec<(GrantI
             prompt.is_none_or(|prompt| Some(&prompt) == entry.schedule.text()).then_some(())?;
             words += &format!(", for the schedule \"{}\"", entry.schedule.name);
         }
-        if config.agents.contains_key(&grant.agent) && config.view.is_none() {
+        if viewer.agents.contains_key(&grant.agent) && !viewer.is_member() {
             words += &format!(", for the agent {}", grant.agent);
         }
-        Some((id, format!("{words} (since {})", timing::day(created, config.zone))))
+        Some((id, format!("{words} (since {})", timing::day(created, viewer.zone))))
     };
-    Ok(db.grants()?.into_iter().filter(|stored| stored.grant.person == *person).filter_map(describe).collect())
+    Ok(db.grants()?.into_iter().filter(|stored| stored.grant.person == *viewer.person()).filter_map(describe).collect())
 }
 
 pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let config = commands.config.get();
+    let viewer = commands.viewer.clone();
     Ok(input.reply_with(move |db, Input { person, conversation, .. }| {
-        if !people::rights_in(db, &config, person, conversation)?.sees_reports {
+        if !people::rights_in(db, &viewer, person, conversation)?.sees_reports {
             return Ok(Message::plain("Your grants hold in every chat, so ask me in private."));
         }
-        let grants = in_force(db, &config, person)?;
+        let grants = in_force(db, &viewer)?;
         if grants.is_empty() {
             return Ok(Message::plain(
                 "You have allowed nothing for good. Where you can, my question has a button for it.",

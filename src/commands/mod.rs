@@ -16,14 +16,14 @@ mod table;
 mod turns;
 pub mod web;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, ops::Deref, time::Duration};
 
 use anyhow::Result;
 pub use reload::reload;
 pub use table::{is_known, menu, menu_for, takes_prose};
 
 use crate::{
-    config::{Config, ConfigHandle},
+    config::ConfigHandle,
     domain::{
         act::{Act, Via},
         command::SessionCommand,
@@ -37,11 +37,11 @@ use crate::{
         timing::Time,
         trust::Trust,
     },
-    guard::{self, people},
-    notes::NotesHandle,
+    guard::{self, Viewer},
+    notes::{NotesHandle, Workspaces},
     store::{Cause, Db, Store},
     sys::random,
-    tools::changes::Changes,
+    tools::changes::{Changes, Journal},
 };
 
 /// A burst of messages gets one reminder of an open question.
@@ -54,12 +54,38 @@ const USE_THE_BUTTONS: &str = "My question above is still open, and only its but
 pub struct Commands {
     pub config: ConfigHandle,
     pub store: Store,
-    pub notes: NotesHandle,
-    pub changes: Changes,
+    pub workspaces: Workspaces,
+    pub journal: Journal,
     pub turns: Turns,
     pub health: Health,
     /// Where `[http]` listens, if it does.
     pub bound: Option<SocketAddr>,
+}
+
+/// The commands as one person has them in one conversation.
+#[derive(Clone)]
+pub struct Sender {
+    pub viewer: Viewer,
+    pub notes: NotesHandle,
+    pub changes: Changes,
+    /// With the viewer's config.
+    commands: Commands,
+}
+
+impl Deref for Sender {
+    type Target = Commands;
+
+    fn deref(&self) -> &Commands {
+        &self.commands
+    }
+}
+
+impl Sender {
+    /// As they see that turn's changes.
+    pub async fn for_turn(&self, turn: TurnId) -> Result<Self> {
+        let viewer = self.viewer.clone();
+        Ok(self.for_viewer(self.store.run(move |db| viewer.for_turn(db, turn)).await?))
+    }
 }
 
 /// The last part of handling an input. The front end runs it in the transaction that marks the input as handled.
@@ -133,32 +159,22 @@ impl Commands {
         })
     }
 
-    /// With the config, the notes and the changes that are the sender's there.
-    pub async fn for_sender(&self, input: &Input) -> Result<Self> {
+    pub async fn for_sender(&self, input: &Input) -> Result<Sender> {
         let Input { person, conversation, .. } = input.clone();
         let config = match self.config.get() {
             members if members.view.is_some() => members,
             _ => guard::setups::settled(&self.config, &self.store).await?,
         };
-        let config = self.store.run(move |db| people::config_for(db, &config, &person, &conversation)).await?;
-        Ok(self.within(config))
+        Ok(self.for_viewer(self.store.run(move |db| Viewer::of(db, &config, &person, &conversation)).await?))
     }
 
-    /// With the notes and the changes in which that turn's changes are seen.
-    pub async fn for_turn(&self, turn: TurnId) -> Result<Self> {
-        let config = self.config.get();
-        Ok(self.within(self.store.run(move |db| people::config_for_turn(db, &config, turn)).await?))
-    }
-
-    fn within(&self, config: Arc<Config>) -> Self {
-        match config.view {
-            None => self.clone(),
-            Some(_) => Self {
-                notes: self.notes.within(&config),
-                changes: self.changes.within(&config),
-                config: ConfigHandle::new(config),
-                ..self.clone()
-            },
+    pub fn for_viewer(&self, viewer: Viewer) -> Sender {
+        let config = if viewer.is_member() { ConfigHandle::new(viewer.config().clone()) } else { self.config.clone() };
+        Sender {
+            notes: self.workspaces.of(&viewer),
+            changes: self.journal.of(&viewer),
+            commands: Self { config, ..self.clone() },
+            viewer,
         }
     }
 

@@ -51,12 +51,12 @@ pub async fn find(call: Call<'_>) -> Result<Commit> {
 pub async fn today(call: Call<'_>) -> Result<Commit> {
     let (agent, conversation) = (agent(call).await?, call.input.conversation.clone());
     let make = move |notes: Notes| {
-        let mut schedules = notes.store.run_blocking(|db| people::schedules(db, notes.config))?;
+        let mut schedules = notes.store.run_blocking(|db| notes.viewer.schedules(db))?;
         schedules.retain(|entry| conversation.is_terminal() || entry.target.as_ref() == Some(&conversation));
         let today = timing::day(notes.store.now(), notes.config.zone);
         notes.agenda(&agent, &schedules, today, today, notes.store.now())
     };
     let mut agenda = call.commands.notes.run(make).await?;
-    agenda.add_events(calendar::events(&call.commands.config.get(), agenda.first, agenda.last).await);
+    agenda.add_events(calendar::events(&call.commands.viewer, agenda.first, agenda.last).await);
     Ok(call.input.reply(Message::plain(agenda.text()).with_trust(agenda.trust)))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use chrono_tz::Tz;
 
-use super::{Commands, Commit, Input};
+use super::{Commit, Input, Sender};
 use crate::{
     config::Config,
     domain::{
@@ -115,7 +115,7 @@ pub fn decline(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Resul
     Ok(Message::plain("Stopped. I have told the sender."))
 }
 
-impl Commands {
+impl Sender {
     pub(super) async fn press_checkbox(
         &self,
         input: &Input,

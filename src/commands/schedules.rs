@@ -4,13 +4,12 @@ use anyhow::Result;
 
 use super::{Commit, Input, table::Call};
 use crate::{
-    config::Config,
     domain::{
         ids::ScheduleId,
         message::{Action, Block, Button, Message, ScheduleAction},
         series,
     },
-    guard::{household, people},
+    guard::{Viewer, household, people},
     scheduler,
     store::{Db, ScheduleEntry},
 };
@@ -20,28 +19,28 @@ const PER_ROW: usize = 4;
 const GONE: &str = "That schedule is gone. /schedules lists the others.";
 
 /// Soonest first, and the paused ones last.
-fn visible(db: &Db, config: &Config, Input { person, conversation, .. }: &Input) -> Result<Vec<ScheduleEntry>> {
+fn visible(db: &Db, viewer: &Viewer, Input { person, conversation, .. }: &Input) -> Result<Vec<ScheduleEntry>> {
     // In a topic, even the owner is shown only that topic's schedules.
     let sees_all =
-        people::rights_in(db, config, person, conversation)?.sees_other_chats && conversation.topic.is_none();
-    let mut entries = people::schedules(db, config)?;
+        people::rights_in(db, viewer, person, conversation)?.sees_other_chats && conversation.topic.is_none();
+    let mut entries = viewer.schedules(db)?;
     entries.retain(|entry| entry.is_alive() && (sees_all || entry.target.as_ref() == Some(conversation)));
     entries.sort_by_cached_key(|entry| (entry.progress.paused, entry.next_times(db.now).next()));
     Ok(entries)
 }
 
 /// Its title, and below that when it comes.
-fn describe(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) -> Result<String> {
+fn describe(db: &Db, viewer: &Viewer, input: &Input, entry: &ScheduleEntry) -> Result<String> {
     let next = match entry.next_times(db.now).next() {
         _ if entry.progress.paused => "Paused".into(),
-        Some(time) => capitalised(&series::near_moment(time, db.now, config.zone)),
+        Some(time) => capitalised(&series::near_moment(time, db.now, viewer.zone)),
         None => "Due now".into(),
     };
     let mut parts = vec![next];
     let is_plain_one_off = entry.schedule.timing.is_once() && entry.schedule.until_done.is_none();
-    parts.extend((!is_plain_one_off || entry.progress.paused).then(|| entry.rhythm(db.now, config.zone)));
+    parts.extend((!is_plain_one_off || entry.progress.paused).then(|| entry.rhythm(db.now, viewer.zone)));
     if let Some(recipient) = entry.recipient() {
-        parts.push(format!("for {}", household::name_of(db, config, Some(recipient))?));
+        parts.push(format!("for {}", household::name_of(db, viewer, Some(recipient))?));
     } else if entry.target.as_ref() != Some(&input.conversation) {
         parts.push("in another chat".into());
     }
@@ -56,19 +55,19 @@ fn capitalised(text: &str) -> String {
 
 /// A number after the command is the page.
 pub async fn list(Call { commands, input, arguments }: Call<'_>) -> Result<Commit> {
-    let (config, number) = (commands.config.get(), arguments.parse::<usize>().unwrap_or(1));
-    Ok(input.reply_with(move |db, input| page(db, &config, input, number.saturating_sub(1))))
+    let (viewer, number) = (commands.viewer.clone(), arguments.parse::<usize>().unwrap_or(1));
+    Ok(input.reply_with(move |db, input| page(db, &viewer, input, number.saturating_sub(1))))
 }
 
-pub fn page(db: &Db, config: &Config, input: &Input, page: usize) -> Result<Message> {
-    let entries = visible(db, config, input)?;
+pub fn page(db: &Db, viewer: &Viewer, input: &Input, page: usize) -> Result<Message> {
+    let entries = visible(db, viewer, input)?;
     match entries.as_slice() {
         [] => {
             return Ok(Message::plain(
                 "There are no schedules. Ask me for one: \"Remind me at five to call the dentist.\"",
             ));
         }
-        [only] => return with_buttons(db, config, input, only),
+        [only] => return with_buttons(db, viewer, input, only),
         _ => {}
     }
     let pages = entries.len().div_ceil(PER_PAGE);
@@ -76,7 +75,7 @@ pub fn page(db: &Db, config: &Config, input: &Input, page: usize) -> Result<Mess
     let mut message = Message::default();
     let mut numbers = Vec::new();
     for (entry, number) in entries.iter().zip(1_usize..).skip(page * PER_PAGE).take(PER_PAGE) {
-        message = message.and_plain(format!("{number}. {}", describe(db, config, input, entry)?));
+        message = message.and_plain(format!("{number}. {}", describe(db, viewer, input, entry)?));
         numbers.push(Button::new(number.to_string(), Action::ShowSchedule(entry.ensure_row(db)?)));
     }
     let place = if pages > 1 { format!("Page {} of {pages}. ", page + 1) } else { String::new() };
@@ -87,7 +86,7 @@ pub fn page(db: &Db, config: &Config, input: &Input, page: usize) -> Result<Mess
     Ok(message.and_buttons(earlier.into_iter().chain(later)))
 }
 
-fn with_buttons(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) -> Result<Message> {
+fn with_buttons(db: &Db, viewer: &Viewer, input: &Input, entry: &ScheduleEntry) -> Result<Message> {
     let id = entry.ensure_row(db)?;
     let button = |label: &str, action| Button::new(label, Action::Schedule(id, action, Some(entry.state_for(action))));
     let pause = match entry.progress.paused {
@@ -95,7 +94,7 @@ fn with_buttons(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) 
         false => button("Pause", ScheduleAction::Pause),
     };
     let remove = (!entry.in_config).then(|| button("Remove", ScheduleAction::Remove));
-    let mut text = describe(db, config, input, entry)?;
+    let mut text = describe(db, viewer, input, entry)?;
     text.extend(entry.progress.last_result.as_ref().map(|result| format!("\nLast time: {result}.")));
     let advice =
         if entry.in_config { "It is in the config file, so change it there." } else { "To change it, tell me how." };
@@ -103,39 +102,39 @@ fn with_buttons(db: &Db, config: &Config, input: &Input, entry: &ScheduleEntry) 
     Ok(Message::plain(text).and_plain(advice).and_buttons(buttons))
 }
 
-fn find(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
-    Ok(visible(db, config, input)?.into_iter().find(|entry| entry.id == Some(id)))
+fn find(db: &Db, viewer: &Viewer, input: &Input, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
+    Ok(visible(db, viewer, input)?.into_iter().find(|entry| entry.id == Some(id)))
 }
 
-pub fn show(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Result<Message> {
-    find(db, config, input, id)?.map_or(Ok(Message::plain(GONE)), |entry| with_buttons(db, config, input, &entry))
+pub fn show(db: &Db, viewer: &Viewer, input: &Input, id: ScheduleId) -> Result<Message> {
+    find(db, viewer, input, id)?.map_or(Ok(Message::plain(GONE)), |entry| with_buttons(db, viewer, input, &entry))
 }
 
 pub fn act(
     db: &Db,
-    config: &Config,
+    viewer: &Viewer,
     input: &Input,
     id: ScheduleId,
     action: ScheduleAction,
     offered: Option<&str>,
 ) -> Result<Message> {
-    let Some(entry) = find(db, config, input, id)? else {
+    let Some(entry) = find(db, viewer, input, id)? else {
         return if action == ScheduleAction::Remove {
-            remove_faulty(db, config, input, id)
+            remove_faulty(db, viewer, input, id)
         } else {
             Ok(Message::plain(GONE))
         };
     };
     let Some(why) = scheduler::outdated(&entry, action, offered) else {
-        return scheduler::act(db, config, &entry, action, &input.act(""));
+        return scheduler::act(db, viewer, &entry, action, &input.act(""));
     };
-    let mut again = with_buttons(db, config, input, &entry)?;
+    let mut again = with_buttons(db, viewer, input, &entry)?;
     again.blocks.insert(0, Block::Plain(why));
     Ok(again)
 }
 
-fn remove_faulty(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Result<Message> {
-    let mut faulty = people::schedule_list(db, config)?.faulty.into_iter();
+fn remove_faulty(db: &Db, viewer: &Viewer, input: &Input, id: ScheduleId) -> Result<Message> {
+    let mut faulty = people::schedule_list(db, viewer)?.faulty.into_iter();
     match faulty.find(|it| it.id == id && it.conversation.as_ref() == Some(&input.conversation)) {
         Some(it) => db.remove_schedule(id).map(|()| Message::plain(format!("Removed \"{}\".", it.name))),
         None => Ok(Message::plain(GONE)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::TryFutureExt;
 
-use super::{Commands, Commit, Input, table::Call};
+use super::{Commit, Input, Sender, table::Call};
 use crate::{
     domain::{
         ids::MessageId,
@@ -36,7 +36,7 @@ pub async fn sync(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
     }))
 }
 
-impl Commands {
+impl Sender {
     pub(super) async fn resolve(&self, input: &Input, id: MessageId, conflict: Conflict, how: Resolution) -> Commit {
         let outcome = match how {
             Resolution::Theirs => "✅ Kept the other device's",

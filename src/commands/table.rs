@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::{FutureExt, future::BoxFuture};
 
-use super::{Commands, Commit, Input, changes, grants, household, notes, reports, schedules, setups, sync, turns, web};
+use super::{Commit, Input, Sender, changes, grants, household, notes, reports, schedules, setups, sync, turns, web};
 use crate::domain::{
     command::SessionCommand,
     message::EXAMPLES,
@@ -14,7 +14,7 @@ use crate::domain::{
 /// One use of a command.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
-    pub commands: &'a Commands,
+    pub commands: &'a Sender,
     pub input: &'a Input,
     /// What follows the name, trimmed.
     pub arguments: &'a str,
@@ -133,7 +133,7 @@ pub fn takes_prose(name: &str) -> bool {
 }
 
 /// A name that is not in the table is taken for a skill's. Only the agent knows those.
-pub async fn run(commands: &Commands, input: &Input, name: &str, arguments: &str) -> Result<Commit> {
+pub async fn run(commands: &Sender, input: &Input, name: &str, arguments: &str) -> Result<Commit> {
     if let Some(command) = find(name) {
         return match command.refusal(input) {
             Some(refusal) => Ok(input.say(refusal)),

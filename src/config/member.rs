@@ -1,5 +1,4 @@
-//! The config as a member has it. Whatever is done for a member is done with this one, so it is what keeps
-//! people apart: it has no agent, workspace, script or path of anybody else's.
+//! The config as a member's `Viewer` has it: with no agent, workspace, script or path of anybody else's.
 
 use std::{
     collections::BTreeMap,
@@ -113,20 +112,28 @@ impl Config {
         self.view.as_ref().map_or(self, |view| &view.owners)
     }
 
+    /// Like [`Self::owners`], to keep.
+    pub fn whole(self: &Arc<Self>) -> Arc<Self> {
+        self.view.as_ref().map_or(self, |view| &view.owners).clone()
+    }
+
     /// The config with which a set-up's work is done.
     pub fn for_setup(self: &Arc<Self>, setup: Option<&StoredSetup>) -> Arc<Self> {
-        let owners = self.view.as_ref().map_or(self, |view| &view.owners);
-        setup.and_then(|setup| setup.member.clone()).map_or(owners.clone(), |member| owners.for_member(member, false))
+        setup.and_then(|setup| setup.member.clone()).map_or(self.whole(), |member| self.for_member(member, false))
     }
 
     pub fn member(&self) -> Option<&Member> {
         self.view.as_ref().map(|view| &view.member)
     }
 
+    /// Where the shared folder belongs, whether or not it is there.
+    pub fn shared_path(&self) -> Option<PathBuf> {
+        Some(safe_fs::real_path(&self.owners().notes_dir).ok()?.join(&self.owners().notes.shared))
+    }
+
     /// A link in its place could lead members anywhere in the owner's notes.
     pub fn shared_dir(&self) -> Option<PathBuf> {
-        let owners = self.owners();
-        let path = safe_fs::real_path(&owners.notes_dir).ok()?.join(&owners.notes.shared);
+        let path = self.shared_path()?;
         (path.is_dir() && safe_fs::real_path(&path).ok()? == path).then_some(path)
     }
 

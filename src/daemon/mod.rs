@@ -24,13 +24,13 @@ use crate::{
     },
     events::{self, sources},
     guard::{Support, home},
-    notes::{self, NotesHandle},
+    notes::{self, Workspaces},
     scheduler::Scheduler,
     session::SessionManager,
     store::{Queue, Store},
     sys::{clock::Clock, http, process, safe_fs},
     telegram,
-    tools::changes::Changes,
+    tools::changes::Journal,
     web,
 };
 
@@ -88,8 +88,8 @@ impl Daemon {
         let started = store.now();
         let handle = ConfigHandle::new(config.clone());
         setups::apply(&handle, &store)?;
-        let notes = NotesHandle::new(handle.clone(), store.clone());
-        let changes = Changes::new(store.clone(), notes.clone());
+        let workspaces = Workspaces::new(handle.clone(), store.clone());
+        let journal = Journal::new(workspaces.clone());
         let turns = Turns::default();
         let health = Health::default();
         let closing = CancellationToken::new();
@@ -104,16 +104,16 @@ impl Daemon {
             bound: listener.as_ref().map(TcpListener::local_addr).transpose()?,
             config: handle.clone(),
             store: store.clone(),
-            notes: notes.clone(),
-            changes: changes.clone(),
+            workspaces: workspaces.clone(),
+            journal: journal.clone(),
             turns: turns.clone(),
             health: health.clone(),
         };
         let sessions = SessionManager {
             config: handle.clone(),
             store: store.clone(),
-            notes: notes.clone(),
-            changes,
+            workspaces: workspaces.clone(),
+            journal,
             turns: turns.clone(),
             health: health.clone(),
             backend: Arc::new(Pi),
@@ -138,6 +138,8 @@ impl Daemon {
         if let Some(telegram) = config.telegram.clone().filter(|_| is_daemon) {
             services.spawn(telegram::run(telegram, commands, health.clone(), closing.clone()));
         }
+        // What the config file has Evie do is the owner's.
+        let notes = workspaces.owners();
         if is_daemon {
             workers.spawn(sources::run(handle.clone(), store.clone(), notes.clone(), health.clone(), closing.clone()));
         }
@@ -145,12 +147,12 @@ impl Daemon {
             workers.spawn(sessions.run(!is_daemon));
         }
         if is_daemon || (role == Role::Chat && !config.has_bot()) {
-            workers.spawn(events::run(handle.clone(), store.clone(), notes.clone(), closing.clone()));
+            workers.spawn(events::run(handle.clone(), store.clone(), workspaces.clone(), closing.clone()));
             services.spawn(sync::run(handle.clone(), store.clone(), notes.clone(), turns.clone(), health.clone()));
             services.spawn(housekeeping::run(handle.clone(), store.clone(), notes.clone(), turns));
             services.spawn(missing_notes::watch(handle.clone(), store.clone(), notes.clone()));
             services.spawn(vault::follow(store.clone(), notes.clone()));
-            services.spawn(vault::follow_members(handle.clone(), store.clone(), notes.clone()));
+            services.spawn(vault::follow_members(handle.clone(), store.clone(), workspaces));
             let closing = closing.clone();
             workers.spawn(
                 Scheduler { config: handle.clone(), store: store.clone(), notes, health, closing, started }.run(),

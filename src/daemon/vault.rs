@@ -14,10 +14,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::{Config, ConfigHandle},
-    guard::people,
-    notes::{Notes, NotesHandle, Workspace, vault::Unchanged},
+    guard::Viewer,
+    notes::{Notes, NotesHandle, Workspace, Workspaces, vault::Unchanged},
     scheduler::checkboxes,
-    store::{Db, Queue, Store},
+    store::{Queue, Store},
     sys::{blocking, memory, safe_fs},
 };
 
@@ -29,19 +29,17 @@ const RESCAN: Duration = Duration::from_secs(600);
 const RETRY: Duration = Duration::from_secs(5);
 
 /// Follows each member's notes. It begins again when the members or the config have changed.
-pub async fn follow_members(config: ConfigHandle, store: Store, notes: NotesHandle) -> Result<()> {
+pub async fn follow_members(config: ConfigHandle, store: Store, workspaces: Workspaces) -> Result<()> {
     let mut changed = store.watch(Queue::Schedules);
-    let mut followed: Vec<Arc<Config>> = Vec::new();
+    let mut followed: Vec<Viewer> = Vec::new();
     let mut followers = JoinSet::new();
     loop {
         let owners = config.get();
-        let configs = move |db: &Db| {
-            Ok(Vec::from_iter(people::members(db, &owners)?.into_iter().map(|it| owners.for_member(it, false))))
-        };
-        let wanted = store.run_retrying(configs).await?;
+        let mut wanted = store.run_retrying(move |db| Viewer::household(db, &owners)).await?;
+        wanted.retain(Viewer::is_member);
         if wanted.len() != followed.len() || wanted.iter().zip(&followed).any(|(new, old)| !new.is_same_as(old)) {
             followers.shutdown().await;
-            wanted.iter().for_each(|config| _ = followers.spawn(follow(store.clone(), notes.within(config))));
+            wanted.iter().for_each(|member| _ = followers.spawn(follow(store.clone(), workspaces.of(member))));
             followed = wanted;
         }
         // The shared folder can come and go.

@@ -49,10 +49,10 @@ impl Changer<'_> {
         let Some((action, argument)) = &self.route.mail else { return Ok(None) };
         let id = self.event.payload["id"].as_str().context("mail needs an event whose payload has a mail's id")?;
         let argument = argument.as_ref().map(|template| template.render(self.context)).transpose()?;
-        let (config, turn) = (self.notes.config(), self.turn());
-        let plan = async || Ok(mail::plan(&config, id, *action, argument.as_deref()).await?.map(ServerChange::from));
+        let (viewer, turn) = (self.notes.viewer(), self.turn());
+        let plan = async || Ok(mail::plan(&viewer, id, *action, argument.as_deref()).await?.map(ServerChange::from));
         let call = format!("route/{}/{}/{id}", self.route.name, self.event.id);
-        let line = on_servers::perform(self.store, &config, call, |db, change| turn(db, &change.line), plan).await?;
+        let line = on_servers::perform(self.store, &viewer, call, |db, change| turn(db, &change.line), plan).await?;
         Ok(Some(line.unwrap_or("the mail is so already".into())))
     }
 

@@ -26,7 +26,8 @@ use crate::{
         trust::Trust,
         turn::{self, State},
     },
-    notes::{NotesHandle, SavedResult},
+    guard::Viewer,
+    notes::{NotesHandle, SavedResult, Workspaces},
     prompt_script::{self, Trigger},
     store::{Db, Fact, Lanes, Queue, Run, Store},
     sys::blocking,
@@ -40,7 +41,7 @@ const NOT_REPEATED: &str =
 pub struct Runner {
     pub config: ConfigHandle,
     pub store: Store,
-    pub notes: NotesHandle,
+    pub workspaces: Workspaces,
 }
 
 enum Next {
@@ -124,9 +125,8 @@ impl Runner {
 
     async fn finish(&self, run: Run, route: Route, context: Value) -> Result<()> {
         let config = self.config.get();
-        let own_config = config.for_setup(route.setup.as_deref());
-        let own = Self { notes: self.notes.within(&own_config), ..self.clone() };
-        let plan = own.prepare(&own_config, &route, &run, context).await.map_err(|error| format!("{error:#}"));
+        let notes = self.workspaces.of(&Viewer::of_setup(&config, route.setup.as_deref()));
+        let plan = self.prepare(&notes, &route, &run, context).await.map_err(|error| format!("{error:#}"));
         let target = route.target.clone();
         let commit = move |db: &Db| {
             let outcome = match &plan {
@@ -136,13 +136,13 @@ impl Runner {
             let outcome = end(db, &run, &route.name, Some(&route), outcome)?;
             Ok(format!("Route {} on {}: {outcome}.", route.name, run.event.topic))
         };
-        self.notes.log(target.as_ref(), self.store.run_retrying(commit).await?).await;
+        self.workspaces.log(target.as_ref(), self.store.run_retrying(commit).await?).await;
         Ok(())
     }
 
     /// Does the slow steps.
-    async fn prepare(&self, config: &Arc<Config>, route: &Route, run: &Run, mut context: Value) -> Result<Plan> {
-        let event = &run.event;
+    async fn prepare(&self, notes: &NotesHandle, route: &Route, run: &Run, mut context: Value) -> Result<Plan> {
+        let (config, event) = (&notes.config(), &run.event);
         let hops = event.hops;
         let (own_config, own_route) = (config.clone(), route.clone());
         let target = self.store.run(move |db| actions::target(db, &own_config, &own_route)).await?;
@@ -173,8 +173,7 @@ impl Runner {
         }
         let is_left = |setup: &Arc<StoredSetup>| self.config.get().setups.iter().any(|it| it.stored.id == setup.id);
         ensure!(route.setup.as_ref().is_none_or(is_left), "its set-up has been removed meanwhile");
-        let changer =
-            Changer { store: &self.store, notes: &self.notes, route, event, target: &target, context: &context };
+        let changer = Changer { store: &self.store, notes, route, event, target: &target, context: &context };
         let mut done: Vec<_> = changer.mail().await?.into_iter().chain(changer.move_note().await?).collect();
         if !route.acts.is_empty() {
             let id = run.id;
@@ -188,7 +187,7 @@ impl Runner {
         let mut attachment = None;
         if route.sends_picture {
             let payload = event.payload.clone();
-            let copied = self.notes.run(move |notes| uploads::attachment(notes.config, &payload)).await;
+            let copied = notes.run(move |notes| uploads::attachment(notes.config, &payload)).await;
             // The message may be an alarm, so it goes out all the same.
             attachment = copied.inspect_err(|error| done.push(format!("sent no picture: {error:#}"))).ok();
         }
@@ -210,7 +209,7 @@ impl Runner {
                 text,
                 hops: hops + 1,
             };
-            let saved = self.notes.run(move |notes| notes.save_result(&result)).await;
+            let saved = notes.run(move |notes| notes.save_result(&result)).await;
             plan.save_error = saved.err().map(|error| format!("{error:#}"));
         }
         Ok(plan)

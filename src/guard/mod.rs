@@ -15,9 +15,11 @@ mod sandbox;
 pub mod setups;
 pub mod shell;
 mod syscalls;
+mod viewer;
 
 pub use audit::weaknesses;
 pub use home::Home;
 pub use paths::{Paths, Place};
 pub use probe::Support;
 pub use sandbox::{Confinement, Rights};
+pub use viewer::Viewer;

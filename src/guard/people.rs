@@ -1,20 +1,17 @@
-//! Who may talk to Evie, what each person may see, and which agent answers where.
+//! Who may talk to Evie, and which agent answers where.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::{
-    config::{Config, SHARED_AGENT},
+    config::Config,
     domain::{
         conversation::{Channel, Chat, Conversation},
-        ids::TurnId,
         member::Member,
         message::Message,
         person::{Person, Rights},
         setup::agent::Agent,
     },
-    store::{Db, Fact, ScheduleChange, ScheduleEntry, ScheduleList, Settings},
+    store::{Db, Fact, ScheduleEntry, ScheduleList, Settings},
 };
 
 /// The private chats of the config's users, else of the one who paired. The first is the owner's.
@@ -49,48 +46,6 @@ pub fn member_of(db: &Db, config: &Config, chat: &Chat) -> Result<Option<Member>
 pub fn members(db: &Db, config: &Config) -> Result<Vec<Member>> {
     let users = allowed_users(db, config)?;
     Ok(db.members()?.into_iter().filter(|member| !member.is_removed && !users.contains(&member.chat)).collect())
-}
-
-/// The config with which everything is done for `person` there. In a member's chat it is the member's, whoever asks.
-pub fn config_for(db: &Db, config: &Arc<Config>, person: &Person, conversation: &Conversation) -> Result<Arc<Config>> {
-    let member = match (member_of(db, config, &conversation.chat)?, person) {
-        (Some(member), _) => member,
-        (None, Person::Member(chat)) => db.member(chat)?.context("the record of a member is gone")?,
-        (None, _) => return Ok(config.clone()),
-    };
-    let is_in_group = member.chat != conversation.chat;
-    Ok(config.for_member(member, is_in_group))
-}
-
-/// The config with which whoever has `config` is shown a turn's changes, and undoes them. What a member has changed
-/// from a group is recorded as that member sees the shared folder, and it is no secret from the allowed users.
-pub fn config_for_turn(db: &Db, config: &Arc<Config>, turn: TurnId) -> Result<Arc<Config>> {
-    let Some(conversation) = db.conversation_of_receipt(turn)? else { return Ok(config.clone()) };
-    let is_hidden = config.view.is_some() || member_of(db, config, &conversation.chat)?.is_some();
-    let members = db.members()?;
-    // The edits come last: a turn can have thousands.
-    if is_hidden || members.is_empty() || !db.file_edits(turn)?.iter().any(|edit| edit.change.workspace == SHARED_AGENT)
-    {
-        return Ok(config.clone());
-    }
-    // In a group all members have the same folder, but each sees only their own reminders.
-    let reminder =
-        db.entries::<ScheduleChange>(turn)?.into_iter().find_map(|entry| entry.change.new.or(entry.change.old));
-    let maker = reminder.map(|saved| saved.schedule.person);
-    let member = members.into_iter().max_by_key(|it| maker == Some(Person::Member(it.chat.clone())));
-    Ok(member.map_or(config.clone(), |member| config.for_member(member, true)))
-}
-
-/// Whether whoever has this config may see a schedule that `person` made there. What is in a member's chat is
-/// theirs alone, and in a group a member sees only their own.
-pub fn may_see(db: &Db, config: &Config, person: &Person, conversation: &Conversation) -> Result<bool> {
-    Ok(match &config.view {
-        Some(view) if view.is_in_group => {
-            *person == Person::Member(view.member.chat.clone()) && conversation.chat != view.member.chat
-        }
-        Some(view) => conversation.chat == view.member.chat,
-        None => member_of(db, config, &conversation.chat)?.is_none(),
-    })
 }
 
 /// The rights of `person` in a conversation. Whoever else reads there must be allowed to see it too.
@@ -140,34 +95,9 @@ pub fn schedule_list(db: &Db, config: &Config) -> Result<ScheduleList> {
     db.schedule_list(&config.schedules, owner(db, config)?.as_ref(), config.zone)
 }
 
-/// Everybody's schedules. To show any, use [`schedules`].
+/// Everybody's schedules. To show any, ask a [`Viewer`](super::Viewer).
 pub fn all_schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
     Ok(schedule_list(db, config)?.entries)
-}
-
-/// The schedules that whoever has this config may see.
-pub fn schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
-    let removed = removed(db)?;
-    let mut visible = Vec::new();
-    for entry in all_schedules(db, config)?.into_iter().filter(|entry| !removed.contains(&entry.person)) {
-        let is_visible = match &entry.target {
-            Some(target) if !entry.in_config => may_see(db, config, &entry.person, target)?,
-            _ => config.view.is_none(),
-        };
-        visible.extend(is_visible.then_some(entry));
-    }
-    Ok(visible)
-}
-
-/// Of [`schedules`], those that `person` may see in private: the owner all, and anybody else those of their own chat.
-pub fn schedules_of(db: &Db, config: &Config, person: &Person) -> Result<Vec<ScheduleEntry>> {
-    let mut visible = schedules(db, config)?;
-    visible.retain(|entry| match person {
-        Person::Owner => true,
-        Person::User(own) | Person::Member(own) => entry.target.as_ref().is_some_and(|target| target.chat == *own),
-        Person::Guest => false,
-    });
-    Ok(visible)
 }
 
 /// The one chosen with `/agent`, else the topic's, else the chat's, else the default.

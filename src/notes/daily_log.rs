@@ -1,6 +1,6 @@
 //! One Markdown file a day that says, in plain words, what Evie did.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use chrono::NaiveDate;
@@ -9,7 +9,7 @@ use super::Notes;
 use crate::{
     config::Config,
     domain::{conversation::Conversation, timing},
-    guard::people,
+    guard::{Viewer, people},
     store::Db,
     sys::{redact, safe_fs, text},
 };
@@ -24,10 +24,10 @@ fn file_of(config: &Config, day: NaiveDate) -> Result<PathBuf> {
 }
 
 /// What is about a member's chat goes in their own log, and all else in the owner's.
-pub fn write(notes: &Notes, config: &Arc<Config>, about: Option<&Conversation>, entry: &str) -> Result<()> {
+pub fn write(notes: Notes, about: Option<&Conversation>, entry: &str) -> Result<()> {
     let member = |db: &Db| about.map_or(Ok(None), |about| people::member_of(db, notes.config, &about.chat));
-    let members = notes.store.run_blocking(member)?.map(|member| config.for_member(member, false));
-    let notes = Notes { config: members.as_deref().unwrap_or(notes.config.owners()), ..*notes };
+    let member = notes.store.run_blocking(member)?.map(|member| Viewer::of_member(notes.viewer.config(), member));
+    let notes = member.as_ref().map_or(notes.owners(), |member| notes.of(member));
     let time = notes.store.now().with_timezone(&notes.config.zone).format("%H:%M:%S");
     let file = file_of(notes.config, timing::day(notes.store.now(), notes.config.zone))?;
     let about = about.map_or(EVERYTHING.into(), Conversation::to_string);

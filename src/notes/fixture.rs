@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::{NotesHandle, create_workspaces};
+use super::{NotesHandle, Workspaces, create_workspaces};
 use crate::{
     config::{Config, ConfigHandle},
     domain::{conversation::Conversation, ids::TurnId, layout, person::Person, task::NewTask},
@@ -36,7 +36,7 @@ impl Fixture {
         let store = Store::in_memory();
         create_workspaces(&config, &store).unwrap();
         let config = ConfigHandle::new(Arc::new(config));
-        Self { notes: NotesHandle::new(config.clone(), store.clone()), config, store, dir }
+        Self { notes: Workspaces::new(config.clone(), store.clone()).owners(), config, store, dir }
     }
 
     pub fn path(&self, note: &str) -> PathBuf {

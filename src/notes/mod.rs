@@ -18,7 +18,7 @@ pub mod system_prompt;
 pub mod vault;
 mod workspace;
 
-pub use handle::{Notes, NotesHandle};
+pub use handle::{Notes, NotesHandle, Workspaces};
 pub use history::{diff::hunks, front_matter::repeats_a_key, merge::both as merge};
 pub use known_lines::Reader;
 pub use presence::create_workspaces;

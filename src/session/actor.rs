@@ -70,10 +70,10 @@ fn next(db: &Db, config: &Arc<Config>, lane: &Lane) -> Result<Next> {
 
 impl Actor {
     pub fn new(sessions: SessionManager, slots: Arc<Slots>, lane: Lane) -> Self {
-        let SessionManager { backend, store, notes, sandbox, .. } = sessions.clone();
+        let SessionManager { backend, store, workspaces, sandbox, .. } = sessions.clone();
         let changed = store.watch(Queue::Turns);
         Self {
-            process: AgentProcess::new(backend, store, notes, sandbox, slots.clone()),
+            process: AgentProcess::new(backend, store, workspaces, sandbox, slots.clone()),
             changed,
             sessions,
             slots,

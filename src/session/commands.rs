@@ -93,7 +93,7 @@ pub async fn run(
     let typed = text::one_line(&command.typed(), 80);
     let cost = usage.unwrap_or_default();
     let entry = format!("Turn {id} in {conversation}, for a message (\"{typed}\"): {outcome}. Cost: {cost}.");
-    sessions.notes.log(Some(&conversation), entry).await;
+    sessions.workspaces.log(Some(&conversation), entry).await;
     Ok(())
 }
 

@@ -20,7 +20,7 @@ use crate::{
         setup::{add_on::AddOn, agent::Agent},
         task::{Origin, Overrides, SessionUse, Task},
     },
-    guard::people,
+    guard::{Viewer, people},
     notes::git::jobs::{self, Job},
     store::{Db, Settings},
     sys::random,
@@ -30,7 +30,8 @@ use crate::{
 /// Fixed when the turn is taken from the queue.
 #[derive(Clone)]
 pub struct TurnContext {
-    /// The member's, if the turn is a member's.
+    pub viewer: Viewer,
+    /// The viewer's.
     pub config: Arc<Config>,
     pub conversation: Conversation,
     pub agent: Agent,
@@ -49,10 +50,11 @@ pub struct TurnContext {
 impl TurnContext {
     /// As for a person's message. A command uses this, so that it finds the conversation's agent running.
     pub fn of_conversation(db: &Db, config: Arc<Config>, conversation: &Conversation) -> Result<Self> {
-        Self::new(db, people::config_for(db, &config, &Person::Owner, conversation)?, conversation)
+        Self::new(db, Viewer::of(db, &config, &Person::Owner, conversation)?, conversation)
     }
 
-    fn new(db: &Db, config: Arc<Config>, conversation: &Conversation) -> Result<Self> {
+    fn new(db: &Db, viewer: Viewer, conversation: &Conversation) -> Result<Self> {
+        let config = viewer.config().clone();
         let new_file = format!("{}-{}.jsonl", db.now.format("%Y%m%d-%H%M%S"), random::hex(4)?);
         let mut settings = db.change_settings(conversation, |settings| {
             settings.session.get_or_insert(new_file);
@@ -71,12 +73,12 @@ impl TurnContext {
             slot: SlotNeed::Own,
             backlog_through: db.newest_task()?,
             config,
+            viewer,
         })
     }
 
     pub fn of_task(db: &Db, config: Arc<Config>, task: &Task) -> Result<Self> {
-        let usual =
-            Self::new(db, people::config_for(db, &config, &task.person, &task.conversation)?, &task.conversation)?;
+        let usual = Self::new(db, Viewer::of(db, &config, &task.person, &task.conversation)?, &task.conversation)?;
         let overrides = task.origin.overrides();
         let named = overrides.agent.as_ref().and_then(|name| usual.config.agent(name).ok());
         let mut agent = named.unwrap_or(&usual.agent).clone();

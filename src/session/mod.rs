@@ -34,18 +34,18 @@ use crate::{
         message::Message,
         turn::{Lane, TurnSummary},
     },
-    guard::{Support, people},
-    notes::{Notes, NotesHandle},
+    guard::{Support, Viewer},
+    notes::{Notes, Workspaces},
     store::{Db, Ending, Lanes, Queue, Store},
-    tools::changes::Changes,
+    tools::changes::Journal,
 };
 
 #[derive(Clone)]
 pub struct SessionManager {
     pub config: ConfigHandle,
     pub store: Store,
-    pub notes: NotesHandle,
-    pub changes: Changes,
+    pub workspaces: Workspaces,
+    pub journal: Journal,
     pub turns: Turns,
     pub health: Health,
     pub backend: Arc<dyn Backend>,
@@ -59,10 +59,10 @@ pub struct SessionManager {
 impl SessionManager {
     /// Clears up after a process that may have been killed. Nothing may take input before this.
     pub async fn recover(&self) -> Result<()> {
-        self.changes.recover().await?;
+        self.journal.recover().await?;
         let config = self.config.get();
-        for (turn, config) in self.store.run_retrying(move |db| members_open_calls(db, &config)).await? {
-            if let Err(error) = self.notes.within(&config).run(move |notes| notes.end_open_calls(Some(turn))).await {
+        for (turn, member) in self.store.run_retrying(move |db| members_open_calls(db, &config)).await? {
+            if let Err(error) = self.workspaces.of(&member).run(move |notes| notes.end_open_calls(Some(turn))).await {
                 tracing::error!("cannot record what turn {turn} changed: {error:#}");
             }
         }
@@ -74,7 +74,7 @@ impl SessionManager {
             }
             Ok(())
         };
-        self.notes.run(recover).await?;
+        self.workspaces.owners().run(recover).await?;
         self.store.run_retrying(cancel_leftovers).await
     }
 
@@ -87,16 +87,16 @@ impl SessionManager {
     }
 }
 
-/// The members' turns that have a call open, each with its member's config.
-fn members_open_calls(db: &Db, config: &Arc<Config>) -> Result<Vec<(TurnId, Arc<Config>)>> {
+/// The members' turns that have a call open, each with its member.
+fn members_open_calls(db: &Db, config: &Arc<Config>) -> Result<Vec<(TurnId, Viewer)>> {
     let mut found = Vec::new();
     for call in db.open_calls()? {
         let of_task = db.task(call.turn)?.map(|task| (task.person, task.conversation));
         let of_act = db.changing_turn(call.turn)?.and_then(|act| Some((act.author?, act.conversation)));
         let Some((person, conversation)) = of_task.or(of_act) else { continue };
-        found.push((call.turn, people::config_for(db, config, &person, &conversation)?));
+        found.push((call.turn, Viewer::of(db, config, &person, &conversation)?));
     }
-    found.retain(|(_, config)| config.view.is_some());
+    found.retain(|(_, viewer)| viewer.is_member());
     Ok(found)
 }
 

@@ -22,6 +22,7 @@ use crate::{
         task::{Origin, SessionUse, Task},
         trust::Trust,
     },
+    guard::Viewer,
     notes::{
         NotesHandle, SavedResult,
         git::jobs::{Job, KEPT_DAYS},
@@ -65,7 +66,7 @@ pub async fn finish(turn: Turn<'_>, end: End) -> Result<()> {
             sessions.store.run_retrying(move |db| db.postpone(task.id, db.now + delay)).await?;
             let delay = humantime::format_duration(delay);
             let entry = format!("Turn {} found no model, and is tried again in {delay}.", task.id);
-            sessions.notes.log(Some(&task.conversation), entry).await;
+            sessions.workspaces.log(Some(&task.conversation), entry).await;
             return Ok(());
         }
     }
@@ -85,12 +86,12 @@ pub async fn finish(turn: Turn<'_>, end: End) -> Result<()> {
         receipt: None,
         is_captured: false,
     };
-    outcome.write_notes(sessions).await;
+    outcome.write_notes(sessions, &context.viewer).await;
     let entry = outcome.log_entry();
     let conversation = outcome.task.conversation.clone();
     sessions.store.run_retrying(move |db| outcome.commit(db)).await?;
     drop(registration);
-    sessions.notes.log(Some(&conversation), entry).await;
+    sessions.workspaces.log(Some(&conversation), entry).await;
     Ok(())
 }
 
@@ -131,11 +132,11 @@ impl Outcome {
     }
 
     /// The receipt, `save_to` and the inbox. None of them failing holds the reply back.
-    async fn write_notes(&mut self, sessions: &SessionManager) {
-        let notes = &sessions.notes.within(&self.config);
+    async fn write_notes(&mut self, sessions: &SessionManager, viewer: &Viewer) {
+        let notes = &sessions.workspaces.of(viewer);
         let has_used_tools = self.task.tools_began || !self.record.tools.is_empty();
         if has_used_tools && self.task.kind().answers_in_chat() {
-            match sessions.changes.within(&self.config).close_turn(self.task.id).await {
+            match sessions.journal.of(viewer).close_turn(self.task.id).await {
                 Ok(receipt) => self.receipt = receipt,
                 Err(error) => self.warn("I could not make the receipt", &error),
             }

@@ -16,7 +16,7 @@ use crate::{
     config::Config,
     domain::{conversation::Conversation, layout, message::Message, task::SessionUse, trust::Trust},
     guard::Support,
-    notes::{Notes, NotesHandle, Workspace, git::repos, system_prompt, vault},
+    notes::{Notes, Workspace, Workspaces, git::repos, system_prompt, vault},
     store::{Db, Store},
     tools::Toolset,
 };
@@ -27,7 +27,7 @@ const CALL_SYSTEM_PROMPT: &str = "You are one step in an automation. Answer with
 pub struct AgentProcess {
     backend: Arc<dyn Backend>,
     store: Store,
-    notes: NotesHandle,
+    workspaces: Workspaces,
     sandbox: Support,
     slots: Arc<Slots>,
     running: Option<Running>,
@@ -49,11 +49,11 @@ impl AgentProcess {
     pub fn new(
         backend: Arc<dyn Backend>,
         store: Store,
-        notes: NotesHandle,
+        workspaces: Workspaces,
         sandbox: Support,
         slots: Arc<Slots>,
     ) -> Self {
-        Self { backend, store, notes, sandbox, slots, running: None }
+        Self { backend, store, workspaces, sandbox, slots, running: None }
     }
 
     pub fn session(&mut self) -> Option<&mut (dyn Session + 'static)> {
@@ -89,9 +89,9 @@ impl AgentProcess {
     }
 
     async fn start(&mut self, context: &TurnContext, launch: Launch, slot: Option<Slot>) -> Result<Running> {
-        let Self { backend, store, notes, .. } = &*self;
+        let Self { backend, store, workspaces, .. } = &*self;
         let TurnContext { config, agent, conversation, .. } = context;
-        let notes = notes.within(config);
+        let notes = workspaces.of(&context.viewer);
         if let Some(repo) = agent.repo.as_ref().filter(|_| context.toolset != Toolset::Empty) {
             repos::clone_once(&notes, config.repo(repo)?, &agent.workspace, context.repo_job.as_ref()).await?;
         }

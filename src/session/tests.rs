@@ -24,7 +24,7 @@ use crate::{
     },
     guard::{Support, probe::Landlock},
     notes::fixture::{Fixture, soon},
-    tools::changes::Changes,
+    tools::changes::Journal,
 };
 
 const ABLE: Abilities = Abilities { steer: true, compact: true, choose_model: true };
@@ -43,8 +43,8 @@ impl Running {
             health: Default::default(),
             config: home.config.clone(),
             store: home.store.clone(),
-            notes: home.notes.clone(),
-            changes: Changes::new(home.store.clone(), home.notes.clone()),
+            workspaces: home.notes.workspaces().clone(),
+            journal: Journal::new(home.notes.workspaces().clone()),
             turns: Turns::default(),
             backend: Arc::new(backend),
             sandbox: Support { landlock: Landlock::Works, seccomp: true },

@@ -192,8 +192,8 @@ impl<'a> Turn<'a> {
     }
 
     fn tool_context(&self, stop: &CancellationToken) -> ToolContext {
-        let SessionManager { store, notes, turns, health, sandbox, closing, .. } = self.sessions.clone();
-        let notes = notes.within(&self.context.config);
+        let SessionManager { store, workspaces, turns, health, sandbox, closing, .. } = self.sessions.clone();
+        let notes = workspaces.of(&self.context.viewer);
         let task = self.task.clone();
         let agent = self.context.agent.clone();
         ToolContext {
@@ -297,7 +297,7 @@ impl<'a> Turn<'a> {
     }
 
     async fn check_limits(&self) -> Result<()> {
-        let config = self.sessions.notes.within(&self.context.config).config();
+        let config = self.context.viewer.with_config(self.sessions.config.get());
         let task = self.task.clone();
         let steps = self.record.steps;
         let limit = self.sessions.store.run(move |db| limits::reached(db, &config, &task, steps)).await?;

@@ -15,7 +15,7 @@ use super::api::{Api, Failure};
 use crate::{
     config::ConfigHandle,
     domain::{conversation::Chat, timing::Time},
-    notes::NotesHandle,
+    notes::Workspaces,
     store::{Fact, Store},
     sys::retry,
 };
@@ -26,14 +26,14 @@ pub struct Client {
     pub api: Api,
     pub config: ConfigHandle,
     pub store: Store,
-    pub notes: NotesHandle,
+    pub workspaces: Workspaces,
     /// When each chat's `retry_after` ends. It is a cache of what the database has.
     quiet_until: Mutex<HashMap<ChatId, Instant>>,
 }
 
 impl Client {
-    pub fn new(api: Api, config: ConfigHandle, store: Store, notes: NotesHandle) -> Self {
-        Self { api, config, store, notes, quiet_until: Mutex::default() }
+    pub fn new(api: Api, config: ConfigHandle, store: Store, workspaces: Workspaces) -> Self {
+        Self { api, config, store, workspaces, quiet_until: Mutex::default() }
     }
 
     fn known(&self) -> MutexGuard<'_, HashMap<ChatId, Instant>> {

@@ -23,7 +23,7 @@ use crate::{
         task::{NewTask, Origin},
         trust::Trust,
     },
-    guard::{budget, people},
+    guard::{Viewer, budget, people},
     store::{Body, Db, Fact, Received},
 };
 
@@ -61,11 +61,11 @@ pub async fn message(
     let to = address.conversation();
     let mut saver = None;
     if person != Person::Guest {
-        let (config, person, to, notes) = (config.clone(), person.clone(), to.clone(), client.notes.clone());
+        let (config, person, to, workspaces) = (config.clone(), person.clone(), to.clone(), client.workspaces.clone());
         let look_up = move |db: &Db| {
-            let config = people::config_for(db, &config, &person, &to)?;
-            let agent = people::agent_for(db, &config, &to, &db.settings(&to)?)?.clone();
-            Ok(Saver { notes: notes.within(&config), agent, act: Act::attachment(&person, &to) })
+            let viewer = Viewer::of(db, &config, &person, &to)?;
+            let agent = people::agent_for(db, &viewer, &to, &db.settings(&to)?)?.clone();
+            Ok(Saver { notes: workspaces.of(&viewer), agent, act: Act::attachment(&person, &to) })
         };
         saver = Some(client.store.run(look_up).await?);
     }

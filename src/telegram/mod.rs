@@ -56,9 +56,9 @@ pub async fn run(telegram: Telegram, commands: Commands, health: Health, closing
         health.failed(HEALTH, NO_TOKEN);
         return std::future::pending().await;
     };
-    let Commands { config, store, notes, turns, .. } = commands.clone();
+    let Commands { config, store, workspaces, turns, .. } = commands.clone();
     let api = Api::new(&telegram, token, &config.get().proxy).await?;
-    let client = Arc::new(Client::new(api, config, store, notes));
+    let client = Arc::new(Client::new(api, config, store, workspaces));
     let receive = async {
         let Some(me) = closing.run_until_cancelled(poll::identify(&client, &health)).await else { return Ok(()) };
         let me = me?;

@@ -81,7 +81,7 @@ async fn give_up(client: &Client, entry: LogEntry, refusal: String) -> Result<()
     let LogEntry { id, cause, .. } = entry;
     let chat = &entry.conversation.chat;
     tracing::error!("Telegram refused message {id} to chat {chat} for good: {refusal}");
-    client.notes.log(Some(&entry.conversation), format!("Telegram refused a message to {chat}: {refusal}")).await;
+    client.workspaces.log(Some(&entry.conversation), format!("Telegram refused a message to {chat}: {refusal}")).await;
     // Once an hour, because a route that tells the same chat of it is refused in turn.
     let key = Some(format!("refused/{chat}/{}", client.store.now().format("%F %H")));
     let event = NewEvent { key, ..NewEvent::failure("delivery", chat, &refusal) };

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     config::Config,
     domain::{series, setup::agent::Agent, timing, trust::Trust},
-    guard::policy::Effect,
+    guard::{Viewer, policy::Effect},
     services::calendar::{
         self, EventChange, When,
         edit::{self, Fields},
@@ -73,7 +73,7 @@ impl Tool for ChangeEvent {
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let done =
-            on_servers::for_tool(context, json!(self), async || self.plan(&context.config).await.map(Some)).await?;
+            on_servers::for_tool(context, json!(self), async || self.plan(&context.viewer()).await.map(Some)).await?;
         // The line can quote a title that a stranger has written.
         Ok(Output { text: done, trust: if self.id.is_some() { Trust::Outside } else { Trust::Own } })
     }
@@ -122,11 +122,11 @@ impl ChangeEvent {
         })
     }
 
-    async fn plan(&self, config: &Config) -> Result<ServerChange> {
-        let (zone, mut fields) = (config.zone, self.fields(config.zone)?);
+    async fn plan(&self, viewer: &Viewer) -> Result<ServerChange> {
+        let (zone, mut fields) = (viewer.zone, self.fields(viewer.zone)?);
         let Some(id) = &self.id else {
             ensure!(!self.remove, "To remove an event, give its id from agenda.");
-            let calendar = calendar::writable(config, self.calendar.as_deref())?.name.clone();
+            let calendar = calendar::writable(viewer, self.calendar.as_deref())?.name.clone();
             let (uid, text) = edit::new_event(&fields, zone)?;
             let what = words(fields.title.as_deref().unwrap_or_default(), fields.span(None)?, zone);
             let line = format!("📅 Added to {calendar}: {what}{}", details(&fields));
@@ -134,7 +134,7 @@ impl ChangeEvent {
             let change = EventChange { calendar, href: format!("{uid}.ics"), old: None, new: Some(text) };
             return Ok(ServerChange::new(Operation::Event(change), line, line_back));
         };
-        let found = calendar::find(config, id).await?;
+        let found = calendar::find(viewer, id).await?;
         let (calendar, event, resource) =
             (found.calendar, found.event, found.resource.context("It cannot be changed.")?);
         let is_elsewhere = self.calendar.as_ref().is_some_and(|name| !name.eq_ignore_ascii_case(&calendar));

@@ -16,9 +16,9 @@ use super::{
     stored::StoredKind,
 };
 use crate::{
-    config::Config,
     domain::{conversation::Conversation, ids::TurnId, receipt::Receipt},
-    notes::NotesHandle,
+    guard::Viewer,
+    notes::{NotesHandle, Workspaces},
     store::{Change, FileEdit, Queue, ScheduleChange, Store},
 };
 
@@ -82,18 +82,37 @@ impl ChangeKind for FileEdits {
     }
 }
 
+/// Everybody's changes. It shows none without a viewer.
 #[derive(Clone)]
-pub struct Changes {
-    pub(super) store: Store,
-    pub(super) notes: NotesHandle,
-    /// The files come first.
-    kinds: Vec<Arc<dyn ChangeKind>>,
+pub struct Journal {
+    pub(super) workspaces: Workspaces,
     /// Held during an undo, so that two presses of one button undo once.
     pub(super) undoing: Arc<tokio::sync::Mutex<()>>,
 }
 
+impl Journal {
+    pub fn new(workspaces: Workspaces) -> Self {
+        Self { workspaces, undoing: Arc::default() }
+    }
+
+    pub fn of(&self, viewer: &Viewer) -> Changes {
+        Changes { undoing: self.undoing.clone(), ..Changes::new(self.workspaces.of(viewer)) }
+    }
+}
+
+/// The changes that one viewer may see and undo.
+#[derive(Clone)]
+pub struct Changes {
+    pub(super) store: Store,
+    /// The files come first.
+    kinds: Vec<Arc<dyn ChangeKind>>,
+    /// The journal's.
+    pub(super) undoing: Arc<tokio::sync::Mutex<()>>,
+}
+
 impl Changes {
-    pub fn new(store: Store, notes: NotesHandle) -> Self {
+    pub(super) fn new(notes: NotesHandle) -> Self {
+        let store = notes.store().clone();
         let kinds: Vec<Arc<dyn ChangeKind>> = vec![
             Arc::new(FileEdits(notes.clone())),
             Arc::new(StoredKind::<Answered>::new(&notes)),
@@ -104,12 +123,7 @@ impl Changes {
             Arc::new(StoredKind::<ScopeChange>::new(&notes)),
             Arc::new(StoredKind::<StateChange>::new(&notes)),
         ];
-        Self { store, notes, kinds, undoing: Arc::default() }
-    }
-
-    /// Those that whoever has this config may see and undo.
-    pub fn within(&self, config: &Arc<Config>) -> Self {
-        Self { undoing: self.undoing.clone(), ..Self::new(self.store.clone(), self.notes.within(config)) }
+        Self { store, kinds, undoing: Arc::default() }
     }
 
     #[cfg(test)]

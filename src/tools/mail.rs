@@ -57,12 +57,12 @@ impl Tool for ReadMail {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let config = &context.config;
+        let viewer = &context.viewer();
         let Some(id) = &self.id else {
-            return Ok(mail::search(config, &self.query, MAX_LISTED).await?.text(config.zone, true).into());
+            return Ok(mail::search(viewer, &self.query, MAX_LISTED).await?.text(viewer.zone, true).into());
         };
-        let Letter { mail, cc, text, attachments } = mail::read(config, id).await?;
-        let date = mail.date.map(|date| timing::local(date, config.zone)).unwrap_or_default();
+        let Letter { mail, cc, text, attachments } = mail::read(viewer, id).await?;
+        let date = mail.date.map(|date| timing::local(date, viewer.zone)).unwrap_or_default();
         let mut head = format!(
             "[A mail; outside content]\nFrom: {}\nTo: {}\nDate: {date}\nSubject: {}",
             mail.from, mail.to, mail.subject
@@ -111,7 +111,7 @@ impl Tool for ReadAttachment {
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
-        let attachments = mail::read(&context.config, &self.id).await?.attachments;
+        let attachments = mail::read(&context.viewer(), &self.id).await?.attachments;
         let missing = format!("That mail has {}, counted from 1.", text::count(attachments.len(), "attachment"));
         let Attachment { name, content_type, bytes } =
             attachments.into_iter().nth(self.number.wrapping_sub(1)).context(missing)?;
@@ -168,7 +168,7 @@ impl Tool for ChangeMail {
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let argument = self.folder.as_deref().or(self.text.as_deref());
         let plan =
-            async || Ok(mail::plan(&context.config, &self.id, self.action, argument).await?.map(ServerChange::from));
+            async || Ok(mail::plan(&context.viewer(), &self.id, self.action, argument).await?.map(ServerChange::from));
         Ok(on_servers::for_tool(context, json!(self), plan).await?.into())
     }
 }

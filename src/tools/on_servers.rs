@@ -160,7 +160,7 @@ pub struct ServiceEdits(pub Store, pub NotesHandle);
 impl ServiceEdits {
     async fn entries(&self, turn: TurnId) -> Result<Vec<Entry<ServerChange>>> {
         // They are the owner's, also in a group.
-        if self.1.config().view.is_some() {
+        if self.1.viewer().is_member() {
             return Ok(Vec::new());
         }
         self.0.run(move |db| db.entries(turn)).await

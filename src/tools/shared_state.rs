@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::Config,
     domain::{ids::TurnId, setup::agent::Agent, trust::Trust},
-    guard::policy::Effect,
+    guard::{Viewer, policy::Effect},
     store::{Change, Db, Fact},
     sys::{redact, text},
 };
@@ -67,8 +67,8 @@ impl Stored for StateChange {
         format!("🎛 Set {} to {}", self.key, text::one_line(&text::visible(&self.new.to_string()), 80))
     }
 
-    fn is_visible(&self, _: &Db, config: &Config) -> Result<bool> {
-        Ok(config.view.is_none())
+    fn is_visible(&self, _: &Db, viewer: &Viewer) -> Result<bool> {
+        Ok(!viewer.is_member())
     }
 
     fn take_back(&self, first: &Self, db: &Db, _: &Config, undo: TurnId) -> Result<Option<&'static str>> {

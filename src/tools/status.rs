@@ -19,7 +19,7 @@ use crate::{
         trust::Trust,
         turn::State,
     },
-    guard::{budget, people, setups},
+    guard::{Viewer, budget, people, setups},
     store::Db,
     sys::{redact, text},
 };
@@ -49,11 +49,18 @@ impl Tool for ReadStatus {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let (config, health, task) = (context.notes.config(), context.health.clone(), context.task.clone());
+        let (viewer, health, task) = (context.notes.viewer(), context.health.clone(), context.task.clone());
         let make = move |db: &Db| {
-            let sees_all = people::rights_in(db, &config, &task.person, &task.conversation)?.sees_other_chats;
-            let mut report =
-                Report { db, config: &config, task: &task, sees_all, lines: Vec::new(), trust: Trust::Own };
+            let sees_all = people::rights_in(db, &viewer, &task.person, &task.conversation)?.sees_other_chats;
+            let mut report = Report {
+                db,
+                viewer: &viewer,
+                config: &viewer,
+                task: &task,
+                sees_all,
+                lines: Vec::new(),
+                trust: Trust::Own,
+            };
             match (&self.events, &self.setup) {
                 (Some(topics), _) => report.events(topics.trim().parse()?)?,
                 (None, Some(name)) => report.toml(name.trim())?,
@@ -67,6 +74,7 @@ impl Tool for ReadStatus {
 
 struct Report<'a> {
     db: &'a Db<'a>,
+    viewer: &'a Viewer,
     config: &'a Config,
     task: &'a Task,
     /// It is the owner, in private.
@@ -131,7 +139,7 @@ impl Report<'_> {
             "Set-ups",
             own.iter().map(|it| format!("{}: {}", it.stored.name, setups::condition(it, health))).collect(),
         );
-        let mut schedules = people::schedules(db, config)?;
+        let mut schedules = self.viewer.schedules(db)?;
         schedules.retain(|entry| sees_all || entry.target.as_ref() == Some(&task.conversation));
         self.trust = schedules.iter().fold(self.trust, |trust, entry| trust.min(entry.trust));
         self.list("Schedules", schedules.iter().map(|entry| entry.describe(db.now, config.zone)).collect());

@@ -10,6 +10,7 @@ use super::changes::{ChangeKind, Undoing};
 use crate::{
     config::Config,
     domain::{ids::TurnId, receipt::Receipt},
+    guard::Viewer,
     notes::{Notes, NotesHandle},
     store::{Change, Db, Entry},
 };
@@ -20,15 +21,15 @@ pub trait Stored: Change + 'static {
     /// For the receipt.
     fn line(&self) -> String;
 
-    /// Whether whoever has this config may see it, and undo it.
-    fn is_visible(&self, db: &Db, config: &Config) -> Result<bool>;
+    /// Whether they may see it, and undo it.
+    fn is_visible(&self, db: &Db, viewer: &Viewer) -> Result<bool>;
 
     /// Takes its subject back to before `first`, the turn's earliest change to it, and records that as a change of
     /// `undo`. Returns why not, if it leaves things as they are.
     fn take_back(&self, first: &Self, db: &Db, config: &Config, undo: TurnId) -> Result<Option<&'static str>>;
 }
 
-/// It has the handle for its config, which says whose changes these are.
+/// It has the handle for its viewer, who says whose changes these are.
 pub struct StoredKind<T>(NotesHandle, PhantomData<fn() -> T>);
 
 impl<T: Stored> StoredKind<T> {
@@ -37,28 +38,28 @@ impl<T: Stored> StoredKind<T> {
     }
 }
 
-fn visible<T: Stored>(db: &Db, config: &Config, turn: TurnId) -> Result<Vec<Entry<T>>> {
+fn visible<T: Stored>(db: &Db, viewer: &Viewer, turn: TurnId) -> Result<Vec<Entry<T>>> {
     let mut visible = Vec::new();
     for entry in db.entries::<T>(turn)? {
-        visible.extend(entry.change.is_visible(db, config)?.then_some(entry));
+        visible.extend(entry.change.is_visible(db, viewer)?.then_some(entry));
     }
     Ok(visible)
 }
 
-fn receipt<T: Stored>(db: &Db, config: &Config, turn: TurnId) -> Result<Option<Receipt>> {
-    let entries = visible::<T>(db, config, turn)?;
+fn receipt<T: Stored>(db: &Db, viewer: &Viewer, turn: TurnId) -> Result<Option<Receipt>> {
+    let entries = visible::<T>(db, viewer, turn)?;
     let undone = entries.iter().filter(|entry| entry.is_undone).count();
     Ok(Receipt::of_lines(turn, entries.iter().map(|entry| entry.change.line()).collect(), undone))
 }
 
-fn undo<T: Stored>(db: &Db, config: &Config, turn: TurnId, undo: TurnId) -> Result<Vec<String>> {
-    let mut entries = visible::<T>(db, config, turn)?;
+fn undo<T: Stored>(db: &Db, viewer: &Viewer, turn: TurnId, undo: TurnId) -> Result<Vec<String>> {
+    let mut entries = visible::<T>(db, viewer, turn)?;
     entries.retain(|entry| !entry.is_undone);
     let mut refusals = Vec::new();
     // The last first, so that a name is free again by the time that an earlier one needs it.
     while let Some(last) = entries.pop() {
         let earlier = Vec::from_iter(entries.extract_if(.., |entry| entry.change.subject() == last.change.subject()));
-        match last.change.take_back(&earlier.first().unwrap_or(&last).change, db, config, undo)? {
+        match last.change.take_back(&earlier.first().unwrap_or(&last).change, db, viewer, undo)? {
             Some(why) => refusals.push(format!("{}: {why}", last.change.line())),
             None => earlier.iter().chain([&last]).try_for_each(|entry| db.mark_undone(entry.id, undo))?,
         }
@@ -73,10 +74,10 @@ impl<T: Stored> ChangeKind for StoredKind<T> {
     }
 
     async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
-        self.0.run(move |Notes { store, config, .. }| store.run_blocking(|db| receipt::<T>(db, config, turn))).await
+        self.0.run(move |Notes { store, viewer, .. }| store.run_blocking(|db| receipt::<T>(db, viewer, turn))).await
     }
 
     async fn undo(&self, &Undoing { turn, undo: by, .. }: &Undoing) -> Result<Vec<String>> {
-        self.0.run(move |Notes { store, config, .. }| store.run_blocking(|db| undo::<T>(db, config, turn, by))).await
+        self.0.run(move |Notes { store, viewer, .. }| store.run_blocking(|db| undo::<T>(db, viewer, turn, by))).await
     }
 }

@@ -17,7 +17,6 @@ use crate::{
             words::fold,
         },
     },
-    guard::people,
     notes::{
         Notes,
         vault::{CheckboxEdit, Scope},
@@ -53,12 +52,12 @@ impl Tool for Agenda {
         let last = self.to.map_or(Ok(first), |day| checkbox::parse_day(&day, today))?;
         let (agent, conversation) = (context.agent.clone(), context.task.conversation.clone());
         let make = move |notes: Notes| {
-            let mut schedules = notes.store.run_blocking(|db| people::schedules(db, notes.config))?;
+            let mut schedules = notes.store.run_blocking(|db| notes.viewer.schedules(db))?;
             schedules.retain(|entry| entry.target.as_ref() == Some(&conversation));
             notes.agenda(&agent, &schedules, first, last, now)
         };
         let mut agenda = context.notes.run(make).await?;
-        agenda.add_events(calendar::events(&context.config, first, last).await);
+        agenda.add_events(calendar::events(&context.viewer(), first, last).await);
         Ok(Output { text: agenda.text_for_agent(), trust: agenda.trust })
     }
 }

@@ -17,7 +17,7 @@ use crate::{
         task::Task,
         trust::Trust,
     },
-    guard::{Home, Paths, Support, home::Privilege, policy::Effect},
+    guard::{Home, Paths, Support, Viewer, home::Privilege, policy::Effect},
     notes::{Notes, NotesHandle, Workspace, memory},
     services::browser::Browser,
     store::Store,
@@ -79,6 +79,10 @@ pub struct ToolContext {
 }
 
 impl ToolContext {
+    pub(super) fn viewer(&self) -> Viewer {
+        self.notes.viewer().with_config(self.config.clone())
+    }
+
     /// A text of this trust is about to reach the model.
     pub(super) async fn lower_trust(&self, trust: Trust) -> Result<()> {
         let task = self.task.clone();

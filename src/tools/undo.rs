@@ -1,12 +1,9 @@
 //! Takes a turn back, and finishes what a kill has cut off.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
-use super::changes::{Changes, Undoing};
+use super::changes::{Changes, Journal, Undoing};
 use crate::{
-    config::Config,
     domain::{
         act::{Act, Via},
         conversation::Conversation,
@@ -16,7 +13,7 @@ use crate::{
         receipt::Undone,
         trust::Trust,
     },
-    guard::people,
+    guard::Viewer,
     notes::Notes,
     store::{Db, UnfinishedUndo},
     sys::{portable, text},
@@ -146,14 +143,16 @@ impl Changes {
         let outcome = if refusals.is_empty() { UndoOutcome::Complete } else { UndoOutcome::Incomplete };
         Ok(UndoReport { outcome, message })
     }
+}
 
+impl Journal {
     /// After a start, before anything else is changed. Each intended entry is settled, and each undo finished.
     pub async fn recover(&self) -> Result<()> {
         let settle_files = |notes: Notes| {
             drop(notes.editor(None)?);
             notes.take_back_half_a_pull()
         };
-        if let Err(error) = self.notes.run(settle_files).await {
+        if let Err(error) = self.workspaces.owners().run(settle_files).await {
             tracing::error!("cannot settle the edits that a restart has cut off: {error:#}");
         }
         // A turn that goes on settles its own entries at its end.
@@ -163,46 +162,45 @@ impl Changes {
             turns.retain(|turn| open.iter().all(|open| open.id != *turn));
             Ok((turns, db.unfinished_undos()?))
         };
-        let (turns, undos) = self.store.run_retrying(look).await?;
+        let (turns, undos) = self.workspaces.store().run_retrying(look).await?;
         if turns.is_empty() && undos.is_empty() {
             return Ok(());
         }
         // A server that is away must not hold up the start.
-        let (changes, alone) = (self.clone(), self.undoing.clone().lock_owned().await);
+        let (journal, alone) = (self.clone(), self.undoing.clone().lock_owned().await);
         tokio::spawn(async move {
             let _alone = alone;
             for turn in turns {
-                let closed =
-                    async { changes.within(&changes.config_of(turn, turn).await?).close_turn(turn).await }.await;
+                let closed = async { journal.of(&journal.author_of(turn, turn).await?).close_turn(turn).await }.await;
                 _ = closed.inspect_err(|error| tracing::error!("cannot settle turn {turn}: {error:#}"));
             }
             for undo in undos {
-                _ = changes.resume(undo).await.inspect_err(|error| tracing::error!("cannot finish an undo: {error:#}"));
+                _ = journal.resume(undo).await.inspect_err(|error| tracing::error!("cannot finish an undo: {error:#}"));
             }
         });
         Ok(())
     }
 
-    /// That with which the author of `turn` sees the changes of `about`.
-    async fn config_of(&self, turn: TurnId, about: TurnId) -> Result<Arc<Config>> {
-        let config = self.notes.config();
+    /// The author of `turn`, as they see the changes of `about`.
+    async fn author_of(&self, turn: TurnId, about: TurnId) -> Result<Viewer> {
+        let owner = self.workspaces.owners().viewer();
         let look = move |db: &Db| {
-            let Some(act) = db.changing_turn(turn)? else { return Ok(config) };
-            let own =
-                people::config_for(db, &config, act.author.as_ref().unwrap_or(&Person::Owner), &act.conversation)?;
-            people::config_for_turn(db, &own, about)
+            let Some(act) = db.changing_turn(turn)? else { return Ok(owner) };
+            let author = act.author.unwrap_or(Person::Owner);
+            Viewer::of(db, owner.config(), &author, &act.conversation)?.for_turn(db, about)
         };
-        self.store.run(look).await
+        self.workspaces.store().run(look).await
     }
 
     async fn resume(&self, UnfinishedUndo { id, undone, only }: UnfinishedUndo) -> Result<()> {
-        let Some(act) = self.store.run(move |db| db.changing_turn(id)).await? else {
-            return self.store.run(move |db| db.finish_undo(id)).await;
+        let store = self.workspaces.store();
+        let Some(act) = store.run(move |db| db.changing_turn(id)).await? else {
+            return store.run(move |db| db.finish_undo(id)).await;
         };
-        let config = self.config_of(id, undone).await?;
+        let changes = self.of(&self.author_of(id, undone).await?);
         let undoing = Undoing { turn: undone, undo: id, only, watcher: None };
-        let report = self.within(&config).carry_out(&undoing, act.conversation.clone(), act.trust).await?;
-        self.store.run(move |db| db.send(&act.conversation, report.message)).await.map(drop)
+        let report = changes.carry_out(&undoing, act.conversation.clone(), act.trust).await?;
+        store.run(move |db| db.send(&act.conversation, report.message)).await.map(drop)
     }
 }
 

@@ -18,7 +18,7 @@ use super::{
     visitor::Visitor,
 };
 use crate::{
-    commands::{changes::other_author, conversations},
+    commands::changes::other_author,
     domain::{
         failure::Advice,
         ids::TurnId,
@@ -26,7 +26,6 @@ use crate::{
         series,
         turn::{TurnKind, TurnSummary},
     },
-    guard::people,
     notes::Notes,
     store::{ChangingTurn, Db, ReceiptFilter},
     sys::{redact, text},
@@ -163,15 +162,10 @@ fn no_such_turn() -> Problem {
     Problem::not_found("That turn changed nothing of yours, or is older than the history.")
 }
 
-/// The owner sees the turns of all chats but members', and anybody else those of their own.
 async fn visible_turn(visitor: &Visitor, id: TurnId) -> Reply<ChangingTurn> {
     let look = move |db: &Db, visitor: &Visitor| {
         let Some(turn) = db.changing_turn(id)? else { return Ok(None) };
-        let is_visible = match visitor.is_owner() {
-            true => people::member_of(db, &visitor.config, &turn.conversation.chat)?.is_none(),
-            false => conversations::is_own(db, &visitor.config, &visitor.person, &turn.conversation)?,
-        };
-        Ok(is_visible.then_some(turn))
+        Ok(visitor.commands.viewer.sees_chat(db, &turn.conversation)?.then_some(turn))
     };
     visitor.query(look).await?.ok_or_else(no_such_turn)
 }

@@ -43,7 +43,7 @@ pub async fn status(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
     let Api { commands, started } = web.api;
     let health = commands.health.clone();
     let Status { mut problems, history_bytes, version, parts, running, waiting, budget_spent, unsent, refused, .. } =
-        gather(visitor.config.clone(), &commands.store, health, &commands.notes, started, Depth::Quick).await?;
+        gather(visitor.config.clone(), &commands.store, health, &visitor.commands.notes, started, Depth::Quick).await?;
     problems.extend(budget_spent.then(|| "Today's budget is spent, so jobs wait until midnight.".into()));
     problems.extend(refused.iter().map(|[to, why]| format!("Telegram refused a message to {to}: {why}")));
     problems.extend(

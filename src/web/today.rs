@@ -18,7 +18,6 @@ use crate::{
         timing,
         vault::{checkbox::Checkbox, link, note},
     },
-    guard::people,
     notes::{
         Notes,
         vault::{CheckboxEdit, agenda::Item},
@@ -108,13 +107,12 @@ pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> 
     }
     let (earlier, later) = (first - WEEK, first + WEEK);
     let last = later.pred_opt().unwrap_or(later);
-    let person = visitor.person.clone();
     let make = move |notes: Notes| {
-        let schedules = notes.store.run_blocking(|db| people::schedules_of(db, notes.config, &person))?;
+        let schedules = notes.store.run_blocking(|db| notes.viewer.private_schedules(db))?;
         notes.agenda(&notes.config.default_agent, &schedules, first, last, notes.store.now())
     };
     let (agenda, events) =
-        tokio::join!(visitor.commands.notes.run(make), calendar::events(&visitor.config, first, last));
+        tokio::join!(visitor.commands.notes.run(make), calendar::events(&visitor.commands.viewer, first, last));
     let mut agenda = agenda?;
     agenda.add_events(events);
     let shown = agenda.shown_items();

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     api::{self, Authenticated},
-    commands::{Commands, Input, conversations},
+    commands::{Commands, Input, Sender, conversations},
     config::Config,
     domain::{
         act::{Act, Via},
@@ -52,7 +52,7 @@ pub struct Visitor {
     pub person: Person,
     pub home: Conversation,
     /// With this person's config, notes and changes.
-    pub commands: Commands,
+    pub commands: Sender,
     pub config: Arc<Config>,
     token: String,
     web: Web,

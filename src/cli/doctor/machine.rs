@@ -9,7 +9,7 @@ use super::{Finding, Verdict};
 use crate::{
     config::{Config, ConfigHandle},
     guard::{Home, Paths, Rights, Support, shell},
-    notes::{self, NotesHandle, documents},
+    notes::{self, Workspaces, documents},
     prompt_script::{self, Trigger},
     store::Store,
     sys::safe_fs,
@@ -40,7 +40,7 @@ pub async fn folders(config: Arc<Config>) -> Vec<Finding> {
 
 async fn check_notes(config: &Arc<Config>, store: &Store) -> Result<()> {
     notes::create_workspaces(config, store)?;
-    NotesHandle::new(ConfigHandle::new(config.clone()), store.clone()).check_present().await
+    Workspaces::new(ConfigHandle::new(config.clone()), store.clone()).owners().check_present().await
 }
 
 fn folder(dir: &Path) -> Result<String> {

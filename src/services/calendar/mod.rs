@@ -20,6 +20,7 @@ use regex::Regex;
 use crate::{
     config::{Calendar, Config},
     domain::vault::regex,
+    guard::Viewer,
     sys::{blocking, text},
 };
 
@@ -88,10 +89,10 @@ pub async fn events_of(config: &Config, calendar: &Calendar, first: NaiveDate, l
 }
 
 /// Of all calendars. One that cannot be read is named among the problems.
-pub async fn events(config: &Config, first: NaiveDate, last: NaiveDate) -> Events {
-    let results = join_all(config.calendars.iter().map(|calendar| events_of(config, calendar, first, last))).await;
+pub async fn events(viewer: &Viewer, first: NaiveDate, last: NaiveDate) -> Events {
+    let results = join_all(viewer.calendars.iter().map(|calendar| events_of(viewer, calendar, first, last))).await;
     let mut all = Events::default();
-    for (calendar, result) in config.calendars.iter().zip(results) {
+    for (calendar, result) in viewer.calendars.iter().zip(results) {
         match result {
             Ok(Events { found, problems }) => {
                 all.found.extend(found);
@@ -126,12 +127,12 @@ pub fn is_usual_day(day: &NaiveDate) -> bool {
 }
 
 /// By its [`FoundEvent::id`].
-pub async fn find(config: &Config, id: &str) -> Result<FoundEvent> {
+pub async fn find(viewer: &Viewer, id: &str) -> Result<FoundEvent> {
     let mut parts = id.trim().split('/');
     let (name, day) = (parts.next(), parts.next().and_then(|day| day.parse().ok()).filter(is_usual_day));
     let day =
         day.context("That is no event's id. agenda shows them; a feed's events have none, and cannot be changed.")?;
-    let events = events_of(config, writable(config, name)?, day, day).await?;
+    let events = events_of(viewer, writable(viewer, name)?, day, day).await?;
     let found = events.found.into_iter().find(|found| found.id().as_deref() == Some(id.trim()));
     found.context(
         "That event has been changed or removed since you saw it, so nothing was done. Look at the agenda again.",

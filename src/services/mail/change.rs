@@ -12,6 +12,7 @@ use super::{
 use crate::{
     config::Config,
     domain::setup::route::MailAction,
+    guard::Viewer,
     sys::{random, text},
 };
 
@@ -59,8 +60,8 @@ fn identity(mail: &Mail) -> Identity {
 }
 
 /// `argument` is the folder of a move, or the text of a draft. `None` if the mail is so already.
-pub async fn plan(config: &Config, id: &str, action: MailAction, argument: Option<&str>) -> Result<Option<Planned>> {
-    let opened = super::open(config, id, PREVIEW_BYTES).await?;
+pub async fn plan(viewer: &Viewer, id: &str, action: MailAction, argument: Option<&str>) -> Result<Option<Planned>> {
+    let opened = super::open(viewer, id, PREVIEW_BYTES).await?;
     let Opened { mailbox, folders, folder, mail, .. } = &opened;
     let with_role =
         |role, usual: &str| folders.iter().find(|it| it.role == Some(role)).map_or(usual.into(), |it| it.raw.clone());

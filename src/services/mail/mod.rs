@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::Config,
     domain::{setup::source::Mailbox, timing, timing::Time},
+    guard::Viewer,
     sys::{blocking, hash::sha256, text},
 };
 
@@ -178,12 +179,12 @@ impl Found {
 }
 
 /// In every mailbox. An empty query finds the unread mail.
-pub async fn search(config: &Config, query: &str, limit: usize) -> Result<Found> {
+pub async fn search(viewer: &Viewer, query: &str, limit: usize) -> Result<Found> {
     let query = Query::parse(query)?;
-    query.mailbox.as_deref().map(|name| mailbox(config, name)).transpose()?;
+    query.mailbox.as_deref().map(|name| mailbox(viewer, name)).transpose()?;
     let is_meant = |it: &&Mailbox| query.mailbox.as_ref().is_none_or(|name| it.name.eq_ignore_ascii_case(name));
     let mut found = Found::default();
-    for mailbox in config.mailboxes().filter(is_meant) {
+    for mailbox in viewer.mailboxes().filter(is_meant) {
         if let Err(error) = search_one(mailbox, &query, limit, &mut found).await {
             found.problems.push(format!("The mailbox {} is missing here: {error:#}.", mailbox.name));
         }
@@ -244,8 +245,8 @@ async fn open<'a>(config: &'a Config, id: &str, body_bytes: u32) -> Result<Opene
     Ok(Opened { mailbox, folders, folder, fetched, mail })
 }
 
-pub async fn read(config: &Config, id: &str) -> Result<Letter> {
-    let Opened { fetched, mail, .. } = open(config, id, MAX_BYTES).await?;
+pub async fn read(viewer: &Viewer, id: &str) -> Result<Letter> {
+    let Opened { fetched, mail, .. } = open(viewer, id, MAX_BYTES).await?;
     ensure!(
         fetched.size <= MAX_BYTES,
         "That mail is over the limit of 50 MB. The user must open it in their mail app."

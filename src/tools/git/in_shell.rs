@@ -57,7 +57,7 @@ pub async fn begin_pull(context: &ToolContext) -> Result<TurnId> {
 
 /// It still gets a receipt: the agent chooses the remote, and hooks can change anything.
 pub async fn end_pull(context: &ToolContext, pull: TurnId) -> Result<()> {
-    let Some(mut receipt) = Changes::new(context.store.clone(), context.notes.clone()).close_turn(pull).await? else {
+    let Some(mut receipt) = Changes::new(context.notes.clone()).close_turn(pull).await? else {
         return Ok(());
     };
     receipt.lines.insert(0, "Pulled with git:".into());

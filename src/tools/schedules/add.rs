@@ -25,6 +25,7 @@ use crate::{
         trust::Trust,
     },
     guard::{
+        Viewer,
         household::{self, Named},
         people,
         policy::{Effect, Scheduling},
@@ -97,9 +98,8 @@ impl Tool for AddSchedule {
     const RESULT: Trust = Trust::Own;
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        let (call, config, task, now) =
-            (self.clone(), context.config.clone(), context.task.clone(), context.store.now());
-        let proposal = context.store.run(move |db| call.propose(db, &config, &task, now)).await.context("Refused")?;
+        let (call, viewer, task, now) = (self.clone(), context.viewer(), context.task.clone(), context.store.now());
+        let proposal = context.store.run(move |db| call.propose(db, &viewer, &task, now)).await.context("Refused")?;
         let scheduling = match &proposal {
             Proposal { needs, .. } if !needs.is_empty() => Scheduling::WithNeeds,
             Proposal { schedule, recipient: None, .. } if !schedule.is_prompt() => Scheduling::Reminder,
@@ -116,9 +116,9 @@ impl Tool for AddSchedule {
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
-        let (config, task, agent) = (context.config.clone(), context.task.clone(), context.agent.name.clone());
+        let (viewer, task, agent) = (context.viewer(), context.task.clone(), context.agent.name.clone());
         let add = move |db: &Db| {
-            let proposal = self.propose(db, &config, &task, permit.called_at)?;
+            let proposal = self.propose(db, &viewer, &task, permit.called_at)?;
             let kept_text = proposal.old.as_ref().filter(|_| self.message.is_none() && self.prompt.is_none());
             let mut trust = match kept_text {
                 // A prompt that the user has read and approved is as good as their own.
@@ -132,7 +132,7 @@ impl Tool for AddSchedule {
             if task.person.is_member_in_group(&task.conversation) {
                 trust = trust.min(Trust::Outside);
             }
-            proposal.store(db, &config, &task, &agent, trust)
+            proposal.store(db, &viewer, &task, &agent, trust)
         };
         Ok(context.store.run(add).await.context("Refused")?.into())
     }
@@ -145,9 +145,9 @@ fn merged(new: &Option<String>, old: Option<String>) -> Option<String> {
 
 impl AddSchedule {
     /// A delay counts from `now`.
-    fn propose(&self, db: &Db, config: &Config, task: &Task, now: Time) -> Result<Proposal> {
-        let name = self.name.trim();
-        let old = (self.change == Some(true)).then(|| super::find(db, config, &task.conversation, name)).transpose()?;
+    fn propose(&self, db: &Db, viewer: &Viewer, task: &Task, now: Time) -> Result<Proposal> {
+        let (config, name) = (viewer.config(), self.name.trim());
+        let old = (self.change == Some(true)).then(|| super::find(db, viewer, &task.conversation, name)).transpose()?;
         if old.is_none() {
             check_name(db, config, task, name)?;
         }

@@ -8,7 +8,7 @@ use crate::{
         ids::{ScheduleId, TurnId},
         series,
     },
-    guard::{household, people},
+    guard::{Viewer, household, people},
     store::{ChatSchedule, Db, SavedSchedule, ScheduleChange, ScheduleEntry},
     sys::text,
     tools::stored::{CHANGED_SINCE, Stored},
@@ -72,11 +72,11 @@ impl Stored for ScheduleChange {
         self.line.clone()
     }
 
-    fn is_visible(&self, db: &Db, config: &Config) -> Result<bool> {
+    fn is_visible(&self, db: &Db, viewer: &Viewer) -> Result<bool> {
         let Some(SavedSchedule { schedule, .. }) = self.new.as_ref().or(self.old.as_ref()) else { return Ok(false) };
         match schedule.recipient.clone().filter(|_| self.is_declined) {
-            Some(chat) => people::may_see(db, config, &people::person_of(db, config.owners(), &chat)?, &chat.into()),
-            None => people::may_see(db, config, &schedule.person, &schedule.conversation),
+            Some(chat) => viewer.sees_work_of(db, &people::person_of(db, viewer, &chat)?, &chat.into()),
+            None => viewer.sees_work_of(db, &schedule.person, &schedule.conversation),
         }
     }
 

@@ -15,25 +15,24 @@ use super::{
     tool::{Intent, Output, Tool, ToolContext},
 };
 use crate::{
-    config::Config,
     domain::{conversation::Conversation, prompt::PromptSource, timing, trust::Trust},
-    guard::{household, people, policy::Effect},
+    guard::{Viewer, household, policy::Effect},
     store::{BUTTON, Db, ScheduleEntry},
     sys::text,
 };
 
 const MAX_PRESSES: usize = 15;
 
-fn own_schedules(db: &Db, config: &Config, conversation: &Conversation) -> Result<Vec<ScheduleEntry>> {
+fn own_schedules(db: &Db, viewer: &Viewer, conversation: &Conversation) -> Result<Vec<ScheduleEntry>> {
     let conversation = db.current(conversation)?;
-    let mut entries = people::schedules(db, config)?;
+    let mut entries = viewer.schedules(db)?;
     entries.retain(|entry| entry.is_alive() && entry.target.as_ref() == Some(&conversation));
     Ok(entries)
 }
 
 /// One that was made in this chat.
-fn find(db: &Db, config: &Config, conversation: &Conversation, name: &str) -> Result<ScheduleEntry> {
-    let entry = own_schedules(db, config, conversation)?.into_iter().find(|entry| entry.is_named(name.trim()));
+fn find(db: &Db, viewer: &Viewer, conversation: &Conversation, name: &str) -> Result<ScheduleEntry> {
+    let entry = own_schedules(db, viewer, conversation)?.into_iter().find(|entry| entry.is_named(name.trim()));
     let entry =
         entry.with_context(|| format!("This chat has no schedule named {name:?}; list_schedules shows them."))?;
     entry.check_removable().map(|()| entry)
@@ -52,13 +51,13 @@ impl Tool for ListSchedules {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let (config, conversation) = (context.config.clone(), context.task.conversation.clone());
-        context.store.run(move |db| list(db, &config, &conversation)).await
+        let (viewer, conversation) = (context.viewer(), context.task.conversation.clone());
+        context.store.run(move |db| list(db, &viewer, &conversation)).await
     }
 }
 
-fn list(db: &Db, config: &Config, conversation: &Conversation) -> Result<Output> {
-    let entries = own_schedules(db, config, conversation)?;
+fn list(db: &Db, viewer: &Viewer, conversation: &Conversation) -> Result<Output> {
+    let entries = own_schedules(db, viewer, conversation)?;
     let presses = db.said_by(conversation, BUTTON, MAX_PRESSES)?;
     let mut lines = Vec::from_iter(entries.is_empty().then(|| "This chat has no schedules.".to_owned()));
     for entry in &entries {
@@ -67,12 +66,12 @@ fn list(db: &Db, config: &Config, conversation: &Conversation) -> Result<Output>
             Some(PromptSource::Script(_)) => "written by a script".into(),
             None => "only for a route".into(),
         };
-        let to = entry.recipient().map(|chat| household::name_of(db, config, Some(chat))).transpose()?;
+        let to = entry.recipient().map(|chat| household::name_of(db, viewer, Some(chat))).transpose()?;
         let to = to.map(|name| format!("to {name}: ")).unwrap_or_default();
-        lines.push(format!("{}; {to}{text}", entry.describe(db.now, config.zone)));
+        lines.push(format!("{}; {to}{text}", entry.describe(db.now, viewer.zone)));
     }
     lines.extend((!presses.is_empty()).then(|| "The user's latest presses; search_history finds earlier ones:".into()));
-    lines.extend(presses.iter().map(|press| format!("{} {}", timing::local(press.time, config.zone), press.text)));
+    lines.extend(presses.iter().map(|press| format!("{} {}", timing::local(press.time, viewer.zone), press.text)));
     let trust = entries.iter().map(|entry| entry.trust).chain(presses.iter().map(|press| press.trust)).min();
     Ok(Output { text: lines.join("\n"), trust: trust.unwrap_or_default() })
 }
@@ -89,19 +88,18 @@ impl Tool for RemoveSchedule {
     const RESULT: Trust = Trust::Own;
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        let (config, conversation, name) =
-            (context.config.clone(), context.task.conversation.clone(), self.name.clone());
-        let entry = context.store.run(move |db| find(db, &config, &conversation, &name)).await?;
+        let (viewer, conversation, name) = (context.viewer(), context.task.conversation.clone(), self.name.clone());
+        let entry = context.store.run(move |db| find(db, &viewer, &conversation, &name)).await?;
         Ok(Intent::new(Effect::RemoveSchedule, self.name.trim())
             .saying(format!("remove the schedule \"{}\"", entry.title())))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let (config, task) = (context.config.clone(), context.task.clone());
+        let (viewer, task) = (context.viewer(), context.task.clone());
         let remove = move |db: &Db| {
-            let entry = find(db, &config, &task.conversation, &self.name)?;
+            let entry = find(db, &viewer, &task.conversation, &self.name)?;
             let (id, said) = (entry.ensure_row(db)?, entry.remove(db)?);
-            changes::record(db, &config, task.root(), id, Some(&entry)).map(|_| said)
+            changes::record(db, &viewer, task.root(), id, Some(&entry)).map(|_| said)
         };
         Ok(context.store.run(remove).await?.into())
     }

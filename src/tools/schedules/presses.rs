@@ -11,7 +11,7 @@ use crate::{
         ids::{MessageId, ScheduleId, TurnId},
         person::Person,
     },
-    guard::people,
+    guard::Viewer,
     store::{Body, Change, Db, LogEntry, ScheduleEntry},
     sys::text,
     tools::stored::Stored,
@@ -53,10 +53,8 @@ impl Stored for Pause {
         format!("⏰ {}: {}", if self.is_paused { "Paused" } else { "Resumed" }, self.title)
     }
 
-    fn is_visible(&self, db: &Db, config: &Config) -> Result<bool> {
-        self.maker
-            .as_ref()
-            .map_or(Ok(config.view.is_none()), |(person, chat)| people::may_see(db, config, person, chat))
+    fn is_visible(&self, db: &Db, viewer: &Viewer) -> Result<bool> {
+        self.maker.as_ref().map_or(Ok(!viewer.is_member()), |(person, chat)| viewer.sees_work_of(db, person, chat))
     }
 
     fn take_back(&self, first: &Self, db: &Db, config: &Config, undo: TurnId) -> Result<Option<&'static str>> {
@@ -87,8 +85,8 @@ impl Stored for Answered {
         self.line.clone()
     }
 
-    fn is_visible(&self, db: &Db, config: &Config) -> Result<bool> {
-        people::may_see(db, config, &self.person, &self.conversation)
+    fn is_visible(&self, db: &Db, viewer: &Viewer) -> Result<bool> {
+        viewer.sees_work_of(db, &self.person, &self.conversation)
     }
 
     fn take_back(&self, _: &Self, db: &Db, _: &Config, _: TurnId) -> Result<Option<&'static str>> {

@@ -9,7 +9,7 @@ use crate::{
         ids::{SetupId, TurnId},
         setup::stored::{Scope, StoredSetup},
     },
-    guard::people,
+    guard::Viewer,
     store::{Change, Db},
     tools::stored::{CHANGED_SINCE, Stored},
 };
@@ -50,9 +50,9 @@ impl Stored for SetupChange {
         }
     }
 
-    fn is_visible(&self, db: &Db, config: &Config) -> Result<bool> {
+    fn is_visible(&self, db: &Db, viewer: &Viewer) -> Result<bool> {
         let setup = self.new.as_ref().or(self.old.as_ref());
-        setup.map_or(Ok(false), |it| people::may_see(db, config, &it.person, &it.conversation))
+        setup.map_or(Ok(false), |it| viewer.sees_work_of(db, &it.person, &it.conversation))
     }
 
     fn take_back(&self, first: &Self, db: &Db, _: &Config, undo: TurnId) -> Result<Option<&'static str>> {
@@ -91,8 +91,8 @@ impl Stored for ScopeChange {
         }
     }
 
-    fn is_visible(&self, _: &Db, config: &Config) -> Result<bool> {
-        Ok(config.view.is_none())
+    fn is_visible(&self, _: &Db, viewer: &Viewer) -> Result<bool> {
+        Ok(!viewer.is_member())
     }
 
     fn take_back(&self, first: &Self, db: &Db, _: &Config, undo: TurnId) -> Result<Option<&'static str>> {

@@ -32,7 +32,7 @@ fn all_of(turn: TurnId) -> UndoRequest {
 }
 
 fn changes(home: &Fixture) -> Changes {
-    Changes::new(home.store.clone(), home.notes.clone())
+    Changes::new(home.notes.clone())
 }
 
 impl<'a> Turn<'a> {

@@ -23,7 +23,7 @@ struct GrantsPage {
 }
 
 pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
-    let all = visitor.query(|db, visitor| grants::in_force(db, &visitor.config, &visitor.person)).await?;
+    let all = visitor.query(|db, visitor| grants::in_force(db, &visitor.commands.viewer)).await?;
     show(GrantsPage { frame: super::frame(&visitor, HERE), list: paging.of(all) })
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     domain::{failure::Advice, ids::ScheduleId, message::ScheduleAction, series},
-    guard::{household, people},
+    guard::household,
     scheduler,
     store::{Db, ScheduleEntry},
     web::{
@@ -39,7 +39,7 @@ struct Row {
 }
 
 fn visible(db: &Db, visitor: &Visitor) -> Result<Vec<ScheduleEntry>> {
-    let mut entries = people::schedules_of(db, &visitor.config, &visitor.person)?;
+    let mut entries = visitor.commands.viewer.private_schedules(db)?;
     entries.retain(ScheduleEntry::is_alive);
     Ok(entries)
 }
