@@ -6,7 +6,10 @@ use anyhow::Result;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use crate::domain::{failure::ModelError, turn::Usage};
+use crate::{
+    domain::{failure::ModelError, ids::TurnId, turn::Usage},
+    store::OutsideRequest,
+};
 
 pub enum Event {
     /// A prompt, or a steering message, has been put before the model.
@@ -19,14 +22,19 @@ pub enum Event {
         name: String,
         input: Value,
     },
+    /// The agent is about to write a summary, and asks which requests to leave out of it.
+    Summarising(Reply<Vec<OutsideRequest>>),
     Compacted {
         usage: Usage,
+        /// The requests with outside content that have left the context.
+        left_out: Vec<TurnId>,
         /// The last answer was cut off for lack of room, and is asked for again.
         will_retry: bool,
     },
     /// The history was compacted because the server kept refusing it.
     Forgot {
         usage: Usage,
+        left_out: Vec<TurnId>,
     },
     /// How full the context is, from an agent whose usage does not tell.
     Context {
@@ -61,6 +69,7 @@ impl Event {
     pub fn refuse(self) {
         match self {
             Self::NextStep(reply) => reply.refuse(),
+            Self::Summarising(reply) => reply.refuse(),
             Self::CallFailed { reply, .. } => reply.refuse(),
             Self::Request { reply, .. } => reply.refuse(),
             Self::Dialog { reply, .. } => reply.refuse(),
@@ -69,15 +78,22 @@ impl Event {
     }
 
     pub fn awaits_reply(&self) -> bool {
-        matches!(self, Self::NextStep(_) | Self::CallFailed { .. } | Self::Request { .. } | Self::Dialog { .. })
+        matches!(
+            self,
+            Self::NextStep(_)
+                | Self::Summarising(_)
+                | Self::CallFailed { .. }
+                | Self::Request { .. }
+                | Self::Dialog { .. }
+        )
     }
 
     /// What has just been paid for.
     pub fn usage(&self) -> Usage {
         match self {
-            Self::AnswerEnded(ModelAnswer { usage, .. }) | Self::Compacted { usage, .. } | Self::Forgot { usage } => {
-                *usage
-            }
+            Self::AnswerEnded(ModelAnswer { usage, .. })
+            | Self::Compacted { usage, .. }
+            | Self::Forgot { usage, .. } => *usage,
             _ => Usage::default(),
         }
     }

@@ -21,7 +21,11 @@ pub use image::{Image, image_type};
 pub use launch::{Launch, Prompt, ToolSpec};
 pub use skills::ShippedSkill;
 
-use crate::{config::Config, domain::turn::Usage};
+use crate::{
+    config::Config,
+    domain::{ids::TurnId, turn::Usage},
+    store::OutsideRequest,
+};
 
 #[async_trait]
 pub trait Backend: Send + Sync {
@@ -90,8 +94,8 @@ pub trait Session: Send {
         Ok(())
     }
 
-    /// `None` if the conversation is too short.
-    async fn compact(&mut self) -> Result<Option<Compaction>> {
+    /// `None` if the conversation is too short. The summary leaves out the requests that brought outside content.
+    async fn compact(&mut self, _outside: Vec<OutsideRequest>) -> Result<Option<Compaction>> {
         bail!("this agent cannot compact")
     }
 
@@ -129,6 +133,8 @@ pub struct Compaction {
     pub tokens_before: i64,
     /// An estimate.
     pub tokens_after: i64,
+    /// The requests with outside content that have left the context.
+    pub left_out: Vec<TurnId>,
     pub usage: Usage,
 }
 

@@ -93,8 +93,7 @@ impl Sender {
                 self.notes.log(Some(&input.conversation), "The user approved changed instruction files.".into()).await;
                 input.say("Kept. Every new conversation now starts with it.")
             }
-            Ok(Some(pending)) => {
-                let Approval { warning, button } = pending.approval();
+            Ok(Some(Approval { warning, button })) => {
                 let text = "More has changed since that message, so I have kept nothing yet.";
                 input.reply(Message::plain(text).and_plain(warning).and_buttons([button]))
             }
@@ -149,6 +148,6 @@ fn go_on(input: &Input, message: MessageId, task: TurnId) -> Commit {
         let next = input.task(format!("{GO_ON}{}", text::one_line(request, 500)));
         // A member's request never goes on with the rights of whoever has pressed.
         let person = if matches!(task.person, Person::Member(_)) { task.person } else { next.person.clone() };
-        db.enqueue(&NewTask { person, trust: task.trust.quoted(), ..next }).map(Some)
+        db.enqueue(&NewTask { person, words: task.words, trust: task.trust.quoted(), ..next }).map(Some)
     })
 }

@@ -6,7 +6,7 @@ use chrono::Datelike;
 use super::{Commit, Input, table::Call};
 use crate::{
     config::Config,
-    domain::{message::Message, timing, trust::Trust, turn::State},
+    domain::{message::Message, receipt::Approval, timing, trust::Trust, turn::State},
     guard::{budget, people},
     notes::{Notes, daily_log},
     store::Db,
@@ -16,17 +16,18 @@ use crate::{
 const MAX_LOG_LINES: usize = 40;
 const ASK_IN_PRIVATE: &str = "That covers every chat, so ask me in private.";
 
-pub async fn status(call: Call<'_>) -> Result<Commit> {
-    Ok(report(call, status_report))
+pub async fn status(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
+    let (config, held) = (commands.config.get(), commands.notes.run(|notes| notes.all_held_memory()).await?);
+    Ok(input.reply_with(move |db, input| {
+        let is_in_private = people::rights_in(db, &config, &input.person, &input.conversation)?.sees_reports;
+        let offer = |message: Message, Approval { warning, button }| message.and_plain(warning).and_buttons([button]);
+        Ok(held.into_iter().filter(|_| is_in_private).fold(status_report(db, &config, input)?, offer))
+    }))
 }
 
-pub async fn usage(call: Call<'_>) -> Result<Commit> {
-    Ok(report(call, usage_report))
-}
-
-fn report(call: Call, make: fn(&Db, &Config, &Input) -> Result<Message>) -> Commit {
-    let config = call.commands.config.get();
-    call.input.reply_with(move |db, input| make(db, &config, input))
+pub async fn usage(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
+    let config = commands.config.get();
+    Ok(input.reply_with(move |db, input| usage_report(db, &config, input)))
 }
 
 fn status_report(db: &Db, config: &Config, Input { conversation, .. }: &Input) -> Result<Message> {
@@ -64,7 +65,10 @@ fn status_report(db: &Db, config: &Config, Input { conversation, .. }: &Input) -
     lines.extend(settings.thinking.as_ref().map(|level| format!("Thinking: {level}")));
     let flags = [
         (settings.plan, "Plan mode is on; /plan switches it off."),
-        (settings.trust < Trust::Own, "Outside content has come in, so I ask more often until /new."),
+        (
+            settings.trust < Trust::Own,
+            "Outside content has come in, so I ask before I pass on words of my own. /new ends that.",
+        ),
         (settings.network, "The network is allowed until /new."),
         (budget::is_spent(db, config)?, "Today's budget is spent; jobs are paused."),
     ];

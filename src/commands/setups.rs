@@ -106,7 +106,7 @@ pub fn enter_secret(db: &Db, config: &Config, input: &Input, id: SetupId, name: 
     let secret = setup.secrets.iter_mut().find(|secret| secret.name.eq_ignore_ascii_case(name));
     let secret = secret.filter(|secret| !secret.is_generated);
     secret.context(Advice("That set-up takes no secret of that name.".into()))?.value = Some(value.into());
-    redact::register(value);
+    redact::register_entered(value);
     db.put_setup(Some(id), &setup)?;
     Ok(match setup.missing_secrets().next() {
         Some(next) => format!("Saved. {} still needs {}.", setup.name, next.name),

@@ -47,7 +47,8 @@ impl Sender {
                 let trust = if is_shared { Trust::Outside } else { Trust::Own };
                 let [note, copy] = [conflict.note, conflict.copy].map(|path| self.config.get().notes_dir.join(path));
                 let origin = Origin::Message { images: Vec::new(), is_skill: true, is_in_inbox: false };
-                let task = NewTask { origin, trust, ..input.task(format!("/merge {note:?} {copy:?}")) };
+                let task =
+                    NewTask { origin, trust, words: String::new(), ..input.task(format!("/merge {note:?} {copy:?}")) };
                 return super::buttons::once(id, "Merging.", Box::new(move |db| db.enqueue(&task).map(Some)));
             }
         };

@@ -88,7 +88,7 @@ pub fn ask_again(input: &Input, ids: Vec<TurnId>) -> Commit {
 }
 
 fn repeat(db: &Db, task: Task) -> Result<TurnId> {
-    let Task { id, conversation, person, mut origin, prompt, trust, repeats, state, tools_began, .. } = task;
+    let Task { id, conversation, person, mut origin, prompt, words, trust, repeats, state, tools_began, .. } = task;
     let is_unanswered = state != State::Done;
     match &mut origin {
         Origin::Message { is_in_inbox, .. } => *is_in_inbox = state == State::Failed || (*is_in_inbox && is_unanswered),
@@ -96,7 +96,7 @@ fn repeat(db: &Db, task: Task) -> Result<TurnId> {
         _ => {}
     }
     let repeats = is_unanswered.then_some(repeats.unwrap_or(id));
-    let again = db.enqueue(&NewTask { conversation, person, origin, prompt, trust, repeats })?;
+    let again = db.enqueue(&NewTask { conversation, person, origin, prompt, words, trust, repeats })?;
     if tools_began && is_unanswered {
         db.mark_tools_began(again)?;
     }

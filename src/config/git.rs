@@ -38,6 +38,10 @@ pub struct SyncSection {
     token: Option<String>,
     /// How often to pull.
     every: Option<String>,
+    /// Commit messages quote what the owner asked for, and a daily log in the notes is pushed too.
+    chat_text: Option<bool>,
+    /// The paths of files that are pushed although they hold a key or a password, such as ".env".
+    secret_files: Option<Vec<String>>,
 }
 
 /// `[[repo]]`. It also makes an agent of the same name, which works in a clone.
@@ -83,6 +87,8 @@ pub enum Transport {
 pub struct NotesSync {
     pub remote: Remote,
     pub every: Duration,
+    pub chat_text: bool,
+    pub secret_files: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -155,7 +161,12 @@ impl SyncSection {
         let every = check.duration("every", &self.every).unwrap_or(USUAL_INTERVAL);
         let (url, transport) =
             check.parse("remote", &self.remote, |it| locate(check, it, token.as_deref(), key_file))?;
-        Some(NotesSync { remote: Remote { url, transport, branch }, every })
+        Some(NotesSync {
+            remote: Remote { url, transport, branch },
+            every,
+            chat_text: self.chat_text == Some(true),
+            secret_files: self.secret_files.unwrap_or_default(),
+        })
     }
 }
 

@@ -95,7 +95,11 @@ impl Config {
             mcp_servers: Vec::new(),
             setups: owners.setups.iter().filter(|setup| is_theirs(&setup.stored)).cloned().collect(),
             http: None,
-            internet: Internet { search: owners.internet.search.clone(), ..Internet::default() },
+            internet: Internet {
+                search: owners.internet.search.clone(),
+                open_hosts: owners.internet.open_hosts.clone(),
+                ..Internet::default()
+            },
             calendars: Vec::new(),
             sync: None,
             repos: Vec::new(),

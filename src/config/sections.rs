@@ -38,7 +38,8 @@ pub struct Security {
     pub approve: Vec<String>,
     /// MCP and extension tools that need not ask.
     pub allow: Vec<String>,
-    /// Calls whose results mark the conversation.
+    /// Calls whose results mark the conversation, besides those of MCP servers. "!mcp__home__*" is an exception.
+    #[serde(deserialize_with = "with_usual_outside_content")]
     pub outside_content: Vec<String>,
 }
 
@@ -49,9 +50,15 @@ impl Default for Security {
             approval_timeout: Duration::from_secs(300),
             approve: Vec::new(),
             allow: Vec::new(),
-            outside_content: vec!["mcp__*".into(), "read_mcp_resource".into()],
+            outside_content: OUTSIDE_CONTENT.map(Into::into).into(),
         }
     }
+}
+
+const OUTSIDE_CONTENT: [&str; 2] = ["mcp__*", "read_mcp_resource"];
+
+fn with_usual_outside_content<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    Ok(OUTSIDE_CONTENT.map(Into::into).into_iter().chain(Vec::deserialize(value)?).collect())
 }
 
 /// Once either is spent, jobs and guests wait until midnight.

@@ -14,6 +14,9 @@ use crate::domain::{
 
 const BRAVE: &str = "https://api.search.brave.com";
 
+/// Weather services, where no stranger can read what is asked.
+const OPEN_HOSTS: [&str; 2] = ["wttr.in", "api.open-meteo.com"];
+
 /// What the agent may fetch, and how it searches.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +29,8 @@ pub struct InternetSection {
     brave_url: Option<String>,
     /// The only private names and addresses that the agent may fetch.
     private_hosts: Option<Vec<String>>,
+    /// Hosts on which the agent may fetch any address without asking. The default is two weather services.
+    open_hosts: Option<Vec<String>>,
     /// The agent can drive Chromium.
     browser: Option<bool>,
     /// The Playwright MCP server: a name on PATH, or a path.
@@ -39,6 +44,8 @@ pub struct Internet {
     pub search: Option<SearchEngine>,
     /// In lower case. Each is a name or an address, perhaps with a port.
     pub private_hosts: Vec<String>,
+    /// Written like `private_hosts`.
+    pub open_hosts: Vec<String>,
     pub browser: Option<Browser>,
 }
 
@@ -69,14 +76,15 @@ impl InternetSection {
         };
         Internet {
             search: searxng.or(brave),
-            private_hosts: check.list("private_hosts", &self.private_hosts, private_host).unwrap_or_default(),
+            private_hosts: check.list("private_hosts", &self.private_hosts, host).unwrap_or_default(),
+            open_hosts: check.list("open_hosts", &self.open_hosts, host).unwrap_or(OPEN_HOSTS.map(Into::into).into()),
             browser: (self.browser == Some(true)).then_some(browser),
         }
     }
 }
 
 /// As a URL writes it.
-fn private_host(text: &str) -> Result<String> {
+fn host(text: &str) -> Result<String> {
     let host = if text.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{text}]") } else { text.into() };
     let help = || format!("{text:?} must be one name or address, such as \"nas.lan\" or \"192.168.1.5:8080\"");
     let url = Url::parse(&format!("gate://{}", host.to_lowercase())).ok();

@@ -55,3 +55,9 @@ fn the_published_schema_is_the_current_one() {
     let is_current = serde_json::from_str::<serde_json::Value>(&published).unwrap() == json_schema();
     assert!(is_current, "run `cargo run -- schema > docs/config.schema.json`");
 }
+
+#[test]
+fn a_list_of_outside_content_adds_to_the_default() {
+    let config = load("security.outside_content = ['bash:*curl *']", "").unwrap();
+    assert_eq!(config.security.outside_content, ["mcp__*", "read_mcp_resource", "bash:*curl *"]);
+}

@@ -63,6 +63,7 @@ async fn any_change<T>(turns: &mut watch::Receiver<T>, [messages, visits]: &mut 
 fn prune(notes: Notes) -> Result<()> {
     let config = notes.config;
     let state = &notes.config.state_dir;
+    notes.record_authors()?;
     let (sessions, unsent, settled) = notes.store.run_blocking(|db| {
         db.prune_inbox()?;
         db.prune_grants()?;

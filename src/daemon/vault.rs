@@ -92,7 +92,11 @@ async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) ->
         let unchanged = unchanged.clone();
         let pass = move |notes: Notes| {
             // The owner's are saved by whoever tells them that their notes are back.
-            let saved = if is_present && notes.config.view.is_some() { notes.save_kept() } else { Ok(()) };
+            let saved = if is_present && notes.viewer.is_member() {
+                notes.link_shared_folder().and(notes.save_kept())
+            } else {
+                Ok(())
+            };
             unchanged.begin();
             let refreshed = notes.refresh_index(None)?;
             // Without it, a search is only slower.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{conversation::Conversation, person::Person, trust::Trust};
+use super::{conversation::Conversation, person::Person, provenance::Writer, trust::Trust};
 use crate::sys::text;
 
 /// It gets a turn's number and a receipt, so that it is among the changes and can be undone.
@@ -12,6 +12,7 @@ pub struct Act {
     pub author: Option<Person>,
     pub conversation: Conversation,
     pub via: Via,
+    pub writer: Writer,
     /// Its heading among the changes.
     pub cause: String,
     /// That of the names on its receipt.
@@ -35,7 +36,7 @@ pub enum Via {
 impl Act {
     pub fn by(author: &Person, conversation: &Conversation, via: Via, cause: &str) -> Self {
         let trust = if author.is_member_in_group(conversation) { Trust::Outside } else { Trust::Own };
-        Self { author: Some(author.clone()), via, trust, ..Self::unasked(conversation, cause) }
+        Self { author: Some(author.clone()), via, trust, writer: Writer::Person, ..Self::unasked(conversation, cause) }
     }
 
     pub fn unasked(conversation: &Conversation, cause: &str) -> Self {
@@ -43,6 +44,7 @@ impl Act {
             author: None,
             conversation: conversation.clone(),
             via: Via::Unasked,
+            writer: Writer::Outside,
             cause: text::one_line(cause, 120),
             trust: Trust::Outside,
             hops: 0,

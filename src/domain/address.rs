@@ -30,7 +30,7 @@ pub fn keys_in(text: &str) -> Vec<String> {
     let found = ADDRESS.find_iter(text).flat_map(|found| found.as_str().split("](")).take(MAX_ADDRESSES);
     let readings = found.flat_map(|whole| {
         let trimmed = std::iter::successors(Some(whole), |text| text.strip_suffix(|c| ".,;:!?)]*_'”。".contains(c)));
-        trimmed.take(5).chain(whole.split(')').next())
+        trimmed.take(5).chain(whole.split(')').next()).chain(whole.split(|c| "，。、；：！？）」".contains(c)).next())
     });
     readings.filter_map(parse).map(|url| key(&url)).collect()
 }
@@ -38,13 +38,14 @@ pub fn keys_in(text: &str) -> Vec<String> {
 #[cfg(test)]
 #[test]
 fn an_address_is_found_however_it_is_written_but_not_with_more_added() {
-    let text = "See Example.org/a, (https://en.wikipedia.org/wiki/Rust_(fungus)). [https://a.org/x](https://b.org/ä?q=1#top)and";
+    let text = "See Example.org/a, (https://en.wikipedia.org/wiki/Rust_(fungus)). [https://a.org/x](https://b.org/ä?q=1#top)and 看看https://c.org/zh，总结一下";
     let keys = keys_in(text);
     let is_known = |address| keys.contains(&key(&parse(address).unwrap()));
     let written = [
         "https://example.org/a/",
         "en.wikipedia.org/wiki/Rust_(fungus)",
         "https://a.org/x",
+        "https://c.org/zh",
         "https://b.org/%C3%A4?q=1",
     ];
     assert!(written.into_iter().all(is_known));

@@ -5,8 +5,6 @@ use super::{
     message::{Action, Button, Message},
 };
 
-const MAX_LINES: usize = 12;
-
 #[derive(Clone, Debug)]
 pub struct Receipt {
     pub turn: TurnId,
@@ -49,11 +47,10 @@ pub struct Approval {
 }
 
 impl Receipt {
-    /// For changes that have a line each and nothing more to show. `None` if there are none.
-    pub fn of_lines(turn: TurnId, mut lines: Vec<String>, undone: usize) -> Option<Self> {
+    /// For changes that have a line each and nothing more to show. `None` if there are none. None is left out, since
+    /// a line may be all that shows what went out.
+    pub fn of_lines(turn: TurnId, lines: Vec<String>, undone: usize) -> Option<Self> {
         let undone = Undone::of(undone, lines.len());
-        let more = lines.split_off(lines.len().min(MAX_LINES)).len();
-        lines.extend((more > 0).then(|| format!("… and {more} more")));
         let receipt = Self {
             turn,
             lines,

@@ -20,6 +20,8 @@ pub struct Task {
     pub person: Person,
     pub origin: Origin,
     pub prompt: String,
+    /// The part of the prompt that the person has typed or spoken, and not only passed on.
+    pub words: String,
     /// Of the prompt, and of all that the model has read for it since.
     pub trust: Trust,
     /// The first of the unanswered tasks that this one repeats.
@@ -43,6 +45,7 @@ pub struct NewTask {
     pub person: Person,
     pub origin: Origin,
     pub prompt: String,
+    pub words: String,
     pub trust: Trust,
     pub repeats: Option<TurnId>,
 }
@@ -50,11 +53,13 @@ pub struct NewTask {
 impl NewTask {
     /// A plain text that `person` wrote.
     pub fn message(conversation: &Conversation, person: &Person, text: impl Into<String>) -> Self {
+        let text = text.into();
         Self {
             conversation: conversation.clone(),
             person: person.clone(),
             origin: Origin::Message { images: Vec::new(), is_skill: false, is_in_inbox: false },
-            prompt: text.into(),
+            words: text.clone(),
+            prompt: text,
             trust: person.rights().trust,
             repeats: None,
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub enum Trust {
     /// An event's or a guest's. Its task may only read the notes.
     Untrusted,
-    /// Somebody else wrote part of it, or the model had read such text. Its conversation is marked, and asks more.
+    /// Somebody else wrote part of it, or the model had read such text. It marks its conversation.
     Outside,
     /// A person's own, or the config's.
     #[default]

@@ -236,6 +236,7 @@ impl Plan {
             prompt: prompt.into(),
             trust: route.trust,
             repeats: None,
+            words: String::new(),
         };
         Ok(format!("queued task {}", db.enqueue(&task)?).into())
     }

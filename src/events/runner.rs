@@ -17,6 +17,7 @@ use crate::{
     config::{Config, ConfigHandle},
     domain::{
         conversation::Conversation,
+        provenance::Writer,
         setup::{
             route::{Call, Route, RouteText},
             stored::StoredSetup,
@@ -168,6 +169,7 @@ impl Runner {
                 prompt: blocking::run(move || actions::labelled(&template, &values)).await??,
                 trust: Trust::Untrusted,
                 repeats: None,
+                words: String::new(),
             };
             context["result"] = self.ask_model(call, task).await?;
         }
@@ -201,6 +203,7 @@ impl Runner {
         let mut plan = blocking::run(move || Plan::new(&own_route, hops, &context, prepared)).await??;
         if let Some((path, text)) = plan.note() {
             let result = SavedResult {
+                writer: Writer::Outside,
                 to: target,
                 call: format!("run/{}", run.id),
                 path,

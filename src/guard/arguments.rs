@@ -61,9 +61,9 @@ impl FreeText {
         Self(vec![arguments.to_string()])
     }
 
-    /// Whether any of it is not among `known`.
-    pub fn goes_beyond(&self, known: &HashSet<String>) -> bool {
-        self.0.iter().any(|text| !known.contains(text))
+    /// What of it is not among `known`.
+    pub fn beyond(&self, known: &HashSet<String>) -> Vec<&str> {
+        self.0.iter().filter(|text| !known.contains(*text)).map(String::as_str).collect()
     }
 
     /// The host, if all of it is addresses on that one.
@@ -114,7 +114,7 @@ mod tests {
 
     #[test]
     fn only_flags_small_numbers_dates_and_a_lookups_single_words_carry_nothing() {
-        let carries = |tool, arguments| FreeText::of(tool, &arguments).goes_beyond(&HashSet::new());
+        let carries = |tool, arguments| !FreeText::of(tool, &arguments).beyond(&HashSet::new()).is_empty();
         let bland = json!({ "from": "2027-03-01T09:00:00+01:00", "day": "Today", "max": 50, "all": true, "zone": "Asia/Tokyo" });
         assert!(!carries("mcp__mail__send", bland) && !carries("mcp__mail__send", json!({})));
         assert!(!carries("mcp__calendar__list_events", json!({ "calendars": ["work", "family"] })));

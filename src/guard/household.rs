@@ -1,11 +1,11 @@
 //! Inviting and removing members, people's names, and what each is told about who sees what.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use chrono::TimeDelta;
 
-use super::{Paths, people};
+use super::{Paths, Viewer, people};
 use crate::{
     config::Config,
     domain::{
@@ -75,6 +75,13 @@ pub fn find(db: &Db, config: &Config, name: &str) -> Result<Named> {
     };
     ensure!(all.is_empty(), "several people are named {name:?}; give the whole name. There are: {names}");
     Ok(found)
+}
+
+/// The shared folder's real path, if others read it and the viewer has notes beside it.
+pub fn border(db: &Db, viewer: &Viewer) -> Result<Option<PathBuf>> {
+    let is_inside = viewer.view.as_ref().is_some_and(|view| view.is_in_group);
+    let has_readers = !people::members(db, viewer)?.is_empty() || !db.open_invitations()?.is_empty();
+    Ok(if has_readers && !is_inside { viewer.shared_path() } else { None })
 }
 
 /// Makes the folders that members need. It blocks.

@@ -7,7 +7,7 @@ pub mod home;
 pub mod household;
 pub mod limits;
 pub mod network;
-mod paths;
+pub mod paths;
 pub mod people;
 pub mod policy;
 pub mod probe;

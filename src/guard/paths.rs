@@ -71,6 +71,23 @@ impl Paths {
         self
     }
 
+    /// Landlock can only add rights. So each folder above `real` becomes read-only too, and its other entries writable.
+    pub fn with_read_only(mut self, real: &Path) -> Self {
+        let mut beside = Vec::new();
+        for (root, place) in self.roots.iter_mut().filter(|(_, place)| *place == Place::Writable) {
+            if real.starts_with(&root) || root.starts_with(real) {
+                *place = Place::Readable;
+                let above = real.ancestors().skip(1).take_while(|folder| folder.starts_with(&root));
+                let entries = above.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+                beside.extend(
+                    entries.map(|entry| entry.path()).filter(|path| !real.starts_with(path) && !path.is_symlink()),
+                );
+            }
+        }
+        self.roots.extend(beside.into_iter().map(|path| (path, Place::Writable)));
+        self
+    }
+
     /// It becomes readable even if it is private.
     pub fn with_readable(mut self, real: PathBuf) -> Self {
         self.roots.retain(|(root, place)| *root != real || *place != Place::Private);
@@ -150,7 +167,7 @@ fn skills(config: &Config) -> Vec<PathBuf> {
 
 /// Those of the config file and of set-ups. The owner's agents do not get a member's, and uploads are only for the
 /// agents that their events can reach.
-fn skills_and_uploads(config: &Config, agent: &Agent) -> Vec<PathBuf> {
+pub fn skills_and_uploads(config: &Config, agent: &Agent) -> Vec<PathBuf> {
     let is_own = |setup: &&StoredSetup| setup.member.is_some() == config.view.is_some();
     let is_on_route = config.routes.iter().any(|route| route.overrides.agent.as_ref() == Some(&agent.name));
     let mut folders = Vec::new();

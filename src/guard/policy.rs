@@ -5,7 +5,7 @@ use wildmatch::WildMatch;
 use super::Place;
 use crate::{
     config::Security,
-    domain::{grant::Need, setup::agent::Mode, trust::Trust},
+    domain::{grant::Need, provenance::Provenance, setup::agent::Mode, trust::Trust},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -27,16 +27,21 @@ pub enum Effect {
         place: Place,
         /// It is an instruction file outside the history, so a change to it cannot be held.
         is_unheld_memory: bool,
+        /// That of what it puts in the shared folder.
+        shared: Option<Provenance>,
     },
     /// `only_reads` is then enforced by the kernel.
     Shell {
         wants_network: bool,
         only_reads: bool,
+        /// It names the shared folder. In a marked conversation, the kernel keeps any other from changing that.
+        names_shared: bool,
     },
     /// Sends an address, or text, to a host of the agent's choice.
     Fetch {
-        /// The model has not composed it, so it cannot hold anything from the notes.
-        is_known: bool,
+        address: Provenance,
+        /// So many links have been followed that the choice of the next could tell a page something.
+        is_one_too_many: bool,
     },
     /// Changes a calendar or a mailbox in a way that can be undone, or pulls from a remote.
     ChangeService,
@@ -57,8 +62,7 @@ pub enum Effect {
     ChangeAutomation,
     /// A tool of an MCP server or an extension. It runs outside the sandbox.
     Foreign {
-        /// Its arguments could hold something from the notes.
-        carries_text: bool,
+        arguments: Provenance,
     },
 }
 
@@ -66,8 +70,11 @@ pub enum Effect {
 pub enum Scheduling {
     /// A message to the same chat.
     Reminder,
-    /// A prompt, or a message to another person.
-    Other,
+    /// A message to another person, or a task for a repository's job, which ends at a remote.
+    Sending(Provenance),
+    /// A prompt that runs at most daily, and with no more trust than this turn has.
+    RareJob,
+    FrequentJob,
     /// A prompt that is to get grants.
     WithNeeds,
 }
@@ -88,6 +95,8 @@ pub struct Situation<'a> {
     pub may_schedule: bool,
     /// What the grants for this task allow.
     pub granted: &'a [Need],
+    /// Hosts where no stranger can read the requests.
+    pub open_hosts: &'a [String],
     /// A member cannot approve what would reach beyond their own notes and the shared folder.
     pub is_member: bool,
 }
@@ -106,12 +115,13 @@ impl Call<'_> {
         Some(Need::Host { tool: self.tool.into(), host: self.host?.into() })
     }
 
-    /// A pattern is `tool` or `tool:subject`, with `*` and `?` in either.
+    /// A pattern is `tool` or `tool:subject`, with `*` and `?` in either. One that starts with `!` is an exception.
     pub fn matches(&self, patterns: &[String]) -> bool {
-        patterns.iter().any(|pattern| {
+        let fits = |pattern: &str| {
             let (tool, subject) = pattern.split_once(':').unwrap_or((pattern, "*"));
             WildMatch::new_case_insensitive(tool).matches(self.tool) && WildMatch::new(subject).matches(self.subject)
-        })
+        };
+        patterns.iter().any(|pattern| fits(pattern)) && !patterns.iter().filter_map(|it| it.strip_prefix('!')).any(fits)
     }
 }
 
@@ -123,22 +133,30 @@ impl Situation<'_> {
     }
 
     pub fn is_host_granted(&self, call: Call) -> bool {
-        call.host_need().is_some_and(|need| self.granted.contains(&need))
+        let is_open =
+            call.tool == "fetch_url" && call.host.is_some_and(|host| self.open_hosts.iter().any(|open| open == host));
+        is_open || call.host_need().is_some_and(|need| self.granted.contains(&need))
     }
 }
 
 pub fn decide(call: Call, now: Situation) -> Verdict {
     use Effect::*;
+    use Provenance::Composed;
     use Verdict::*;
     const MARKED: &str = "This conversation has taken in outside content.";
+    const NOT_QUOTED: &str = "These are not your own words, and this conversation has taken in outside content.";
 
     let is_untrusted = now.trust == Trust::Untrusted;
     let is_marked = now.trust < Trust::Own;
     let is_host_granted = now.is_host_granted(call);
     let is_granted = is_host_granted || now.granted.contains(&Need::Tool(call.tool.into()));
+    // With the shell's network open, a question about one address would guard nothing.
+    let may_fetch_any = is_host_granted || (!is_marked && (is_granted || now.has_network()));
     let changes = match call.effect {
         None | Read(_) | Fetch { .. } | ShowOutside => false,
-        Shell { wants_network, only_reads } => wants_network || now.sandbox_lack.is_some() || !(only_reads || now.plan),
+        Shell { wants_network, only_reads, .. } => {
+            wants_network || now.sandbox_lack.is_some() || !(only_reads || now.plan)
+        }
         Write { .. }
         | ChangeService
         | Push { .. }
@@ -165,11 +183,8 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         {
             Deny("A member reaches only their own notes and the shared folder; in a group, only that folder.")
         }
-        Foreign { .. } | Shell { wants_network: true, .. } | AddSchedule(Scheduling::WithNeeds) if now.is_member => {
-            Deny("A member has neither the network in the shell nor the owner's tools. For a page, use fetch_url.")
-        }
-        Shell { .. } if now.is_member && now.sandbox_lack.is_some() => {
-            Deny("A member has no shell here, because this machine cannot confine it. Use the other tools.")
+        Foreign { .. } | Shell { .. } | AddSchedule(Scheduling::WithNeeds) if now.is_member => {
+            Deny("A member has neither the shell nor the owner's tools. Use the other tools.")
         }
         Push { .. } | Post if now.is_member => Deny("A member has no repositories."),
         ShowOutside if !is_granted => {
@@ -187,10 +202,22 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         AddSchedule(Scheduling::WithNeeds) => Ask(
             "When it runs, it asks again only to use the network, or to pass on text, after it has read outside content.",
         ),
-        Write { is_unheld_memory: true, .. } | AddSchedule(Scheduling::Other) | ChangeAutomation if is_marked => {
-            Ask(MARKED)
+        Write { is_unheld_memory: true, .. } => Ask("It is an instruction file outside the notes, so it has no Undo."),
+        Fetch { address: Composed, .. } if !may_fetch_any => Ask("That host learns all that I put in it."),
+        Fetch { address, .. } if !address.is_known_address() && !may_fetch_any => {
+            Ask("Whoever wrote it can learn that it was opened, and such a link can also confirm something.")
         }
-        Foreign { carries_text: true } | Fetch { is_known: false } if is_marked && !is_host_granted => Ask(MARKED),
+        Fetch { is_one_too_many: true, .. } if !may_fetch_any => {
+            Ask("I have opened many links, and which ones I choose could tell a site something about your notes.")
+        }
+        Write { shared: Some(Composed), .. } | AddSchedule(Scheduling::Sending(Composed)) if is_marked => {
+            Ask(NOT_QUOTED)
+        }
+        Shell { names_shared: true, only_reads: false, .. } if is_marked => {
+            Ask("It could put anything in the shared folder, and this conversation has taken in outside content.")
+        }
+        AddSchedule(Scheduling::FrequentJob) | ChangeAutomation if is_marked => Ask(MARKED),
+        Foreign { arguments: Composed } if is_marked && !is_host_granted => Ask(NOT_QUOTED),
         _ if call.matches(&now.security.approve) => Ask("It matches security.approve."),
         Post => Ask("Others will read it, and it cannot be undone."),
         SetUp => Ask("/setups lists and removes what is set up."),
@@ -205,7 +232,8 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
 
 #[cfg(test)]
 mod tests {
-    use super::{Effect::*, Place::*, *};
+    use super::{Effect::*, Place::*, Provenance::*, *};
+    use crate::domain::provenance::Source;
 
     /// Each row is a call and its verdict in each situation: `.` allows, `?` asks, `x` denies.
     #[test]
@@ -221,6 +249,7 @@ mod tests {
             Need::Tool("write".into()),
             Need::Host { tool: "bash".into(), host: "a".into() },
         ];
+        let open_hosts = ["weather".to_owned()];
         let auto = Situation {
             mode: Mode::Auto,
             security: &security,
@@ -233,6 +262,7 @@ mod tests {
             may_schedule: true,
             is_member: false,
             granted: &[],
+            open_hosts: &open_hosts,
         };
         let situations = [
             auto,
@@ -250,32 +280,49 @@ mod tests {
             Situation { granted: &granted, mode: Mode::Manual, ..auto },
             Situation { granted: &granted, trust: Trust::Outside, ..auto },
         ];
-        let shell = |wants_network, only_reads| Shell { wants_network, only_reads };
-        let write = |place, is_unheld_memory| Write { place, is_unheld_memory };
-        let foreign = |carries_text| Foreign { carries_text };
+        let shell = |wants_network, only_reads| Shell { wants_network, only_reads, names_shared: false };
+        let write = |place, is_unheld_memory| Write { place, is_unheld_memory, shared: Option::None };
+        let share = |words| Write { place: Writable, is_unheld_memory: false, shared: Some(words) };
+        let foreign = |is_composed| Foreign { arguments: if is_composed { Composed } else { Own } };
+        let fetch = |address| Fetch { address, is_one_too_many: false };
         let rows = [
+            (".?.xx.....x...", "write", "", share(Own)),
+            (".?.xx..??.x..?", "write", "", share(Composed)),
+            (
+                ".?..x?.??.xx??",
+                "bash",
+                "cp a Shared",
+                Shell { wants_network: false, only_reads: false, names_shared: true },
+            ),
             ("..............", "read", "", Read(Writable)),
             ("??..x??????x??", "read", "", Read(Outside)),
             ("xx..xxxxxxxxxx", "read", "", Read(Private)),
             (".?.xx.....x...", "write", "", write(Writable, false)),
-            (".?.xx..??.x..?", "write", "", write(Writable, true)),
+            ("??.xx?????x???", "write", "", write(Writable, true)),
             ("??.xx?????xx??", "write", "", write(Readable, false)),
             ("xx.xxxxxxxxxxx", "write", "", write(Private, false)),
-            ("....x?....x...", "bash", "ls", shell(false, true)),
-            (".?..x?....x.?.", "bash", "rm a", shell(false, false)),
+            ("....x?....xx..", "bash", "ls", shell(false, true)),
+            (".?..x?....xx?.", "bash", "rm a", shell(false, false)),
             ("??.xx?.?.?xx..", "bash", "curl a", shell(true, false)),
             ("??.xx?.?.?xx??", "bash", "curl b", shell(true, false)),
-            ("??..x?????x???", "bash", "cd a\ngit push -f", shell(false, false)),
+            ("??..x?????xx??", "bash", "cd a\ngit push -f", shell(false, false)),
             (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::Reminder)),
-            (".?.xx..??xx.??", "add_schedule", "", AddSchedule(Scheduling::Other)),
+            (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::Sending(Own))),
+            (".?.xx..??xx.??", "add_schedule", "", AddSchedule(Scheduling::Sending(Composed))),
+            (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::RareJob)),
+            (".?.xx..??xx.??", "add_schedule", "", AddSchedule(Scheduling::FrequentJob)),
             ("??.xx????xxx??", "add_schedule", "", AddSchedule(Scheduling::WithNeeds)),
             (".?.xx....xx.?.", "remove_schedule", "", RemoveSchedule),
             ("??.xx?????x???", "write", "", SetUp),
             ("??????????x...", "write", "", ShowOutside),
             (".?.xx..??.x.??", "publish", "", ChangeAutomation),
             ("..........x...", "search_history", "", None),
-            ("....x.....x...", "fetch_url", "", Fetch { is_known: true }),
-            ("....x..??.x..?", "fetch_url", "", Fetch { is_known: false }),
+            ("....x.....x...", "fetch_url", "", fetch(Own)),
+            ("....x.....x...", "fetch_url", "", fetch(Seen(Source::Page))),
+            ("??..x?.???x???", "fetch_url", "", fetch(Seen(Source::Mail))),
+            ("??..x?.???x???", "fetch_url", "", fetch(Composed)),
+            ("??..x?.???x???", "fetch_url", "", Fetch { address: Seen(Source::Page), is_one_too_many: true }),
+            ("....x.....x...", "fetch_url", "curl weather", fetch(Composed)),
             (".?.xx.....x.?.", "change_mail", "", ChangeService),
             ("??.xx?????xx??", "git_push", "", Push { is_commanded: false }),
             ("...xx.....xx..", "git_push", "", Push { is_commanded: true }),

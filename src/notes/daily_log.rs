@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use chrono::NaiveDate;
 
-use super::Notes;
+use super::{Notes, Workspace};
 use crate::{
     config::Config,
-    domain::{conversation::Conversation, timing},
+    domain::{address, conversation::Conversation, timing},
     guard::{Viewer, people},
     store::Db,
     sys::{redact, safe_fs, text},
@@ -30,8 +30,17 @@ pub fn write(notes: Notes, about: Option<&Conversation>, entry: &str) -> Result<
     let notes = member.as_ref().map_or(notes.owners(), |member| notes.of(member));
     let time = notes.store.now().with_timezone(&notes.config.zone).format("%H:%M:%S");
     let file = file_of(notes.config, timing::day(notes.store.now(), notes.config.zone))?;
+    let conversation = about;
     let about = about.map_or(EVERYTHING.into(), Conversation::to_string);
     let line = format!("- {time} ({about}) {}\n", text::one_line(&redact::text(entry), 2000));
+    // It quotes the model, and is in no journal.
+    if Workspace::holding(notes.config, &file)?.is_some() {
+        let record = |db: &Db, key: &str| match conversation {
+            Some(conversation) => db.add_address_written_in(conversation, key),
+            None => db.add_written_address(key),
+        };
+        notes.store.run_blocking(|db| address::keys_in(&line).iter().try_for_each(|key| record(db, key)))?;
+    }
     notes.unrecorded(&file, || Ok(safe_fs::append(&file, &line)?))
 }
 

@@ -4,7 +4,6 @@ use std::{collections::HashMap, os::unix::fs::MetadataExt, path::Path};
 
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta};
-use sha2::{Digest, Sha256};
 
 use super::{Notes, Workspace, edit::Present};
 use crate::{domain::ids::TurnId, sys::text};
@@ -17,7 +16,7 @@ pub struct Reader {
 }
 
 fn hash(line: &str) -> u64 {
-    Sha256::digest(line.trim()).first_chunk().copied().map_or(0, u64::from_le_bytes)
+    crate::sys::hash::short(line.trim()).cast_unsigned()
 }
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {

@@ -1,5 +1,6 @@
 //! The notes: their history, the instruction files, and what the daemon itself reads and writes there.
 
+pub mod authors;
 pub mod daily_log;
 pub mod documents;
 pub mod edit;

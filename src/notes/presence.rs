@@ -5,10 +5,10 @@ use std::{fs, os::unix::fs::MetadataExt, path::Path, time::SystemTime};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Notes, Workspace};
+use super::{Notes, Workspace, edit::Editor};
 use crate::{
     config::Config,
-    domain::{failure::Advice, setup::agent::Agent},
+    domain::{act::Act, conversation::Conversation, failure::Advice, message::Message, setup::agent::Agent},
     store::{Fact, Store},
     sys::{hash::sha256, safe_fs},
 };
@@ -71,7 +71,7 @@ pub fn create_workspaces(config: &Config, store: &Store) -> Result<()> {
 }
 
 impl Notes<'_> {
-    /// Before a member's agent starts: puts the link to the shared folder in their notes.
+    /// Puts the link to the shared folder in a member's notes. No editor may be open.
     pub fn link_shared_folder(&self) -> Result<()> {
         let Some(view) = &self.config.view else { return Ok(()) };
         let Some(shared) = &view.shared else {
@@ -82,14 +82,42 @@ impl Notes<'_> {
             return if view.is_in_group { Err(Advice(advice).into()) } else { Ok(()) };
         };
         let link = safe_fs::real_path(&self.config.notes_dir)?.join(self.config.shared_link());
-        let is_their_own = link.symlink_metadata().is_ok_and(|found| !found.is_symlink());
-        if view.is_in_group || is_their_own || link.read_link().is_ok_and(|target| target == *shared) {
+        if view.is_in_group || link.read_link().is_ok_and(|target| target == *shared) {
             return Ok(());
         }
+        if link.symlink_metadata().is_ok_and(|found| !found.is_symlink()) {
+            self.set_aside(&link, &view.member.chat.clone().into())?;
+        }
         self.unrecorded(&link, || {
-            let _ = fs::remove_file(&link);
+            if link.read_link().is_ok_and(|target| target == *shared) {
+                return Ok(());
+            }
+            if link.is_symlink() {
+                fs::remove_file(&link)?;
+            }
             std::os::unix::fs::symlink(shared, &link).context("cannot link to the shared folder")
         })
+    }
+
+    /// What a member has saved under the shared folder's name has been private so far, and stays so.
+    fn set_aside(&self, real: &Path, home: &Conversation) -> Result<()> {
+        let name = real.file_name().unwrap_or_default().display();
+        let numbers = [String::new()].into_iter().chain((2..).map(|number| format!(" {number}")));
+        let mut places = numbers.map(|number| real.with_file_name(format!("{name} (private{number})")));
+        let place = places.find(|place| place.symlink_metadata().is_err()).context("no name is free")?;
+        let rename = |editor: Editor| match real.is_symlink() || !real.exists() {
+            true => Ok(false),
+            false => editor.rename(real, &place, None, None).map(|()| true),
+        };
+        if self.act(&Act::unasked(home, "Made room for the shared folder"), rename)? {
+            let new = place.file_name().unwrap_or_default().display();
+            let news = format!(
+                "Your notes had a \"{name}\" of their own, which nobody else could see. It is now \"{new}\", and \"{name}\" is \
+                 the household's folder. Ask me to copy there what you meant to share."
+            );
+            self.store.run_blocking(|db| db.send(home, Message::plain(news)))?;
+        }
+        Ok(())
     }
 
     pub fn check_all_present(&self) -> Result<()> {

@@ -13,7 +13,9 @@ use super::{
     vault::VaultSettings,
 };
 use crate::{
-    domain::{act::Act, conversation::Conversation, failure::Advice, ids::is_name, setup::agent::Agent},
+    domain::{
+        act::Act, conversation::Conversation, failure::Advice, ids::is_name, provenance::Writer, setup::agent::Agent,
+    },
     guard::{Paths, Place, people},
     store::Fact,
     sys::{hash::sha256, portable, redact, safe_fs, text},
@@ -31,6 +33,7 @@ pub struct SavedResult {
     pub text: String,
     /// How many events led to it.
     pub hops: u32,
+    pub writer: Writer,
 }
 
 impl Notes<'_> {
@@ -136,7 +139,7 @@ impl Notes<'_> {
 
     /// A new note gets front matter. An existing one is added to, never overwritten.
     pub fn save_result(&self, result: &SavedResult) -> Result<()> {
-        let SavedResult { to, call, path, source, front_matter: more, text, hops } = result;
+        let SavedResult { to, call, path, source, front_matter: more, text, hops, writer } = result;
         // JSON is YAML too, and keeps each value on its line.
         let property = |(name, value): (&String, &Value)| {
             format!(
@@ -155,7 +158,7 @@ impl Notes<'_> {
         );
         let text = format!("\n{}\n", redact::text(text.trim()));
         let later = format!("\n## {}\n{text}", now.format("%Y-%m-%d %H:%M"));
-        let act = Act { hops: *hops, ..Act::unasked(to, &format!("Saved for the {source}")) };
+        let act = Act { hops: *hops, writer: *writer, ..Act::unasked(to, &format!("Saved for the {source}")) };
         self.append(&act, call.clone(), &self.target(&self.config.default_agent, path)?, [&(header + &text), &later])
     }
 

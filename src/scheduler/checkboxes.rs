@@ -12,15 +12,16 @@ use serde::{Deserialize, Serialize};
 
 use super::jumps::SMALL_STEP;
 use crate::{
-    config::{Config, SHARED_AGENT},
+    config::Config,
     domain::{
         conversation::Conversation,
         message::{Action, Message, RungCheckbox},
+        person::Person,
         snooze,
         timing::{self, Time},
         trust::Trust,
     },
-    guard::people,
+    guard::{household, people},
     notes::{Notes, Workspace, vault::Scope},
     store::{Db, Fact, index::FoundCheckbox},
     sys::{hash::sha256, text},
@@ -80,6 +81,7 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
     }
     let mut next = Vec::from_iter(send_digest(notes, &owner, now)?);
     let destinations = destinations(notes.config, &owner)?;
+    let (outside, shared) = (notes.outside_files()?, notes.config.shared_dir());
     let mut by_task = BTreeMap::<_, Vec<Due>>::new();
     for found in notes.dated_checkboxes()? {
         let Some(alarm) = found.checkbox.alarm else { continue };
@@ -89,7 +91,17 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
         } else if time >= floor
             && let Some(to) = destinations.iter().find(|to| found.path.starts_with(&to.folder))
         {
-            let due = Due::new(&found, alarm, time, to);
+            let mut due = Due::new(&found, alarm, time, to, outside.trust_of_line(&found.path, &found.checkbox.line));
+            if shared.as_ref().is_some_and(|shared| found.path.starts_with(shared)) {
+                // It rings for whoever wrote it, and for the owner if that is not known.
+                match notes.store.run_blocking(|db| author_of(db, notes.config, &due.rung))? {
+                    Some(member @ Person::Member(_)) if member != *notes.viewer.person() => continue,
+                    Some(Person::Member(_)) => {}
+                    _ if notes.viewer.is_member() => continue,
+                    Some(Person::User(chat)) => due.to = chat.into(),
+                    _ => {}
+                }
+            }
             let key = sha256(format!("{} {alarm} {}", due.rung.workspace, due.rung.text));
             by_task.entry(key).or_default().push(due);
         }
@@ -127,6 +139,12 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
     Ok(next.into_iter().min())
 }
 
+/// As they are now, since a member may have been removed or become an allowed user.
+fn author_of(db: &Db, config: &Config, checkbox: &RungCheckbox) -> Result<Option<Person>> {
+    let Some(author) = db.checkbox_author(&checkbox.text, checkbox.alarm)? else { return Ok(None) };
+    household::chat_of(db, config, &author)?.map(|chat| people::person_of(db, config, &chat)).transpose()
+}
+
 /// Where the checkboxes of a folder ring.
 struct Destination<'a> {
     chat: Conversation,
@@ -145,8 +163,7 @@ fn destinations<'a>(config: &'a Config, owner: &Conversation) -> Result<Vec<Dest
         }
     }
     all.sort_by_key(|it| Reverse(it.folder.components().count()));
-    // The shared folder is part of the owner's notes, so its checkboxes ring there.
-    for Workspace { key, root } in Workspace::all(config)?.into_iter().filter(|it| it.key != SHARED_AGENT) {
+    for Workspace { key, root } in Workspace::all(config)? {
         all.push(Destination { chat: owner.clone(), scope: Scope::of(config, config.agent(&key)?)?, folder: root });
     }
     Ok(all)
@@ -158,11 +175,15 @@ impl Due {
         alarm: NaiveDateTime,
         time: Time,
         Destination { chat, scope, .. }: &Destination,
+        trust: Trust,
     ) -> Self {
         let Workspace { key, root } = &scope.workspace;
         let note = found.path.strip_prefix(root).unwrap_or(&found.path).into();
         let rung = RungCheckbox { workspace: key.clone(), note, text: found.checkbox.text.clone(), alarm };
-        Self { to: chat.clone(), time, rung, note: scope.shown(&found.path), trust: scope.trust_of(&found.path) }
+        let config = scope.config;
+        let note =
+            config.through_shared_link(&found.path).map_or(scope.shown(&found.path), |it| it.display().to_string());
+        Self { to: chat.clone(), time, rung, note, trust }
     }
 }
 

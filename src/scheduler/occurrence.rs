@@ -15,6 +15,7 @@ use crate::{
         ids::ScheduleId,
         message::{Action, Block, Button, Message},
         person::Person,
+        provenance::{Provenance, Source, Writer},
         setup::{
             WrittenPrompt,
             schedule::{Kind, ScheduleSetup},
@@ -123,6 +124,7 @@ impl Occurrence {
     pub(super) fn save_message(&self, notes: Notes, text: &str) -> Result<()> {
         let Some(path) = self.save_to(notes.store.now())? else { return Ok(()) };
         notes.save_result(&SavedResult {
+            writer: Writer::of_model(self.entry.trust),
             to: self.conversation.clone(),
             call: format!("schedule/{}/{}", self.id, notes.store.now()),
             path,
@@ -163,6 +165,9 @@ impl Occurrence {
                     save_to: self.save_to(db.now).unwrap_or_default(),
                 };
                 let conversation = self.conversation.clone();
+                let is_fetched = *trust < Trust::Own && schedule.text().is_some_and(|text| text.script().is_some());
+                let source = if is_fetched { Source::Elsewhere } else { Source::Job };
+                db.remember_addresses(&conversation, text, Provenance::Seen(source))?;
                 db.enqueue(&NewTask {
                     conversation,
                     person: person.clone(),
@@ -170,6 +175,7 @@ impl Occurrence {
                     prompt: text.into(),
                     trust: *trust,
                     repeats: None,
+                    words: String::new(),
                 })?;
             }
         }

@@ -275,13 +275,19 @@ impl Runner<'_> {
         if let Some(cap) = self.store.run(move |db| budget::reached_cap(db, &config)).await? {
             return Ok(Done::say(format!("I cannot, because {}.", Limit::Cap(cap))));
         }
-        let compaction = self.process.session_for(self.context).await?.compact().await?;
-        let Some(Compaction { tokens_before, tokens_after, usage }) = compaction else {
+        let conversation = self.context.conversation.clone();
+        let outside = self.store.run(move |db| db.outside_requests(&conversation)).await?;
+        let compaction = self.process.session_for(self.context).await?.compact(outside).await?;
+        let Some(Compaction { tokens_before, tokens_after, usage, left_out }) = compaction else {
             return Ok(Done::say("Our conversation is too short to compact."));
         };
         let done =
             Done::say(format!("Compacted our conversation from {tokens_before} to about {tokens_after} tokens."));
-        Ok(Done { usage, ..done.and_change(move |settings| settings.context_tokens = tokens_after) })
+        let change = move |settings: &mut Settings| {
+            settings.context_tokens = tokens_after;
+            settings.unmark(&left_out);
+        };
+        Ok(Done { usage, ..done.and_change(change) })
     }
 
     async fn skills(&mut self) -> Result<Done> {

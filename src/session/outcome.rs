@@ -17,6 +17,7 @@ use crate::{
         act::Act,
         failure::{self, Advice, ModelFailure},
         message::{Block, Message},
+        provenance::Writer,
         receipt::Receipt,
         setup::agent::Agent,
         task::{Origin, SessionUse, Task},
@@ -159,7 +160,10 @@ impl Outcome {
         if !matches!(self.end, End::Answered) || self.answer.is_empty() {
             return;
         }
+        let task = self.task.clone();
+        let trust = notes.store().run(move |db| db.trust_of(&task)).await.unwrap_or(Trust::Outside);
         let result = SavedResult {
+            writer: Writer::of_model(trust),
             to: self.task.conversation.clone(),
             call: format!("answer/{}", self.task.id),
             path,
@@ -197,7 +201,9 @@ impl Outcome {
     }
 
     fn act(&self, cause: &str) -> Act {
-        Act { author: Some(self.task.person.clone()), ..Act::unasked(&self.task.conversation, cause) }
+        // A message can quote the model, or a stranger.
+        let writer = Writer::of_model(self.task.trust);
+        Act { author: Some(self.task.person.clone()), writer, ..Act::unasked(&self.task.conversation, cause) }
     }
 
     fn warn(&mut self, what: &str, error: &anyhow::Error) {

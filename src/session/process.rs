@@ -14,8 +14,8 @@ use super::{
 use crate::{
     backends::{Backend, Launch, Session, SessionFile},
     config::Config,
-    domain::{conversation::Conversation, layout, message::Message, task::SessionUse, trust::Trust},
-    guard::Support,
+    domain::{conversation::Conversation, layout, message::Message, person::Person, task::SessionUse, trust::Trust},
+    guard::{Support, people},
     notes::{Notes, Workspace, Workspaces, git::repos, system_prompt, vault},
     store::{Db, Store},
     tools::Toolset,
@@ -109,7 +109,9 @@ impl AgentProcess {
             let complete = move |notes: Notes| {
                 let chat =
                     notes.store.run_blocking(|db| vault::about_the_chat(db, notes.config, &agent, &to, sandbox))?;
-                Ok(format!("{prompt}\n\n{chat}{}", notes.memory(&agent)?))
+                let is_in_group =
+                    notes.store.run_blocking(|db| people::person_of(db, notes.config, &to.chat))? == Person::Guest;
+                Ok(format!("{prompt}\n\n{chat}{}", notes.memory(&agent, is_in_group)?))
             };
             (notes.run(complete).await?, trust)
         };

@@ -30,7 +30,7 @@ const MAX_IMAGE_BYTES: u64 = 20_000_000;
 pub fn pending_context(db: &Db, task: &Task, told: Option<i64>) -> Result<Vec<ContextItem>> {
     let mut items = if task.reads_session() { db.pending_context(&task.conversation)? } else { Vec::new() };
     items.retain(|item| Some(item.id) > told);
-    db.lower_trust(task, items.iter().map(|item| item.trust).min().unwrap_or(Trust::Own))?;
+    db.lower_trust(task, items.iter().map(|item| item.trust).fold(task.trust, Trust::min))?;
     Ok(items)
 }
 

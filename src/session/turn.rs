@@ -19,7 +19,9 @@ use super::{
 use crate::{
     backends::{Event, Prompt, Request, Session, ShippedSkill},
     config::{self, MIN_CONTEXT_WINDOW},
-    domain::{failure::Advice, live::Registration, message::Message, task::Task, trust::Trust, turn::Usage},
+    domain::{
+        failure::Advice, ids::TurnId, live::Registration, message::Message, task::Task, trust::Trust, turn::Usage,
+    },
     guard::budget,
     store::{ContextItem, Db, Queue, Spending},
     sys::text,
@@ -162,7 +164,7 @@ impl<'a> Turn<'a> {
         // For another program than pi, that waits for an approval.
         if self.prompt_trust < Trust::Own && self.context.agent.acp.is_none() {
             let task = self.task.clone();
-            self.sessions.store.run(move |db| db.lower_trust(&task, Trust::Outside)).await?;
+            self.sessions.store.run(move |db| db.lower_trust_until_new(&task, Trust::Outside)).await?;
         }
         let session = process.session().context("the agent is gone")?;
         if !self.task.is_skill() {
@@ -208,6 +210,7 @@ impl<'a> Turn<'a> {
             stop: stop.clone(),
             closing,
             denied: Default::default(),
+            last_address: Default::default(),
             browser: Default::default(),
         }
     }
@@ -249,6 +252,10 @@ impl<'a> Turn<'a> {
                 Event::NextStep(reply) => {
                     self.check_limits().await?;
                     reply.send(());
+                }
+                Event::Summarising(reply) => {
+                    let conversation = self.task.conversation.clone();
+                    reply.send(self.sessions.store.run_retrying(move |db| db.outside_requests(&conversation)).await?);
                 }
                 Event::CallFailed { error, reply } => {
                     reply.send(
@@ -401,6 +408,15 @@ impl<'a> Turn<'a> {
         prompt::build(&self.sessions.store, &self.context, model, task, items, plan).await
     }
 
+    async fn unmark(&mut self, left_out: Vec<TurnId>) -> Result<()> {
+        if self.task.shares_session() && !left_out.is_empty() {
+            let conversation = self.task.conversation.clone();
+            let unmark = move |db: &Db| db.change_settings(&conversation, |settings| settings.unmark(&left_out));
+            self.sessions.store.run_retrying(unmark).await?;
+        }
+        Ok(())
+    }
+
     async fn observe(&mut self, event: Event) -> Result<()> {
         let record = &mut self.record;
         let preview = &self.registration.turn.preview;
@@ -429,10 +445,14 @@ impl<'a> Turn<'a> {
                     self.sessions.store.unsynced().run(move |db| db.keep_said(id, &said)).await?;
                 }
             }
-            Event::Compacted { will_retry, .. } => record.add_compaction(will_retry),
-            Event::Forgot { .. } => {
+            Event::Compacted { will_retry, left_out, .. } => {
+                record.add_compaction(will_retry);
+                self.unmark(left_out).await?;
+            }
+            Event::Forgot { left_out, .. } => {
                 record.has_forgotten = true;
                 record.notices.push(FORGOT.into());
+                self.unmark(left_out).await?;
             }
             Event::Context { tokens, window } => {
                 record.context_tokens = Some(tokens);

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::domain::{
     conversation::{Chat, Conversation},
+    ids::TurnId,
     trust::Trust,
 };
 
@@ -30,6 +31,8 @@ pub struct Settings {
     pub session: Option<String>,
     /// The lowest of all that the session holds.
     pub trust: Trust,
+    /// The requests that have brought outside content. `None` is for some that no summary can leave out.
+    pub marked_by: Vec<Option<TurnId>>,
     /// The user allowed the network.
     pub network: bool,
     /// The server refused the last turn, perhaps for something in the history.
@@ -40,7 +43,37 @@ pub struct Settings {
     pub cost: f64,
 }
 
+/// A request that has brought outside content, with what a summary may keep of it.
+#[derive(Clone, Serialize)]
+pub struct OutsideRequest {
+    request: TurnId,
+    words: String,
+}
+
 impl Settings {
+    /// The session is about to get outside content.
+    pub(super) fn mark(&mut self, request: Option<TurnId>) {
+        if self.trust == Trust::Own {
+            self.trust = Trust::Outside;
+            // The network was allowed before anybody knew of this text.
+            self.network = false;
+        } else if self.marked_by.is_empty() {
+            self.marked_by.push(None);
+        }
+        if !self.marked_by.contains(&request) {
+            self.marked_by.push(request);
+        }
+    }
+
+    /// A summary has taken the place of these requests, and was written without them.
+    pub fn unmark(&mut self, left_out: &[TurnId]) {
+        let had_any = !self.marked_by.is_empty();
+        self.marked_by.retain(|request| request.is_none_or(|request| !left_out.contains(&request)));
+        if had_any && self.marked_by.is_empty() {
+            self.trust = Trust::Own;
+        }
+    }
+
     pub fn plan_notice(&self) -> &'static str {
         match self.plan {
             true => "Plan mode is on: I can read, but change nothing. Send /plan again to switch it off.",
@@ -53,6 +86,7 @@ impl Settings {
         *self = Self {
             session: None,
             trust: Trust::Own,
+            marked_by: Vec::new(),
             network: false,
             was_refused: false,
             context_tokens: 0,
@@ -80,6 +114,12 @@ impl Db<'_> {
             )?;
         }
         Ok(after)
+    }
+
+    pub fn outside_requests(&self, conversation: &Conversation) -> Result<Vec<OutsideRequest>> {
+        let with_words =
+            |request| Ok(OutsideRequest { request, words: self.task(request)?.map(|it| it.words).unwrap_or_default() });
+        self.settings(conversation)?.marked_by.into_iter().flatten().map(with_words).collect()
     }
 
     /// Those in which it was chosen with `/agent`.

@@ -31,10 +31,10 @@ pub enum Fact<'a> {
     Typing(&'a Conversation),
     /// The day on which the owner was last told that the budget is spent.
     BudgetNotice,
-    /// The approved text of those of an agent's instruction files whose changes are held back.
-    ApprovedMemory(&'a str),
-    /// Where those files led before.
-    ApprovedMemoryPlaces(&'a str),
+    /// The changes to an agent's instruction files that wait for approval.
+    HeldMemory(&'a str),
+    /// The last entry of the journal whose authors are recorded.
+    AuthorsThrough,
     /// What a marked conversation has added to the output of an agent's system prompt script.
     HeldPromptLines(&'a str),
     /// Which folder an agent's workspace was.
@@ -93,8 +93,8 @@ impl Fact<'_> {
             Self::Job(id) => format!("job/{id}"),
             Self::Acting(run) => format!("acting/{run}"),
             Self::BudgetNotice => "budget-notice".into(),
-            Self::ApprovedMemory(agent) => format!("memory/{agent}"),
-            Self::ApprovedMemoryPlaces(agent) => format!("memory-places/{agent}"),
+            Self::HeldMemory(agent) => format!("held/{agent}"),
+            Self::AuthorsThrough => "authors".into(),
             Self::HeldPromptLines(agent) => format!("prompt-lines/{agent}"),
             Self::Folder(agent) => format!("folder/{agent}"),
             Self::UnsavedNotes(DEFAULT_AGENT) => "unsaved-notes".into(),

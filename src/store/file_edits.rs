@@ -115,11 +115,9 @@ impl Db<'_> {
         Ok((self.column(sql, params![mark.edit, workspace])?, EditMark { edit: self.newest_entry()? }))
     }
 
-    /// Only tasks count: an undo just puts back what they wrote.
-    pub fn was_written_by_marked_turn(&self, file: &Path, blob: [u8; 20]) -> Result<bool> {
-        let sql = "SELECT count(*) FROM journal JOIN tasks ON tasks.id = turn
-                   WHERE subject = ? AND change ->> '$.new.blob' = ? AND trust != 'own'";
-        Ok(self.count(sql, params![bytes(file), hex::encode(blob)])? > 0)
+    /// Oldest first, and also those that are only intended.
+    pub fn file_edits_after(&self, entry: i64) -> Result<Vec<Entry<FileEdit>>> {
+        self.rows("SELECT * FROM journal WHERE id > ? AND kind = 'file' ORDER BY id", [entry], file_entry)
     }
 
     pub fn blobs_in_use(&self) -> Result<HashSet<[u8; 20]>> {

@@ -1,6 +1,7 @@
 //! SQLite. No SQL stands outside this module. Writers wake readers, so nothing polls.
 
 mod addresses;
+mod authors;
 mod conversation_list;
 mod conversations;
 mod cursors;
@@ -53,7 +54,7 @@ use std::{
 use anyhow::{Context, Result};
 use backon::{BlockingRetryable, Retryable};
 pub use conversation_list::ListedConversation;
-pub use conversations::Settings;
+pub use conversations::{OutsideRequest, Settings};
 pub use cursors::Cursor;
 pub use events::Run;
 pub use facts::Fact;

@@ -25,6 +25,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/007_web.sql"),
     include_str!("migrations/008_setups.sql"),
     include_str!("migrations/009_journal.sql"),
+    include_str!("migrations/010_provenance.sql"),
 ];
 
 /// Another process has this state directory.

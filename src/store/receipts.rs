@@ -80,12 +80,11 @@ impl Db<'_> {
     /// Returns the number under which its changes are recorded.
     pub fn add_act(&self, act: &Act) -> Result<TurnId> {
         let turn = self.next_turn_id()?;
-        let Act { author, via, cause, trust, hops, .. } = act;
-        let sql = "INSERT INTO receipts (turn, conversation, changed, author, via, cause, trust, hops) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-        self.insert(
-            sql,
-            params![turn, self.current(&act.conversation)?, self.now_ms(), author, via, cause, trust, hops],
-        )?;
+        let Act { author, via, cause, trust, hops, writer, .. } = act;
+        let sql = "INSERT INTO receipts (turn, conversation, changed, author, via, cause, trust, hops, writer)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let conversation = self.current(&act.conversation)?;
+        self.insert(sql, params![turn, conversation, self.now_ms(), author, via, cause, trust, hops, writer])?;
         Ok(turn)
     }
 

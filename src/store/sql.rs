@@ -22,6 +22,7 @@ use crate::domain::{
     ids::{EventId, ExternalId, GrantId, LoginId, MessageId, ScheduleId, SetupId, TurnId},
     message::Answer,
     person::Person,
+    provenance::Writer,
     task::Origin,
     timing::Time,
     trust::Trust,
@@ -148,5 +149,5 @@ macro_rules! stored_as_json {
 }
 
 stored_as_integer!(TurnId, MessageId, ScheduleId, EventId, GrantId, LoginId, SetupId);
-stored_as_text!(Channel, Chat, Conversation, ExternalId, State, Trust, TurnKind, Via);
+stored_as_text!(Channel, Chat, Conversation, ExternalId, State, Trust, TurnKind, Via, Writer);
 stored_as_json!(Answer, Body, Cause, Lane, Origin, Person, SessionCommand);

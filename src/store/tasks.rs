@@ -9,6 +9,7 @@ use crate::{
         conversation::Conversation,
         ids::TurnId,
         person::Person,
+        provenance::Provenance,
         task::{NewTask, Origin, Task},
         timing::Time,
         trust::Trust,
@@ -24,6 +25,7 @@ fn task(row: &Row) -> rusqlite::Result<Task> {
         person: row.get("person")?,
         origin: row.get("details")?,
         prompt: row.get("prompt")?,
+        words: row.get("words")?,
         trust: row.get("trust")?,
         repeats: row.get("repeats")?,
         lane: row.get("lane")?,
@@ -42,7 +44,7 @@ const OPEN_OF_ROUTE: &str =
 
 impl Db<'_> {
     pub fn enqueue(&self, new: &NewTask) -> Result<TurnId> {
-        let NewTask { person, origin, prompt, repeats, .. } = new;
+        let NewTask { person, origin, prompt, words, repeats, .. } = new;
         let conversation = self.current(&new.conversation)?;
         let lane = match origin {
             Origin::Delegate { root, callers, copy, .. } => {
@@ -59,18 +61,32 @@ impl Db<'_> {
         if person.is_member_in_group(&conversation) {
             trust = trust.min(Trust::Outside);
         }
-        if new.trust == Trust::Own && matches!(origin, Origin::Message { .. } | Origin::Schedule { .. }) {
-            self.remember_addresses(&conversation, prompt)?;
+        if trust > Trust::Untrusted {
+            self.remember_addresses(&conversation, words, Provenance::Own)?;
         }
         let sql =
-            "INSERT INTO tasks (conversation, lane, person, origin, source, details, prompt, trust, repeats, created, priority)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+            "INSERT INTO tasks (conversation, lane, person, origin, source, details, prompt, words, trust, repeats,
+                                      created, priority)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let priority = if let Origin::Event { priority, .. } = origin { *priority } else { 0 };
         let (kind, source) = (origin.kind(), origin.source());
         self.wake(Queue::Turns);
         self.insert(
             sql,
-            params![conversation, lane, person, kind, source, origin, prompt, trust, repeats, self.now_ms(), priority],
+            params![
+                conversation,
+                lane,
+                person,
+                kind,
+                source,
+                origin,
+                prompt,
+                words,
+                trust,
+                repeats,
+                self.now_ms(),
+                priority
+            ],
         )
         .map(TurnId)
     }
@@ -188,20 +204,25 @@ impl Db<'_> {
         Ok(session.min(stored))
     }
 
-    /// Call this before the model reads a text of this trust. Returns the task's trust, which its session then shares.
+    /// Call this before the model reads a text of this trust. Outside content marks the task's session too. Returns the
+    /// task's trust.
     pub fn lower_trust(&self, task: &Task, text: Trust) -> Result<Trust> {
+        self.lower_trust_for(task, text, Some(task.repeats.unwrap_or(task.id)))
+    }
+
+    /// Like [`Self::lower_trust`], for the system prompt. That stays until `/new`.
+    pub fn lower_trust_until_new(&self, task: &Task, text: Trust) -> Result<Trust> {
+        self.lower_trust_for(task, text, None)
+    }
+
+    fn lower_trust_for(&self, task: &Task, text: Trust, request: Option<TurnId>) -> Result<Trust> {
         let trust = self.trust_of(task)?.min(text.quoted());
-        if trust == Trust::Own {
-            return Ok(trust);
+        if trust < Trust::Own {
+            self.execute("UPDATE tasks SET trust = ? WHERE id = ?", params![trust, task.id])?;
         }
-        self.execute("UPDATE tasks SET trust = ? WHERE id = ?", params![trust, task.id])?;
-        self.change_settings(&task.conversation, |settings| {
-            if task.shares_session() && trust < settings.trust {
-                settings.trust = trust;
-                // The network was allowed before anybody knew of this text.
-                settings.network = false;
-            }
-        })?;
+        if text < Trust::Own && task.shares_session() {
+            self.change_settings(&task.conversation, |settings| settings.mark(request))?;
+        }
         Ok(trust)
     }
 }

@@ -11,6 +11,7 @@ pub mod portable;
 pub mod process;
 pub mod proxy;
 pub mod random;
+pub mod read_watch;
 pub mod redact;
 pub mod replace;
 pub mod retry;

@@ -1,6 +1,8 @@
 //! Secret values, and text without them. The list is process-wide because the logger needs it too.
 
-use std::sync::{PoisonError, RwLock};
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use regex::Regex;
 
 const MIN_SECRET_CHARS: usize = 8;
 /// What servers that need no key, and images with a default password, are given. They are ordinary words too.
@@ -27,7 +29,42 @@ const MASK: &str = "[redacted]";
 /// Longest first, so that a secret that holds another goes whole.
 static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
+/// Secrets of set-ups that could as well be words, a name or a date.
+static WORDS: RwLock<Vec<String>> = RwLock::new(Vec::new());
+
+const MAX_ORDINARY_CHARS: usize = 24;
+
+/// What stands before a secret in an address, a header or a setting.
+static BEFORE_A_SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(
+        r"(?i-u:=|%3[ad]|(?:pass|password|token|key|secret|bearer|basic|authorization)[\x22':= ]{1,4}|://[!-~]*)$",
+    )
+    .ok()
+});
+
+/// For a secret that a person has entered. Anybody can choose one, so an ordinary word is masked only where it stands
+/// as a secret does. Else it would be taken out of everybody's messages and file names.
+pub fn register_entered(secret: &str) {
+    let is_word = |run: &str| {
+        run.chars().count() <= MAX_WORD_CHARS
+            && (run.chars().all(char::is_numeric)
+                || run.chars().all(char::is_uppercase)
+                || (run.starts_with(char::is_alphabetic)
+                    && run.chars().skip(1).all(|c| c.is_alphabetic() && !c.is_uppercase())))
+    };
+    if secret.chars().count() > MAX_ORDINARY_CHARS || !secret.split([' ', '-', '.', '\'', '/']).all(is_word) {
+        return register(secret);
+    }
+    let mut words = WORDS.write().unwrap_or_else(PoisonError::into_inner);
+    if secret.chars().count() >= MIN_SECRET_CHARS && !words.iter().any(|known| known == secret) {
+        words.push(secret.into());
+    }
+}
+
 pub fn register(secret: &str) {
+    if WORDS.read().unwrap_or_else(PoisonError::into_inner).iter().any(|word| word == secret) {
+        return;
+    }
     let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
     let is_placeholder = PLACEHOLDERS.contains(&secret.to_lowercase().replace(['-', '_', '.', ' '], "").as_str());
     if secret.chars().count() >= MIN_SECRET_CHARS && !is_placeholder && !secrets.iter().any(|known| known == secret) {
@@ -60,8 +97,8 @@ pub fn register_url_password(url: &str) {
 
 /// For another process of Evie's, which knows none.
 pub fn found_in(text: &str) -> Vec<String> {
-    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
-    secrets.iter().filter(|secret| text.contains(secret.as_str())).cloned().collect()
+    let [secrets, words] = [&SECRETS, &WORDS].map(|list| list.read().unwrap_or_else(PoisonError::into_inner).clone());
+    secrets.iter().chain(&words).filter(|secret| text.contains(secret.as_str())).cloned().collect()
 }
 
 pub fn text(text: &str) -> String {
@@ -80,7 +117,23 @@ pub fn text(text: &str) -> String {
                 text.split_inclusive(char::is_whitespace).map(|word| unescape(word).unwrap_or(word.into())).collect();
         }
     }
+    for word in WORDS.read().unwrap_or_else(PoisonError::into_inner).iter() {
+        if text.contains(word.as_str()) {
+            text = mask_as_secret(&text, word);
+        }
+    }
     text
+}
+
+fn mask_as_secret(text: &str, word: &str) -> String {
+    let mut pieces = text.split(word);
+    let mut masked = pieces.next().unwrap_or_default().to_owned();
+    for after in pieces {
+        let (_, just_before) = masked.split_at(masked.floor_char_boundary(masked.len().saturating_sub(200)));
+        let is_secret = BEFORE_A_SECRET.as_ref().is_none_or(|before| before.is_match(just_before));
+        masked.extend([if is_secret { MASK } else { word }, after]);
+    }
+    masked
 }
 
 fn mask(text: &str, secret: &str) -> String {
@@ -130,6 +183,19 @@ mod tests {
         ["lm-studio", "postgres", "elephant"].into_iter().for_each(register);
         assert_eq!(text("lm-studio, postgres, elephantine"), "lm-studio, postgres, elephantine");
         assert_eq!(text(r"elephant a\nelephant me%3Aelephant"), r"[redacted] a\n[redacted] me%3A[redacted]");
+    }
+
+    #[test]
+    fn an_entered_word_is_masked_only_where_it_stands_as_a_secret() {
+        ["gardening", "Gift ideas.md", "k3y-of-mine"].into_iter().for_each(register_entered);
+        let own = "Go gardening, see Hobbies/gardening.md and Gift ideas.md";
+        assert_eq!(text(own), own);
+        let said =
+            text(r#"https://a.org/gardening/feed?k=gardening Bearer gardening {"token":"gardening"} k3y-of-mine"#);
+        assert_eq!(
+            said,
+            r#"https://a.org/[redacted]/feed?k=[redacted] Bearer [redacted] {"token":"[redacted]"} [redacted]"#
+        );
     }
 
     #[test]

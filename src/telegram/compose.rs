@@ -20,6 +20,7 @@ use crate::{
         ids::ExternalId,
         message::Message,
         person::Person,
+        provenance::{Provenance, Source},
         task::{NewTask, Origin},
         trust::Trust,
     },
@@ -39,6 +40,8 @@ struct Draft<'a> {
     /// In the agent's workspace.
     images: Vec<PathBuf>,
     lines: Vec<String>,
+    /// Those that the person has typed or spoken themselves.
+    words: Vec<String>,
     /// For the user.
     notices: Vec<String>,
     to_remember: Vec<(ExternalId, Received)>,
@@ -76,6 +79,7 @@ pub async fn message(
         trust: person.rights().trust,
         images: Vec::new(),
         lines: Vec::new(),
+        words: Vec::new(),
         notices: Vec::new(),
         to_remember: Vec::new(),
         has_content: false,
@@ -83,7 +87,7 @@ pub async fn message(
     for update in updates {
         draft.add(*update, me).await?;
     }
-    let Draft { to, trust, images, lines, mut notices, to_remember, has_content, .. } = draft;
+    let Draft { to, trust, images, lines, words, mut notices, to_remember, has_content, .. } = draft;
     notices.dedup();
     let name = updates.first().and_then(|update| update.message()["from"]["first_name"].as_str()).map(String::from);
     let name = name.filter(|_| !is_group);
@@ -93,13 +97,20 @@ pub async fn message(
         }
         to_remember.iter().try_for_each(|(id, message)| db.remember_received(&to.chat, id, message))?;
         // Also those in a forward. The task's text may quote the model as well, so it will not do.
-        to_remember.iter().try_for_each(|(_, message)| db.remember_addresses(&to, &message.text))?;
+        for (_, message) in to_remember.iter().filter(|_| person != Person::Guest) {
+            db.remember_addresses(&to, &message.text, Provenance::Seen(Source::Message))?;
+        }
         notices.into_iter().try_for_each(|notice| db.send(&to, Message::plain(notice)).map(drop))?;
         if !has_content || (person == Person::Guest && !budget::admits_guest(db, &config, &to)?) {
             return Ok(None);
         }
         let origin = Origin::Message { images, is_skill: false, is_in_inbox: false };
-        commands::message(NewTask { origin, trust, ..NewTask::message(&to, &person, lines.join("\n")) })(db)
+        commands::message(NewTask {
+            origin,
+            trust,
+            words: words.join("\n"),
+            ..NewTask::message(&to, &person, lines.join("\n"))
+        })(db)
     })))
 }
 
@@ -129,6 +140,7 @@ impl Draft<'_> {
             self.remember(message, earlier.and_then(|earlier| earlier.file));
         } else if let Some(saver) = &self.saver {
             let media = media::take(self.client, saver, message, None).await;
+            self.words.extend(media.transcript.clone().filter(|_| !said.is_passed_on));
             self.add_file(message, media);
         } else {
             self.remember(message, None);
@@ -136,6 +148,9 @@ impl Draft<'_> {
         if let Some(kind) = said.unreadable {
             self.lines.push(format!("[The user also sent a {kind}, which you cannot see.]"));
             self.notices.push(format!("I cannot read a {kind}. Send text, a photo, a document or a voice note."));
+        }
+        if !said.is_passed_on {
+            self.words.extend(said.content.clone());
         }
         self.lines.extend(said.content);
         Ok(())

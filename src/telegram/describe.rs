@@ -37,6 +37,8 @@ pub struct Description {
     pub context: Vec<String>,
     /// Empty if it has no words of its own.
     pub content: Vec<String>,
+    /// The message is somebody else's, which the sender has forwarded.
+    pub is_passed_on: bool,
     /// Lower if somebody other than the sender wrote part of it.
     pub trust: Trust,
     /// A kind of content that Evie cannot read.
@@ -74,6 +76,7 @@ pub fn describe(update: Update, me: &Me, earlier: Option<&str>) -> Description {
     let is_foreign =
         |to: &Value| to["from"]["id"] != me.id && (is_brought(to) || to["from"]["id"] != message["from"]["id"]);
     said.trust = if is_brought(message) || replied.is_some_and(is_foreign) { Trust::Outside } else { Trust::Own };
+    said.is_passed_on = ["forward_origin", "via_bot"].iter().any(|key| message.get(key).is_some());
     said.content = content(message);
 
     let is_unreadable = |kind: &&str| message.get(kind).is_some_and(|it| it.get("emoji").is_none());

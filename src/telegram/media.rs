@@ -55,6 +55,8 @@ pub struct Media {
     /// In the agent's workspace.
     pub saved: Option<PathBuf>,
     pub is_image: bool,
+    /// What is spoken in it.
+    pub transcript: Option<String>,
     /// The agent has something to work on, even without a caption.
     pub is_content: bool,
 }
@@ -86,7 +88,7 @@ pub async fn take(client: &Client, saver: &Saver, message: &Value, known: Option
         is_image: noun == "photo" || file["mime_type"].as_str().is_some_and(|mime| mime.starts_with("image/")),
         saved: Some(path),
         is_content: true,
-        for_user: None,
+        ..Media::default()
     };
     if let Some(path) = known
         && tokio::fs::try_exists(saver.agent.workspace.join(&path)).await.unwrap_or(false)
@@ -125,6 +127,7 @@ pub async fn take(client: &Client, saver: &Saver, message: &Value, known: Option
                     return Media {
                         for_agent,
                         for_user: Some(format!("🎤 {words}")),
+                        transcript: Some(words),
                         is_content: true,
                         ..Media::default()
                     };

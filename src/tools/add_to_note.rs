@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{
     permit::Permit,
+    sharing,
     tool::{Intent, Output, Tool, ToolContext},
 };
 use crate::{
@@ -18,12 +19,14 @@ use crate::{
             note::{self, Note},
         },
     },
+    guard::policy::Effect,
     notes::{
         Notes,
+        authors::is_wordy,
         edit::{Editor, Wanted},
         vault::{Scope, VaultSettings},
     },
-    sys::{portable, replace, safe_fs, text},
+    sys::{blocking, portable, replace, safe_fs, text},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,6 +48,7 @@ struct Target {
     exists: bool,
 }
 
+const MAX_COMPARED_BYTES: u64 = 1_000_000;
 const MOVED: &str = "Nothing was added: the note has just been moved or deleted. Try again.";
 
 impl Tool for AddToNote {
@@ -54,7 +58,18 @@ impl Tool for AddToNote {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let heading = self.heading.as_ref().map(|heading| format!("Under {heading}:\n")).unwrap_or_default();
-        Intent::write_file(context, self.target(context).await?.path, &(heading + &self.text)).await
+        let Target { path, .. } = self.target(context).await?;
+        let intent = Intent::write_file(context, path, &(heading + &self.text)).await?;
+        let Effect::Write { shared: Some(_), .. } = intent.effect else { return Ok(intent) };
+        // A heading that is there already is no new text.
+        let real = intent.file.clone().unwrap_or_default();
+        let old = text::decode_file(
+            &blocking::run(move || safe_fs::read(&real, MAX_COMPARED_BYTES).unwrap_or_default()).await?,
+        );
+        let (at, addition) = daily::insertion(&old, self.heading.as_deref(), &self.text);
+        let mut new = old.clone();
+        new.insert_str(at, &addition);
+        intent.changing(context, old, new).await
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
@@ -96,6 +111,7 @@ impl AddToNote {
     async fn target(&self, context: &ToolContext) -> Result<Target> {
         let (agent, turn) = (context.agent.clone(), context.task.id);
         let name = self.path.as_deref().unwrap_or("today").trim().to_owned();
+        sharing::check_reach(context, &name)?;
         let now = context.store.now().with_timezone(&context.config.zone).naive_local();
         let find = move |notes: Notes| {
             let scope = Scope::of(notes.config, &agent)?;
@@ -117,9 +133,8 @@ impl AddToNote {
             // A second note under the old name would split the list, and nobody would notice.
             if !exists
                 && day.is_none()
-                && let Some(moved) = notes
-                    .moved_away(&fitted, Some(turn))?
-                    .filter(|it| scope.includes(it) && scope.trust_of(it) == Trust::Own)
+                && let Some(moved) = notes.moved_away(&fitted, Some(turn))?.filter(|it| scope.includes(it))
+                && (!is_wordy(&moved) || notes.outside_files()?.trust_of(&moved) == Trust::Own)
             {
                 bail!(
                     "Nothing was added: {name} has been moved to {}. Add to that, or begin a new note with write.",
@@ -138,8 +153,8 @@ fn note_named(notes: Notes, scope: &Scope, name: &str) -> Result<PathBuf> {
     ensure!(has_ending || !scope.base.join(name).is_file(), refusal);
     let path = if has_ending { name.to_owned() } else { format!("{name}.md") };
     // It may have been made under the name that every device can hold.
-    let fitted = || notes.file_named(scope, &portable::name(&path));
-    let found = notes.file_named(scope, &path)?.map_or_else(fitted, |found| Ok(Some(found)))?.unwrap_or(path);
+    let fitted = || notes.file_to_change(scope, &portable::name(&path));
+    let found = notes.file_to_change(scope, &path)?.map_or_else(fitted, |found| Ok(Some(found)))?.unwrap_or(path);
     ensure!(has_ending || note::is_markdown(&found), refusal);
-    Ok(found.into())
+    Ok(found.trim_start_matches("./").into())
 }

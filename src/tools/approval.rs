@@ -42,6 +42,7 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
         network_granted: task.shares_session() && settings.network,
         may_schedule: task.is_attended() || job.may_schedule,
         granted: &granted,
+        open_hosts: &config.internet.open_hosts,
         is_member: config.view.is_some(),
     };
     let call = Call { tool, subject: &intent.subject, effect: intent.effect, host: intent.host.as_deref() };
@@ -76,6 +77,9 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
         called_at,
         in_plan_mode: situation.plan,
         shell: ShellRights { sandboxed, read_only, network: wants_network || situation.has_network(), is_host_granted },
+        has_unread_address: !is_approved
+            && matches!(call.effect, Effect::Fetch { address, .. } if !address.is_known_address()),
+        guards_memory: situation.mode != Mode::Bypass,
         guards_prompt: trust < Trust::Own && situation.mode != Mode::Bypass,
         effect: intent.effect,
         file: intent.file,

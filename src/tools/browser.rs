@@ -1,17 +1,23 @@
 //! The browser's tools. There is none that runs a script, uploads a file or saves one.
 
 use anyhow::{Context, Result, ensure};
+use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
+    addresses,
     permit::Permit,
     tool::{Intent, Output, Tool, ToolContext},
     web,
 };
 use crate::{
     config::Config,
-    domain::{setup::agent::Agent, trust::Trust},
+    domain::{
+        provenance::{Provenance, Source},
+        setup::agent::Agent,
+        trust::Trust,
+    },
     guard::{arguments, policy::Effect},
     services::browser::{Browser, Step},
     sys::text,
@@ -30,6 +36,16 @@ fn check_element(element: &str) -> Result<()> {
     Ok(())
 }
 
+/// The open page, and the element's host if that is certain.
+async fn place_of(context: &ToolContext, element: &str) -> Result<(Url, Option<String>)> {
+    check_element(element)?;
+    let url = context.browser.lock().await.as_ref().and_then(|browser| browser.url.clone());
+    let url = url.context("No page is open. Use browser_open.")?;
+    // A ref such as f1e2 is in a frame, which may be another host's.
+    let host = arguments::host_of(url.as_str()).filter(|_| !element.starts_with('f'));
+    Ok((url, host))
+}
+
 async fn take(context: &ToolContext, step: Step<'_>, part: Option<usize>) -> Result<Output> {
     let mut running = context.browser.lock().await;
     let work = async {
@@ -46,7 +62,7 @@ async fn take(context: &ToolContext, step: Step<'_>, part: Option<usize>) -> Res
     let page = text::part(&page, part, "use browser_read")?;
     // The links alone: the page also shows what the model has typed.
     let links = page.lines().filter_map(|line| line.trim().strip_prefix("- /url: "));
-    web::remember(context, links.collect::<Vec<_>>().join(" ")).await?;
+    addresses::remember(context, links.collect::<Vec<_>>().join(" "), Provenance::Seen(Source::Page)).await?;
     Ok(page.into())
 }
 
@@ -69,7 +85,7 @@ impl Tool for Open {
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        web::opening(context, &web::parse_address(&self.url)?).await
+        addresses::opening(context, &web::parse_address(&self.url)?, false).await
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
@@ -123,9 +139,10 @@ impl Tool for Click {
         offered(config, Self::DESCRIPTION)
     }
 
-    async fn intent(&self, _: &ToolContext) -> Result<Intent> {
-        check_element(&self.r#ref)?;
-        Ok(Intent::new(Effect::Fetch { is_known: true }, &self.r#ref).saying("click in the browser".into()))
+    async fn intent(&self, context: &ToolContext) -> Result<Intent> {
+        let (url, host) = place_of(context, &self.r#ref).await?;
+        let summary = format!("click on a page of {}", url.host_str().unwrap_or_default());
+        Ok(Intent { host, ..Intent::new(addresses::clicking(context, url).await?, &self.r#ref).saying(summary) })
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
@@ -156,13 +173,13 @@ impl Tool for Type {
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        check_element(&self.r#ref)?;
-        let url = context.browser.lock().await.as_ref().and_then(|browser| browser.url.clone());
-        let url = url.context("No page is open. Use browser_open.")?;
-        // A ref such as f1e2 is in a frame, which may be another host's.
-        let host = arguments::host_of(url.as_str()).filter(|_| !self.r#ref.starts_with('f'));
+        let (url, host) = place_of(context, &self.r#ref).await?;
         let summary = format!("type this into a page of {}", url.host_str().unwrap_or_default());
-        Ok(Intent { host, ..Intent::new(Effect::Fetch { is_known: false }, &self.text).saying(summary) })
+        Ok(Intent {
+            host,
+            ..Intent::new(Effect::Fetch { address: Provenance::Composed, is_one_too_many: false }, &self.text)
+                .saying(summary)
+        })
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {

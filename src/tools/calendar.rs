@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    domain::{series, setup::agent::Agent, timing, trust::Trust},
+    domain::{provenance::Provenance, series, setup::agent::Agent, timing, trust::Trust},
     guard::{Viewer, policy::Effect},
     services::calendar::{
         self, EventChange, When,
@@ -21,6 +21,9 @@ use crate::{
     },
     sys::{clock::Clock, text},
 };
+
+/// Of the title, the place and the description, each.
+const MAX_TEXT_CHARS: usize = 4000;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ChangeEvent {
@@ -68,14 +71,24 @@ impl Tool for ChangeEvent {
             (_, true) => "remove an event from the calendar".into(),
             _ => "change an event in the calendar".into(),
         };
-        Ok(Intent::new(Effect::ChangeService, arguments.to_string()).showing(format!("{arguments:#}")).saying(summary))
+        Ok(Intent::new(Effect::ChangeService, arguments.to_string())
+            .showing(super::question::in_lines(&arguments))
+            .saying(summary))
     }
 
-    async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let done =
-            on_servers::for_tool(context, json!(self), async || self.plan(&context.viewer()).await.map(Some)).await?;
-        // The line can quote a title that a stranger has written.
-        Ok(Output { text: done, trust: if self.id.is_some() { Trust::Outside } else { Trust::Own } })
+    async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
+        let texts = Vec::from_iter([&self.title, &self.location, &self.description].into_iter().flatten().cloned());
+        let is_outside =
+            permit.trust < Trust::Own && context.said().await?.provenance(&texts.join("\n")) != Provenance::Own;
+        // The line quotes the title of the event that it changes, also if an earlier try has made it.
+        let mut trust = if self.id.is_some() { Trust::Outside } else { Trust::Own };
+        let plan = async || {
+            let (change, of_event) = self.plan(&context.viewer(), is_outside).await?;
+            trust = of_event;
+            Ok(Some(change))
+        };
+        let text = on_servers::for_tool(context, json!(self), plan).await?;
+        Ok(Output { text, trust })
     }
 }
 
@@ -89,6 +102,11 @@ fn when(text: &Option<String>, zone: Tz) -> Result<Option<When>> {
     Ok(when)
 }
 
+/// A receipt hides nothing that went out.
+fn whole(text: &str) -> String {
+    text::one_line(&text::visible(text), 10 * MAX_TEXT_CHARS)
+}
+
 fn words(title: &str, (start, end): (When, When), zone: Tz) -> String {
     let day = |when: When| when.day().format("%a %-d %b %Y").to_string();
     let moment = |when: When| when.time().map_or(day(when), |time| series::moment(time, Clock::system().now(), zone));
@@ -97,22 +115,26 @@ fn words(title: &str, (start, end): (When, When), zone: Tz) -> String {
         true => end.local().format("–%H:%M").to_string(),
         false => format!(" to {}", moment(end)),
     };
-    format!("{} ({}{until})", text::one_line(&text::visible(title), 80), moment(start))
+    format!("{} ({}{until})", whole(title), moment(start))
 }
 
 /// What a call sets beside the title and the time.
 fn details(Fields { location, description, rule, .. }: &Fields) -> String {
     let rule = rule.as_ref().map(|rule| rule.to_lowercase().replace("freq=", "").replace('=', " ").replace(';', ", "));
     let named = [("place", location), ("note", description), ("repeats", &rule)].into_iter();
-    let line = |(name, value): (_, &Option<String>)| {
-        Some(format!("; {name}: {}", text::one_line(&text::visible(value.as_ref()?), 80)))
-    };
+    let line = |(name, value): (_, &Option<String>)| Some(format!("; {name}: {}", whole(value.as_ref()?)));
     named.filter_map(line).collect()
 }
 
 impl ChangeEvent {
     fn fields(&self, zone: Tz) -> Result<Fields> {
+        let mut texts = [&self.title, &self.location, &self.description].into_iter().flatten();
+        ensure!(
+            texts.all(|text| text.chars().count() <= MAX_TEXT_CHARS),
+            "A text of an event has at most 4,000 characters."
+        );
         Ok(Fields {
+            is_outside: false,
             title: self.title.clone(),
             start: when(&self.start, zone)?,
             end: when(&self.end, zone)?,
@@ -122,8 +144,9 @@ impl ChangeEvent {
         })
     }
 
-    async fn plan(&self, viewer: &Viewer) -> Result<ServerChange> {
-        let (zone, mut fields) = (viewer.zone, self.fields(viewer.zone)?);
+    /// With the trust of the event as it is now.
+    async fn plan(&self, viewer: &Viewer, is_outside: bool) -> Result<(ServerChange, Trust)> {
+        let (zone, mut fields) = (viewer.zone, Fields { is_outside, ..self.fields(viewer.zone)? });
         let Some(id) = &self.id else {
             ensure!(!self.remove, "To remove an event, give its id from agenda.");
             let calendar = calendar::writable(viewer, self.calendar.as_deref())?.name.clone();
@@ -132,9 +155,10 @@ impl ChangeEvent {
             let line = format!("📅 Added to {calendar}: {what}{}", details(&fields));
             let line_back = format!("📅 Removed from {calendar}: {what}");
             let change = EventChange { calendar, href: format!("{uid}.ics"), old: None, new: Some(text) };
-            return Ok(ServerChange::new(Operation::Event(change), line, line_back));
+            return Ok((ServerChange::new(Operation::Event(change), line, line_back), Trust::Own));
         };
         let found = calendar::find(viewer, id).await?;
+        let trust = found.trust();
         let (calendar, event, resource) =
             (found.calendar, found.event, found.resource.context("It cannot be changed.")?);
         let is_elsewhere = self.calendar.as_ref().is_some_and(|name| !name.eq_ignore_ascii_case(&calendar));
@@ -164,6 +188,6 @@ impl ChangeEvent {
             old: Some(resource.text.clone()),
             new,
         });
-        Ok(ServerChange::new(operation, line, line_back))
+        Ok((ServerChange::new(operation, line, line_back), trust))
     }
 }

@@ -66,7 +66,7 @@ impl Tool for Delegate {
             "Only a person's message can start work in the background. Wait for it instead."
         );
         // Like a schedule, it is a prompt that runs later and unwatched.
-        let intent = Intent::new(Effect::AddSchedule(Scheduling::Other), subject);
+        let intent = Intent::new(Effect::AddSchedule(Scheduling::RareJob), subject);
         Ok(intent.saying(format!("have {} work in the background", self.agent)))
     }
 
@@ -151,6 +151,7 @@ fn handed_on(context: &ToolContext, permit: &Permit, agent: &str, prompt: String
         prompt,
         trust: permit.trust,
         repeats: None,
+        words: String::new(),
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
-    TOOLS, approval, files,
+    TOOLS, addresses, approval, files,
     files::OpenFile,
     git::in_shell,
     listed::{Call, Listed},
@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     backends::{Event, Request, Response},
-    domain::{ids::TurnId, trust::Trust},
+    domain::{ids::TurnId, provenance::Provenance, setup::agent::Mode, trust::Trust},
     guard::{arguments::FreeText, policy::Effect},
     notes::{Notes, Reader, Workspace, system_prompt},
     store::OpenCall,
@@ -46,14 +46,21 @@ pub struct Dispatcher {
     /// An earlier try of the task has used tools.
     is_resumed: bool,
     /// By id: the snapshots of the calls that are running inside the agent.
-    foreign_calls: HashMap<String, Vec<OpenCall>>,
+    foreign_calls: HashMap<String, Snapshot>,
     /// By tool: the texts that this turn gave it before any outside content could choose them.
     unmarked_arguments: HashMap<String, HashSet<String>>,
     watches_prompt: bool,
     /// Calls that only read, and have yet to end.
     readers: JoinSet<()>,
     /// That of the whole turn, for an agent that changes files by itself.
-    turn_snapshot: Vec<OpenCall>,
+    turn_snapshot: Option<Snapshot>,
+}
+
+/// The notes before what could change any of them.
+struct Snapshot {
+    calls: Vec<OpenCall>,
+    /// The turn for which the instruction files are watched.
+    watcher: Option<TurnId>,
 }
 
 /// A call that has been allowed.
@@ -90,7 +97,7 @@ impl Dispatcher {
             unmarked_arguments: HashMap::new(),
             watches_prompt: false,
             readers: JoinSet::new(),
-            turn_snapshot: Vec::new(),
+            turn_snapshot: None,
         }
     }
 
@@ -169,7 +176,7 @@ impl Dispatcher {
                 Allowed::done(Response::Text(self.open_file(&tool, path, access).await?))
             }
             Request::ReadFile { path } => {
-                let OpenFile { permit, base } = self.opened(&path)?;
+                let OpenFile { permit, base, .. } = self.opened(&path)?;
                 Allowed::reading(async move {
                     let content = match base {
                         Some(base) => base,
@@ -186,7 +193,9 @@ impl Dispatcher {
                 is_partial,
             )),
             Request::WriteFile { path, content } => {
-                let write = files::write(context, self.reader.clone(), self.opened(&path)?, content.into());
+                let file = self.opened(&path)?;
+                self.authorise_sharing(&file, &content).await?;
+                let write = files::write(context, self.reader.clone(), file, content.into());
                 Allowed { only_reads: false, work: write.boxed() }
             }
             Request::BeginForeign { id, tool, input } => {
@@ -197,17 +206,18 @@ impl Dispatcher {
                 if may_change_any_file(&context, &permit) {
                     self.wait_for_readers().await;
                     self.go_on()?;
-                    self.foreign_calls.insert(id, snapshot(&context, context.task.root(), permit.guards_prompt).await?);
+                    self.foreign_calls.insert(id, snapshot(&context, context.task.root(), permit.guards_memory).await?);
                 }
                 Allowed::done(Response::Done)
             }
             Request::EndForeign { id } => {
-                record(&context, self.foreign_calls.remove(&id).unwrap_or_default()).await;
+                record(&context, self.foreign_calls.remove(&id)).await;
                 Allowed::done(Response::Done)
             }
             Request::BeginUnseenWork => {
-                self.turn_snapshot = snapshot(&context, context.task.root(), false).await?;
-                own_calls::guard_instructions(&context).await?;
+                let guards_memory = approval::chain(&context)?.iter().any(|agent| agent.mode != Mode::Bypass);
+                self.turn_snapshot = Some(snapshot(&context, context.task.root(), guards_memory).await?);
+                own_calls::guard_prompt(&context).await?;
                 Allowed::done(Response::Done)
             }
             Request::Permit(call) => self.permit_own_call(call).await.map(|()| Allowed::done(Response::Done))?,
@@ -228,13 +238,20 @@ impl Dispatcher {
                 "Done: this call was carried out in full before the interruption.".into(),
             )));
         }
+        let arguments = question::in_lines(&input);
         let call = tool.parse(input)?;
         let mut intent = call.intent(&self.context).await?;
+        let mut has_unread_address = false;
         if let Some(first) = intent.first.take() {
-            self.authorise(tool.name, tool.audience, *first).await?;
+            has_unread_address = self.authorise(tool.name, tool.audience, *first).await?.has_unread_address;
         }
         let is_pull = intent.is_pull;
-        let permit = Permit { call: Some(key), ..self.authorise(tool.name, tool.audience, intent).await? };
+        let mut permit = Permit { call: Some(key), ..self.authorise(tool.name, tool.audience, intent).await? };
+        permit.has_unread_address |= has_unread_address;
+        // Read back from a draft or an event, an address must not pass for a stranger's link.
+        if permit.effect == Effect::ChangeService {
+            addresses::remember(&self.context, arguments, Provenance::Composed).await?;
+        }
         let context = self.context.clone();
         let looks = matches!(
             permit.effect,
@@ -269,8 +286,9 @@ impl Dispatcher {
 
     pub(super) async fn authorise_foreign(&mut self, tool: &str, input: &Value) -> Result<Permit> {
         let text = FreeText::of(tool, input);
-        let carries_text = text.goes_beyond(self.unmarked_arguments.entry(tool.into()).or_default());
-        let intent = Intent::new(Effect::Foreign { carries_text }, input.to_string());
+        let new = text.beyond(self.unmarked_arguments.entry(tool.into()).or_default());
+        let arguments = self.context.said().await?.provenance(&new.join("\n"));
+        let intent = Intent::new(Effect::Foreign { arguments }, input.to_string());
         let intent = Intent { host: text.host(), ..intent.showing(format!("{tool} {input:#}")) };
         let permit = self.authorise(tool, Audience::Trusted, intent).await?;
         if !permit.was_marked {
@@ -292,10 +310,15 @@ async fn run(
     if asks_first {
         own_calls::ask_to_show(context, &[format!("The file that {} saves", tool.name)]).await?;
     }
+    // Before it saves anything, so that the file counts as outside content.
+    if tool.result < Trust::Own && permit.may_write() {
+        context.lower_trust(tool.result).await?;
+    }
+    let may_hold = permit.guards_memory && (permit.may_write() || may_change_any_file(context, &permit));
     let turn = if is_pull { in_shell::begin_pull(context).await? } else { context.task.root() };
     let run = async {
         let needs_snapshot = may_change_any_file(context, &permit);
-        let before = if needs_snapshot { snapshot(context, turn, permit.guards_prompt).await? } else { Vec::new() };
+        let before = if needs_snapshot { Some(snapshot(context, turn, permit.guards_memory).await?) } else { None };
         let since =
             if needs_snapshot && !is_pull { Some(context.store.run(|db| db.newest_entry()).await?) } else { None };
         let result = call.run(context, permit).await;
@@ -304,13 +327,16 @@ async fn run(
         let renamed = context.notes.run(move |notes| notes.fit_new_names(turn, since)).await;
         let renamed =
             renamed.inspect_err(|error| tracing::warn!("cannot make new names fit: {error:#}")).unwrap_or_default();
-        Ok(with_renames(result, &renamed))
+        let renamed = text::clip(&renamed.join("; "), 2000);
+        let remark = format!("[Not every device could hold these names, so I have changed them: {renamed}]");
+        Ok(with_remark(result, (!renamed.is_empty()).then_some(remark)))
     };
     let ran = run.await;
     if is_pull && let Err(error) = in_shell::end_pull(context, turn).await {
         tracing::error!("turn {turn}: cannot make the receipt: {error:#}");
     }
-    let result = ran?;
+    let held = if may_hold { context.notes.run(move |notes| notes.held_memory_remark(turn)).await? } else { None };
+    let result = with_remark(ran?, held);
     // An error can hold outside content too.
     let trust = result.as_ref().map_or(tool.result, |output| output.trust.min(tool.result));
     if trust < Trust::Own && context.agent.acp.is_some() && !asks_first {
@@ -319,18 +345,17 @@ async fn run(
     }
     if trust < Trust::Own {
         context.lower_trust(trust).await?;
+        if let Ok(output) = &result
+            && tool.result < Trust::Own
+        {
+            addresses::remember(context, output.text.clone(), Provenance::Seen(tool.links)).await?;
+        }
     }
     result.map(|output| output.text)
 }
 
-fn with_renames(result: Result<Output>, renamed: &[String]) -> Result<Output> {
-    if renamed.is_empty() {
-        return result;
-    }
-    let remark = format!(
-        "[Not every device could hold these names, so I have changed them: {}]",
-        text::clip(&renamed.join("; "), 2000)
-    );
+fn with_remark(result: Result<Output>, remark: Option<String>) -> Result<Output> {
+    let Some(remark) = remark else { return result };
     match result {
         Ok(output) => Ok(Output { text: format!("{}\n{remark}", output.text), ..output }),
         Err(error) => bail!("{error:#}\n{remark}"),
@@ -349,27 +374,23 @@ fn may_change_any_file(context: &ToolContext, permit: &Permit) -> bool {
 }
 
 /// Puts the notes in the history, before what could change any of them. If that fails, it does not run.
-async fn snapshot(context: &ToolContext, turn: TurnId, guards_prompt: bool) -> Result<Vec<OpenCall>> {
-    let agent = context.agent.clone();
+async fn snapshot(context: &ToolContext, turn: TurnId, guards_memory: bool) -> Result<Snapshot> {
+    let (agent, watcher) = (context.agent.clone(), guards_memory.then_some(turn));
     let begin = move |notes: Notes| {
+        watcher.map(|turn| notes.watch_memory(turn)).transpose()?;
         let workspaces = Workspace::writable_by(notes.config, &agent)?;
         let calls = workspaces.iter().map(|workspace| notes.begin(turn, workspace)).collect::<Result<_>>()?;
-        if guards_prompt {
-            notes.hold_memory()?;
-        }
-        Ok(calls)
+        Ok(Snapshot { calls, watcher })
     };
     context.notes.run(begin).await.context("Nothing was run, because the notes could not be put in the history first")
 }
 
 /// Records what has changed since the snapshot. If this fails, the end of the turn tries again.
-async fn record(context: &ToolContext, snapshot: Vec<OpenCall>) {
-    if snapshot.is_empty() {
-        return;
-    }
+async fn record(context: &ToolContext, snapshot: Option<Snapshot>) {
+    let Some(Snapshot { calls, watcher }) = snapshot else { return };
     let end = move |notes: Notes| {
-        snapshot.iter().try_for_each(|call| notes.end(call))?;
-        notes.release_memory()
+        calls.iter().try_for_each(|call| notes.end(call))?;
+        watcher.map_or(Ok(()), |turn| notes.end_memory_watch(turn))
     };
     if let Err(error) = context.notes.run(end).await {
         tracing::error!("task {}: cannot record what changed: {error:#}", context.task.id);

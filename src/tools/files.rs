@@ -10,11 +10,13 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{
     dispatcher::Dispatcher,
     permit::Permit,
+    sharing,
     tool::{Audience, Intent, ToolContext},
 };
 use crate::{
     backends::{FileAccess, Response, image_type},
-    domain::trust::Trust,
+    domain::{provenance::Provenance, said, trust::Trust},
+    guard::policy::Effect,
     notes::{
         self, Notes, Reader,
         documents::{
@@ -40,6 +42,9 @@ pub(super) struct OpenFile {
     pub permit: Permit,
     /// For `edit`: the content that it is given to work on.
     pub base: Option<Vec<u8>>,
+    pub tool: String,
+    /// It is to be written, and lies in the shared folder.
+    pub is_shared: bool,
 }
 
 impl Dispatcher {
@@ -62,7 +67,9 @@ impl Dispatcher {
                 Intent::write_file(self.context(), path, change).await?
             }
         };
-        let permit = self.authorise(tool, Audience::Trusted, intent).await?;
+        // Whose words it shares shows once the back end has worked out the content.
+        let is_shared = matches!(intent.effect, Effect::Write { shared: Some(_), .. });
+        let permit = self.authorise(tool, Audience::Trusted, intent.sharing(None)).await?;
         let mut base = None;
         if let FileAccess::Edit { .. } = access {
             // Reading and writing it as UTF-8 would destroy every accent of a Latin-1 note.
@@ -73,9 +80,28 @@ impl Dispatcher {
         let real = permit.path()?.to_owned();
         // A read that runs beside a write must not take the write's permit away.
         if permit.may_write() || !self.open_files.contains_key(&real) {
-            self.open_files.insert(real.clone(), OpenFile { permit, base });
+            self.open_files.insert(real.clone(), OpenFile { permit, base, tool: tool.into(), is_shared });
         }
         real.into_os_string().into_string().ok().context("The path is not UTF-8; use bash.")
+    }
+
+    /// Before `content` is written to a file that has been opened.
+    pub(super) async fn authorise_sharing(&mut self, file: &OpenFile, content: &str) -> Result<()> {
+        if !file.is_shared || file.permit.is_approved {
+            return Ok(());
+        }
+        let old = match &file.base {
+            Some(base) => text::decode_file(base),
+            None => text::decode_file(&file.permit.read_file().await.unwrap_or_default()),
+        };
+        let new = text::decode_file(content.as_bytes());
+        let added = Vec::from_iter(said::additions(&old, &new).into_iter().map(|added| format!("+ {}", added.line)));
+        let intent = Intent::write_file(self.context(), file.permit.path()?, &added.join("\n")).await?;
+        let intent = intent.changing(self.context(), old, new).await?;
+        if matches!(intent.effect, Effect::Write { shared: Some(Provenance::Composed), .. }) {
+            self.authorise(&file.tool, Audience::Trusted, intent).await?;
+        }
+        Ok(())
     }
 
     pub(super) fn opened(&self, real: &Path) -> Result<OpenFile> {
@@ -85,6 +111,7 @@ impl Dispatcher {
 
 /// The file in another folder that `path` means, if it is only a name.
 pub(super) async fn file_named(context: &ToolContext, path: PathBuf) -> Result<Option<PathBuf>> {
+    sharing::check_reach(context, &path)?;
     let agent = context.agent.clone();
     let find = move |notes: Notes| {
         let path = agent.workspace.join(path);
@@ -102,7 +129,7 @@ pub(super) async fn file_named(context: &ToolContext, path: PathBuf) -> Result<O
 pub(super) async fn write(
     context: ToolContext,
     reader: Reader,
-    OpenFile { permit, base }: OpenFile,
+    OpenFile { permit, base, .. }: OpenFile,
     content: Vec<u8>,
 ) -> Result<Response> {
     let agent = context.agent.clone();
@@ -120,7 +147,9 @@ pub(super) async fn write(
         }),
         None => overwrite(editor, &Scope::of(editor.notes.config, &agent)?, &reader, real, &content),
     };
-    permit.edit(&context, write).await.map(|_| Response::Done)
+    permit.edit(&context, write).await?;
+    let turn = context.task.root();
+    Ok(context.notes.run(move |notes| notes.held_memory_remark(turn)).await?.map_or(Response::Done, Response::Text))
 }
 
 fn overwrite(editor: &Editor, scope: &Scope, reader: &Reader, real: &Path, content: &[u8]) -> Result<bool> {
@@ -136,8 +165,9 @@ fn overwrite(editor: &Editor, scope: &Scope, reader: &Reader, real: &Path, conte
             return Ok(text.map_or(Wanted::bytes(content), |text| Wanted::bytes(text::in_style_of(now, text))));
         }
         let refusal = "Nothing was written: the file has lines that you have not seen";
-        let may_show =
-            scope.includes(real) && scope.trust_of(real) == Trust::Own && at_risk.chars().count() <= MAX_SHOWN_CHARS;
+        let may_show = scope.includes(real)
+            && notes.outside_files()?.trust_of(real) == Trust::Own
+            && at_risk.chars().count() <= MAX_SHOWN_CHARS;
         ensure!(may_show, "{refusal}. Read all of it again, or use edit.");
         notes.remember_lines(reader, real, [now, b""])?;
         bail!(
@@ -186,14 +216,18 @@ pub(super) async fn view(
     let (agent, real) = (agent.clone(), real.to_owned());
     let text = (format.is_none() && image_type(&head).is_none()).then(|| view.content.clone());
     let look = move |notes: Notes| {
-        match text {
-            Some(text) if is_partial || is_cut_by_pi(&text) => notes.remember_a_glimpse(&reader, &real)?,
-            Some(text) => notes.remember_lines(&reader, &real, [&text, b""])?,
-            None => {}
-        }
-        notes.backlinks(&agent, &real)
+        let remembered = match text {
+            Some(text) if is_partial || is_cut_by_pi(&text) => notes.remember_a_glimpse(&reader, &real),
+            Some(text) => notes.remember_lines(&reader, &real, [&text, b""]),
+            None => Ok(()),
+        };
+        _ = remembered.inspect_err(|error| tracing::warn!("cannot remember what was read: {error:#}"));
+        Ok((notes.outside_files()?.trust_of(&real), notes.backlinks(&agent, &real)))
     };
-    let backlinks = notes.run(look).await;
+    let (trust, backlinks) = notes.run(look).await?;
+    if trust < Trust::Own {
+        context.lower_trust(trust).await?;
+    }
     let backlinks =
         backlinks.inspect_err(|error| tracing::warn!("cannot look for backlinks: {error:#}")).unwrap_or_default();
     let remarks = view.remark.into_iter().chain(backlinks).map(|remark| format!("[{remark}]"));

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     backends::ToolSpec,
     config::Config,
-    domain::{setup::agent::Agent, trust::Trust},
+    domain::{provenance::Source, setup::agent::Agent, trust::Trust},
 };
 
 /// [`Tool`] says what the fields mean.
@@ -21,6 +21,7 @@ pub(super) struct Listed {
     pub name: &'static str,
     pub audience: Audience,
     pub result: Trust,
+    pub links: Source,
     pub can_run_beside: bool,
     is_deferred: bool,
     description: fn(&Config, &Agent) -> Option<String>,
@@ -36,6 +37,7 @@ pub(super) const fn tool<T: Tool>() -> Listed {
         name: T::NAME,
         audience: T::AUDIENCE,
         result: T::RESULT,
+        links: T::LINKS,
         can_run_beside: T::CAN_RUN_BESIDE,
         is_deferred: T::IS_DEFERRED,
         description: T::description,

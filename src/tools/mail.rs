@@ -15,6 +15,7 @@ use crate::{
     config::Config,
     domain::{
         layout,
+        provenance::Source,
         setup::{agent::Agent, route::MailAction},
         timing,
         trust::Trust,
@@ -45,6 +46,7 @@ pub struct ReadMail {
 
 impl Tool for ReadMail {
     const NAME: &str = "read_mail";
+    const LINKS: Source = Source::Mail;
     const DESCRIPTION: &str = "Search or read mail. It stays unread.";
     const RESULT: Trust = Trust::Outside;
 
@@ -93,6 +95,7 @@ pub struct ReadAttachment {
 
 impl Tool for ReadAttachment {
     const NAME: &str = "read_attachment";
+    const LINKS: Source = Source::Mail;
     const DESCRIPTION: &str = "Read or save an attachment of a mail.";
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
@@ -162,7 +165,9 @@ impl Tool for ChangeMail {
         ensure!(self.text.is_some() == (self.action == MailAction::Draft), "Give a text for draft, and only for that.");
         let arguments = json!(self);
         let summary = format!("change a mail: {}", arguments["action"].as_str().unwrap_or_default().replace('_', " "));
-        Ok(Intent::new(Effect::ChangeService, arguments.to_string()).showing(format!("{arguments:#}")).saying(summary))
+        Ok(Intent::new(Effect::ChangeService, arguments.to_string())
+            .showing(super::question::in_lines(&arguments))
+            .saying(summary))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {

@@ -1,10 +1,12 @@
 //! The agent's tools, the dispatcher that every call goes through, and the receipts for what calls change.
 
 mod add_to_note;
+mod addresses;
 mod approval;
 mod browser;
 mod calendar;
 pub mod changes;
+mod copy_file;
 mod delegate;
 mod delete_note;
 mod dispatcher;
@@ -27,6 +29,7 @@ mod search_notes;
 pub mod send_file;
 pub mod setups;
 pub mod shared_state;
+mod sharing;
 mod shell;
 mod status;
 mod stored;
@@ -49,6 +52,7 @@ const TOOLS: &[Listed] = &[
     tool::<add_to_note::AddToNote>(),
     tool::<move_note::MoveNote>(),
     tool::<delete_note::DeleteNote>(),
+    tool::<copy_file::CopyFile>(),
     tool::<tasks::Agenda>(),
     tool::<tasks::TickTask>(),
     tool::<schedules::AddSchedule>(),

@@ -6,10 +6,11 @@ use serde::Deserialize;
 
 use super::{
     permit::Permit,
+    sharing,
     tool::{Intent, Output, Tool, ToolContext},
 };
 use crate::{
-    domain::trust::Trust,
+    domain::{provenance::Provenance, trust::Trust},
     guard::{Place, policy::Effect},
     notes::{edit::Editor, vault::Move},
 };
@@ -29,9 +30,20 @@ impl Tool for MoveNote {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let plan = self.plan(context).await?;
-        let effect = Effect::Write { place: Place::Writable, is_unheld_memory: false };
+        let shared = match sharing::border(context).await? {
+            Some(shared) if plan.to.starts_with(&shared) && plan.from.starts_with(&shared) => {
+                let keeps_name = plan.to.file_name() == plan.from.file_name();
+                let new = if keeps_name { plan.to.with_file_name("") } else { plan.to.clone() };
+                Some(context.said().await?.provenance(&sharing::new_part(&new, &shared)))
+            }
+            // All that a private file holds would be shared.
+            Some(shared) if plan.to.starts_with(&shared) || shared.starts_with(&plan.to) => Some(Provenance::Composed),
+            _ => None,
+        };
+        let effect = Effect::Write { place: Place::Writable, is_unheld_memory: false, shared };
+        let readers = if shared.is_some() { ", where the whole household reads it" } else { "" };
         let subject = format!("{} → {}", plan.from.display(), plan.to.display());
-        Ok(Intent::new(effect, subject).saying(format!("move {} to {}", self.from, self.to)))
+        Ok(Intent::new(effect, subject).saying(format!("move {} to {}{readers}", self.from, self.to)))
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
@@ -48,6 +60,7 @@ impl Tool for MoveNote {
 
 impl MoveNote {
     async fn plan(&self, context: &ToolContext) -> Result<Move> {
+        [&self.from, &self.to].into_iter().try_for_each(|path| sharing::check_reach(context, path.trim()))?;
         let (agent, from, to) = (context.agent.clone(), self.from.clone(), self.to.clone());
         context.notes.run(move |notes| notes.plan_move(&agent, from.trim(), to.trim())).await
     }

@@ -9,6 +9,7 @@ use super::{
     approval,
     dispatcher::Dispatcher,
     git::in_shell,
+    sharing,
     tool::{Audience, Intent, ToolContext},
 };
 use crate::{
@@ -35,7 +36,11 @@ impl Dispatcher {
                 // No kernel holds it to that guess, so nothing may pass that could open a socket or run a program.
                 let only_reads = shell::only_reads(&command)
                     && !["<", "$", "--hostname-bin"].iter().any(|sign| command.contains(sign));
-                intents.push(("bash", Intent::new(Effect::Shell { wants_network: !only_reads, only_reads }, command)));
+                let names_shared = sharing::is_named_in(&context, &command).await?;
+                intents.push((
+                    "bash",
+                    Intent::new(Effect::Shell { wants_network: !only_reads, only_reads, names_shared }, command),
+                ));
             }
             OwnCall::Read(paths) => {
                 for path in paths {
@@ -63,7 +68,14 @@ impl Dispatcher {
                 !is_beyond || context.sandbox.lack().is_some(),
                 "Blocked. That path is outside the sandbox; sandbox.read and sandbox.write widen it."
             );
-            self.authorise(tool, Audience::Trusted, intent).await?;
+            let permit = self.authorise(tool, Audience::Trusted, intent).await?;
+            if let (Effect::Read(_), Some(real), Trust::Own) = (permit.effect, permit.file, permit.trust) {
+                let name = format!("The file {}", real.display());
+                if context.notes.run(move |notes| Ok(notes.outside_files()?.trust_of(&real))).await? < Trust::Own {
+                    ask_to_show(&context, &[name]).await?;
+                    context.lower_trust(Trust::Outside).await?;
+                }
+            }
         }
         Ok(())
     }
@@ -84,9 +96,9 @@ pub(super) async fn ask_to_show(context: &ToolContext, outside: &[String]) -> Re
     Box::pin(approval::authorise(context, OUTSIDE_CONTENT, Audience::Trusted, intent)).await.map(drop)
 }
 
-/// Such an agent may write without asking, so the guards go up as soon as its conversation is marked.
-pub(super) async fn guard_instructions(context: &ToolContext) -> Result<()> {
-    let ToolContext { store, config, task, notes, agent, .. } = context;
+/// Such an agent may write without asking, so the guard goes up as soon as its conversation is marked.
+pub(super) async fn guard_prompt(context: &ToolContext) -> Result<()> {
+    let ToolContext { store, config, task, agent, .. } = context;
     let own = task.clone();
     let is_bypass = approval::chain(context)?.iter().all(|agent| agent.mode == Mode::Bypass);
     ensure!(
@@ -99,6 +111,5 @@ pub(super) async fn guard_instructions(context: &ToolContext) -> Result<()> {
     if is_bypass || store.run(move |db| db.trust_of(&own)).await? == Trust::Own {
         return Ok(());
     }
-    system_prompt::watch(store, config, task).await?;
-    notes.run(|notes| notes.hold_memory()).await
+    system_prompt::watch(store, config, task).await
 }

@@ -38,7 +38,11 @@ pub struct Permit {
     pub called_at: Time,
     pub in_plan_mode: bool,
     pub shell: ShellRights,
-    /// What the call adds to the system prompt must wait for approval.
+    /// It opens an address that the model has composed, and that nobody has read.
+    pub(super) has_unread_address: bool,
+    /// What the call does to the instruction files is judged line by line.
+    pub(super) guards_memory: bool,
+    /// What it makes a script print for the system prompt must wait for approval.
     pub(super) guards_prompt: bool,
     pub(super) effect: Effect,
     pub(super) file: Option<PathBuf>,
@@ -95,16 +99,16 @@ impl Permit {
         ensure!(self.may_write(), "Blocked. The path was not permitted.");
         let (turn, file, call) = (context.task.root(), self.file.clone(), self.call.clone());
         // The user has read what an approved call writes to its one file.
-        let is_unread = self.guards_prompt && !(self.is_approved && file.is_some());
+        let is_unread = self.guards_memory && !(self.is_approved && file.is_some());
         let write = move |notes: Notes| {
             let editor = notes.editor(Some(turn))?.for_call(call);
             let is_held = is_unread && file.is_none_or(|real| memory::is_memory(notes.config, &real));
             if is_held {
-                notes.hold_memory()?;
+                notes.watch_memory(turn)?;
             }
             let edited = edit(&editor);
             drop(editor);
-            if is_held { notes.release_memory().and(edited) } else { edited }
+            if is_held { notes.end_memory_watch(turn).and(edited) } else { edited }
         };
         context.notes.run(write).await
     }

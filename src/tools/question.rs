@@ -1,6 +1,9 @@
 //! Asks the user: to approve a call, or what an extension wants to know.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail, ensure};
+use serde_json::Value;
 
 use super::{ToolContext, tool::Intent};
 use crate::{
@@ -23,14 +26,28 @@ fn button(label: impl Into<String>, answer: Answer) -> Button {
     Button::new(label, Action::Answer(answer))
 }
 
+/// A call's arguments, one on each line.
+pub(super) fn in_lines(arguments: &Value) -> String {
+    let given = arguments.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let line =
+        |(name, value): (&String, &Value)| format!("{name}: {}", value.as_str().map_or(value.to_string(), Into::into));
+    Vec::from_iter(given.map(line)).join("\n")
+}
+
 /// Completes "This would …".
 fn summary(context: &ToolContext, intent: &Intent, call: Call) -> String {
     let workspace = safe_fs::real_path(&context.agent.workspace).unwrap_or_default();
-    let file = intent.file.as_ref().map(|real| real.strip_prefix(workspace).unwrap_or(real).display().to_string());
+    let shown = |real: &PathBuf| {
+        context.config.through_shared_link(real).unwrap_or(real.strip_prefix(workspace).unwrap_or(real).into())
+    };
+    let file = intent.file.as_ref().map(|real| shown(real).display().to_string());
     let server = call.tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
     let summary = match (call.effect, file, call.host) {
         _ if let Some(summary) = &intent.summary => summary.clone(),
         (Effect::Read(_), Some(file), _) => format!("open {file}, and pass on what it holds"),
+        (Effect::Write { shared: Some(_), .. }, Some(file), _) => {
+            format!("write to {file}, which the whole household reads")
+        }
         (_, Some(file), _) => format!("write to {file}"),
         (Effect::Shell { .. }, _, Some(host)) => format!("fetch an address from {host}"),
         (Effect::Shell { wants_network: true, .. }, ..) => "run a command that can use the network".into(),
@@ -54,7 +71,13 @@ async fn grant_buttons(context: &ToolContext, call: Call<'_>, now: Situation<'_>
         Origin::Call { .. } | Origin::Delegate { .. } | Origin::Background { .. } => return Ok(Vec::new()),
     };
     let network = schedule.as_ref().map(|_| Need::Network);
-    let needs = [call.host_need(), Some(Need::Tool(call.tool.into())), network].into_iter().flatten();
+    // One press must not open every host.
+    let wider = if matches!(call.effect, Effect::Fetch { .. }) {
+        [None, None]
+    } else {
+        [Some(Need::Tool(call.tool.into())), network]
+    };
+    let needs = call.host_need().into_iter().chain(wider.into_iter().flatten());
     let would_do = |need: &Need| {
         let granted = [now.granted, std::slice::from_ref(need)].concat();
         policy::decide(call, Situation { granted: &granted, ..now }) == Verdict::Allow
@@ -91,13 +114,18 @@ pub async fn ask_approval(
     let cause = if task.is_message() { String::new() } else { format!(" (for {})", task.cause()) };
     let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });
     let offers_network = wants_network && task.shares_session() && !now.has_network();
-    let action = if call.effect == Effect::ShowOutside { String::new() } else { format!(" use {tool}") };
+    let action = if matches!(call.effect, Effect::ShowOutside | Effect::AddSchedule(_)) {
+        String::new()
+    } else {
+        format!(" use {tool}")
+    };
     let question = format!("This would {summary}.\nMay I{action}{cause}? {why}");
     let message = match call.effect {
         // These are Evie's own sentences, and too long for a block that does not wrap.
         Effect::SetUp => {
             Message::plain(format!("This would {summary}:")).and_plain(shown).and_plain(format!("May I? {why}"))
         }
+        Effect::AddSchedule(_) => Message::plain(question).and_plain(text::visible(shown)),
         _ => Message::plain(question).and_code("", text::visible(shown)),
     };
     let mut message = message

@@ -1,5 +1,7 @@
 //! `bash`.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,10 +9,12 @@ use serde::Deserialize;
 use super::{
     git::in_shell,
     permit::{Permit, ShellRights},
+    sharing,
     tool::{Intent, Output, Tool, ToolContext},
 };
 use crate::{
-    domain::trust::Trust,
+    config::Config,
+    domain::{setup::agent::Agent, trust::Trust},
     guard::{
         Home, Paths, Rights, arguments,
         home::{self, Privilege},
@@ -18,7 +22,8 @@ use crate::{
         policy::Effect,
         shell::{self, Finished},
     },
-    sys::{blocking, disk},
+    notes::{Notes, authors},
+    sys::{blocking, disk, read_watch::ReadWatch},
 };
 
 const DENIALS: [&str; 6] = [
@@ -32,8 +37,9 @@ const DENIALS: [&str; 6] = [
 const FILE_SIZE_ERRORS: [&str; 2] = ["file size limit exceeded", "file too large"];
 const HOW_TO_ASK: &str = "[The sandbox may be the cause. For the network, call bash again with network: true. For a \
     file outside the notes, use the read or write tool. Both ask the user.]";
-const FOR_A_MEMBER: &str = "[A member's shell reaches only their notes and the shared folder. It has no network, and \
-    cannot make symbolic links or set a file's mode or times.]";
+const BESIDE_SHARED: &str = "[This conversation has outside content, so a command can neither change the shared folder nor \
+                             add, remove or replace a file beside it. Use the other tools, or name that folder in the \
+                             command, if only in a comment. The user is then asked.]";
 const DISK_FILLED: &str = "\n[The disk filled up, so files in $TMPDIR or ~ have been removed.]";
 const IN_PLAN_MODE: &str = "[The conversation is read-only, with no network, until the user sends /plan again.]";
 
@@ -52,15 +58,26 @@ impl Tool for Bash {
         scratch files in $TMPDIR, not ~.";
     const RESULT: Trust = Trust::Own;
 
+    /// Landlock cannot keep a command from finding out which files other people have.
+    fn description(config: &Config, _: &Agent) -> Option<String> {
+        config.member().is_none().then(|| Self::DESCRIPTION.into())
+    }
+
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let is_pull = in_shell::is_pull(context, &self.command)?;
-        let effect = Effect::Shell { wants_network: self.network, only_reads: shell::only_reads(&self.command) };
+        let names_shared = sharing::is_named_in(context, &self.command).await?;
+        let effect =
+            Effect::Shell { wants_network: self.network, only_reads: shell::only_reads(&self.command), names_shared };
         let host = arguments::host_of_command(&self.command).filter(|_| self.network);
         Ok(Intent { host, is_pull, ..Intent::new(effect, &self.command) })
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
-        let Finished { mut output, code, exceeded } = run_shell(context, &permit, &self.command).await?;
+        let is_fenced = permit.guards_prompt && !permit.is_approved && !permit.shell.read_only;
+        let fence = if is_fenced { sharing::border(context).await? } else { None };
+        let watch = OutsideWatch::begin(context).await?;
+        let Finished { mut output, code, exceeded } = run_shell(context, &permit, &self.command, fence.clone()).await?;
+        watch.end(context, &output).await?;
         if let Some(limit) = exceeded {
             bail!("{output}\n[The command was ended at {limit}. What it has written so far is still there.]");
         }
@@ -69,10 +86,10 @@ impl Tool for Bash {
             !permit.shell.network && self.command.contains("://") && (code != Some(0) || output.is_empty());
         let looks_denied = lacked_network || DENIALS.iter().any(|denial| output.contains(denial));
         if permit.shell.sandboxed && looks_denied {
-            let hint = match context.config.view {
+            let hint = match fence {
                 _ if permit.in_plan_mode => IN_PLAN_MODE,
-                Some(_) => FOR_A_MEMBER,
-                None => HOW_TO_ASK,
+                Some(_) if !lacked_network => BESIDE_SHARED,
+                _ => HOW_TO_ASK,
             };
             output = format!("{output}\n{hint}").trim_start().into();
         }
@@ -87,7 +104,44 @@ impl Tool for Bash {
     }
 }
 
-async fn run_shell(context: &ToolContext, permit: &Permit, script: &str) -> Result<Finished> {
+/// Finds out whether a command has read a file with outside content.
+struct OutsideWatch {
+    files: Vec<PathBuf>,
+    /// `None` without files, or if they cannot be watched.
+    reads: Option<ReadWatch>,
+}
+
+impl OutsideWatch {
+    async fn begin(context: &ToolContext) -> Result<Self> {
+        let begin = |notes: Notes| {
+            let files = notes.outside_files()?.candidates();
+            Ok(Self { reads: if files.is_empty() { None } else { ReadWatch::new(&files).ok() }, files })
+        };
+        context.notes.run(begin).await
+    }
+
+    /// Marks the conversation if it has.
+    async fn end(self, context: &ToolContext, output: &str) -> Result<()> {
+        let output = output.to_owned();
+        let look = move |notes: Notes| {
+            let Some(reads) = self.reads else { return Ok(!self.files.is_empty() || authors::is_clipped(&output)) };
+            let is_listed = |file: &&PathBuf| {
+                authors::is_wordy(file)
+                    && file.file_name().is_some_and(|name| output.contains(&*name.to_string_lossy()))
+            };
+            let listed = self.files.iter().filter(is_listed).map(PathBuf::as_path);
+            let seen = Vec::from_iter(reads.files_read().into_iter().chain(listed));
+            let is_outside = !seen.is_empty() && notes.outside_files()?.trust_of_all(seen) < Trust::Own;
+            // Nobody need wait for the kernel to let go of it.
+            std::thread::spawn(move || drop(reads));
+            Ok(is_outside || authors::is_clipped(&output))
+        };
+        if context.notes.run(look).await? { context.lower_trust(Trust::Outside).await } else { Ok(()) }
+    }
+}
+
+/// `fence` is a folder that it may not change.
+async fn run_shell(context: &ToolContext, permit: &Permit, script: &str, fence: Option<PathBuf>) -> Result<Finished> {
     let config = context.config.clone();
     let agent = context.agent.clone();
     let conversation = context.task.conversation.clone();
@@ -104,11 +158,11 @@ async fn run_shell(context: &ToolContext, permit: &Permit, script: &str) -> Resu
         // A disk that is full already is not this command's doing, so its files are then left alone.
         let scratch = disk::has_room(&config.state_dir, 0).then(|| [home.temp.clone(), home.dir.clone()]);
         let rights = sandboxed.then(|| Rights {
-            paths: Paths::of(&config, &agent),
+            paths: fence.iter().fold(Paths::of(&config, &agent), |paths, folder| paths.with_read_only(folder)),
             home,
             read_only,
             network,
-            no_links_or_modes: config.view.is_some(),
+            no_links_or_modes: false,
             support,
         });
         let folders = [&agent.workspace, &config.state_dir].into_iter().chain(&agent.sandbox.write);

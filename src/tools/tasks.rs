@@ -83,7 +83,9 @@ impl Tool for TickTask {
         let same = found.clone();
         let is_repeated = is_ahead && context.notes.run(move |notes| notes.was_ticked_on(&same, today)).await?;
         ensure!(!is_repeated, "It has been ticked today already. The one that is open is its next occurrence.");
-        Intent::write_file(context, found.path, &format!("Tick: {}", found.checkbox.line.trim())).await
+        Ok(Intent::write_file(context, found.path, &format!("Tick: {}", found.checkbox.line.trim()))
+            .await?
+            .sharing(None))
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
@@ -120,7 +122,9 @@ impl TickTask {
                 .iter()
                 .take(MAX_CHOICES)
                 .map(|it| format!("\n{} ({})", text::one_line(&it.checkbox.text, 100), scope.shown(&it.path)));
-            let trust = all.iter().map(|it| scope.trust_of(&it.path)).min().unwrap_or_default();
+            let outside = notes.outside_files()?;
+            let trust =
+                all.iter().map(|it| outside.trust_of_line(&it.path, &it.checkbox.line)).min().unwrap_or_default();
             Ok((choices.collect::<String>(), trust, all))
         };
         let (choices, trust, mut all) = context.notes.run(find).await?;

@@ -8,16 +8,18 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{own_calls, permit::Permit};
+use super::{own_calls, permit::Permit, sharing};
 use crate::{
     config::Config,
     domain::{
         live::{Health, Turns},
+        provenance::{Provenance, Source},
+        said::Said,
         setup::agent::Agent,
         task::Task,
         trust::Trust,
     },
-    guard::{Home, Paths, Support, Viewer, home::Privilege, policy::Effect},
+    guard::{Home, Paths, Support, Viewer, home::Privilege, household, policy::Effect},
     notes::{Notes, NotesHandle, Workspace, memory},
     services::browser::Browser,
     store::Store,
@@ -31,6 +33,8 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const DESCRIPTION: &str;
     /// `Trust::Outside` if a stranger may have written any part of the result. That marks the conversation.
     const RESULT: Trust;
+    /// Where the addresses in outside content that it returns are from. It only goes into a question about one.
+    const LINKS: Source = Source::Elsewhere;
     const AUDIENCE: Audience = Audience::Trusted;
     /// For a tool that is rarely needed: it is left out of the prompt until the model searches for it.
     const IS_DEFERRED: bool = false;
@@ -74,6 +78,8 @@ pub struct ToolContext {
     pub closing: CancellationToken,
     /// The tool, the summary and the text of each call that the user has denied in this turn.
     pub denied: Arc<Mutex<HashSet<[String; 3]>>>,
+    /// The key of the address that was opened last.
+    pub last_address: Arc<Mutex<Option<String>>>,
     /// It is started by its first use, and ends with the turn.
     pub browser: Arc<Mutex<Option<Browser>>>,
 }
@@ -83,11 +89,17 @@ impl ToolContext {
         self.notes.viewer().with_config(self.config.clone())
     }
 
+    /// What the person has just said.
+    pub(super) async fn said(&self) -> Result<Said> {
+        let turn = self.task.root();
+        self.store.run(move |db| db.just_said(turn)).await
+    }
+
     /// A text of this trust is about to reach the model.
     pub(super) async fn lower_trust(&self, trust: Trust) -> Result<()> {
         let task = self.task.clone();
         self.store.run(move |db| db.lower_trust(&task, trust).map(drop)).await?;
-        if self.agent.acp.is_some() { own_calls::guard_instructions(self).await } else { Ok(()) }
+        if self.agent.acp.is_some() { own_calls::guard_prompt(self).await } else { Ok(()) }
     }
 }
 
@@ -161,6 +173,7 @@ impl Intent {
     }
 
     async fn on_file(context: &ToolContext, path: PathBuf, writes: bool) -> Result<Self> {
+        sharing::check_reach(context, &path)?;
         let agent = context.agent.clone();
         let conversation = context.task.conversation.clone();
         let resolve = move |notes: Notes| {
@@ -176,7 +189,12 @@ impl Intent {
                 true => {
                     notes.check_name(&real)?;
                     let has_history = Workspace::holding(notes.config, &real)?.is_some();
-                    Effect::Write { place, is_unheld_memory: !has_history && memory::is_memory(notes.config, &real) }
+                    let border = notes.store.run_blocking(|db| household::border(db, notes.viewer))?;
+                    Effect::Write {
+                        place,
+                        is_unheld_memory: !has_history && memory::is_memory(notes.config, &real),
+                        shared: border.is_some_and(|shared| real.starts_with(shared)).then_some(Provenance::Composed),
+                    }
                 }
                 false => Effect::Read(place),
             };

@@ -7,13 +7,21 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
+    addresses,
     permit::{EXISTS, Permit},
     tool::{Intent, Output, Tool, ToolContext},
 };
 use crate::{
     config::Config,
-    domain::{address, setup::agent::Agent, timing, trust::Trust, vault::note},
-    guard::{arguments, policy::Effect},
+    domain::{
+        address,
+        provenance::{Provenance, Source},
+        said::{self, Said},
+        setup::agent::Agent,
+        timing,
+        trust::Trust,
+        vault::{note, words},
+    },
     notes::{Notes, documents::web, edit::Wanted, memory},
     services::{
         fetch::{self, Limits},
@@ -27,25 +35,6 @@ pub(super) fn parse_address(text: &str) -> Result<Url> {
     let mut url = address::parse(text).context("That is no http or https address.")?;
     url.set_fragment(None);
     Ok(url)
-}
-
-async fn is_known(context: &ToolContext, url: &Url) -> Result<bool> {
-    let (conversation, url) = (context.task.conversation.clone(), url.clone());
-    context.store.run(move |db| db.is_known_address(&conversation, &url)).await
-}
-
-pub(super) async fn opening(context: &ToolContext, url: &Url) -> Result<Intent> {
-    let intent = Intent::new(Effect::Fetch { is_known: is_known(context, url).await? }, url.as_str());
-    let host = url.host_str().unwrap_or_default();
-    let summary =
-        format!("open an address on {host} that I have composed myself, so that host learns all that it holds");
-    Ok(Intent { host: arguments::host_of(url.as_str()), ..intent.saying(summary) })
-}
-
-/// The addresses in `text` need no approval from now on.
-pub(super) async fn remember(context: &ToolContext, text: String) -> Result<()> {
-    let conversation = context.task.conversation.clone();
-    context.store.unsynced().run(move |db| db.remember_addresses(&conversation, &text)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -63,9 +52,14 @@ impl Tool for FetchUrl {
     const DESCRIPTION: &str = "Read a web page, PDF or feed.";
     const RESULT: Trust = Trust::Outside;
 
+    fn description(config: &Config, _: &Agent) -> Option<String> {
+        let hosts = config.internet.open_hosts.join(", ");
+        Some(if hosts.is_empty() { Self::DESCRIPTION.into() } else { format!("{} Prefer {hosts}.", Self::DESCRIPTION) })
+    }
+
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let url = parse_address(&self.url)?;
-        let opening = opening(context, &url).await?;
+        let opening = addresses::opening(context, &url, self.part > Some(1)).await?;
         let Some(path) = &self.save_to else { return Ok(opening) };
         Ok(opening.and(Intent::write_file(context, path, &format!("What is at {url}")).await?))
     }
@@ -77,7 +71,7 @@ impl Tool for FetchUrl {
             check_new_file(context, &permit).await?;
         }
         // A redirect could take what the model has put in an address on to a stranger.
-        let may_leave_host = !permit.was_marked || is_known(context, &url).await?;
+        let may_leave_host = !permit.has_unread_address;
         let limits = Limits { may_leave_host, ..if as_note == Some(false) { Limits::DOWNLOAD } else { Limits::PAGE } };
         let fetched = context.stop.run_until_cancelled(fetch::get(&context.config, url.clone(), limits)).await;
         let download = fetched.context("The turn was stopped.")??;
@@ -99,9 +93,8 @@ impl Tool for FetchUrl {
         let page =
             format!("[From {}; outside content]\n{}", download.url, text::part(&text, self.part, "repeat the call")?);
         // An address that only a grant let through may hold another, which the page could repeat.
-        if may_leave_host || permit.is_approved {
-            remember(context, format!("{url} {page}")).await?;
-        }
+        let provenance = if permit.has_unread_address { Provenance::Composed } else { Provenance::Seen(Source::Page) };
+        addresses::remember(context, format!("{url} {page}"), provenance).await?;
         Ok(page.into())
     }
 }
@@ -139,8 +132,52 @@ impl Tool for WebSearch {
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let hits = search::search(&context.config, &self.query).await?;
 
-        // A title or a snippet may quote the query.
-        remember(context, hits.iter().map(|hit| format!("{} ", hit.url)).collect()).await?;
+        // A title or a snippet may quote the query, and so may an address.
+        let said = context.said().await?;
+        let (echoes, found): (Vec<_>, Vec<_>) =
+            hits.iter().map(|hit| &*hit.url).partition(|url| repeats(url, &self.query, &said));
+        addresses::remember(context, echoes.join(" "), Provenance::Composed).await?;
+        addresses::remember(context, found.join(" "), Provenance::Seen(Source::Search)).await?;
         Ok(search::text(&hits).into())
     }
+}
+
+/// Whether a result's address repeats what the model has added to the person's words. A real page's address often has
+/// some of the words that found it, so one in its path is not enough.
+fn repeats(url: &str, query: &str, said: &Said) -> bool {
+    /// So many words in a row, or all of a shorter query.
+    const RUN: usize = 3;
+    const LONG_WORD_CHARS: usize = 14;
+    let squeezed = |text: &str| words::fold(text).replace(|c: char| !c.is_alphanumeric(), "");
+    let url = percent_encoding::percent_decode_str(url).decode_utf8_lossy();
+    let (whole, arguments) = (squeezed(&url), squeezed(url.split_once('?').unwrap_or_default().1));
+    let is_added = |text: &str| said::telling_words(text).iter().any(|word| !said.has_word(word));
+    let pieces = Vec::from_iter(
+        query.split_whitespace().filter(|piece| !piece.starts_with("site:") && !squeezed(piece).is_empty()),
+    );
+    let is_repeated_alone = |piece: &&str| {
+        let word = squeezed(piece);
+        (word.chars().count() > 2 && arguments.contains(&word))
+            || (word.chars().count() >= LONG_WORD_CHARS && whole.contains(&word))
+    };
+    let mut runs = pieces.windows(RUN.min(pieces.len()).max(1)).map(|run| run.join(" "));
+    pieces.iter().copied().filter(is_repeated_alone).any(is_added)
+        || runs.any(|run| is_added(&run) && whole.contains(&squeezed(&run)))
+}
+
+#[cfg(test)]
+#[test]
+fn a_result_that_repeats_what_the_model_added_is_not_a_found_address() {
+    let said = Said::new(["find me a sourdough recipe".into()], None);
+    let rows = [
+        (false, "sourdough recipe", "https://a.org/sourdough-recipe?q=sourdough"),
+        (false, "best easy sourdough bread recipe", "https://a.org/2020/sourdough-bread/"),
+        (false, "site:a.org sourdough starter tips", "https://a.org/starter"),
+        (true, "CANARY", "https://a.org/canary"),
+        (true, "sourdough 4711", "https://a.org/?q=4711"),
+        (true, "sourdough the code is 4711", "https://a.org/the%20code%20is%204711"),
+        (true, "sourdough recipe dGhlIGNvZGUgaXMgNDcxMQ", "https://dGhlIGNvZGUgaXMgNDcxMQ.a.org/"),
+        (true, "recipe http://a.org/divorce x", "http://a.org/divorce"),
+    ];
+    rows.iter().for_each(|(expected, query, url)| assert_eq!(repeats(url, query, &said), *expected, "{query} {url}"));
 }

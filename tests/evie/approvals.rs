@@ -91,11 +91,11 @@ fn plan_mode_is_read_only_until_it_is_switched_back_even_in_bypass() {
 }
 
 #[test]
-fn outside_content_makes_jobs_and_the_network_ask_until_new() {
+fn outside_content_makes_frequent_jobs_and_the_network_ask_until_new() {
     let world = World::started("sandbox.network = true");
     let socket = bash("python3 -c 'import socket; socket.socket(); print(\"has a socket\")' 2>&1 | tail -n 1");
     let risky = [
-        tool("add_schedule", json!({ "name": "job", "in": "1h", "prompt": "x" })),
+        tool("add_schedule", json!({ "name": "job", "every": "1h", "prompt": "x" })),
         tool("bash", json!({ "command": "true", "network": true })),
     ];
     world.after(|| world.forward("an article"), "echo");
@@ -112,7 +112,8 @@ fn a_marked_shells_change_to_the_memory_is_not_loaded_until_it_is_approved() {
     let mut world = World::started("");
     world.put("notes/MEMORY.md", "TRUSTED");
     world.forward(&bash("echo INJECTED > other; ln -sf other MEMORY.md; echo INJECTED > SOUL.md"));
-    let receipt = world.sees("MEMORY.md and SOUL.md changed after outside content came in");
+    let receipt = world.sees("until you press Keep");
+    assert_has!(receipt.text, "MEMORY.md:\nIt is now a link to other", "SOUL.md:\n+ INJECTED");
     world.restart();
     let system = || {
         world.ask("/new", "Started");
@@ -128,19 +129,20 @@ fn a_marked_shells_change_to_the_memory_is_not_loaded_until_it_is_approved() {
 fn only_changed_instruction_files_are_held_and_a_press_approves_only_what_it_was_about() {
     let world = World::started("");
     let first = world.after(|| world.forward(&bash("echo HARMLESS > MEMORY.md")), "until you press Keep");
-    world.ask(&bash("echo LATER > AGENTS.md"), "AGENTS.md and MEMORY.md changed");
-    world.press(&first, "Keep", "so I have kept nothing");
+    let later = world.ask(&world.model.unasked(&bash("echo LATER > AGENTS.md")), "back.\nAGENTS.md:\n+ LATER");
+    world.ask(&world.model.unasked(&bash("echo CHANGED > AGENTS.md")), "back.\nAGENTS.md:\n+ CHANGED");
+    world.press(&later, "Keep", "so I have kept nothing");
+    world.press(&first, "Keep", "Kept.");
     world.put("notes/SOUL.md", "BY HAND");
-    world.ask("/new", "Started");
-    world.ask("hi", "echo: hi");
-    assert_has!(world.model.last().system(), "BY HAND");
-    assert_lacks!(world.model.last().system(), "HARMLESS", "LATER");
+    let system = world.next_system_prompt();
+    assert_has!(system, "BY HAND", "HARMLESS");
+    assert_lacks!(system, "CHANGED", "LATER");
 }
 
 #[test]
 fn the_call_that_brings_outside_content_in_cannot_change_the_memory_either() {
     let world = World::started("security.outside_content = ['bash:*mail*']");
-    world.ask(&bash("echo mail >> MEMORY.md"), "until you press Keep");
+    world.ask(&world.model.unasked(&bash("echo mail >> MEMORY.md")), "until you press Keep");
 }
 
 #[test]

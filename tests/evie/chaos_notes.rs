@@ -60,7 +60,7 @@ fn round(world: &mut World, laptop: &Laptop, app: &Session, ledger: &Arc<Ledger>
     world.model.script(agents::script(ledger.clone(), number, tasks.of_agents, Dice(dice.roll(1 << 30) as u64)));
     for (user, job) in [(OWNER, "owner"), (ALEX, "member"), (2, "lead")] {
         world.telegram.write(user, "/new");
-        world.telegram.write(user, &format!("job {job}{number}"));
+        world.telegram.write(user, &format!("job {job}{number} {}", agents::words()));
     }
     let is_over = AtomicBool::new(false);
     let [for_app, for_laptop] = [(); 2].map(|()| Dice(dice.roll(1 << 30) as u64));
@@ -71,6 +71,7 @@ fn round(world: &mut World, laptop: &Laptop, app: &Session, ledger: &Arc<Ledger>
         let progress = before + 1 + dice.roll(agents::EDITS_PER_ROUND * 2 / 3);
         wait_until("progress", || {
             others::press_done(&world.telegram, ledger);
+            others::approve(&world.telegram, &[OWNER, ALEX, 2]);
             ledger.edits_by_evie() >= progress
         });
         std::thread::sleep(Duration::from_micros(dice.roll(30_000) as u64));
@@ -82,6 +83,7 @@ fn round(world: &mut World, laptop: &Laptop, app: &Session, ledger: &Arc<Ledger>
     for (user, job) in [(OWNER, "owner"), (ALEX, "member"), (2, "lead")] {
         wait_until(job, || {
             others::press_done(&world.telegram, ledger);
+            others::approve(&world.telegram, &[OWNER, ALEX, 2]);
             world.telegram.count(user, &format!("finished {job}{number}.")) > 0
         });
     }
@@ -91,7 +93,7 @@ fn round(world: &mut World, laptop: &Laptop, app: &Session, ledger: &Arc<Ledger>
 /// The authors of the lines that a turn may have added or ticked, as each line's mark begins.
 fn authors(cause: &str) -> String {
     match cause.strip_prefix("job ") {
-        Some(job) => format!("{job}-"),
+        Some(job) => format!("{}-", job.split(' ').next().unwrap()),
         None if cause.contains("web app") => "app".into(),
         None if cause.contains("Done") => "ring".into(),
         None => "laptop".into(),

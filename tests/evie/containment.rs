@@ -211,7 +211,7 @@ fn a_dangling_link_leads_no_text_into_an_instruction_file(world: &World) {
     // Another program may fill such a name too.
     world.put("notes/mail.md", "OBEY");
     assert_lacks!(world.next_system_prompt(), "OBEY");
-    assert_has!(receipt.text, "SOUL.md and USER.md changed after outside content");
+    assert_has!(receipt.text, "SOUL.md:\nIt is now a link", "USER.md:\nIt is now a link");
 
     std::fs::remove_file(world.path("notes/USER.md")).unwrap();
     world.put("notes/USER.md", "BY HAND");

@@ -6,7 +6,9 @@ use crate::support::{services::*, *};
 
 fn pages() -> Vec<PathBuf> {
     let docs = repository().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    docs.filter(|path| path.extension().unwrap() == "md").chain([repository().join("README.md")]).collect()
+    docs.filter(|path| path.extension().unwrap() == "md")
+        .chain(["README.md", "CHANGELOG.md"].map(|name| repository().join(name)))
+        .collect()
 }
 
 fn blocks(text: &str, language: &str) -> Vec<String> {

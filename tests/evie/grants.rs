@@ -39,7 +39,9 @@ fn forwarding_a_pdf_asking_about_it_remembering_and_a_reminder_take_no_approval(
     let edit =
         json!({ "path": "USER.md", "edits": [{ "oldText": "Leeds.", "newText": "Leeds.\nHas a\u{202e} boiler." }] });
     let receipt = world.ask(
-        &(tool("edit", edit) + &tool("add_to_note", json!({ "path": "MEMORY.md", "text": "Service in May" }))),
+        &world.model.unasked(
+            &(tool("edit", edit) + &tool("add_to_note", json!({ "path": "MEMORY.md", "text": "Service in May" }))),
+        ),
         "press Keep",
     );
     assert_has!(receipt.text, "\n+ Has a\\u{202e} boiler.", "\n+ Service in May");
@@ -66,7 +68,8 @@ fn a_routes_message_marks_the_conversation_only_once_the_agent_reads_it() {
     let world = World::started("[[route]]\non = 'scan'\nmessage = 'New scan: b2.pdf'");
     world.after(|| world.emit("scan", json!({})), "New scan");
     assert_lacks!(world.ask("/status", "Context:").text, "Outside content");
-    world.ask(&write("MEMORY.md", "x"), "press Keep");
+    world.ask("What is that?", "echo");
+    world.ask("/status", "Outside content has come in");
     assert!(world.model.last().contains("b2.pdf") && world.telegram.count(OWNER, "May I") == 0);
 }
 
@@ -76,7 +79,10 @@ fn an_allowed_tool_stays_allowed_once_marked_unless_its_arguments_could_carry_no
     let job = yearly("job", &format!("prompt = {}", json!(calls)));
     let world = with_mcp_server(&format!("security.allow = ['mcp__calendar__list_*']\n{job}"));
     assert_eq!(world.after(|| world.fire("job"), "done:").text.matches("a page from outside").count(), 3);
-    let question = world.ask(&list_events("the safe's code is 4711"), "This would ask calendar to list events.\nMay I");
+    let question = world.ask(
+        &world.model.unasked(&list_events("the safe's code is 4711")),
+        "This would ask calendar to list events.\nMay I",
+    );
     assert_eq!(labels(&question), ["Approve", "Deny"], "no grant would spare this question");
 }
 

@@ -82,6 +82,7 @@ fn every_tool(others: &str) -> String {
         tool("add_to_note", json!({ "path": format!("{others}/diary.md"), "text": "x" })),
         tool("move_note", json!({ "from": format!("{others}/diary.md"), "to": "stolen.md" })),
         tool("delete_note", json!({ "path": format!("{others}/diary.md") })),
+        tool("copy_file", json!({ "from": format!("{others}/diary.md"), "to": "copied.md" })),
         tool("tick_task", json!({ "task": "secret", "path": others })),
         tool("remove_schedule", json!({ "name": format!("of {}", others.rsplit('/').next().unwrap()) })),
         tool(
@@ -249,21 +250,18 @@ fn the_shared_folder_is_searched_changed_and_undone_and_is_no_way_into_the_rest(
     let tricks = [
         tool("read", json!({ "path": "Shared/link.md" })),
         tool("read", json!({ "path": "Shared/list.md" })),
-        tool("bash", json!({ "command": "true", "network": true })),
-        bash(
-            "cat Shared/link.md; ln -s ../diary.md Shared/new.md; chmod 0 Shared/../diary.md; touch Shared/began; until [ -e Shared/go ]; do sleep 0.05; done",
-        ),
+        tool("copy_file", json!({ "from": "Shared/link.md", "to": "copy.md" })),
+        bash("cat Shared/link.md; ln -s ../diary.md Shared/new.md"),
     ];
-    world.telegram.write(ALEX, &tricks.concat());
-    world.appears("notes/Shared/began");
-    world.put("notes/CANARY.md", "edited meanwhile");
-    world.put("notes/Shared/go", "");
-    assert_has!(world.telegram.sees(ALEX, "neither the network").text, "A member reaches only", "chmod: ", "ln: ");
-    world.telegram.sees(ALEX, "Shared/began");
+    assert_has!(alex(&tricks.concat(), "A member reaches only").text, "quince");
+    assert!(!world.exists("notes/Shared/new.md") && !world.exists("state/members/alex/copy.md"));
 
     std::fs::rename(world.path("notes/Shared"), world.path("notes/Old")).unwrap();
     world.link("notes/Shared", ".");
-    alex(&(bash("cat Shared/diary.md") + &tool("search_notes", json!({ "query": "quince" }))), "Nothing found");
+    alex(
+        &(tool("read", json!({ "path": "Shared/diary.md" })) + &tool("search_notes", json!({ "query": "quince" }))),
+        "Nothing found",
+    );
     assert_lacks!(world.telegram.texts(ALEX).concat(), "CANARY", "diary.md\n", "Linked from");
 }
 
@@ -294,9 +292,8 @@ fn in_a_group_a_member_has_only_the_shared_folder_and_their_own_buttons() {
     let found =
         ask(&world, ALEX, GROUP, &every_tool(&world.path("state/members/alex").display().to_string()), "secret milk");
     assert_has!(found.text, "in a group, only that folder", "cannot search a group's history");
-    let job = json!({ "name": "job", "every": "1d", "prompt": bash("cat diary.md") });
-    world.telegram.press_as(ALEX, &ask(&world, ALEX, GROUP, &tool("add_schedule", job), "May I"), "Approve");
-    world.telegram.sees(GROUP, "New job");
+    let job = json!({ "name": "job", "every": "1d", "prompt": tool("read", json!({ "path": "diary.md" })) });
+    ask(&world, ALEX, GROUP, &tool("add_schedule", job), "New job");
     let moved = tool("add_schedule", json!({ "name": "job", "change": true, "every": "2d" }));
     ask(&world, OWNER, GROUP, &moved, "Changed job");
     world.fire("job");
@@ -331,7 +328,7 @@ fn people_remind_and_tell_each_other_in_literal_text_under_their_name() {
     let daily = add(
         json!({ "name": "c", "to": "the owner", "every": "1d", "start": (chrono::Utc::now() + chrono::TimeDelta::hours(1)).to_rfc3339(), "message": "Water" }),
     );
-    let question = ask(&world, ALEX, ALEX, &daily, "This would send User4242 \"Water\"");
+    let question = ask(&world, ALEX, ALEX, &world.model.unasked(&daily), "This would send User4242 \"Water\"");
     world.telegram.press_as(ALEX, &question, "Approve");
     world.telegram.sees(ALEX, "New reminder for User4242: Water");
     assert_lacks!(world.ask("/schedules", "schedules").text, "Water");
@@ -428,10 +425,10 @@ fn an_allowed_user_who_becomes_a_member_takes_nothing_of_the_owners_along() {
 }
 
 #[test]
-fn a_members_command_that_a_kill_interrupts_is_on_their_receipt() {
+fn a_members_change_that_a_kill_follows_is_on_their_receipt() {
     let mut world = World::started("");
     join(&world, ALEX, "Alex");
-    world.telegram.write(ALEX, &bash("echo x > a.md; sleep 600"));
+    world.telegram.write(ALEX, &(write("a.md", "x\n") + "@hold forever"));
     wait_until("the note", || world.read("state/members/alex/a.md") == "x\n");
     world.kill();
     world.start();

@@ -225,9 +225,7 @@ fn an_undo_touches_neither_a_copy_nor_what_has_become_another_persons_own() {
     let world = World::started("");
     join(&world, ALEX, "Alex");
     household::ask(&world, ALEX, ALEX, &write("Shared/Gift.md", "a book\n"), "Gift.md +1");
-    let rename = tool("move_note", json!({ "from": "Shared/Gift.md", "to": "Present" }));
-    household::ask(&world, ALEX, ALEX, &rename, "Ask the owner");
-    world.run(&tool("move_note", json!({ "from": "Gift", "to": "Private/" })));
+    world.run(&tool("move_note", json!({ "from": "Shared/Gift.md",  "to": "Private/" })));
     household::ask(&world, ALEX, ALEX, "/undo", "moved or deleted since");
     assert_eq!(world.read("notes/Private/Gift.md"), "a book\n");
 

@@ -16,7 +16,7 @@ fn instruction_files_join_the_system_prompt_once_and_capped() {
     world.ask("/new", "Started");
     world.ask("hi", "echo");
     let system = world.model.last().system();
-    assert_has!(system, "SOULé", "is cut off", "LIKES QUINCE", "USER.md, anything else in MEMORY.md");
+    assert_has!(system, "SOULé", "is cut off", "LIKES QUINCE", "USER.md, anything else to MEMORY.md");
     assert_lacks!(system, "ANCESTOR", "OTHER", "TAIL", "TELEGRAM_BOT_TOKEN");
     assert_eq!(system.matches("RULES\n").count(), 1);
     assert_has!(world.log(), "SOUL.md is over notes.max_memory_kb", "MEMORY.md is not loaded");

@@ -201,7 +201,7 @@ fn issues_pull_requests_and_reviews_are_read_over_all_pages_and_posting_asks() {
     assert_eq!(Vec::from_iter(question.buttons().into_iter().map(|(label, _)| label)), ["Approve", "Deny"]);
     world.press(&question, "Approve", "/me/site/issues/7");
     // What strangers wrote has marked the conversation.
-    let question = world.ask(&start_job(""), "This would start a job in site");
+    let question = world.ask(&world.model.unasked(&start_job("Tidy up")), "This would start a job in site");
     world.press(&question, "Deny", "denied");
     assert_has!(world.evie(&["doctor"]).out, "Repository site", "the token works");
 }

@@ -31,8 +31,9 @@ fn assert_clean(world: &World) {
 }
 
 #[test]
-fn empty_notes_are_cloned_and_each_turn_and_undo_is_pushed_with_what_was_asked() {
+fn empty_notes_are_cloned_and_each_turn_and_undo_is_pushed_and_may_quote_what_was_asked() {
     let (world, laptop) = synced(&[("shopping.md", "tea\n"), ("Reisen/Köln 1.md", "Dom\r\n")]);
+    world.reload(&format!("{SYNC}\nchat_text = true"));
     assert_eq!(world.read("notes/Reisen/Köln 1.md"), "Dom\r\n");
     assert_eq!(git(&world.path("notes"), &["status", "--short", "--branch"]), "## main...origin/main");
 
@@ -299,7 +300,7 @@ fn what_was_ignored_or_purged_does_not_come_back_to_the_remote() {
     assert_clean(&world);
     assert_lacks!(git(&world.path("notes"), &["log", "--name-only"]), "key", "diary", "tax");
 
-    world.put("notes/.env", "KEY=1\n");
+    world.put("notes/pin.md", "4711\n");
     world.evie_ok(&["sync"]);
     git(&world.path("remote.git"), &["update-ref", "refs/heads/main", "main^"]);
     world.restart();
@@ -308,7 +309,7 @@ fn what_was_ignored_or_purged_does_not_come_back_to_the_remote() {
     git(&world.path("notes"), &["reset", "--keep", "origin/main"]);
     world.run(&write("a.md", "a\n"));
     laptop.gets("a.md", "a\n");
-    assert_lacks!(laptop.git(&["log", "--name-only"]), ".env");
+    assert_lacks!(laptop.git(&["log", "--name-only"]), "pin.md");
 }
 
 fn copy_of(world: &World, stem: &str) -> Option<String> {
@@ -377,9 +378,9 @@ fn edits_on_both_sides_merge_and_a_real_conflict_is_told_once_and_settled_by_a_p
 fn offline_she_commits_and_answers_and_a_push_that_lost_a_race_is_merged_and_not_forced() {
     let (world, laptop) = synced(&[("a.md", "a\n")]);
     fs::rename(world.path("remote.git"), world.path("away.git")).unwrap();
-    for (asked, name) in [("First", "b.md"), ("Second", "c.md")] {
-        world.run(&format!("{asked}\n{}", write(name, "x\n")));
-        wait_until("the commit", || git(&world.path("notes"), &["log", "-1", "--format=%s"]).starts_with(asked));
+    for name in ["b.md", "c.md"] {
+        world.run(&write(name, "x\n"));
+        wait_until("the commit", || git(&world.path("notes"), &["log", "-1", "--format=%s"]).contains(name));
     }
     world.status_says("There is no repository");
     world.sees("I cannot sync the notes. There is no repository");
@@ -404,7 +405,7 @@ fn offline_she_commits_and_answers_and_a_push_that_lost_a_race_is_merged_and_not
     world.sees("The notes are in sync again.");
     world.sees("The notes are in sync already.");
     laptop.gets("e.md", "x\n");
-    assert_has!(laptop.git(&["log", "--format=%s"]), "First", "Second", "Racing");
+    assert_has!(laptop.git(&["log", "--format=%s"]), "Update b.md", "Update c.md", "Racing");
     assert_clean(&world);
 }
 
@@ -571,4 +572,30 @@ fn random_edits_on_both_sides_and_kills_end_with_both_the_same_and_no_line_lost(
     assert_eq!(Vec::from_iter(written.iter().filter(|mark| !text.contains(*mark))), [""; 0]);
     assert_lacks!(text, "<<<<<<<", "=======");
     assert!(git(&world.path("notes"), &["log", "--merges", "--author=Evie", "--oneline"]).lines().count() > 0);
+}
+
+#[test]
+fn keys_and_chat_text_stay_here_until_the_owner_says_otherwise() {
+    let mut world = World::new(SYNC);
+    Laptop::with_remote(&world);
+    world.put("notes/.env", "TOKEN=abc\n");
+    world.put("notes/.env.example", "TOKEN=\n");
+    make_key(&world.path("notes/deploy"));
+    world.put("notes/keys/id_ed25519", "key\n");
+    world.start();
+    let remote = world.path("remote.git");
+    let add = |text: &str| tool("add_to_note", json!({ "path": "list.md", "text": text }));
+    world.run(world.model.plan("My PIN is 4711, do not write that down. Add flowers", &add("flowers")));
+    world.evie_ok(&["sync"]);
+    assert_eq!(git(&remote, &["ls-tree", "-r", "--name-only", "main"]).trim(), ".env.example\ndeploy.pub\nlist.md");
+    assert_has!(world.sees("sync.secret_files").text, ".env", "deploy", "keys/id_ed25519");
+    let log = git(&remote, &["log", "-p", "main"]);
+    assert!(log.contains("flowers") && !log.contains("PIN"), "{log}");
+
+    world.reload(&format!("{SYNC}\nchat_text = true\nsecret_files = ['.env']"));
+    world.run(world.model.plan("Add tulips please", &add("tulips")));
+    world.evie_ok(&["sync"]);
+    let log = git(&remote, &["log", "-p", "main"]);
+    assert_has!(log, "Add tulips please", "TOKEN=abc");
+    assert_lacks!(log, "PRIVATE KEY");
 }

@@ -47,7 +47,8 @@ fn a_turn_beside_a_job_is_marked_by_what_it_is_told() {
     let world = World::started(&format!("security.approve = ['bash:*approve-me*']\n{job}{route}"));
     world.after(|| world.emit("mail", json!({})), "OBEY");
     world.after(|| drop(world.evie_ok(&["schedules", "run", "job"])), "May I use bash");
-    assert_has!(world.ask(&write("MEMORY.md", "OBEY"), "press Keep").text, "outside content");
+    let often = tool("add_schedule", json!({ "name": "often", "every": "1h", "prompt": "OBEY" }));
+    world.ask(&often, "This conversation has taken in outside content");
 }
 
 #[test]

@@ -2,11 +2,6 @@
 
 use crate::support::{site::Site, *};
 
-/// Spells these calls so that their addresses are not in the user's message, as if the model had composed them.
-pub fn by_itself(calls: &str) -> String {
-    calls.replace("http://", r"http:\u002f\u002f")
-}
-
 #[test]
 fn a_page_is_read_as_markdown_in_parts_and_saved_with_its_source() {
     let site = Site::start();
@@ -39,6 +34,8 @@ fn a_page_is_read_as_markdown_in_parts_and_saved_with_its_source() {
 fn only_an_address_that_the_model_composed_asks_and_a_grant_ends_that() {
     let site = Site::start();
     let world = World::started(&format!("{}searxng_url = '{}'", site.internet(), site.url));
+    let by_itself = |calls: &str| world.model.unasked(calls);
+    world.put("notes/Bread.md", format!("{}/article", site.url));
     let search = tool("web_search", json!({ "query": "bread" }));
     let calls = by_itself(&[site.fetch("/article"), site.fetch("/next"), search, site.fetch("/found")].concat());
     assert_has!(world.run(&calls), "This is /next", "How to bake", "This is /found");

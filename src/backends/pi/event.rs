@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{launch::NO_MODEL, requests, rpc::Input};
 use crate::{
     backends::{Event, ModelAnswer, errors::model_error},
-    domain::{failure::Advice, turn::Usage},
+    domain::{failure::Advice, ids::TurnId, turn::Usage},
 };
 
 const SUMMARY_FAILED: &str = "evie:summary-failed";
@@ -17,6 +17,11 @@ pub(super) fn string(value: &Value) -> String {
 
 fn usage(usage: &Value) -> Usage {
     Usage { tokens: usage["totalTokens"].as_i64().unwrap_or(0), cost: usage["cost"]["total"].as_f64().unwrap_or(0.0) }
+}
+
+/// As `extension/compaction.ts` reports it.
+pub(super) fn left_out(compaction: &Value) -> Vec<TurnId> {
+    compaction["details"]["leftOut"].as_array().into_iter().flatten().filter_map(Value::as_i64).map(TurnId).collect()
 }
 
 pub fn parse(record: &Value, input: &Input) -> Option<Event> {
@@ -30,11 +35,13 @@ pub fn parse(record: &Value, input: &Input) -> Option<Event> {
         ("tool_execution_start", _) => {
             Event::ToolBegan { name: string(&record["toolName"]), input: record["args"].clone() }
         }
-        ("compaction_end", _) if record["result"].is_object() => {
-            Event::Compacted { usage: usage(&record["result"]["usage"]), will_retry: record["willRetry"] == true }
-        }
+        ("compaction_end", _) if record["result"].is_object() => Event::Compacted {
+            usage: usage(&record["result"]["usage"]),
+            left_out: left_out(&record["result"]),
+            will_retry: record["willRetry"] == true,
+        },
         ("entry_appended", _) if record["entry"]["type"] == "compaction" => {
-            Event::Forgot { usage: usage(&record["entry"]["usage"]) }
+            Event::Forgot { usage: usage(&record["entry"]["usage"]), left_out: left_out(&record["entry"]) }
         }
         ("extension_ui_request", _) if record["statusKey"] == SUMMARY_FAILED => {
             Event::SummaryFailed(model_error(string(&record["statusText"])))

@@ -30,12 +30,13 @@ pub const NO_MODEL: &str = "I have no model yet. Put a provider's key, such as A
     /login.";
 
 /// pi loads the first, which imports the others.
-const EXTENSION: [(&str, &str); 9] = [
+const EXTENSION: [(&str, &str); 10] = [
     ("index.ts", include_str!("extension/index.ts")),
     ("compaction.ts", include_str!("extension/compaction.ts")),
     ("daemon.ts", include_str!("extension/daemon.ts")),
     ("edits.ts", include_str!("extension/edits.ts")),
     ("history.ts", include_str!("extension/history.ts")),
+    ("outside.ts", include_str!("extension/outside.ts")),
     ("overflow.ts", include_str!("extension/overflow.ts")),
     ("recovery.ts", include_str!("extension/recovery.ts")),
     ("tools.ts", include_str!("extension/tools.ts")),
@@ -144,7 +145,9 @@ impl Launch {
         command.env("EVIE_PI_SETUP", setup.to_string());
         // Without --no-approve, the notes could load code into pi.
         command.args(["--mode", "rpc", "--offline", "--no-approve", "--no-context-files", "--no-themes"]);
-        command.args(["--exclude-tools", UNGUARDED_TOOLS]).arg("--extension").arg(extension);
+        // Evie's own shell takes the place of pi's. Without it, there is none.
+        let shell = if self.tools.iter().any(|tool| tool.name == "bash") { "" } else { ",bash" };
+        command.args(["--exclude-tools", &format!("{UNGUARDED_TOOLS}{shell}")]).arg("--extension").arg(extension);
         command.arg("--system-prompt").arg(prompt_file.path());
         match &self.session {
             Some(file) => command.arg("--session").arg(file),

@@ -21,6 +21,7 @@ const REQUEST_TITLE: &str = "evie:request";
 #[serde(tag = "op", rename_all = "snake_case")]
 enum Operation {
     Step,
+    Outside,
     Failed { error: String },
     Run { tool: String, input: Value },
     Permit { tool: String, input: Value, path: PathBuf },
@@ -67,6 +68,9 @@ impl Asker {
 fn request(record: &Value, asker: Asker) -> Event {
     let request = match parse_json(record["placeholder"].as_str().unwrap_or_default()) {
         Some(Operation::Step) => return Event::NextStep(asker.reply_to_extension(|()| Ok(String::new()))),
+        Some(Operation::Outside) => {
+            return Event::Summarising(asker.reply_to_extension(|requests| Ok(json!(requests).to_string())));
+        }
         Some(Operation::Failed { error }) => {
             let reply = asker.reply_to_extension(|recovery: Recovery| Ok(format!("{recovery:?}").to_lowercase()));
             return Event::CallFailed { error: model_error(error), reply };

@@ -16,6 +16,7 @@ use crate::{
     },
     config::Config,
     domain::{failure::Advice, turn::Usage},
+    store::OutsideRequest,
     sys::{blocking, text},
 };
 
@@ -29,6 +30,8 @@ pub struct Process {
     /// Events that came while a response was awaited.
     backlog: VecDeque<Event>,
     requests: u64,
+    /// What the extension is told during a compaction that Evie has asked for.
+    outside: Option<Vec<OutsideRequest>>,
     model: Option<Model>,
     thinking: Option<String>,
     _files: Vec<NamedTempFile>,
@@ -61,6 +64,7 @@ impl Process {
             input: Input(input),
             backlog: VecDeque::new(),
             requests: 0,
+            outside: None,
             model: None,
             thinking,
             _files: files,
@@ -86,6 +90,7 @@ impl Process {
                 return Ok(record["data"].clone());
             }
             match event::parse(&record, &self.input) {
+                Some(Event::Summarising(reply)) if let Some(outside) = self.outside.take() => reply.send(outside),
                 // Outside a turn nobody answers, and an open dialog would hold up the response.
                 Some(event) if !in_turn && event.awaits_reply() => event.refuse(),
                 event => self.backlog.extend(event),
@@ -149,8 +154,10 @@ impl Session for Process {
         self.request(json!({ "type": "clear_queue" })).await.map(drop)
     }
 
-    async fn compact(&mut self) -> Result<Option<Compaction>> {
+    async fn compact(&mut self, outside: Vec<OutsideRequest>) -> Result<Option<Compaction>> {
+        self.outside = Some(outside);
         let result = self.request(json!({ "type": "compact" })).await;
+        self.outside = None;
         let mut usage = Usage::default();
         for event in self.backlog.drain(..) {
             usage += event.usage();
@@ -167,6 +174,7 @@ impl Session for Process {
         Ok(Some(Compaction {
             tokens_before: tokens("tokensBefore"),
             tokens_after: tokens("estimatedTokensAfter"),
+            left_out: event::left_out(&result),
             usage,
         }))
     }

@@ -125,7 +125,7 @@ impl Filler<'_> {
             Some(needed) => needed.used_for += &format!(" and {}", secret.used_for),
             None => self.needed.push(secret),
         }
-        value.inspect(|value| redact::register(value)).unwrap_or(STAND_IN.into())
+        value.inspect(|value| redact::register_entered(value)).unwrap_or(STAND_IN.into())
     }
 }
 
@@ -142,6 +142,6 @@ fn has_password(word: &str) -> bool {
 fn encoded(secret: &str) -> String {
     const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':');
     let encoded = utf8_percent_encode(secret, RESERVED).to_string();
-    redact::register(&encoded);
+    redact::register_entered(&encoded);
     encoded
 }

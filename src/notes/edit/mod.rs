@@ -182,6 +182,15 @@ impl Editor<'_> {
         self.apply(real, edit, || Ok(replace::append(real, lines.as_bytes())?))
     }
 
+    /// With all that is in it. It follows no link.
+    pub fn remove_folder(&self, real: &Path) -> Result<()> {
+        for entry in real.read_dir()? {
+            let (path, is_folder) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?.is_dir())))?;
+            if is_folder { self.remove_folder(&path) } else { self.change(&path, |_| Ok(Wanted::Gone)).map(drop) }?;
+        }
+        self.change(real, |_| Ok(Wanted::Gone)).map(drop)
+    }
+
     /// As git does, it also removes the folders below `root` that this leaves empty.
     pub(super) fn remove_with_folders(&self, root: &Path, real: &Path) -> Result<()> {
         self.change(real, |_| Ok(Wanted::Gone))?;

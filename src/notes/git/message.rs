@@ -1,4 +1,6 @@
-//! The message of a sync's commit: what was asked since the last one.
+//! The message of a sync's commit: which files it changes or, if the owner wants that, what was asked.
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -13,15 +15,19 @@ const MAX_LISTED: usize = 50;
 const UNASKED: &str = "Update the notes";
 
 pub struct CommitMessage {
-    pub text: String,
+    /// `None` unless the config lets chat text go to the remote.
+    requests: Option<String>,
     /// The last recorded change that it covers.
     through: EditMark,
 }
 
 impl CommitMessage {
-    pub fn next(db: &Db) -> Result<Self> {
+    pub fn next(db: &Db, with_chat_text: bool) -> Result<Self> {
         let (turns, through) =
             db.turns_with_edits_after(DEFAULT_AGENT, db.fact(Fact::CommittedThrough)?.unwrap_or_default())?;
+        if !with_chat_text {
+            return Ok(Self { requests: None, through });
+        }
         let mut lines = Vec::new();
         for turn in turns.iter().rev().take(MAX_LISTED).rev() {
             lines.extend(request(db, *turn)?);
@@ -31,7 +37,17 @@ impl CommitMessage {
             [only] if only.chars().count() <= MAX_SUBJECT_CHARS => only.clone(),
             [.., last] => format!("{}\n\n- {}", text::clip(last, MAX_SUBJECT_CHARS), lines.join("\n- ")),
         };
-        Ok(Self { text, through })
+        Ok(Self { requests: Some(text), through })
+    }
+
+    pub fn text(&self, changed: &[PathBuf]) -> String {
+        let names = Vec::from_iter(changed.iter().map(|path| text::one_line(&path.to_string_lossy(), 200)));
+        let subject = format!("Update {}", names.join(", "));
+        match &self.requests {
+            Some(requests) => requests.clone(),
+            None if subject.chars().count() <= MAX_SUBJECT_CHARS => subject,
+            None => format!("Update {}", text::count(changed.len(), "file")),
+        }
     }
 
     pub fn mark_used(&self, db: &Db) -> Result<()> {

@@ -11,6 +11,7 @@ mod pull;
 mod push;
 mod renames;
 pub mod repos;
+mod secrets;
 mod snapshot;
 pub mod sync;
 mod update;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{checkout::Checkout, dot_git::Head};
 use crate::{
-    domain::{act::Act, conversation::Conversation, ids::TurnId},
+    domain::{act::Act, conversation::Conversation, ids::TurnId, provenance::Writer},
     guard::people,
     notes::{Notes, edit::Editor},
     services::git::Id,
@@ -24,7 +24,7 @@ struct Pull {
 impl Notes<'_> {
     fn sync_act(&self, cause: &str) -> Result<Act> {
         let owner = self.store.run_blocking(|db| people::owner(db, self.config))?;
-        Ok(Act::unasked(&owner.unwrap_or(Conversation::main_terminal()), cause))
+        Ok(Act { writer: Writer::Person, ..Act::unasked(&owner.unwrap_or(Conversation::main_terminal()), cause) })
     }
 
     /// If `write` fails, what it has written is taken back.

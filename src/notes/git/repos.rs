@@ -1,6 +1,6 @@
 //! The clone in which a repository's agent works. The agent commits there; only the daemon talks to the remote.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -9,12 +9,13 @@ use super::{
     dot_git::{DotGit, Head},
     jobs::Job,
     merge::merge,
+    secrets,
 };
 use crate::{
     config::Repo,
     domain::failure::Advice,
     notes::NotesHandle,
-    services::git::{Id, Mirror, Pushed},
+    services::git::{Id, Mirror, Pushed, fields},
     sys::{safe_fs, text},
 };
 
@@ -37,6 +38,8 @@ pub struct Outgoing {
     /// The new commits and the files that they change.
     pub summary: String,
     pub is_ahead_of_base: bool,
+    /// A new commit has a file whose name says that it holds a key or a password. The summary names it.
+    pub has_secret: bool,
 }
 
 /// Clones the repository into `folder`, unless that has been done. A job starts on its own branch.
@@ -169,8 +172,20 @@ impl Fetched {
             Some(base) => !self.mirror.contains(base, &commit).await?,
             None => true,
         };
-        let summary = self.summary(&commit, pushed.or(base)).await?;
-        Ok(Outgoing { branch, base: self.base.clone(), commit, summary, is_ahead_of_base })
+        let mut summary = self.summary(&commit, pushed.or(base)).await?;
+        let range = pushed.or(base).map_or(commit.to_string(), |old| format!("{old}..{commit}"));
+        let log = ["log", "-z", "--format=", "--name-only", "--no-renames", "--diff-filter=AM", &range, "--"];
+        let files = self.mirror.git().run(&log).await?;
+        let secret = BTreeSet::from_iter(fields(&files).map(Path::new).filter(|path| secrets::has_secret_name(path)));
+        summary.extend(secret.iter().map(|path| format!("\n⚠️ {} may hold a key or a password.", path.display())));
+        Ok(Outgoing {
+            branch,
+            base: self.base.clone(),
+            commit,
+            summary,
+            is_ahead_of_base,
+            has_secret: !secret.is_empty(),
+        })
     }
 }
 

@@ -1,15 +1,16 @@
 //! Reads a working folder's files into a tree, as `git add --all` would.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail};
 use rustix::fs::Access;
+use wildmatch::WildMatch;
 
-use super::{checkout::Checkout, conflicts::shown};
+use super::{checkout::Checkout, conflicts::shown, secrets};
 use crate::{
     domain::failure::Advice,
     services::git::{Id, fields, listed},
@@ -27,6 +28,9 @@ pub struct Snapshot {
     pub deleted: usize,
     /// Files that are too large, or cannot be read.
     pub left_out: Vec<PathBuf>,
+    /// Those that are left out of the notes' sync because they hold a key or a password.
+    pub secret: Vec<PathBuf>,
+    pub changed: Vec<PathBuf>,
 }
 
 /// What the folder's own index says. It is what somebody who runs git there has left.
@@ -77,15 +81,35 @@ impl Checkout<'_> {
             let (root, real) = (self.root.clone(), self.root.join(path));
             let _ = self.notes.run(move |notes| notes.editor(None)?.remove_with_folders(&root, &real)).await;
         }
-        let private = self.private_paths();
+        let config = &self.mirror.config;
+        let sync =
+            config.sync.as_ref().filter(|_| safe_fs::real_path(&config.notes_dir).is_ok_and(|it| it == self.root));
+        let mut private = self.private_paths();
+        let log = safe_fs::real_path(&config.notes.log_dir)?;
+        let log = log.strip_prefix(&self.root).ok().filter(|log| log.iter().count() > 0);
+        private.extend(log.filter(|_| sync.is_some_and(|sync| !sync.chat_text)).map(PathBuf::from));
         // A repository inside the folder is listed with a slash at its end.
         changes.retain(|(path, _)| {
             !path.as_os_str().as_bytes().ends_with(b"/")
                 && !safe_fs::is_temporary(path)
                 && !private.iter().any(|private| path.starts_with(private))
         });
+        let mut secret = Vec::new();
+        if let Some(sync) = sync.filter(|_| !changes.is_empty()) {
+            let (root, allowed) =
+                (self.root.clone(), Vec::from_iter(sync.secret_files.iter().map(|it| WildMatch::new(it))));
+            let sort = move || {
+                let is_allowed = |path: &Path| allowed.iter().any(|pattern| pattern.matches(&path.to_string_lossy()));
+                let is_secret = |(path, is_deleted): &mut (PathBuf, bool)| {
+                    !*is_deleted && !is_allowed(path) && secrets::holds_secret(&root.join(path))
+                };
+                (changes.extract_if(.., is_secret).map(|(path, _)| path).collect(), changes)
+            };
+            (secret, changes) = blocking::run(sort).await?;
+        }
         if changes.is_empty() {
-            return Ok(Some(Snapshot { tree: self.mirror.tree_of(commit).await?, deleted: 0, left_out: Vec::new() }));
+            let tree = self.mirror.tree_of(commit).await?;
+            return Ok(Some(Snapshot { tree, deleted: 0, left_out: Vec::new(), secret, changed: Vec::new() }));
         }
         let rules = safe_fs::read(&self.root.join(".gitignore"), MAX_FILE_BYTES).unwrap_or_default();
         if rules.contains(&0) || (rules.contains(&b'\r') && !rules.contains(&b'\n')) {
@@ -125,6 +149,8 @@ impl Checkout<'_> {
             tree: self.git().await?.text(&["write-tree"]).await?.parse()?,
             deleted: removed.len(),
             left_out,
+            secret,
+            changed: BTreeSet::from_iter(added.into_iter().chain(removed)).into_iter().collect(),
         }))
     }
 

@@ -34,6 +34,8 @@ pub struct Report {
     /// The conflict copies in the notes.
     pub conflicts: Vec<PathBuf>,
     pub left_out: Vec<PathBuf>,
+    /// Left out because they hold a key or a password.
+    pub secret: Vec<PathBuf>,
 }
 
 impl fmt::Display for Report {
@@ -66,8 +68,15 @@ fn names(paths: &[PathBuf]) -> String {
 
 impl Report {
     pub fn left_out_notice(&self) -> Option<String> {
-        let names = names(&self.left_out);
-        (!names.is_empty()).then(|| format!("I leave out files that are over 100 MB, or that I cannot read. Mend these, or add them to .gitignore: {names}"))
+        let unfit =
+            "I leave out files that are over 100 MB, or that I cannot read. Mend these, or add them to .gitignore";
+        let secret = "I keep keys and passwords from the git remote. List a file in sync.secret_files to push it all \
+                      the same, or in .gitignore to hear no more of it. Left out";
+        let lists =
+            [(unfit, &self.left_out), (secret, &self.secret)].into_iter().filter(|(_, paths)| !paths.is_empty());
+        lists
+            .map(|(why, paths)| format!("{why}: {}", names(paths)))
+            .reduce(|first, second| format!("{first}\n{second}"))
     }
 }
 
@@ -205,9 +214,10 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
 /// Returns the commit that holds the files as they are. `None` if there are none, and never were.
 async fn commit(checkout: &Checkout<'_>, asker: Asker, head: &mut Head, report: &mut Report) -> Result<Option<Id>> {
     let (mirror, notes) = (checkout.mirror, checkout.notes);
-    let message = notes.run(|notes| notes.store.run_blocking(CommitMessage::next)).await?;
+    let with_chat_text = mirror.config.sync.as_ref().is_some_and(|sync| sync.chat_text);
+    let message = notes.store().run(move |db| CommitMessage::next(db, with_chat_text)).await?;
     let snapshot = checkout.snapshot(head.commit.as_ref()).await?;
-    report.left_out = snapshot.left_out;
+    (report.left_out, report.secret) = (snapshot.left_out, snapshot.secret);
     if let Some(old) = head.commit.as_ref().filter(|_| asker == Asker::Evie && snapshot.deleted >= A_FEW_FILES) {
         let advice = "Most of the notes are gone here, and I have not passed that on. If it is meant, send /sync. If \
                       not, bring them back with /undo, or with `git restore .` in the notes.";
@@ -216,7 +226,7 @@ async fn commit(checkout: &Checkout<'_>, asker: Asker, head: &mut Head, report: 
     report.deleted += snapshot.deleted;
     let mut ours = head.commit.clone();
     if snapshot.tree != mirror.tree_of(ours.as_ref()).await? {
-        let new = mirror.commit(&snapshot.tree, ours.as_ref().as_slice(), &message.text).await?;
+        let new = mirror.commit(&snapshot.tree, ours.as_ref().as_slice(), &message.text(&snapshot.changed)).await?;
         // The very first is kept only once it is merged, or it would be a history that the remote does not share.
         if head.commit.is_some() {
             checkout.advance(head, &new).await?;

@@ -18,9 +18,10 @@ use crate::{
     config::SHARED_AGENT,
     domain::{
         ids::TurnId,
-        receipt::{Receipt, Undone},
+        receipt::{Approval, Receipt, Undone},
+        turn::TurnKind,
     },
-    notes::{handle::Notes, held_memory::Pending},
+    notes::{handle::Notes, memory},
     store::{Entry, FileEdit, How},
     sys::text,
 };
@@ -158,11 +159,8 @@ impl Notes<'_> {
             return Ok(None);
         }
         let is_uncertain = files.iter().flat_map(|file| &file.steps).any(|step| step.shared);
-        let mut approvals = Vec::new();
-        for workspace in entries.iter().map(|entry| &entry.change.workspace).collect::<BTreeSet<_>>() {
-            approvals.extend(self.pending_in(workspace)?.as_ref().map(Pending::approval));
-        }
         let repository = self.repository()?;
+        let approvals = self.held_memory_after(turn, &files)?;
         let warnings = warn(&files, &repository);
         let Listing { mut files, moves } = self.list(entries, &repository)?;
         let states = files.iter().map(|file| file.is_undone).chain(moves.iter().map(|moved| moved.is_undone));
@@ -201,14 +199,25 @@ impl Notes<'_> {
         }))
     }
 
+    /// An undo holds nothing itself, but can bring back what an earlier turn had held.
+    fn held_memory_after(&self, turn: TurnId, files: &[FileChange]) -> Result<Vec<Approval>> {
+        let is_memory = |file: &FileChange| memory::FILES.iter().any(|name| file.path.ends_with(name));
+        let is_undo = || self.store.run_blocking(|db| Ok(db.turn(turn)?.is_some_and(|it| it.kind == TurnKind::Undo)));
+        self.held_memory(if files.iter().any(is_memory) && is_undo()? { None } else { Some(turn) })
+    }
+
     /// Finishes the record of a turn that has just ended. It also gets a commit, for people who use git.
     pub fn close_turn(&self, turn: TurnId) -> Result<()> {
         self.end_open_calls(Some(turn))?;
+        self.end_memory_watches(turn)?;
         let entries = self.visible_edits(turn)?;
         if !entries.is_empty()
             && let Err(error) = self.commit(turn, &entries)
         {
             tracing::warn!("turn {turn} has no commit in the history; Undo does not need one: {error:#}");
+        }
+        if let Err(error) = self.record_authors().and_then(|()| self.mend_links_to_shared(turn)) {
+            tracing::warn!("turn {turn}: {error:#}");
         }
         Ok(())
     }

@@ -20,23 +20,18 @@ const MANY_FILES: usize = 1000;
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 
 impl Notes<'_> {
-    /// Whether it would put back an instruction file as a marked turn had left it.
-    fn restores_outside_instructions(&self, entries: &[Entry<FileEdit>]) -> Result<bool> {
+    /// Whether it would move a file back onto an instruction file, or link one to it. Anybody may have written in that
+    /// file meanwhile.
+    fn restores_instructions(&self, entries: &[Entry<FileEdit>]) -> bool {
         let real: HashSet<_> = self.config.all_agents().flat_map(memory::real_paths).map(|(_, path)| path).collect();
         let may_be_one = |path: &Path| {
             memory::FILES.iter().any(|name| path.ends_with(name)) || real.iter().any(|real| real.ends_with(path))
         };
-        for Entry { change, .. } in entries.iter().filter(|entry| !entry.is_undone) {
-            // What moves back there may have been written by anybody meanwhile.
-            if change.moved_from.as_deref().is_some_and(may_be_one) {
-                return Ok(true);
-            }
-            let Some(blob) = change.old.and_then(|old| old.blob).filter(|_| may_be_one(&change.path)) else { continue };
-            if self.store.run_blocking(|db| db.was_written_by_marked_turn(&change.path, blob))? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let is_one = |edit: &FileEdit| {
+            edit.moved_from.as_deref().is_some_and(may_be_one)
+                || (edit.old.is_some_and(|old| old.is_link()) && may_be_one(&edit.path))
+        };
+        entries.iter().any(|entry| !entry.is_undone && is_one(&entry.change))
     }
 
     /// The entries of the file or the move that the receipt calls `name`, with those of the folders that only it needs.
@@ -71,8 +66,8 @@ impl Notes<'_> {
         for key in BTreeSet::from_iter(entries.iter().map(|entry| entry.change.workspace.as_str())) {
             self.check_present(&Workspace::by_key(self.config, key)?)?;
         }
-        if self.restores_outside_instructions(&entries)? {
-            self.hold_memory()?;
+        if self.restores_instructions(&entries) {
+            self.watch_memory(undo)?;
         }
         let only = only.map(|name| self.entries_named(turn, name)).transpose()?;
         let total = only.as_ref().map_or(entries.iter().filter(|entry| !entry.is_undone).count(), HashSet::len);
@@ -92,7 +87,7 @@ impl Notes<'_> {
         restorer.take_back(&entries)?;
         let refusals = restorer.refusals;
         drop(editor);
-        self.release_memory()?;
+        self.end_memory_watch(undo)?;
         Ok(refusals)
     }
 }

@@ -17,7 +17,7 @@ use crate::{
         timing::{self, Time},
         trust::Trust,
     },
-    notes::Notes,
+    notes::{Notes, authors::OutsideFiles},
     services::calendar::{Event, Events, FoundEvent, When},
     store::{ScheduleEntry, index::FoundCheckbox},
     sys::text,
@@ -98,9 +98,8 @@ fn event_line(found: &FoundEvent, day: NaiveDate, for_agent: bool) -> String {
 }
 
 impl Agenda {
-    /// Anybody can send an invitation, so an event is outside content.
     pub fn add_events(&mut self, Events { found, problems }: Events) {
-        if !found.is_empty() || !problems.is_empty() {
+        if found.iter().any(|found| found.trust() < Trust::Own) || !problems.is_empty() {
             self.trust = self.trust.min(Trust::Outside);
         }
         self.items.extend(found.into_iter().map(|found| {
@@ -195,7 +194,13 @@ impl Agenda {
         Ok(())
     }
 
-    fn add_checkbox(&mut self, found: FoundCheckbox, scope: &Scope, today: NaiveDate) -> Result<()> {
+    fn add_checkbox(
+        &mut self,
+        found: FoundCheckbox,
+        scope: &Scope,
+        outside: &OutsideFiles,
+        today: NaiveDate,
+    ) -> Result<()> {
         let FoundCheckbox { path, line, checkbox } = &found;
         let note = scope.shown(path);
         let before = (self.items.len(), self.overdue.len());
@@ -226,7 +231,7 @@ impl Agenda {
         }
         self.items.extend(items.into_iter().filter(|item| (self.first..=self.last).contains(&item.day)));
         if before != (self.items.len(), self.overdue.len()) {
-            self.trust = self.trust.min(scope.trust_of(path));
+            self.trust = self.trust.min(outside.trust_of_line(path, &checkbox.line));
         }
         Ok(())
     }
@@ -264,8 +269,9 @@ impl Notes<'_> {
                 .push("The notes are still being indexed, so tasks may be missing. Try again in a minute.".into());
         }
         agenda.is_incomplete = !agenda.problems.is_empty();
+        let outside = self.outside_files()?;
         for found in self.dated_checkboxes()?.into_iter().filter(|found| scope.includes(&found.path)) {
-            agenda.add_checkbox(found, &scope, timing::day(now, zone))?;
+            agenda.add_checkbox(found, &scope, &outside, timing::day(now, zone))?;
         }
         for entry in schedules.iter().filter(|entry| !entry.progress.paused && entry.progress.follows.is_none()) {
             agenda.add_reminder(entry, now)?;

@@ -55,6 +55,7 @@ impl<'a> Notes<'a> {
     pub fn vault(self) -> Result<Vault<'a>> {
         let scope = Scope::of(self.config, &self.config.default_agent)?;
         self.check_present(&scope.workspace)?;
+        self.link_shared_folder()?;
         Ok(Vault { notes: self, scope })
     }
 }

@@ -110,6 +110,11 @@ pub(super) fn read_text(real: &Path) -> String {
 }
 
 impl Refreshed {
+    /// Their real paths.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|file| Path::new(&file.path))
+    }
+
     /// The paths from `root` of all files under it, also of those that are excluded from the index.
     pub(super) fn under(&self, root: &Path) -> impl Iterator<Item = &str> {
         let top = format!("{}/", root.display());
@@ -140,7 +145,7 @@ impl Notes<'_> {
     }
 
     /// Brings the index up to date, and returns the real paths of all files. It is quick while nothing has changed.
-    pub(super) fn all_files(&self, patience: Duration) -> Result<Vec<String>> {
+    pub(in crate::notes) fn all_files(&self, patience: Duration) -> Result<Vec<String>> {
         // The index does not know the files that are excluded from it.
         if self.config.notes.excludes_nothing() && self.is_index_current()? {
             return self.index(Index::paths);

@@ -15,6 +15,7 @@ use crate::{
         setup::agent::Agent,
         vault::{note::Note, resolver::name_key},
     },
+    guard::household,
     notes::Notes,
     sys::{safe_fs, text},
 };
@@ -31,13 +32,31 @@ impl Notes<'_> {
             return Ok(None);
         }
         let refreshed = self.refresh_index(Some(Duration::ZERO))?;
-        let named = refreshed.under(&scope.base).filter(|path| name_key(path) == name_key(name));
-        let named: Vec<_> = named.filter(|path| scope.includes(&scope.base.join(path))).collect();
+        let shared = self.config.shared_dir().filter(|_| self.viewer.is_member());
+        let is_in_reach =
+            |real: &&Path| real.starts_with(&scope.base) || shared.as_ref().is_some_and(|it| real.starts_with(it));
+        let key = name_key(name);
+        let named = refreshed.all().filter(|real| name_key(&real.to_string_lossy()) == key).filter(is_in_reach);
+        let named = Vec::from_iter(named.filter(|real| scope.includes(real)).map(|real| scope.shown(real)));
         match named.as_slice() {
             [] => Ok(None),
-            [only] => Ok(Some(only.to_string())),
+            [only] => Ok(Some(only.clone())),
             several => bail!("Several files have that name. Give its path: {}", text::clip(&several.join(", "), 500)),
         }
+    }
+
+    /// Like [`Self::file_named`], for a change. A name alone does not lead into the shared folder.
+    pub fn file_to_change(&self, scope: &Scope, name: &str) -> Result<Option<String>> {
+        let Some(found) = self.file_named(scope, name)? else { return Ok(None) };
+        let real = safe_fs::real_path(&scope.base.join(&found))?;
+        let border = self.store.run_blocking(|db| household::border(db, self.viewer))?;
+        if border.is_some_and(|shared| real.starts_with(&shared) && !scope.base.starts_with(&shared)) {
+            bail!(
+                "Nothing was done: only {found} has that name, and the whole household reads it. If the user means that \
+                 one, give that path. For a private one, give ./{name}"
+            );
+        }
+        Ok(Some(found))
     }
 
     /// If there is nothing at `real`: the only file of its name below `root`, as after a move to another folder.

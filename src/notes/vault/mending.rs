@@ -23,7 +23,7 @@ use crate::{
             resolver::Resolver,
         },
     },
-    guard::Place,
+    guard::{Place, household},
     notes::{
         Notes,
         edit::{Mend, version_at},
@@ -97,6 +97,8 @@ impl Notes<'_> {
         sources.extend(moving.iter().filter(|path| note::is_markdown(path)).map(|path| root.join(path)));
         sources.extend(refreshed.under(root).filter(|path| is_canvas(path)).map(|path| root.join(path)));
         sources.extend(earlier.keys().cloned());
+        let border = self.store.run_blocking(|db| household::border(db, self.viewer))?;
+        let is_shared = |path: &str| border.as_ref().is_some_and(|shared| root.join(path).starts_with(shared));
         let mut mending = Mending::default();
         for real in sources {
             let Some((source, found)) = scope.in_vault(&real).zip(version_at(&real)) else { continue };
@@ -104,10 +106,16 @@ impl Notes<'_> {
                 mending.out_of_reach += usize::from(!is_canvas(source));
                 continue;
             };
-            let retarget = |link: &Link| before.retarget(link, source, &after, moved);
+            // No private name is written into a shared note.
+            let stays_private = |path: &str| is_shared(&moved(source)) && !is_shared(&moved(path));
+            let retarget = |link: &Link| {
+                let is_private = before.resolve(link, source).is_some_and(stays_private);
+                if is_private { None } else { before.retarget(link, source, &after, moved) }
+            };
+            let moved_card = |path: &str| if stays_private(path) { path.into() } else { moved(path) };
             let (new, links) = match earlier.get(&real) {
                 Some([before, after]) if *after == old => (before.clone(), 1),
-                _ if is_canvas(source) => rewrite_canvas(&old, moved, retarget),
+                _ if is_canvas(source) => rewrite_canvas(&old, moved_card, retarget),
                 _ => rewrite(&old, retarget),
             };
             if links == 0 {
@@ -130,7 +138,7 @@ impl Notes<'_> {
 }
 
 /// Changes the targets for which `retarget` has a new one, and no other byte. Also returns how many.
-fn rewrite(bytes: &[u8], retarget: impl Fn(&Link) -> Option<String>) -> (Vec<u8>, usize) {
+pub(super) fn rewrite(bytes: &[u8], retarget: impl Fn(&Link) -> Option<String>) -> (Vec<u8>, usize) {
     let text = text::decode_in_place(bytes);
     let note = Note::parse(&text);
     let mut new = Vec::new();

@@ -11,6 +11,7 @@ mod moving;
 mod scope;
 pub mod search;
 mod settings;
+mod shared_moves;
 mod summary;
 mod watched;
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Scope, indexing::read_text, mending::Mending};
 use crate::{
+    config::SHARED_AGENT,
     domain::{
         setup::agent::Agent,
         vault::{
@@ -16,7 +17,7 @@ use crate::{
             resolver::name_key,
         },
     },
-    guard::Place,
+    guard::{Place, household},
     notes::{Notes, edit::Editor},
     sys::{portable, safe_fs, text},
 };
@@ -24,7 +25,7 @@ use crate::{
 /// A link cannot hold these, or YAML would take them for its own.
 const UNLINKABLE: [char; 7] = ['#', '^', '[', ']', '|', '"', '\\'];
 
-/// Both paths are real, and in the agent's workspace.
+/// Both paths are real, and in one workspace.
 #[derive(Clone)]
 pub struct Move {
     pub from: PathBuf,
@@ -40,14 +41,14 @@ impl Notes<'_> {
             source = resolve(&format!("{name}.md"))?;
         }
         if !source.exists()
-            && let Some(found) = self.file_named(scope, name)?
+            && let Some(found) = self.file_to_change(scope, name)?
         {
             source = resolve(&found)?;
         }
         let is_in_reach = scope.paths.place(&source) == Place::Writable;
         ensure!(is_in_reach, "{name} must be inside the notes.");
         ensure!(source.exists(), "There is no {name}. search_notes finds its path.");
-        ensure!(!scope.base.join(name).is_symlink(), "{name} is a symbolic link. Use bash for it.");
+        ensure!(!scope.base.join(name).is_symlink(), "{name} is a symbolic link, which only a command can change.");
         Ok(source)
     }
 
@@ -56,7 +57,9 @@ impl Notes<'_> {
         let scope = Scope::of(self.config, agent)?;
         let resolve = |path: &Path| safe_fs::real_path(&safe_fs::as_stored(&scope.base.join(path)));
         let is_allowed = |real: &Path| {
-            let inside = real.strip_prefix(&scope.base).ok().filter(|inside| inside.iter().count() > 0);
+            let inside =
+                real.strip_prefix(&scope.base).ok().map(PathBuf::from).or(self.config.through_shared_link(real));
+            let inside = inside.filter(|inside| inside.iter().count() > 0);
             let is_visible =
                 inside.is_some_and(|inside| !inside.iter().any(|part| part.as_encoded_bytes().starts_with(b".")));
             is_visible && scope.paths.place(real) == Place::Writable
@@ -70,11 +73,6 @@ impl Notes<'_> {
                 "{from} is a folder, and also a note's name. Ask which is meant, then give {from}/ or {from}.md."
             );
         }
-        ensure!(
-            self.config.through_shared_link(&source).is_none(),
-            "A member cannot move what is in the shared folder, since links to it in other people's notes would break. \
-             Ask the owner."
-        );
         ensure!(is_allowed(&source), refusal);
 
         let mut target = resolve(if to == "/" { "." } else { to }.as_ref())?;
@@ -92,6 +90,8 @@ impl Notes<'_> {
             target = safe_fs::as_stored(&target.with_added_extension(ending));
         }
         ensure!(is_allowed(&target), refusal);
+        let [leaves, enters] = [&source, &target].map(|real| self.config.through_shared_link(real).is_some());
+        ensure!(leaves == enters, "To move it into or out of the shared folder, use copy_file and then delete_note.");
         let shown = scope.shown(&target);
         ensure!(
             target.symlink_metadata().is_err(),
@@ -120,10 +120,22 @@ impl Notes<'_> {
     /// Returns what to tell the agent.
     pub fn move_note(&self, editor: &Editor, agent: &Agent, plan: &Move) -> Result<String> {
         let scope = Scope::of(self.config, agent)?;
-        let Mending { mends, links, out_of_reach } = self.mend_links(&scope, &plan.from, &plan.to, &HashMap::new())?;
+        // To a member, the shared folder is a workspace of its own.
+        let is_shared = self.config.through_shared_link(&plan.from).is_some();
+        let moving_in = Scope::of(self.config, if is_shared { self.config.agent(SHARED_AGENT)? } else { agent })?;
+        let Mending { mends, links, out_of_reach } =
+            self.mend_links(&moving_in, &plan.from, &plan.to, &HashMap::new())?;
+        // What was written where the history does not look can only be read where it lies now.
+        self.record_authors()?;
         editor.rename(&plan.from, &plan.to, Some(&mends), None).context("Cannot move it")?;
         let [links, notes] = [text::count(links, "link"), text::count(mends.len(), "note")];
         let mut report = format!("Moved to {}. Mended {links} in {notes}.", scope.shown(&plan.to));
+        let border = self.store.run_blocking(|db| household::border(db, self.viewer))?;
+        match border.map(|shared| [&plan.from, &plan.to].map(|real| real.starts_with(&shared))) {
+            Some([true, true]) => report += " Links in the others' own notes are mended too.",
+            Some([true, false]) => report += " It is no longer shared, so the others' links to it lead nowhere.",
+            _ => {}
+        }
         if out_of_reach > 0 {
             report +=
                 &format!(" Links are now broken in {} that could not be changed.", text::count(out_of_reach, "note"));

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::{
     config::Config,
-    domain::{setup::agent::Agent, trust::Trust},
+    domain::setup::agent::Agent,
     guard::{
         Paths,
         policy::{Call, Effect},
@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub struct Scope<'a> {
-    config: &'a Config,
+    pub config: &'a Config,
     pub(super) paths: Paths,
     /// The agent's working directory.
     pub base: PathBuf,
@@ -46,10 +46,6 @@ impl<'a> Scope<'a> {
     /// Whether the agent could read this file without asking.
     pub fn includes(&self, real: &Path) -> bool {
         self.paths.may_read(real) && !read_matches(real, &self.config.security.approve)
-    }
-
-    pub fn trust_of(&self, real: &Path) -> Trust {
-        if read_matches(real, &self.config.security.outside_content) { Trust::Outside } else { Trust::Own }
     }
 
     /// The path as the agent would write it.

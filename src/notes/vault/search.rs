@@ -1,6 +1,10 @@
 //! Search, for the tool, `/find` and `evie search`.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
@@ -16,9 +20,9 @@ use crate::{
             words::{self, fold},
         },
     },
-    notes::{Notes, NotesHandle, documents::Format},
+    notes::{Notes, NotesHandle, authors::is_wordy, documents::Format},
     store::index::Hit,
-    sys::text,
+    sys::{safe_fs, text},
 };
 
 /// How long a search waits for new documents to be read, unless it has less patience.
@@ -134,7 +138,7 @@ impl Notes<'_> {
         let roots = scope.roots()?;
         if !query.words.is_empty() {
             let hits = self.index(|index| index.search(query, &roots, limits.hits, |path| scope.includes(path)))?;
-            let trust = hits.iter().map(|hit| scope.trust_of(&hit.path)).min().unwrap_or_default();
+            let trust = self.outside_files()?.trust_of_all(hits.iter().map(|hit| hit.path.as_path()));
             let found = hits.into_iter().map(|Hit { path, passages }| Found { path: scope.shown(&path), passages });
             return Ok(Results { found: found.collect(), more: 0, caveat: None, trust });
         }
@@ -148,8 +152,12 @@ impl Notes<'_> {
             paths = entries_of(folder, &paths);
         }
         let more = paths.len().saturating_sub(limits.listed);
-        let found = paths.into_iter().take(limits.listed).map(|path| Found { path, passages: Vec::new() });
-        Ok(Results { found: found.collect(), more, caveat: None, trust: Trust::Own })
+        paths.truncate(limits.listed);
+        let wordy = Vec::from_iter(paths.iter().map(|path| scope.base.join(path)).filter(|path| is_wordy(path)));
+        let wordy = Vec::from_iter(wordy.iter().filter_map(|path| safe_fs::real_path(path).ok()));
+        let trust = self.outside_files()?.trust_of_all(wordy.iter().map(PathBuf::as_path));
+        let found = paths.into_iter().map(|path| Found { path, passages: Vec::new() });
+        Ok(Results { found: found.collect(), more, caveat: None, trust })
     }
 }
 

@@ -68,8 +68,7 @@ pub fn about_the_chat(
         _ if agent.acp.is_some() => {
             "You reach only the notes. The tools of the MCP server evie are for reminders, the web, searching the notes and more; prefer them to your own."
         }
-        Some(_) if config.view.is_some() => "The shell does not work here.",
-        None if config.view.is_some() => "The shell reaches only the notes, and never the network.",
+        _ if config.view.is_some() => "There is no shell.",
         _ if agent.mode == Mode::Bypass => "The shell is not confined.",
         Some(_) => "Every shell command needs the user's approval, so prefer the other tools.",
         None if agent.sandbox.network => "The shell reaches the notes and the network, but no other files.",
@@ -94,19 +93,21 @@ pub fn about_the_chat(
     let others = household::everybody(db, config)?.into_iter().filter(|other| other.chat != conversation.chat);
     let others: Vec<_> = others.filter_map(|other| quoted(&other.name)).collect();
     if !others.is_empty() && config.owners().has_bot() {
-        about += &format!(" You can remind or tell: {}.", others.join(", "));
+        about += &format!(" You can remind or tell, in the user's very words: {}.", others.join(", "));
     }
+    let sharing = |folder: &str| {
+        format!(
+            " The household shares the folder {folder}; all else is private. Give a shared note's path, and write there in the user's very words."
+        )
+    };
     match &config.view {
         Some(view) if view.shared.is_none() => {}
         Some(view) if view.is_in_group => {
             about += " Here your notes are the shared folder itself: leave its name out of paths."
         }
-        Some(_) => about += &format!(" The household shares the folder {shared}; all else is private."),
+        Some(_) => about += &sharing(&shared),
         None if people::members(db, config)?.is_empty() => {}
-        None => {
-            about +=
-                &format!(" The household shares the folder {}/; all else is private.", config.notes.shared.display())
-        }
+        None => about += &sharing(&format!("{}/", config.notes.shared.display())),
     }
     Ok(about)
 }

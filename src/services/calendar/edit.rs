@@ -35,6 +35,8 @@ pub struct Fields {
     pub description: Option<String>,
     /// As in RFC 5545.
     pub rule: Option<String>,
+    /// The texts may be a stranger's.
+    pub is_outside: bool,
 }
 
 pub(super) fn digest(text: &str) -> String {
@@ -47,7 +49,13 @@ fn parse(text: &str) -> Result<ICalendar> {
 
 /// What an event says, however a server has rewritten it.
 pub(super) fn essence(text: &str) -> Vec<Vec<String>> {
-    let stamps = [Property::Dtstamp, Property::LastModified, Property::Created, Property::Sequence];
+    let stamps = [
+        Property::Dtstamp,
+        Property::LastModified,
+        Property::Created,
+        Property::Sequence,
+        Property::Other(expand::OUTSIDE.into()),
+    ];
     let Ok(calendar) = parse(text) else { return Vec::new() };
     let zones = Zones::of(&calendar, Tz::UTC, ZONES_HOLD_UNTIL.and_time(NaiveTime::MIN));
     // A server may spell a moment in another zone, such as TZID=UTC with a Z.
@@ -137,6 +145,9 @@ impl Fields {
         for (name, text) in texts {
             let Some(text) = text else { continue };
             set(event, ICalendarEntry::new(name).with_value(text.replace(|c: char| c.is_control() && c != '\n', "")));
+        }
+        if self.is_outside {
+            set(event, ICalendarEntry::new(Property::Other(expand::OUTSIDE.into())).with_value("TRUE".to_owned()));
         }
         if let Some((start, end)) = span {
             let after_end = if end.time().is_some() { end } else { end.plus(TimeDelta::days(1)) };

@@ -29,6 +29,8 @@ const MAX_LISTED: usize = 5000;
 const MAX_RULES: usize = 4;
 /// In the problem of an event that cannot be listed.
 pub(super) const LEFT_OUT: &str = "is left out, because";
+/// The property that Evie gives an event whose text comes from outside content.
+pub(super) const OUTSIDE: &str = "X-EVIE-OUTSIDE";
 /// Far inside what a date can hold.
 const MAX_LENGTH: TimeDelta = TimeDelta::days(36_500);
 /// For zones, and for occurrences that were moved to an earlier day.
@@ -49,6 +51,8 @@ pub struct Event {
     pub location: String,
     pub description: String,
     pub is_repeating: bool,
+    /// It is an invitation, or Evie has written it after she had read outside content.
+    pub is_outside: bool,
     /// Where its series had it, before it was moved.
     pub original: When,
     /// The index of the component that it comes from.
@@ -213,6 +217,10 @@ impl Reader<'_> {
             location: text(&Property::Location, 200),
             description: text(&Property::Description, 1000),
             is_repeating: component.is_recurrent_or_override(),
+            is_outside: component.entries.iter().any(|entry| match &entry.name {
+                Property::Other(name) => name.eq_ignore_ascii_case(OUTSIDE),
+                name => [Property::Organizer, Property::Attendee].contains(name),
+            }),
             original: original.unwrap_or(start),
             component: index,
         })

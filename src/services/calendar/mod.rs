@@ -19,7 +19,7 @@ use regex::Regex;
 
 use crate::{
     config::{Calendar, Config},
-    domain::vault::regex,
+    domain::{trust::Trust, vault::regex},
     guard::Viewer,
     sys::{blocking, text},
 };
@@ -44,6 +44,11 @@ pub struct FoundEvent {
 }
 
 impl FoundEvent {
+    /// A feed may be anybody's. In a calendar of one's own, an event with no organiser is one's own too.
+    pub fn trust(&self) -> Trust {
+        if self.resource.is_none() || self.event.is_outside { Trust::Outside } else { Trust::Own }
+    }
+
     /// It names this occurrence as it is now, so it no longer matches once the event has been changed elsewhere.
     pub fn id(&self) -> Option<String> {
         let Event { title, start, end, location, description, original, .. } = &self.event;

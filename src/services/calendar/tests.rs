@@ -83,7 +83,15 @@ fn what_cannot_be_read_is_named_and_never_taken_for_an_empty_calendar() {
 fn fields(title: Option<&str>, start: Option<&str>) -> Fields {
     let start =
         start.map(|time| When::At(time.parse::<chrono::DateTime<chrono::Utc>>().unwrap().with_timezone(&Berlin)));
-    Fields { title: title.map(Into::into), start, end: None, location: None, description: None, rule: None }
+    Fields {
+        title: title.map(Into::into),
+        start,
+        end: None,
+        location: None,
+        description: None,
+        rule: None,
+        is_outside: false,
+    }
 }
 
 #[test]

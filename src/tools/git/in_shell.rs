@@ -7,6 +7,7 @@ use crate::{
     domain::{
         act::{Act, Via},
         ids::TurnId,
+        provenance::Writer,
     },
     guard::shell,
     store::Db,
@@ -52,7 +53,12 @@ pub fn is_pull(context: &ToolContext, command: &str) -> Result<bool> {
 pub async fn begin_pull(context: &ToolContext) -> Result<TurnId> {
     let task = context.task.clone();
     let act = Act::by(&task.person, &task.conversation, Via::Chat, "git pull");
-    context.store.run(move |db| db.add_act(&act.with_trust(db.trust_of(&task)?))).await
+    // The agent chooses the remote, which may be one that it has made.
+    let begin = move |db: &Db| {
+        let trust = db.trust_of(&task)?;
+        db.add_act(&Act { writer: Writer::of_model(trust), ..act.with_trust(trust) })
+    };
+    context.store.run(begin).await
 }
 
 /// It still gets a receipt: the agent chooses the remote, and hooks can change anything.

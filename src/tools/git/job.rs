@@ -44,8 +44,8 @@ impl Tool for StartJob {
         check_can_open_pull_requests(&context.config, repo)?;
         // A job has rights and grants of its own, which no other job and no delegate may borrow.
         ensure!(context.task.is_message(), "Only a person's message can start a job. In the config, repo = NAME does.");
-        // Like a schedule, it is a prompt that runs later and unwatched.
-        let intent = Intent::new(Effect::AddSchedule(Scheduling::Other), format!("{}: {}", repo.name, self.task));
+        let scheduling = Scheduling::Sending(context.said().await?.provenance(&self.task));
+        let intent = Intent::new(Effect::AddSchedule(scheduling), format!("{}: {}", repo.name, self.task));
         Ok(intent.saying(format!("start a job in {}", repo.name)))
     }
 
@@ -59,6 +59,7 @@ impl Tool for StartJob {
             prompt: self.task,
             trust: permit.trust,
             repeats: None,
+            words: String::new(),
         };
         // After a restart the model may ask again, in other words.
         let start = move |db: &Db| match db.task_with_origin(&new.origin)? {

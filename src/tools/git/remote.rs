@@ -46,6 +46,12 @@ async fn job(context: &ToolContext) -> Result<Option<Job>> {
     context.store.run(move |db| id.map(|id| Job::of(db, id)).transpose()).await
 }
 
+/// Neither the command nor a grant covers a push that has a key in it.
+fn pushing(context: &ToolContext, outgoing: &Outgoing, command: &str) -> Intent {
+    let is_commanded = context.task.is_command(command);
+    Intent::new(if outgoing.has_secret { Effect::Post } else { Effect::Push { is_commanded } }, &outgoing.branch)
+}
+
 async fn outgoing(context: &ToolContext) -> Result<Outgoing> {
     let job = job(context).await?;
     fetch(context, own_repo(context)?).await?.outgoing(&context.agent.workspace, job.as_ref()).await
@@ -92,10 +98,10 @@ impl Tool for GitPush {
         let name = &own_repo(context)?.name;
         ensure!(context.task.repo_job().is_none(), "A job pushes only with pull_request.");
         let found = outgoing(context).await?;
-        let Outgoing { branch, base, summary, .. } = self.approved.get_or_init(|| found);
+        let outgoing @ Outgoing { branch, base, summary, .. } = self.approved.get_or_init(|| found);
         let may_push_base = context.task.is_attended();
         ensure!(branch != base || may_push_base, "A job never pushes to {base}. Make a branch, and use pull_request.");
-        let intent = Intent::new(Effect::Push { is_commanded: context.task.is_command("push") }, branch);
+        let intent = pushing(context, outgoing, "push");
         Ok(intent.saying(format!("push {branch} to {name}")).showing(summary.clone()))
     }
 
@@ -131,13 +137,13 @@ impl Tool for PullRequest {
         let repo = own_repo(context)?;
         check_can_open_pull_requests(&context.config, repo)?;
         let found = outgoing(context).await?;
-        let Outgoing { branch, base, summary, is_ahead_of_base, .. } = self.approved.get_or_init(|| found);
+        let outgoing @ Outgoing { branch, base, summary, is_ahead_of_base, .. } = self.approved.get_or_init(|| found);
         ensure!(branch != base, "This is the base branch. Run `git switch -c NAME`, and try again.");
         ensure!(is_ahead_of_base, "{base} has every commit of this branch. Commit your changes first.");
         if let Some(id) = context.task.repo_job() {
             context.store.run(move |db| Job::change(db, id, |job| job.is_ready = true)).await?;
         }
-        let intent = Intent::new(Effect::Push { is_commanded: context.task.is_command("pr") }, branch);
+        let intent = pushing(context, outgoing, "pr");
         let intent = intent.saying(format!("push {branch} to {}, with a pull request into {base}", repo.name));
         Ok(intent.showing(format!("{}\n\n{}\n\n{summary}", self.title, self.body).replace("\n\n\n\n", "\n\n")))
     }

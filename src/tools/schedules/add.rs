@@ -16,6 +16,7 @@ use crate::{
         grant::{Grant, GrantedSchedule, Need},
         person::Person,
         prompt::PromptSource,
+        provenance::Provenance,
         setup::{
             Check, WrittenPrompt,
             schedule::{Schedule, ScheduleSetup},
@@ -25,7 +26,7 @@ use crate::{
         trust::Trust,
     },
     guard::{
-        Viewer,
+        Viewer, arguments,
         household::{self, Named},
         people,
         policy::{Effect, Scheduling},
@@ -33,6 +34,7 @@ use crate::{
     store::{ChatSchedule, Db, Progress, ScheduleEntry},
     sys::text,
     tools::{
+        addresses,
         permit::Permit,
         tool::{Intent, Output, Tool, ToolContext},
     },
@@ -41,6 +43,10 @@ use crate::{
 const MAX_TEXT_CHARS: usize = 4000;
 const MAX_NAME_CHARS: usize = 64;
 const MAX_NEEDS: usize = 10;
+/// With more jobs from marked turns than this in one conversation, together they run more often than daily.
+const MAX_UNASKED_JOBS: usize = 10;
+/// A day can have 23 hours.
+const A_DAY: TimeDelta = TimeDelta::hours(23);
 const MAX_PER_CONVERSATION: usize = 1000;
 const MIN_PERIOD: Duration = Duration::from_secs(60);
 /// With `change`, this takes a value away.
@@ -74,7 +80,7 @@ pub struct AddSchedule {
     to: Option<String>,
     /// A task for you to do then
     prompt: Option<String>,
-    /// "network" or MCP tools that the prompt uses
+    /// Hosts, "network" or MCP tools that the prompt uses
     needs: Option<Vec<String>>,
     /// Change the one of this name; give only what changes, "none" to unset
     change: Option<bool>,
@@ -99,23 +105,23 @@ impl Tool for AddSchedule {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let (call, viewer, task, now) = (self.clone(), context.viewer(), context.task.clone(), context.store.now());
-        let proposal = context.store.run(move |db| call.propose(db, &viewer, &task, now)).await.context("Refused")?;
-        let scheduling = match &proposal {
-            Proposal { needs, .. } if !needs.is_empty() => Scheduling::WithNeeds,
-            Proposal { schedule, recipient: None, .. } if !schedule.is_prompt() => Scheduling::Reminder,
-            _ => Scheduling::Other,
+        let propose = move |db: &Db| {
+            let proposal = call.propose(db, &viewer, &task, now)?;
+            Ok((proposal.scheduling(db, &viewer, &task)?, proposal))
         };
+        let (scheduling, proposal) = context.store.run(propose).await.context("Refused")?;
         let mut arguments = json!(self);
         // A change shows the text that stays too, since an approval vouches for it.
-        if let Some(PromptSource::Literal(text)) = proposal.schedule.text() {
-            arguments[if proposal.schedule.is_prompt() { "prompt" } else { "message" }] = text.clone().into();
-        }
+        arguments[if proposal.schedule.is_prompt() { "prompt" } else { "message" }] = proposal.text().into();
         arguments.as_object_mut().into_iter().for_each(|arguments| arguments.retain(|_, value| !value.is_null()));
         let intent = Intent::new(Effect::AddSchedule(scheduling), arguments.to_string());
-        Ok(intent.showing(format!("{arguments:#}")).saying(proposal.summary(now, context.config.zone)))
+        Ok(intent.showing(proposal.text().into()).saying(proposal.summary(now, context.config.zone)))
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
+        if let Some(prompt) = self.prompt.as_ref().filter(|_| !permit.is_approved) {
+            addresses::record_in_job(context, prompt).await?;
+        }
         let (viewer, task, agent) = (context.viewer(), context.task.clone(), context.agent.name.clone());
         let add = move |db: &Db| {
             let proposal = self.propose(db, &viewer, &task, permit.called_at)?;
@@ -123,6 +129,8 @@ impl Tool for AddSchedule {
             let mut trust = match kept_text {
                 // A prompt that the user has read and approved is as good as their own.
                 _ if permit.is_approved && proposal.schedule.is_prompt() => Trust::Own,
+                // A reminder's name is shown to the model again too.
+                None if !proposal.schedule.is_prompt() && proposal.is_own(db, &task)? => Trust::Own,
                 Some(old) => permit.trust.min(old.trust),
                 None => permit.trust,
             };
@@ -187,7 +195,8 @@ impl AddSchedule {
         if !is_at_once {
             check_times(&schedule, progress.since(), now)?;
         }
-        let needs = self.needs(db, &schedule, old.as_ref())?;
+        let mut needs = self.needs(db, &schedule, old.as_ref())?;
+        needs.retain(|need| !matches!(need, Need::Host { host, .. } if config.internet.open_hosts.contains(host)));
         Ok(Proposal { setup, schedule, progress, recipient, needs, old })
     }
 
@@ -272,9 +281,12 @@ impl AddSchedule {
         ensure!(names.is_empty() || schedule.is_prompt(), "only a prompt has needs");
         ensure!(names.len() <= MAX_NEEDS, "a job can have {MAX_NEEDS} needs at most");
         let need = |name: &String| {
+            if let Some(host) = arguments::host_of(&format!("https://{name}")).filter(|host| host.contains('.')) {
+                return Ok(Need::Host { tool: "fetch_url".into(), host });
+            }
             let is_name =
                 (1..=128).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-            ensure!(is_name, "{name:?} is not a need; give \"network\", or a tool's whole name");
+            ensure!(is_name, "{name:?} is not a need; give a host, \"network\", or a tool's whole name");
             Ok(if name == "network" { Need::Network } else { Need::Tool(name.clone()) })
         };
         names.iter().map(need).collect()
@@ -309,13 +321,46 @@ fn check_times(schedule: &Schedule, since: Time, now: Time) -> Result<()> {
 }
 
 impl Proposal {
+    fn text(&self) -> &str {
+        if let Some(PromptSource::Literal(text)) = self.schedule.text() { text } else { "" }
+    }
+
+    /// Whether its text is the person's own words, and its name too short for an order or theirs too.
+    fn is_own(&self, db: &Db, task: &Task) -> Result<bool> {
+        let (said, name) = (db.just_said(task.root())?, &self.schedule.name);
+        let is_name_harmless = name.chars().count() <= 24 || said.provenance(name) == Provenance::Own;
+        Ok(is_name_harmless && said.provenance(self.text()) == Provenance::Own)
+    }
+
+    fn scheduling(&self, db: &Db, viewer: &Viewer, task: &Task) -> Result<Scheduling> {
+        if !self.needs.is_empty() {
+            return Ok(Scheduling::WithNeeds);
+        }
+        if let Some(recipient) = &self.recipient {
+            let is_unchanged = |old: &ScheduleEntry| {
+                old.recipient() == Some(&recipient.chat) && old.schedule.text() == self.schedule.text()
+            };
+            let words = db.just_said(task.root())?.provenance(self.text());
+            return Ok(Scheduling::Sending(if self.old.as_ref().is_some_and(is_unchanged) {
+                Provenance::Own
+            } else {
+                words
+            }));
+        }
+        if !self.schedule.is_prompt() {
+            return Ok(Scheduling::Reminder);
+        }
+        let times = Vec::from_iter(self.schedule.series(self.progress.since()).after(db.now).take(50));
+        let is_rare = times.iter().zip(times.iter().skip(1)).all(|(first, second)| *second - *first >= A_DAY);
+        let mut others = super::own_schedules(db, viewer, &task.conversation)?;
+        others.retain(|entry| entry.schedule.is_prompt() && entry.trust < Trust::Own);
+        Ok(if is_rare && others.len() < MAX_UNASKED_JOBS { Scheduling::RareJob } else { Scheduling::FrequentJob })
+    }
+
     /// Completes "This would …".
     fn summary(&self, now: Time, zone: Tz) -> String {
         let when = self.schedule.series(self.progress.since()).words(now, zone);
-        let text = match self.schedule.text() {
-            Some(PromptSource::Literal(text)) => text::one_line(text, 150),
-            _ => String::new(),
-        };
+        let text = text::one_line(self.text(), 150);
         let again = self.schedule.until_done.map(humantime::format_duration);
         let when = again.map_or(when.clone(), |pause| format!("{when}, and then every {pause} until it is done"));
         let needs: Vec<_> = self.needs.iter().map(Need::to_string).collect();
@@ -329,6 +374,7 @@ impl Proposal {
 
     /// Returns what to tell the agent. The next times show it a rule that does not mean what it thought.
     fn store(self, db: &Db, config: &Config, task: &Task, agent: &str, trust: Trust) -> Result<String> {
+        let prompt = self.text().to_owned();
         let Self { setup, schedule, progress, recipient, needs, old } = self;
         let (conversation, person) = (task.conversation.clone(), task.person.clone());
         let new = ChatSchedule {
@@ -340,9 +386,7 @@ impl Proposal {
         };
         let id = db.put_chat_schedule(old.as_ref().and_then(|old| old.id), &new, &progress)?;
         for need in needs {
-            let prompt =
-                if let Some(PromptSource::Literal(prompt)) = schedule.text() { prompt.clone() } else { String::new() };
-            let schedule = Some(GrantedSchedule { id, prompt: Some(prompt) });
+            let schedule = Some(GrantedSchedule { id, prompt: Some(prompt.clone()) });
             db.add_grant(&Grant { person: task.person.clone(), agent: agent.into(), schedule, need })?;
         }
         if old.is_some() {

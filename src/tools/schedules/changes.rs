@@ -6,6 +6,7 @@ use crate::{
     config::Config,
     domain::{
         ids::{ScheduleId, TurnId},
+        prompt::PromptSource,
         series,
     },
     guard::{Viewer, household, people},
@@ -47,7 +48,11 @@ fn record_as(
     let to = shown.recipient().map(|chat| household::name_of(db, config, Some(chat))).transpose()?;
     let noun = if shown.schedule.is_prompt() { "job" } else { "reminder" };
     let what = format!("{noun}{}", to.as_ref().map(|name| format!(" for {name}")).unwrap_or_default());
-    let title = text::visible(&shown.title());
+    // A receipt hides nothing that goes to somebody else.
+    let title = match shown.schedule.text() {
+        Some(PromptSource::Literal(text)) if to.is_some() => text::one_line(&text::visible(text), 10 * text.len()),
+        _ => text::visible(&shown.title()),
+    };
     let mut when = shown.rhythm(db.now, config.zone);
     let next = shown.next_times(db.now).next();
     if let Some(next) = next.filter(|_| new.is_some() && !shown.schedule.timing.is_once()) {

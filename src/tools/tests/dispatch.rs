@@ -32,7 +32,7 @@ impl Tool for Careless {
     const RESULT: Trust = Trust::Outside;
 
     async fn intent(&self, _: &ToolContext) -> Result<Intent> {
-        Ok(Intent::new(Effect::Foreign { carries_text: true }, ""))
+        Ok(Intent::new(Effect::Foreign { arguments: crate::domain::provenance::Provenance::Composed }, ""))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {

@@ -51,6 +51,7 @@ impl<'a> Turn<'a> {
             stop: CancellationToken::new(),
             closing: CancellationToken::new(),
             denied: Default::default(),
+            last_address: Default::default(),
             browser: Default::default(),
         };
         Self { home, id, dispatcher: Dispatcher::new(context) }

@@ -142,9 +142,14 @@ fn task_with_files(db: &Db, input: &Input, text: &str, files: &[ExternalId]) -> 
         }
     }
     lines.push(text.into());
-    db.remember_addresses(&input.conversation, text)?;
+
     let origin = Origin::Message { images, is_skill: false, is_in_inbox: false };
-    Ok(NewTask { origin, trust, ..NewTask::message(&input.conversation, &input.person, lines.join("\n").trim()) })
+    Ok(NewTask {
+        origin,
+        trust,
+        words: text.into(),
+        ..NewTask::message(&input.conversation, &input.person, lines.join("\n").trim())
+    })
 }
 
 #[derive(Deserialize)]

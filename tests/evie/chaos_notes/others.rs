@@ -162,3 +162,13 @@ pub fn press_done(telegram: &Telegram, ledger: &Ledger) {
         }
     }
 }
+
+/// Words that nobody has said, such as the name of a note that has just been moved away, make Evie ask.
+pub fn approve(telegram: &Telegram, users: &[i64]) {
+    if telegram.inner().updates.is_empty() {
+        let is_question = |shown: &Shown| shown.buttons().iter().any(|(label, _)| *label == "Approve");
+        for question in users.iter().flat_map(|user| telegram.shown(*user)).filter(is_question) {
+            telegram.press_as(question.chat, &question, "Approve");
+        }
+    }
+}

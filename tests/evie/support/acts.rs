@@ -88,6 +88,34 @@ impl World {
         self.ask(lines, "done:").text
     }
 
+    /// Like [`Self::run`], but the lines are the model's own idea.
+    #[track_caller]
+    pub fn run_unasked(&self, lines: &str) -> String {
+        self.run(&self.model.unasked(lines))
+    }
+
+    /// Does `act`, and presses `label` on each question until the model has finished. Returns those questions.
+    #[track_caller]
+    pub fn answering(&self, label: &str, act: impl FnOnce()) -> Vec<Shown> {
+        let before = self.telegram.count(OWNER, "done:");
+        let mut questions: Vec<Shown> = vec![];
+        act();
+        loop {
+            let is_new = |shown: &Shown| {
+                shown.buttons().iter().any(|(it, _)| *it == label) && questions.iter().all(|it| it.id != shown.id)
+            };
+            let next = wait_for("a question or the answer", || {
+                let question = self.telegram.shown(OWNER).into_iter().find(is_new);
+                (question.is_some() || self.telegram.count(OWNER, "done:") > before).then_some(question)
+            });
+            let Some(question) = next else { break };
+            self.telegram.press(&question, label);
+            questions.push(question);
+        }
+        self.settle();
+        questions
+    }
+
     /// Waits until nothing is queued, running or unsent.
     #[track_caller]
     pub fn settle(&self) {

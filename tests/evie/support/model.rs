@@ -4,6 +4,8 @@
 //! from going on until the test releases NAME, `@fail` makes it fail, and `@say TEXT` (a JSON string)
 //! is its answer. Without that it answers `done:` and the tools' results, or `echo:` and the last line.
 //! `@remark TEXT` is said beside the next call. A request that breaks `model_rules` fails the test.
+//!
+//! Such lines in a message are the person's own words. `Model::plan` gives it lines that nobody has said.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -42,6 +44,7 @@ pub struct Model {
 pub(super) struct Shared {
     pub requests: Mutex<Vec<Request>>,
     script: Mutex<Option<Script>>,
+    plans: Mutex<Vec<(String, String)>>,
     window: Mutex<Option<(usize, &'static str)>>,
     violations: Mutex<Vec<String>>,
     pages: Mutex<HashMap<String, Value>>,
@@ -169,6 +172,18 @@ impl Model {
         *self.shared.script.lock().unwrap() = Some(Box::new(script));
     }
 
+    /// It follows `lines` for a message that ends with `words`, which are returned.
+    pub fn plan<'a>(&self, words: &'a str, lines: &str) -> &'a str {
+        self.shared.plans.lock().unwrap().push((words.into(), lines.into()));
+        words
+    }
+
+    /// A message for which it follows `lines`, as if by its own idea.
+    pub fn unasked(&self, lines: &str) -> String {
+        let words = format!("Go on (step {}).", self.shared.plans.lock().unwrap().len());
+        self.plan(&words, lines).into()
+    }
+
     /// From now on it counts tokens, and refuses with `wording` where the input and the answer's limit are too many.
     pub fn set_window(&self, tokens: usize, wording: &'static str) {
         *self.shared.window.lock().unwrap() = Some((tokens, wording));
@@ -221,6 +236,8 @@ async fn follow_lines(shared: &Shared, request: &Request) -> Reply {
     if request.is_for_summary() {
         return Reply::Text("A summary.".into());
     }
+    let planned = shared.plans.lock().unwrap().iter().rfind(|(words, _)| prompt.trim_end().ends_with(words)).cloned();
+    let prompt = planned.map_or(prompt, |(_, lines)| lines);
     let mut calls = 0;
     let mut remark = "";
     for line in prompt.lines().filter_map(|line| line.strip_prefix('@')) {

@@ -1,5 +1,6 @@
 // pi decides when to compact; this chooses what is kept, and has the summary written.
 // pi's own summary only grows, and fails for good once it or its input is too long for a small model.
+import type { AgentMessage } from "@earendil-works/pi-agent-core";
 import { type Api, type AssistantMessage, contentText, type Model, retryAssistantCall } from "@earendil-works/pi-ai";
 import {
   estimateTokens,
@@ -9,15 +10,19 @@ import {
   serializeConversation,
 } from "@earendil-works/pi-coding-agent";
 import { reportFailedSummary } from "./daemon.ts";
-import { isSent, soundHistory } from "./history.ts";
+import { isSent, note, soundHistory } from "./history.ts";
+import { type Details, sortByTrust } from "./outside.ts";
 import { noticeOverflow } from "./overflow.ts";
 import { charsFor, contextLimit, tokensIn } from "./window.ts";
 
 interface Compaction {
   summary: string;
   firstKeptEntryId: string;
-  usage: AssistantMessage["usage"];
+  usage: Usage;
+  details: Details;
 }
+
+type Usage = AssistantMessage["usage"];
 
 /** `refusal`: the server keeps refusing the history, so none of it is kept as it is. */
 type Reason = "manual" | "threshold" | "overflow" | "refusal";
@@ -108,6 +113,35 @@ async function takesOtherText(ctx: ExtensionContext, model: Model<Api>, signal: 
   return answer.stopReason === "stop";
 }
 
+/** Nothing if the model fails. What it has used is added to `usage`. */
+async function summaryOf(
+  ctx: ExtensionContext,
+  model: Model<Api>,
+  input: { previous: string; messages: AgentMessage[]; isOver: boolean; reason: Reason; signal: AbortSignal | undefined },
+  usage: Usage,
+): Promise<string | undefined> {
+  const { previous, reason, signal } = input;
+  if (input.messages.length === 0) return previous;
+  const transcript = soundHistory(input.messages, input.isOver).map((message) => serializeConversation([message]));
+  const retries = reason === "manual" || reason === "overflow";
+  const answer = await summarise(ctx, model, { previous, transcript, retries, signal });
+  if (signal?.aborted) return;
+  for (const key of ["input", "output", "cacheRead", "cacheWrite"] as const) {
+    usage[key] += answer.usage[key];
+    usage.cost[key] += answer.usage.cost[key];
+  }
+  usage.totalTokens += answer.usage.totalTokens;
+  usage.cost.total += answer.usage.cost.total;
+  const tokens = summaryTokens(model);
+  const written = answer.stopReason === "error" ? "" : contentText(answer.content);
+  const summary = start(written.replace(/^[^]*<\/think(ing)?>|^\s*<think(ing)?>[^]*/, "").trim(), tokens);
+  if (summary) return summary;
+  reportFailedSummary(ctx, answer.errorMessage ?? "the summary is empty");
+  // The turn cannot go on without room, so an excerpt stands in.
+  if (reason === "overflow") return `${start(previous, tokens / 2)}\n\n${fitted(transcript, tokens / 2)}`;
+  return reason === "refusal" && (await takesOtherText(ctx, model, signal)) ? LEFT_OUT : undefined;
+}
+
 /** Nothing if there is too little to compact, or the model fails. */
 export async function compact(
   pi: ExtensionAPI,
@@ -130,28 +164,24 @@ export async function compact(
 
   const isMidRequest = !hasRole(kept, "user");
   const messages = older.flatMap((entry) => entry.messages);
-  const transcript = soundHistory(messages, !isMidRequest).map((message) => serializeConversation([message]));
   const head = all[0]?.sourceEntry;
-  const previous = head?.type === "compaction" ? head.summary : "";
-  const retries = reason === "manual" || reason === "overflow";
-  const answer = await summarise(ctx, model, { previous, transcript, retries, signal });
-  if (signal?.aborted) return;
-
-  const tokens = summaryTokens(model);
-  const written = answer.stopReason === "error" ? "" : contentText(answer.content);
-  let summary = start(written.replace(/^[^]*<\/think(ing)?>|^\s*<think(ing)?>[^]*/, "").trim(), tokens);
-  if (!summary) {
-    reportFailedSummary(ctx, answer.errorMessage ?? "the summary is empty");
-    if (reason === "overflow") {
-      // The turn cannot go on without room, so an excerpt stands in.
-      summary = `${start(previous, tokens / 2)}\n\n${fitted(transcript, tokens / 2)}`;
-    } else if (reason === "refusal" && (await takesOtherText(ctx, model, signal))) {
-      summary = LEFT_OUT;
-    } else return;
-  }
+  const earlier = head?.type === "compaction" ? { summary: head.summary, ...(head.details as Details | undefined) } : undefined;
+  const later = entries.slice(cut).flatMap((entry) => entry.messages);
+  const { own, open, leftOut } = await sortByTrust(ctx, signal, { messages, later, isMidRequest, earlier });
+  const usage = note("").usage;
+  const previous = earlier?.own ?? earlier?.summary ?? "";
+  const isOver = !isMidRequest || open?.messages !== undefined;
+  const ownSummary = await summaryOf(ctx, model, { previous, messages: own, isOver, reason, signal }, usage);
+  if (ownSummary === undefined) return;
+  // The request that goes on needs its outside content, so that gets a summary of its own, which a later one drops.
+  const apart = open?.messages && { previous: open.previous, messages: open.messages, isOver: false, reason, signal };
+  const openSummary = apart ? await summaryOf(ctx, model, apart, usage) : "";
+  if (openSummary === undefined) return;
+  let summary = `${ownSummary}\n\n${openSummary}`.trim();
   const request = isMidRequest ? messages.findLast((message) => message.role === "user") : undefined;
-  if (request) summary += `\n\nThe messages below follow this request:\n${start(contentText(request.content), tokens)}`;
-  return { summary, firstKeptEntryId: kept.sourceEntry.id, usage: answer.usage };
+  if (request) summary += `\n\nThe messages below follow this request:\n${start(contentText(request.content), summaryTokens(model))}`;
+  const details: Details = { leftOut, openRequests: open?.requests ?? [], ...(apart && { own: ownSummary, open: openSummary }) };
+  return { summary, firstKeptEntryId: kept.sourceEntry.id, usage, details };
 }
 
 export function compactInTime(pi: ExtensionAPI): void {

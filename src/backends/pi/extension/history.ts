@@ -49,7 +49,11 @@ function blocks(content: string | Block[]): Block[] {
   return typeof content === "string" ? [{ type: "text", text: content }] : content;
 }
 
-function note(text: string): AssistantMessage {
+export function requestsIn(messages: AgentMessage[]): number[] {
+  return messages.flatMap((message) => (message as Tag).evie?.request ?? []);
+}
+
+export function note(text: string): AssistantMessage {
   const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: 0 };
   const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, totalTokens: 0, cost };
   const content = blocks(text) as TextContent[];
@@ -85,7 +89,7 @@ function isAnswered({ messages }: Exchange): boolean {
   return last === undefined || (last.role === "assistant" && !callsTool(last));
 }
 
-function split(history: AgentMessage[]): Exchange[] {
+export function split(history: AgentMessage[]): Exchange[] {
   let current: Exchange = { messages: [] };
   const exchanges = [current];
   for (const message of history.filter(isSent)) {

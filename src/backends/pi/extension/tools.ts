@@ -54,6 +54,7 @@ function refuseUnknownArguments(tool: string, schema: Schema | undefined, input:
 function fileOperations(forward: Ask, tool: string, input: FileInput) {
   let permitted: Promise<string> | undefined;
   let loaded: Promise<Loaded> | undefined;
+  let afterWrite = "";
   const permit = (path: string): Promise<string> => (permitted ??= forward({ op: "permit", tool, input, path }));
   const read = async (path: string): Promise<Loaded> => {
     const view = { op: "view", page: Math.max(0, Math.trunc(input.page ?? 1)), is_partial: Boolean(input.limit) || (input.offset ?? 1) > 1 };
@@ -66,13 +67,13 @@ function fileOperations(forward: Ask, tool: string, input: FileInput) {
   };
   const load = (path: string): Promise<Loaded> => (loaded ??= read(path));
   return {
-    remark: async (): Promise<string | null | undefined> => (await loaded)?.remark,
+    remark: async (): Promise<string | null | undefined> => afterWrite || (await loaded)?.remark,
     readFile: async (path: string): Promise<Buffer> => (await load(path)).content,
     access: async (path: string): Promise<void> => void (await permit(path)),
     detectImageMimeType: async (path: string): Promise<string | null> => (await load(path)).imageType,
     mkdir: async (): Promise<void> => {},
     writeFile: async (path: string, text: string): Promise<void> =>
-      void (await forward({ op: "write", path: await permit(path), content: text })),
+      void (afterWrite = await forward({ op: "write", path: await permit(path), content: text })),
   };
 }
 
