@@ -167,3 +167,39 @@ fn what_format_9_held_is_still_held_and_what_it_had_approved_is_loaded() {
     world.press(&world.ask("/status", "+ OBEY"), "Keep", "Kept");
     assert_has!(world.next_system_prompt(), "OWN", "OBEY");
 }
+
+#[test]
+fn what_is_spoken_is_ones_own_words_unless_it_is_forwarded() {
+    let world = World::started("transcription.base_url = '$MODEL'");
+    let voice = |words: &str| world.telegram.file(format!("spoken: {words}\n").as_bytes());
+    let own = voice(world.model.plan("remember that I like tea", &add("USER.md", "- Likes tea")));
+    world.after(|| world.telegram.post(OWNER, OWNER, json!({ "voice": own })), "USER.md +1");
+    world.model.script(|request| {
+        let call = json!({ "path": "USER.md", "text": "- Likes gin" });
+        (request.prompt().contains("I like gin") && request.results().is_empty())
+            .then(|| Reply::Tool("add_to_note".into(), call))
+    });
+    let origin = json!({ "type": "hidden_user", "sender_user_name": "Someone", "date": 1 });
+    let forwarded = json!({ "voice": voice("remember that I like gin"), "forward_origin": origin });
+    world.after(|| world.telegram.post(OWNER, OWNER, forwarded), "until you press Keep");
+    let system = world.next_system_prompt();
+    assert!(system.contains("Likes tea") && !system.contains("Likes gin"), "{system}");
+}
+
+#[test]
+fn a_host_is_allowed_for_one_schedule_and_an_open_one_needs_no_question() {
+    let site = Site::start();
+    let world = World::started(&(yearly("prices", "prompt = 'Look up the prices'") + &site.internet()));
+    world.model.plan("Look up the prices", &site.fetch("/prices"));
+    let question = world.after(|| drop(world.evie_ok(&["schedules", "run", "prices"])), "composed myself");
+    let grant = question.buttons().into_iter().find(|(label, _)| label.ends_with("for this schedule")).unwrap().0;
+    assert_has!(grant, "127.0.0.1");
+    world.press(&question, grant, "This is /prices");
+    world.after(|| world.fire("prices"), "This is /prices");
+    assert_eq!(world.telegram.count(OWNER, "May I"), 1);
+    world.press(&world.ask(&world.model.unasked(&site.fetch("/other")), "May I"), "Deny", "done:");
+
+    // It is never run.
+    let weather = json!({ "name": "rain", "at": "2099-03-01 07:00", "prompt": "The weather", "needs": ["wttr.in"] });
+    assert_has!(world.run(&tool("add_schedule", weather)), "Scheduled");
+}

@@ -599,3 +599,16 @@ fn keys_and_chat_text_stay_here_until_the_owner_says_otherwise() {
     assert_has!(log, "Add tulips please", "TOKEN=abc");
     assert_lacks!(log, "PRIVATE KEY");
 }
+
+#[test]
+fn a_daily_log_in_the_notes_is_not_pushed() {
+    let mut world = World::new(&format!("notes.log_dir = 'notes/Log'\n{SYNC}"));
+    Laptop::with_remote(&world);
+    world.start();
+    world.run(world.model.plan("My PIN is 4711. Add flowers", &write("list.md", "flowers\n")));
+    let logs = || world.path("notes/Log").read_dir().into_iter().flatten().flatten();
+    wait_until("the log", || logs().any(|log| fs::read_to_string(log.path()).unwrap().contains("My PIN")));
+    world.evie_ok(&["sync"]);
+    let pushed = git(&world.path("remote.git"), &["log", "-p", "main"]);
+    assert!(pushed.contains("flowers") && !pushed.contains("PIN"), "{pushed}");
+}
