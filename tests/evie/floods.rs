@@ -101,9 +101,9 @@ fn feeds_are_read_a_few_at_a_time() {
 fn a_command_that_takes_too_much_is_ended_and_ordinary_ones_are_not() {
     let world = World::started("");
     let take =
-        |megabytes: u32| bash(&format!("python3 -c 'import time; a = b\"x\" * {megabytes}_000_000; time.sleep(2)'"));
+        |megabytes: u32| bash(&format!("python3 -c 'import time; a = b\"x\" * {megabytes}_000_000; time.sleep(60)'"));
     assert_has!(world.run(&take(1500)), "the limit of 1000 MB of memory (sandbox.max_memory_mb)");
-    assert_has!(world.run(&bash("for n in $(seq 150); do setsid sleep 5 & done; sleep 5")), "100 processes");
+    assert_has!(world.run(&bash("for n in $(seq 150); do setsid sleep 60 & done; sleep 60")), "100 processes");
     wait_until("their end", || {
         world.children().iter().all(|pid| world.read(&format!("/proc/{pid}/comm")) != "sleep\n")
     });
@@ -115,10 +115,9 @@ fn a_command_that_takes_too_much_is_ended_and_ordinary_ones_are_not() {
     let ordinary = [
         bash(&format!("{node} -p 'new WebAssembly.Memory({{ initial: 100 }}) && Buffer.alloc(1e8, 1).length'")),
         bash("seq 300 | xargs -P 20 -n 1 echo | wc -l"),
-        bash("yes | head -c 500000000 | wc -c"),
     ];
     let said = world.run(&ordinary.concat());
-    assert_has!(said, "100000000\n", "300\n", "500000000");
+    assert_has!(said, "100000000\n300");
     assert_lacks!(said, "ended");
     assert_has!(world.run(&take(400)), "300 MB of memory");
     for command in
@@ -132,6 +131,10 @@ fn a_command_that_takes_too_much_is_ended_and_ordinary_ones_are_not() {
 fn no_command_fills_the_disk_and_a_note_waits_for_room() {
     let mut world = World::new("");
     world.start_on_small_disk("notes", 8);
+    // A pipe takes no room. That shows only on a disk to which no other test writes.
+    let said = world.run(&bash("yes | head -c 100000000 | wc -c; sleep 0.2"));
+    assert_has!(said, "100000000");
+    assert_lacks!(said, "ended");
     let said = world.run(&bash("yes > out.txt"));
     world.ask("/note first", "Noted");
     assert_has!(said, "half of the disk's free space");
