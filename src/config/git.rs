@@ -13,7 +13,9 @@ use crate::{
     domain::{
         ids::is_branch,
         setup::{
-            Check, http_url,
+            Check,
+            agent::Agent,
+            http_url,
             schedule::Kind,
             source::{Forge, ForgeKind},
         },
@@ -209,6 +211,14 @@ impl Config {
         let names = || Vec::from_iter(self.repos.iter().map(|repo| repo.name.as_str())).join(", ");
         let found = self.repos.iter().find(|repo| repo.name.eq_ignore_ascii_case(name));
         found.with_context(|| format!("There is no repository named {name:?}. The config has: {}.", names()))
+    }
+
+    /// Whether a message that Evie put in this agent's workspace could reach a git remote against the owner's will.
+    pub fn would_push_chat_text(&self, agent: &Agent) -> Result<bool> {
+        let owners = self.owners();
+        let is_synced = owners.sync.as_ref().is_some_and(|sync| !sync.chat_text)
+            && real_path(&agent.workspace)?.starts_with(real_path(&owners.notes_dir)?);
+        Ok(is_synced || agent.repo.is_some())
     }
 
     pub fn remotes(&self) -> impl Iterator<Item = &Remote> {

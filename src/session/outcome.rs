@@ -25,7 +25,7 @@ use crate::{
     },
     guard::Viewer,
     notes::{
-        NotesHandle, SavedResult,
+        Notes, NotesHandle, SavedResult,
         git::jobs::{Job, KEPT_DAYS},
     },
     store::{Cause, Db, Ending, RunHistory, Settings},
@@ -190,12 +190,18 @@ impl Outcome {
         if has_failed {
             let texts: Vec<_> = self.tasks().map(|task| (format!("failed/{}", task.id), task.prompt.clone())).collect();
             let (agent, act) = (self.agent.clone(), self.act("Kept a message that failed in the inbox"));
-            notes
-                .run(move |notes| {
-                    texts.into_iter().try_for_each(|(call, text)| notes.capture(&act, call, &agent, &text).map(drop))
-                })
-                .await?;
-            self.is_captured = true;
+            let config = self.config.clone();
+            let keep = move |notes: Notes| {
+                // Then only the chat has it, with its Retry button.
+                if config.would_push_chat_text(&agent)? {
+                    return Ok(false);
+                }
+                for (call, text) in texts {
+                    notes.capture(&act, call, &agent, &text)?;
+                }
+                Ok(true)
+            };
+            self.is_captured = notes.run(keep).await?;
         }
         Ok(())
     }

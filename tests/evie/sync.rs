@@ -601,6 +601,27 @@ fn keys_and_chat_text_stay_here_until_the_owner_says_otherwise() {
 }
 
 #[test]
+fn a_message_that_has_failed_is_not_pushed_and_can_still_be_retried() {
+    let mut world = World::new(SYNC);
+    Laptop::with_remote(&world);
+    world.put("notes/list.md", "- flowers\n");
+    world.start();
+    let refuse = |_: &model::Request| Some(Reply::Status(401, "no".into()));
+    world.model.script(refuse);
+    let failed = world.ask("My PIN is 4711", "I could not answer");
+    assert_lacks!(failed.text, "inbox.md");
+    world.evie_ok(&["sync"]);
+    let log = git(&world.path("remote.git"), &["log", "-p", "main"]);
+    assert!(log.contains("flowers") && !log.contains("PIN"), "{log}");
+    world.model.script(|_| None);
+    world.press(&failed, "Retry", "echo: My PIN is 4711");
+
+    world.reload(&format!("{SYNC}\nchat_text = true"));
+    world.model.script(refuse);
+    world.ask("Buy tulips", "kept in inbox.md");
+}
+
+#[test]
 fn a_daily_log_in_the_notes_is_not_pushed() {
     let mut world = World::new(&format!("notes.log_dir = 'notes/Log'\n{SYNC}"));
     Laptop::with_remote(&world);
