@@ -9,8 +9,11 @@ use super::vault::regex;
 
 const MAX_ADDRESSES: usize = 2000;
 
-static ADDRESS: LazyLock<Regex> =
-    LazyLock::new(|| regex(r#"[Hh]ttps?://[^ \t\r\n<>"`]+|(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}(?:/[^ \t\r\n<>"`]*)?"#));
+static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+    let rest = r#"[^ \t\r\n<>"`]"#;
+    let host = r"(?:[A-Za-z0-9-]+\.)+[A-Za-z]{2,}|(?:[0-9]{1,3}\.){3}[0-9]{1,3}";
+    regex(&format!("[Hh]ttps?://{rest}+|(?:{host})(?::[0-9]{{1,5}})?(?:/{rest}*)?"))
+});
 
 /// One without a scheme is taken for https.
 pub fn parse(text: &str) -> Option<Url> {
@@ -38,7 +41,7 @@ pub fn keys_in(text: &str) -> Vec<String> {
 #[cfg(test)]
 #[test]
 fn an_address_is_found_however_it_is_written_but_not_with_more_added() {
-    let text = "See Example.org/a, (https://en.wikipedia.org/wiki/Rust_(fungus)). [https://a.org/x](https://b.org/ä?q=1#top)and 看看https://c.org/zh，总结一下";
+    let text = "See Example.org/a, (https://en.wikipedia.org/wiki/Rust_(fungus)). [https://a.org/x](https://b.org/ä?q=1#top)and 看看https://c.org/zh，总结一下 nas.lan:8080/a 10.0.0.2:81/b";
     let keys = keys_in(text);
     let is_known = |address| keys.contains(&key(&parse(address).unwrap()));
     let written = [
@@ -46,6 +49,8 @@ fn an_address_is_found_however_it_is_written_but_not_with_more_added() {
         "en.wikipedia.org/wiki/Rust_(fungus)",
         "https://a.org/x",
         "https://c.org/zh",
+        "http://nas.lan:8080/a",
+        "http://10.0.0.2:81/b",
         "https://b.org/%C3%A4?q=1",
     ];
     assert!(written.into_iter().all(is_known));

@@ -125,6 +125,7 @@ pub async fn ask_approval(
         Effect::SetUp => {
             Message::plain(format!("This would {summary}:")).and_plain(shown).and_plain(format!("May I? {why}"))
         }
+        Effect::AddSchedule(_) if summary.contains(&format!("\"{shown}\"")) => Message::plain(question),
         Effect::AddSchedule(_) => Message::plain(question).and_plain(text::visible(shown)),
         _ => Message::plain(question).and_code("", text::visible(shown)),
     };

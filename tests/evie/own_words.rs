@@ -131,7 +131,7 @@ fn a_question_says_in_plain_words_where_a_link_is_from_and_what_a_job_does() {
     let calls = tool("read_mail", json!({ "id": id })) + &site.fetch("/parcel") + &job;
     let questions = world.answering("Deny", || world.send(&world.model.unasked(&calls)));
     assert_has!(questions[0].text, "from a mail");
-    assert_has!(questions[1].text, "Look where it is");
+    assert_eq!(questions[1].text.matches("Look where it is").count(), 1);
     assert_lacks!(questions[0].text.clone() + &questions[1].text, "composed", "{", "add_schedule");
 }
 
