@@ -4,7 +4,7 @@ use crate::support::{git::*, home_servers::Relay, *};
 
 const FIX: &str = "sed -i s/Helo/Hello/ index.md && git commit -qam 'Fix the typo'";
 
-fn repo(gitea: &Gitea) -> String {
+pub fn repo(gitea: &Gitea) -> String {
     format!("[[repo]]\nname = 'site'\nurl = '{}'\ntoken = '{}'\n", gitea.url(), gitea.token)
 }
 
