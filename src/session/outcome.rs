@@ -190,10 +190,9 @@ impl Outcome {
         if has_failed {
             let texts: Vec<_> = self.tasks().map(|task| (format!("failed/{}", task.id), task.prompt.clone())).collect();
             let (agent, act) = (self.agent.clone(), self.act("Kept a message that failed in the inbox"));
-            let config = self.config.clone();
             let keep = move |notes: Notes| {
                 // Then only the chat has it, with its Retry button.
-                if config.would_push_chat_text(&agent)? {
+                if notes.config.would_push_chat_text(&agent)? {
                     return Ok(false);
                 }
                 for (call, text) in texts {

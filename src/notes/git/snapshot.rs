@@ -82,8 +82,7 @@ impl Checkout<'_> {
             let _ = self.notes.run(move |notes| notes.editor(None)?.remove_with_folders(&root, &real)).await;
         }
         let config = &self.mirror.config;
-        let sync =
-            config.sync.as_ref().filter(|_| safe_fs::real_path(&config.notes_dir).is_ok_and(|it| it == self.root));
+        let sync = if self.is_notes() { config.sync.as_ref() } else { None };
         let mut private = self.private_paths();
         let log = safe_fs::real_path(&config.notes.log_dir)?;
         let log = log.strip_prefix(&self.root).ok().filter(|log| log.iter().count() > 0);
