@@ -57,6 +57,12 @@ fn the_published_schema_is_the_current_one() {
 }
 
 #[test]
+fn the_owner_can_empty_the_list_of_open_hosts() {
+    assert_eq!(load("", "").unwrap().internet.open_hosts, ["wttr.in", "api.open-meteo.com"]);
+    assert!(load("internet.open_hosts = []", "").unwrap().internet.open_hosts.is_empty());
+}
+
+#[test]
 fn a_list_of_outside_content_adds_to_the_default() {
     let config = load("security.outside_content = ['bash:*curl *']", "").unwrap();
     assert_eq!(config.security.outside_content, ["mcp__*", "read_mcp_resource", "bash:*curl *"]);

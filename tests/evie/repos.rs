@@ -27,6 +27,17 @@ fn remote_branches(laptop: &Laptop) -> String {
 }
 
 #[test]
+fn a_message_that_has_failed_is_not_put_in_a_clone() {
+    let (world, _gitea, _laptop) = site("");
+    world.ask("/agent site", "now talking to site");
+    world.model.script(|_| Some(Reply::Status(401, "no".into())));
+    let failed = world.ask("My PIN is 4711", "I could not answer");
+    assert!(world.exists("state/repos/site/index.md") && !world.exists("state/repos/site/inbox.md"));
+    world.model.script(|_| None);
+    world.press(&failed, "Retry", "echo: My PIN is 4711");
+}
+
+#[test]
 fn commit_push_pull_and_pr_do_what_they_say() {
     let (world, gitea, laptop) = site("");
     world.ask("/push", "/agent picks one");
