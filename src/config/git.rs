@@ -40,7 +40,7 @@ pub struct SyncSection {
     token: Option<String>,
     /// How often to pull.
     every: Option<String>,
-    /// Commit messages quote what the owner asked for, and a daily log in the notes is pushed too.
+    /// Commit messages quote what the owner asked for, and a daily log and failed messages are pushed too.
     chat_text: Option<bool>,
     /// The paths of files that are pushed although they hold a key or a password, such as ".env".
     secret_files: Option<Vec<String>>,
