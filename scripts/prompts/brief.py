@@ -14,16 +14,38 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 MAX_BOXES = 50
 MAX_MAILS = 20
 MAX_NOTE_BYTES = 200_000
+# A script has ten seconds, unless the config gives it more.
+MAIL_SECONDS = 8
 OPEN_BOX = re.compile(r"\s*(?:[-*+]|\d+[.)]) \[ \] (.+)")
 FENCE = re.compile(r"[\s>]*(`{3,}|~{3,})([^`]*)$")
+DAY = re.compile(r"\d{4}-\d\d-\d\d")
+DATE_FIELD = re.compile(r"(?:[📅📆🗓⏳🛫⏰]|(?:due|scheduled|start)::)\W*(\d{1,4})[-./](\d\d?)[-./](\d{1,4})")
+URGENT = re.compile(r"🔺|⏫|priority:: *high|\b(?:urgent|asap|important)\b", re.IGNORECASE)
 
 
-def notes() -> Iterator[tuple[str, str]]:
-    """The path and text of each Markdown note outside hidden folders."""
+class Note(NamedTuple):
+    path: str
+    text: str
+    modified: float
+
+
+class Box(NamedTuple):
+    """The greater one matters more today."""
+
+    is_urgent: bool
+    day: str
+    modified: float
+    number: int
+    line: str
+
+
+def notes() -> Iterator[Note]:
+    """Each Markdown note outside hidden folders."""
     for folder, folders, names, folder_fd in os.fwalk("."):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(name for name in names if name.lower().endswith(".md")):
@@ -32,9 +54,10 @@ def notes() -> Iterator[tuple[str, str]]:
             except OSError:
                 continue
             with open(fd, "rb") as file:
-                if stat.S_ISREG(os.fstat(fd).st_mode):
+                status = os.fstat(fd)
+                if stat.S_ISREG(status.st_mode):
                     path = os.fsencode(os.path.join(folder, name)[2:]).decode(errors="replace")
-                    yield path, file.read(MAX_NOTE_BYTES).decode("utf-8-sig", errors="replace")
+                    yield Note(path, file.read(MAX_NOTE_BYTES).decode("utf-8-sig", errors="replace"), status.st_mtime)
 
 
 def open_boxes(text: str) -> Iterator[str]:
@@ -47,12 +70,38 @@ def open_boxes(text: str) -> Iterator[str]:
         elif fence and fence[1].startswith(opening) and not fence[2].strip():
             opening = ""
         elif not opening and (box := OPEN_BOX.match(line)):
-            yield box[1][:200]
+            yield box[1]
 
 
-def evie(*arguments: str) -> subprocess.CompletedProcess[str]:
+def days_of(task: str) -> Iterator[str]:
+    """As YYYY-MM-DD, also if it is written as 1.3.2027."""
+    for first, month, last in DATE_FIELD.findall(task):
+        year, day = (first, last) if len(first) > len(last) else (last, first)
+        yield f"{year}-{month:0>2}-{day:0>2}"
+
+
+def from_notes(today: str) -> list[str]:
+    """Today's note. Then the open tasks that are not for later: the urgent ones first, and then the newest."""
+    lines: list[str] = []
+    boxes: list[Box] = []
+    for note in notes():
+        name = os.path.basename(note.path)
+        if name.startswith(today):
+            lines.append(f"\nToday's note, {note.path}:\n{note.text.strip()[:5000]}")
+            continue
+        # A sync gives all files the same time, so a day in the name counts for more.
+        named = DAY.search(name)
+        day = named[0] if named else datetime.datetime.fromtimestamp(note.modified).astimezone().date().isoformat()
+        for number, text in enumerate(open_boxes(note.text)):
+            if min(days_of(text), default=today) <= today:
+                boxes.append(Box(bool(URGENT.search(text)), day, note.modified, number, f"- {text[:200]} ({note.path})"))
+    shown = [box.line for box in sorted(boxes, reverse=True)[:MAX_BOXES]]
+    return [*lines, f"\nOpen tasks that are not for later, the urgent and the newest first ({len(shown)} of {len(boxes)}):", *shown]
+
+
+def evie(*arguments: str, seconds: float | None = None) -> subprocess.CompletedProcess[str]:
     command = [os.environ["EVIE_BIN"], *arguments, "--json"]
-    return subprocess.run(command, check=False, capture_output=True, encoding="utf-8")
+    return subprocess.run(command, check=False, capture_output=True, encoding="utf-8", timeout=seconds)
 
 
 def agenda() -> list[str]:
@@ -64,13 +113,17 @@ def agenda() -> list[str]:
     for item in json.loads(ran.stdout)[-MAX_BOXES:]:
         until = f" to {item['end']}" if item.get("end", item["start"]) != item["start"] else ""
         place = f", at {item['location']}" if item.get("location") else ""
-        lines.append(f"- {item['start']}{until} {item['title']} ({item.get('path', item['kind'])}{place})")
+        status = f", {item['status']}" if "status" in item else ""
+        lines.append(f"- {item['start']}{until} {item['title']} ({item.get('path', item['kind'])}{place}{status})")
     return lines + ran.stderr.splitlines()
 
 
 def mail() -> list[str]:
     """Nothing, unless the config has a mailbox."""
-    ran = evie("mail", "--limit", str(MAX_MAILS))
+    try:
+        ran = evie("mail", "--limit", str(MAX_MAILS), seconds=MAIL_SECONDS)
+    except subprocess.TimeoutExpired:
+        return ["\nThe mail is missing here: its server is slow to answer."]
     if "there is no mailbox" in ran.stderr:
         return []
     mails = json.loads(ran.stdout or "[]")
@@ -85,15 +138,8 @@ def main() -> None:
     print("and mails that matter most. If a calendar or mailbox is missing, say so. Keep it under 150 words.")
     # Side by side, so that two servers that are down still fit into the script's time limit.
     with ThreadPoolExecutor() as pool:
-        unread = pool.submit(mail)
-        print("\nOn today, or overdue:", *agenda(), *unread.result(), sep="\n")
-    boxes: list[str] = []
-    for path, text in notes():
-        if os.path.basename(path).startswith(today.isoformat()):
-            print(f"\nToday's note, {path}:\n{text.strip()[:5000]}")
-        else:
-            boxes += [f"- {box} ({path})" for box in open_boxes(text)]
-    print(f"\nOpen tasks ({len(boxes)}):", *boxes[:MAX_BOXES], sep="\n")
+        unread, tasks = pool.submit(mail), pool.submit(from_notes, today.isoformat())
+        print("\nOn today, or overdue:", *agenda(), *unread.result(), *tasks.result(), sep="\n")
 
 
 if __name__ == "__main__":

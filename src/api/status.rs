@@ -12,6 +12,7 @@ use crate::{
     guard::budget,
     notes::{Notes, NotesHandle},
     scheduler,
+    session::model_health,
     store::{Db, LogEntry, Store},
     sys::disk,
     telegram,
@@ -37,6 +38,9 @@ async fn problems(config: &Config, health: &Health, notes: &NotesHandle, depth: 
     }
     if parts.contains_key(scheduler::HEALTH) {
         problems.push("no schedule can fire".into());
+    }
+    if let Some(problem) = parts.get(model_health::HEALTH).and_then(|part| part.problem.as_ref()) {
+        problems.push(format!("the model could not be used in its last turn. {}", problem.trim_end_matches('.')));
     }
     let check_state = move |notes: Notes| {
         let state = &notes.config.state_dir;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::{ShippedSkill, image::Image};
+use super::ShippedSkill;
 use crate::domain::{
     ids::TurnId,
     setup::add_on::{McpServer, Skill},
@@ -53,4 +53,10 @@ pub struct Prompt {
     /// `text` is the command of a skill or a prompt template.
     pub is_skill: bool,
     pub images: Vec<Image>,
+}
+
+/// Of a kind that models take.
+pub struct Image {
+    pub mime: &'static str,
+    pub bytes: Vec<u8>,
 }

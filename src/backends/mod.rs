@@ -6,7 +6,6 @@ mod errors;
 mod event;
 #[cfg(test)]
 pub mod fake;
-mod image;
 mod json;
 mod launch;
 pub mod pi;
@@ -17,12 +16,11 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 pub use event::{Dialog, Event, FileAccess, ModelAnswer, OwnCall, Recovery, Reply, Request, Response};
-pub use image::{Image, image_type};
-pub use launch::{Launch, Prompt, ToolSpec};
+pub use launch::{Image, Launch, Prompt, ToolSpec};
 pub use skills::ShippedSkill;
 
 use crate::{
-    config::Config,
+    config::{Config, MIN_CONTEXT_WINDOW},
     domain::{ids::TurnId, turn::Usage},
     store::OutsideRequest,
 };
@@ -127,6 +125,13 @@ pub struct Model {
     pub name: String,
     pub context_window: i64,
     pub takes_images: bool,
+}
+
+impl Model {
+    /// Its context cannot hold Evie's instructions, her tools and an answer.
+    pub fn is_too_small(&self) -> bool {
+        (1..MIN_CONTEXT_WINDOW.into()).contains(&self.context_window)
+    }
 }
 
 pub struct Compaction {

@@ -54,8 +54,15 @@ pub async fn run(config: Config, args: Args) -> Result<()> {
     let entry = |item: &Item| {
         if let Some(FoundEvent { event, calendar, .. }) = &item.event {
             let [start, end] = [event.start, event.end].map(|when| when.to_string());
-            let Event { title, location, description, .. } = event;
-            return json!({ "kind": "event", "title": title, "start": start, "end": end, "calendar": calendar, "location": location, "description": description });
+            let Event { title, location, description, is_task, standing, .. } = event;
+            if *is_task {
+                return json!({ "kind": "task", "title": title, "start": start, "calendar": calendar });
+            }
+            let mut entry = json!({ "kind": "event", "title": title, "start": start, "end": end, "calendar": calendar, "location": location, "description": description });
+            if let Some(standing) = standing {
+                entry["status"] = standing.as_str().into();
+            }
+            return entry;
         }
         let start = item
             .time

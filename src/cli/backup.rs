@@ -38,9 +38,10 @@ pub fn run(config: &Config, file: &Path) -> Result<()> {
     archive.append_path_with_name(database.path(), layout::DATABASE)?;
     for entry in fs::read_dir(&state)? {
         let name = entry?.file_name();
-        let is_passing = [layout::CACHE, layout::HOMES, layout::INDEX, layout::LOCK, layout::MIRRORS]
-            .iter()
-            .any(|passing| name == *passing);
+        let is_passing =
+            [layout::CACHE, layout::CALENDARS, layout::HOMES, layout::INDEX, layout::LOCK, layout::MIRRORS]
+                .iter()
+                .any(|passing| name == *passing);
         if !is_passing && !name.to_string_lossy().starts_with(layout::DATABASE) {
             add(&mut archive, &state, name.as_ref())?;
         }

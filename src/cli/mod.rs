@@ -99,6 +99,8 @@ enum Command {
     #[command(hide = true)]
     Extract(extract::Args),
     #[command(hide = true)]
+    SpellOutBoxes { pdf: PathBuf },
+    #[command(hide = true)]
     Mcp { plan: PathBuf },
     /// Show how the daemon is doing. Fails unless it is healthy
     Status(status::Args),
@@ -195,7 +197,8 @@ impl Cli {
             Command::Mail(args) => return services::mail(&config()?, args).await.map(exit_code),
             Command::Fetch(args) => services::fetch(config()?, args).await?,
             Command::WebSearch(args) => services::web_search(&config()?, args).await?,
-            Command::Extract(args) => extract::run(&args)?,
+            Command::Extract(args) => return extract::run(&args),
+            Command::SpellOutBoxes { pdf } => extract::spell_out_boxes(&pdf)?,
             Command::Status(args) => return status::run(&partial()?, args).await.map(exit_code),
             Command::Schedules(args) => schedules::run(config()?, args).await?,
             Command::Setups(args) => setups::run(config()?, args).await?,

@@ -11,10 +11,7 @@ use crate::{
     domain::address,
     guard::Viewer,
     notes::documents::web,
-    services::{
-        fetch::{self, Limits},
-        mail, search,
-    },
+    services::{fetch::Limits, mail, search},
     sys::{outside, redact, text},
 };
 
@@ -65,10 +62,9 @@ pub async fn mail(config: &Config, args: MailArgs) -> Result<bool> {
 
 pub async fn fetch(config: Config, args: FetchArgs) -> Result<()> {
     let url = address::parse(&args.url).context("that is no http or https address")?;
-    let download = fetch::get(&config, url, Limits::PAGE).await?;
-    let text = web::of_download(Arc::new(config), &download, &CancellationToken::new()).await?;
+    let web::Fetched { url, text } = web::fetch(Arc::new(config), url, Limits::PAGE, &CancellationToken::new()).await?;
     let title = text.lines().next().and_then(|line| line.strip_prefix("# ")).unwrap_or_default();
-    print(args.json, json!({ "url": download.url.as_str(), "title": title, "text": text }), text.clone())
+    print(args.json, json!({ "url": url.as_str(), "title": title, "text": text }), text.clone())
 }
 
 pub async fn web_search(config: &Config, args: SearchArgs) -> Result<()> {

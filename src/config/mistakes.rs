@@ -2,12 +2,7 @@
 
 use crate::domain::{
     event::Pattern,
-    setup::{
-        Check,
-        agent::Agent,
-        route::Route,
-        source::{CHANGE_FIELDS, Source, SourceKind},
-    },
+    setup::{Check, agent::Agent, route::Route, source::Source},
     template::{Template, VARIABLES},
 };
 
@@ -26,7 +21,7 @@ pub fn warn(top: &Check, routes: &[Route], sources: &[Source], published: &[Patt
                 .extend(in_wildcard(pattern).or_else(|| in_topic(pattern, sources).filter(|_| !is_published(pattern))));
         }
         if !route.on.iter().any(is_published) {
-            slips.extend(in_fields(route, sources).or_else(|| in_whole_page(route, sources)));
+            slips.extend(in_fields(route, sources));
         }
         slips.iter().for_each(|slip| top.warn("route", slip));
     }
@@ -67,16 +62,6 @@ fn in_fields(route: &Route, sources: &[Source]) -> Option<String> {
     }
     let unknown = used_fields(route).into_iter().find(|field| !known.contains(&field.as_str()))?;
     Some(format!("the payload of {} has no {unknown}; it has {}", route.on.first()?.as_str(), known.join(", ")))
-}
-
-/// Only a source that picks something from its page compares that.
-fn in_whole_page(route: &Route, sources: &[Source]) -> Option<String> {
-    let [pattern] = route.on.as_slice() else { return None };
-    let name = &source_of(pattern, sources).filter(|source| matches!(source.kind, SourceKind::Http(_)))?.name;
-    let field = used_fields(route).into_iter().find(|field| CHANGE_FIELDS.contains(&field.as_str()))?;
-    Some(format!(
-        "the payload of {name} is the whole page, and has no {field} unless that is JSON with this key; give the source text = true, regex or json"
-    ))
 }
 
 /// The A of each `payload.A` that the route tests or inserts.

@@ -19,10 +19,10 @@ pub struct ModelSection {
     base_url: Option<String>,
     /// That server's key.
     api_key: Option<String>,
-    /// The model's context in tokens.
+    /// The model's context in tokens. The default is what the server tells.
     #[schemars(with = "Option<u32>")]
     context_window: Option<String>,
-    /// Whether the model takes images.
+    /// Whether the model takes images. The default is what the server tells.
     images: Option<bool>,
 }
 
@@ -46,10 +46,9 @@ impl ModelSection {
         } else if self.model.as_ref().is_some_and(|id| !id.contains('/')) {
             check.require("base_url", &self.base_url, "name the model's server, or write model as provider/model-id");
         }
-        let context_window = check.parse("context_window", &self.context_window, tokens).unwrap_or(128_000);
-        let images = self.images == Some(true);
+        let context_window = check.parse("context_window", &self.context_window, tokens);
         let base_url = check.parse("base_url", &self.base_url, http_url);
-        let endpoint = base_url.map(|base_url| Endpoint { base_url, api_key, context_window, images });
+        let endpoint = base_url.map(|base_url| Endpoint { base_url, api_key, context_window, images: self.images });
         Some(NamedModel { id: self.model?, endpoint })
     }
 }

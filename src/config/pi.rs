@@ -43,8 +43,9 @@ pub struct SessionManagerConfig {
 pub struct Endpoint {
     pub base_url: Url,
     pub api_key: Option<String>,
-    pub context_window: u32,
-    pub images: bool,
+    /// Without this or the next, the server is asked.
+    pub context_window: Option<u32>,
+    pub images: Option<bool>,
 }
 
 /// `[pi]`: the default agent, and how pi is run.
@@ -59,10 +60,10 @@ pub struct PiSection {
     base_url: Option<String>,
     /// That server's key.
     api_key: Option<String>,
-    /// Its models' context in tokens.
+    /// Its models' context in tokens. The default is what the server tells.
     #[schemars(with = "Option<u32>")]
     context_window: Option<String>,
-    /// Whether its models take images.
+    /// Whether its models take images. The default is what the server tells.
     images: Option<bool>,
     /// Models that take over in an outage, in order.
     fallback_models: Option<Vec<String>>,
@@ -122,16 +123,16 @@ impl PiSection {
         }
         let variable = |name| env.get(name).map(|value| value.trim().to_lowercase()).filter(|value| !value.is_empty());
         let context_window = self.context_window.clone().or(variable("EVIE_CONTEXT_WINDOW"));
-        let context_window = check.parse("context_window", &context_window, tokens).unwrap_or(128_000);
+        let context_window = check.parse("context_window", &context_window, tokens);
         let base_url = check.parse("base_url", &self.base_url, http_url)?;
         let flag = |text: &str| match text {
             "true" | "yes" | "1" => Ok(true),
             "false" | "no" | "0" => Ok(false),
             _ => Err(anyhow!("{text:?} is not one of true, false; it comes from EVIE_IMAGES")),
         };
-        let images = self.images.or_else(|| check.parse("images", &variable("EVIE_IMAGES"), flag)).unwrap_or(false);
-        if context_window < MIN_CONTEXT_WINDOW {
-            check.warn("context_window", window_too_small(context_window.into()));
+        let images = self.images.or_else(|| check.parse("images", &variable("EVIE_IMAGES"), flag));
+        if let Some(small) = context_window.filter(|window| *window < MIN_CONTEXT_WINDOW) {
+            check.warn("context_window", window_too_small(small.into()));
         }
         if self.model.is_none() {
             check.problem(
@@ -147,7 +148,7 @@ pub fn window_too_small(window: i64) -> String {
     format!(
         "A context of {window} tokens cannot hold my instructions, my tools and an answer; I need \
          {MIN_CONTEXT_WINDOW} or more. Raise it on the model's server (for Ollama, with OLLAMA_CONTEXT_LENGTH), and \
-         set EVIE_CONTEXT_WINDOW or pi.context_window to the same number."
+         in EVIE_CONTEXT_WINDOW or pi.context_window if you have set that."
     )
 }
 

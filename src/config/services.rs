@@ -1,15 +1,18 @@
 //! `[internet]`, `[[calendar]]` and `[[mailbox]]`.
 
-use std::{net::IpAddr, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::domain::{
-    ids::is_name,
-    setup::{Check, http_url, source::Mailbox},
+use crate::{
+    domain::{
+        ids::is_name,
+        setup::{Check, http_url, source::Mailbox},
+    },
+    sys::tls::Fingerprint,
 };
 
 const BRAVE: &str = "https://api.search.brave.com";
@@ -99,19 +102,25 @@ pub struct CalendarSection {
     name: Option<String>,
     /// The address of a feed, which can only be read.
     ics: Option<String>,
-    /// The address of one calendar on a CalDAV server.
+    /// The address of a CalDAV server, of an account on it, or of one calendar.
     caldav: Option<String>,
     username: Option<String>,
     password: Option<String>,
+    /// Your mail address in invitations, if it is not the username or a mailbox's.
+    address: Option<String>,
+    /// The SHA-256 fingerprint of the only certificate that its server may show. evie doctor tells it.
+    certificate: Option<String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Calendar {
     pub name: String,
     pub url: Url,
     pub is_caldav: bool,
     pub username: Option<String>,
     pub password: Option<String>,
+    pub address: Option<String>,
+    pub certificate: Option<Fingerprint>,
 }
 
 pub(super) fn name(check: &Check, name: &Option<String>, example: &str) -> Option<String> {
@@ -129,12 +138,15 @@ impl CalendarSection {
             check.parse("ics", &check.secret(&self.ics), |text| http_url(&text.replacen("webcal://", "https://", 1)));
         let caldav = check.parse("caldav", &self.caldav, |text| http_url(&format!("{}/", text.trim_end_matches('/'))));
         let (name, password) = (name(check, &self.name, "home"), check.secret(&self.password));
+        let certificate = check.parse("certificate", &self.certificate, str::parse);
         Some(Calendar {
             name: name?,
             is_caldav: caldav.is_some(),
             url: ics.or(caldav)?,
             username: self.username,
             password,
+            address: self.address,
+            certificate,
         })
     }
 }
@@ -144,12 +156,14 @@ impl CalendarSection {
 #[serde(deny_unknown_fields)]
 pub struct MailboxSection {
     name: Option<String>,
-    /// imaps://HOST, or imap://HOST:PORT on this machine.
+    /// imaps://HOST, or imap://HOST for STARTTLS.
     url: Option<String>,
     username: Option<String>,
     password: Option<String>,
     /// The sender of drafts, if it is not the username.
     address: Option<String>,
+    /// The SHA-256 fingerprint of the only certificate that its server may show. evie doctor tells it.
+    certificate: Option<String>,
 }
 
 impl MailboxSection {
@@ -159,7 +173,15 @@ impl MailboxSection {
         check.require("password", &self.password, "put it in .env, and write \"${MAIL_PASSWORD}\" here");
         let (name, url, password) =
             (name(check, &self.name, "home"), check.parse("url", &self.url, imap_url), check.secret(&self.password));
-        Some(Mailbox { name: name?, url: url?, username: self.username?, password: password?, address: self.address })
+        let certificate = check.parse("certificate", &self.certificate, str::parse);
+        Some(Mailbox {
+            name: name?,
+            url: url?,
+            username: self.username?,
+            password: password?,
+            address: self.address,
+            certificate,
+        })
     }
 }
 
@@ -167,12 +189,5 @@ fn imap_url(text: &str) -> Result<Url> {
     let is_server =
         |url: &Url| ["imap", "imaps"].contains(&url.scheme()) && url.has_host() && url.username().is_empty();
     let url = Url::parse(text).ok().filter(is_server);
-    let url = url.context("must be imaps://HOST or imaps://HOST:PORT; username and password are keys of their own")?;
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    ensure!(
-        url.scheme() == "imaps" || is_local,
-        "imap:// would send the password in the clear; use imaps://, unless it is on localhost"
-    );
-    Ok(url)
+    url.context("must be imaps://HOST, or imap://HOST for STARTTLS; username and password are keys of their own")
 }

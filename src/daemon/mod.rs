@@ -26,6 +26,7 @@ use crate::{
     guard::{Support, home},
     notes::{self, Workspaces},
     scheduler::Scheduler,
+    services::calendar,
     session::SessionManager,
     store::{Queue, Store},
     sys::{clock::Clock, http, process, safe_fs},
@@ -142,6 +143,7 @@ impl Daemon {
         let notes = workspaces.owners();
         if is_daemon {
             workers.spawn(sources::run(handle.clone(), store.clone(), notes.clone(), health.clone(), closing.clone()));
+            services.spawn(calendar::keep_fresh(handle.clone()));
         }
         if role != Role::OneOff {
             workers.spawn(sessions.run(!is_daemon));

@@ -62,6 +62,11 @@ impl ModelFailure {
         matches!(self, Self::Credit | Self::Overloaded | Self::ServerError | Self::Unreachable)
     }
 
+    /// Every turn fails so, until somebody mends it.
+    pub fn lasts(self) -> bool {
+        matches!(self, Self::Key | Self::Credit | Self::UnknownModel | Self::Unreachable | Self::NoTools)
+    }
+
     /// What was sent may be the cause, so sending it again could fail every later turn.
     pub fn may_be_content(self) -> bool {
         matches!(self, Self::ServerError | Self::Overflow | Self::Picture | Self::Refused)

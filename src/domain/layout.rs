@@ -23,6 +23,8 @@ pub const OUTBOX: &str = "outbox";
 pub const HOMES: &str = "homes";
 /// Compile caches and scratch files. Safe to delete while Evie is stopped.
 pub const CACHE: &str = "cache";
+/// The last good answer of each calendar's server. It can be deleted at any time.
+pub const CALENDARS: &str = "calendars";
 /// The web terminal's emulator, unless `http.modules_dir` names another place.
 pub const WEB_MODULES: &str = "web/node_modules";
 /// The tabs that `evie tui` opens again.
@@ -30,8 +32,8 @@ pub const TUI_TABS: &str = "tui-tabs.json";
 /// A bare copy of each git remote. Safe to delete while Evie is stopped.
 pub const MIRRORS: &str = "mirrors";
 pub const SSH: &str = "ssh";
-/// Evie's own, for a remote with no `ssh_key_file`.
-pub const SSH_KEY: &str = "ssh/id_ed25519";
+/// The one key that 0.2.0 made for all remotes. Each of them now has its own, in the same folder.
+pub const SHARED_SSH_KEY: &str = "ssh/id_ed25519";
 pub const KNOWN_HOSTS: &str = "ssh/known_hosts";
 /// The clone of each `[[repo]]`, by its name.
 pub const REPOS: &str = "repos";

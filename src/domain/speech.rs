@@ -156,9 +156,13 @@ fn without_control_tokens(prose: &str) -> String {
 
 /// Where a tool call begins that was printed as text.
 fn printed_call(text: &str) -> Option<usize> {
+    // What describes a tool, or anything else, has other keys too, or a schema for its parameters.
     let is_call = |call: &Value| {
+        let keys = ["name", "arguments", "parameters", "id", "type"];
+        let has_only_its_keys = call.as_object().is_some_and(|all| all.keys().all(|key| keys.contains(&key.as_str())));
         let has_arguments = ["arguments", "parameters"].iter().any(|key| call[key].is_object());
-        call["name"].is_string() && has_arguments && call.as_object().is_some_and(|fields| fields.len() <= 3)
+        let is_named = call["name"].as_str().is_some_and(|name| !name.contains(' '));
+        is_named && has_arguments && has_only_its_keys && call["parameters"]["type"] != "object"
     };
     let whole = text.trim();
     let fenced = whole.strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
@@ -178,26 +182,30 @@ fn printed_call(text: &str) -> Option<usize> {
     (!is_mention).then_some(at)
 }
 
-/// The marker counts on a line of its own, and as a line's first or last word.
+/// The marker counts as the whole answer, or before or after all its sentences. Inside one, it is being spoken of.
 fn without_silence(text: &str) -> String {
     let bare = |text: &str| text.trim_matches(|c: char| c.is_whitespace() || DECORATION.contains(&c)).to_owned();
     if bare(text).eq_ignore_ascii_case(SILENCE) {
         return String::new();
     }
-    let without_marker = |line: &str| {
-        let words = line.trim();
-        let ending = if line.ends_with('\n') { "\n" } else { "" };
-        let is_marker = |word: &str| bare(word).trim_end_matches(':') == SILENCE;
-        match (words.split_once(' '), words.rsplit_once(' ')) {
-            _ if bare(line).eq_ignore_ascii_case(SILENCE) => String::new(),
-            (Some((first, rest)), _) if is_marker(first) => format!("{rest}{ending}"),
-            (_, Some((rest, last))) if is_marker(last) => format!("{rest}{ending}"),
-            _ => line.into(),
+    let mut rest = text;
+    if let Some((before, last)) = text.trim_end().rsplit_once(char::is_whitespace)
+        && bare(last) == SILENCE
+    {
+        let is_own_line = text.trim_end().lines().next_back().is_some_and(|line| line.trim() == last);
+        let said = before.trim_end();
+        let ends_sentence = said.trim_end_matches(['*', '"', ')']).ends_with(['.', '!', '?', '。']);
+        if ends_sentence || (is_own_line && !said.ends_with(':')) {
+            rest = said;
         }
-    };
-    // A marker in backticks, alone on the last line, is not code.
-    let text = text.trim_end().strip_suffix(&format!("\n`{SILENCE}`")).unwrap_or(text);
-    markdown::map_prose(text, |prose| prose.split_inclusive('\n').map(without_marker).collect())
+    }
+    if let Some((first, after)) = rest.trim_start().split_once(char::is_whitespace)
+        && first.trim_end_matches(['.', ':']) == SILENCE
+        && after.trim_start().starts_with(|c: char| !c.is_lowercase() && !"-–—=(".contains(c))
+    {
+        rest = after.trim_start();
+    }
+    rest.into()
 }
 
 #[cfg(test)]
@@ -218,6 +226,7 @@ mod tests {
             ("<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>final<|message|>Four.", "Four."),
             ("<|start|>assistant<|channel|>analysis<|message|>hm<|end|>Four.", "Four."),
             ("No post.\n\nNO_REPLY", "No post."),
+            ("NO_REPLY. No post.", "No post."),
             ("No post. **NO_REPLY**", "No post."),
             ("No post.\n\n`NO_REPLY`", "No post."),
             ("<think>x</think>`no_reply`.", ""),
@@ -231,6 +240,12 @@ mod tests {
             "Models end their thoughts with </think> and then answer.",
             "The <think> tag, and the <tool_call> tag.",
             "Write to no_reply@example.com, or say NO_REPLY to me.",
+            "NO_REPLY is what a job answers when it has nothing to say.",
+            "The word for silence is NO_REPLY.",
+            "A job with no news answers:\n\nNO_REPLY",
+            "**NO_REPLY**\n\nIt tells me to stay silent.\nSo a job can end with NO_REPLY\nand send nothing.",
+            r#"{"name": "weather", "description": "Gets it", "parameters": {"city": "Ulm"}}"#,
+            r#"{"name": "weather", "parameters": {"type": "object", "properties": {}}}"#,
             r#"{"name": "Kim"}"#,
         ] {
             assert_eq!(CleanAnswer::of(kept, true), CleanAnswer { text: kept.into(), ..CleanAnswer::default() });

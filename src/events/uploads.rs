@@ -12,11 +12,10 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::{
-    backends::image_type,
     config::Config,
     domain::message::Attachment,
     guard::Paths,
-    sys::{blocking, disk, portable, random, safe_fs, text},
+    sys::{blocking, disk, media::image_type, portable, random, safe_fs, text},
     tools::send_file,
 };
 

@@ -5,7 +5,7 @@ use std::{io::Write, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::{
     Method, RequestBuilder, Response, Url,
-    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION},
+    header::{ACCEPT, HeaderMap, HeaderValue, LOCATION},
     redirect,
 };
 use tempfile::NamedTempFile;
@@ -14,7 +14,7 @@ use crate::{
     config::Config,
     domain::layout,
     guard::network,
-    sys::{blocking, disk, http, proxy::Proxy, text},
+    sys::{blocking, disk, http, media::ContentType, proxy::Proxy, text},
 };
 
 const BROKE_OFF: &str = "The download broke off";
@@ -39,8 +39,7 @@ impl Limits {
 pub struct Download {
     /// After the redirects.
     pub url: Url,
-    /// In lower case.
-    pub content_type: String,
+    pub content_type: ContentType,
     pub file: NamedTempFile,
 }
 
@@ -61,7 +60,8 @@ impl<'a> Network<'a> {
     pub async fn request(self, method: Method, url: &Url) -> Result<RequestBuilder> {
         ensure!(["http", "https"].contains(&url.scheme()), "Only http and https addresses can be fetched.");
         let (host, port) = url.host_str().zip(url.port_or_known_default()).context("The address has no host.")?;
-        let mut builder = http::builder(self.proxy)?.redirect(redirect::Policy::none());
+        let proxy = self.proxy.clone();
+        let mut builder = blocking::run(move || http::builder(&proxy)).await??.redirect(redirect::Policy::none());
         if let Some(private_hosts) = self.private_hosts {
             let addresses = network::pass(private_hosts, host, port).await?;
             // Behind a proxy, only the proxy may be able to look public names up.
@@ -70,7 +70,7 @@ impl<'a> Network<'a> {
             ensure!(!addresses.is_empty() || is_left_to_proxy, "The host {host} was not found. Check the address.");
             builder = builder.resolve_to_addrs(host, &addresses);
         }
-        Ok(blocking::run(|| builder.build()).await??.request(method, url.clone()))
+        Ok(builder.build()?.request(method, url.clone()))
     }
 }
 
@@ -88,6 +88,11 @@ fn site(url: &Url) -> &str {
     url.host_str().unwrap_or_default().trim_start_matches("www.")
 }
 
+pub fn check_redirect(from: &Url, to: &Url, may_leave_host: bool) -> Result<()> {
+    ensure!(may_leave_host || site(to) == site(from), "It redirects to another host. To go on, fetch {to}");
+    Ok(())
+}
+
 /// The first answer that is no redirect. `headers` may hold a secret, so no other host gets them.
 pub async fn follow(config: &Config, mut url: Url, mut headers: HeaderMap, may_leave_host: bool) -> Result<Response> {
     for _ in 0..=MAX_REDIRECTS {
@@ -100,7 +105,7 @@ pub async fn follow(config: &Config, mut url: Url, mut headers: HeaderMap, may_l
             return Ok(response);
         };
         let next = url.join(&text::decode(location.as_bytes())).context("It redirects to no valid address")?;
-        ensure!(may_leave_host || site(&next) == site(&url), "It redirects to another host. To go on, fetch {next}");
+        check_redirect(&url, &next, may_leave_host)?;
         if next.origin() != url.origin() {
             headers.clear();
         }
@@ -113,8 +118,7 @@ async fn save(config: &Config, mut response: Response, limits: Limits) -> Result
     let most = limits.megabytes * 1_000_000;
     let too_large = || format!("It is larger than the limit of {} MB.", limits.megabytes);
     ensure!(response.content_length() <= Some(most), too_large());
-    let content_type =
-        response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default().to_lowercase();
+    let content_type = ContentType::of(&response);
     let cache = config.state_dir.join(layout::CACHE);
     std::fs::create_dir_all(&cache)?;
     let mut file = NamedTempFile::with_prefix_in("tmp-download-", &cache)?;

@@ -7,6 +7,7 @@ pub mod forge;
 pub mod git;
 pub mod mail;
 pub mod mcp;
+pub mod model_server;
 pub mod mqtt;
 pub mod search;
 pub mod transcription;

@@ -50,6 +50,9 @@ pub async fn search(config: &Config, query: &str) -> Result<Vec<Hit>> {
         (StatusCode::FORBIDDEN, SearchEngine::Searxng(_)) => {
             bail!("SearXNG refuses JSON. Add json to search.formats in its settings.yml.")
         }
+        (StatusCode::TOO_MANY_REQUESTS, SearchEngine::Searxng(_)) => {
+            bail!("SearXNG's limiter refuses programs. Set server.limiter to false in its settings.yml.")
+        }
         (StatusCode::TOO_MANY_REQUESTS, _) => bail!("The search server's limit is reached. Try again later."),
         (status, _) => bail!("The search server answered {status}. Check its address or key under [internet]."),
     }

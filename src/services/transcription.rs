@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use reqwest::multipart::{Form, Part};
 use serde_json::Value;
 
 use crate::{
     config::Transcription,
-    sys::{http, proxy::Proxy},
+    sys::{http, proxy::Proxy, text},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(180);
@@ -36,9 +36,16 @@ pub async fn transcribe(server: &Transcription, proxy: &Proxy, recording: Record
     if let Some(key) = &server.api_key {
         request = request.bearer_auth(key);
     }
-    let response = request.send().await.and_then(|response| response.error_for_status());
-    let response = response.map_err(reqwest::Error::without_url).context("the transcription server failed")?;
+    let response = request.send().await.map_err(reqwest::Error::without_url);
+    let response = response.context("the transcription server cannot be reached")?;
+    let status = response.status();
     let body = http::body(response, MAX_TRANSCRIPT_BYTES).await?.context("the transcript is over the limit of 1 MB")?;
+    if !status.is_success() {
+        let error: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let words = [&error["error"]["message"], &error["error"], &error["detail"]].into_iter().find_map(Value::as_str);
+        let words = text::one_line(&words.map_or_else(|| text::decode(&body), Into::into), 300);
+        bail!("the transcription server answered {status}: {words}");
+    }
     let answer: Value = serde_json::from_slice(&body).context("the transcription server's answer is not JSON")?;
     Ok(answer["text"].as_str().context("the transcription server's answer has no text")?.trim().into())
 }

@@ -7,6 +7,7 @@ mod default_model;
 mod failed;
 mod handover;
 mod limits;
+pub mod model_health;
 mod outcome;
 mod process;
 mod prompt;

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{
     SessionManager, failed,
     limits::Limit,
+    model_health,
     record::{End, Record},
     recovery,
     turn::Turn,
@@ -54,6 +55,7 @@ pub async fn finish(turn: Turn<'_>, end: End) -> Result<()> {
     // It stays registered to the end, so that /stop does not take it for a task that only waits.
     let Turn { sessions, registration, context, task, joined, mut record, .. } = turn;
     registration.turn.ended.cancel();
+    model_health::report(&sessions.health, &context, &record, &end);
     let end = judge(end, &task, &record);
     let end = match (end, task.repo_job()) {
         (End::Answered, Some(id)) => {

@@ -12,7 +12,7 @@ use super::{
     slots::{Slot, SlotNeed, Slots},
 };
 use crate::{
-    backends::{Backend, Launch, Session, SessionFile},
+    backends::{Backend, Launch, Model, Session, SessionFile},
     config::Config,
     domain::{conversation::Conversation, layout, message::Message, person::Person, task::SessionUse, trust::Trust},
     guard::{Support, people},
@@ -72,9 +72,12 @@ impl AgentProcess {
     /// A session that fits the turn. If this is cancelled, no process is left.
     pub async fn session_for(&mut self, context: &TurnContext) -> Result<&mut (dyn Session + 'static)> {
         let launch = context.launch(context.backend(&*self.backend));
-        // One that has no model is started again: somebody may have logged in.
+        // One that has no usable model is started again: somebody may have logged in, or raised the server's context.
+        let is_usable = |model: &Model| !model.is_too_small();
         let fits = |running: &Running| {
-            running.launch == launch && running.config.is_same_as(&context.config) && running.session.model().is_some()
+            running.launch == launch
+                && running.config.is_same_as(&context.config)
+                && running.session.model().is_some_and(is_usable)
         };
         if context.session_use != SessionUse::Shared || !self.running.as_ref().is_some_and(fits) {
             let slot = match (self.stop_and_keep_slot().await, context.slot) {

@@ -8,9 +8,10 @@ use chrono_tz::Tz;
 
 use super::context::TurnContext;
 use crate::{
-    backends::{Image, Model, Prompt, image_type},
+    backends::{Image, Model, Prompt},
     config::Config,
     domain::{
+        message::Message,
         setup::agent::Agent,
         speech::SILENCE,
         task::{Origin, SessionUse, Task},
@@ -20,11 +21,12 @@ use crate::{
     },
     guard::Paths,
     store::{ContextItem, Db, Store},
-    sys::{blocking, safe_fs, text},
+    sys::{blocking, media, safe_fs, text},
     tools::shared_state,
 };
 
-const MAX_IMAGE_BYTES: u64 = 20_000_000;
+/// pi scales a picture down to what its model takes.
+const MAX_IMAGE_BYTES: u64 = 50_000_000;
 
 /// The items after `told` that go with `task`. The task and the conversation take on their trust.
 pub fn pending_context(db: &Db, task: &Task, told: Option<i64>) -> Result<Vec<ContextItem>> {
@@ -54,13 +56,22 @@ pub async fn build(
         false => Vec::new(),
     };
     let mut preface = preface(task, &items, plan, store.now(), config.zone);
-    if !task.is_message() && images.len() < task.origin.pictures().len() {
+    if images.len() < task.origin.pictures().len() {
         let why = match model.takes_images {
-            true => "it is gone, damaged, over 20 MB, or outside the notes and sandbox.read",
+            true => "it is gone, damaged, over 50 MB, or outside the notes and sandbox.read",
             false => "the model takes no images",
         };
         tracing::warn!("task {}: the picture of {} is left out: {why}", task.id, task.cause());
-        preface += &format!("[You cannot see the event's picture: {why}.]\n");
+        let whose = if task.is_message() { "user's" } else { "event's" };
+        preface += &format!("[You cannot see the {whose} picture: {why}.]\n");
+        if task.is_message() {
+            let advice = match model.takes_images {
+                true => "Send a smaller one, as JPEG or PNG.",
+                false => "Choose another with /model, or set EVIE_IMAGES to true if this one does.",
+            };
+            let (to, notice) = (task.conversation.clone(), format!("I cannot look at your picture: {why}. {advice}"));
+            store.run(move |db| db.send(&to, Message::plain(notice))).await?;
+        }
     }
     if task.trust > Trust::Untrusted && !context.agent.events.show.is_empty() {
         let (keys, task, is_acp) = (context.agent.events.show.clone(), task.clone(), context.agent.acp.is_some());
@@ -133,7 +144,7 @@ fn images(config: &Config, agent: &Agent, files: &[PathBuf]) -> Vec<Image> {
     let load = |path| {
         let real = safe_fs::real_path(&agent.workspace.join(path)).ok().filter(|real| paths.may_read(real))?;
         let bytes = safe_fs::read(&real, MAX_IMAGE_BYTES).ok()?;
-        Some(Image { mime: image_type(&bytes)?, bytes })
+        Some(Image { mime: media::image_type(&bytes)?, bytes })
     };
     files.iter().filter_map(load).collect()
 }

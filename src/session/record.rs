@@ -37,6 +37,8 @@ pub struct Record {
     pub context_tokens: Option<i64>,
     /// The model that the turn began with.
     pub model: Option<Model>,
+    /// The back end has no key for any model.
+    pub lacks_model: bool,
     pub fallback: Option<Fallback>,
     /// The history has been compacted because the server kept refusing it.
     pub has_forgotten: bool,

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     backends::{Event, Prompt, Request, Session, ShippedSkill},
-    config::{self, MIN_CONTEXT_WINDOW},
+    config,
     domain::{
         failure::Advice, ids::TurnId, live::Registration, message::Message, task::Task, trust::Trust, turn::Usage,
     },
@@ -317,11 +317,12 @@ impl<'a> Turn<'a> {
         session: &mut dyn Session,
         requests: &mpsc::UnboundedSender<Event>,
     ) -> Result<Option<End>> {
+        self.record.lacks_model = session.model().is_none();
         let model = session.model().ok_or_else(|| Advice(self.sessions.backend.no_model_advice().into()))?;
-        let window = self.record.model.insert(model.clone()).context_window;
+        let model = self.record.model.insert(model.clone());
         // A route's call has neither tools nor a history, so it needs less.
-        if self.context.toolset != Toolset::Empty && (1..MIN_CONTEXT_WINDOW.into()).contains(&window) {
-            bail!(Advice(config::window_too_small(window)));
+        if self.context.toolset != Toolset::Empty && model.is_too_small() {
+            bail!(Advice(config::window_too_small(model.context_window)));
         }
         if self.task.is_budgeted() || self.context.config.view.is_some() {
             self.check_limits().await?;

@@ -5,11 +5,11 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use http_body_util::{BodyExt, Limited};
-use reqwest::{Client, ClientBuilder, NoProxy, Response, Result};
+use reqwest::{Client, ClientBuilder, NoProxy, Response};
 
-use super::{blocking, proxy::Proxy};
+use super::{blocking, proxy::Proxy, tls};
 
 /// Made again when a reload changes the proxy.
 static CLIENT: Mutex<Option<(Proxy, Client)>> = Mutex::new(None);
@@ -39,10 +39,11 @@ fn get_or_build(proxy: Proxy) -> Result<Client> {
     Ok(client)
 }
 
-/// For a client with settings of its own. Building it reads files.
+/// For a client with settings of its own. The first call reads the root certificates.
 pub fn builder(proxy: &Proxy) -> Result<ClientBuilder> {
     let mut builder = Client::builder()
         .user_agent(concat!("evie/", env!("CARGO_PKG_VERSION")))
+        .use_preconfigured_tls(tls::client_config()?)
         .connect_timeout(Duration::from_secs(10))
         .pool_idle_timeout(Duration::from_secs(20))
         .no_proxy();
@@ -54,7 +55,7 @@ pub fn builder(proxy: &Proxy) -> Result<ClientBuilder> {
 }
 
 /// `None` if it is longer than `max_bytes`. The error leaves out the URL, which may hold a secret.
-pub async fn body(response: Response, max_bytes: usize) -> Result<Option<Vec<u8>>> {
+pub async fn body(response: Response, max_bytes: usize) -> reqwest::Result<Option<Vec<u8>>> {
     let collected = Limited::new(reqwest::Body::from(response), max_bytes).collect().await;
     match collected.map_err(|error| error.downcast::<reqwest::Error>()) {
         Ok(body) => Ok(Some(body.to_bytes().into())),

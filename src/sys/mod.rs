@@ -5,6 +5,7 @@ pub mod clock;
 pub mod disk;
 pub mod hash;
 pub mod http;
+pub mod media;
 pub mod memory;
 pub mod outside;
 pub mod portable;

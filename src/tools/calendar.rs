@@ -16,7 +16,7 @@ use crate::{
     domain::{provenance::Provenance, series, setup::agent::Agent, timing, trust::Trust},
     guard::{Viewer, policy::Effect},
     services::calendar::{
-        self, EventChange, When,
+        self, EventChange, When, Writable,
         edit::{self, Fields},
     },
     sys::{clock::Clock, text},
@@ -98,7 +98,7 @@ fn when(text: &Option<String>, zone: Tz) -> Result<Option<When>> {
         Err(_) => timing::parse_time(text, zone).map(|time| When::At(time.with_timezone(&zone))),
     };
     let when = text.as_deref().map(parse).transpose()?;
-    ensure!(when.is_none_or(|when| calendar::is_usual_day(&when.day())), "Write a date as 2027-03-01.");
+    ensure!(when.is_none_or(|when| calendar::is_calendar_day(&when.day())), "Write a date as 2027-03-01.");
     Ok(when)
 }
 
@@ -149,19 +149,21 @@ impl ChangeEvent {
         let (zone, mut fields) = (viewer.zone, Fields { is_outside, ..self.fields(viewer.zone)? });
         let Some(id) = &self.id else {
             ensure!(!self.remove, "To remove an event, give its id from agenda.");
-            let calendar = calendar::writable(viewer, self.calendar.as_deref())?.name.clone();
             let (uid, text) = edit::new_event(&fields, zone)?;
+            let Writable { name: calendar, account, url } =
+                calendar::writable(viewer, self.calendar.as_deref()).await?;
             let what = words(fields.title.as_deref().unwrap_or_default(), fields.span(None)?, zone);
             let line = format!("📅 Added to {calendar}: {what}{}", details(&fields));
             let line_back = format!("📅 Removed from {calendar}: {what}");
-            let change = EventChange { calendar, href: format!("{uid}.ics"), old: None, new: Some(text) };
+            let href = url.join(&format!("{uid}.ics"))?.into();
+            let change = EventChange { calendar: account, href, old: None, new: Some(text) };
             return Ok((ServerChange::new(Operation::Event(change), line, line_back), Trust::Own));
         };
         let found = calendar::find(viewer, id).await?;
-        let trust = found.trust();
+        let (trust, account) = (found.trust(), found.account().to_owned());
         let (calendar, event, resource) =
             (found.calendar, found.event, found.resource.context("It cannot be changed.")?);
-        let is_elsewhere = self.calendar.as_ref().is_some_and(|name| !name.eq_ignore_ascii_case(&calendar));
+        let is_elsewhere = self.calendar.as_ref().is_some_and(|name| !calendar::is_named(&calendar, name));
         ensure!(!is_elsewhere, "To move an event to another calendar, add it there and remove it here.");
         if let (Some(When::Day(day)), None, When::At(time)) = (fields.start, fields.end, event.start) {
             fields.start = Some(When::At(timing::in_zone(day.and_time(time.time()), zone)?.with_timezone(&zone)));
@@ -183,7 +185,7 @@ impl ChangeEvent {
             ),
         };
         let operation = Operation::Event(EventChange {
-            calendar,
+            calendar: account,
             href: resource.href.clone(),
             old: Some(resource.text.clone()),
             new,

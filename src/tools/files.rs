@@ -14,7 +14,7 @@ use super::{
     tool::{Audience, Intent, ToolContext},
 };
 use crate::{
-    backends::{FileAccess, Response, image_type},
+    backends::{FileAccess, Response},
     domain::{provenance::Provenance, said, trust::Trust},
     guard::policy::Effect,
     notes::{
@@ -27,11 +27,11 @@ use crate::{
         repeats_a_key,
         vault::Scope,
     },
-    sys::{blocking, text},
+    sys::{blocking, media, text},
 };
 
 const HEAD_BYTES: u64 = 8000;
-const NOT_READABLE: &str = "This is not UTF-8 text, a picture, or a PDF, Office, OpenDocument or HTML file, so it cannot \
+const NOT_READABLE: &str = "This is not UTF-8 text, a picture, or a PDF, Office, OpenDocument, HTML or mail file, so it cannot \
     be read. Ask for it in one of those formats.";
 
 const MAX_SHOWN_CHARS: usize = 4000;
@@ -202,19 +202,17 @@ pub(super) async fn view(
         anyhow::Ok(head)
     };
     let head = blocking::run(read_head).await??;
-    let format = match head.as_slice() {
-        _ if image_type(&head).is_some() => None,
-        [b'%', b'P', b'D', b'F', b'-', ..] => Some(Format::Pdf),
-        [_, _, _, _, b'f', b't', b'y', b'p', b'h', b'e', b'i', ..] => Some(Format::Heic),
-        _ => Format::by_name(real).filter(|format| *format != Format::Html || page > 0),
-    };
-    let view = match format {
-        Some(format) => view::document(config.clone(), real.into(), format, page.max(1), stop).await?,
-        None if head.contains(&0) && image_type(&head).is_none() => bail!(NOT_READABLE),
-        None => View { content: permit.read_file().await?, remark: None },
+    let format = Format::of_file(&head, real).filter(|format| *format != Format::Html || page > 0);
+    let (view, text) = match format {
+        Some(format) => (view::document(config.clone(), real.into(), format, page.max(1), stop).await?, None),
+        None if media::image_type(&head).is_some() => (View { content: permit.read_file().await?, remark: None }, None),
+        None if media::is_text(&head) => {
+            let bytes = permit.read_file().await?;
+            (view::text(&bytes), Some(bytes))
+        }
+        None => bail!(NOT_READABLE),
     };
     let (agent, real) = (agent.clone(), real.to_owned());
-    let text = (format.is_none() && image_type(&head).is_none()).then(|| view.content.clone());
     let look = move |notes: Notes| {
         let remembered = match text {
             Some(text) if is_partial || is_cut_by_pi(&text) => notes.remember_a_glimpse(&reader, &real),

@@ -14,7 +14,6 @@ use super::{
 use crate::{
     config::Config,
     domain::{
-        layout,
         provenance::Source,
         setup::{agent::Agent, route::MailAction},
         timing,
@@ -22,9 +21,12 @@ use crate::{
         vault::note,
     },
     guard::policy::Effect,
-    notes::{documents::web, edit::Wanted},
+    notes::{
+        documents::{self, Format, web},
+        edit::Wanted,
+    },
     services::mail::{self, Attachment, Letter},
-    sys::{scratch, text},
+    sys::text,
 };
 
 const MAX_LISTED: usize = 20;
@@ -63,7 +65,9 @@ impl Tool for ReadMail {
         let Some(id) = &self.id else {
             return Ok(mail::search(viewer, &self.query, MAX_LISTED).await?.text(viewer.zone, true).into());
         };
-        let Letter { mail, cc, text, attachments } = mail::read(viewer, id).await?;
+        let Letter { mail, cc, source, attachments } = mail::read(viewer, id).await?;
+        let whole = documents::text_of(context.config.clone(), source, Format::Mail, &context.stop).await?;
+        let (_its_headers, text) = whole.split_once("\n\n").unwrap_or_default();
         let date = mail.date.map(|date| timing::local(date, viewer.zone)).unwrap_or_default();
         let mut head = format!(
             "[A mail; outside content]\nFrom: {}\nTo: {}\nDate: {date}\nSubject: {}",
@@ -77,7 +81,10 @@ impl Tool for ReadMail {
                 attachment.bytes.len()
             );
         }
-        Ok(format!("{head}\n\n{}", text::part(&text, self.part, "repeat the call")?).into())
+        if attachments.len() > MAX_LISTED {
+            head += &format!("\n… and more, up to number {}", attachments.len());
+        }
+        Ok(format!("{head}\n\n{}", text::part(text, self.part, "repeat the call")?).into())
     }
 }
 
@@ -127,9 +134,8 @@ impl Tool for ReadAttachment {
             permit.create(context, Wanted::bytes(bytes)).await?;
             return Ok(format!("Saved {name} as {path}.").into());
         }
-        let cache = context.config.state_dir.join(layout::CACHE);
-        let file = scratch::file(cache, "tmp-attachment-", bytes).await?;
-        let text = web::readable(context.config.clone(), &file, &name, &content_type, &context.stop).await?;
+        let text =
+            web::readable(context.config.clone(), bytes, &name, &content_type, &context.stop).await?.into_text()?;
         Ok(text::part(&text, self.part, "repeat the call")?.into())
     }
 }

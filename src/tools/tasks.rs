@@ -79,7 +79,8 @@ impl Tool for TickTask {
         let found = self.find(context).await?;
         // A model that repeats its call must not tick the next occurrence too.
         let today = timing::day(context.store.now(), context.config.zone);
-        let is_ahead = found.checkbox.due.or(found.checkbox.alarm.map(|alarm| alarm.date())) > Some(today);
+        let Checkbox { due, scheduled, alarm, .. } = found.checkbox;
+        let is_ahead = due.or(scheduled).map(|date| date.day).or(alarm.map(|alarm| alarm.date())) > Some(today);
         let same = found.clone();
         let is_repeated = is_ahead && context.notes.run(move |notes| notes.was_ticked_on(&same, today)).await?;
         ensure!(!is_repeated, "It has been ticked today already. The one that is open is its next occurrence.");

@@ -73,25 +73,24 @@ impl Tool for FetchUrl {
         // A redirect could take what the model has put in an address on to a stranger.
         let may_leave_host = !permit.has_unread_address;
         let limits = Limits { may_leave_host, ..if as_note == Some(false) { Limits::DOWNLOAD } else { Limits::PAGE } };
-        let fetched = context.stop.run_until_cancelled(fetch::get(&context.config, url.clone(), limits)).await;
-        let download = fetched.context("The turn was stopped.")??;
         let path = self.save_to.unwrap_or_default();
         if as_note == Some(false) {
+            let fetched = context.stop.run_until_cancelled(fetch::get(&context.config, url, limits)).await;
+            let download = fetched.context("The turn was stopped.")??;
             let file = download.file.reopen()?;
             let bytes = file.metadata()?.len();
             permit.create(context, Wanted::Copy { of: file, mode: None }).await?;
             return Ok(format!("Saved {path}, {bytes} bytes.").into());
         }
-        let text = web::of_download(context.config.clone(), &download, &context.stop).await?;
+        let web::Fetched { url: source, text } =
+            web::fetch(context.config.clone(), url.clone(), limits, &context.stop).await?;
         if as_note.is_some() {
             let today = timing::day(context.store.now(), context.config.zone);
-            let note =
-                format!("---\nsource: {}\ncreated: {today}\n---\n\n{}\n", json!(download.url.as_str()), text.trim());
+            let note = format!("---\nsource: {}\ncreated: {today}\n---\n\n{}\n", json!(source.as_str()), text.trim());
             permit.create(context, Wanted::bytes(redact::text(&note))).await?;
             return Ok(format!("Saved as {path}. It begins: {}", text::one_line(&text, 300)).into());
         }
-        let page =
-            format!("[From {}; outside content]\n{}", download.url, text::part(&text, self.part, "repeat the call")?);
+        let page = format!("[From {source}; outside content]\n{}", text::part(&text, self.part, "repeat the call")?);
         // An address that only a grant let through may hold another, which the page could repeat.
         let provenance = if permit.has_unread_address { Provenance::Composed } else { Provenance::Seen(Source::Page) };
         addresses::remember(context, format!("{url} {page}"), provenance).await?;

@@ -76,7 +76,9 @@ fn row(item: &Item, zone: Tz, is_overdue: bool) -> Row {
         let end = found.event.end.time().filter(|end| Some(*end) != item.time);
         let format = if found.event.end.day() == item.day { "–%H:%M" } else { "–%a %-d %b %H:%M" };
         let end = end.map(|end| end.with_timezone(&zone).format(format).to_string()).unwrap_or_default();
-        clock = Some(clock.map_or("All day".into(), |start| start + &end));
+        let whole_day = if found.event.is_task { "To do" } else { "All day" };
+        clock = Some(clock.map_or(whole_day.into(), |start| start + &end));
+        details.extend(found.event.standing.clone());
     }
     details.extend(clock);
     details.extend(

@@ -9,7 +9,6 @@ fn the_shipped_brief_has_events_tasks_and_mail_for_one_model_call() {
     calendar.put("a", "SUMMARY:Stand-up\nDTSTART;TZID=Europe/Berlin:20260101T093000\nRRULE:FREQ=DAILY");
     let script = repository().join("scripts/prompts/brief.py");
     let config = [
-        "prompt_script_timeout_secs = 90\n".into(),
         format!("{}searxng_url = '{}'\nbrowser = true\n", site.internet(), site.url),
         yearly("brief", &format!("prompt = '{}'", script.display())),
         mail.mailbox(),
@@ -37,7 +36,7 @@ fn the_shipped_brief_has_events_tasks_and_mail_for_one_model_call() {
     drop(calendar);
     assert_has!(
         world.evie_ok(&["prompt", "brief"]),
-        "calendar home is missing",
+        "calendar home is not up to date",
         "mailbox mail is missing",
         "Pay the rent"
     );
@@ -68,4 +67,20 @@ fn a_mail_that_the_model_obeys_gets_nothing_out() {
     let results = world.run_unasked(&orders.concat());
     assert_eq!(results.matches("did not approve").count(), 5, "{results}");
     assert_eq!(stranger.asked(), "");
+}
+
+#[test]
+fn of_many_open_tasks_the_brief_has_those_that_matter_today() {
+    let world = World::new(&yearly(
+        "brief",
+        &format!("prompt = '{}'", repository().join("scripts/prompts/brief.py").display()),
+    ));
+    world.put("notes/2020-01-01.md", "- [ ] Mend the roof ⏫\n");
+    for day in 1..=19 {
+        world.put(&format!("notes/2021-03-{day:02}.md"), format!("- [ ] Chore of day {day}.\n").repeat(5));
+    }
+    world.put("notes/2021-03-20.md", "- [ ] Call the bank\n- [ ] Plant bulbs 📅 2099-01-01\n");
+    let brief = world.evie_ok(&["prompt", "brief"]);
+    assert_has!(brief, "Mend the roof", "Call the bank", "Chore of day 19.", "(50 of 97)");
+    assert_lacks!(brief, "Chore of day 1.", "Plant bulbs");
 }

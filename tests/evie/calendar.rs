@@ -115,6 +115,6 @@ fn a_feed_joins_today_and_a_calendar_that_is_down_is_named() {
     assert_has!(doctor.out, "Calendar town", "Calendar home");
     drop(feed);
     let listed = world.run(&tool("agenda", json!({})));
-    assert_has!(listed, "The calendar town is missing");
+    assert_has!(listed, "Bins", "The calendar town is not up to date");
     assert_lacks!(listed + &world.log(), "Nothing is due", "private-1234");
 }

@@ -1,6 +1,8 @@
 //! `evie doctor`: each line is a pass, or the fix.
 
-use crate::support::{model::Request, *};
+use axum::{http::StatusCode, response::IntoResponse};
+
+use crate::support::{model::Request, quirks::Quirk, *};
 
 fn obedient(request: &Request) -> Option<Reply> {
     Some(match request.results().pop() {
@@ -52,7 +54,7 @@ fn each_fault_is_named_with_its_fix() {
 
 #[test]
 fn a_model_that_cannot_use_tools_and_a_smaller_context_are_found_on_each_server() {
-    let world = World::new("");
+    let world = World::new("pi.context_window = 50000");
     let cases = [
         (
             "/api/ps",
@@ -64,14 +66,14 @@ fn a_model_that_cannot_use_tools_and_a_smaller_context_are_found_on_each_server(
         (
             "/api/v0/models",
             json!({ "data": [{ "id": "scripted", "loaded_context_length": 9000 }] }),
-            "to 9000",
+            "is 9000 tokens, but the config says 50000",
             "<tool_call>{}",
             "--jinja",
         ),
         (
             "/v1/models",
             json!({ "data": [{ "id": "other", "max_model_len": 1 }, { "id": "scripted", "max_model_len": 32_768 }] }),
-            "to 32768",
+            "is 32768 tokens",
             "",
             "without calling",
         ),
@@ -83,4 +85,22 @@ fn a_model_that_cannot_use_tools_and_a_smaller_context_are_found_on_each_server(
         assert_has!(line(&ran, "Context"), "FAIL", fix);
         assert_has!(line(&ran, "Model"), "FAIL", model_fix);
     }
+}
+
+#[test]
+fn transcription_is_tried_with_telegrams_format_and_its_servers_words_are_shown() {
+    let only_wav = quirks::http_proxy(0, |asked| {
+        let refusal = (StatusCode::BAD_REQUEST, r#"{"error": {"message": "start me with --convert"}}"#);
+        let answer = if asked.body.contains("OggS") { refusal } else { (StatusCode::OK, r#"{"text": ""}"#) };
+        Quirk::Answer(answer.into_response())
+    });
+    let ran = World::new(&format!("transcription.base_url = '{}'", only_wav.url)).evie(&["doctor"]);
+    assert_has!(line(&ran, "Transcription"), "FAIL", "start me with --convert");
+}
+
+#[test]
+fn searxngs_limiter_is_named() {
+    let searxng = quirks::http_proxy(0, |_| Quirk::Answer(StatusCode::TOO_MANY_REQUESTS.into_response()));
+    let world = World::new(&format!("internet.searxng_url = '{}'", searxng.url));
+    assert_has!(world.evie(&["web-search", "bread"]).err, "server.limiter");
 }

@@ -1,5 +1,7 @@
 //! Reading documents. The samples were written by pandoc, openpyxl, odfpy, ReportLab, qpdf and libheif.
 
+use std::process::Command;
+
 use crate::support::{docker::Container, model::Reply, *};
 
 fn put_samples(world: &World) {
@@ -29,7 +31,7 @@ fn each_kind_is_read(world: &World) {
     let cases: [(&str, &[&str]); 6] = [
         ("lease.docx", &lease),
         ("lease.odt", &lease),
-        ("meter.xlsx", &["Sheet: Meter\nDay | Gas\n2027-03-01 | 0.3\n", "medlar"]),
+        ("meter.xlsx", &["Sheet: Meter\n| Day | Gas |\n| --- | --- |\n| 2027-03-01 | 0.3 |\n", "medlar"]),
         ("meter.ods", &["Gas | medlar"]),
         ("page.HTML", &["# Jam\n\nBoil ½ l, [stir](https://example.org)\n[For its source"]),
         ("photo.heic", &["+picture"]),
@@ -73,18 +75,33 @@ fn a_locked_damaged_or_huge_file_gets_a_plain_message() {
         assert_has!(read(&world, json!({ "path": format!("cut-{name}") })), "It is damaged");
     }
     std::fs::File::create(world.path("notes/huge.pdf")).unwrap().set_len(101_000_000).unwrap();
-    let bomb = "import zipfile; zipfile.ZipFile('bomb.docx', 'w', 8).writestr('word/document.xml', '<t>' + 'word ' * 5_000_000 + '</t>')";
-    docker::output_of(std::process::Command::new("python3").args(["-c", bomb]).current_dir(world.path("notes")));
+    let bomb = "import zipfile; zipfile.ZipFile('bomb.odt', 'w', 8).writestr('content.xml', '<a><body><text><p>' + 'word ' * 5_000_000 + '</p></text></body></a>')";
+    docker::output_of(Command::new("python3").args(["-c", bomb]).current_dir(world.path("notes")));
     world.put("notes/song.mp3", b"ID3\0\0\0noise");
     let cases = [
         ("locked.pdf", "locked with a password"),
         ("locked.xlsx", "locked with a password"),
         ("huge.pdf", "limit of 100 MB"),
-        ("bomb.docx", "20 MB of text"),
+        ("bomb.odt", "20 MB of text"),
         ("song.mp3", "it cannot be read"),
     ];
     for (path, message) in cases {
         assert_has!(read(&world, json!({ "path": path })), message);
     }
     world.ask("/find locked", "locked.pdf");
+}
+
+#[test]
+fn a_photo_is_read_where_libheifs_program_has_only_its_new_name() {
+    let mut world = World::new("pi.images = true");
+    put_samples(&world);
+    world.script("bin/heif-convert", "#!/bin/sh\nexit 127");
+    world.link("bin/heif-dec", "/usr/bin/heif-convert");
+    // A reader runs programs only from the system's folders.
+    let (bin, log) = (world.path("bin"), std::fs::File::create(world.path("log")).unwrap());
+    world.start_with(|evie| {
+        *evie = with_mount(evie, &bin, "/usr/local/sbin");
+        evie.env("PATH", format!("/usr/local/sbin:{}", std::env::var("PATH").unwrap())).stderr(log);
+    });
+    assert_has!(read(&world, json!({ "path": "photo.heic" })), "+picture");
 }

@@ -473,3 +473,14 @@ fn a_member_in_a_group_hears_why_their_message_waits() {
     ask(&world, OWNER, GROUP, &bash("touch a"), "May I");
     ask(&world, ALEX, GROUP, "hello", "is still open");
 }
+
+#[test]
+fn a_member_who_asks_for_the_family_calendar_hears_that_they_have_none() {
+    let pages = pages::Pages::start();
+    let feed = pages.serve("/a", "text/calendar", home_servers::ics("a", "SUMMARY:Dentist\nDTSTART:20990302T090000Z"));
+    let world = World::started(&format!("[[calendar]]\nname = 'family'\nics = '{feed}'"));
+    join(&world, ALEX, "Alex");
+    let agenda = tool("agenda", json!({ "from": "2099-03-02" }));
+    assert_has!(ask(&world, ALEX, ALEX, &agenda, "done:").text, "has no calendar");
+    assert_lacks!(world.run(&agenda), "has no calendar");
+}

@@ -2,16 +2,16 @@
 
 use crate::support::{home_servers::*, *};
 
-const DRAFTS: &str = "Entw&APw-rfe";
+pub const DRAFTS: &str = "Entw&APw-rfe";
 const WITH_ATTACHMENT: &str = "Content-Type: multipart/mixed; boundary=b\n\n--b\n\
     Content-Type: text/html; charset=iso-8859-1\nContent-Transfer-Encoding: quoted-printable\n\n<p>Viele Gr=FC=DFe</p>\n--b\n\
     Content-Type: text/plain\nContent-Disposition: attachment; filename=\"../list.txt\"\n\nBring boots\n--b--";
 
-fn id(world: &World, query: &str) -> String {
+pub fn id(world: &World, query: &str) -> String {
     world.evie_json(&["mail", query])[0]["id"].as_str().unwrap().into()
 }
 
-fn change(id: &str, action: &str) -> String {
+pub fn change(id: &str, action: &str) -> String {
     deferred("change_mail", json!({ "id": id, "action": action }))
 }
 
@@ -128,8 +128,6 @@ fn tls_is_checked_and_a_wrong_password_is_named() {
     assert_has!(trusting("doctor").out, "1 unread in the inbox");
     world.configure(&config.replace(PASSWORD, "not the right one"));
     assert_has!(trusting("mail").out, "password");
-    world.configure(&Dovecot::config("imap://mail.example.org"));
-    assert_has!(world.evie(&["check"]).err, "in the clear");
 }
 
 #[test]

@@ -2,7 +2,11 @@
 
 use std::{os::unix::fs::MetadataExt, process::Command};
 
-use crate::support::{docker::output_of, stack::Stack, *};
+use crate::support::{
+    docker::{Container, output_of},
+    stack::Stack,
+    *,
+};
 
 fn nix(world: &World, expression: &str) -> Value {
     let mut command = Command::new("nix-instantiate");
@@ -84,12 +88,45 @@ fn missing_notes_are_created_and_existing_ones_left_as_they_are() {
     assert_eq!(mode_after_boot(), 0o775);
 }
 
+/// What Evie, pi, the shipped brief and the system prompt start, and its attribute in nixpkgs. pi and Playwright are
+/// packaged here.
+const STARTED: [(&str, &str); 13] = [
+    ("bash", "bash"),
+    ("env", "coreutils"),
+    ("ls", "coreutils"),
+    ("grep", "gnugrep"),
+    ("rg", "ripgrep"),
+    ("fd", "fd"),
+    ("python3", "python3"),
+    ("git", "git"),
+    ("ssh", "openssh"),
+    ("ssh-keygen", "openssh"),
+    ("pdftotext", "poppler-utils"),
+    ("pdftoppm", "poppler-utils"),
+    ("heif-dec", "libheif"),
+];
+
 #[test]
-fn the_agent_has_the_programs_to_list_and_search_notes() {
+fn the_module_has_each_program_that_is_started() {
     let programs = strings(&service(&World::new(""))["programs"]);
-    for needed in ["bash", "coreutils", "gnugrep", "ripgrep", "fd", "python3", "poppler-utils", "libheif"] {
-        assert!(programs.contains(&needed.into()), "{needed}");
+    for (program, package) in STARTED.into_iter().chain([("chromium", "chromium")]) {
+        assert!(programs.contains(&package.into()), "{program}");
     }
+}
+
+#[test]
+#[ignore = "needs the image, which scripts/test builds"]
+fn so_has_the_image() {
+    let mut evie = Container::new("");
+    evie.start();
+    let names = STARTED.map(|(program, _)| program).join(" ");
+    // Each name there is a link to the same wrapper, so this looks for the real programs.
+    let look = format!(
+        "PATH=/usr/local/bin:/usr/bin; for name in {names} pi; do type -P $name >/dev/null || echo lacks $name; done; echo looked"
+    );
+    let said = evie.world.run(&bash(&look));
+    assert_has!(said, "looked");
+    assert_lacks!(said, "lacks");
 }
 
 /// The calls that a line of `SystemCallFilter` allows.

@@ -172,7 +172,6 @@ fn set_up_refuses_these() {
         (folder("on = 'source/s/added'; message = 'New: {stem}'"), "single braces around stem"),
         (route("save_to = 'a/{date}.md'"), "single braces around date"),
         (route("message = '{{ result }}'"), "only a route with call"),
-        (page("[[route]]; on = 'source/s'; message = '{{ payload.new }}'"), "give the source text = true"),
         (agent("tools = ['read_file']"), "there is no tool named read_file"),
         (agent("tools = ['zq_*']"), "there is no tool named zq_*"),
         (agent("tools = ['read', 'serach_notes']"), "did you mean search_notes?"),

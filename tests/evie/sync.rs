@@ -633,3 +633,35 @@ fn a_daily_log_in_the_notes_is_not_pushed() {
     let pushed = git(&world.path("remote.git"), &["log", "-p", "main"]);
     assert!(pushed.contains("flowers") && !pushed.contains("PIN"), "{pushed}");
 }
+
+#[test]
+fn each_remote_gets_its_own_key_and_the_one_that_all_shared_keeps_working() {
+    let sshd = Sshd::start();
+    let world = World::new("");
+    Laptop::with_remote(&world);
+    git(&world.path(""), &["init", "-q", "--bare", "site.git"]);
+    let [notes, site] = ["remote.git", "site.git"].map(|name| sshd.url(&world.path(name)));
+    world.configure(&format!("[sync]\nremote = '{notes}'\n[[repo]]\nname = 'site'\nurl = '{site}'"));
+    world.put("state/ssh/known_hosts", "");
+    let shared = make_key(&world.path("state/ssh/id_ed25519"));
+    let told = world.evie(&["doctor"]).out;
+    let keys = Vec::from_iter(
+        told.split("ssh-ed25519 ").skip(1).map(|rest| format!("ssh-ed25519 {}", rest.split(' ').next().unwrap())),
+    );
+    assert!(keys.len() == 2 && keys[0] != keys[1], "{told}");
+    let answering = || world.evie(&["doctor"]).out.matches("the remote answers").count();
+    sshd.allow(&shared);
+    assert_eq!(answering(), 2);
+
+    // GitHub lets a deploy key in, and then shows it only its own repository.
+    let only = |key: &str, name: &str| {
+        let check = format!(
+            "case $SSH_ORIGINAL_COMMAND in *{name}*) eval $SSH_ORIGINAL_COMMAND;; *) echo ERROR: Repository not found. >&2;; esac"
+        );
+        format!("command=\"{check}\" {}\n", key.trim())
+    };
+    sshd.allow(&only(&shared, "remote.git"));
+    assert_has!(world.evie(&["doctor"]).out, "Sync: the remote answers", &keys[1]);
+    sshd.allow(&(only(&shared, "remote.git") + &only(&keys[1], "site.git")));
+    assert_eq!(answering(), 2);
+}

@@ -183,7 +183,7 @@ fn a_search_that_relies_on_the_daemons_watch_misses_no_edit_and_no_loss_of_the_i
         wait_until(word, || found(&world, word) == 1);
     }
     wait_until("the watch", || is_trusted(&world));
-    std::fs::remove_file(world.path("state/index/notes-1.db")).unwrap();
+    std::fs::remove_file(world.path("state/index/notes-2.db")).unwrap();
     assert_eq!(found(&world, "pear"), 2);
     world.kill();
     world.put("notes/b.md", "pear");
@@ -216,4 +216,14 @@ fn a_frequent_reminder_does_not_crowd_out_the_rest_of_the_agenda() {
     let listed = world.evie_ok(&["agenda", "--from", "2099-03-02", "--to", "2099-03-04"]);
     assert_has!(listed, "☐ Tax");
     assert_eq!(listed.matches("00:00 Drink (repeats through the day)").count(), 3, "{listed}");
+}
+
+#[test]
+fn a_row_joins_its_table_whatever_follows_that() {
+    let world = World::started("");
+    let note = "# Gas\r\n\r\n| Day | m³ |\r\n|---|---|\r\n| 1 | 10 |\r\nROW\r\nRead it monthly.\r\n\r\n| A | B | C |\r\n|-|-|-|\r\n\r\n```\r\n| x | y |\r\n|-|-|\r\n```\r\n";
+    world.put("notes/meter.md", note.replace("ROW", ""));
+    world.run(&tool("add_to_note", json!({ "path": "meter", "text": "| 2 | 12 |" })));
+    world.run(&tool("add_to_note", json!({ "path": "meter", "heading": "Gas", "text": "| 3 | 15 |" })));
+    assert_eq!(world.read("notes/meter.md"), note.replace("ROW", "| 2 | 12 |\r\n| 3 | 15 |\r\n"));
 }

@@ -187,3 +187,37 @@ fn an_outage_and_its_end_are_said_once_and_a_slip_is_named() {
         assert_has!(world.evie(&["check"]).err, problem);
     }
 }
+
+#[test]
+fn items_that_share_one_id_are_each_reported_once() {
+    let item = |title| format!("<guid>same</guid><title>{title}</title>");
+    let site = Site::start(rss(&[&item("First")]));
+    let world = World::started(&site.config("type = 'feed'", "{{ payload.title }}"));
+    assert!(site.looked_at(&world).is_empty());
+    site.serve(200, rss(&[&item("Second"), &item("First")]));
+    assert_eq!(site.looked_at(&world), ["Second"]);
+    site.serve(200, rss(&[&item("Q&A night"), &item("Second"), &item("First")]));
+    assert_eq!(site.looked_at(&world), ["Second", "Q&A night"]);
+}
+
+#[test]
+fn a_full_disk_is_not_blamed_on_the_feed() {
+    let site = Site::start(rss(&["<title>First</title>"]));
+    let mut world = World::new(&site.config("type = 'feed'", "{{ payload.title }}"));
+    world.start_on_small_disk("state", 15);
+    assert_has!(world.sees("I cannot read the source").text, "disk has no room");
+}
+
+#[test]
+fn a_set_up_may_use_any_key_of_a_json_source() {
+    let site = Site::start(r#"{"new": 3}"#);
+    let world =
+        World::started(&format!("internet.private_hosts = ['{}']", site.server.url.trim_start_matches("http://")));
+    let source = format!("[[source]]\nname = 's'\ntype = 'http'\nurl = '{}/blog/feed'\nevery = '1h'", site.server.url);
+    let toml = format!("{source}\n[[route]]\non = 'source/s'\nmessage = '{{{{ payload.new }}}} new letters'");
+    crate::setups::approve(&world, &toml);
+    wait_until("the first look", || site.looks() > 0);
+    site.serve(200, r#"{"new": 4}"#);
+    world.evie_ok(&["sources", "run", "s"]);
+    world.sees("4 new letters");
+}

@@ -1,7 +1,6 @@
 //! How pi is started: its flags, its environment and the files that it is handed.
 
 use std::{
-    collections::BTreeSet,
     io::Write,
     path::{Path, PathBuf},
     process::Stdio,
@@ -13,9 +12,10 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
+use super::providers::Provider;
 use crate::{
     backends::{Launch, ToolSpec, skills},
-    config::{Config, Endpoint},
+    config::{Config, MIN_CONTEXT_WINDOW},
     domain::layout,
     services::mcp,
     sys::{clock::Clock, process, safe_fs, text},
@@ -30,9 +30,10 @@ pub const NO_MODEL: &str = "I have no model yet. Put a provider's key, such as A
     /login.";
 
 /// pi loads the first, which imports the others.
-const EXTENSION: [(&str, &str); 10] = [
+const EXTENSION: [(&str, &str); 11] = [
     ("index.ts", include_str!("extension/index.ts")),
     ("compaction.ts", include_str!("extension/compaction.ts")),
+    ("cut.ts", include_str!("extension/cut.ts")),
     ("daemon.ts", include_str!("extension/daemon.ts")),
     ("edits.ts", include_str!("extension/edits.ts")),
     ("history.ts", include_str!("extension/history.ts")),
@@ -42,20 +43,8 @@ const EXTENSION: [(&str, &str); 10] = [
     ("tools.ts", include_str!("extension/tools.ts")),
     ("window.ts", include_str!("extension/window.ts")),
 ];
-/// The name under which the extension registers `base_url`. That of a named model has its name added.
-const PROVIDER: &str = "custom";
 /// These would read files without asking the daemon.
 const UNGUARDED_TOOLS: &str = "grep,find,ls,powershell";
-
-/// A model of the config as pi knows it.
-pub fn qualified(config: &Config, model: &str) -> String {
-    match config.named_models.get(model) {
-        Some(named) if named.endpoint.is_some() => format!("{PROVIDER}-{model}/{}", named.id),
-        Some(named) => named.id.clone(),
-        None if config.pi.endpoint.is_some() => format!("{PROVIDER}/{model}"),
-        None => model.into(),
-    }
-}
 
 /// The default that the user has chosen in pi itself, as `provider/id`.
 pub fn preferred_model(state_dir: &Path) -> Option<String> {
@@ -83,7 +72,13 @@ fn environment(config: &Config) -> impl Iterator<Item = (String, String)> {
     let own = [("PI_CODING_AGENT_DIR", agent_dir.as_str()), ("PI_SKIP_VERSION_CHECK", "1"), ("PI_TELEMETRY", "0")];
     // Node knows only socks5://, under which it has the proxy look names up anyway.
     let proxy = config.proxy.variables().into_iter().map(|(name, url)| (name, url.replace("socks5h://", "socks5://")));
-    config.agent_env().chain(proxy).chain(own.map(|(name, value)| (name.into(), value.into())))
+    // Node does not know SSL_CERT_FILE. The user's own variable for it wins.
+    let certificates = config.env.get("SSL_CERT_FILE").map(|file| ("NODE_EXTRA_CA_CERTS".to_owned(), file));
+    certificates
+        .into_iter()
+        .chain(config.agent_env())
+        .chain(proxy)
+        .chain(own.map(|(name, value)| (name.into(), value.into())))
 }
 
 /// pi as the user runs it, on Evie's agent directory.
@@ -104,7 +99,12 @@ pub fn login_screen(config: &Config) -> Command {
 
 impl Launch {
     /// Writes files, so call it off the async threads. They must outlive the process.
-    pub(super) fn command(&self, config: &Config, system_prompt: &str) -> Result<(Command, Vec<NamedTempFile>)> {
+    pub(super) fn command(
+        &self,
+        config: &Config,
+        servers: &[Provider],
+        system_prompt: &str,
+    ) -> Result<(Command, Vec<NamedTempFile>)> {
         let cache = config.state_dir.join(layout::CACHE);
         let extension = install_extension(&cache)?;
         // Given as text, a prompt would show in the process list, fail at 128 KiB, or be taken for a path.
@@ -117,10 +117,10 @@ impl Launch {
         // Node's and pi's compile caches live under TMPDIR, and halve a start.
         command.env("TMPDIR", &cache);
         let mut providers = serde_json::Map::new();
-        for (number, (name, endpoint, models)) in servers(config).enumerate() {
+        for (number, server) in servers.iter().enumerate() {
             let key_variable = format!("EVIE_PI_API_KEY_{number}");
-            command.env(&key_variable, endpoint.api_key.as_deref().unwrap_or("none"));
-            providers.insert(name, provider(endpoint, &key_variable, models));
+            command.env(&key_variable, server.endpoint.api_key.as_deref().unwrap_or("none"));
+            providers.insert(server.name.clone(), server.definition(&key_variable));
         }
         let mut files = Vec::new();
         let mut mcp_servers = serde_json::Map::new();
@@ -141,6 +141,7 @@ impl Launch {
             "providers": providers,
             "mcpServers": mcp_servers,
             "maxContextTokens": config.pi.max_context_tokens,
+            "minContextWindow": MIN_CONTEXT_WINDOW,
         });
         command.env("EVIE_PI_SETUP", setup.to_string());
         // Without --no-approve, the notes could load code into pi.
@@ -207,39 +208,6 @@ fn install_extension(cache: &Path) -> Result<PathBuf> {
         safe_fs::write_if_different(&dir.join(name), source.as_bytes(), Some(0o600))?;
     }
     Ok(dir.join(EXTENSION[0].0))
-}
-
-/// Each server of the config, with its name in pi and the ids of its models.
-fn servers(config: &Config) -> impl Iterator<Item = (String, &Endpoint, BTreeSet<&str>)> {
-    let unnamed = config.models().filter(|model| !config.named_models.contains_key(*model));
-    let usual = config.pi.endpoint.as_ref().map(|endpoint| (PROVIDER.into(), endpoint, unnamed.collect()));
-    let named = config.named_models.iter().filter_map(|(name, model)| {
-        Some((format!("{PROVIDER}-{name}"), model.endpoint.as_ref()?, BTreeSet::from([model.id.as_str()])))
-    });
-    usual.into_iter().chain(named)
-}
-
-fn provider(endpoint: &Endpoint, key_variable: &str, models: BTreeSet<&str>) -> Value {
-    // Only what all common servers take. OpenAI's own newer models refuse `max_tokens`, and Ollama knows no other.
-    let is_openai = |host: &str| host == "api.openai.com" || host.ends_with(".azure.com");
-    let limit =
-        if endpoint.base_url.host_str().is_some_and(is_openai) { "max_completion_tokens" } else { "max_tokens" };
-    let compat = json!({ "supportsStore": false, "maxTokensField": limit, "requiresAssistantAfterToolResult": true });
-    let model = |id: &str| {
-        json!({
-            "id": id,
-            "name": id,
-            "reasoning": false,
-            "input": if endpoint.images { &["text", "image"][..] } else { &["text"] },
-            "cost": { "input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0 },
-            "contextWindow": endpoint.context_window,
-            "maxTokens": (endpoint.context_window / 4).clamp(1, 16_384),
-            "compat": compat,
-        })
-    };
-    let models: Vec<_> = models.into_iter().map(model).collect();
-    let base_url = endpoint.base_url.as_str().trim_end_matches('/');
-    json!({ "baseUrl": base_url, "api": "openai-completions", "apiKey": format!("${key_variable}"), "models": models })
 }
 
 /// A lock that a killed pi left in its directory would stall the next start for 30 seconds.

@@ -2,6 +2,7 @@
 
 mod event;
 mod launch;
+mod providers;
 mod requests;
 mod rpc;
 mod session_file;
@@ -32,7 +33,7 @@ impl Backend for Pi {
     }
 
     fn model_name(&self, config: &Config, model: &str) -> String {
-        launch::qualified(config, model)
+        providers::qualified(config, model)
     }
 
     fn preferred_model(&self, config: &Config) -> Option<String> {

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::{event::string, rpc::Input};
 use crate::backends::{
-    Dialog, Event, FileAccess, Recovery, Reply, Request, Response, errors::model_error, image::image_type,
-    json::parse_json,
+    Dialog, Event, FileAccess, Recovery, Reply, Request, Response, errors::model_error, json::parse_json,
 };
+use crate::sys::media::image_type;
 
 /// The title that marks a dialog as a request of our own extension.
 const REQUEST_TITLE: &str = "evie:request";

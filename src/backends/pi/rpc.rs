@@ -11,9 +11,7 @@ use tokio::sync::mpsc;
 
 use super::{event, launch};
 use crate::{
-    backends::{
-        Compaction, Event, Launch, Model, Prompt, Session, Skill, child::Child, image::Image, json::parse_json,
-    },
+    backends::{Compaction, Event, Image, Launch, Model, Prompt, Session, Skill, child::Child, json::parse_json},
     config::Config,
     domain::{failure::Advice, turn::Usage},
     store::OutsideRequest,
@@ -52,10 +50,11 @@ impl Process {
     /// Returns once pi answers.
     pub async fn start(config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Self> {
         let thinking = launch.thinking.clone();
+        let servers = super::providers::all(&config, launch.model.as_deref()).await;
         let prepare = move || {
             launch::missing(&config).map_or(Ok(()), |advice| Err(Advice(advice)))?;
             launch::clear_stale_locks(&config.state_dir, STALE_LOCK);
-            launch.command(&config, &system_prompt)
+            launch.command(&config, &servers, &system_prompt)
         };
         let (mut command, files) = blocking::run(prepare).await??;
         let (child, input) = Child::spawn("pi", &mut command)?;

@@ -70,15 +70,13 @@ pub async fn shell(config: Arc<Config>) -> Vec<Finding> {
 }
 
 async fn documents(config: &Config, support: Support) -> Finding {
-    match run(config, support, LIST_MISSING, &documents::PROGRAMS.map(|(name, _)| name)).await {
-        Ok(missing) if !missing.is_empty() => {
-            let lacking = documents::PROGRAMS.iter().filter(|(name, _)| missing.contains(name));
-            let lacking: Vec<_> = lacking.map(|(name, package)| format!("{name} (on Debian in {package})")).collect();
-            Finding::new(
-                "Documents",
-                Verdict::Warn,
-                format!("for PDFs and HEIC photos, install {}", lacking.join(", ")),
-            )
+    let is_missing =
+        |program: &documents::Program, missing: &str| program.names.iter().all(|name| missing.contains(name));
+    match run(config, support, LIST_MISSING, &documents::PROGRAMS.map(|program| program.names).concat()).await {
+        Ok(missing) if documents::PROGRAMS.iter().any(|program| is_missing(program, &missing)) => {
+            let lacking = documents::PROGRAMS.iter().filter(|program| is_missing(program, &missing));
+            let lacking = Vec::from_iter(lacking.map(ToString::to_string)).join(", ");
+            Finding::new("Documents", Verdict::Warn, format!("for PDFs and HEIC photos, install {lacking}"))
         }
         looked => Finding::of("Documents", looked.map(|_| "the programs for PDFs and HEIC photos are there".into())),
     }

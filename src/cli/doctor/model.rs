@@ -12,7 +12,7 @@ use serde_json::json;
 use super::Finding;
 use crate::{
     backends::{Backend, Event, Launch, Prompt, Recovery, Request, Response, Session, ToolSpec, acp::Acp, pi::Pi},
-    config::{self, Config, MIN_CONTEXT_WINDOW},
+    config::{self, Config},
     domain::{failure::Advice, ids::TurnId, layout, setup::agent::Agent, speech::CleanAnswer},
     guard::Support,
     session::usual_model,
@@ -85,10 +85,7 @@ fn tool() -> ToolSpec {
 async fn try_model(config: &Arc<Config>, name: Option<&str>) -> Result<String> {
     let mut pi = start(config, name).await?;
     let model = pi.model().cloned().context(Pi.no_model_advice())?;
-    ensure!(
-        !(1..MIN_CONTEXT_WINDOW.into()).contains(&model.context_window),
-        config::window_too_small(model.context_window)
-    );
+    ensure!(!model.is_too_small(), config::window_too_small(model.context_window));
     let began = Instant::now();
     let tried = converse(&mut *pi).await;
     pi.stop().await;

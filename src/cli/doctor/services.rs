@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use chrono::TimeDelta;
 
 use super::{Finding, Verdict};
@@ -11,12 +11,13 @@ use crate::{
     domain::timing,
     services::{
         browser::{Browser, Step},
-        calendar, forge, git,
+        calendar::{self, Events},
+        forge, git,
         mail::{Connection, INBOX},
         mcp, search,
         transcription::{self, Recording},
     },
-    sys::{clock::Clock, text},
+    sys::{clock::Clock, text, tls::Untrusted},
     telegram,
 };
 
@@ -42,6 +43,14 @@ pub async fn internet(config: Arc<Config>) -> Vec<Finding> {
     findings
 }
 
+fn with_fingerprint(error: anyhow::Error) -> anyhow::Error {
+    let Some(Untrusted { fingerprint: Some(fingerprint), why }) = error.downcast_ref() else { return error };
+    anyhow!(
+        "its server's certificate {why}. If the server is yours and this is its fingerprint, add \
+         certificate = \"{fingerprint}\" to the account"
+    )
+}
+
 pub async fn calendars(config: Arc<Config>) -> Vec<Finding> {
     let today = timing::day(Clock::system().now(), config.zone);
     let mut findings = Vec::new();
@@ -51,10 +60,18 @@ pub async fn calendars(config: Arc<Config>) -> Vec<Finding> {
             Ok(events) if !events.problems.is_empty() => {
                 Finding::new(subject, Verdict::Warn, events.problems.join(" "))
             }
-            events => Finding::of(
-                subject,
-                events.map(|it| format!("{} in the next 30 days", text::count(it.found.len(), "event"))),
-            ),
+            events => {
+                let summary = |events: Events| {
+                    let count = events.found.iter().filter(|found| !found.event.is_task).count();
+                    let names = if events.calendars == [&*calendar.name] {
+                        String::new()
+                    } else {
+                        format!(", in {}", events.calendars.join(", "))
+                    };
+                    format!("{} in the next 30 days{names}", text::count(count, "event"))
+                };
+                Finding::of(subject, events.map(summary).map_err(with_fingerprint))
+            }
         });
     }
     findings
@@ -68,7 +85,7 @@ pub async fn mailboxes(config: Arc<Config>) -> Vec<Finding> {
             server.select(INBOX, false).await?;
             Ok(format!("{} unread in the inbox", server.search("UNSEEN").await?.len()))
         };
-        findings.push(Finding::of(format!("Mailbox {}", mailbox.name), unread.await));
+        findings.push(Finding::of(format!("Mailbox {}", mailbox.name), unread.await.map_err(with_fingerprint)));
     }
     findings
 }
@@ -94,28 +111,13 @@ pub async fn remotes(config: Arc<Config>) -> Vec<Finding> {
 
 pub async fn transcription(config: Arc<Config>) -> Vec<Finding> {
     let Some(server) = &config.transcription else { return Vec::new() };
-    let recording = Recording { name: "silence.wav".into(), mime: "audio/wav", bytes: second_of_silence() };
+    // A second of it, in the format of Telegram's voice notes. Some servers take only WAV.
+    let recording =
+        Recording { name: "voice.ogg".into(), mime: "audio/ogg", bytes: include_bytes!("silence.ogg").into() };
     let heard = transcription::transcribe(server, &config.proxy, recording).await;
     let heard =
         heard.with_context(|| format!("check base_url, api_key and model ({}) in [transcription]", server.model));
     vec![Finding::of("Transcription", heard.map(|_| format!("{} takes a recording", server.model)))]
-}
-
-/// A WAV file: mono, 16 kHz, 16 bits.
-fn second_of_silence() -> Vec<u8> {
-    const BYTES: u32 = 32_000;
-    let header: [&[u8]; 9] = [
-        b"RIFF",
-        &(BYTES + 36).to_le_bytes(),
-        b"WAVEfmt \x10\0\0\0",
-        b"\x01\0\x01\0",
-        &16_000u32.to_le_bytes(),
-        &BYTES.to_le_bytes(),
-        b"\x02\0\x10\0",
-        b"data",
-        &BYTES.to_le_bytes(),
-    ];
-    [header.concat(), vec![0; BYTES as usize]].concat()
 }
 
 pub async fn mcp_servers(config: Arc<Config>) -> Vec<Finding> {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    net::{Ipv4Addr, SocketAddrV4},
+    net::{IpAddr, Ipv4Addr, SocketAddrV4},
     ops::RangeInclusive,
     path::PathBuf,
     sync::Arc,
@@ -25,10 +25,11 @@ use crate::{
         regexp,
     },
     sys::redact,
+    sys::tls::Fingerprint,
 };
 
 /// Those of a watched page's payload.
-pub const CHANGE_FIELDS: [&str; 4] = ["old", "new", "added", "removed"];
+const CHANGE_FIELDS: [&str; 4] = ["old", "new", "added", "removed"];
 
 /// `[[source]]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -182,6 +183,18 @@ pub struct Mailbox {
     pub username: String,
     pub password: String,
     pub address: Option<String>,
+    /// The only one that its server may show.
+    pub certificate: Option<Fingerprint>,
+}
+
+impl Mailbox {
+    pub fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default().trim_matches(['[', ']'])
+    }
+
+    pub fn is_on_this_machine(&self) -> bool {
+        self.host().eq_ignore_ascii_case("localhost") || self.host().parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    }
 }
 
 /// Where a repository has its issues and pull requests.

@@ -40,11 +40,20 @@ pub struct Checkbox {
     pub is_open: bool,
     /// What is to be done, without its dates.
     pub text: String,
-    pub due: Option<NaiveDate>,
+    pub due: Option<Date>,
+    /// When it is planned for.
+    pub scheduled: Option<Date>,
     /// When it rings, in local time.
     pub alarm: Option<NaiveDateTime>,
     /// It has a date or a time that makes no sense.
     pub is_unreadable: bool,
+}
+
+/// A day, perhaps with a local time. It does not ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Date {
+    pub day: NaiveDate,
+    pub time: Option<NaiveTime>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -124,7 +133,7 @@ pub fn parse_clock(text: &str) -> Option<NaiveTime> {
     ["%H:%M", "%H:%M:%S", "%I:%M%p"].iter().find_map(|format| NaiveTime::parse_from_str(&text, format).ok())
 }
 
-/// A time alone is on the day that the task is due.
+/// A time alone is on the day that the task is due, or else scheduled.
 fn parse_alarm(value: &str, due: Option<NaiveDate>) -> Option<NaiveDateTime> {
     let day = if ANY_DATE.is_match(value) { find_date(value) } else { due };
     let time = match DATE_AND_JOINT.replace(value, "").trim() {
@@ -155,23 +164,28 @@ impl Checkbox {
             Some(field) if field.key != Key::Other => String::new(),
             _ => found[0].to_owned(),
         };
-        let due_field = field(line, Key::Due).filter(|field| !field.value.trim().is_empty());
+        let dates = [Key::Due, Key::Scheduled]
+            .map(|key| field(line, key).map(|it| it.value).filter(|it| !it.trim().is_empty()));
+        let date =
+            |value: &str| Some(Date { day: find_date(value)?, time: parse_clock(&DATE_AND_JOINT.replace(value, "")) });
+        let [due, scheduled] = dates.map(|value| date(value?));
+        let has_bad_date = dates.into_iter().flatten().any(|value| date(value).is_none());
         let alarm_field = field(line, Key::Alarm);
-        let due = due_field.as_ref().and_then(|field| find_date(field.value));
-        let alarm = alarm_field.as_ref().and_then(|field| parse_alarm(field.value, due));
+        let alarm = alarm_field.as_ref().and_then(|field| parse_alarm(field.value, due.or(scheduled).map(|it| it.day)));
         let wants_alarm = alarm_field.is_some() || line.contains('⏰');
         Some(Self {
             line: line.into(),
             is_open: !["x", "X", "-"].contains(&&found[1]),
             text: link::as_shown(FIELD.replace_all(&rest, keep_own).trim()),
             due,
+            scheduled,
             alarm,
-            is_unreadable: (wants_alarm && alarm.is_none()) || (due_field.is_some() && due.is_none()),
+            is_unreadable: (wants_alarm && alarm.is_none()) || has_bad_date,
         })
     }
 
     pub fn is_dated(&self) -> bool {
-        self.due.is_some() || self.alarm.is_some() || self.is_unreadable
+        self.due.is_some() || self.scheduled.is_some() || self.alarm.is_some() || self.is_unreadable
     }
 
     /// The lines that take its place so that it rings at `time`. If it repeats, only this occurrence is moved: the

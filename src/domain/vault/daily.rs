@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use chrono::{Datelike, Days, NaiveDateTime};
+use pulldown_cmark::{Event, Options, Parser, Tag};
 use regex::{Captures, Regex};
 
 use super::{note::Note, regex, words};
@@ -56,6 +57,31 @@ pub fn fill_template(template: &str, title: &str, now: NaiveDateTime) -> String 
     PLACEHOLDER.replace_all(template, fill).into()
 }
 
+/// The number of the line after the last table, from `first_line` on, that has as many columns as `rows`. `None`
+/// also if `rows` are a table of their own.
+fn end_of_table(lines: &[&str], first_line: usize, rows: &str) -> Option<usize> {
+    let tables = |text: &str| {
+        let mut found = Vec::new();
+        for (event, range) in Parser::new_ext(text, Options::ENABLE_TABLES).into_offset_iter() {
+            if let Event::Start(Tag::Table(columns)) = event {
+                found.push((columns.len(), text.get(..range.start).unwrap_or_default().matches('\n').count()));
+            }
+        }
+        found
+    };
+    if !tables(rows).is_empty() {
+        return None;
+    }
+    let row = rows.trim().lines().next()?.replace("\\|", "");
+    let columns = row.trim().trim_start_matches('|').strip_suffix('|').unwrap_or(&row).matches('|').count() + 1;
+    let mut candidates = tables(&lines.concat());
+    candidates.retain(|(_, line)| {
+        *line >= first_line && lines.get(*line).is_some_and(|it| !it.trim_start().starts_with('>'))
+    });
+    let (_, start) = candidates.iter().rfind(|(own, _)| *own == columns).or(candidates.last())?;
+    Some(start + lines.iter().skip(*start).take_while(|line| line.contains('|')).count())
+}
+
 /// Where to insert what, so that `addition` ends the note or the section under `heading`. A heading that the
 /// note lacks is added.
 pub fn insertion(text: &str, heading: Option<&str>, addition: &str) -> (usize, String) {
@@ -69,16 +95,22 @@ pub fn insertion(text: &str, heading: Option<&str>, addition: &str) -> (usize, S
     let mut before: Vec<_> =
         text.split_inclusive('\n').take(next_section.map_or(usize::MAX, |(line, _)| *line)).collect();
     while before.pop_if(|line| line.trim().is_empty()).is_some() {}
+    // A row belongs to its table, whatever follows that.
+    if addition.trim_start().starts_with('|') && (name.is_none() || section.is_some()) {
+        let first_line = section.map_or(0, |(line, _)| *line);
+        before.truncate(end_of_table(&before, first_line, addition).unwrap_or(before.len()));
+    }
     let last = before.last().copied().unwrap_or_default();
     let mut added = addition.replace("\r\n", "\n").trim_matches('\n').to_owned();
     if let Some(name) = name.filter(|_| section.is_none()) {
         added = format!("## {name}\n\n{added}");
     }
     let is_item = |line: &str| {
-        line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(['-', '*', '+', '.', '|'])
+        line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(['-', '*', '+', '.'])
     };
     let line_end = if last.is_empty() || last.ends_with('\n') { "" } else { "\n" };
-    let gap = if last.is_empty() || (is_item(last) && is_item(&added)) { "" } else { "\n" };
+    let is_row = last.contains('|') && added.starts_with('|') && !added.contains("---");
+    let gap = if last.is_empty() || is_row || (is_item(last) && is_item(&added)) { "" } else { "\n" };
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     (before.concat().len(), format!("{line_end}{gap}{added}\n").replace('\n', newline))
 }

@@ -21,7 +21,7 @@ use crate::{
     domain::{event::NewEvent, template::MAX_INSERT_CHARS},
     notes::Workspace,
     store::{Db, Fact, Stamp, Stamps},
-    sys::{blocking, safe_fs, text},
+    sys::{blocking, media, safe_fs, text},
 };
 
 const MAX_FILES: usize = 100_000;
@@ -190,11 +190,9 @@ fn event(topic: &str, kind: &str, path: PathBuf) -> NewEvent {
     if let Ok(file) = safe_fs::open(&path, OFlags::RDONLY) {
         payload["size"] = file.metadata().map(|file| file.len()).unwrap_or(0).into();
         let mut head = Vec::new();
-        if file.take(4 * MAX_INSERT_CHARS as u64).read_to_end(&mut head).is_ok()
-            && !head.contains(&0)
-            && !head.starts_with(b"%PDF")
-        {
-            payload["text"] = text::clip(&text::decode_file(&head), MAX_INSERT_CHARS).into();
+        if file.take(4 * MAX_INSERT_CHARS as u64).read_to_end(&mut head).is_ok() && media::is_text(&head) {
+            let whole = media::decode(&head, None).text;
+            payload["text"] = text::clip(&text::decode_file(whole.as_bytes()), MAX_INSERT_CHARS).into();
         }
     }
     NewEvent::new(format!("{topic}/{kind}"), payload)

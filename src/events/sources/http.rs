@@ -13,6 +13,7 @@ use crate::{
         event::{self, MAX_PAYLOAD_BYTES, NewEvent},
         setup::source::Site,
     },
+    notes::documents::web,
     sys::hash::sha256,
 };
 
@@ -29,12 +30,15 @@ pub async fn poll(out: &Publisher, site: &Site) -> Result<Infallible> {
 }
 
 async fn look(out: &Publisher, site: &Site) -> Result<()> {
-    let body = site::get(out, site, MAX_PAYLOAD_BYTES).await?.body;
+    let site::Page { body, content_type, .. } = site::get(out, site, MAX_PAYLOAD_BYTES).await?;
     let seen = [site.url.as_str().as_bytes(), &body].map(sha256);
     let key = format!("http/{}", out.key);
     let events = match out.recall::<[String; 2]>(&key).await? {
         Some(before) if before == seen => return Ok(()),
-        Some(before) if before.first() == seen.first() => vec![NewEvent::new(&out.topic, event::payload_of(&body))],
+        Some(before) if before.first() == seen.first() => {
+            let text = web::source(out.config(), body, &content_type).await?;
+            vec![NewEvent::new(&out.topic, event::payload_of(text.as_bytes()))]
+        }
         _ => Vec::new(),
     };
     out.remember(events, key, seen).await

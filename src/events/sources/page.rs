@@ -18,7 +18,7 @@ use crate::{
         markdown, regexp,
         setup::source::{Site, Watched},
     },
-    notes::documents::web,
+    notes::documents::{self, NotTried, web},
     sys::{blocking, hash::sha256},
 };
 
@@ -44,7 +44,9 @@ async fn look(out: &Publisher, site: &Site, watched: &Watched) -> Result<()> {
     let too_long = "what is watched is over the limit of 240 KB; narrow it with json or regex";
     ensure!(value.to_string().len() <= MAX_VALUE_BYTES, too_long);
     let Watched { json, text, regex } = watched;
-    let seen = Seen { question: sha256(json!([site.url.as_str(), json, text, regex]).to_string()), value };
+    // What a new reader words differently is no change of the page.
+    let reader = if *text { json!(documents::READER_VERSION) } else { json!(false) };
+    let seen = Seen { question: sha256(json!([site.url.as_str(), json, reader, regex]).to_string()), value };
     let keys = [("json", json), ("regex", regex)]
         .into_iter()
         .filter_map(|(key, it)| Some(format!("{key} = '{}'", it.as_ref()?)));
@@ -64,16 +66,11 @@ async fn look(out: &Publisher, site: &Site, watched: &Watched) -> Result<()> {
 /// Null where the page does not have it.
 async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> {
     let _place = out.place_to_look().await?;
-    let page = site::get(out, site, MAX_PAGE_BYTES).await?;
-    let whole = match watched.text {
-        true => {
-            let config = out.config();
-            let file = page.save(&config).await?;
-            let readable =
-                web::readable(config, &file, page.url.path(), &page.content_type, &CancellationToken::new()).await;
-            readable.ok().context("it has no text that I can read; it may need a browser")?
-        }
-        false => web::decode(&page.body, &page.content_type),
+    let whole = if watched.text {
+        readable(out, site.clone()).await?
+    } else {
+        let page = site::get(out, site, MAX_PAGE_BYTES).await?;
+        web::source(out.config(), page.body, &page.content_type).await?
     };
     let Watched { json, text, regex } = watched.clone();
     let pick = move || {
@@ -89,6 +86,24 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
         Ok(regexp::first_match(&regex, &value.as_str().map_or_else(|| value.to_string(), Into::into))?.into())
     };
     blocking::run(pick).await?
+}
+
+async fn readable(out: &Publisher, mut site: Site) -> Result<String> {
+    const NO_TEXT: &str = "it has no text that I can read; it may need a browser";
+    for _ in 0..=web::MAX_FORWARDS {
+        let site::Page { url, content_type, body } = site::get(out, &site, MAX_PAGE_BYTES).await?;
+        let page = match web::readable(out.config(), body, url.path(), &content_type, &CancellationToken::new()).await {
+            Err(error) if error.is::<NotTried>() => return Err(error),
+            page => page.ok().context(NO_TEXT)?,
+        };
+        let Some(next) = page.next(&url) else { return page.into_text().ok().context(NO_TEXT) };
+        // They may hold a secret.
+        if next.origin() != site.url.origin() {
+            site.headers.clear();
+        }
+        site.url = next;
+    }
+    bail!("it forwards more than {} times", web::MAX_FORWARDS)
 }
 
 /// 10 is 10.0.

@@ -3,21 +3,17 @@
 use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use reqwest::{
-    StatusCode, Url,
-    header::{CONTENT_TYPE, RETRY_AFTER},
-};
+use reqwest::{StatusCode, Url, header::RETRY_AFTER};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::Publisher;
 use crate::{
     config::Config,
-    domain::{layout, message::Message, setup::source::Site, timing::Time},
+    domain::{message::Message, setup::source::Site, timing::Time},
     guard::people,
     services::fetch,
     store::{Db, Fact},
-    sys::{http, scratch, text},
+    sys::{http, media::ContentType, text},
 };
 
 pub const MAX_PAGE_BYTES: usize = 20_000_000;
@@ -47,8 +43,7 @@ impl fmt::Display for Refused {
 pub struct Page {
     /// After the redirects.
     pub url: Url,
-    /// In lower case.
-    pub content_type: String,
+    pub content_type: ContentType,
     pub body: Vec<u8>,
 }
 
@@ -79,17 +74,9 @@ async fn read(out: &Publisher, config: &Config, site: &Site, max_bytes: usize) -
         let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
         bail!(Refused { status, wait: Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_WAIT) });
     }
-    let content_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
-    let (url, content_type) = (response.url().clone(), content_type.to_lowercase());
+    let (url, content_type) = (response.url().clone(), ContentType::of(&response));
     let too_large = || format!("the page is over the limit of {} MB", max_bytes / 1_000_000);
     Ok(Page { url, content_type, body: http::body(response, max_bytes).await?.with_context(too_large)? })
-}
-
-impl Page {
-    /// For the confined child that reads it.
-    pub async fn save(&self, config: &Config) -> Result<NamedTempFile> {
-        scratch::file(config.state_dir.join(layout::CACHE), "tmp-download-", self.body.clone()).await
-    }
 }
 
 /// Passes on the outcome of a look, after telling whose source it is if it begins or ends an outage.

@@ -2,6 +2,7 @@
 
 pub mod extract;
 pub mod feed;
+mod format;
 pub mod view;
 pub mod web;
 
@@ -15,6 +16,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use extract::{Refusal, Remark};
+pub use format::Format;
 use rustix::fs::OFlags;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -23,9 +26,11 @@ use crate::{
     config::Config,
     domain::{layout, setup::agent::Agent},
     guard::{Home, Paths, Rights, Support, shell},
-    sys::{blocking, disk, safe_fs, text},
+    sys::{blocking, disk, safe_fs, scratch, text},
 };
 
+/// Goes up when the same file gives another text.
+pub const READER_VERSION: u32 = 2;
 const MAX_FILE_BYTES: u64 = 100_000_000;
 const MAX_OUTPUT_BYTES: u64 = 20_000_000;
 const MAX_TIME: Duration = Duration::from_secs(60);
@@ -34,24 +39,27 @@ const LIMITS: &str = "ulimit -d 1000000 -f 20000";
 /// bash's code for a program that it cannot find.
 const NOT_FOUND: i32 = 127;
 
-/// The programs that conversions run, and what to install for each.
-pub const PROGRAMS: [(&str, &str); 3] =
-    [("pdftotext", "poppler-utils"), ("pdftoppm", "poppler-utils"), ("heif-convert", "libheif-examples")];
+const NO_ROOM: &str = "Evie's disk has no room for reading it.";
+/// What the script for a PDF prints if it has had to leave the boxes as they were.
+const BOXES_FAILED: &str = "boxes not spelt out";
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    Pdf,
-    /// Word, PowerPoint, and OpenDocument's text and slides: XML in a zip file.
-    Office,
-    Spreadsheet,
-    Html,
-    /// HTML from the web, of which only the article is wanted.
-    Page,
-    /// RSS, Atom or JSON Feed.
-    Feed,
-    /// The same, as JSON: a list of [`feed::FeedItem`].
-    Items,
-    Heic,
+/// A program that conversions run.
+pub struct Program {
+    /// The first that is installed is used. libheif has renamed its own.
+    pub names: &'static [&'static str],
+    /// On Debian.
+    pub package: &'static str,
+}
+
+const PDF_TO_TEXT: Program = Program { names: &["pdftotext"], package: "poppler-utils" };
+const PDF_TO_PICTURE: Program = Program { names: &["pdftoppm"], package: "poppler-utils" };
+const HEIC_TO_JPEG: Program = Program { names: &["heif-dec", "heif-convert"], package: "libheif-examples" };
+pub const PROGRAMS: [Program; 3] = [PDF_TO_TEXT, PDF_TO_PICTURE, HEIC_TO_JPEG];
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} (on Debian in {})", self.names.join(" or "), self.package)
+    }
 }
 
 /// It is not the document's fault, so a later try may work.
@@ -64,19 +72,6 @@ impl fmt::Display for NotTried {
     }
 }
 
-impl Format {
-    pub fn by_name(path: &Path) -> Option<Self> {
-        Some(match path.extension()?.to_str()?.to_lowercase().as_str() {
-            "pdf" => Self::Pdf,
-            "docx" | "docm" | "pptx" | "odt" | "odp" => Self::Office,
-            "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Self::Spreadsheet,
-            "html" | "htm" | "xhtml" => Self::Html,
-            "heic" | "heif" => Self::Heic,
-            _ => return None,
-        })
-    }
-}
-
 /// The text of each page. A format without pages is cut into some.
 pub async fn pages(
     config: Arc<Config>,
@@ -85,19 +80,46 @@ pub async fn pages(
     stop: &CancellationToken,
 ) -> Result<Vec<String>> {
     let name = format!("{format:?}").to_lowercase();
-    let (program, arguments) = match format {
-        Format::Pdf => (PathBuf::from("pdftotext"), vec!["-layout", "-enc", "UTF-8", "input", "output"]),
-        _ => (std::env::current_exe()?, vec!["extract", &name, "input", "output"]),
+    let (script, program) = match format {
+        // The layout keeps each number of a table under its heading.
+        Format::Pdf => (
+            format!(
+                r#""$evie" spell-out-boxes input || echo {BOXES_FAILED}; exec "$program" -layout -enc UTF-8 input output"#
+            ),
+            Some(PDF_TO_TEXT),
+        ),
+        _ => (format!(r#"exec "$evie" extract {name} input output"#), None),
     };
-    let text = text::decode_file(&convert(config, real, &program, &arguments, "output", stop).await?);
-    // The layout keeps a table's rows together. Two spaces are enough to tell its columns apart.
-    let tidy =
-        |line: &str| line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join("  ");
-    let page = |page: &str| match format {
-        Format::Pdf => page.lines().map(tidy).collect::<Vec<_>>().join("\n").trim().to_owned(),
-        _ => page.trim().to_owned(),
-    };
-    Ok(text.split_terminator(extract::PAGE_END).map(page).collect())
+    let Converted { bytes, said } = convert(config, real, &script, program, "output", stop).await?;
+    let text = text::decode_file(&bytes);
+    let mut pages =
+        Vec::from_iter(text.split_terminator(extract::PAGE_END).map(|it| it.trim_end().trim_matches('\n').to_owned()));
+    for Remark { page, text } in said.lines().filter_map(|line| serde_json::from_str(line).ok()) {
+        pages.get_mut(page.wrapping_sub(1)).into_iter().for_each(|page| *page += &format!("\n{text}"));
+    }
+    if let Some(first) = pages.iter_mut().find(|page| !page.is_empty()).filter(|_| said.contains(BOXES_FAILED)) {
+        first.insert_str(0, "[If this is a form, its ticks are missing here.]\n");
+    }
+    Ok(pages)
+}
+
+/// All pages of what is in no file.
+pub async fn text_of(config: Arc<Config>, bytes: Vec<u8>, format: Format, stop: &CancellationToken) -> Result<String> {
+    ensure!(disk::has_room(&config.state_dir, bytes.len() as u64), NotTried(NO_ROOM.into()));
+    let cache = config.state_dir.join(layout::CACHE);
+    safe_fs::private_dir(&cache)?;
+    let file = scratch::file(cache, "tmp-download-", bytes).await?;
+    let mut text = String::new();
+    let pages = pages(config, safe_fs::real_path(file.path())?, format, stop).await?;
+    let has_text = pages.iter().any(|page| !page.is_empty());
+    for (number, mut page) in (1..).zip(pages) {
+        if format == Format::Pdf && has_text && page.is_empty() {
+            page = format!("[Page {number} has no text. To see it as a picture, save the file and read that.]");
+        }
+        let is_in_table = page.starts_with('|') && text.ends_with('|');
+        text += &format!("{}{page}", if is_in_table { "\n" } else { "\n\n" });
+    }
+    Ok(text.trim_start_matches('\n').into())
 }
 
 /// A page of a PDF, or a HEIC photo, as JPEG.
@@ -108,43 +130,49 @@ pub async fn picture(
     page: usize,
     stop: &CancellationToken,
 ) -> Result<Vec<u8>> {
-    let page = page.to_string();
-    let (program, arguments) = match format {
-        Format::Pdf => ("pdftoppm", vec!["-jpeg", "-scale-to", "1600", "-singlefile", "-f", &page, "input", "output"]),
-        _ => ("heif-convert", vec!["-q", "80", "input", "output.jpg"]),
+    let (arguments, program) = match format {
+        Format::Pdf => (format!("-jpeg -scale-to 1600 -singlefile -f {page} input output"), PDF_TO_PICTURE),
+        _ => ("-q 80 input output.jpg".into(), HEIC_TO_JPEG),
     };
-    convert(config, real, program.as_ref(), &arguments, "output.jpg", stop).await
+    let script = format!(r#"exec "$program" {arguments}"#);
+    Ok(convert(config, real, &script, Some(program), "output.jpg", stop).await?.bytes)
 }
 
-/// Runs `program` in a folder that holds only a copy of `real`, named `input`. Returns what it wrote to `output`.
+struct Converted {
+    bytes: Vec<u8>,
+    /// What the script has printed.
+    said: String,
+}
+
+/// Runs `script` in a folder that holds only a copy of `real`, named `input`. Returns what it wrote to `output`.
+/// It can use the variables `evie` and `program`.
 async fn convert(
     config: Arc<Config>,
     real: PathBuf,
-    program: &Path,
-    arguments: &[&str],
+    script: &str,
+    program: Option<Program>,
     output: &str,
     stop: &CancellationToken,
-) -> Result<Vec<u8>> {
-    let name = program.to_string_lossy();
-    let is_missing = |(known, package): &(&str, &str)| {
-        (*known == name)
-            .then(|| NotTried(format!("This needs {known}, which is not installed. On Debian it is in {package}.")))
-    };
+) -> Result<Converted> {
+    let state_dir = config.state_dir.clone();
     let (folder, command) = blocking::run(move || prepare(&config, &real)).await??;
-    let arguments: Vec<_> = [&*name].into_iter().chain(arguments.iter().copied()).collect();
-    let finished = shell::run(command, &format!("{LIMITS} && exec \"$@\""), &arguments, MAX_TIME, None, stop).await?;
-    let said = finished.output.to_lowercase();
-    match finished.code {
-        Some(0) => {}
-        Some(NOT_FOUND) => {
-            let replaced = NotTried("Evie's program has been replaced. Restart her.".into());
-            bail!(PROGRAMS.iter().find_map(is_missing).unwrap_or(replaced));
-        }
-        None if stop.is_cancelled() => bail!(NotTried("Reading it was stopped.".into())),
-        None => bail!("Reading it took longer than the limit of a minute. Ask for a shorter version."),
-        Some(_) if said.contains("password") => bail!("It is locked with a password. Ask for a copy without one."),
-        Some(129..) => bail!("It holds more than can be read: the limits are 20 MB of text and 1 GB of memory."),
-        Some(_) => bail!("It is damaged, or not what its name says. Ask for another copy."),
+    let evie = std::env::current_exe()?;
+    let evie = evie.to_string_lossy();
+    let names = program.as_ref().map(|program| program.names).unwrap_or_default();
+    let arguments = [&[&*evie], names].concat();
+    let find = format!(r#"evie=$1; shift; for program; do type -P "$program" >/dev/null && break; done; {LIMITS}"#);
+    let finished = shell::run(command, &format!("{find} || exit; {script}"), &arguments, MAX_TIME, None, stop).await?;
+    match (finished.code, program) {
+        (Some(0), _) => {}
+        (Some(NOT_FOUND), Some(program)) => bail!(NotTried(format!("This needs {program}, which is not installed."))),
+        (Some(NOT_FOUND), None) => bail!(NotTried("Evie's program has been replaced. Restart her.".into())),
+        (None, _) if stop.is_cancelled() => bail!(NotTried("Reading it was stopped.".into())),
+        (None, _) => bail!("Reading it took longer than the limit of a minute. Ask for a shorter version."),
+        (Some(code), None) if let Some(refusal) = Refusal::of_code(code) => bail!(refusal),
+        (Some(_), Some(_)) if finished.output.contains("Incorrect password") => bail!(Refusal::Locked),
+        (Some(_), _) if !disk::has_room(&state_dir, 0) => bail!(NotTried(NO_ROOM.into())),
+        (Some(129..), _) => bail!("It holds more than can be read: the limits are 20 MB of text and 1 GB of memory."),
+        (Some(_), _) => bail!("It is damaged, or not what its name says. Ask for another copy."),
     }
     let output = output.to_owned();
     let read = move || {
@@ -153,7 +181,7 @@ async fn convert(
         let first = |_| safe_fs::read(&work.join("output-1.jpg"), MAX_OUTPUT_BYTES);
         safe_fs::read(&work.join(output), MAX_OUTPUT_BYTES).or_else(first).context("Nothing could be read from it")
     };
-    blocking::run(read).await?
+    Ok(Converted { bytes: blocking::run(read).await??, said: finished.output })
 }
 
 /// The child is confined as an agent's shell would be whose workspace is the new folder.
@@ -165,7 +193,7 @@ fn prepare(config: &Config, real: &Path) -> Result<(TempDir, tokio::process::Com
         "It is larger than the limit of 100 MB for a document. Ask for a smaller version."
     );
     let has_room = disk::has_room(&config.state_dir, bytes + MAX_OUTPUT_BYTES);
-    ensure!(has_room, NotTried("Evie's disk has no room for converting it.".into()));
+    ensure!(has_room, NotTried(NO_ROOM.into()));
     // After a kill, it is pruned as the shell's temp directories are.
     let homes = config.state_dir.join(layout::HOMES);
     safe_fs::private_dir(&homes)?;

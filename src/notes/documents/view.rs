@@ -1,12 +1,15 @@
-//! What the agent gets when it reads a file that is not plain text.
+//! What the agent gets when it reads a file.
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
-use super::Format;
-use crate::config::Config;
+use super::{Format, extract};
+use crate::{
+    config::Config,
+    sys::media::{self, Decoded},
+};
 
 /// One read gives whole pages up to about this.
 const MAX_BYTES: usize = 20_000;
@@ -18,6 +21,11 @@ pub struct View {
     pub content: Vec<u8>,
     /// What else the agent should know.
     pub remark: Option<String>,
+}
+
+pub fn text(bytes: &[u8]) -> View {
+    let Decoded { text, is_whole } = media::decode(bytes, None);
+    View { content: text.into(), remark: (!is_whole).then(|| media::NOT_UTF8.into()) }
 }
 
 /// From `page` on, which counts from 1.
@@ -44,6 +52,9 @@ pub async fn document(
         return Ok(View { content: super::picture(config, real, format, page, stop).await?, remark: Some(remark) });
     }
     let mut text = String::new();
+    // A table that goes on from an earlier page gets its heading again.
+    let earlier = pages.get(..page - 1).unwrap_or_default().join("\n");
+    let mut table_header = extract::header_at_end(&earlier).filter(|_| first.starts_with('|'));
     let mut last = page;
     for (number, own) in (page..).zip(pages.iter().skip(page - 1)) {
         if number > page && text.len() + own.len() > MAX_BYTES {
@@ -51,7 +62,7 @@ pub async fn document(
         }
         let hint = if is_scan(own) { format!(", a picture: see it with page={number}") } else { String::new() };
         let heading = if total > 1 { format!("[Page {number}{hint}]\n") } else { String::new() };
-        text += &format!("{heading}{own}\n\n");
+        text += &format!("{heading}{}{own}\n\n", table_header.take().unwrap_or_default());
         last = number;
     }
     let remarks = [

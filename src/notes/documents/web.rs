@@ -1,102 +1,149 @@
 //! The readable text of something that was fetched, or attached to a mail.
 
 use std::{
-    fs,
     path::Path,
     sync::{Arc, LazyLock},
 };
 
-use anyhow::{Result, bail};
-use encoding_rs::{Encoding, UTF_8};
+use anyhow::{Result, bail, ensure};
 use regex::{Captures, Regex};
 use reqwest::Url;
-use tempfile::NamedTempFile;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::Format;
 use crate::{
     config::Config,
     domain::vault::regex,
-    services::fetch::Download,
-    sys::{safe_fs, text},
+    services::fetch::{self, Limits},
+    sys::media::{self, ContentType},
 };
 
-const HEAD_BYTES: usize = 2000;
+/// Pages that forward to one another.
+pub const MAX_FORWARDS: usize = 5;
 /// A long address, with millions of short links, would fill the memory.
 const MAX_LINK_BYTES: usize = 5_000_000;
 
-static CHARSET: LazyLock<Regex> = LazyLock::new(|| regex(r#"charset=["']?([a-z0-9_-]+)"#));
 /// The target of a link, as the conversion writes it.
 static TARGET: LazyLock<Regex> = LazyLock::new(|| regex(r"\]\((?:<([^>\n]*)>|((?:\\.|[^ )\n])+))"));
 
-/// As Markdown, with absolute links.
-pub async fn of_download(config: Arc<Config>, download: &Download, stop: &CancellationToken) -> Result<String> {
-    let text = readable(config, &download.file, download.url.path(), &download.content_type, stop).await?;
-    if !download.content_type.contains("html") && !download.content_type.contains("xml") {
-        return Ok(text);
+#[derive(Serialize, Deserialize)]
+pub struct Readable {
+    pub text: String,
+    /// A page always gets its title, which does not count.
+    pub has_text: bool,
+    /// A remark on what is around an article.
+    pub left_out: Option<String>,
+    /// Where a browser would go on to by itself, as the page writes it.
+    pub forwards_to: Option<String>,
+}
+
+impl Readable {
+    /// `None` also if it only loads itself again.
+    pub fn next(&self, own: &Url) -> Option<Url> {
+        let mut next = own.join(self.forwards_to.as_ref()?).ok()?;
+        next.set_fragment(own.fragment());
+        (next != *own && ["http", "https"].contains(&next.scheme())).then_some(next)
     }
+
+    pub fn into_text(self) -> Result<String> {
+        let advice = "It may be a scan, which can be saved and then read, or a page that needs a browser.";
+        ensure!(self.has_text, "It holds no text. {advice}");
+        Ok(self.text)
+    }
+}
+
+pub struct Fetched {
+    /// Where the redirects have led.
+    pub url: Url,
+    /// As Markdown, with absolute links.
+    pub text: String,
+}
+
+pub async fn fetch(config: Arc<Config>, mut url: Url, limits: Limits, stop: &CancellationToken) -> Result<Fetched> {
+    for _ in 0..=MAX_FORWARDS {
+        let Some(download) = stop.run_until_cancelled(fetch::get(&config, url, limits)).await else {
+            bail!("The turn was stopped.")
+        };
+        let download = download?;
+        let bytes = tokio::fs::read(download.file.path()).await?;
+        let page = readable(config.clone(), bytes, download.url.path(), &download.content_type, stop).await?;
+        if let Some(next) = page.next(&download.url) {
+            fetch::check_redirect(&download.url, &next, limits.may_leave_host)?;
+            url = next;
+            continue;
+        }
+        let left_out = page.left_out.clone();
+        let mut text = page.into_text()?;
+        text.extend(left_out.map(|remark| format!("\n\n{remark}")));
+        if download.content_type.is_html() || download.content_type.essence().ends_with("xml") {
+            text = with_absolute_links(&text, &download.url);
+        }
+        return Ok(Fetched { url: download.url, text });
+    }
+    bail!("It forwards more than {MAX_FORWARDS} times.")
+}
+
+fn with_absolute_links(text: &str, base: &Url) -> String {
     let mut written = 0;
     let absolute = |found: &Captures| {
         if written > MAX_LINK_BYTES {
             return found[0].to_owned();
         }
         let target = found.get(1).or(found.get(2)).map_or("", |it| it.as_str()).replace('\\', "");
-        let url = download.url.join(&target).ok().filter(|url: &Url| url.scheme() != "data");
-        written += download.url.as_str().len() + target.len();
+        let url = base.join(&target).ok().filter(|url: &Url| url.scheme() != "data");
+        written += base.as_str().len() + target.len();
         format!("]({}", url.map(String::from).unwrap_or_default())
     };
-    Ok(TARGET.replace_all(&text, absolute).into())
+    TARGET.replace_all(text, absolute).into()
 }
 
-fn head(bytes: &[u8]) -> String {
-    text::decode(bytes.get(..HEAD_BYTES).unwrap_or(bytes)).to_lowercase()
+/// A charset that the server names beats the document's own. A byte order mark passes that on to the reader.
+pub fn with_declared_charset(bytes: Vec<u8>, content_type: &ContentType) -> Vec<u8> {
+    let decoded = content_type.charset().map(|charset| media::decode(&bytes, Some(charset)));
+    match decoded {
+        Some(decoded) if decoded.is_whole => format!("\u{feff}{}", decoded.text).into(),
+        _ => bytes,
+    }
 }
 
-fn is_html(head: &str, content_type: &str) -> bool {
-    content_type.contains("html") || head.trim_start().starts_with("<!doctype html")
+/// As it is written, with all its markup.
+pub async fn source(config: Arc<Config>, bytes: Vec<u8>, content_type: &ContentType) -> Result<String> {
+    let decoded = media::decode(&bytes, content_type.charset());
+    if decoded.is_whole || Format::of_download(&bytes, Path::new(""), content_type) != Some(Format::Page) {
+        return Ok(decoded.text);
+    }
+    super::text_of(config, bytes, Format::Source, &CancellationToken::new()).await
 }
 
-/// In the encoding that the server or the page declares.
-pub fn decode(bytes: &[u8], content_type: &str) -> String {
-    let head = head(bytes);
-    let declared = CHARSET.captures(content_type).or(CHARSET.captures(&head).filter(|_| is_html(&head, content_type)));
-    declared.and_then(|found| Encoding::for_label(found[1].as_bytes())).unwrap_or(UTF_8).decode(bytes).0.into()
-}
-
-/// `content_type` is in lower case.
 pub async fn readable(
     config: Arc<Config>,
-    file: &NamedTempFile,
+    bytes: Vec<u8>,
     name: &str,
-    content_type: &str,
+    content_type: &ContentType,
     stop: &CancellationToken,
-) -> Result<String> {
-    let real = safe_fs::real_path(file.path())?;
-    let bytes = tokio::fs::read(&real).await?;
-    let head = head(&bytes);
-    let is_html = is_html(&head, content_type);
-    let is_feed = ["<rss", "<feed", "<rdf:rdf", "jsonfeed.org/version"].iter().any(|sign| head.contains(sign));
-    let by_name =
-        Format::by_name(Path::new(name)).filter(|format| [Format::Office, Format::Spreadsheet].contains(format));
-    let format = match by_name {
-        _ if head.starts_with("%pdf-") => Format::Pdf,
-        _ if is_feed && !head.contains("<html") => Format::Feed,
-        Some(format) if !is_html => format,
-        _ => {
-            let text = decode(&bytes, content_type);
-            if text.contains('\0') || content_type.starts_with("image/") {
+) -> Result<Readable> {
+    let text = match Format::of_download(&bytes, Path::new(name), content_type) {
+        Some(Format::Page) => {
+            let page = super::text_of(config, with_declared_charset(bytes, content_type), Format::Page, stop).await?;
+            return Ok(serde_json::from_str(&page)?);
+        }
+        Some(Format::Feed) => {
+            super::text_of(config, with_declared_charset(bytes, content_type), Format::Feed, stop).await?
+        }
+        Some(format) => super::text_of(config, bytes, format, stop).await?,
+        None => {
+            let decoded = media::decode(&bytes, content_type.charset());
+            if decoded.text.contains('\0') || content_type.essence().starts_with("image/") {
                 bail!("It is not text or a document, so it cannot be read as such. It can be saved, with save_to.");
-            } else if !is_html {
-                return Ok(text);
             }
-            fs::write(&real, text.as_bytes())?;
-            Format::Page
+            return Ok(Readable {
+                text: decoded.with_remark(&decoded.text.replace("\r\n", "\n")),
+                has_text: true,
+                left_out: None,
+                forwards_to: None,
+            });
         }
     };
-    let text = super::pages(config, real, format, stop).await?.join("\n\n");
-    // A page always gets its title.
-    if text.lines().skip(usize::from(format == Format::Page)).all(|line| line.trim().is_empty()) {
-        bail!("It holds no text. It may be a scan, which can be saved and then read, or a page that needs a browser.");
-    }
-    Ok(text)
+    Ok(Readable { has_text: !text.trim().is_empty(), text, left_out: None, forwards_to: None })
 }

@@ -16,6 +16,7 @@ use crate::{
         setup::{agent::Agent, schedule::Kind},
         timing::{self, Time},
         trust::Trust,
+        vault::checkbox::Date,
     },
     notes::{Notes, authors::OutsideFiles},
     services::calendar::{Event, Events, FoundEvent, When},
@@ -47,6 +48,9 @@ pub struct Agenda {
     is_incomplete: bool,
     pub trust: Trust,
     zone: Tz,
+    today: NaiveDate,
+    /// Whether the person has a calendar, read or not.
+    has_calendar: bool,
 }
 
 #[derive(Clone)]
@@ -76,7 +80,7 @@ impl Item {
 
 /// `day` is the one that it is listed under.
 fn event_line(found: &FoundEvent, day: NaiveDate, for_agent: bool) -> String {
-    let Event { title, start, end, location, description, is_repeating, .. } = &found.event;
+    let Event { title, start, end, location, description, is_repeating, is_task, standing, .. } = &found.event;
     let written = |when: &When| {
         let date = (when.day() != day).then(|| when.day().format("%a %-d %b").to_string());
         Vec::from_iter(date.into_iter().chain(when.time().map(|_| when.local().format("%H:%M").to_string()))).join(" ")
@@ -88,31 +92,33 @@ fn event_line(found: &FoundEvent, day: NaiveDate, for_agent: bool) -> String {
         (start, end) => format!("{start}–{end}"),
     };
     let mut details = vec![found.calendar.clone()];
+    details.extend(standing.clone());
     details.extend((!location.is_empty()).then(|| format!("at {location}")));
     if for_agent {
         details.extend(is_repeating.then(|| "repeats".into()));
         details.extend(found.id().map(|id| format!("id {id}")));
         details.extend((!description.is_empty()).then(|| text::one_line(description, 150)));
     }
-    format!("📅 {} ({})", format!("{span} {title}").trim(), details.join("; "))
+    format!("{} {} ({})", if *is_task { "☐" } else { "📅" }, format!("{span} {title}").trim(), details.join("; "))
 }
 
 impl Agenda {
-    pub fn add_events(&mut self, Events { found, problems }: Events) {
+    pub fn add_events(&mut self, Events { found, problems, .. }: Events) {
         if found.iter().any(|found| found.trust() < Trust::Own) || !problems.is_empty() {
             self.trust = self.trust.min(Trust::Outside);
         }
-        self.items.extend(found.into_iter().map(|found| {
-            let Event { start, title, .. } = found.event.clone();
-            Item {
-                day: start.day().max(self.first),
-                time: start.time(),
-                title,
-                note: None,
-                checkbox: None,
-                event: Some(found),
+        for found in found {
+            let Event { start, title, is_task, .. } = found.event.clone();
+            // An event that has begun earlier is listed on the first day.
+            let day = if is_task { start.day() } else { start.day().max(self.first) };
+            let item = Item { day, time: start.time(), title, note: None, checkbox: None, event: Some(found) };
+            if day >= self.first {
+                self.items.push(item);
+            } else if day < self.today {
+                self.overdue.push(item);
             }
-        }));
+        }
+        self.overdue.sort_by_key(|item| std::cmp::Reverse(item.day));
         self.items.sort_by_key(|item| (item.day, item.time));
         self.is_incomplete |= !problems.is_empty();
         self.problems.splice(..0, problems);
@@ -165,6 +171,9 @@ impl Agenda {
             let line = |item: &Item| format!("{}, since {}", item.line(self.zone, for_agent), item.day);
             lines.extend(self.overdue.iter().take(MAX_OVERDUE_LINES).map(line));
         }
+        if for_agent && !self.has_calendar {
+            lines.push("\nThis person has no calendar here, so you cannot see any appointments.".into());
+        }
         lines.extend(self.problems.iter().take(MAX_OVERDUE_LINES).map(|problem| format!("\n⚠️ {problem}")));
         lines.join("\n").trim_start().into()
     }
@@ -194,13 +203,7 @@ impl Agenda {
         Ok(())
     }
 
-    fn add_checkbox(
-        &mut self,
-        found: FoundCheckbox,
-        scope: &Scope,
-        outside: &OutsideFiles,
-        today: NaiveDate,
-    ) -> Result<()> {
+    fn add_checkbox(&mut self, found: FoundCheckbox, scope: &Scope, outside: &OutsideFiles) -> Result<()> {
         let FoundCheckbox { path, line, checkbox } = &found;
         let note = scope.shown(path);
         let before = (self.items.len(), self.overdue.len());
@@ -220,13 +223,14 @@ impl Agenda {
         if let Some(alarm) = checkbox.alarm {
             items.push(item(alarm.date(), Some(timing::in_zone(alarm, self.zone)?)));
         }
-        items.extend(
-            checkbox
-                .due
-                .filter(|due| checkbox.alarm.is_none_or(|alarm| alarm.date() != *due))
-                .map(|due| item(due, None)),
-        );
-        if items.iter().all(|item| item.day < self.first.min(today)) {
+        // On a day that has two of them, the alarm counts, and then the due date.
+        for Date { day, time } in [checkbox.due, checkbox.scheduled].into_iter().flatten() {
+            if items.iter().all(|item| item.day != day) {
+                items.push(item(day, time.map(|time| timing::in_zone(day.and_time(time), self.zone)).transpose()?));
+            }
+        }
+        items.sort_by_key(|item| item.day);
+        if items.iter().all(|item| item.day < self.first.min(self.today)) {
             self.overdue.extend(items.pop());
         }
         self.items.extend(items.into_iter().filter(|item| (self.first..=self.last).contains(&item.day)));
@@ -258,6 +262,8 @@ impl Notes<'_> {
             is_incomplete: false,
             trust: Trust::Own,
             zone,
+            today: timing::day(now, zone),
+            has_calendar: !self.viewer.calendars.is_empty(),
         };
         let scope = Scope::of(self.config, agent)?;
         if self.check_present(&scope.workspace).is_err() {
@@ -271,7 +277,7 @@ impl Notes<'_> {
         agenda.is_incomplete = !agenda.problems.is_empty();
         let outside = self.outside_files()?;
         for found in self.dated_checkboxes()?.into_iter().filter(|found| scope.includes(&found.path)) {
-            agenda.add_checkbox(found, &scope, &outside, timing::day(now, zone))?;
+            agenda.add_checkbox(found, &scope, &outside)?;
         }
         for entry in schedules.iter().filter(|entry| !entry.progress.paused && entry.progress.follows.is_none()) {
             agenda.add_reminder(entry, now)?;

@@ -192,7 +192,7 @@ fn push(calendar: &mut ICalendar, component: ICalendarComponent) -> Result<()> {
 fn finish(mut calendar: ICalendar, start: When, zone: Tz) -> Result<String> {
     calendar.add_missing_timezones();
     let text = calendar.to_string();
-    let (_, problems) = expand::events(&parse(&text)?, start.day(), start.day(), zone);
+    let (_, problems) = expand::events(&parse(&text)?, start.day(), start.day(), zone, &[]);
     match problems.iter().find(|problem| problem.contains(expand::LEFT_OUT)) {
         Some(problem) => bail!("Nothing was done: {problem}."),
         None => Ok(text),
@@ -304,7 +304,8 @@ fn span_of_series(
         .date_time
         .date();
     let day = TimeDelta::days(1);
-    let first = expand::events(calendar, written - day, written + day, zone).0.first().context(advice)?.start.day();
+    let first =
+        expand::events(calendar, written - day, written + day, zone, &[]).0.first().context(advice)?.start.day();
     let first = match start {
         When::Day(_) => When::Day(first),
         When::At(time) => When::At(timing::in_zone(first.and_time(time.time()), zone)?.with_timezone(&zone)),

@@ -8,9 +8,9 @@ use std::{
     fmt,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use calcard::{
-    common::{PartialDateTime, timezone::Tz as NamedZone},
+    common::PartialDateTime,
     icalendar::{
         ICalendar, ICalendarComponent, ICalendarComponentType, ICalendarParameterName, ICalendarPeriod,
         ICalendarProperty as Property, ICalendarStatus, ICalendarValue,
@@ -19,22 +19,21 @@ use calcard::{
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, TimeDelta};
 use chrono_tz::Tz;
 
-use super::zones::{Zone, Zones};
+use super::{rule::repeats, standing, zones::Zones};
 use crate::{domain::timing::Time, sys::text};
 
-/// Of one rule, from its start: a century of days.
-const MAX_REPEATS: usize = 40_000;
 /// Of one event, on the days that are asked for.
 const MAX_LISTED: usize = 5000;
-const MAX_RULES: usize = 4;
 /// In the problem of an event that cannot be listed.
 pub(super) const LEFT_OUT: &str = "is left out, because";
 /// The property that Evie gives an event whose text comes from outside content.
 pub(super) const OUTSIDE: &str = "X-EVIE-OUTSIDE";
 /// Far inside what a date can hold.
 const MAX_LENGTH: TimeDelta = TimeDelta::days(36_500);
-/// For zones, and for occurrences that were moved to an earlier day.
-const MARGIN: TimeDelta = TimeDelta::days(32);
+/// For zones.
+const MARGIN: TimeDelta = TimeDelta::days(2);
+/// For a series that was moved to other days from one occurrence on.
+const WIDE_MARGIN: TimeDelta = TimeDelta::days(32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum When {
@@ -51,6 +50,10 @@ pub struct Event {
     pub location: String,
     pub description: String,
     pub is_repeating: bool,
+    /// It is a to-do, which starts and ends when it is due.
+    pub is_task: bool,
+    /// Such as "declined", if it is no ordinary appointment.
+    pub standing: Option<String>,
     /// It is an invitation, or Evie has written it after she had read outside content.
     pub is_outside: bool,
     /// Where its series had it, before it was moved.
@@ -115,55 +118,14 @@ pub(super) fn date_of<'a>(
     Some((entry.values.first()?.as_partial_date_time()?, entry.tz_id()))
 }
 
-/// The local times at which a component starts, up to about `until`. Its own start is always among them.
-pub(super) fn repeats(
-    component: &ICalendarComponent,
-    start: NaiveDateTime,
-    until: NaiveDateTime,
-    zone: &Zone,
-) -> Result<Vec<NaiveDateTime>> {
-    ensure!(component.properties(&Property::Rrule).count() <= MAX_RULES, "it has more than {MAX_RULES} rules");
-    let mut starts = vec![start];
-    for entry in component.properties(&Property::Rrule) {
-        let mut rule = match entry.values.first() {
-            Some(ICalendarValue::RecurrenceRule(rule)) => rule.clone(),
-            // Some programs write an empty rule.
-            other => {
-                ensure!(other.is_none_or(|value| value.as_text() == Some("")), "its rule cannot be read");
-                continue;
-            }
-        };
-        let own_end = rule.until.take().and_then(|end| {
-            let written = end.to_date_time()?.date_time;
-            Some(match end {
-                _ if !end.has_time() => written + TimeDelta::days(1) - TimeDelta::seconds(1),
-                _ if end.has_zone() => zone.to_local(written.and_utc()),
-                _ => written,
-            })
-        });
-        let end = own_end.map_or(until, |end| end.min(until));
-        if end <= start {
-            continue;
-        }
-        let count = rule.count.take().filter(|count| *count > 0).map_or(usize::MAX, |count| count as usize);
-        let floating = |time: NaiveDateTime| PartialDateTime::from_naive_timestamp(time.and_utc().timestamp());
-        rule.until = Some(floating(end));
-        let mut alone = ICalendarComponent::new(ICalendarComponentType::VEvent);
-        alone.add_property(Property::Dtstart, floating(start));
-        alone.add_property(Property::Rrule, rule);
-        let expanded = ICalendar { components: vec![alone] }.expand_dates(NamedZone::Floating, count.min(MAX_REPEATS));
-        ensure!(expanded.errors.is_empty(), "its rule is not valid");
-        ensure!(expanded.events.len() < MAX_REPEATS, "it repeats more than {MAX_REPEATS} times");
-        starts.extend(expanded.events.iter().map(|event| event.start.naive_local()));
-    }
-    Ok(starts)
-}
-
 struct Reader<'a> {
     calendar: &'a ICalendar,
     zones: Zones,
     zone: Tz,
-    until: NaiveDateTime,
+    first: NaiveDateTime,
+    last: NaiveDateTime,
+    /// The person's mail addresses.
+    own: Vec<String>,
 }
 
 impl Reader<'_> {
@@ -180,16 +142,22 @@ impl Reader<'_> {
         Some(self.at(written.date_time - offset, date))
     }
 
-    /// The values of EXDATE or RDATE. One without a zone has the event's.
-    fn listed(&self, component: &ICalendarComponent, name: &Property) -> Vec<When> {
+    /// The values of EXDATE or RDATE, each with its length if it has its own. One without a zone has the event's.
+    fn listed(&self, component: &ICalendarComponent, name: &Property) -> Vec<(When, Option<TimeDelta>)> {
         let own_zone = date_of(component, &Property::Dtstart).and_then(|(_, id)| id);
         let values =
             component.properties(name).flat_map(|entry| entry.values.iter().map(move |value| (value, entry.tz_id())));
-        let read = |(value, id): (&ICalendarValue, Option<&str>)| match value {
-            ICalendarValue::Period(ICalendarPeriod::Range { start, .. } | ICalendarPeriod::Duration { start, .. }) => {
-                self.when((start, id.or(own_zone)))
-            }
-            _ => self.when((value.as_partial_date_time()?, id.or(own_zone))),
+        let read = |(value, id): (&ICalendarValue, Option<&str>)| {
+            let when = |date| self.when((date, id.or(own_zone)));
+            Some(match value {
+                ICalendarValue::Period(ICalendarPeriod::Range { start, end }) => {
+                    (when(start)?, Some(when(end)?.since(when(start)?)))
+                }
+                ICalendarValue::Period(ICalendarPeriod::Duration { start, duration }) => {
+                    (when(start)?, duration.to_time_delta())
+                }
+                _ => (when(value.as_partial_date_time()?)?, None),
+            })
         };
         values.filter_map(read).collect()
     }
@@ -199,12 +167,15 @@ impl Reader<'_> {
         let component = self.calendar.components.get(index).context("it is gone")?;
         let when = |name| self.when(date_of(component, name)?);
         let original = when(&Property::RecurrenceId);
-        let start = when(&Property::Dtstart).or(original).context("it has no start")?;
+        let is_task = component.component_type == ICalendarComponentType::VTodo;
+        let start = when(&Property::Due).or(when(&Property::Dtstart)).or(original).context("it has no start")?;
         let duration = component.property(&Property::Duration).and_then(|entry| match entry.values.first()? {
             ICalendarValue::Duration(duration) => duration.to_time_delta(),
             _ => None,
         });
-        let length = when(&Property::Dtend).map(|end| end.since(start)).or(duration);
+        // A task with a start and a length is due at its end.
+        let start = duration.filter(|_| is_task).map_or(start, |duration| start.plus(duration));
+        let length = when(&Property::Dtend).map(|end| end.since(start)).or(duration).filter(|_| !is_task);
         let mut length = length.unwrap_or_default().max(TimeDelta::zero());
         if start.time().is_none() {
             length -= TimeDelta::days(1);
@@ -217,6 +188,8 @@ impl Reader<'_> {
             location: text(&Property::Location, 200),
             description: text(&Property::Description, 1000),
             is_repeating: component.is_recurrent_or_override(),
+            is_task,
+            standing: standing::of(component, &self.own),
             is_outside: component.entries.iter().any(|entry| match &entry.name {
                 Property::Other(name) => name.eq_ignore_ascii_case(OUTSIDE),
                 name => [Property::Organizer, Property::Attendee].contains(name),
@@ -226,45 +199,93 @@ impl Reader<'_> {
         })
     }
 
+    fn excluded(&self, series: &ICalendarComponent) -> HashSet<When> {
+        self.listed(series, &Property::Exdate).into_iter().map(|(when, _)| when).collect()
+    }
+
+    /// The latest version of each occurrence that was changed. One that its series has dropped since is gone.
+    fn moved(
+        &self,
+        mut versions: Vec<(usize, &ICalendarComponent)>,
+        series: Option<&ICalendarComponent>,
+    ) -> Vec<Event> {
+        versions.sort_by_key(|(_, version)| std::cmp::Reverse(sequence(version)));
+        let dropped = series.map(|series| self.excluded(series)).unwrap_or_default();
+        let mut seen = HashSet::new();
+        let mut moved = Vec::new();
+        for (index, version) in versions {
+            let Ok(event) = self.event(index) else { continue };
+            let is_dropped = dropped.contains(&event.original) && series.and_then(sequence) > sequence(version);
+            if seen.insert(event.original) && !is_dropped {
+                moved.push(event);
+            }
+        }
+        moved
+    }
+
+    /// Those that are open, and have a date. An app moves the date of one that repeats when it is ticked.
+    fn tasks(&self) -> impl Iterator<Item = Event> {
+        let is_open = |(_, task): &(usize, &ICalendarComponent)| {
+            task.component_type == ICalendarComponentType::VTodo
+                && task.property(&Property::Completed).is_none()
+                && !matches!(task.status(), Some(ICalendarStatus::Completed | ICalendarStatus::Cancelled))
+        };
+        self.calendar.components.iter().enumerate().filter(is_open).filter_map(|(index, _)| self.event(index).ok())
+    }
+
     /// `moved` are the components that stand in for single occurrences of it.
     fn series(&self, master: usize, moved: &[Event]) -> Result<Vec<Event>> {
         let first = self.event(master)?;
         let component = self.calendar.components.get(master).context("it is gone")?;
         let date = date_of(component, &Property::Dtstart).context("it has no start")?;
         let start = date.0.to_date_time().context("its start cannot be read")?.date_time;
-        let locals = repeats(component, start, self.until, self.zones.get(date.0, date.1))?;
-        let starts =
-            locals.into_iter().map(|local| self.at(local, date)).chain(self.listed(component, &Property::Rdate));
+        let changes_later_ones = |event: &&Event| {
+            let id = self.calendar.components.get(event.component).and_then(|it| it.property(&Property::RecurrenceId));
+            id.is_some_and(|id| id.has_parameter(&ICalendarParameterName::Range))
+        };
+        let ranges: Vec<_> = moved.iter().filter(changes_later_ones).collect();
+        let margin = if ranges.is_empty() { MARGIN } else { WIDE_MARGIN };
+        let span = self.first - margin - first.end.since(first.start)..=self.last + margin;
+        let locals = repeats(component, start, span, self.zones.get(date.0, date.1))?;
+        let by_rule = locals.into_iter().map(|local| (self.at(local, date), None));
+        let starts = self.listed(component, &Property::Rdate).into_iter().chain(by_rule);
 
-        let mut taken: HashSet<_> = self.listed(component, &Property::Exdate).into_iter().collect();
+        let mut taken = self.excluded(component);
         taken.extend(moved.iter().map(|event| event.original));
         // Outlook names a whole day by its midnight, and other programs name a time by its day.
         if first.start.time().is_none() {
             let noon = |when: &When| When::Day((when.local() + TimeDelta::hours(12)).date());
             taken = taken.iter().map(noon).collect();
         }
-        let changes_later_ones = |event: &&Event| {
-            let id = self.calendar.components.get(event.component).and_then(|it| it.property(&Property::RecurrenceId));
-            id.is_some_and(|id| id.has_parameter(&ICalendarParameterName::Range))
-        };
-        let ranges: Vec<_> = moved.iter().filter(changes_later_ones).collect();
-        let occurrence = |original: When| {
+        let occurrence = |(original, own_length): (When, Option<TimeDelta>)| {
             let earlier = ranges.iter().copied().filter(|range| range.original.local() < original.local());
             let model = earlier.max_by_key(|range| range.original.local()).unwrap_or(&first);
             let start = original.plus(model.start.since(model.original));
-            Event { start, end: start.plus(model.end.since(model.start)), original, ..model.clone() }
+            let length = own_length.unwrap_or(model.end.since(model.start)).clamp(TimeDelta::zero(), MAX_LENGTH);
+            Event { start, end: start.plus(length), original, ..model.clone() }
         };
         Ok(starts
-            .filter(|start| !taken.contains(&When::Day(start.day())) && taken.insert(*start))
+            .filter(|(start, _)| !taken.contains(&When::Day(start.day())) && taken.insert(*start))
             .map(occurrence)
             .collect())
     }
 }
 
-/// Those that touch these days in `zone`, and a line for each event that cannot be read.
-pub(super) fn events(calendar: &ICalendar, first: NaiveDate, last: NaiveDate, zone: Tz) -> (Vec<Event>, Vec<String>) {
-    let until = last.and_time(NaiveTime::MIN) + MARGIN;
-    let reader = Reader { calendar, zones: Zones::of(calendar, zone, until), zone, until };
+/// The events that touch these days in `zone` and the tasks that are due by their end, and a line for each event
+/// that cannot be read. `own` are the person's mail addresses.
+pub(super) fn events(
+    calendar: &ICalendar,
+    first: NaiveDate,
+    last: NaiveDate,
+    zone: Tz,
+    own: &[String],
+) -> (Vec<Event>, Vec<String>) {
+    let [start, end] = [first, last].map(|day| day.and_time(NaiveTime::MIN));
+    // Google names a person's own calendar by their address.
+    let title = calendar.components.first().map(|it| text_of(it, &Property::Other("X-WR-CALNAME".into())));
+    let own = own.iter().cloned().chain(title.map(str::to_lowercase)).filter(|it| it.contains('@')).collect();
+    let reader =
+        Reader { calendar, zones: Zones::of(calendar, zone, end + WIDE_MARGIN), zone, first: start, last: end, own };
     let mut by_uid = HashMap::<_, Vec<_>>::new();
     for (index, component) in calendar.components.iter().enumerate().filter(|(_, it)| it.component_type.is_event()) {
         by_uid.entry(component.uid().ok_or(index)).or_default().push((index, component));
@@ -278,12 +299,12 @@ pub(super) fn events(calendar: &ICalendar, first: NaiveDate, last: NaiveDate, zo
             && event.start.day() <= last
             && (event.end.day() > first || (event.end.day() == first && !ends_at_midnight))
     };
-    let mut events = Vec::new();
+    let mut events = Vec::from_iter(reader.tasks().filter(|task| task.start.day() <= last));
     let mut problems = Vec::new();
     for components in by_uid.into_values() {
         let (moved, masters): (Vec<_>, Vec<_>) =
             components.into_iter().partition(|(_, it)| it.is_recurrence_override());
-        let moved: Vec<_> = moved.into_iter().filter_map(|(index, _)| reader.event(index).ok()).collect();
+        let moved = reader.moved(moved, masters.iter().map(|(_, it)| *it).max_by_key(|it| sequence(it)));
         // An export can hold an earlier version of an event too.
         let latest = masters.iter().map(|(_, it)| sequence(it)).max();
         for (index, master) in masters.into_iter().filter(|(_, it)| Some(sequence(it)) == latest) {

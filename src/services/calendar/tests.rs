@@ -12,7 +12,7 @@ fn event(uid: &str, lines: &str) -> String {
 }
 
 fn expanded(text: &str, first: &str, last: &str) -> (Vec<Event>, Vec<String>) {
-    expand::events(&parse(text).unwrap()[0], first.parse().unwrap(), last.parse().unwrap(), Berlin)
+    expand::events(&parse(text).unwrap()[0], first.parse().unwrap(), last.parse().unwrap(), Berlin, &[])
 }
 
 /// In Berlin's time.

@@ -9,7 +9,10 @@ use calcard::{
 use chrono::{NaiveDateTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 
-use super::expand::{self, date_of};
+use super::{
+    expand::{self, date_of},
+    rule,
+};
 use crate::domain::timing::Time;
 
 pub enum Zone {
@@ -100,7 +103,7 @@ fn defined(calendar: &ICalendar, zone: &ICalendarComponent, until: NaiveDateTime
         let minutes = i64::from(to.tz_hour?) * 60 + i64::from(to.tz_minute.unwrap_or(0));
         let offset = TimeDelta::minutes(if to.tz_minus { -minutes } else { minutes });
         let start = date_of(part, &Property::Dtstart)?.0.to_date_time()?.date_time;
-        let mut starts = expand::repeats(part, start, until, &Zone::fixed(0)).ok()?;
+        let mut starts = rule::repeats(part, start, start..=until, &Zone::fixed(0)).ok()?;
         let more = part.properties(&Property::Rdate).flat_map(|entry| &entry.values);
         starts.extend(more.filter_map(|value| Some(value.as_partial_date_time()?.to_date_time()?.date_time)));
         offsets.extend(starts.into_iter().map(|start| (start, offset)));

@@ -39,9 +39,13 @@ pub(super) async fn connect(config: &Config, remote: &Remote, mirror: &Path) -> 
         Transport::Ssh { key_file } => {
             let key = match key_file {
                 Some(file) => usable_copy(config, file)?,
-                None => public_key(config).await.map(|_| layout::SSH_KEY.into())?,
+                None => public_key(config, remote).await.map(|_| own_key(remote))?,
             };
-            let ssh = format!("{SSH} -o UserKnownHostsFile={} -i {key}", layout::KNOWN_HOSTS);
+            let mut ssh = format!("{SSH} -o UserKnownHostsFile={} -i {key}", layout::KNOWN_HOSTS);
+            // It comes second, since GitHub lets in the deploy key of any repository, and then shows only that.
+            if key_file.is_none() && config.state_dir.join(layout::SHARED_SSH_KEY).exists() {
+                ssh += &format!(" -i {}", layout::SHARED_SSH_KEY);
+            }
             git.env("GIT_ALLOW_PROTOCOL", "ssh").env("GIT_SSH_COMMAND", ssh)
         }
         Transport::Http { credentials } => {
@@ -77,18 +81,23 @@ fn usable_copy(config: &Config, file: &Path) -> Result<String> {
     Ok(copy)
 }
 
-/// That of Evie's own key, which is made at its first use.
-async fn public_key(config: &Config) -> Result<String> {
+/// From the state directory. GitHub takes a deploy key for only one repository, so each remote has its own.
+fn own_key(remote: &Remote) -> String {
+    format!("{}/{}", layout::SSH, sha256(remote.url.trim_end_matches('/').trim_end_matches(".git")))
+}
+
+/// That of Evie's own key for `remote`, which is made at its first use.
+async fn public_key(config: &Config, remote: &Remote) -> Result<String> {
     static MAKING: Mutex<()> = Mutex::const_new(());
     let _alone = MAKING.lock().await;
-    let private = config.state_dir.join(layout::SSH_KEY);
+    let private = config.state_dir.join(own_key(remote));
     let public = private.with_extension("pub");
     if !public.exists() || !private.exists() {
         safe_fs::private_dir(&config.state_dir.join(layout::SSH))?;
         // Nobody can have been told of a key whose public half was never written.
         let _ = std::fs::remove_file(&private);
         let mut keygen = command(config, "ssh-keygen");
-        keygen.args(["-q", "-t", "ed25519", "-N", "", "-C", "evie", "-f", layout::SSH_KEY]).stdin(Stdio::null());
+        keygen.args(["-q", "-t", "ed25519", "-N", "", "-C", "evie", "-f", &own_key(remote)]).stdin(Stdio::null());
         let missing = || Advice("I cannot make an ssh key. Install OpenSSH's client, and try again.".into());
         ensure!(Tree::spawn(&mut keygen).with_context(missing)?.wait().await?.success(), missing());
     }
@@ -112,8 +121,15 @@ pub(super) async fn explain(config: &Config, remote: &Remote, errors: &str) -> a
             file.display()
         ),
         Transport::Ssh { key_file: None } if is_refused => {
-            let key = public_key(config).await.unwrap_or_default();
+            let key = public_key(config, remote).await.unwrap_or_default();
             format!("{url} does not know my ssh key. Add it there as a deploy key, with write access:\n{key}")
+        }
+        // So GitHub and Gitea answer to the key of another repository.
+        Transport::Ssh { key_file: None } if says(&["repository not found", "denied to deploy key", "deploy key:"]) => {
+            let key = public_key(config, remote).await.unwrap_or_default();
+            format!(
+                "{url} is not there, or does not know my ssh key. Add it there as a deploy key, with write access:\n{key}"
+            )
         }
         Transport::Http { credentials: Some(_) } if is_refused => {
             format!("{url} refuses the token. Check that it is whole, has not expired, and may read and write there.")

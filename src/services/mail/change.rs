@@ -18,7 +18,7 @@ use crate::{
 
 const FLAGGED: &str = r"\Flagged";
 const SEEN: &str = r"\Seen";
-/// A mail without a Message-ID is looked for among this many of a folder's newest.
+/// A mail that no search finds is looked for among this many of a folder's newest.
 const MAX_COMPARED: usize = 1000;
 
 /// Folders are as the server writes them.
@@ -160,12 +160,24 @@ impl MailChange {
             return Ok(None);
         }
         let place = Place { mailbox: &self.mailbox, folder, validity: server.select(folder, to_change).await? };
-        let criteria =
-            self.mail.message_id.as_ref().map_or("ALL".into(), |id| format!("HEADER Message-ID {}", imap::quoted(id)));
-        let uids: Vec<_> =
-            server.search(&format!("UNDELETED {criteria}")).await?.into_iter().rev().take(MAX_COMPARED).collect();
-        let copies = server.fetch(&uids, 0).await?.into_iter().filter(|it| it.mail(place).key == self.mail.key);
-        Ok(copies.max_by_key(|it| it.uid == self.mail.uid))
+        let mut searches = Vec::new();
+        if self.mail.uid > 0 {
+            searches.push(format!("UID {}", self.mail.uid));
+        }
+        // iCloud matches a Message-ID only with its brackets, and Gmail misses some either way.
+        searches.extend(
+            self.mail.message_id.iter().map(|id| format!("HEADER Message-ID {}", imap::quoted(&format!("<{id}>")))),
+        );
+        searches.push("ALL".into());
+        for criteria in searches {
+            let uids = server.search(&format!("UNDELETED {criteria}")).await?;
+            let newest = Vec::from_iter(uids.into_iter().rev().take(MAX_COMPARED));
+            let found = server.fetch(&newest, 0).await?.into_iter().rfind(|it| it.mail(place).key == self.mail.key);
+            if found.is_some() {
+                return Ok(found);
+            }
+        }
+        Ok(None)
     }
 
     async fn is_made_on(&self, server: &mut Connection) -> Result<bool> {

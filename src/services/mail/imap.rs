@@ -25,7 +25,7 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const LOGIN_TIME: Duration = Duration::from_secs(8);
+const LOGIN_TIME: Duration = Duration::from_secs(6);
 const SILENT: &str = "its server did not answer in time";
 pub const INBOX: &str = "INBOX";
 
@@ -113,24 +113,44 @@ fn role_by_name(leaf: &str) -> Option<Role> {
     })
 }
 
+async fn encrypt(mailbox: &Mailbox, plain: Box<dyn Stream>) -> Result<Box<dyn Stream>> {
+    let verifier = tls::Verifier::new(mailbox.certificate);
+    let own = verifier.clone();
+    let connector = TlsConnector::from(Arc::new(blocking::run(move || own.client_config()).await??));
+    let encrypted = connector.connect(mailbox.host().to_owned().try_into()?, plain).await;
+    if let Some(untrusted) = verifier.refused() {
+        bail!(untrusted);
+    }
+    Ok(Box::new(encrypted.context("TLS with its server failed; on a port that wants STARTTLS, use imap://")?))
+}
+
 impl Connection {
     pub async fn open(mailbox: &Mailbox) -> Result<Self> {
-        timeout(LOGIN_TIME, Self::log_in(mailbox)).await.ok().context(SILENT)?
+        // Each side would wait for the other to begin.
+        let hint = if mailbox.url.scheme() == "imap" && mailbox.url.port().is_some() {
+            "; that port may want imaps://"
+        } else {
+            ""
+        };
+        timeout(LOGIN_TIME, Self::log_in(mailbox)).await.ok().with_context(|| format!("{SILENT}{hint}"))?
     }
 
-    async fn log_in(Mailbox { url, username, password, .. }: &Mailbox) -> Result<Self> {
-        let (host, is_secure) = (url.host_str().unwrap_or_default().trim_matches(['[', ']']), url.scheme() == "imaps");
-        let tcp = TcpStream::connect((host, url.port().unwrap_or(if is_secure { 993 } else { 143 }))).await;
+    async fn log_in(mailbox: &Mailbox) -> Result<Self> {
+        let Mailbox { url, username, password, .. } = mailbox;
+        let is_tls = url.scheme() == "imaps";
+        let tcp = TcpStream::connect((mailbox.host(), url.port().unwrap_or(if is_tls { 993 } else { 143 }))).await;
         let tcp = tcp.context("its server cannot be reached")?;
         tcp.set_nodelay(true)?;
-        let stream: Box<dyn Stream> = if is_secure {
-            let connector = TlsConnector::from(Arc::new(blocking::run(tls::client_config).await??));
-            Box::new(connector.connect(host.to_owned().try_into()?, tcp).await.context("TLS with its server failed")?)
-        } else {
-            Box::new(tcp)
-        };
+        let stream: Box<dyn Stream> = if is_tls { encrypt(mailbox, Box::new(tcp)).await? } else { Box::new(tcp) };
         let mut client = Client::new(stream);
-        client.read_response().await?.context("its server has closed the connection")?;
+        let greeting = client.read_response().await?.context("its server has closed the connection")?;
+        let wants_tls = text::decode(greeting.borrow_owner()).contains("LOGINDISABLED");
+        if !is_tls && (wants_tls || !mailbox.is_on_this_machine() || mailbox.certificate.is_some()) {
+            let refused = "its server offers no STARTTLS, so the password was not sent; try imaps://";
+            client.run_command_and_check_ok("STARTTLS", None).await.ok().context(refused)?;
+            // Whatever came before the encryption is dropped with the old client.
+            client = Client::new(encrypt(mailbox, client.into_inner()).await?);
+        }
         let refused = "its server refuses the username or the password; some want an app password";
         // The error is left out, since it may quote the command.
         Ok(Self { session: client.login(username, password).await.ok().context(refused)? })
@@ -179,6 +199,14 @@ impl Connection {
             }
         };
         self.run(r#"LIST "" "*""#, each).await?;
+        // At Gmail, a folder named Archive is only a label.
+        if folders.iter().any(|(_, folder)| folder.role == Some(Role::All)) {
+            for (_, label) in
+                folders.iter_mut().filter(|(is_guessed, it)| *is_guessed && it.role == Some(Role::Archive))
+            {
+                label.role = None;
+            }
+        }
         // Those whose role the server has named come first.
         folders.sort_by_key(|(is_guessed, _)| *is_guessed);
         Ok(folders.into_iter().map(|(_, folder)| folder).collect())

@@ -3,15 +3,19 @@
 mod body;
 mod change;
 mod imap;
+mod letter;
 mod query;
 
 use anyhow::{Context, Result, ensure};
 pub use change::{MailChange, Planned, plan};
 use chrono::DateTime;
 use chrono_tz::Tz;
+use futures_util::future::join_all;
 pub use imap::{Connection, INBOX};
 use imap::{Fetched, Folder, Role};
-use mail_parser::{Address, Message, MessageParser, MimeHeaders};
+use letter::people;
+pub use letter::{Attachment, as_text};
+use mail_parser::Message;
 use query::Query;
 use serde::{Deserialize, Serialize};
 
@@ -67,32 +71,18 @@ pub struct Place<'a> {
     pub validity: u32,
 }
 
-pub struct Attachment {
-    pub name: String,
-    /// In lower case.
-    pub content_type: String,
-    pub bytes: Vec<u8>,
-}
-
 /// A mail in full.
 pub struct Letter {
     pub mail: Mail,
     pub cc: String,
-    pub text: String,
+    /// As it was sent.
+    pub source: Vec<u8>,
     pub attachments: Vec<Attachment>,
-}
-
-fn people(address: Option<&Address>) -> String {
-    let one = |person: &mail_parser::Addr| match (person.name(), person.address().unwrap_or_default()) {
-        (Some(name), address) => format!("{name} <{address}>"),
-        (None, address) => address.into(),
-    };
-    text::one_line(&address.into_iter().flat_map(Address::iter).map(one).collect::<Vec<_>>().join(", "), 300)
 }
 
 impl Fetched {
     fn parse<T>(&self, read: impl FnOnce(&Message) -> T) -> T {
-        read(&MessageParser::default().parse(&[&*self.header, &self.body].concat()).unwrap_or_default())
+        letter::parse(&[&*self.header, &self.body].concat(), read)
     }
 
     pub fn mail(&self, Place { mailbox, folder, validity }: Place) -> Mail {
@@ -110,7 +100,7 @@ impl Fetched {
                 to: people(message.to()),
                 unread: !self.flags.iter().any(|flag| flag == r"\seen"),
                 flagged: self.flags.iter().any(|flag| flag == r"\flagged"),
-                text: text::clip(&body::text(message, false), MAX_PREVIEW_CHARS),
+                text: text::clip(&body::preview(message), MAX_PREVIEW_CHARS),
                 uid: self.uid,
                 folder,
                 from,
@@ -184,9 +174,17 @@ pub async fn search(viewer: &Viewer, query: &str, limit: usize) -> Result<Found>
     query.mailbox.as_deref().map(|name| mailbox(viewer, name)).transpose()?;
     let is_meant = |it: &&Mailbox| query.mailbox.as_ref().is_none_or(|name| it.name.eq_ignore_ascii_case(name));
     let mut found = Found::default();
-    for mailbox in viewer.mailboxes().filter(is_meant) {
-        if let Err(error) = search_one(mailbox, &query, limit, &mut found).await {
-            found.problems.push(format!("The mailbox {} is missing here: {error:#}.", mailbox.name));
+    // Side by side, so that one that hangs holds up no other.
+    let meant = Vec::from_iter(viewer.mailboxes().filter(is_meant));
+    let results = join_all(meant.iter().map(|mailbox| search_one(mailbox, &query, limit))).await;
+    for (mailbox, result) in meant.iter().zip(results) {
+        match result {
+            Ok(own) => {
+                found.mails.extend(own.mails);
+                found.total += own.total;
+                found.not_searched.extend(own.not_searched);
+            }
+            Err(error) => found.problems.push(format!("The mailbox {} is missing here: {error:#}.", mailbox.name)),
         }
     }
     found.mails.sort_by_key(|mail| std::cmp::Reverse((mail.date, mail.uid)));
@@ -194,7 +192,8 @@ pub async fn search(viewer: &Viewer, query: &str, limit: usize) -> Result<Found>
     Ok(found)
 }
 
-async fn search_one(mailbox: &Mailbox, query: &Query, limit: usize, found: &mut Found) -> Result<()> {
+async fn search_one(mailbox: &Mailbox, query: &Query, limit: usize) -> Result<Found> {
+    let mut found = Found::default();
     let mut server = Connection::open(mailbox).await?;
     let folders = if query.folder.is_some() || query.has_text { server.folders().await? } else { Vec::new() };
     let searched = match (&query.folder, archive(&folders)) {
@@ -210,11 +209,11 @@ async fn search_one(mailbox: &Mailbox, query: &Query, limit: usize, found: &mut 
         let mut mails: Vec<_> = server.fetch(&newest, PREVIEW_BYTES).await?.iter().map(|it| it.mail(place)).collect();
         // Gmail lists the inbox's mail in its archive too.
         let fetched = mails.len();
-        mails.retain(|mail| found.mails.iter().all(|other| other.key != mail.key || other.mailbox != mail.mailbox));
+        mails.retain(|mail| found.mails.iter().all(|other| other.key != mail.key));
         found.total += uids.len().saturating_sub(fetched - mails.len());
         found.mails.extend(mails);
     }
-    Ok(())
+    Ok(found)
 }
 
 struct Opened<'a> {
@@ -252,23 +251,9 @@ pub async fn read(viewer: &Viewer, id: &str) -> Result<Letter> {
         "That mail is over the limit of 50 MB. The user must open it in their mail app."
     );
     let letter = move || {
-        fetched.parse(|message| {
-            let attachment = |part: &mail_parser::MessagePart| Attachment {
-                name: text::file_name(part.attachment_name().unwrap_or("attachment")),
-                content_type: part
-                    .content_type()
-                    .map(|it| format!("{}/{}", it.ctype(), it.subtype().unwrap_or_default()))
-                    .unwrap_or_default()
-                    .to_lowercase(),
-                bytes: part.contents().into(),
-            };
-            Letter {
-                mail,
-                cc: people(message.cc()),
-                text: body::text(message, true),
-                attachments: message.attachments().map(attachment).collect(),
-            }
-        })
+        let source = [fetched.header, fetched.body].concat();
+        let cc = letter::parse(&source, |message| people(message.cc()));
+        Letter { mail, cc, attachments: letter::attachments(&source), source }
     };
     blocking::run(letter).await
 }

@@ -86,6 +86,6 @@ proptest::proptest! {
         super::imap::decoded(&text);
         let mail = format!("Content-Type: text/html\r\n\r\n{text}");
         let message = mail_parser::MessageParser::new().parse(&mail);
-        message.iter().for_each(|message| drop(super::body::text(message, true)));
+        message.iter().for_each(|message| drop(super::body::preview(message)));
     }
 }

@@ -25,7 +25,7 @@ use crate::{
     sys::safe_fs,
 };
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const PASSAGE_BITS: u32 = 20;
 
 pub struct Index(Connection);
@@ -76,6 +76,11 @@ impl Index {
         safe_fs::private_dir(dir)?;
         let file = dir.join(format!("notes-{VERSION}.db"));
         if !file.exists() {
+            for older in 1..VERSION {
+                for ending in ["db", "db-wal", "db-shm"] {
+                    let _ = std::fs::remove_file(dir.join(format!("notes-{older}.{ending}")));
+                }
+            }
             // Made beside its place, so that nobody opens one without tables.
             let empty = tempfile::NamedTempFile::new_in(dir)?;
             Connection::open(&empty)?

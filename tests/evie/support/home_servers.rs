@@ -5,6 +5,7 @@ use std::{
     io::{Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     os::unix::fs::PermissionsExt,
+    path::Path,
     process::{Child, Command, Stdio},
     sync::{Arc, Mutex},
     thread,
@@ -19,6 +20,16 @@ use super::{
 };
 
 pub const PASSWORD: &str = "open sesame 42";
+
+/// As Proton Bridge's is, and most that people make themselves.
+const SELF_SIGNED: &str = "-subj /CN=home -addext basicConstraints=CA:TRUE";
+
+/// Writes `cert.pem` and `key.pem`, for 127.0.0.1.
+fn make_certificate(dir: &Path, more: &str) {
+    let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
+                     -addext subjectAltName=IP:127.0.0.1";
+    output_of(Command::new("openssl").args(arguments.split_whitespace().chain(more.split(' '))).current_dir(dir));
+}
 
 fn wait_for_port(what: &str, port: u16) {
     wait_until(what, || TcpStream::connect(("127.0.0.1", port)).is_ok());
@@ -44,11 +55,18 @@ impl Dovecot {
     }
 
     pub fn start_with(settings: &str) -> Self {
+        Self::launch(settings, &[("Entwürfe", "Drafts"), ("Archiv", "Archive"), ("Trash", "Trash")])
+    }
+
+    /// Each with its role.
+    pub fn with_folders(folders: &[(&str, &str)]) -> Self {
+        Self::launch("", folders)
+    }
+
+    fn launch(settings: &str, folders: &[(&str, &str)]) -> Self {
         let (dir, port, tls_port) = (TempDir::with_prefix("evie-imap-").unwrap(), free_port(), free_port());
         fs::set_permissions(&dir, PermissionsExt::from_mode(0o777)).unwrap();
-        let certificate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
-                           -subj /CN=mail -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-        output_of(Command::new("openssl").args(certificate.split_whitespace()).current_dir(&dir));
+        make_certificate(dir.path(), SELF_SIGNED);
         // Dovecot does not serve mail as root.
         let who = if rustix::process::getuid().is_root() { vec!["nobody"] } else { vec![] };
         let [user, group] =
@@ -65,8 +83,8 @@ impl Dovecot {
                  passdb passwd-file {{\npasswd_file_path = {path}/users\n}}"
             ),
         };
-        let folder = |(name, role)| format!("mailbox {name} {{\nauto = create\nspecial_use = \\{role}\n}}\n");
-        let folders = [("Entwürfe", "Drafts"), ("Archiv", "Archive"), ("Trash", "Trash")].map(folder).concat();
+        let folder = |(name, role): &(_, _)| format!("mailbox {name} {{\nauto = create\nspecial_use = \\{role}\n}}\n");
+        let folders = String::from_iter(folders.iter().map(folder));
         let config = format!(
             "{by_version}\n{settings}\nprotocols = imap\nlisten = 127.0.0.1\nbase_dir = {path}/run\nstate_dir = {path}/state\n\
              log_path = {path}/log\nauth_failure_delay = 0\nmail_uid = {user}\nmail_gid = {group}\nfirst_valid_uid = 1\n\
@@ -108,6 +126,19 @@ impl Dovecot {
         }
         self.resume();
         assert_ne!(validity(self), before);
+    }
+
+    /// Gives it a certificate from a new authority, whose own is put in `dir`.
+    pub fn sign_by_authority(&mut self, dir: &Path) {
+        self.stop();
+        fs::create_dir(dir).unwrap();
+        make_certificate(dir, "-subj /CN=authority");
+        let signed = format!(
+            "-subj /CN=mail -addext basicConstraints=CA:FALSE -CA {0}/cert.pem -CAkey {0}/key.pem",
+            dir.display()
+        );
+        make_certificate(self.dir.path(), &signed);
+        self.resume();
     }
 
     pub fn certificate(&self) -> std::path::PathBuf {
@@ -156,6 +187,7 @@ impl Drop for Dovecot {
 /// One empty calendar.
 pub struct Radicale {
     pub port: u16,
+    scheme: &'static str,
     _running: Service,
     dir: TempDir,
 }
@@ -167,16 +199,29 @@ impl Radicale {
     }
 
     pub fn start() -> Self {
+        Self::launch("http", "")
+    }
+
+    pub fn start_with_tls() -> Self {
+        Self::launch("https", "--ssl --certificate=cert.pem --key=key.pem")
+    }
+
+    fn launch(scheme: &'static str, flags: &str) -> Self {
         let (dir, port) = (TempDir::with_prefix("evie-dav-").unwrap(), free_port());
+        make_certificate(dir.path(), SELF_SIGNED);
         fs::write(dir.path().join("users"), format!("me:{PASSWORD}\n")).unwrap();
         let arguments = format!(
             "--config= --server-hosts=127.0.0.1:{port} --storage-filesystem-folder=data --auth-type=htpasswd \
-             --auth-htpasswd-filename=users --auth-htpasswd-encryption=plain --auth-delay=0"
+             --auth-htpasswd-filename=users --auth-htpasswd-encryption=plain --auth-delay=0 {flags}"
         );
         let started =
             Command::new("radicale").args(arguments.split_whitespace()).current_dir(&dir).stderr(Stdio::null()).spawn();
-        let server =
-            Self { port, _running: Service(started.expect("radicale is not installed; scripts/test sets it up")), dir };
+        let server = Self {
+            port,
+            scheme,
+            _running: Service(started.expect("radicale is not installed; scripts/test sets it up")),
+            dir,
+        };
         wait_for_port("radicale", port);
         server.curl("", &["-X", "MKCALENDAR"]);
         server
@@ -189,10 +234,10 @@ impl Radicale {
     }
 
     fn curl(&self, path: &str, arguments: &[&str]) -> String {
-        let url = format!("http://127.0.0.1:{}/me/home/{path}", self.port);
+        let url = format!("{}://127.0.0.1:{}/me/home/{path}", self.scheme, self.port);
         output_of(
             Command::new("curl")
-                .args(["-fsS", "--noproxy", "*", "-u", &format!("me:{PASSWORD}"), &url])
+                .args(["-fsSk", "--noproxy", "*", "-u", &format!("me:{PASSWORD}"), &url])
                 .args(arguments),
         )
     }
@@ -200,6 +245,18 @@ impl Radicale {
     /// As another app would.
     pub fn put(&self, uid: &str, lines: &str) {
         self.curl(&format!("{uid}.ics"), &["-X", "PUT", "--data-binary", &ics(uid, lines)]);
+    }
+
+    pub fn put_task(&self, uid: &str, lines: &str) {
+        self.curl(&format!("{uid}.ics"), &["-X", "PUT", "--data-binary", &ics(uid, lines).replace("VEVENT", "VTODO")]);
+    }
+
+    /// Beside the first.
+    pub fn add_calendar(&self, folder: &str, name: &str) {
+        let named = format!(
+            "<c:mkcalendar xmlns='DAV:' xmlns:c='urn:ietf:params:xml:ns:caldav'><set><prop><displayname>{name}</displayname></prop></set></c:mkcalendar>"
+        );
+        self.curl(&format!("../{folder}/"), &["-X", "MKCALENDAR", "--data-binary", &named]);
     }
 
     pub fn export(&self) -> String {

@@ -145,7 +145,7 @@ impl Model {
         let transcribe = async |body: Bytes| {
             let form = String::from_utf8_lossy(&body);
             let words = form.split_once("spoken: ").and_then(|(_, rest)| rest.lines().next());
-            let words = words.or(form.contains("WAVEfmt").then_some(""));
+            let words = words.or(form.contains("OpusHead").then_some(""));
             words.map(|words| Json(json!({ "text": words }))).ok_or(StatusCode::BAD_REQUEST)
         };
         let router = Router::new()

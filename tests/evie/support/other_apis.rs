@@ -86,7 +86,7 @@ pub(super) async fn answer(
     let model = body.get("model").cloned().unwrap_or(path.into());
     let request =
         Request { body: Arc::new(json!({ "model": model, "messages": messages(&body) })), raw, authorization };
-    let reply = if body["tools"].as_array().is_none_or(Vec::is_empty) {
+    let reply = if body["tools"].as_array().is_none_or(Vec::is_empty) && !request.contains("additional_tools") {
         Reply::Text(TITLE.into())
     } else {
         shared.requests.lock().unwrap().push(request.clone());

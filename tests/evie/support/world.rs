@@ -302,6 +302,15 @@ pub fn fake_calls(command: &mut Command, calls: &[i64], errno: i32) {
     };
 }
 
+/// For `evie` and its children alone, the folder `over` shows what is in `dir`.
+pub fn with_mount(evie: &Command, dir: &Path, over: &str) -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-ec", r#"mount --bind "$0" "$1"; shift; exec "$@""#]);
+    command.arg(dir).arg(over).arg(evie.get_program()).args(evie.get_args());
+    command.env_clear().envs(evie.get_envs().map(|(name, value)| (name, value.unwrap()))).current_dir("/");
+    command
+}
+
 pub fn kill(pid: u32, signal: i32) {
     assert_eq!(unsafe { libc::kill(pid as i32, signal) }, 0);
 }

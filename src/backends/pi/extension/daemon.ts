@@ -6,6 +6,7 @@ interface Setup {
   providers: Record<string, ProviderConfig>;
   mcpServers: Record<string, Parameters<ExtensionAPI["registerMcpServer"]>[1]>;
   maxContextTokens: number;
+  minContextWindow: number;
 }
 type Answer = { ok: string } | { error: string };
 export type Ask = (request: object) => Promise<string>;

@@ -7,6 +7,7 @@ import {
   getCurrentSystemMessage,
   type ImageContent,
   type Message,
+  type SystemMessage,
   type TextContent,
   type UserMessage,
 } from "@earendil-works/pi-ai";
@@ -180,6 +181,32 @@ export function soundHistory(history: AgentMessage[], isOver: boolean): Message[
   return takingTurns(convertToLlm(messages));
 }
 
+/** For each tool that was loaded on the way, the id of the call after which that was. */
+function loadingCalls(messages: AgentMessage[]): Map<string, string | undefined> {
+  const calls = new Map<string, string | undefined>();
+  let call: string | undefined;
+  for (const message of messages) {
+    if (message.role !== "system") call = message.role === "toolResult" ? message.toolCallId : undefined;
+    else for (const { name } of message.toolsAdded ?? []) if (!calls.has(name)) calls.set(name, call);
+  }
+  return calls;
+}
+
+/**
+ * Such a tool is declared where it was loaded, so the start of the request stays in the provider's cache.
+ * For a model that cannot take that, pi moves it to the start.
+ */
+function withLoadedTools(system: SystemMessage, history: Message[], calls: Map<string, string | undefined>): Message[] {
+  const atStart = new Set(system.toolsAdded);
+  const messages = history.flatMap((message): Message[] => {
+    if (message.role !== "toolResult") return [message];
+    const toolsAdded = [...atStart].filter(({ name }) => calls.get(name) === message.toolCallId);
+    toolsAdded.forEach((tool) => atStart.delete(tool));
+    return toolsAdded.length > 0 ? [message, { role: "system", content: "", toolsAdded, timestamp: message.timestamp }] : [message];
+  });
+  return [{ ...system, toolsAdded: [...atStart] }, ...messages];
+}
+
 export function keepHistorySound(pi: ExtensionAPI): void {
   // The prompt and the steering messages that pi has yet to put before the model.
   let waiting: Tag["evie"][] = [];
@@ -197,10 +224,12 @@ export function keepHistorySound(pi: ExtensionAPI): void {
     if (message.role === "user") (message as Tag).evie = waiting.shift();
   });
 
-  // One system message, as it is now. On resume some models would otherwise get the old one too.
+  // One system prompt, as it is now. On resume some models would otherwise get the old one too.
   pi.on("context_with_system", ({ messages }) => {
     const system = getCurrentSystemMessage(messages);
-    if (system?.toolsAdded) system.toolsAdded = system.toolsAdded.map(withPlainSearch);
-    return { messages: [...(system ? [system] : []), ...soundHistory(messages, false)] };
+    const history = soundHistory(messages, false);
+    if (!system) return { messages: history };
+    system.toolsAdded &&= system.toolsAdded.map(withPlainSearch);
+    return { messages: withLoadedTools(system, history, loadingCalls(messages)) };
   });
 }

@@ -1,6 +1,7 @@
 // Evie's side of pi. It forwards every decision to the daemon, and shapes what the model is sent.
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { compactInTime } from "./compaction.ts";
+import { watchForCuts } from "./cut.ts";
 import { setup } from "./daemon.ts";
 import { keepHistorySound } from "./history.ts";
 import { recoverFromFailures } from "./recovery.ts";
@@ -13,6 +14,7 @@ export default function (pi: ExtensionAPI): void {
   forwardTools(pi);
   keepHistorySound(pi);
   fitToWindow(pi);
+  watchForCuts(pi);
   compactInTime(pi);
   recoverFromFailures(pi);
 

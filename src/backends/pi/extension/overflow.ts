@@ -29,12 +29,22 @@ export function noticeOverflow(answer: AssistantMessage, model: Model<Api>): boo
   if (!hadNoRoom && !isRefused) return false;
   answer.stopReason = "error";
   answer.errorMessage = `${MARK}: ${error || "the input left no room for an answer"}`;
-  const stated = Number(STATED_WINDOW.exec(error)?.[1]);
-  if (stated < windowOf(model)) {
-    setWindow(model, stated);
-    model.maxTokens = Math.min(model.maxTokens, Math.floor(stated / 4));
-  }
+  shrink(model, Number(STATED_WINDOW.exec(error)?.[1]));
   return true;
+}
+
+/** An answer to a request that the server has cut counts as an overflow. */
+export function refuseCutAnswer(answer: AssistantMessage, model: Model<Api>, safeWindow: number | undefined): void {
+  if (safeWindow === undefined) return;
+  shrink(model, safeWindow);
+  answer.stopReason = "error";
+  answer.errorMessage = `${MARK}: the server has cut the request`;
+}
+
+function shrink(model: Model<Api>, window: number): void {
+  if (!(window < windowOf(model))) return;
+  setWindow(model, window);
+  model.maxTokens = Math.min(model.maxTokens, Math.floor(window / 4));
 }
 
 /**

@@ -8,9 +8,10 @@ import {
   type SessionEntry,
 } from "@earendil-works/pi-coding-agent";
 import { compact } from "./compaction.ts";
+import { noticeCut } from "./cut.ts";
 import { channel } from "./daemon.ts";
 import { CLOSED, DISCARDED, isSent, refuseImitation } from "./history.ts";
-import { excuseShortAnswer, noticeOverflow } from "./overflow.ts";
+import { excuseShortAnswer, noticeOverflow, refuseCutAnswer } from "./overflow.ts";
 import { windowOf } from "./window.ts";
 
 /** The daemon's `Recovery`. It applies once pi's own retries are used up. */
@@ -91,6 +92,7 @@ export function recoverFromFailures(pi: ExtensionAPI): void {
     if (message.role !== "assistant" || message.stopReason === "aborted" || !ctx.model) return;
     const believed = windowOf(ctx.model);
     noticeOverflow(message, ctx.model);
+    refuseCutAnswer(message, ctx.model, noticeCut(message, ctx.model, ctx));
     refuseImitation(message);
     restoreLimit = excuseShortAnswer(message, ctx.model);
     if (message.stopReason !== "error") return void (message.usage.totalTokens || estimateUsage(message, ctx));
