@@ -130,6 +130,11 @@ fn ends_a_line(bytes: &[u8]) -> bool {
     bytes.last().is_none_or(|byte| *byte == b'\n')
 }
 
+/// Without the last line if it has no end, since its writer may be in the middle of it.
+fn whole_lines(bytes: &[u8]) -> Vec<u8> {
+    Vec::from_iter(bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| ends_a_line(line))).concat()
+}
+
 /// Adds `lines`, after a line break if the file lacks one. On a full disk, no half of them stays.
 fn add_lines(file: &File, lines: &[u8]) -> io::Result<()> {
     if lines.is_empty() {
@@ -263,37 +268,39 @@ impl Original {
         let (dir, name) = safe_fs::parent(real, false)?;
         let draft = Draft::write(&dir, content, Some(&self.found), mode)?;
         self.check_not_kept_open()?;
-        let Some(mut carried) = self.added()? else { return Ok(false) };
+        self.exchange_for(draft, real, &dir, name)
+    }
+
+    fn exchange_for(&self, draft: Draft, real: &Path, dir: &OwnedFd, name: &OsStr) -> io::Result<bool> {
+        let Some(mut carried) = self.added()?.as_deref().map(whole_lines) else { return Ok(false) };
         add_lines(&draft.file, &carried)?;
         let length = draft.file.metadata()?.len();
-        if !is_at(&self.file, &dir, name)? {
+        if !is_at(&self.file, dir, name)? {
             return Ok(false);
         }
-        let exchange = || rustix::fs::renameat_with(&dir, &draft.name, &dir, name, RenameFlags::EXCHANGE);
+        let exchange = || rustix::fs::renameat_with(dir, &draft.name, dir, name, RenameFlags::EXCHANGE);
         let can_go_back = match exchange() {
             Err(Errno::NOENT) => return Ok(false),
-            Err(error) if is_unsupported(error) => {
-                rustix::fs::renameat(&dir, &draft.name, &dir, name).map(|()| false)?
-            }
+            Err(error) if is_unsupported(error) => rustix::fs::renameat(dir, &draft.name, dir, name).map(|()| false)?,
             result => result.map(|()| true)?,
         };
         // Somebody may have got in between the last look and the exchange.
         let mut own = Vec::new();
-        let mut catch_up = || -> io::Result<bool> {
+        let mut catch_up = |pick: fn(&[u8]) -> Vec<u8>| -> io::Result<bool> {
             let added = self.added_in_the_end()?;
-            let Some(late) = added.as_ref().and_then(|added| added.strip_prefix(carried.as_slice())) else {
+            let Some(late) = added.as_ref().and_then(|added| added.strip_prefix(carried.as_slice())).map(pick) else {
                 return Ok(false);
             };
-            add_lines(&draft.file, late)?;
-            carried.extend(late);
-            own.extend_from_slice(late);
+            add_lines(&draft.file, &late)?;
+            carried.extend(&late);
+            own.extend(late);
             Ok(true)
         };
-        let was_in_place = !can_go_back || is_at(&self.file, &dir, draft.name.as_ref())?;
-        let mut is_sound = was_in_place && catch_up()?;
-        sync_folder(&dir);
-        is_sound = is_sound && catch_up()?;
-        if is_sound || !can_go_back || !is_at(&draft.file, &dir, name)? {
+        let was_in_place = !can_go_back || is_at(&self.file, dir, draft.name.as_ref())?;
+        let mut is_sound = was_in_place && catch_up(whole_lines)?;
+        sync_folder(dir);
+        is_sound = is_sound && catch_up(<[u8]>::to_vec)?;
+        if is_sound || !can_go_back || !is_at(&draft.file, dir, name)? {
             return if carried.is_empty() { Ok(true) } else { draft.file.sync_data().map(|()| true) };
         }
         exchange()?;
@@ -348,12 +355,14 @@ mod tests {
     #[test]
     fn what_came_since_the_reading_is_carried_over_or_stops_the_change() {
         let append = |real: &Path| _ = append(real, b"theirs\n");
+        let begin = |real: &Path| _ = self::append(real, b"theirs");
         let rewrite = |real: &Path| fs::write(real, "theirs\n").unwrap();
         let swap = |real: &Path| safe_fs::write(real, b"a\n", None).unwrap();
         type Meddle<'a> = &'a dyn Fn(&Path);
-        let cases: [(Meddle, &str, bool, &str); 6] = [
+        let cases: [(Meddle, &str, bool, &str); 7] = [
             (&append, "A\n", true, "A\ntheirs\n"),
             (&append, "a\nb\n", true, "a\ntheirs\nb\n"),
+            (&begin, "A\n", true, "A\ntheirs"),
             (&rewrite, "A\n", false, "theirs\n"),
             (&rewrite, "a\nb\n", false, "theirs\n"),
             (&swap, "A\n", false, "a\n"),
@@ -376,6 +385,27 @@ mod tests {
         assert!(original.replace_with_bytes(&real, b"a\nb\n", None).unwrap());
         kept.write_all(b"theirs\n").unwrap();
         assert_eq!(fs::read_to_string(&real).unwrap(), "a\nb\ntheirs\n");
+    }
+
+    /// A reader can see half of a single write, where that crosses a page.
+    #[test]
+    fn a_line_that_is_half_written_at_the_exchange_stays_one_line() {
+        let (_dir, real, original) = note("a\n");
+        let (dir, name) = safe_fs::parent(&real, false).unwrap();
+        let draft = Draft::write(&dir, b"A\n".as_slice(), None, None).unwrap();
+        let mut theirs = File::options().append(true).open(&real).unwrap();
+        theirs.write_all(b"milk\nbut").unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while is_at(&theirs, &dir, name).unwrap() {
+                    std::thread::yield_now();
+                }
+                theirs.write_all(b"ter\n").unwrap();
+                drop(theirs);
+            });
+            assert!(original.exchange_for(draft, &real, &dir, name).unwrap());
+        });
+        assert_eq!(fs::read_to_string(&real).unwrap(), "A\nmilk\nbutter\n");
     }
 
     #[test]
