@@ -6,7 +6,7 @@ use axum::{Router, routing::get};
 
 use crate::{
     measure::*,
-    support::{home_servers::Dovecot, server::Server, services::free_port, *},
+    support::{home_servers::Dovecot, office::*, server::Server, services::free_port, *},
 };
 
 const ROUNDS: usize = 7;
@@ -75,6 +75,39 @@ fn document(copies: usize) {
     world.start();
     let samples = turns(&world, |_| tool("read", json!({ "path": "a.pdf" })), "keep this manual");
     report(format!("the start of a PDF of {} pages", 13 * copies), &world, samples);
+}
+
+fn read_file(what: String, name: &str, file: Vec<u8>, expected: &str) {
+    let mut world = World::new("");
+    world.put(&format!("notes/{name}"), file);
+    world.start();
+    report(what, &world, turns(&world, |_| tool("read", json!({ "path": name })), expected));
+}
+
+fn word(paragraphs: usize) {
+    let paragraph = format!("<w:p><w:r><w:t>{}</w:t></w:r></w:p>", "The tenant pays the rent each month. ".repeat(10));
+    let space = "xmlns:w='http://schemas.openxmlformats.org/wordprocessingml/2006/main'";
+    let document = format!("<w:document {space}><w:body>{}</w:body></w:document>", paragraph.repeat(paragraphs));
+    let file = office_file(&[("word/document.xml", &document)]);
+    read_file(format!("the start of a Word file of {paragraphs} paragraphs"), "a.docx", file, "The tenant pays");
+}
+
+/// Each row has ten numbers with a format.
+fn sheet(rows: usize) {
+    let row = |row| {
+        let cells = ('A'..='J').map(|column| format!("<c r='{column}{row}' s='1'><v>{row}.5</v></c>"));
+        format!("<row r='{row}'>{}</row>", String::from_iter(cells))
+    };
+    let space = format!("xmlns='http://schemas.openxmlformats.org/spreadsheetml/2006/main' xmlns:r='{RELATIONS}'");
+    let part = |root, content: &str| format!("<{root} {space}>{content}</{root}>");
+    let data = format!("<sheetData>{}</sheetData>", String::from_iter((1..=rows).map(row)));
+    let file = office_file(&[
+        ("xl/workbook.xml", &part("workbook", "<sheets><sheet name='Pay' sheetId='1' r:id='a'/></sheets>")),
+        ("xl/_rels/workbook.xml.rels", &relations(&[("a", "worksheet", "one.xml"), ("s", "styles", "styles.xml")])),
+        ("xl/styles.xml", &part("styleSheet", "<cellXfs><xf numFmtId='0'/><xf numFmtId='4'/></cellXfs>")),
+        ("xl/one.xml", &part("worksheet", &data)),
+    ]);
+    read_file(format!("the start of a sheet of {rows} rows"), "a.xlsx", file, "| 1.50 |");
 }
 
 fn rename(links: usize) {
@@ -164,11 +197,13 @@ fn upload(megabytes: usize) {
 }
 
 pub fn capabilities() {
-    let usual_sizes: [(fn(usize), usize); 9] = [
+    let usual_sizes: [(fn(usize), usize); 11] = [
         (calendar, 1000),
         (mail, 200),
         (page, 100),
         (document, 2),
+        (word, 200),
+        (sheet, 1000),
         (rename, 50),
         (namesakes, 600),
         (add, 2000),

@@ -3,13 +3,12 @@
 
 use crate::{
     support::{
-        pages::{Pages, zipped},
+        office::{RELATIONS, office_file, relations, zipped},
+        pages::Pages,
         *,
     },
     watching::rss,
 };
-
-const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
 
 fn fetched(name: &str, content_type: &str, body: impl Into<Vec<u8>>) -> String {
     let pages = Pages::start();
@@ -27,23 +26,6 @@ fn sample(name: &str) -> Vec<u8> {
 
 fn encoded(text: &str, encoding: &'static encoding_rs::Encoding) -> Vec<u8> {
     encoding.encode(text).0.into()
-}
-
-/// Each is an id, a kind and a target.
-fn relations(all: &[(&str, &str, &str)]) -> String {
-    let one =
-        |(id, kind, to): &(_, _, _)| format!(r#"<Relationship Id="{id}" Type="{RELATIONS}/{kind}" Target="{to}"/>"#);
-    let all = String::from_iter(all.iter().map(one));
-    format!(
-        r#"<Relationships xmlns="http://schemas.openxmlformats.org/package/2006/relationships">{all}</Relationships>"#
-    )
-}
-
-/// The first of `parts` is the main one.
-fn office_file(parts: &[(&str, &str)]) -> Vec<u8> {
-    let types = r#"<Types xmlns="http://schemas.openxmlformats.org/package/2006/content-types"><Default Extension="xml" ContentType="application/xml"/></Types>"#;
-    let root = relations(&[("main", "officeDocument", parts[0].0)]);
-    zipped(&[&[("[Content_Types].xml", types), ("_rels/.rels", &root)], parts].concat())
 }
 
 fn word(body: &str, numbering: &str, footnotes: &str) -> String {

@@ -12,6 +12,7 @@ pub mod jobs;
 pub mod model;
 mod model_rules;
 pub mod namespace;
+pub mod office;
 pub mod other_agent;
 pub mod other_apis;
 pub mod pages;

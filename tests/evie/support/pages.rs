@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    io::{Cursor, Write},
     sync::{Arc, Mutex},
 };
 
@@ -39,14 +38,4 @@ impl Pages {
     pub fn world(&self) -> World {
         World::new(&format!("[internet]\nprivate_hosts = ['{}']", self.server.url.trim_start_matches("http://")))
     }
-}
-
-pub fn zipped(files: &[(&str, &str)]) -> Vec<u8> {
-    let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    for (name, content) in files {
-        let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
-        archive.start_file(*name, stored).unwrap();
-        archive.write_all(content.as_bytes()).unwrap();
-    }
-    archive.finish().unwrap().into_inner()
 }
