@@ -15,10 +15,10 @@ use crate::{
 const MAX_SUMMARY_CHARS: usize = 2000;
 const MAX_LINK_BYTES: usize = 4000;
 const UNREADABLE: &str = "Some items of this feed are damaged, and cannot be read";
-/// What is to stay as it is, or a text in which sites forget to escape their HTML (the groups).
-const TEXTS: &str = r"(?s-u)<!\[CDATA\[.*?\]\]>|<!--.*?-->|(<(?:title|description)>)(.*?)(</(?:title|description)>)";
-/// What is to stay as it is, the start of an item (the group), a bare ampersand, or a bracket that begins no tag.
-const SIGNS: &str = r"(?s-u)<!\[CDATA\[.*?\]\]>|<!--.*?-->|&#?\w+;|(<(?:item|entry)[\s>])|&|<[\s0-9=]";
+/// What is to stay as it is, or a text in which sites forget to escape their HTML. Groups would make it slow.
+const TEXTS: &str = r"(?s-u)<!\[CDATA\[.*?\]\]>|<!--.*?-->|<(?:title|description)>.*?</(?:title|description)>";
+/// What is to stay as it is, the start of an item, a bare ampersand, or a bracket that begins no tag.
+const SIGNS: &str = r"(?s-u)<!\[CDATA\[.*?\]\]>|<!--.*?-->|&#?\w+;|<(?:item|entry)[\s>]|&|<[\s0-9=]";
 
 #[derive(Serialize, Deserialize)]
 pub struct FeedItem {
@@ -51,24 +51,30 @@ fn parse(bytes: &[u8]) -> Result<ParsedFeed> {
 
 /// With the number of its items. The parser drops an item that has a bare ampersand, and ends at a bare bracket.
 fn escaped(xml: &[u8]) -> Result<(Vec<u8>, usize)> {
-    let escape_text = |found: &Captures| match found.get(2).map(|text| text.as_bytes()) {
-        Some(text) if !text.trim_ascii_start().starts_with(b"<![") && !text.trim_ascii_end().ends_with(b"]]>") => {
-            [&found[1], &Vec::from_iter(text.split(|byte| *byte == b'<')).join(&b"&lt;"[..]), &found[3]].concat()
-        }
-        _ => found[0].to_vec(),
-    };
     let mut items = 0;
     let escape_sign = |found: &Captures| {
-        items += usize::from(found.get(1).is_some());
+        items += usize::from(found[0].starts_with(b"<item") || found[0].starts_with(b"<entry"));
         match &found[0] {
             b"&" => b"&amp;".to_vec(),
             [b'<', next] => [b"&lt;", &[*next][..]].concat(),
             other => other.to_vec(),
         }
     };
-    let xml = Regex::new(TEXTS)?.replace_all(xml, escape_text);
+    let xml = Regex::new(TEXTS)?.replace_all(xml, |found: &Captures| with_escaped_text(&found[0]));
     let xml = Regex::new(SIGNS)?.replace_all(&xml, escape_sign).into_owned();
     Ok((xml, items))
+}
+
+/// Of a match of [`TEXTS`].
+fn with_escaped_text(found: &[u8]) -> Vec<u8> {
+    let pieces = Vec::from_iter(found.split(|byte| *byte == b'<'));
+    let [_, content @ .., end_tag] = pieces.as_slice() else { return found.to_vec() };
+    let start_and_text = content.join(&b'<');
+    let text = start_and_text.splitn(2, |byte| *byte == b'>').nth(1).unwrap_or_default().trim_ascii();
+    if found.starts_with(b"<!") || text.starts_with(b"<![") || text.ends_with(b"]]>") {
+        return found.to_vec();
+    }
+    [b"<", content.join(&b"&lt;"[..]).as_slice(), b"<", end_tag].concat()
 }
 
 /// The parser knows only America's zones, and needs the seconds.

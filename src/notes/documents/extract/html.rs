@@ -1,5 +1,7 @@
 //! HTML as Markdown.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
 use dom_query::Document;
 use htmd::{
@@ -12,6 +14,7 @@ use super::{
     markup::{self, Shift, Style},
     numbering::ordinal,
     plain_html::{HIDDEN, parse},
+    selector::select,
     table::{self, Cell},
 };
 use crate::{
@@ -143,17 +146,20 @@ impl Refresh {
     }
 }
 
-fn markdown(document: &Document) -> Result<String> {
-    document.select(NEVER_SHOWN).remove();
-    let converter = HtmlToMarkdown::builder()
+static CONVERTER: LazyLock<HtmlToMarkdown> = LazyLock::new(|| {
+    HtmlToMarkdown::builder()
         .add_handler(vec!["table"], write_table)
         .add_handler(vec!["sup", "sub", "s", "del", "strike"], write_styled)
         .add_handler(vec!["img"], write_picture)
         .add_handler(vec!["ol"], write_list)
         .scripting_enabled(false)
-        .build();
+        .build()
+});
+
+fn markdown(document: &Document) -> Result<String> {
+    select(document, NEVER_SHOWN).remove();
     // It writes a line break inside a link or a heading as an entity.
-    Ok(converter.convert(&*document.html())?.replace("&#10;", " "))
+    Ok(CONVERTER.convert(&*document.html())?.replace("&#10;", " "))
 }
 
 fn write_styled(handlers: &dyn Handlers, element: &Element) -> Option<HandlerResult> {

@@ -8,6 +8,7 @@ mod numbering;
 mod office_xml;
 mod open_document;
 mod plain_html;
+mod selector;
 mod sheets;
 mod slides;
 mod style_rules;

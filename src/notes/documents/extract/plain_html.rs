@@ -3,7 +3,7 @@
 
 use dom_query::{Document, NodeRef, Selection};
 
-use super::{markup, style_rules};
+use super::{markup, selector::select, style_rules};
 
 pub const HIDDEN: &str = r#"[hidden], [style*="display:none" i], [style*="display: none" i]"#;
 /// A style, and the element that means the same.
@@ -33,21 +33,21 @@ pub fn parse(html: &str) -> Document {
     let document = Document::from(html);
     style_rules::inline(&document);
     for (role, name) in ROLES {
-        document.select(&format!(":is(div, span)[role={role}]")).rename(name);
+        select(&document, &format!(":is(div, span)[role={role}]")).rename(name);
     }
     // The article's reader drops buttons, and one may say "Sold out".
-    document.select("button[disabled]").rename("span");
+    select(&document, "button[disabled]").rename("span");
     // A larger part that is hidden may be a tab that a click opens.
-    document.select(HIDDEN).filter("span").remove();
+    select(&document, &format!("span:is({HIDDEN})")).remove();
     for (styled, name) in STYLES {
-        for node in document.select(styled).nodes() {
+        for node in select(&document, styled).nodes() {
             let cells = Selection::from(*node).select("td, th");
             let holders = if cells.exists() { cells.nodes() } else { std::slice::from_ref(node) };
             holders.iter().for_each(|holder| holder.set_html(format!("<{name}>{}</{name}>", holder.inner_html())));
         }
     }
     // The inner ones first.
-    for node in document.select("mfrac, msup, msub, msqrt").nodes().iter().rev() {
+    for node in select(&document, "mfrac, msup, msub, msqrt").nodes().iter().rev() {
         let parts = Vec::from_iter(node.element_children().iter().map(|part| part.text().trim().to_owned()));
         match FORMULAS.iter().find(|(name, _)| node.has_name(name)) {
             Some((_, sign)) => node.set_text(format!(" ({}) ", parts.join(sign))),
@@ -77,7 +77,7 @@ pub fn parse(html: &str) -> Document {
         Some(markup::placeholder("Embedded page", &label(node).or(node.attr("src").map(Into::into))?))
     });
     // A style sheet that is not here sets them apart. Two prices must not become one number.
-    for node in document.select("span + span").nodes() {
+    for node in select(&document, "span + span").nodes() {
         let follows_digit =
             node.prev_sibling().is_some_and(|it| it.is_element() && it.text().ends_with(char::is_numeric));
         if follows_digit
@@ -97,7 +97,7 @@ fn label(node: &NodeRef) -> Option<String> {
 
 /// An element for which `words` gives nothing stays.
 fn replace(document: &Document, selector: &str, words: impl Fn(&NodeRef) -> Option<String>) {
-    for node in document.select(selector).nodes() {
+    for node in select(document, selector).nodes() {
         if let Some(words) = words(node) {
             node.replace_with(&document.tree.new_text(words));
         }

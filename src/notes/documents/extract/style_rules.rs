@@ -2,6 +2,8 @@
 
 use dom_query::{Document, Selection};
 
+use super::selector::select;
+
 /// Each is tried on the whole page.
 const MAX_RULES: usize = 200;
 /// Without their spaces.
@@ -9,7 +11,7 @@ const MEANINGFUL: [&str; 4] = ["line-through", "vertical-align:super", "vertical
 
 /// Writes them into each element's `style`.
 pub fn inline(document: &Document) {
-    let sheets = String::from_iter(document.select("style:not([media=print])").iter().map(|it| it.text().to_string()));
+    let sheets = String::from_iter(select(document, "style:not([media=print])").iter().map(|it| it.text().to_string()));
     let rules = rules(&sheets);
     // Whatever another rule shows again is left as it is, whichever of them wins.
     let shown = rules.iter().filter(|(_, style)| style.contains("display:") && !style.contains("display:none"));
