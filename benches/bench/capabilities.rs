@@ -68,20 +68,19 @@ fn page(kilobytes: usize) {
     report(format!("a page of {kilobytes} KB"), &world, turns(&world, |_| fetch.clone(), "Bread needs"));
 }
 
-fn document(copies: usize) {
-    let mut world = World::new("");
-    let pages = vec![repository().join("tests/fixtures/documents/manual.pdf"); copies];
-    assert!(Command::new("pdfunite").args(pages).arg(world.path("notes/a.pdf")).status().unwrap().success());
-    world.start();
-    let samples = turns(&world, |_| tool("read", json!({ "path": "a.pdf" })), "keep this manual");
-    report(format!("the start of a PDF of {} pages", 13 * copies), &world, samples);
-}
-
 fn read_file(what: String, name: &str, file: Vec<u8>, expected: &str) {
     let mut world = World::new("");
     world.put(&format!("notes/{name}"), file);
     world.start();
     report(what, &world, turns(&world, |_| tool("read", json!({ "path": name })), expected));
+}
+
+fn document(copies: usize) {
+    let pages = vec![repository().join("tests/fixtures/documents/manual.pdf"); copies];
+    let united = tempfile::NamedTempFile::new().unwrap();
+    assert!(Command::new("pdfunite").args(pages).arg(united.path()).status().unwrap().success());
+    let file = std::fs::read(united.path()).unwrap();
+    read_file(format!("the start of a PDF of {} pages", 13 * copies), "a.pdf", file, "keep this manual");
 }
 
 fn word(paragraphs: usize) {

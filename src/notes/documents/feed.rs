@@ -60,21 +60,20 @@ fn escaped(xml: &[u8]) -> Result<(Vec<u8>, usize)> {
             other => other.to_vec(),
         }
     };
-    let xml = Regex::new(TEXTS)?.replace_all(xml, |found: &Captures| with_escaped_text(&found[0]));
+    let escape_text = |found: &Captures| with_escaped_text(&found[0]).unwrap_or_else(|| found[0].to_vec());
+    let xml = Regex::new(TEXTS)?.replace_all(xml, escape_text);
     let xml = Regex::new(SIGNS)?.replace_all(&xml, escape_sign).into_owned();
     Ok((xml, items))
 }
 
-/// Of a match of [`TEXTS`].
-fn with_escaped_text(found: &[u8]) -> Vec<u8> {
-    let pieces = Vec::from_iter(found.split(|byte| *byte == b'<'));
-    let [_, content @ .., end_tag] = pieces.as_slice() else { return found.to_vec() };
-    let start_and_text = content.join(&b'<');
-    let text = start_and_text.splitn(2, |byte| *byte == b'>').nth(1).unwrap_or_default().trim_ascii();
-    if found.starts_with(b"<!") || text.starts_with(b"<![") || text.ends_with(b"]]>") {
-        return found.to_vec();
+/// Of a match of [`TEXTS`]. `None` if it is to stay as it is.
+fn with_escaped_text(found: &[u8]) -> Option<Vec<u8>> {
+    let (rest, end_tag) = found.split_at_checked(found.iter().rposition(|byte| *byte == b'<')?)?;
+    let (start_tag, text) = rest.split_at_checked(rest.iter().position(|byte| *byte == b'>')? + 1)?;
+    if found.starts_with(b"<!") || text.trim_ascii().starts_with(b"<![") || text.trim_ascii().ends_with(b"]]>") {
+        return None;
     }
-    [b"<", content.join(&b"&lt;"[..]).as_slice(), b"<", end_tag].concat()
+    Some([start_tag, &Vec::from_iter(text.split(|byte| *byte == b'<')).join(&b"&lt;"[..]), end_tag].concat())
 }
 
 /// The parser knows only America's zones, and needs the seconds.
