@@ -80,6 +80,7 @@ fn merge(base: &[u8], ours: &[u8], theirs: &[u8], favours_ours: bool) -> Option<
     let stays_open = if ends_open(ours) == ends_open(base) { ends_open(theirs) } else { ends_open(ours) };
     let newline: &[u8] = if base.windows(2).any(|pair| pair == b"\r\n") { b"\r\n" } else { b"\n" };
     let closed = |content: &[u8]| [content, if ends_open(content) { newline } else { b"" }].concat();
+    let open_lines = [ours, theirs].map(|side| lines(side).pop().filter(|line| ends_open(line)).map(closed));
     let [base, ours, theirs] = [base, ours, theirs].map(closed);
     let mut all = edits(&base, &theirs)?;
     let own = edits(&base, &ours)?;
@@ -110,6 +111,8 @@ fn merge(base: &[u8], ours: &[u8], theirs: &[u8], favours_ours: bool) -> Option<
         at = range.end;
     }
     merged.extend(base.get(at..)?.concat());
+    // A line that came with its end keeps it, or the next one that is appended would join it.
+    let stays_open = stays_open && open_lines.contains(&lines(&merged).pop().map(Into::into));
     Some(merged.strip_suffix(newline).filter(|_| stays_open).unwrap_or(&merged).to_vec())
 }
 
@@ -163,6 +166,9 @@ mod tests {
     fn later_edits_stay_unless_they_touch_the_same_lines() {
         assert_eq!(revert("tea\n", "tea\nmilk\n", "tea\nmilk\neggs\n").unwrap(), "tea\neggs\n");
         assert_eq!(revert("tea", "tea\r\nmilk", "tea\r\nmilk\r\neggs").unwrap(), "tea\r\neggs");
+        assert_eq!(revert("tea", "tea\nmilk\n", "tea\nmilk\neggs\n").unwrap(), "tea\neggs\n");
+        assert_eq!(revert("tea", "tea\nmilk\n", "tea\nmilk\neggs\r\n").unwrap(), "tea\neggs\r\n");
+        assert_eq!(revert("tea", "tea\nmilk\n", "eggs\ntea\nmilk\n").unwrap(), "eggs\ntea");
         assert_eq!(revert("a\nb\nc\n", "a\nc\n", "A\nc\n").unwrap(), "A\nb\nc\n");
         assert_eq!(revert("tea\n", "tea\nmilk\n", "tea\noat milk\n"), None);
         assert_eq!(revert("a\n", "a\nb\nc\n", "a\nb\nmine\nc\n").unwrap(), "a\nmine\n");
