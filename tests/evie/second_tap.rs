@@ -95,6 +95,20 @@ fn a_circle_ticks_one_task() {
 }
 
 #[test]
+fn the_circle_of_a_task_that_is_done_does_not_tick_another_that_reads_the_same() {
+    let world = World::started(&http(""));
+    let today = Utc::now().with_timezone(&Berlin).date_naive();
+    let note = |first| format!("## Morning\n- [{first}] Pills 📅 {today}\n## Evening\n- [ ] Pills 📅 {today}\n");
+    world.put("notes/Tasks.md", note(' '));
+    let mut browser = phone(&world);
+    browser.go("/today");
+    world.put("notes/Tasks.md", note('x'));
+    browser.run("await page.getByRole('button', { name: 'Tick' }).first().click()");
+    browser.sees("That line has changed meanwhile");
+    assert_eq!(world.read("notes/Tasks.md"), note('x'));
+}
+
+#[test]
 fn on_a_slow_line_sign_in_run_now_and_new_chat_happen_once() {
     let world = World::started(&format!("{}{}", http(""), yearly("bins", "message = 'Bins!'")));
     let mut browser = Browser::open(&world);

@@ -17,7 +17,7 @@ use crate::{
         failure::Advice,
         message::RungCheckbox,
         timing,
-        vault::{note::Note, regex, words::fold},
+        vault::{checkbox::Checkbox, note::Note, regex, words::fold},
     },
     notes::{
         Notes, Workspace,
@@ -68,14 +68,18 @@ impl CheckboxEdit {
     /// The file with the checkbox changed, and no other byte; and a remark for whoever asked.
     fn apply(self, bytes: &[u8], found: &FoundCheckbox, today: NaiveDate) -> Result<(Vec<u8>, String)> {
         let text = text::decode_in_place(bytes);
+        let is_same = |it: &Checkbox| it.line.trim_start_matches('\u{feff}') == found.checkbox.line;
+        // It may be this one, ticked since. Then an open one that reads the same is another task.
+        let is_done_twin = |it: &Checkbox| {
+            let Checkbox { text, due, scheduled, alarm, .. } = &found.checkbox;
+            !it.is_open && (&it.text, &it.due, &it.scheduled, &it.alarm) == (text, due, scheduled, alarm)
+        };
+        let alike = Note::parse(&text).checkboxes.into_iter().filter(|(_, it)| is_same(it) || is_done_twin(it));
         // Lines may have been added above it since it was indexed.
-        let same = Note::parse(&text)
-            .checkboxes
-            .into_iter()
-            .filter(|(_, it)| it.line.trim_start_matches('\u{feff}') == found.checkbox.line);
+        let nearest = alike.min_by_key(|(number, it)| (number.abs_diff(found.line), !it.is_open));
         let changed =
             Advice("That line has changed meanwhile, or is not UTF-8, so I left it. Change it in the note.".into());
-        let (number, checkbox) = same.min_by_key(|(number, _)| number.abs_diff(found.line)).context(changed)?;
+        let (number, checkbox) = nearest.filter(|(_, it)| is_same(it)).context(changed)?;
         let (lines, remark) = match self {
             Self::RingAt(time) => (checkbox.snooze(time, today), String::new()),
             Self::Tick => {
@@ -151,8 +155,9 @@ impl Notes<'_> {
         self.complete_index()?;
         self.act(act, |editor| {
             let mut remark = None;
-            for found in self.find_rung(&workspace, rung)? {
-                remark = Some(edit.make(&editor, &found)?);
+            // From the bottom, since a task that repeats adds a line.
+            for found in self.find_rung(&workspace, rung)?.iter().rev() {
+                remark = Some(edit.make(&editor, found)?);
             }
             Ok(remark)
         })
