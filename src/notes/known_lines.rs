@@ -61,6 +61,13 @@ impl Notes<'_> {
         })
     }
 
+    /// For a file that is not there: whether the reader knows lines of it, and somebody else has moved it.
+    pub fn has_moved_under(&self, reader: &Reader, real: &Path) -> Result<bool> {
+        let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(false) };
+        let known = self.store.run_blocking(|db| db.known_lines(&reader.session, &workspace.key, path))?;
+        Ok(known.is_some_and(|known| !known.is_empty()) && self.moved_away(real, Some(reader.turn))?.is_some())
+    }
+
     /// The lines that are there now, that `new` lacks, and that have come since the reader looked.
     pub fn lines_at_risk(&self, reader: &Reader, real: &Path, present: &Present, new: &[u8]) -> Result<Vec<String>> {
         let holder = Workspace::holding(self.config, real)?;

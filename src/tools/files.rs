@@ -156,6 +156,13 @@ fn overwrite(editor: &Editor, scope: &Scope, reader: &Reader, real: &Path, conte
     let notes = editor.notes;
     let mut replaced = Vec::new();
     let check = |present: &Present| {
+        if present.found.is_none() && notes.has_moved_under(reader, real)? {
+            notes.remember_lines(reader, real, [b"", b""])?;
+            bail!(
+                "Nothing was written: the file has been moved since you read it. Find it with search_notes, and \
+                 change it there. To begin a new file under this name, write again."
+            );
+        }
         let (now, at_risk) =
             (present.bytes().unwrap_or_default(), notes.lines_at_risk(reader, real, present, content)?.join("\n"));
         if at_risk.is_empty() {

@@ -241,6 +241,19 @@ fn a_note_that_somebody_else_has_moved_is_not_begun_again_unawares() {
 }
 
 #[test]
+fn write_does_not_begin_a_note_again_that_was_moved_after_the_reading() {
+    let world = World::started("");
+    world.put("notes/Shopping.md", "- tea\n");
+    world.run(&tool("read", json!({ "path": "Shopping.md" })));
+    household::ask(&world, 2, 2, &tool("move_note", json!({ "from": "Shopping", "to": "Groceries" })), "Moved to");
+    assert_has!(world.run(&write("Shopping.md", "- tea\n- milk\n")), "Nothing was written", "has been moved");
+    assert!(!world.exists("notes/Shopping.md"));
+    // Now it knows, and may begin a new one on purpose.
+    world.run(&write("Shopping.md", "- milk\n"));
+    assert_eq!([world.read("notes/Shopping.md"), world.read("notes/Groceries.md")], ["- milk\n", "- tea\n"]);
+}
+
+#[test]
 fn a_canvas_follows_a_move() {
     let world = World::started("");
     let canvas = |path: &str, name: &str| {
