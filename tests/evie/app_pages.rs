@@ -140,7 +140,7 @@ fn notes_are_found_read_followed_and_edited_without_overwriting() {
     browser.key("Control+End").types("Mine.");
     world.put("notes/Home/Boiler.md", format!("{boiler}Theirs.\r\n"));
     browser.key("Control+s").sees("Saved, together with");
-    assert_eq!(world.read("notes/Home/Boiler.md"), format!("{boiler}Mine.\r\nTheirs."));
+    assert_eq!(world.read("notes/Home/Boiler.md"), format!("{boiler}Mine.\r\nTheirs.\r\n"));
 
     // An unsaved text comes back, but not as an edit of the version that has come since.
     browser.go("/edit?path=Winter.md").fill("textarea", "Stale.").go("/today");
