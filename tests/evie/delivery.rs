@@ -144,14 +144,15 @@ fn a_private_reply_is_previewed_with_the_tool_at_work_and_no_secret() {
 #[test]
 fn a_preview_is_edited_and_then_removed_also_after_a_kill() {
     let mut world = World::started("");
-    world.send(&say("one⏸a⏸ two⏸b⏸ three"));
-    world.previews("one");
+    // A last letter up to f may begin the API's random token, and a preview would hold it back.
+    world.send(&say("sun⏸a⏸ moon⏸b⏸ star"));
+    world.previews("sun");
     world.model.release("a");
-    world.previews("one two");
+    world.previews("sun moon");
     world.kill();
     world.model.release("b");
     world.start();
-    world.sees("one two three");
+    world.sees("sun moon star");
     wait_until("the previews to go", || {
         world.telegram.inner().shown.iter().filter(|shown| !shown.is_deleted).count() == 1
     });
