@@ -13,7 +13,7 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_secs(2);
-const BACK: &str = "The notes are back. Anything that you noted meanwhile is in them now.";
+const BACK: &str = "I can write the notes again. Anything that you noted meanwhile is in them now.";
 
 fn find_problem(notes: Notes) -> Option<String> {
     if let Err(gone) = notes.check_all_present() {
@@ -21,7 +21,7 @@ fn find_problem(notes: Notes) -> Option<String> {
     }
     let cause = text::one_line(&format!("{:#}", notes.save_kept().err()?), 300);
     Some(format!(
-        "I keep what you have noted until I can save it: {}. Make room on the disk, or let me write there.",
+        "I keep what you have noted until I can save it: {}. I try again by myself. If the disk is full, make room.",
         cause.trim_end_matches('.')
     ))
 }

@@ -23,7 +23,7 @@ use rustix::{
 use super::safe_fs::{self, Draft};
 
 /// An editor that is in the middle of saving gets this long to finish. A program that keeps the file open for longer
-/// would go on writing to the one that was replaced.
+/// would go on writing to the one that was replaced, or over the lines that were added.
 const KEPT_OPEN: Duration = Duration::from_secs(2);
 /// What editors add to a file's name, to put it aside while they save it anew.
 const BACKUP_ENDINGS: [&str; 4] = ["~", ".bak", ".tmp", "___jb_old___"];
@@ -83,6 +83,13 @@ fn wait_for_writers(file: &File, patience: Duration) -> bool {
     !leased.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }
 
+fn check_not_kept_open(file: &File) -> io::Result<()> {
+    match wait_for_writers(file, KEPT_OPEN) {
+        true => Ok(()),
+        false => Err(io::Error::new(ErrorKind::ResourceBusy, "another program keeps it open to write; close it there")),
+    }
+}
+
 /// Returns once the file is back, if an editor has just put it aside.
 pub fn wait_until_back(real: &Path) {
     let is_fresh = |ending: &&str| {
@@ -101,9 +108,9 @@ pub fn wait_until_back(real: &Path) {
 }
 
 /// For a change that does not read the file: what an editor is saving would overwrite it.
-pub fn wait_until_saved(real: &Path) {
+pub fn wait_until_saved(real: &Path) -> io::Result<()> {
     wait_until_back(real);
-    let _ = safe_fs::open(real, OFlags::RDONLY).map(|file| wait_for_writers(&file, KEPT_OPEN));
+    safe_fs::open(real, OFlags::RDONLY).map_or(Ok(()), |file| check_not_kept_open(&file))
 }
 
 /// Replacing a file needs no right to the file itself, but a read-only note should stay as it is.
@@ -233,22 +240,14 @@ impl Original {
         if wait_for_writers(&self.file, KEPT_OPEN) { self.added() } else { Ok(None) }
     }
 
-    fn check_not_kept_open(&self) -> io::Result<()> {
-        match wait_for_writers(&self.file, KEPT_OPEN) {
-            true => Ok(()),
-            false => {
-                Err(io::Error::new(ErrorKind::ResourceBusy, "another program keeps it open to write; close it there"))
-            }
-        }
-    }
-
-    /// Where `new` only adds to the end, the file stays the same one, also for a program that keeps it open.
+    /// Where `new` only adds to the end, the file stays the same one.
     pub fn replace_with_bytes(&self, real: &Path, new: &[u8], mode: Option<u32>) -> io::Result<bool> {
         let keeps_mode = mode.is_none_or(|mode| mode == self.found.mode());
         // Through another name, a hard link could be a file that must not change.
         let may_add = keeps_mode && self.found.nlink() == 1 && self.found.mode() & 0o200 != 0;
         let more = self.bytes.as_deref().filter(|_| may_add).and_then(|old| new.strip_prefix(old));
         let Some(more) = more else { return self.replace(real, new, mode) };
+        check_not_kept_open(&self.file)?;
         let file = match open_to_add(real) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             opened => opened?,
@@ -267,7 +266,7 @@ impl Original {
     pub fn replace(&self, real: &Path, content: impl Read, mode: Option<u32>) -> io::Result<bool> {
         let (dir, name) = safe_fs::parent(real, false)?;
         let draft = Draft::write(&dir, content, Some(&self.found), mode)?;
-        self.check_not_kept_open()?;
+        check_not_kept_open(&self.file)?;
         self.exchange_for(draft, real, &dir, name)
     }
 
@@ -316,7 +315,7 @@ impl Original {
     pub fn remove(&self, real: &Path) -> io::Result<bool> {
         let (dir, name) = safe_fs::parent(real, false)?;
         let is_as_read = || Ok::<_, io::Error>(self.added_in_the_end()?.is_some_and(|added| added.is_empty()));
-        self.check_not_kept_open()?;
+        check_not_kept_open(&self.file)?;
         if !is_as_read()? || !is_at(&self.file, &dir, name)? {
             return Ok(false);
         }
@@ -378,13 +377,14 @@ mod tests {
     }
 
     #[test]
-    fn a_file_that_is_kept_open_is_added_to_and_never_replaced() {
+    fn a_file_that_is_kept_open_is_neither_replaced_nor_added_to() {
         let (_dir, real, original) = note("a\n");
-        let mut kept = File::options().append(true).open(&real).unwrap();
-        assert_eq!(original.replace_with_bytes(&real, b"A\n", None).unwrap_err().kind(), ErrorKind::ResourceBusy);
-        assert!(original.replace_with_bytes(&real, b"a\nb\n", None).unwrap());
-        kept.write_all(b"theirs\n").unwrap();
-        assert_eq!(fs::read_to_string(&real).unwrap(), "a\nb\ntheirs\n");
+        let _kept = File::options().write(true).open(&real).unwrap();
+        for new in ["A\n", "a\nb\n"] {
+            let refusal = original.replace_with_bytes(&real, new.as_bytes(), None).unwrap_err();
+            assert_eq!(refusal.kind(), ErrorKind::ResourceBusy);
+        }
+        assert_eq!(fs::read_to_string(&real).unwrap(), "a\n");
     }
 
     /// A reader can see half of a single write, where that crosses a page.

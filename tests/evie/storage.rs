@@ -113,7 +113,7 @@ fn nothing_is_written_where_the_notes_were_and_a_note_waits_for_them() {
         assert!(!status.ok && status.out.contains("The notes are gone") && is_untouched(&world));
 
         fs::rename(world.path("away"), world.path("notes")).unwrap();
-        world.sees("The notes are back");
+        world.sees("I can write the notes again");
         assert_has!(world.read("notes/inbox.md"), " first\n- ", " second\n");
         world.evie_ok(&["status"]);
     }

@@ -161,7 +161,7 @@ impl Editor<'_> {
 
     /// Adds `lines` to a file that exists, without reading it. False if there is none.
     pub(super) fn append(&self, real: &Path, lines: &str) -> Result<bool> {
-        replace::wait_until_saved(real);
+        replace::wait_until_saved(real)?;
         let Some(found) = version_at(real) else { return Ok(false) };
         let describe = |Place { workspace, path }| {
             let repository = self.notes.repository()?;
