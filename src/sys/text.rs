@@ -1,6 +1,6 @@
 //! Small things done to text from outside.
 
-use std::sync::LazyLock;
+use std::{collections::HashMap, sync::LazyLock};
 
 use regex::{Captures, Regex};
 use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
@@ -67,13 +67,21 @@ pub fn visible(text: &str) -> String {
     HIDDEN.as_ref().map_or_else(|_| text.escape_default().to_string(), |hidden| hidden.replace_all(text, spell).into())
 }
 
-/// `text` with the byte order mark and the line ends of the file `old`.
+/// `text` with the byte order mark and the line ends of the file `old`. A new line ends as most do.
 pub fn in_style_of(old: &[u8], text: &str) -> String {
     let mark = if old.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
-    let lines = || old.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
-    let newline =
-        if 2 * lines().filter(|line| line.ends_with(b"\r\n")).count() > lines().count() { "\r\n" } else { "\n" };
-    format!("{mark}{}", decode_file(text.as_bytes()).replace('\n', newline))
+    let (old, text) = (decode(old), decode_file(text.as_bytes()));
+    let usual = if 2 * old.matches("\r\n").count() > old.matches('\n').count() { "\r\n" } else { "\n" };
+    let mut ends = HashMap::<_, Vec<_>>::new();
+    for line in old.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')).rev() {
+        let (line, end) = line.strip_suffix('\r').map_or((line, "\n"), |line| (line, "\r\n"));
+        ends.entry(line).or_default().push(end);
+    }
+    let ended = text.split_inclusive('\n').flat_map(|line| match line.strip_suffix('\n') {
+        Some(line) => [line, ends.get_mut(line).and_then(Vec::pop).unwrap_or(usual)],
+        None => [line, ""],
+    });
+    [mark].into_iter().chain(ended).collect()
 }
 
 /// A harmless file name: no directory, not hidden, and short enough for any file system.

@@ -147,8 +147,7 @@ impl Vault<'_> {
         let _ = self.base_file(&version(Some(bytes))).map(|file| safe_fs::write(&file, bytes, Some(0o600)));
     }
 
-    /// Makes the changes from the version that was `edited` to `text`. A byte order mark stays, and every line gets
-    /// the ending that most had.
+    /// Makes the changes from the version that was `edited` to `text`. A byte order mark and the line ends stay.
     pub fn save(&self, act: &Act, real: &Path, edited: &str, text: &str) -> Result<Saved> {
         let read_only = Advice("I may not write that note. Change it with another editor.".into());
         ensure!(self.scope.paths.place(real) == Place::Writable, read_only);
