@@ -8,7 +8,7 @@ use std::{
     process::Command,
 };
 
-use crate::support::*;
+use crate::{support::*, writers::add};
 
 /// Every path's mode, and its bytes or its link's target.
 fn picture(dir: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
@@ -281,4 +281,44 @@ fn edit_leaves_a_latin_1_note_unharmed_and_another_agents_change_has_a_receipt()
     world.ask("/agent a", "now talking to a");
     let receipt = world.ask(&(bash("rm ../notes/shopping.md") + &write("../notes/new.md", "x")), "shopping.md +0 −1");
     assert_has!(receipt.text, "new.md +1");
+}
+
+#[test]
+fn an_undo_never_takes_a_later_line_that_reads_like_its_own() {
+    let world = World::started("");
+    let names = ["edited.md", "by hand.md", "ticked.md", "back.md", "twice.md"];
+    names.iter().for_each(|name| world.put(&format!("notes/{name}"), "- [ ] bread\n"));
+    let add_milk = |names: &[&str]| world.run(&String::from_iter(names.iter().map(|name| add(name, "- [ ] milk"))));
+    add_milk(&names);
+    world.run(&bash("sed -i /milk/d edited.md; sed -i '/milk/s/ ]/x]/' ticked.md"));
+    world.put("notes/by hand.md", "- [ ] bread\n");
+    world.run(&bash("sed -i /milk/d back.md"));
+    world.ask("/undo", "Undid turn 3.");
+    add_milk(&names[..3]);
+    world.run(&bash("echo '- [ ] milk' >> twice.md; mv edited.md moved.md"));
+
+    let refusals = world.ask("/undo 1", "Undid part of turn 1").text;
+    assert_eq!(refusals.matches("the same lines have been edited since").count(), 3, "{refusals}");
+    let left = |name: &str| world.read(&format!("notes/{name}.md")).matches("- [ ] milk").count();
+    assert_eq!(["moved", "by hand", "ticked", "back", "twice"].map(left), [1, 1, 1, 0, 1]);
+}
+
+#[test]
+fn a_link_that_a_later_move_has_mended_is_still_the_turns_own() {
+    let world = World::started("");
+    world.put("notes/Boiler.md", "In the cellar.\n");
+    world.put("notes/added.md", "- tea\n");
+    world.put("notes/changed.md", "Ask about [the boiler](Boiler.md)\n");
+    world.run(
+        &(add("added.md", "- see [[Boiler]]") + &bash("sed -i 's/$/ today/' changed.md; echo '[[Boiler]]' > new.md")),
+    );
+    for (from, to) in [("Boiler", "Cellar/Gas boiler"), ("changed", "Later/changed")] {
+        world.run(&tool("move_note", json!({ "from": from, "to": to })));
+    }
+    let mended = world.read("notes/Later/changed.md");
+    assert_has!(mended, "Gas%20boiler.md) today");
+    world.ask("/undo 1", "Undid turn 1.");
+    assert_eq!(world.read("notes/added.md"), "- tea\n");
+    assert_eq!(world.read("notes/Later/changed.md"), mended.replace(" today", ""));
+    assert!(!world.exists("notes/new.md"));
 }

@@ -9,6 +9,7 @@ pub mod obsidian;
 pub mod passage;
 pub mod query;
 mod recurrence;
+pub mod relink;
 pub mod resolver;
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{Editor, Intended, Present, Wanted, create_folders, remove_folders, until_unchanged};
 use crate::{
-    domain::failure::Advice,
+    domain::{
+        failure::Advice,
+        vault::{note, relink::Relinking},
+    },
     notes::history::{Repository, merge},
     store::{FileEdit, How, Version},
     sys::replace,
@@ -94,7 +97,8 @@ impl Editor<'_> {
         }
     }
 
-    /// Takes a file from `old` to `new`, and keeps what others have done to it. False if that clashes.
+    /// Takes a file from `old` to `new`, and keeps what others have done to it. False if it is gone, or that
+    /// clashes.
     pub(super) fn mend(
         &self,
         real: &Path,
@@ -105,7 +109,10 @@ impl Editor<'_> {
         let (old, new) = (repository.content(old)?, repository.content(new)?);
         until_unchanged(|| {
             let present = Present::read(real, self.max_bytes())?;
-            let merged = present.bytes().and_then(|bytes| merge::both(&old, bytes, &new));
+            let is_note = note::is_markdown(&real.to_string_lossy());
+            let merged = present.bytes().and_then(|bytes| {
+                merge::both(&old, bytes, &new).or_else(|| is_note.then(|| Relinking::between(&old, &new).apply(bytes)))
+            });
             let Some(wanted) = merged.map(Wanted::bytes) else { return Ok(Some(false)) };
             Ok((present.is_already(&wanted) || present.replace(real, &wanted)?).then_some(true))
         })

@@ -78,6 +78,11 @@ pub fn is_kept(path: &Path, version: Version) -> bool {
     version.blob.is_some() || (version.is_dir() && !scan::is_repository(path))
 }
 
+/// Whether it is a file whose content can be compared and merged.
+pub fn is_text(version: &Version) -> bool {
+    version.is_file() && version.blob.is_some()
+}
+
 pub fn shown(path: &Path) -> String {
     text::one_line(&text::visible(&path.to_string_lossy()), 120)
 }

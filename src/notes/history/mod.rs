@@ -4,6 +4,7 @@ mod changes;
 pub(super) mod diff;
 pub(super) mod front_matter;
 mod large_files;
+mod later;
 pub mod merge;
 mod moves;
 mod receipt;

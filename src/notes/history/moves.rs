@@ -137,13 +137,12 @@ fn take_pairs(
 #[derive(Default)]
 pub struct Trail {
     moves: HashMap<PathBuf, Vec<(i64, PathBuf)>>,
-    newest: i64,
 }
 
 impl Trail {
     /// Without the moves that were worked out from the changes of `turn`, since those changes say it themselves.
     pub fn after(db: &Db, config: &Config, entry: i64, turn: Option<TurnId>) -> Result<Self> {
-        let mut trail = Self { newest: db.newest_entry()?, ..Self::default() };
+        let mut trail = Self::default();
         let mut roots = HashMap::new();
         for Entry { id, change, .. } in
             db.moves_after(entry)?.into_iter().filter(|it| Some(it.turn) != turn || it.change.is_rename())
@@ -157,9 +156,8 @@ impl Trail {
         Ok(trail)
     }
 
-    pub fn add(&mut self, from: PathBuf, to: PathBuf) {
-        self.newest += 1;
-        self.moves.entry(from).or_default().push((self.newest, to));
+    pub fn add(&mut self, entry: i64, from: PathBuf, to: PathBuf) {
+        self.moves.entry(from).or_default().push((entry, to));
     }
 
     /// The names that a file may have had since that entry, if it has also been moved to other folders by hand.
@@ -176,16 +174,21 @@ impl Trail {
         names
     }
 
-    /// Where the file is now that was at `real` after that entry.
-    pub fn follow(&self, mut real: PathBuf, mut entry: i64) -> PathBuf {
-        loop {
+    /// Each move of the file that was at `real` after that entry: the move's entry, and where it led.
+    pub fn moves_of(&self, real: PathBuf, entry: i64) -> impl Iterator<Item = (i64, PathBuf)> {
+        let next = |(entry, real): &(i64, PathBuf)| {
             let next_from = |from: &Path| {
-                let (id, to) = self.moves.get(from)?.iter().find(|(id, _)| *id > entry)?;
+                let (id, to) = self.moves.get(from)?.iter().find(|(id, _)| id > entry)?;
                 Some((*id, PathBuf::from_iter(to.iter().chain(real.strip_prefix(from).ok()?))))
             };
-            let Some(next) = real.ancestors().filter_map(next_from).min() else { return real };
-            (entry, real) = next;
-        }
+            real.ancestors().filter_map(next_from).min()
+        };
+        std::iter::successors(Some((entry, real)), next).skip(1)
+    }
+
+    /// Where the file is now that was at `real` after that entry.
+    pub fn follow(&self, real: PathBuf, entry: i64) -> PathBuf {
+        self.moves_of(real.clone(), entry).last().map_or(real, |(_, to)| to)
     }
 }
 

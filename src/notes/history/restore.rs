@@ -9,7 +9,8 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    changes::{FileChange, UNKNOWN, by_file, is_kept, shown},
+    changes::{FileChange, UNKNOWN, by_file, is_kept, is_text, shown},
+    later::Later,
     merge,
     moves::{Move, Trail, take_moves},
     repository::Repository,
@@ -27,6 +28,7 @@ use crate::{
 };
 
 const GONE: &str = "it has been moved or deleted since";
+const EDITED: &str = "the same lines have been edited since";
 const TOO_LONG: &str = "the same lines have been edited since, or it is too long to merge";
 /// In bytes. A larger file may have more lines than a diff takes.
 const MERGES_SURELY: u64 = 100_000;
@@ -174,8 +176,9 @@ impl<'a> Restorer<'a> {
             shown(&moved.from)
         );
         let links = mends.map(|mends| self.mends_back(moved, [&from, &to], mends)).transpose()?;
+        let entry = notes.store.run_blocking(|db| db.newest_entry())? + 1;
         self.editor.rename(&to, &from, links.as_deref(), Some(&call))?;
-        self.trail.add(to, from);
+        self.trail.add(entry, to, from);
         self.by_name.clear();
         Ok(())
     }
@@ -238,25 +241,24 @@ impl<'a> Restorer<'a> {
             Some(bytes) if version == now => Ok(bytes.to_vec()),
             _ => self.repository.content(version),
         };
-        let is_text = |version: &Version| version.is_file() && version.blob.is_some();
+        let later = Later::of(self.editor.notes, &self.repository, &self.trail, file)?;
         let mut to = now;
-        for step in file.steps.iter().rev() {
+        for step in later.steps()?.iter().rev() {
             to = match (step.old, step.new, to) {
                 (old, new, now) if now == new || now == old => old,
                 (old, None, Some(now)) if now.is_dir() && old.is_some_and(|old| old.is_dir()) => old,
                 (old, Some(new), Some(now)) if old.iter().chain([&new, &now]).all(is_text) => {
                     let merged = merge::revert(&content(old)?, &content(Some(new))?, &content(Some(now))?);
-                    let merged = merged.context(if now.size > MERGES_SURELY {
-                        TOO_LONG
-                    } else {
-                        "the same lines have been edited since"
-                    })?;
+                    let merged = merged.context(if now.size > MERGES_SURELY { TOO_LONG } else { EDITED })?;
                     let mode = old.filter(|_| now.mode == new.mode).map_or(now.mode, |old| old.mode);
                     Some(self.repository.keep(mode, &merged)?)
                 }
                 (_, _, None) => bail!(GONE),
                 _ => bail!("it has been changed since"),
             };
+        }
+        if later.is_changed_by_others() && now.is_some_and(|now| is_text(&now)) && to.is_none_or(|to| is_text(&to)) {
+            ensure!(!later.takes_anothers_line(&content(now)?, &content(to)?), EDITED);
         }
         let is_in_use =
             now.is_some_and(|now| now.is_dir()) && real.read_dir().is_ok_and(|mut inside| inside.next().is_some());

@@ -16,12 +16,7 @@ use super::{
 use crate::{
     domain::{
         failure::Advice,
-        vault::{
-            link::Link,
-            note::{self, Note},
-            regex,
-            resolver::Resolver,
-        },
+        vault::{link::Link, note, regex, relink::rewrite, resolver::Resolver},
     },
     guard::{Place, household},
     notes::{
@@ -135,28 +130,6 @@ impl Notes<'_> {
         }
         Ok(mending)
     }
-}
-
-/// Changes the targets for which `retarget` has a new one, and no other byte. Also returns how many.
-pub(super) fn rewrite(bytes: &[u8], retarget: impl Fn(&Link) -> Option<String>) -> (Vec<u8>, usize) {
-    let text = text::decode_in_place(bytes);
-    let note = Note::parse(&text);
-    let mut new = Vec::new();
-    let mut copied = 0;
-    let mut count = 0;
-    for link in &note.links {
-        let Some(target) = retarget(link) else { continue };
-        let mut written = link.spell(&target);
-        if note.is_in_single_quotes(link, &text) {
-            written = written.replace('\'', "''");
-        }
-        new.extend(bytes.get(copied..link.range.start).unwrap_or_default());
-        new.extend(written.as_bytes());
-        copied = link.range.end;
-        count += 1;
-    }
-    new.extend(bytes.get(copied..).unwrap_or_default());
-    (new, count)
 }
 
 /// Like [`rewrite`]. A canvas names each file by its whole path.

@@ -7,14 +7,14 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Scope, indexing::MAX_TEXT_BYTES, mending::rewrite};
+use super::{Scope, indexing::MAX_TEXT_BYTES};
 use crate::{
     domain::{
         act::Act,
         conversation::Conversation,
         ids::TurnId,
         provenance::Writer,
-        vault::{link::Link, resolver::Resolver},
+        vault::{link::Link, relink::rewrite, resolver::Resolver},
     },
     guard::{Viewer, household},
     notes::{
