@@ -1,4 +1,4 @@
-//! Keeps an agent's `write` from erasing lines that it has never seen.
+//! Keeps an agent's `write` from taking back changes that it has never seen.
 
 use std::{collections::HashMap, os::unix::fs::MetadataExt, path::Path};
 
@@ -15,8 +15,18 @@ pub struct Reader {
     pub turn: TurnId,
 }
 
+/// What a `write` would take back, of all that has been done to the file since the reader looked.
+#[derive(Debug, Default, PartialEq)]
+pub struct Unseen {
+    /// Lines that have come, and that it lacks.
+    pub added: Vec<String>,
+    /// Lines that have gone, and that it has.
+    pub removed: Vec<String>,
+    pub is_reordered: bool,
+}
+
 fn hash(line: &str) -> u64 {
-    crate::sys::hash::short(line.trim()).cast_unsigned()
+    crate::sys::hash::short(line.trim_end()).cast_unsigned()
 }
 
 fn lines(text: &str) -> impl Iterator<Item = &str> {
@@ -33,22 +43,38 @@ fn counts(hashes: &[u64]) -> HashMap<u64, usize> {
     counts
 }
 
-/// Each as often as the list that has it more often.
-fn union(one: &[u64], other: &[u64]) -> HashMap<u64, usize> {
-    let mut all = counts(one);
-    for (hash, count) in counts(other) {
-        all.entry(hash).and_modify(|most| *most = count.max(*most)).or_insert(count);
+impl Unseen {
+    fn between(known: &[u64], now: &[u8], new: &[u8]) -> Self {
+        let (now_hashes, new_hashes) = (hashes(now), hashes(new));
+        let [in_known, in_now, in_new] = [known, &now_hashes, &new_hashes].map(counts);
+        let count = |counts: &HashMap<u64, usize>, hash: u64| counts.get(&hash).copied().unwrap_or(0);
+        // Each line of a text beyond the first `allowed` that read the same.
+        let beyond = |content: &[u8], allowed: &dyn Fn(u64) -> usize| {
+            let mut met = HashMap::<_, usize>::new();
+            let is_beyond = |line: &&str| {
+                let met = met.entry(hash(line)).or_default();
+                *met += 1;
+                *met > allowed(hash(line))
+            };
+            Vec::from_iter(lines(&text::decode_file(content)).filter(is_beyond).map(String::from))
+        };
+        let unless_gone = |it| if count(&in_now, it) < count(&in_known, it) { count(&in_now, it) } else { usize::MAX };
+        let is_in_each_once = |it: &&u64| [&in_known, &in_now, &in_new].iter().all(|counts| count(counts, **it) == 1);
+        let is_in_present_order =
+            |all: &[u64]| all.iter().filter(is_in_each_once).eq(now_hashes.iter().filter(is_in_each_once));
+        Self {
+            added: beyond(now, &|it| count(&in_known, it).max(count(&in_new, it))),
+            removed: beyond(new, &unless_gone),
+            is_reordered: !is_in_present_order(known) && !is_in_present_order(&new_hashes),
+        }
     }
-    all
 }
 
 impl Notes<'_> {
-    /// The reader knows of the lines of these texts, and of no others in that file.
-    pub fn remember_lines(&self, reader: &Reader, real: &Path, texts: [&[u8]; 2]) -> Result<()> {
+    /// The reader knows the file as this text.
+    pub fn remember_lines(&self, reader: &Reader, real: &Path, content: &[u8]) -> Result<()> {
         let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(()) };
-        let [one, other] = texts.map(hashes);
-        let known =
-            Vec::from_iter(union(&one, &other).into_iter().flat_map(|(hash, count)| std::iter::repeat_n(hash, count)));
+        let known = hashes(content);
         self.store.unsynced().run_blocking(|db| db.set_known_lines(&reader.session, &workspace.key, path, &known))
     }
 
@@ -68,27 +94,23 @@ impl Notes<'_> {
         Ok(known.is_some_and(|known| !known.is_empty()) && self.moved_away(real, Some(reader.turn))?.is_some())
     }
 
-    /// The lines that are there now, that `new` lacks, and that have come since the reader looked.
-    pub fn lines_at_risk(&self, reader: &Reader, real: &Path, present: &Present, new: &[u8]) -> Result<Vec<String>> {
+    /// What writing `new` would take back unawares.
+    pub fn unseen(&self, reader: &Reader, real: &Path, present: &Present, new: &[u8]) -> Result<Unseen> {
         let holder = Workspace::holding(self.config, real)?;
-        let Some(((workspace, path), now)) = holder.zip(present.bytes().filter(|bytes| !bytes.contains(&0))) else {
-            return Ok(Vec::new());
+        let now = if present.found.is_none() { Some(b"".as_slice()) } else { present.bytes() };
+        let Some(((workspace, path), now)) = holder.zip(now.filter(|bytes| !bytes.contains(&0))) else {
+            return Ok(Unseen::default());
         };
         let known = match self.store.run_blocking(|db| db.known_lines(&reader.session, &workspace.key, path))? {
             Some(known) => known,
             // It may have looked with the shell.
-            None if self.has_changed_under(reader, real, present)? => Vec::new(),
-            None => return Ok(Vec::new()),
+            None if present.found.is_some() && self.has_changed_under(reader, real, present)? => Vec::new(),
+            None => return Ok(Unseen::default()),
         };
-        let mut safe = union(&known, &hashes(new));
-        let is_at_risk = |line: &&str| match safe.get_mut(&hash(line)) {
-            Some(left @ 1..) => {
-                *left -= 1;
-                false
-            }
-            _ => true,
-        };
-        Ok(lines(&text::decode_file(now)).filter(is_at_risk).map(Into::into).collect())
+        let unseen = Unseen::between(&known, now, new);
+        // A new list under an old name may well have the old one's heading.
+        let is_begun_anew = present.found.is_none() && 2 * unseen.removed.len() <= known.len();
+        Ok(if is_begun_anew { Unseen::default() } else { unseen })
     }
 
     /// Whether somebody else has changed the file since the reader could first have seen it.
@@ -105,5 +127,31 @@ impl Notes<'_> {
         let edits = self.store.run_blocking(|db| db.edits_of(&workspace.key, path))?;
         let own = edits.first().filter(|edit| edit.turn == reader.turn);
         Ok(!own.map_or(Ok(false), |edit| present.is(edit.change.new))?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_others_did_and_the_new_text_takes_back_is_unseen() {
+        let spread = |letters: &str| String::from_iter(letters.chars().flat_map(|letter| [letter, '\n'])).into_bytes();
+        for (known, now, new, added, removed, is_reordered) in [
+            ("abc", "abc", "cx", "", "", false),
+            ("ab", "abc", "abx", "c", "", false),
+            ("ab", "aba", "abx", "a", "", false),
+            ("ab", "b", "abx", "", "a", false),
+            ("aba", "ab", "abax", "", "a", false),
+            ("ab", "Ab", "abx", "A", "a", false),
+            ("ab", "bc", "bcx", "", "", false),
+            ("abc", "cab", "abcx", "", "", true),
+            ("abc", "cab", "cabx", "", "", false),
+            ("abc", "cab", "ab", "", "", false),
+        ] {
+            let unseen = Unseen::between(&hashes(&spread(known)), &spread(now), &spread(new));
+            let found = (unseen.added.concat(), unseen.removed.concat(), unseen.is_reordered);
+            assert_eq!(found, (added.into(), removed.into(), is_reordered), "{known} {now} {new}");
+        }
     }
 }

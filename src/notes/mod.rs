@@ -21,7 +21,7 @@ mod workspace;
 
 pub use handle::{Notes, NotesHandle, Workspaces};
 pub use history::{diff::hunks, front_matter::repeats_a_key, merge::both as merge};
-pub use known_lines::Reader;
+pub use known_lines::{Reader, Unseen};
 pub use presence::create_workspaces;
 pub use saving::SavedResult;
 pub use workspace::Workspace;

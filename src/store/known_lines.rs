@@ -9,7 +9,7 @@ use super::{Db, history::bytes, sql::time};
 use crate::domain::timing::Time;
 
 impl Db<'_> {
-    /// A hash for each line. `None` if this reader has neither read nor written the file.
+    /// A hash for each line, in order. `None` if this reader has neither read nor written the file.
     pub fn known_lines(&self, reader: &str, workspace: &str, path: &Path) -> Result<Option<Vec<u64>>> {
         let sql = "SELECT hashes FROM known_lines WHERE reader = ? AND workspace = ? AND path = ?";
         let stored: Option<Vec<u8>> = self.column(sql, params![reader, workspace, bytes(path)])?.pop();

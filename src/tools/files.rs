@@ -18,7 +18,7 @@ use crate::{
     domain::{provenance::Provenance, said, trust::Trust},
     guard::policy::Effect,
     notes::{
-        self, Notes, Reader,
+        self, Notes, Reader, Unseen,
         documents::{
             Format,
             view::{self, View},
@@ -125,7 +125,7 @@ pub(super) async fn file_named(context: &ToolContext, path: PathBuf) -> Result<O
     context.notes.run(find).await
 }
 
-/// Neither `write` nor `edit` erases what has come since the agent read the file.
+/// Neither `write` nor `edit` takes back what has been done since the agent read the file.
 pub(super) async fn write(
     context: ToolContext,
     reader: Reader,
@@ -154,36 +154,42 @@ pub(super) async fn write(
 
 fn overwrite(editor: &Editor, scope: &Scope, reader: &Reader, real: &Path, content: &[u8]) -> Result<bool> {
     let notes = editor.notes;
-    let mut replaced = Vec::new();
     let check = |present: &Present| {
         if present.found.is_none() && notes.has_moved_under(reader, real)? {
-            notes.remember_lines(reader, real, [b"", b""])?;
+            notes.remember_lines(reader, real, b"")?;
             bail!(
                 "Nothing was written: the file has been moved since you read it. Find it with search_notes, and \
                  change it there. To begin a new file under this name, write again."
             );
         }
-        let (now, at_risk) =
-            (present.bytes().unwrap_or_default(), notes.lines_at_risk(reader, real, present, content)?.join("\n"));
-        if at_risk.is_empty() {
-            replaced = now.to_vec();
+        let (now, unseen) = (present.bytes().unwrap_or_default(), notes.unseen(reader, real, present, content)?);
+        if unseen == Unseen::default() {
             // A model writes neither a byte order mark nor CRLF, unless it means to.
             let text = str::from_utf8(content).ok().filter(|text| !text.contains('\r') && !now.contains(&0));
             return Ok(text.map_or(Wanted::bytes(content), |text| Wanted::bytes(text::in_style_of(now, text))));
         }
-        let refusal = "Nothing was written: the file has lines that you have not seen";
-        let may_show = scope.includes(real)
+        if present.found.is_none() {
+            notes.remember_lines(reader, real, b"")?;
+            bail!("Nothing was written: the file is gone since you read it. If the user wants it back, write again.");
+        }
+        let refusal = "Nothing was written: the file has changes that you have not seen, and your text takes them back";
+        let lists = [("Added; keep these", &unseen.added), ("Removed; leave these out", &unseen.removed)];
+        let shown = String::from_iter(
+            lists
+                .into_iter()
+                .filter(|(_, lines)| !lines.is_empty())
+                .map(|(advice, lines)| format!("\n{advice}, unless the user wants otherwise:\n{}", lines.join("\n"))),
+        );
+        let may_show = !unseen.is_reordered
+            && scope.includes(real)
             && notes.outside_files()?.trust_of(real) == Trust::Own
-            && at_risk.chars().count() <= MAX_SHOWN_CHARS;
+            && shown.chars().count() <= MAX_SHOWN_CHARS;
         ensure!(may_show, "{refusal}. Read all of it again, or use edit.");
-        notes.remember_lines(reader, real, [now, b""])?;
-        bail!(
-            "{refusal}, and your text lacks them. Keep them, unless the user wants them gone:\n{}",
-            text::clip(&at_risk, MAX_SHOWN_CHARS)
-        )
+        notes.remember_lines(reader, real, now)?;
+        bail!("{refusal}.{shown}")
     };
     let is_changed = editor.write(real, check)?;
-    if let Err(error) = notes.remember_lines(reader, real, [content, &replaced]) {
+    if let Err(error) = notes.remember_lines(reader, real, content) {
         tracing::warn!("cannot remember what was written: {error:#}");
     }
     Ok(is_changed)
@@ -223,7 +229,7 @@ pub(super) async fn view(
     let look = move |notes: Notes| {
         let remembered = match text {
             Some(text) if is_partial || is_cut_by_pi(&text) => notes.remember_a_glimpse(&reader, &real),
-            Some(text) => notes.remember_lines(&reader, &real, [&text, b""]),
+            Some(text) => notes.remember_lines(&reader, &real, &text),
             None => Ok(()),
         };
         _ = remembered.inspect_err(|error| tracing::warn!("cannot remember what was read: {error:#}"));

@@ -92,6 +92,53 @@ fn an_editor_that_is_saving_is_waited_for() {
 }
 
 #[test]
+fn nothing_is_confirmed_that_a_program_with_the_note_open_would_overwrite() {
+    let world = World::started("");
+    world.put("notes/inbox.md", "- old\n");
+    let mut open = fs::File::create(world.path("notes/inbox.md")).unwrap();
+    assert_has!(world.run(&add("inbox.md", "- mine")), "another program keeps it open");
+    world.send("/note noted");
+    world.sees("I keep what you have noted");
+    open.write_all(b"- old\n- a line that is longer than all that Evie adds\n").unwrap();
+    drop(open);
+    wait_until("the note", || world.read("notes/inbox.md").ends_with(" noted\n"));
+    assert_eq!(world.read("notes/inbox.md").lines().count(), 3);
+}
+
+#[test]
+fn write_takes_back_no_removal_and_no_new_order() {
+    let world = World::started("");
+    let (read, stale) = (tool("read", json!({ "path": "list.md" })), "- tea\n- rice\n- jam\n- mine\n");
+    for (now, told) in [
+        (Some("- rice\n- jam\n"), "leave these out, unless the user wants otherwise:\n- tea"),
+        (Some("- tea\n  - rice\n- jam\n"), "keep these, unless the user wants otherwise:\n  - rice"),
+        (Some("- jam\n- rice\n- tea\n"), "Read all of it again"),
+        (None, "the file is gone"),
+    ] {
+        world.put("notes/list.md", "- tea\n- rice\n- jam\n");
+        world.run(&read);
+        fs::remove_file(world.path("notes/list.md")).unwrap();
+        now.inspect(|now| world.put("notes/list.md", now));
+        assert_has!(world.run(&write("list.md", stale)), "Nothing was written", told);
+        assert_eq!(world.read("notes/list.md"), now.unwrap_or_default());
+        // Now it knows, and may do so on purpose.
+        world.run(&format!("{}{}", if told.starts_with("Read") { &read } else { "" }, write("list.md", stale)));
+        assert_eq!(world.read("notes/list.md"), stale);
+    }
+}
+
+#[test]
+fn lines_that_are_not_edited_keep_their_ends() {
+    let world = World::started(&http(""));
+    world.put("notes/a.md", "a\r\nb\nc\r\nd\n");
+    let mut browser = Browser::signed_in(&world, world.evie_ok(&["web"]).trim());
+    browser.go("/edit?path=a.md").fill("textarea", "a\nb\nnew\nc\nd\n").click("Save").sees("Saved.");
+    assert_eq!(world.read("notes/a.md"), "a\r\nb\nnew\nc\r\nd\n");
+    world.run(&(tool("read", json!({ "path": "a.md" })) + &write("a.md", "a\nb\nc\n")));
+    assert_eq!(world.read("notes/a.md"), "a\r\nb\nc\r\n");
+}
+
+#[test]
 fn a_daily_note_that_both_devices_have_begun_gets_the_items_of_both() {
     let (world, laptop) = synced(&[("a.md", "")]);
     laptop.push(&[("today.md", "# Today\r\n- theirs\r\n# Later\r\n"), ("essay.md", "Theirs.\n")]);
@@ -214,15 +261,20 @@ fn a_move_that_is_killed_halfway_is_finished_and_its_repeat_is_no_error() {
     world.send(&tool("move_note", call.clone()));
     wait_until("the first link", || world.read(&names[0]).contains("Heating"));
     world.kill();
+    // One that is mended already and one that is not are edited while Evie is down.
+    let edited = [&names[0], &names[599]];
+    edited.iter().for_each(|name| world.put(name, world.read(name).replace(".\n", "!\nMine.\n")));
     let again = std::sync::Mutex::new(Some(Reply::Tool("move_note".into(), call)));
     world.model.script(move |_| again.lock().unwrap().take());
     world.start();
     let receipt = world.sees("Heating.md");
-    let count = |text: &str| names.iter().filter(|name| world.read(name) == text).count();
+    let count = |text: &str| names.iter().filter(|name| world.read(name).replace("!\nMine", "") == text).count();
     assert_eq!(count("See [[Heating]].\n"), 600);
     assert_lacks!(world.model.last().results().concat(), "There is no");
+    assert_has!(receipt.text, "many/000.md", "and 589 more");
     world.press(&receipt, "Undo", "Undid turn 1.");
     assert_eq!((count("See [[Boiler]].\n"), world.path("notes/many").read_dir().unwrap().count()), (600, 600));
+    assert!(edited.iter().all(|name| world.read(name).ends_with("Mine.\n")));
 }
 
 #[test]
