@@ -85,7 +85,7 @@ pub fn press(
                 db,
                 &config,
                 turn,
-                db.put_chat_schedule(None, &again, &Progress::starting(db.now))?,
+                db.put_chat_schedule(None, &again, &Progress::starting(db, db.now))?,
                 None,
             )?;
         }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::occurrence::is_run_pending;
 use crate::{
     config::Config,
     domain::{
@@ -43,7 +44,7 @@ pub fn act(db: &Db, config: &Config, entry: &ScheduleEntry, action: ScheduleActi
 fn run_now(db: &Db, config: &Config, entry: &ScheduleEntry) -> Result<String> {
     let id = entry.ensure_row(db)?;
     let name = &entry.schedule.name;
-    if db.is_run_pending(id)? {
+    if is_run_pending(db, id, entry)? {
         return Ok(format!("The last run of \"{name}\" is still pending, so I started no other."));
     }
     db.change_progress(id, |progress| {

@@ -35,6 +35,8 @@ use crate::{
 };
 
 pub const GATE_SAID_NO: &str = "only_if said no";
+/// For each schedule.
+const MAX_WAITING_REMINDERS: usize = 1000;
 
 /// The context of an error in `only_if`.
 #[derive(Debug)]
@@ -44,6 +46,16 @@ impl std::fmt::Display for GateFailed {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str("only_if")
     }
+}
+
+/// Whether an earlier run stands in the way. A reminder does so only if the next would arrive together with it, and
+/// say and do the same.
+pub(super) fn is_run_pending(db: &Db, id: ScheduleId, entry: &ScheduleEntry) -> Result<bool> {
+    let ScheduleEntry { schedule, progress, target, .. } = entry;
+    let is_read_later = entry.recipient().is_none() && target.as_ref().is_some_and(Conversation::is_fetched);
+    let does_more = schedule.save_to.is_some() || schedule.text().is_some_and(|text| text.script().is_some());
+    let is_each_kept = !schedule.is_prompt() && progress.follows.is_none() && (is_read_later || does_more);
+    Ok(db.pending_runs(id)? >= if is_each_kept { MAX_WAITING_REMINDERS } else { 1 })
 }
 
 /// One time at which a schedule fires.
@@ -70,7 +82,7 @@ impl Occurrence {
             "its chat is no longer allowed"
         } else if self.is_between_strangers(db, config)? {
             "the person who sent it, or who gets it, is no longer here"
-        } else if db.is_run_pending(self.id)? {
+        } else if is_run_pending(db, self.id, &self.entry)? {
             "the previous run was still pending"
         } else {
             return Ok(None);
@@ -223,7 +235,7 @@ impl Occurrence {
             let follows = Some(FollowedReminder { schedule: self.id, message });
             let follow_up = ChatSchedule { conversation: to.clone(), person, trust, setup, recipient: None };
             db.remove_follow_ups(self.id)?;
-            db.put_chat_schedule(None, &follow_up, &Progress { follows, ..Progress::starting(db.now) })?;
+            db.put_chat_schedule(None, &follow_up, &Progress { follows, ..Progress::starting(db, db.now) })?;
         }
         self.run_history().add_success(db, "sent")
     }

@@ -65,7 +65,7 @@ impl Db<'_> {
             let sql = "INSERT INTO cursors VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET through = max(through, ?3)";
             self.execute(sql, params![conversation, reader, last])?;
         }
-        // A terminal has no other delivery. A reminder there repeats only once somebody has read the last one.
+        // A terminal has no other delivery.
         if conversation.is_fetched() {
             entries.iter().try_for_each(|id| self.finish_sending(*id, None))?;
         }

@@ -1,5 +1,7 @@
 //! Schedules made in a chat, and how far every schedule has got.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
@@ -84,6 +86,8 @@ pub struct Progress {
     pub since: Option<Time>,
     /// Where it stood when the clock went back, in case that was the wrong way.
     pub before_step_back: Option<Mark>,
+    /// It was set after a long step back, so perhaps by a clock that was behind.
+    pub is_set_after_step_back: bool,
     /// It repeats another's message until Done is pressed.
     pub follows: Option<FollowedReminder>,
     /// The timing that the cursor belongs to.
@@ -115,12 +119,21 @@ pub struct FollowedReminder {
 pub struct Mark {
     pub cursor: Time,
     pub since: Time,
+    /// How far its times have gone back with the clock.
+    #[serde(default)]
+    pub moved_by: Duration,
+}
+
+impl Mark {
+    pub fn of(progress: &Progress) -> Self {
+        Self { cursor: progress.cursor, since: progress.since(), moved_by: Duration::ZERO }
+    }
 }
 
 impl Progress {
-    /// Every occurrence after `cursor` is owed.
-    pub fn starting(cursor: Time) -> Self {
-        Self { cursor, ..Self::default() }
+    /// For a schedule that is being set. Every occurrence after `cursor` is owed.
+    pub fn starting(db: &Db, cursor: Time) -> Self {
+        Self { cursor, is_set_after_step_back: db.step_back.is_some_and(|step| db.now < step.from), ..Self::default() }
     }
 
     /// What an interval and a count begin from, where the schedule has no start.
@@ -240,8 +253,9 @@ impl Db<'_> {
     }
 
     /// Whether its last run is still in the queue or the outbox.
-    pub fn is_run_pending(&self, id: ScheduleId) -> Result<bool> {
+    /// Its jobs that have yet to end, and its messages that have yet to be sent or read.
+    pub fn pending_runs(&self, id: ScheduleId) -> Result<usize> {
         let sql = "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND details ->> '$.schedule.id' = ?";
-        Ok(self.count(sql, [id])? + self.pending_for(&Cause::Schedule(id))? > 0)
+        Ok(self.count(sql, [id])? + self.pending_for(&Cause::Schedule(id))?)
     }
 }

@@ -30,6 +30,13 @@ fn next_times(world: &World) -> Vec<(Value, Value)> {
     listed.as_array().unwrap().iter().map(|it| (it["name"].clone(), it["next"].clone())).collect()
 }
 
+/// 0 if it is overdue.
+fn minutes_until(world: &World, name: &str) -> i64 {
+    let (_, next) = next_times(world).into_iter().find(|(found, _)| found == name).unwrap();
+    let time = next[0].as_str().map(|time| chrono::DateTime::parse_from_rfc3339(time).unwrap());
+    time.map_or(0, |time| (time.to_utc() - chrono::Utc::now()).num_minutes())
+}
+
 #[test]
 fn after_a_start_with_the_clock_a_year_off_all_goes_on_as_before() {
     for offset in [YEAR, "-365d"] {
@@ -80,15 +87,49 @@ fn what_was_set_or_done_by_a_wrong_clock_follows_its_correction() {
 
     world.ask("/status", "Context:");
     world.sees("My clock was wrong when I set \"Oven\"");
-    let oven = next_times(&world).into_iter().find(|(name, _)| name == "oven").unwrap().1;
-    let wait = chrono::DateTime::parse_from_rfc3339(oven[0].as_str().unwrap()).unwrap().to_utc() - chrono::Utc::now();
-    assert!((100..=120).contains(&wait.num_minutes()), "{wait}");
+    assert!((100..=120).contains(&minutes_until(&world, "oven")));
     world.after(|| (), "Beat");
     wait_until("the throttle to end", || {
         world.emit("door", json!({}));
         world.telegram.count(OWNER, "The door") > 1
     });
     world.ask("/undo", "Undid turn 2.");
+}
+
+#[test]
+fn what_was_set_by_a_wrong_clock_comes_after_the_wait_that_was_meant() {
+    for (days, has_run_before) in [(365, false), (-365, true)] {
+        let mut world = World::new("");
+        if has_run_before {
+            world.start();
+            world.ask("hi", "echo: hi");
+            world.stop();
+        }
+        start_at(&mut world, &format!("{days:+}d"));
+        let schedules = [
+            json!({ "name": "oven", "in": "20m", "message": "Oven" }),
+            json!({ "name": "daily", "every": "day", "start": in_days(days + 2), "message": "Tablets" }),
+        ];
+        world.run(&schedules.map(|it| tool("add_schedule", it)).concat());
+        world.restart();
+        wait_until("the oven to move", || (15..=25).contains(&minutes_until(&world, "oven")));
+        let (_, next) = next_times(&world).into_iter().find(|(name, _)| name == "daily").unwrap();
+        assert_has!(next[0].as_str().unwrap(), &in_days(2).replace(' ', "T"));
+        world.settle();
+        assert_eq!(world.telegram.count(OWNER, "Late"), 0);
+    }
+}
+
+#[test]
+fn a_reminder_rings_while_the_clock_stays_behind() {
+    let mut world = World::started("");
+    world.run(&tool("add_schedule", json!({ "name": "oven", "in": "20m", "message": "Take it out" })));
+    world.stop();
+    start_at(&mut world, "-365d");
+    wait_until("the step", || world.count("SELECT count(progress ->> '$.before_step_back') FROM schedules") == 1);
+    world.stop();
+    start_at(&mut world, &format!("{}m", 21 - 365 * 24 * 60));
+    world.sees("Late: this was due");
 }
 
 #[test]

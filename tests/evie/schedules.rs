@@ -326,3 +326,13 @@ fn a_gate_that_says_no_does_not_hide_a_script_that_keeps_failing() {
     world.start();
     world.sees("failed 3 times in a row");
 }
+
+#[test]
+fn reminders_that_nobody_has_read_yet_do_not_stop_the_next() {
+    let world = World::started("");
+    world.evie_ok(&["ask", &tool("add_schedule", json!({ "name": "beat", "every": "1h", "message": "Beat" }))]);
+    world.database().execute("UPDATE schedules SET setup = json_set(setup, '$.every', '1s')", []).unwrap();
+    world.evie_ok(&["reload"]);
+    wait_until("three reminders", || world.count("SELECT count(*) FROM messages WHERE finished IS NULL") >= 3);
+    assert_lacks!(world.evie_ok(&["schedules"]), "pending");
+}

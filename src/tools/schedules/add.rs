@@ -183,12 +183,12 @@ impl AddSchedule {
         let progress = match (&old, &schedule.timing) {
             (Some(old), _) if times_of(&old.schedule) == times_of(&schedule) => old.progress.clone(),
             // One whose time came while it waited for approval is owed at once.
-            (_, Timing::At(time)) => Progress::starting(now.min(*time - TimeDelta::seconds(1))),
+            (_, Timing::At(time)) => Progress::starting(db, now.min(*time - TimeDelta::seconds(1))),
             // Its count, and the time of day of an interval, stay.
             (Some(old), _) if !old.schedule.timing.is_once() => {
-                Progress { since: Some(old.progress.since()), ..Progress::starting(now) }
+                Progress { since: Some(old.progress.since()), ..Progress::starting(db, now) }
             }
-            _ => Progress::starting(now),
+            _ => Progress::starting(db, now),
         };
         let Progress { follows, paused, .. } = old.as_ref().map(|old| old.progress.clone()).unwrap_or_default();
         let progress = Progress { follows, paused, ..progress };
