@@ -18,7 +18,7 @@ use crate::{
     },
     guard::{Paths, Place, people},
     store::Fact,
-    sys::{hash::sha256, portable, redact, safe_fs, text},
+    sys::{hash::sha256, portable, redact, replace, safe_fs, text},
 };
 
 /// What a schedule or a route has for its `save_to`.
@@ -111,7 +111,10 @@ impl Notes<'_> {
             let twins = kept.iter().skip(index).filter(|other| *other == entry).count();
             let call = format!("kept/{}/{}/{twins}", agent.name, sha256(entry));
             let line = format!("{entry}\n");
-            self.append(&act, call, &self.target(agent, &self.config.notes.inbox)?, [&line, &line])?;
+            let real = self.target(agent, &self.config.notes.inbox)?;
+            // Here this keeps no other edit waiting.
+            replace::wait_until_saved(&real).context("cannot write the inbox note")?;
+            self.append(&act, call, &real, [&line, &line])?;
             self.change_kept(agent, |kept| drop(kept.drain(..kept.len().min(1))))?;
         }
         Ok(())

@@ -86,7 +86,7 @@ use crate::{
     domain::{ids::TurnId, timing::Time, turn::TurnSummary},
     sys::{
         blocking,
-        clock::{Clock, Correction, StepBack},
+        clock::{Clock, Correction},
         retry,
     },
 };
@@ -169,7 +169,6 @@ pub struct Db<'a> {
     /// What is thrown away for its age goes by this. It leaves out time that the clock may only claim has passed.
     pub settled: Time,
     pub correction: Option<Correction>,
-    pub step_back: Option<StepBack>,
     woken: [Cell<bool>; QUEUES],
 }
 
@@ -328,8 +327,8 @@ impl Store {
 }
 
 impl<'a> Db<'a> {
-    fn new(sql: &'a Connection, time::Reading { now, settled, correction, step_back, .. }: time::Reading) -> Self {
-        Self { sql, now, settled, correction, step_back, woken: Default::default() }
+    fn new(sql: &'a Connection, time::Reading { now, settled, correction, .. }: time::Reading) -> Self {
+        Self { sql, now, settled, correction, woken: Default::default() }
     }
 
     fn is_woken(&self, queue: Queue) -> bool {

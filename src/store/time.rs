@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 use super::{Db, Fact, Queue};
 use crate::{
     domain::timing::Time,
-    sys::clock::{Correction, StepBack, Timeline},
+    sys::clock::{Correction, Timeline},
 };
 
 /// The timeline is stored along with a write, at most this often.
@@ -26,7 +26,6 @@ pub(super) struct Reading {
     pub now: Time,
     pub settled: Time,
     pub correction: Option<Correction>,
-    pub step_back: Option<StepBack>,
     pub jump: Option<TimeDelta>,
 }
 
@@ -38,8 +37,7 @@ impl Timekeeper {
     pub fn read(&mut self, now: Time) -> Reading {
         let running = std::mem::replace(&mut self.read_at, Instant::now()).elapsed();
         let jump = self.timeline.advance(now, running);
-        let Timeline { correction, step_back, .. } = self.timeline;
-        Reading { now, settled: self.timeline.settled(now), correction, step_back, jump }
+        Reading { now, settled: self.timeline.settled(now), correction: self.timeline.correction, jump }
     }
 
     /// At the end of a transaction. No schedule's cursor is ever later than the stored reading.

@@ -11,8 +11,6 @@ type Time = DateTime<Utc>;
 const DRIFT: TimeDelta = TimeDelta::minutes(1);
 /// Less time than this is believed to have passed, even if Evie did not see it pass.
 const SHORT_GAP: TimeDelta = TimeDelta::minutes(10);
-/// After a longer step back, what was set before it would be far too late.
-pub const LONG_STEP: TimeDelta = TimeDelta::days(1);
 /// A longer gap is believed once Evie has run for this long without the clock taking it back.
 const DOUBT: Duration = Duration::from_hours(7 * 24);
 /// How often a sleeper looks whether the clock has jumped.
@@ -76,8 +74,6 @@ pub struct Timeline {
     gaps: Vec<Gap>,
     /// Set if the latest jump has taken a gap back.
     pub correction: Option<Correction>,
-    /// The latest one.
-    pub step_back: Option<StepBack>,
 }
 
 /// Time that Evie did not see pass. It was an outage, or the clock is wrong.
@@ -96,15 +92,6 @@ pub struct Correction {
     pub ahead_by: Duration,
 }
 
-/// The clock has gone far back, and not into a gap. Nothing tells which of the two times is right.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StepBack {
-    pub from: Time,
-    pub to: Time,
-    /// The jump forward that has taken it back. So the clock had been behind.
-    pub behind_by: Option<Duration>,
-}
-
 impl Timeline {
     /// Takes in a reading, after Evie has run for `running` since the last. Returns how far the clock has jumped.
     pub fn advance(&mut self, now: Time, running: Duration) -> Option<TimeDelta> {
@@ -114,14 +101,8 @@ impl Timeline {
         let jump = now - expected;
         if jump > SHORT_GAP {
             self.gaps.push(Gap { from: expected, to: now, doubt_left: DOUBT });
-            if let Some(step) = self.step_back.as_mut().filter(|step| (expected..=now).contains(&step.from)) {
-                step.behind_by = jump.to_std().ok();
-            }
         } else if jump < -DRIFT {
             self.go_back(now, jump.abs().to_std().unwrap_or_default());
-            if self.correction.is_none() && jump < -LONG_STEP {
-                self.step_back = Some(StepBack { from: expected, to: now, behind_by: None });
-            }
         }
         (jump.abs() > DRIFT).then_some(jump)
     }
@@ -174,17 +155,6 @@ mod tests {
         timeline.advance(day(366), DAY);
         timeline.advance(day(0), Duration::ZERO);
         assert_eq!(timeline.correction, None);
-    }
-
-    #[test]
-    fn a_clock_was_behind_only_if_a_jump_takes_its_step_back() {
-        let mut timeline = since_day_0();
-        timeline.advance(day(-365), Duration::ZERO);
-        timeline.advance(day(-300), DAY);
-        assert_eq!(timeline.step_back, Some(StepBack { from: day(0), to: day(-365), behind_by: None }));
-        timeline.advance(day(2), DAY);
-        timeline.advance(day(50), DAY);
-        assert_eq!(timeline.step_back.unwrap().behind_by, Some(301 * DAY));
     }
 
     #[test]

@@ -322,3 +322,15 @@ fn a_link_that_a_later_move_has_mended_is_still_the_turns_own() {
     assert_eq!(world.read("notes/Later/changed.md"), mended.replace(" today", ""));
     assert!(!world.exists("notes/new.md"));
 }
+
+#[test]
+fn a_new_list_under_the_old_name_is_no_edit_of_the_one_that_was_put_away() {
+    let world = World::started("");
+    world.put("notes/list.md", "- tea\n- rice\n");
+    world.run(&add("list.md", "- milk"));
+    fs::create_dir(world.path("notes/Archive")).unwrap();
+    fs::rename(world.path("notes/list.md"), world.path("notes/Archive/list.md")).unwrap();
+    world.run(&bash("echo '- jam' > list.md"));
+    world.ask("/undo 1", "Undid turn 1.");
+    assert_eq!([world.read("notes/list.md"), world.read("notes/Archive/list.md")], ["- jam\n", "- tea\n- rice\n"]);
+}

@@ -9,6 +9,7 @@ mod present;
 mod recovery;
 
 use std::{
+    io,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -155,13 +156,14 @@ impl Editor<'_> {
             }
             let edit =
                 place.as_ref().filter(|_| self.turn.is_some()).map(|place| self.describe(place, &present, &wanted));
-            Ok(self.apply(real, edit.transpose()?, || present.replace(real, &wanted))?.then_some(true))
+            let replace = || present.replace(real, &wanted).map_err(|error| with_advice(real, error));
+            Ok(self.apply(real, edit.transpose()?, replace)?.then_some(true))
         })
     }
 
     /// Adds `lines` to a file that exists, without reading it. False if there is none.
     pub(super) fn append(&self, real: &Path, lines: &str) -> Result<bool> {
-        replace::wait_until_saved(real)?;
+        replace::wait_until_saved(real).map_err(|error| with_advice(real, error.into()))?;
         let Some(found) = version_at(real) else { return Ok(false) };
         let describe = |Place { workspace, path }| {
             let repository = self.notes.repository()?;
@@ -299,6 +301,14 @@ fn until_unchanged<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<
         std::thread::sleep(Duration::from_millis(failures.into()));
     }
     bail!(Advice("Another program keeps changing that file, so I left it. Try again later.".into()))
+}
+
+fn with_advice(real: &Path, error: anyhow::Error) -> anyhow::Error {
+    if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::ResourceBusy) {
+        return error;
+    }
+    let name = real.file_name().unwrap_or_default().display();
+    Advice(format!("I left {name} as it is, since another program keeps it open to write. Close it there.")).into()
 }
 
 fn as_written(planned: Version, found: Option<Version>) -> Version {

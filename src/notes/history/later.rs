@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    ops::Range,
     path::Path,
 };
 
@@ -26,6 +27,13 @@ pub(super) struct Later<'a> {
     entries: Vec<Entry<FileEdit>>,
 }
 
+/// What the file held at some time.
+struct Sighting {
+    version: Option<Version>,
+    /// Whether the step to it is somebody else's edit, and still stands.
+    is_by_another: bool,
+}
+
 fn line_counts(text: &str) -> HashMap<&str, usize> {
     let mut counts = HashMap::new();
     text.lines().map(str::trim_end).filter(|line| !line.is_empty()).for_each(|it| *counts.entry(it).or_default() += 1);
@@ -33,22 +41,35 @@ fn line_counts(text: &str) -> HashMap<&str, usize> {
 }
 
 impl<'a> Later<'a> {
-    pub fn of(notes: Notes, repository: &'a Repository, trail: &Trail, file: &'a FileChange) -> Result<Self> {
+    /// `real` is where the file is now.
+    pub fn of(
+        notes: Notes,
+        repository: &'a Repository,
+        trail: &Trail,
+        file: &'a FileChange,
+        real: &Path,
+    ) -> Result<Self> {
         let was_at = Workspace::by_key(notes.config, &file.workspace)?.root.join(&file.path);
         let [first, last] = [file.ids.first(), file.ids.last()].map(|id| id.copied().unwrap_or(0));
         let mut stops = vec![(first, was_at.clone())];
         stops.extend(trail.moves_of(was_at, last));
         let ends = stops.iter().skip(1).map(|(id, _)| *id).chain([i64::MAX]);
-        let mut entries = Vec::new();
-        for ((since, real), until) in stops.iter().zip(ends) {
-            let is_meanwhile = |it: &Entry<FileEdit>| (*since..until).contains(&it.id) && !it.change.is_rename();
-            for entry in edits_at(notes, real)?.into_iter().rev().filter(is_meanwhile) {
+        let mut entries: Vec<Entry<FileEdit>> = Vec::new();
+        for ((since, stop), until) in stops.iter().zip(ends) {
+            for entry in edits_at(notes, stop, *since..until)? {
                 // A command's move is recorded as one file that went and another that came.
                 if entry.change.moved_from.is_some() {
-                    entries.pop_if(|gone: &mut Entry<FileEdit>| gone.turn == entry.turn && gone.id > last);
+                    entries.pop_if(|gone| gone.turn == entry.turn && gone.id > last);
                 }
                 entries.push(entry);
             }
+        }
+        // After a move by hand, another file may have been begun in its place.
+        if stops.last().is_some_and(|(_, stop)| stop != real) {
+            let is_begun =
+                |it: &Entry<FileEdit>| it.id > last && it.change.old.is_none() && it.change.moved_from.is_none();
+            entries.truncate(entries.iter().position(is_begun).unwrap_or(entries.len()));
+            entries.extend(edits_at(notes, real, entries.last().map_or(last, |it| it.id) + 1..i64::MAX)?);
         }
         Ok(Self { repository, file, entries })
     }
@@ -83,33 +104,41 @@ impl<'a> Later<'a> {
         let [now, wanted] = [now, wanted].map(text::decode_file);
         let (mut taken, staying) = (line_counts(&now), line_counts(&wanted));
         taken.retain(|line, count| staying.get(line).is_none_or(|left| left < count));
-        let taken_lines_in = |version: Option<Version>| {
-            let content = text::decode_file(&self.repository.content(version).ok()?);
-            Some(HashSet::<_>::from_iter(content.lines().filter_map(|line| taken.get_key_value(line.trim_end()))))
-        };
-        let mut last: Option<Version> = None;
-        let mut there = HashSet::new();
-        for Entry { id, change, is_undone, .. } in self.entries.iter().filter(|_| !taken.is_empty()) {
-            let is_own = self.file.ids.binary_search(id).is_ok();
-            if change.how == How::Appended && !is_own {
-                continue;
+        let mut seen = Vec::from_iter(self.sightings().filter(|_| !taken.is_empty()));
+        seen.dedup_by_key(|sighting| sighting.version);
+        let mut before = HashSet::new();
+        for Sighting { version, is_by_another } in seen {
+            let Ok(content) = self.repository.content(version) else { continue };
+            let content = text::decode_file(&content);
+            let after = HashSet::from_iter(content.lines().filter_map(|line| taken.get_key_value(line.trim_end())));
+            if is_by_another && !before.is_subset(&after) {
+                return true;
             }
-            // What another program did shows between two entries.
-            let before = change.moved_from.is_none().then_some((change.old, change.how != How::Appended));
-            let after = (change.new, !is_own && !is_undone && change.how == How::Replaced);
-            for (version, counts) in before.into_iter().chain([after]) {
-                let Some(lines) = (version != last).then(|| taken_lines_in(version)).flatten() else { continue };
-                if counts && !there.is_subset(&lines) {
-                    return true;
-                }
-                (last, there) = (version, lines);
-            }
+            before = after;
         }
         false
     }
+
+    fn sightings(&self) -> impl Iterator<Item = Sighting> {
+        self.entries
+            .iter()
+            .flat_map(|Entry { id, change, is_undone, .. }| {
+                let (is_own, is_whole) = (self.file.ids.binary_search(id).is_ok(), change.how != How::Appended);
+                // What another program did shows between two entries.
+                let old = Sighting { version: change.old, is_by_another: true };
+                let new = Sighting {
+                    version: change.new,
+                    is_by_another: !is_own && !is_undone && change.how == How::Replaced,
+                };
+                [(is_whole && change.moved_from.is_none()).then_some(old), (is_whole || is_own).then_some(new)]
+            })
+            .flatten()
+    }
 }
 
-fn edits_at(notes: Notes, real: &Path) -> Result<Vec<Entry<FileEdit>>> {
+/// Oldest first, and without renames.
+fn edits_at(notes: Notes, real: &Path, ids: Range<i64>) -> Result<Vec<Entry<FileEdit>>> {
     let Some((workspace, path)) = Workspace::holding(notes.config, real)? else { return Ok(Vec::new()) };
-    notes.store.run_blocking(|db| db.edits_of(&workspace.key, path))
+    let edits = notes.store.run_blocking(|db| db.edits_of(&workspace.key, path))?;
+    Ok(edits.into_iter().rev().filter(|it| ids.contains(&it.id) && !it.change.is_rename()).collect())
 }

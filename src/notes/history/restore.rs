@@ -241,7 +241,7 @@ impl<'a> Restorer<'a> {
             Some(bytes) if version == now => Ok(bytes.to_vec()),
             _ => self.repository.content(version),
         };
-        let later = Later::of(self.editor.notes, &self.repository, &self.trail, file)?;
+        let later = Later::of(self.editor.notes, &self.repository, &self.trail, file, real)?;
         let mut to = now;
         for step in later.steps()?.iter().rev() {
             to = match (step.old, step.new, to) {
