@@ -12,64 +12,57 @@ use crate::{
         setup::schedule::Schedule,
         timing::{self, Period, Time, Timing},
     },
-    store::{Db, Mark, Progress, ScheduleEntry},
-    sys::clock::{Correction, LONG_STEP},
+    store::{ChatSchedule, Db, Mark, Progress, ScheduleEntry},
+    sys::clock::Correction,
 };
 
 /// As in cron, a smaller step back does not repeat what has just rung.
 pub(super) const SMALL_STEP: TimeDelta = TimeDelta::hours(3);
+/// A clock that is wrong only until the network is up is not worth a message.
+const TIME_TO_RETURN: TimeDelta = TimeDelta::minutes(10);
 
 /// Returns whether it has changed the schedule.
 pub fn follow(db: &Db, id: ScheduleId, entry: &ScheduleEntry) -> Result<bool> {
-    let ScheduleEntry { schedule, progress, .. } = entry;
-    if !entry.in_config && follow_with_its_times(db, id, entry)? {
+    let ScheduleEntry { schedule, progress, from_chat, .. } = entry;
+    if let Some(stored) = from_chat
+        && let Some((by, progress)) = shifted(progress, db.now, db.skew, db.correction)
+    {
+        db.correct_chat_schedule(id, &with_times_moved(stored, schedule, by)?, &progress)?;
         return Ok(true);
     }
     let followed = followed(schedule, progress, db.now, db.settled, db.correction);
     followed.as_ref().map(|progress| db.set_progress(id, progress)).transpose().map(|set| set.is_some())
 }
 
-/// "In twenty minutes" was counted from a time that may have been wrong, so it moves with the clock.
-fn follow_with_its_times(db: &Db, id: ScheduleId, entry: &ScheduleEntry) -> Result<bool> {
-    let ScheduleEntry { schedule, progress, .. } = entry;
-    let (since, mark) = (progress.since(), progress.before_step_back);
-    let moved = |by: TimeDelta| {
-        let [cursor, since] = [progress.cursor, since].map(|time| (time + by).min(db.now));
-        Progress { cursor, since: Some(since), ..progress.clone() }
-    };
-    if let Some(mark) = mark.filter(|mark| mark.cursor <= db.now && !mark.moved_by.is_zero()) {
-        let progress = followed(schedule, progress, db.now, db.settled, None).unwrap_or(progress.clone());
-        move_times(db, id, entry, TimeDelta::from_std(mark.moved_by)?, &progress)?;
-    } else if let Some(correction) = db.correction.filter(|it| since >= it.first_wrong && since > db.now) {
-        let by = -TimeDelta::from_std(correction.ahead_by)?;
-        move_times(db, id, entry, by, &moved(by))?;
-        tell_new_time(db, entry, by)?;
-    } else if let Some(step) = db.step_back.filter(|step| progress.is_set_after_step_back && step.from <= db.now) {
-        let by = TimeDelta::from_std(step.behind_by.unwrap_or_default())?;
-        move_times(db, id, entry, by, &Progress { is_set_after_step_back: false, ..moved(by) })?;
-        tell_new_time(db, entry, by)?;
-    } else if let Some(step) = db.step_back.filter(|step| since <= step.from && since - db.now > LONG_STEP) {
-        // Whichever time is right, it then comes after the wait that was meant. The mark is its way back.
-        let by = step.to - step.from;
-        let mark = mark.unwrap_or(Mark::of(progress));
-        let before_step_back = Some(Mark { moved_by: mark.moved_by + by.abs().to_std()?, ..mark });
-        move_times(db, id, entry, by, &Progress { before_step_back, ..moved(by) })?;
+/// "In twenty minutes" was counted from a time that may have been wrong, so it moves with the clock. Returns how far.
+fn shifted(progress: &Progress, now: Time, skew: i64, correction: Option<Correction>) -> Option<(TimeDelta, Progress)> {
+    let mut shifted = Progress { skew, ..progress.clone() };
+    let by = if skew != progress.skew {
+        // Back at the clock that it was set by, it gets its exact times again.
+        let shift = progress.shift + skew - progress.skew;
+        shifted.shift = if 2 * shift.abs() < progress.shift.abs() { 0 } else { shift };
+        let is_as_last_told = shifted.shift == 0 && progress.tell_at.is_some();
+        shifted.tell_at = (!is_as_last_told).then_some(now + TIME_TO_RETURN);
+        TimeDelta::try_seconds(shifted.shift - progress.shift)?
     } else {
-        return Ok(false);
-    }
-    Ok(true)
+        let was_set_while_ahead = |it: &Correction| progress.since() >= it.first_wrong && progress.since() > now;
+        shifted.tell_at = Some(now);
+        -TimeDelta::from_std(correction.filter(was_set_while_ahead)?.ahead_by).ok()?
+    };
+    let [cursor, since] = [progress.cursor, progress.since()].map(|time| (time + by).min(now));
+    Some((by, Progress { cursor, since: Some(since), ..shifted }))
 }
 
-fn move_times(db: &Db, id: ScheduleId, entry: &ScheduleEntry, by: TimeDelta, progress: &Progress) -> Result<()> {
-    let Some(mut stored) = entry.from_chat.clone() else { return Ok(()) };
-    let Schedule { timing, bounds, zone, .. } = &entry.schedule;
+fn with_times_moved(stored: &ChatSchedule, schedule: &Schedule, by: TimeDelta) -> Result<ChatSchedule> {
+    let Schedule { timing, bounds, zone, .. } = schedule;
+    let mut stored = stored.clone();
     if let Timing::At(time) = timing {
         stored.setup.at = Some((*time + by).to_rfc3339());
     }
     let moved = |time: Time| anyhow::Ok(moved_bound(timing, *zone, time, by)?.to_rfc3339());
     stored.setup.start = bounds.start.map(moved).transpose()?;
     stored.setup.until = bounds.until.map(moved).transpose()?;
-    db.correct_chat_schedule(id, &stored, progress)
+    Ok(stored)
 }
 
 /// "On Mondays at nine" keeps its day and its time, however wrong the clock was.
@@ -83,15 +76,17 @@ fn moved_bound(timing: &Timing, zone: Tz, time: Time, by: TimeDelta) -> Result<T
     timing::in_zone(time.with_timezone(&zone).naive_local() + unit * units, zone)
 }
 
-fn tell_new_time(db: &Db, entry: &ScheduleEntry, moved_by: TimeDelta) -> Result<()> {
-    let (Timing::At(time), Some(chat)) = (&entry.schedule.timing, &entry.target) else { return Ok(()) };
-    if entry.is_alive() && !moved_by.is_zero() {
-        let (title, when) = (entry.title(), series::moment(*time + moved_by, db.now, entry.schedule.zone));
-        let text =
-            format!("My clock was wrong when I set \"{title}\". It now comes on {when}. Tell me if that is wrong.");
+/// Says when a single reminder now comes, if it is time to. The date may have been meant, and not the wait.
+pub fn tell_new_time(db: &Db, id: ScheduleId, entry: &ScheduleEntry) -> Result<()> {
+    if entry.progress.tell_at.is_none_or(|time| time > db.now) {
+        return Ok(());
+    }
+    if let (Timing::At(time), Some(chat)) = (&entry.schedule.timing, &entry.target) {
+        let (title, when) = (entry.title(), series::moment(*time, db.now, entry.schedule.zone));
+        let text = format!("My clock has been wrong, so \"{title}\" now comes on {when}. Tell me if that is wrong.");
         db.send(chat, Message::plain(text).with_trust(entry.trust))?;
     }
-    Ok(())
+    db.change_progress(id, |progress| progress.tell_at = None).map(drop)
 }
 
 /// `None` if the progress fits the clock as it is.
@@ -120,7 +115,7 @@ pub(super) fn followed(
     }
     let (dealt_with, before_step_back) = match correction {
         Some(correction) => (correction.last_right.min(now), None),
-        None => (now, progress.before_step_back.or(Some(Mark::of(progress)))),
+        None => (now, progress.before_step_back.or(Some(Mark { cursor: progress.cursor, since: progress.since() }))),
     };
     let cursor = timing::in_rhythm(&schedule.timing, progress.cursor, dealt_with);
     Some(Progress { cursor, before_step_back, ..progress.clone() })

@@ -99,7 +99,9 @@ fn sync_rows(db: &Db, config: &Config) -> Result<Vec<(ScheduleId, ScheduleEntry)
     }
     let mut entries = Vec::new();
     for entry in list.entries {
-        entries.push((entry.ensure_row(db)?, entry));
+        let id = entry.ensure_row(db)?;
+        jumps::tell_new_time(db, id, &entry)?;
+        entries.push((id, entry));
     }
     kept.extend(entries.iter().map(|(id, _)| *id));
     db.keep_only_schedules(&kept)?;
@@ -130,7 +132,8 @@ pub async fn scheduler_task(scheduler: &Scheduler, deliveries: &mpsc::Sender<Del
     loop {
         let config = scheduler.config.get();
         let (entries, now) = store.run_retrying(move |db| Ok((sync_rows(db, &config)?, db.now))).await?;
-        let mut next_times = Vec::new();
+        let mut next_times =
+            Vec::from_iter(entries.iter().filter_map(|(_, entry)| entry.progress.tell_at).filter(|time| *time > now));
         for (id, entry) in entries {
             let Some(conversation) = entry.target.clone().filter(|_| !running.contains(&id)) else { continue };
             let progress = &entry.progress;
@@ -259,10 +262,13 @@ impl Scheduler {
             let name = occurrence.entry.schedule.name.clone();
             let late = if occurrence.late { ", late" } else { "" };
             self.notes.log(Some(&occurrence.conversation), format!("Schedule {name} fired{late}.")).await;
+            let saving = occurrence.clone();
             if let Kind::Message(_) = occurrence.entry.schedule.kind
-                && let Err(error) = self.notes.run(move |notes| occurrence.save_message(notes, &text)).await
+                && let Err(error) = self.notes.run(move |notes| saving.save_message(notes, &text)).await
             {
                 tracing::warn!("schedule {name}: the message was sent, but not saved: {error:#}");
+                let config = self.config.get();
+                let _ = self.store.run(move |db| occurrence.tell_not_saved(db, &config, &error)).await;
             }
         }
     }

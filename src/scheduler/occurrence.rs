@@ -1,6 +1,6 @@
 //! One occurrence: claiming it, and queueing it or not.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -145,6 +145,16 @@ impl Occurrence {
             text: text.into(),
             hops: 0,
         })
+    }
+
+    /// At most once an hour.
+    pub(super) fn tell_not_saved(&self, db: &Db, config: &Config, error: &anyhow::Error) -> Result<()> {
+        if !db.admit(&format!("told/unsaved/{}", self.id), 1, Duration::from_hours(1))? {
+            return Ok(());
+        }
+        let explanation =
+            failure::explain(config.expose_errors, error, &format!("schedule {}", self.entry.schedule.name));
+        self.run_history().tell(db, &format!("was sent, but not saved as a note. {explanation}"))
     }
 
     /// Claims the occurrence and queues `text`, in the caller's one transaction.

@@ -169,6 +169,8 @@ pub struct Db<'a> {
     /// What is thrown away for its age goes by this. It leaves out time that the clock may only claim has passed.
     pub settled: Time,
     pub correction: Option<Correction>,
+    /// See `Timeline::skew`.
+    pub skew: i64,
     woken: [Cell<bool>; QUEUES],
 }
 
@@ -327,8 +329,8 @@ impl Store {
 }
 
 impl<'a> Db<'a> {
-    fn new(sql: &'a Connection, time::Reading { now, settled, correction, .. }: time::Reading) -> Self {
-        Self { sql, now, settled, correction, woken: Default::default() }
+    fn new(sql: &'a Connection, time::Reading { now, settled, correction, skew, .. }: time::Reading) -> Self {
+        Self { sql, now, settled, correction, skew, woken: Default::default() }
     }
 
     fn is_woken(&self, queue: Queue) -> bool {

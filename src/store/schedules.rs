@@ -1,7 +1,5 @@
 //! Schedules made in a chat, and how far every schedule has got.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
@@ -86,8 +84,12 @@ pub struct Progress {
     pub since: Option<Time>,
     /// Where it stood when the clock went back, in case that was the wrong way.
     pub before_step_back: Option<Mark>,
-    /// It was set after a long step back, so perhaps by a clock that was behind.
-    pub is_set_after_step_back: bool,
+    /// The clock's skew that its times are for.
+    pub skew: i64,
+    /// How many seconds its times have moved with that skew, in all.
+    pub shift: i64,
+    /// When to say that its time has moved.
+    pub tell_at: Option<Time>,
     /// It repeats another's message until Done is pressed.
     pub follows: Option<FollowedReminder>,
     /// The timing that the cursor belongs to.
@@ -119,21 +121,12 @@ pub struct FollowedReminder {
 pub struct Mark {
     pub cursor: Time,
     pub since: Time,
-    /// How far its times have gone back with the clock.
-    #[serde(default)]
-    pub moved_by: Duration,
-}
-
-impl Mark {
-    pub fn of(progress: &Progress) -> Self {
-        Self { cursor: progress.cursor, since: progress.since(), moved_by: Duration::ZERO }
-    }
 }
 
 impl Progress {
     /// For a schedule that is being set. Every occurrence after `cursor` is owed.
     pub fn starting(db: &Db, cursor: Time) -> Self {
-        Self { cursor, is_set_after_step_back: db.step_back.is_some_and(|step| db.now < step.from), ..Self::default() }
+        Self { cursor, skew: db.skew, ..Self::default() }
     }
 
     /// What an interval and a count begin from, where the schedule has no start.
@@ -252,7 +245,6 @@ impl Db<'_> {
         self.column(sql, [id])?.pop().map_or(Ok(false), |task| self.end_turn(task, &Ending::Stopped))
     }
 
-    /// Whether its last run is still in the queue or the outbox.
     /// Its jobs that have yet to end, and its messages that have yet to be sent or read.
     pub fn pending_runs(&self, id: ScheduleId) -> Result<usize> {
         let sql = "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND details ->> '$.schedule.id' = ?";

@@ -26,6 +26,7 @@ pub(super) struct Reading {
     pub now: Time,
     pub settled: Time,
     pub correction: Option<Correction>,
+    pub skew: i64,
     pub jump: Option<TimeDelta>,
 }
 
@@ -37,7 +38,8 @@ impl Timekeeper {
     pub fn read(&mut self, now: Time) -> Reading {
         let running = std::mem::replace(&mut self.read_at, Instant::now()).elapsed();
         let jump = self.timeline.advance(now, running);
-        Reading { now, settled: self.timeline.settled(now), correction: self.timeline.correction, jump }
+        let Timeline { correction, skew, .. } = self.timeline;
+        Reading { now, settled: self.timeline.settled(now), correction, skew, jump }
     }
 
     /// At the end of a transaction. No schedule's cursor is ever later than the stored reading.

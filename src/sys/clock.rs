@@ -1,6 +1,9 @@
 //! The only reader of the system's time. A home server's clock can be wrong by years, so nothing else believes it.
 
-use std::time::{Duration, Instant};
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
@@ -11,6 +14,8 @@ type Time = DateTime<Utc>;
 const DRIFT: TimeDelta = TimeDelta::minutes(1);
 /// Less time than this is believed to have passed, even if Evie did not see it pass.
 const SHORT_GAP: TimeDelta = TimeDelta::minutes(10);
+/// After a longer step back, what was set before it would come far too late.
+const LONG_STEP: TimeDelta = TimeDelta::days(1);
 /// A longer gap is believed once Evie has run for this long without the clock taking it back.
 const DOUBT: Duration = Duration::from_hours(7 * 24);
 /// How often a sleeper looks whether the clock has jumped.
@@ -74,6 +79,10 @@ pub struct Timeline {
     gaps: Vec<Gap>,
     /// Set if the latest jump has taken a gap back.
     pub correction: Option<Correction>,
+    /// The last long step back that was no correction, until the clock returns from it.
+    step_back: Option<Range<Time>>,
+    /// The sum of such steps and returns, in seconds. Nothing tells on which side of them the clock was right.
+    pub skew: i64,
 }
 
 /// Time that Evie did not see pass. It was an outage, or the clock is wrong.
@@ -82,6 +91,9 @@ struct Gap {
     from: Time,
     to: Time,
     doubt_left: Duration,
+    /// It has taken a step back again.
+    #[serde(default)]
+    is_return: bool,
 }
 
 /// The clock had been ahead, and has been put right.
@@ -100,21 +112,38 @@ impl Timeline {
         let expected = self.last.replace(now)? + running;
         let jump = now - expected;
         if jump > SHORT_GAP {
-            self.gaps.push(Gap { from: expected, to: now, doubt_left: DOUBT });
+            self.go_forward(expected, now);
         } else if jump < -DRIFT {
-            self.go_back(now, jump.abs().to_std().unwrap_or_default());
+            self.go_back(expected, now);
         }
         (jump.abs() > DRIFT).then_some(jump)
     }
 
-    fn go_back(&mut self, now: Time, ahead_by: Duration) {
+    fn go_forward(&mut self, from: Time, to: Time) {
+        let is_return =
+            |step: &mut Range<Time>| (from..=to).contains(&step.end) && (to - from) * 2 > step.end - step.start;
+        let is_return = self.step_back.take_if(is_return).is_some();
+        if is_return {
+            self.skew += (to - from).num_seconds();
+        }
+        self.gaps.push(Gap { from, to, doubt_left: DOUBT, is_return });
+    }
+
+    fn go_back(&mut self, from: Time, now: Time) {
         // The right time includes all that Evie has run since. A clock that starts anew at each boot lacks that.
         let earliest = |gap: &Gap| gap.from + DOUBT.saturating_sub(gap.doubt_left) - DRIFT;
-        let landing = self.gaps.iter().find(|gap| (earliest(gap)..gap.to).contains(&now));
-        self.correction = landing.map(|gap| Correction { last_right: gap.from, first_wrong: gap.to, ahead_by });
-        if self.correction.is_some() {
+        let landing = self.gaps.iter().find(|gap| (earliest(gap)..gap.to).contains(&now)).cloned();
+        if landing.is_some() {
             self.gaps.retain(|gap| gap.from < now);
             self.gaps.iter_mut().for_each(|gap| gap.to = gap.to.min(now));
+        }
+        let ahead_by = (from - now).to_std().unwrap_or_default();
+        let outage = landing.filter(|gap| !gap.is_return);
+        self.correction = outage.map(|gap| Correction { last_right: gap.from, first_wrong: gap.to, ahead_by });
+        if self.correction.is_none() && from - now > LONG_STEP {
+            self.step_back = Some(now..from);
+            // Rounded so that nothing that moves with the clock ends up in its future.
+            self.skew -= (from - now).num_seconds() + 1;
         }
     }
 
@@ -155,6 +184,18 @@ mod tests {
         timeline.advance(day(366), DAY);
         timeline.advance(day(0), Duration::ZERO);
         assert_eq!(timeline.correction, None);
+    }
+
+    #[test]
+    fn the_skew_follows_a_clock_that_goes_to_and_fro_and_no_outage() {
+        let mut timeline = since_day_0();
+        let mut skew_after = |number, running| {
+            timeline.advance(day(number), running);
+            (timeline.skew as f64 / DAY.as_secs_f64()).round()
+        };
+        assert_eq!([skew_after(-365, Duration::ZERO), skew_after(-300, DAY)], [-365.0, -365.0]);
+        assert_eq!([skew_after(2, DAY), skew_after(-298, DAY)], [-64.0, -365.0]);
+        assert_eq!([skew_after(2, 300 * DAY), skew_after(5, Duration::ZERO)], [-365.0, -365.0]);
     }
 
     #[test]

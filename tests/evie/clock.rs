@@ -86,7 +86,7 @@ fn what_was_set_or_done_by_a_wrong_clock_follows_its_correction() {
     set_clock(&world, "+0");
 
     world.ask("/status", "Context:");
-    world.sees("My clock was wrong when I set \"Oven\"");
+    world.sees("My clock has been wrong, so \"Oven\" now comes");
     assert!((100..=120).contains(&minutes_until(&world, "oven")));
     world.after(|| (), "Beat");
     wait_until("the throttle to end", || {
@@ -126,10 +126,35 @@ fn a_reminder_rings_while_the_clock_stays_behind() {
     world.run(&tool("add_schedule", json!({ "name": "oven", "in": "20m", "message": "Take it out" })));
     world.stop();
     start_at(&mut world, "-365d");
-    wait_until("the step", || world.count("SELECT count(progress ->> '$.before_step_back') FROM schedules") == 1);
+    wait_until("the step", || world.count("SELECT count(*) FROM schedules WHERE progress ->> '$.shift' < 0") == 1);
+    world.stop();
+    start_at(&mut world, &format!("{}m", 11 - 365 * 24 * 60));
+    world.sees("My clock has been wrong, so \"Take it out\" now comes");
     world.stop();
     start_at(&mut world, &format!("{}m", 21 - 365 * 24 * 60));
     world.sees("Late: this was due");
+}
+
+#[test]
+fn a_clock_that_is_ahead_at_every_boot_until_it_is_set_changes_no_reminder() {
+    let mut world = World::new("");
+    let shifted = |world: &World| world.count("SELECT count(*) FROM schedules WHERE progress ->> '$.shift' > 0");
+    start_at(&mut world, YEAR);
+    world.ask("hi", "echo: hi");
+    set_clock(&world, "+0");
+    world.run(&tool("add_schedule", json!({ "name": "once", "at": in_days(3), "message": "Dentist" })));
+    let before = next_times(&world);
+    for _ in 0..2 {
+        world.stop();
+        start_at(&mut world, YEAR);
+        wait_until("it to move", || shifted(&world) == 1);
+        set_clock(&world, "+0");
+        world.ask("/status", "Context:");
+        wait_until("it to move back", || shifted(&world) == 0);
+        assert_eq!(next_times(&world), before);
+    }
+    world.settle();
+    assert_eq!(world.telegram.count(OWNER, "Late") + world.telegram.count(OWNER, "My clock"), 0);
 }
 
 #[test]

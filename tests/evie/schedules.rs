@@ -336,3 +336,12 @@ fn reminders_that_nobody_has_read_yet_do_not_stop_the_next() {
     wait_until("three reminders", || world.count("SELECT count(*) FROM messages WHERE finished IS NULL") >= 3);
     assert_lacks!(world.evie_ok(&["schedules"]), "pending");
 }
+
+#[test]
+fn a_reminder_that_cannot_be_saved_is_sent_and_says_so() {
+    let world = World::started(&yearly("log", "message = 'Weigh the cat'\nsave_to = 'log.md'"));
+    let _kept_open = std::fs::File::create(world.path("notes/log.md")).unwrap();
+    world.evie_ok(&["schedules", "run", "log"]);
+    world.sees("Weigh the cat");
+    assert_has!(world.sees("was sent, but not saved as a note").text, "keeps it open");
+}
