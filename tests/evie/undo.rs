@@ -334,3 +334,31 @@ fn a_new_list_under_the_old_name_is_no_edit_of_the_one_that_was_put_away() {
     world.ask("/undo 1", "Undid turn 1.");
     assert_eq!([world.read("notes/list.md"), world.read("notes/Archive/list.md")], ["- jam\n", "- tea\n- rice\n"]);
 }
+
+#[test]
+fn an_undo_finds_its_line_wherever_it_has_moved_or_says_that_it_cannot() {
+    let world = World::started("");
+    let names = ["twice.md", "sorted.md", "by hand.md", "twins.md"];
+    names.iter().for_each(|name| world.put(&format!("notes/{name}"), "- apples\n- pears\n- tea\n"));
+    world.run(&bash("echo '- milk' >> twice.md"));
+    world.run(&bash("echo '- milk' | tee -a *.md"));
+    world.ask("/undo 1", "Undid turn 1.");
+    world.run(&bash("sort -o sorted.md sorted.md"));
+    world.put("notes/by hand.md", "- apples\n- milk\n- pears\n- tea\n");
+    world.put("notes/twins.md", "- milk\n- apples\n- milk\n- pears\n- tea\n");
+    assert_has!(world.ask("/undo 2", "Undid part of turn 2").text, "twins.md: the same lines");
+    assert_eq!(names.map(|name| world.read(&format!("notes/{name}")).matches("milk").count()), [0, 0, 0, 2]);
+}
+
+#[test]
+fn an_undo_leaves_a_heading_that_is_in_use_and_names_the_links_that_it_breaks() {
+    let world = World::started("");
+    world.put("notes/week.md", "## Monday\n- run\n");
+    world.put("notes/Boiler.md", "In the cellar.\n");
+    let under_tuesday = |text: &str| tool("add_to_note", json!({ "path": "week", "heading": "Tuesday", "text": text }));
+    world.run(&(under_tuesday("- gym") + &bash("mv Boiler.md Heating.md")));
+    world.run(&under_tuesday("- [[Heating]]"));
+    let expected = world.read("notes/week.md").replace("- gym\n", "");
+    assert_has!(world.ask("/undo 1", "Undid turn 1.").text, "Broken link in week.md: Heating");
+    assert_eq!(world.read("notes/week.md"), expected);
+}

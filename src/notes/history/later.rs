@@ -14,36 +14,46 @@ use super::{
     repository::Repository,
 };
 use crate::{
-    domain::vault::relink::Relinking,
+    domain::{ids::TurnId, turn::TurnKind, vault::relink::Relinking},
     notes::{Notes, Workspace},
     store::{Entry, FileEdit, How, Version},
     sys::text,
 };
 
 pub(super) struct Later<'a> {
+    notes: Notes<'a>,
     repository: &'a Repository,
     file: &'a FileChange,
     /// From the turn's first entry on, oldest first, wherever the file was at the time.
     entries: Vec<Entry<FileEdit>>,
 }
 
-/// What the file held at some time.
+/// What the file held at some time, and who had made it so.
 struct Sighting {
     version: Option<Version>,
-    /// Whether the step to it is somebody else's edit, and still stands.
-    is_by_another: bool,
+    author: Author,
 }
 
-fn line_counts(text: &str) -> HashMap<&str, usize> {
-    let mut counts = HashMap::new();
-    text.lines().map(str::trim_end).filter(|line| !line.is_empty()).for_each(|it| *counts.entry(it).or_default() += 1);
-    counts
+#[derive(Clone, Copy)]
+enum Author {
+    /// Its edits show between two entries.
+    OtherProgram,
+    Turn(TurnId),
+    /// For the turn's own change, one that is undone, and a mended link.
+    Nobody,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Removal {
+    Some,
+    /// At some time, no line read like this one.
+    All,
 }
 
 impl<'a> Later<'a> {
     /// `real` is where the file is now.
     pub fn of(
-        notes: Notes,
+        notes: Notes<'a>,
         repository: &'a Repository,
         trail: &Trail,
         file: &'a FileChange,
@@ -71,7 +81,7 @@ impl<'a> Later<'a> {
             entries.truncate(entries.iter().position(is_begun).unwrap_or(entries.len()));
             entries.extend(edits_at(notes, real, entries.last().map_or(last, |it| it.id) + 1..i64::MAX)?);
         }
-        Ok(Self { repository, file, entries })
+        Ok(Self { notes, repository, file, entries })
     }
 
     pub fn is_changed_by_others(&self) -> bool {
@@ -98,41 +108,50 @@ impl<'a> Later<'a> {
         Ok(steps)
     }
 
-    /// Whether the way from `now` to `wanted` takes a line that only reads like the turn's own: somebody has removed
-    /// or changed that one, and this one has come later.
-    pub fn takes_anothers_line(&self, now: &[u8], wanted: &[u8]) -> bool {
-        let [now, wanted] = [now, wanted].map(text::decode_file);
-        let (mut taken, staying) = (line_counts(&now), line_counts(&wanted));
-        taken.retain(|line, count| staying.get(line).is_none_or(|left| left < count));
-        let mut seen = Vec::from_iter(self.sightings().filter(|_| !taken.is_empty()));
+    /// Those of `lines` of which others have since removed or changed a copy.
+    pub fn removals<'l>(
+        &self,
+        lines: &HashSet<&'l str>,
+        now: &[u8],
+        undo: TurnId,
+    ) -> Result<HashMap<&'l str, Removal>> {
+        let mut seen =
+            Vec::from_iter(self.entries.iter().filter(|_| !lines.is_empty()).flat_map(|it| self.sightings(it)));
         seen.dedup_by_key(|sighting| sighting.version);
-        let mut before = HashSet::new();
-        for Sighting { version, is_by_another } in seen {
-            let Ok(content) = self.repository.content(version) else { continue };
-            let content = text::decode_file(&content);
-            let after = HashSet::from_iter(content.lines().filter_map(|line| taken.get_key_value(line.trim_end())));
-            if is_by_another && !before.is_subset(&after) {
-                return true;
+        let contents = seen.into_iter().filter_map(|it| Some((self.repository.content(it.version).ok()?, it.author)));
+        let (mut removals, mut before) = (HashMap::new(), HashMap::<&str, usize>::new());
+        for (content, author) in contents.chain([(now.into(), Author::OtherProgram)]) {
+            let mut after = HashMap::new();
+            for line in text::decode_file(&content).lines().filter_map(|line| lines.get(line.trim_end())) {
+                *after.entry(*line).or_default() += 1;
+            }
+            for (line, count) in before {
+                let removal = match (after.get(line), author) {
+                    (_, Author::Nobody) => continue,
+                    (None, _) => Removal::All,
+                    (Some(left), _) if *left >= count => continue,
+                    // Another turn's undo has taken that turn's copy.
+                    (_, Author::Turn(turn)) if turn != undo && self.is_undo(turn)? => continue,
+                    _ => Removal::Some,
+                };
+                removals.entry(line).and_modify(|most| *most = removal.max(*most)).or_insert(removal);
             }
             before = after;
         }
-        false
+        Ok(removals)
     }
 
-    fn sightings(&self) -> impl Iterator<Item = Sighting> {
-        self.entries
-            .iter()
-            .flat_map(|Entry { id, change, is_undone, .. }| {
-                let (is_own, is_whole) = (self.file.ids.binary_search(id).is_ok(), change.how != How::Appended);
-                // What another program did shows between two entries.
-                let old = Sighting { version: change.old, is_by_another: true };
-                let new = Sighting {
-                    version: change.new,
-                    is_by_another: !is_own && !is_undone && change.how == How::Replaced,
-                };
-                [(is_whole && change.moved_from.is_none()).then_some(old), (is_whole || is_own).then_some(new)]
-            })
-            .flatten()
+    fn is_undo(&self, turn: TurnId) -> Result<bool> {
+        self.notes.store.run_blocking(|db| Ok(db.turn(turn)?.is_some_and(|it| it.kind == TurnKind::Undo)))
+    }
+
+    fn sightings(&self, Entry { id, turn, change, is_undone, .. }: &Entry<FileEdit>) -> Vec<Sighting> {
+        let (is_own, is_whole) = (self.file.ids.binary_search(id).is_ok(), change.how != How::Appended);
+        let stands = !is_own && !is_undone && change.how == How::Replaced;
+        let old = Sighting { version: change.old, author: Author::OtherProgram };
+        let new = Sighting { version: change.new, author: if stands { Author::Turn(*turn) } else { Author::Nobody } };
+        let old = Some(old).filter(|_| is_whole && change.moved_from.is_none());
+        old.into_iter().chain(Some(new).filter(|_| is_whole || is_own)).collect()
     }
 }
 

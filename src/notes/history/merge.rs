@@ -121,11 +121,11 @@ fn is_within(some: &[&[u8]], all: &[&[u8]]) -> bool {
     all.starts_with(some) || all.ends_with(some)
 }
 
-fn lines(content: &[u8]) -> Vec<&[u8]> {
+pub(super) fn lines(content: &[u8]) -> Vec<&[u8]> {
     content.split_inclusive(|byte| *byte == b'\n').collect()
 }
 
-fn edits<'a>(base: &[u8], edited: &'a [u8]) -> Option<Vec<Edit<'a>>> {
+pub(super) fn edits<'a>(base: &[u8], edited: &'a [u8]) -> Option<Vec<Edit<'a>>> {
     let patch = diff::between(base, edited, 0)?;
     // A hunk counts from 1, and an empty side names the line before it.
     let range = |start: u32, count: u32| {

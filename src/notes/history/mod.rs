@@ -7,6 +7,7 @@ mod large_files;
 mod later;
 pub mod merge;
 mod moves;
+mod own_lines;
 mod receipt;
 mod recording;
 mod repository;

@@ -22,7 +22,7 @@ use crate::{
         turn::TurnKind,
     },
     notes::{handle::Notes, memory},
-    store::{Entry, FileEdit, How},
+    store::{Entry, FileEdit, How, Version},
     sys::text,
 };
 
@@ -46,6 +46,22 @@ pub(super) struct Listing {
 fn move_line(Move { from, to, .. }: &Move) -> String {
     let line = format!("{} → {}", shown(from), shown(to));
     if holds_code(to) { format!("⚠️ {line}: {RUNS_CODE}") } else { line }
+}
+
+/// A rename that mends no links breaks as many as a deletion and a new file would.
+fn with_renames_spelt_out(entries: &[Entry<FileEdit>]) -> Vec<Entry<FileEdit>> {
+    let file = Some(Version { mode: libc::S_IFREG, size: 0, blob: None, identity: 0 });
+    let spell_out = |entry: &Entry<FileEdit>| {
+        let FileEdit { workspace, path, moved_from: Some(from), how: How::Renamed, .. } = entry.change.clone() else {
+            return vec![entry.clone()];
+        };
+        let part = |path, old, new| {
+            let change = FileEdit { workspace: workspace.clone(), path, old, new, ..FileEdit::default() };
+            Entry { change, ..entry.clone() }
+        };
+        vec![part(from, file, None), part(path, None, file)]
+    };
+    entries.iter().flat_map(spell_out).collect()
 }
 
 impl FileChange {
@@ -161,7 +177,7 @@ impl Notes<'_> {
         let is_uncertain = files.iter().flat_map(|file| &file.steps).any(|step| step.shared);
         let repository = self.repository()?;
         let approvals = self.held_memory_after(turn, &files)?;
-        let warnings = warn(&files, &repository);
+        let warnings = warn(&by_file(&with_renames_spelt_out(&entries)), &repository);
         let Listing { mut files, moves } = self.list(entries, &repository)?;
         let states = files.iter().map(|file| file.is_undone).chain(moves.iter().map(|moved| moved.is_undone));
         let undone = Undone::of(states.filter(|is_undone| *is_undone).count(), files.len() + moves.len());

@@ -13,11 +13,12 @@ use super::{
     later::Later,
     merge,
     moves::{Move, Trail, take_moves},
+    own_lines::Undoing,
     repository::Repository,
     scan,
 };
 use crate::{
-    domain::ids::TurnId,
+    domain::{ids::TurnId, vault::note},
     notes::{
         Workspace,
         edit::{Editor, Mend, Present, Wanted},
@@ -231,6 +232,27 @@ impl<'a> Restorer<'a> {
         Ok(found.clone())
     }
 
+    /// Mends what a merge has made of the undo of `steps`.
+    fn with_own_lines_only(
+        &self,
+        later: &Later,
+        steps: &[FileEdit],
+        real: &Path,
+        [now, merged]: [&[u8]; 2],
+    ) -> Result<Vec<u8>> {
+        if now.contains(&0) {
+            return Ok(merged.into());
+        }
+        let texts = |step: &FileEdit| Ok([self.repository.content(step.old)?, self.repository.content(step.new)?]);
+        let undoing = Undoing { steps: &steps.iter().map(texts).collect::<Result<Vec<_>>>()?, now };
+        let undone =
+            undoing.without_own_lines(merged, |lines| later.removals(lines, now, self.undo))?.context(EDITED)?;
+        match note::is_markdown(&real.to_string_lossy()) {
+            true => undoing.with_headings_in_use(&undone).context("more has been put under one of its lines since"),
+            false => Ok(undone),
+        }
+    }
+
     fn wanted(&self, file: &FileChange, real: &Path, present: &Present) -> Result<Wanted> {
         let is_untouched = file.new == present.found;
         let now = if is_untouched { present.found } else { present.version()? };
@@ -242,8 +264,8 @@ impl<'a> Restorer<'a> {
             _ => self.repository.content(version),
         };
         let later = Later::of(self.editor.notes, &self.repository, &self.trail, file, real)?;
-        let mut to = now;
-        for step in later.steps()?.iter().rev() {
+        let (steps, mut to) = (later.steps()?, now);
+        for step in steps.iter().rev() {
             to = match (step.old, step.new, to) {
                 (old, new, now) if now == new || now == old => old,
                 (old, None, Some(now)) if now.is_dir() && old.is_some_and(|old| old.is_dir()) => old,
@@ -257,8 +279,15 @@ impl<'a> Restorer<'a> {
                 _ => bail!("it has been changed since"),
             };
         }
-        if later.is_changed_by_others() && now.is_some_and(|now| is_text(&now)) && to.is_none_or(|to| is_text(&to)) {
-            ensure!(!later.takes_anothers_line(&content(now)?, &content(to)?), EDITED);
+        let versions = steps.iter().flat_map(|step| [step.old, step.new]).chain([to]);
+        if let Some(now) = now.filter(|_| now != file.new || later.is_changed_by_others())
+            && versions.flatten().chain([now]).all(|version| is_text(&version))
+        {
+            let merged = content(to)?;
+            let mended = self.with_own_lines_only(&later, &steps, real, [&content(Some(now))?, &merged])?;
+            if mended != merged {
+                to = Some(self.repository.keep(to.unwrap_or(now).mode, &mended)?);
+            }
         }
         let is_in_use =
             now.is_some_and(|now| now.is_dir()) && real.read_dir().is_ok_and(|mut inside| inside.next().is_some());
