@@ -13,7 +13,7 @@ use crate::{
         timing::{self, Period, Time, Timing},
     },
     store::{ChatSchedule, Db, Mark, Progress, ScheduleEntry},
-    sys::clock::Correction,
+    sys::clock::{Correction, Skew},
 };
 
 /// As in cron, a smaller step back does not repeat what has just rung.
@@ -30,16 +30,27 @@ pub fn follow(db: &Db, id: ScheduleId, entry: &ScheduleEntry) -> Result<bool> {
         db.correct_chat_schedule(id, &with_times_moved(stored, schedule, by)?, &progress)?;
         return Ok(true);
     }
-    let followed = followed(schedule, progress, db.now, db.settled, db.correction);
-    followed.as_ref().map(|progress| db.set_progress(id, progress)).transpose().map(|set| set.is_some())
+    let Some(followed) = followed(schedule, progress, db.now, db.settled, db.correction) else { return Ok(false) };
+    if db.correction.is_some() && followed.cursor < progress.cursor {
+        // It has rung too early, and rings again.
+        db.remove_follow_ups(id)?;
+    }
+    db.set_progress(id, &followed).map(|()| true)
 }
 
 /// "In twenty minutes" was counted from a time that may have been wrong, so it moves with the clock. Returns how far.
-fn shifted(progress: &Progress, now: Time, skew: i64, correction: Option<Correction>) -> Option<(TimeDelta, Progress)> {
-    let mut shifted = Progress { skew, ..progress.clone() };
-    let by = if skew != progress.skew {
-        // Back at the clock that it was set by, it gets its exact times again.
-        let shift = progress.shift + skew - progress.skew;
+fn shifted(
+    progress: &Progress,
+    now: Time,
+    skew: Skew,
+    correction: Option<Correction>,
+) -> Option<(TimeDelta, Progress)> {
+    let mut shifted = Progress { skew: skew.seconds, ..progress.clone() };
+    let by = if skew.seconds != progress.skew {
+        let step = skew.seconds - progress.skew;
+        let was_set_while_behind = step > 0 && progress.shift == 0;
+        let shift = progress.shift + step + if was_set_while_behind { skew.overshoot } else { 0 };
+        // Back at about the clock that it was set by, it gets its exact times again.
         shifted.shift = if 2 * shift.abs() < progress.shift.abs() { 0 } else { shift };
         let is_as_last_told = shifted.shift == 0 && progress.tell_at.is_some();
         shifted.tell_at = (!is_as_last_told).then_some(now + TIME_TO_RETURN);
@@ -47,10 +58,12 @@ fn shifted(progress: &Progress, now: Time, skew: i64, correction: Option<Correct
     } else {
         let was_set_while_ahead = |it: &Correction| progress.since() >= it.first_wrong && progress.since() > now;
         shifted.tell_at = Some(now);
-        -TimeDelta::from_std(correction.filter(was_set_while_ahead)?.ahead_by).ok()?
+        let ahead_by = TimeDelta::from_std(correction.filter(was_set_while_ahead)?.ahead_by).ok()?;
+        -ahead_by.max(progress.since() - now)
     };
-    let [cursor, since] = [progress.cursor, progress.since()].map(|time| (time + by).min(now));
-    Some((by, Progress { cursor, since: Some(since), ..shifted }))
+    shifted.before_step_back =
+        progress.before_step_back.map(|it| Mark { cursor: it.cursor + by, since: it.since + by });
+    Some((by, Progress { cursor: progress.cursor + by, since: Some(progress.since() + by), ..shifted }))
 }
 
 fn with_times_moved(stored: &ChatSchedule, schedule: &Schedule, by: TimeDelta) -> Result<ChatSchedule> {

@@ -81,11 +81,15 @@ pub fn prompt_context(config: &Config, entry: &ScheduleEntry) -> PromptContext {
 /// Every schedule with the id of its row. The rows of schedules that are over, or have left the config, are dropped.
 fn sync_rows(db: &Db, config: &Config) -> Result<Vec<(ScheduleId, ScheduleEntry)>> {
     let mut list = people::schedule_list(db, config)?;
-    let mut has_changed = false;
-    for entry in list.entries.iter().chain(&list.ended) {
-        has_changed |= entry.id.map_or(Ok(false), |id| jumps::follow(db, id, entry))?;
-    }
-    if has_changed {
+    // Its times may move first, and then its progress.
+    for _ in 0..2 {
+        let mut has_changed = false;
+        for entry in list.entries.iter().chain(&list.ended) {
+            has_changed |= entry.id.map_or(Ok(false), |id| jumps::follow(db, id, entry))?;
+        }
+        if !has_changed {
+            break;
+        }
         list = people::schedule_list(db, config)?;
     }
     list.ended.retain(|entry| !due::is_over(&entry.schedule, &entry.progress, db.settled));

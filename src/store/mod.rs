@@ -86,7 +86,7 @@ use crate::{
     domain::{ids::TurnId, timing::Time, turn::TurnSummary},
     sys::{
         blocking,
-        clock::{Clock, Correction},
+        clock::{Clock, Correction, Skew},
         retry,
     },
 };
@@ -169,8 +169,7 @@ pub struct Db<'a> {
     /// What is thrown away for its age goes by this. It leaves out time that the clock may only claim has passed.
     pub settled: Time,
     pub correction: Option<Correction>,
-    /// See `Timeline::skew`.
-    pub skew: i64,
+    pub skew: Skew,
     woken: [Cell<bool>; QUEUES],
 }
 

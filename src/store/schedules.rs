@@ -126,7 +126,7 @@ pub struct Mark {
 impl Progress {
     /// For a schedule that is being set. Every occurrence after `cursor` is owed.
     pub fn starting(db: &Db, cursor: Time) -> Self {
-        Self { cursor, skew: db.skew, ..Self::default() }
+        Self { cursor, skew: db.skew.seconds, ..Self::default() }
     }
 
     /// What an interval and a count begin from, where the schedule has no start.

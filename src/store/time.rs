@@ -8,7 +8,7 @@ use chrono::TimeDelta;
 use super::{Db, Fact, Queue};
 use crate::{
     domain::timing::Time,
-    sys::clock::{Correction, Timeline},
+    sys::clock::{Correction, Skew, Timeline},
 };
 
 /// The timeline is stored along with a write, at most this often.
@@ -26,7 +26,7 @@ pub(super) struct Reading {
     pub now: Time,
     pub settled: Time,
     pub correction: Option<Correction>,
-    pub skew: i64,
+    pub skew: Skew,
     pub jump: Option<TimeDelta>,
 }
 

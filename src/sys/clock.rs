@@ -81,8 +81,16 @@ pub struct Timeline {
     pub correction: Option<Correction>,
     /// The last long step back that was no correction, until the clock returns from it.
     step_back: Option<Range<Time>>,
-    /// The sum of such steps and returns, in seconds. Nothing tells on which side of them the clock was right.
-    pub skew: i64,
+    pub skew: Skew,
+}
+
+/// How far the clock has gone back in long steps. Nothing tells on which side of such a step it was right.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Skew {
+    /// A step lowers this, and a return from it restores it exactly.
+    pub seconds: i64,
+    /// By how many seconds the last return was longer than its step.
+    pub overshoot: i64,
 }
 
 /// Time that Evie did not see pass. It was an outage, or the clock is wrong.
@@ -104,6 +112,11 @@ pub struct Correction {
     pub ahead_by: Duration,
 }
 
+/// Rounded up, so that nothing that goes back with the clock ends up in its future.
+fn whole_seconds(step: &Range<Time>) -> i64 {
+    (step.end - step.start).num_seconds() + 1
+}
+
 impl Timeline {
     /// Takes in a reading, after Evie has run for `running` since the last. Returns how far the clock has jumped.
     pub fn advance(&mut self, now: Time, running: Duration) -> Option<TimeDelta> {
@@ -122,11 +135,11 @@ impl Timeline {
     fn go_forward(&mut self, from: Time, to: Time) {
         let is_return =
             |step: &mut Range<Time>| (from..=to).contains(&step.end) && (to - from) * 2 > step.end - step.start;
-        let is_return = self.step_back.take_if(is_return).is_some();
-        if is_return {
-            self.skew += (to - from).num_seconds();
+        let step = self.step_back.take_if(is_return).map(|step| whole_seconds(&step));
+        if let Some(step) = step {
+            self.skew = Skew { seconds: self.skew.seconds + step, overshoot: (to - from).num_seconds() - step };
         }
-        self.gaps.push(Gap { from, to, doubt_left: DOUBT, is_return });
+        self.gaps.push(Gap { from, to, doubt_left: DOUBT, is_return: step.is_some() });
     }
 
     fn go_back(&mut self, from: Time, now: Time) {
@@ -140,10 +153,12 @@ impl Timeline {
         let ahead_by = (from - now).to_std().unwrap_or_default();
         let outage = landing.filter(|gap| !gap.is_return);
         self.correction = outage.map(|gap| Correction { last_right: gap.from, first_wrong: gap.to, ahead_by });
-        if self.correction.is_none() && from - now > LONG_STEP {
-            self.step_back = Some(now..from);
-            // Rounded so that nothing that moves with the clock ends up in its future.
-            self.skew -= (from - now).num_seconds() + 1;
+        // It may have been ahead before, and that part of the step puts it right.
+        let passed = self.gaps.iter().filter(|gap| !gap.is_return && now <= gap.from && gap.to <= from);
+        let step = now..from - passed.map(|gap| gap.to - gap.from).sum::<TimeDelta>();
+        if self.correction.is_none() && step.end - step.start > LONG_STEP {
+            self.skew.seconds -= whole_seconds(&step);
+            self.step_back = Some(step);
         }
     }
 
@@ -191,11 +206,11 @@ mod tests {
         let mut timeline = since_day_0();
         let mut skew_after = |number, running| {
             timeline.advance(day(number), running);
-            (timeline.skew as f64 / DAY.as_secs_f64()).round()
+            (timeline.skew.seconds as f64 / DAY.as_secs_f64()).round()
         };
         assert_eq!([skew_after(-365, Duration::ZERO), skew_after(-300, DAY)], [-365.0, -365.0]);
-        assert_eq!([skew_after(2, DAY), skew_after(-298, DAY)], [-64.0, -365.0]);
-        assert_eq!([skew_after(2, 300 * DAY), skew_after(5, Duration::ZERO)], [-365.0, -365.0]);
+        assert_eq!([skew_after(2, DAY), skew_after(-298, DAY)], [0.0, -301.0]);
+        assert_eq!([skew_after(2, 300 * DAY), skew_after(5, Duration::ZERO)], [-301.0, -301.0]);
     }
 
     #[test]

@@ -39,7 +39,7 @@ fn minutes_until(world: &World, name: &str) -> i64 {
 
 #[test]
 fn after_a_start_with_the_clock_a_year_off_all_goes_on_as_before() {
-    for offset in [YEAR, "-365d"] {
+    for offsets in [&[YEAR][..], &["-365d"], &[YEAR, "-365d"], &["-365d", "+0", "-3d"]] {
         let mut world = World::started("");
         world.put("notes/a.md", "old\n");
         let schedules = [
@@ -52,14 +52,15 @@ fn after_a_start_with_the_clock_a_year_off_all_goes_on_as_before() {
         world.settle();
         let before = next_times(&world);
         let history = world.count("SELECT count(*) FROM transcript");
-        world.stop();
-
-        // Pruning takes this away, whatever else it spares.
-        let stale = std::fs::File::create(world.path("state/outbox/stale")).unwrap();
-        stale.set_modified(std::time::UNIX_EPOCH).unwrap();
-        start_at(&mut world, offset);
-        wait_until("the pruning", || !world.exists("state/outbox/stale"));
-        world.settle();
+        for offset in offsets {
+            world.stop();
+            // Pruning takes this away, whatever else it spares.
+            let stale = std::fs::File::create(world.path("state/outbox/stale")).unwrap();
+            stale.set_modified(std::time::UNIX_EPOCH).unwrap();
+            start_at(&mut world, offset);
+            wait_until("the pruning", || !world.exists("state/outbox/stale"));
+            world.settle();
+        }
         world.restart();
 
         wait_until("the schedules to be as before", || next_times(&world) == before);
@@ -155,6 +156,19 @@ fn a_clock_that_is_ahead_at_every_boot_until_it_is_set_changes_no_reminder() {
     }
     world.settle();
     assert_eq!(world.telegram.count(OWNER, "Late") + world.telegram.count(OWNER, "My clock"), 0);
+}
+
+#[test]
+fn the_repeats_of_a_reminder_that_has_rung_too_early_end() {
+    let mut world = World::started("");
+    let nag = json!({ "name": "tax", "at": in_days(100), "until_done": "1h", "message": "Taxes" });
+    world.run(&tool("add_schedule", nag));
+    let before = next_times(&world);
+    world.stop();
+    start_at(&mut world, YEAR);
+    world.sees("Late");
+    world.restart();
+    wait_until("only the reminder to be left", || next_times(&world) == before);
 }
 
 #[test]
