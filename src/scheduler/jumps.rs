@@ -50,8 +50,8 @@ fn shifted(
         let step = skew.seconds - progress.skew;
         let was_set_while_behind = step > 0 && progress.shift == 0;
         let shift = progress.shift + step + if was_set_while_behind { skew.overshoot } else { 0 };
-        // Back at about the clock that it was set by, it gets its exact times again.
-        shifted.shift = if 2 * shift.abs() < progress.shift.abs() { 0 } else { shift };
+        // A clock that is ahead at each boot is put right by a little less each time than it had jumped.
+        shifted.shift = if step < 0 && 2 * shift.abs() < progress.shift.abs() { 0 } else { shift };
         let is_as_last_told = shifted.shift == 0 && progress.tell_at.is_some();
         shifted.tell_at = (!is_as_last_told).then_some(now + TIME_TO_RETURN);
         TimeDelta::try_seconds(shifted.shift - progress.shift)?

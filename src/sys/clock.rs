@@ -133,13 +133,14 @@ impl Timeline {
     }
 
     fn go_forward(&mut self, from: Time, to: Time) {
-        let is_return =
-            |step: &mut Range<Time>| (from..=to).contains(&step.end) && (to - from) * 2 > step.end - step.start;
-        let step = self.step_back.take_if(is_return).map(|step| whole_seconds(&step));
-        if let Some(step) = step {
-            self.skew = Skew { seconds: self.skew.seconds + step, overshoot: (to - from).num_seconds() - step };
-        }
+        // Much less than the step is an outage.
+        let is_return = |step: &mut Range<Time>| from <= step.end && (to - from) * 2 > step.end - step.start;
+        let step = self.step_back.take_if(is_return);
         self.gaps.push(Gap { from, to, doubt_left: DOUBT, is_return: step.is_some() });
+        let Some(step) = step else { return };
+        self.step_back = Some(to..step.end).filter(|rest| rest.end - rest.start > LONG_STEP);
+        let returned = whole_seconds(&step) - self.step_back.as_ref().map_or(0, whole_seconds);
+        self.skew = Skew { seconds: self.skew.seconds + returned, overshoot: (to - from).num_seconds() - returned };
     }
 
     fn go_back(&mut self, from: Time, now: Time) {

@@ -39,7 +39,7 @@ fn minutes_until(world: &World, name: &str) -> i64 {
 
 #[test]
 fn after_a_start_with_the_clock_a_year_off_all_goes_on_as_before() {
-    for offsets in [&[YEAR][..], &["-365d"], &[YEAR, "-365d"], &["-365d", "+0", "-3d"]] {
+    for offsets in [&[YEAR][..], &["-365d"], &[YEAR, "-365d"], &["-365d", "+0", "-3d"], &["-365d", "-3d"]] {
         let mut world = World::started("");
         world.put("notes/a.md", "old\n");
         let schedules = [
