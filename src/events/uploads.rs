@@ -26,8 +26,15 @@ const MAX_SENT_BYTES: u64 = 50_000_000;
 /// A hidden file in `dir`, which becomes an upload once it is whole.
 pub fn begin(dir: &Path) -> Result<NamedTempFile> {
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
-    let made = tempfile::Builder::new().prefix(".upload-").make_in(dir, |path| File::create_new(path));
+    let name = safe_fs::temporary_name()?;
+    let made = tempfile::Builder::new().prefix(&name).rand_bytes(0).make_in(dir, |path| File::create_new(path));
     made.with_context(|| format!("cannot write in {}", dir.display()))
+}
+
+/// Removes the uploads that a kill has cut off. Their senders were never told that they had arrived.
+pub fn remove_cut_off(dir: &Path) {
+    let Ok(dir) = safe_fs::real_path(dir) else { return };
+    safe_fs::leftovers_beside(&dir.join("upload")).for_each(|upload| _ = safe_fs::remove_file(&upload));
 }
 
 /// Gives the file a harmless name that is not taken, and returns the payload of its event. It replaces nothing.

@@ -3,7 +3,7 @@
 use std::{
     io::{Read, Write},
     net::TcpStream,
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use crate::support::{services::free_port, *};
@@ -92,6 +92,33 @@ os._exit(0)
     world.sees("Got whole.pdf");
     assert_eq!(world.telegram.texts(OWNER), ["Got whole.pdf from /, 300000 bytes"]);
     assert!(world.exists("notes/short.pdf.partial") && world.exists("notes/unknown.pdf.partial"));
+}
+
+#[test]
+fn an_upload_that_a_kill_cuts_off_leaves_nothing_in_the_notes() {
+    let port = free_port();
+    let mut world = World::started(&scanner(port, "path = 'notes/Scans'\npassive_ports = '21400-21499'"));
+    world.status_says("source/scanner: ok");
+    let mut curl = Command::new("curl");
+    curl.args([
+        "-s",
+        "--noproxy",
+        "*",
+        "-u",
+        "scanner:open sesame",
+        "-T",
+        "-",
+        &format!("ftp://127.0.0.1:{port}/a.pdf"),
+    ]);
+    let mut curl = curl.stdin(Stdio::piped()).spawn().unwrap();
+    let scans = world.path("notes/Scans");
+    let files = || scans.read_dir().map_or(0, Iterator::count);
+    wait_until("the upload to begin", || files() == 1);
+    world.kill();
+    drop(curl.stdin.take());
+    assert!(!curl.wait().unwrap().success());
+    world.start();
+    wait_until("the rest of it to go", || files() == 0);
 }
 
 #[test]

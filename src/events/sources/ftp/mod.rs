@@ -28,6 +28,8 @@ const SILENCE: Duration = Duration::from_secs(60);
 
 pub async fn serve(out: &Publisher, ftp: &Ftp) -> Result<Infallible> {
     let listener = TcpListener::bind(ftp.listen).await.with_context(|| format!("cannot listen on {}", ftp.listen))?;
+    let dir = ftp.path.clone().unwrap_or(out.uploads());
+    blocking::run(move || uploads::remove_cut_off(&dir)).await?;
     out.report_working();
     let mut connections = FuturesUnordered::new();
     loop {
