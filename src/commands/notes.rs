@@ -32,7 +32,9 @@ pub async fn note(call: Call<'_>) -> Result<Commit> {
     let key = format!("note/{}/{}", input.conversation, input.key.clone().unwrap_or(random::hex(8)?));
     Ok(match commands.notes.run(move |notes| notes.capture(&act, key, &agent, &text)).await {
         Ok(true) => input.say(format!("Noted in {}.", commands.config.get().notes.inbox.display())),
-        Ok(false) => input.say("I cannot write in the notes just now: they are gone, or their disk is full. I have kept this, and add it as soon as I can."),
+        Ok(false) => {
+            input.say("I cannot write the inbox note just now. I have kept this, and add it as soon as I can.")
+        }
         Err(error) => commands.report(input, "The note is not saved", &error),
     })
 }

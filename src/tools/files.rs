@@ -172,7 +172,7 @@ fn overwrite(editor: &Editor, scope: &Scope, reader: &Reader, real: &Path, conte
             notes.remember_lines(reader, real, b"")?;
             bail!("Nothing was written: the file is gone since you read it. If the user wants it back, write again.");
         }
-        let refusal = "Nothing was written: the file has changes that you have not seen, and your text takes them back";
+        let refusal = "Nothing was written: the file has changed since you read it, and your text takes that back";
         let lists = [("Added; keep these", &unseen.added), ("Removed; leave these out", &unseen.removed)];
         let shown = String::from_iter(
             lists

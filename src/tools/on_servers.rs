@@ -118,11 +118,9 @@ pub async fn perform(
     }
     let Some(mut change) = plan().await? else { return Ok(None) };
     // A server that is away leaves no doubt.
-    change
-        .operation
-        .is_made(config)
-        .await
-        .map_err(|error| anyhow!("{error:#}. Nothing was changed; try again later"))?;
+    change.operation.is_made(config).await.map_err(|error| {
+        anyhow!("{}. Nothing was changed; try again later", format!("{error:#}").trim_end_matches('.'))
+    })?;
     if change.first_call.is_empty() {
         change.first_call = call.clone();
     }
