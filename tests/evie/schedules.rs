@@ -335,6 +335,15 @@ fn reminders_that_nobody_has_read_yet_do_not_stop_the_next() {
     world.evie_ok(&["reload"]);
     wait_until("three reminders", || world.count("SELECT count(*) FROM messages WHERE finished IS NULL") >= 3);
     assert_lacks!(world.evie_ok(&["schedules"]), "pending");
+
+    let names = "SELECT group_concat(name) FROM pragma_table_info('messages') WHERE name != 'id'";
+    let names: String = world.database().query_row(names, [], |row| row.get(0)).unwrap();
+    let fill = format!(
+        "WITH RECURSIVE copies(number) AS (SELECT 1 UNION ALL SELECT number + 1 FROM copies WHERE number < 997)
+         INSERT INTO messages ({names}) SELECT {names} FROM copies, (SELECT * FROM messages ORDER BY id DESC LIMIT 1)"
+    );
+    world.database().execute(&fill, []).unwrap();
+    wait_until("the limit", || world.evie_ok(&["schedules"]).contains("still pending"));
 }
 
 #[test]
