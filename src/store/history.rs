@@ -41,6 +41,16 @@ mod as_hex {
 }
 
 impl Version {
+    /// One of which only the mode is known.
+    pub fn unkept(mode: u32) -> Self {
+        Self { mode, size: 0, blob: None, identity: 0 }
+    }
+
+    /// Whether it is a file whose content is in the history, to be compared and merged.
+    pub fn has_content(&self) -> bool {
+        self.is_file() && self.blob.is_some()
+    }
+
     pub fn is_file(&self) -> bool {
         self.mode & libc::S_IFMT == libc::S_IFREG
     }

@@ -13,7 +13,7 @@ use crate::{
         conversation::Conversation,
         ids::TurnId,
         task::Task,
-        turn::{Lane, State, TurnSummary, Usage},
+        turn::{Lane, State, TurnKind, TurnSummary, Usage},
     },
     sys::redact,
 };
@@ -98,6 +98,10 @@ impl Db<'_> {
 
     pub fn turn(&self, id: TurnId) -> Result<Option<TurnSummary>> {
         self.row("SELECT * FROM turns WHERE id = ?", [id], summary)
+    }
+
+    pub fn is_undo(&self, id: TurnId) -> Result<bool> {
+        Ok(self.turn(id)?.is_some_and(|turn| turn.kind == TurnKind::Undo))
     }
 
     /// Newest first, without those in members' chats.

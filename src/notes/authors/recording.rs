@@ -169,9 +169,8 @@ impl<'a> Findings<'a> {
 
     /// Before and after. What is unknown counts as empty before, so that all of it is new. `None` is no text.
     fn texts(&self, edit: &FileEdit, real: &Path) -> (String, Option<String>) {
-        let is_kept = |version: &Version| {
-            version.is_file() && version.blob.is_some() && (version.size <= MAX_TEXT_BYTES || edit.how == How::Appended)
-        };
+        let is_kept =
+            |version: &Version| version.has_content() && (version.size <= MAX_TEXT_BYTES || edit.how == How::Appended);
         let kept = |version: Option<Version>| self.repository.content(Some(version.filter(is_kept)?)).ok();
         let is_unkept = edit.new.is_some_and(|new| new.is_file() && new.blob.is_none());
         let new = if is_unkept { safe_fs::read(real, MAX_TEXT_BYTES).ok() } else { kept(edit.new) };

@@ -233,16 +233,18 @@ impl Editor<'_> {
         // The rest of a new file's mode, and an identity, are known once it is there.
         let file_mode =
             |mode: &Option<u32>| mode.or(old.filter(Version::is_file).map(|old| old.mode)).unwrap_or(libc::S_IFREG);
-        let unkept = |mode| Version { mode, size: 0, blob: None, identity: 0 };
         let keep = |mode, bytes: &[u8]| {
-            Some(bytes).filter(fits).and_then(|bytes| repository.keep_sound(mode, bytes).ok()).unwrap_or(unkept(mode))
+            Some(bytes)
+                .filter(fits)
+                .and_then(|bytes| repository.keep_sound(mode, bytes).ok())
+                .unwrap_or(Version::unkept(mode))
         };
         let new = match wanted {
             Wanted::AsItIs | Wanted::Gone => None,
             Wanted::File { bytes, mode } => Some(keep(file_mode(mode), bytes)),
             Wanted::Link(target) => Some(keep(libc::S_IFLNK, target)),
-            Wanted::Copy { mode, .. } => Some(unkept(file_mode(mode))),
-            Wanted::Folder { mode } => Some(unkept(*mode)),
+            Wanted::Copy { mode, .. } => Some(Version::unkept(file_mode(mode))),
+            Wanted::Folder { mode } => Some(Version::unkept(*mode)),
         };
         repository.sync()?;
         Ok(FileEdit { workspace: workspace.key.clone(), path: path.clone(), old, new, ..FileEdit::default() })

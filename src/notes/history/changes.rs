@@ -69,18 +69,13 @@ pub const UNKNOWN: &str = ".";
 
 /// So that the turn has a receipt, and `/undo` does not reach past it to the turn before.
 pub fn unknown_change(workspace: &str) -> FileEdit {
-    let unkept = Some(Version { mode: libc::S_IFREG, size: 0, blob: None, identity: 0 });
+    let unkept = Some(Version::unkept(libc::S_IFREG));
     FileEdit { workspace: workspace.into(), path: UNKNOWN.into(), old: unkept, new: unkept, ..FileEdit::default() }
 }
 
 /// Whether the version alone is enough to make it again.
 pub fn is_kept(path: &Path, version: Version) -> bool {
     version.blob.is_some() || (version.is_dir() && !scan::is_repository(path))
-}
-
-/// Whether it is a file whose content can be compared and merged.
-pub fn is_text(version: &Version) -> bool {
-    version.is_file() && version.blob.is_some()
 }
 
 pub fn shown(path: &Path) -> String {

@@ -8,13 +8,9 @@ use std::{
 
 use anyhow::Result;
 
-use super::{
-    changes::{FileChange, is_text},
-    moves::Trail,
-    repository::Repository,
-};
+use super::{changes::FileChange, moves::Trail, repository::Repository};
 use crate::{
-    domain::{ids::TurnId, turn::TurnKind, vault::relink::Relinking},
+    domain::{ids::TurnId, vault::relink::Relinking},
     notes::{Notes, Workspace},
     store::{Entry, FileEdit, How, Version},
     sys::text,
@@ -97,7 +93,7 @@ impl<'a> Later<'a> {
             };
             let relinking = Relinking::between(&old, &new);
             let versions = steps.iter_mut().flat_map(|step| [&mut step.old, &mut step.new]).flatten();
-            for version in versions.filter(|version| is_text(version) && !relinking.is_empty()) {
+            for version in versions.filter(|version| version.has_content() && !relinking.is_empty()) {
                 let content = self.repository.content(Some(*version))?;
                 let relinked = relinking.apply(&content);
                 if relinked != content {
@@ -119,6 +115,7 @@ impl<'a> Later<'a> {
             Vec::from_iter(self.entries.iter().filter(|_| !lines.is_empty()).flat_map(|it| self.sightings(it)));
         seen.dedup_by_key(|sighting| sighting.version);
         let contents = seen.into_iter().filter_map(|it| Some((self.repository.content(it.version).ok()?, it.author)));
+        let is_undo = |turn| self.notes.store.run_blocking(|db| db.is_undo(turn));
         let (mut removals, mut before) = (HashMap::new(), HashMap::<&str, usize>::new());
         for (content, author) in contents.chain([(now.into(), Author::OtherProgram)]) {
             let mut after = HashMap::new();
@@ -131,7 +128,7 @@ impl<'a> Later<'a> {
                     (None, _) => Removal::All,
                     (Some(left), _) if *left >= count => continue,
                     // Another turn's undo has taken that turn's copy.
-                    (_, Author::Turn(turn)) if turn != undo && self.is_undo(turn)? => continue,
+                    (_, Author::Turn(turn)) if turn != undo && is_undo(turn)? => continue,
                     _ => Removal::Some,
                 };
                 removals.entry(line).and_modify(|most| *most = removal.max(*most)).or_insert(removal);
@@ -139,10 +136,6 @@ impl<'a> Later<'a> {
             before = after;
         }
         Ok(removals)
-    }
-
-    fn is_undo(&self, turn: TurnId) -> Result<bool> {
-        self.notes.store.run_blocking(|db| Ok(db.turn(turn)?.is_some_and(|it| it.kind == TurnKind::Undo)))
     }
 
     fn sightings(&self, Entry { id, turn, change, is_undone, .. }: &Entry<FileEdit>) -> Vec<Sighting> {

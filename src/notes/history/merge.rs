@@ -102,18 +102,24 @@ fn merge(base: &[u8], ours: &[u8], theirs: &[u8], favours_ours: bool) -> Option<
         }
         later == earlier || (is_insertion && is_within(&later.1, &earlier.1))
     });
-    let base = lines(&base);
+    let merged = apply(&base, all)?;
+    // A line that came with its end keeps it, or the next one that is appended would join it.
+    let stays_open = stays_open && open_lines.contains(&lines(&merged).pop().map(Into::into));
+    Some(merged.strip_suffix(newline).filter(|_| stays_open).unwrap_or(&merged).to_vec())
+}
+
+/// `None` unless the edits are in order and apart.
+pub(super) fn apply<'a>(base: &[u8], edits: impl IntoIterator<Item = Edit<'a>>) -> Option<Vec<u8>> {
+    let base = lines(base);
     let mut merged = Vec::new();
     let mut at = 0;
-    for (range, replacement) in all {
+    for (range, replacement) in edits {
         merged.extend(base.get(at..range.start)?.concat());
         merged.extend(replacement.concat());
         at = range.end;
     }
     merged.extend(base.get(at..)?.concat());
-    // A line that came with its end keeps it, or the next one that is appended would join it.
-    let stays_open = stays_open && open_lines.contains(&lines(&merged).pop().map(Into::into));
-    Some(merged.strip_suffix(newline).filter(|_| stays_open).unwrap_or(&merged).to_vec())
+    Some(merged)
 }
 
 /// Whether `all` begins or ends with `some`.

@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use super::{
     later::Removal,
-    merge::{edits, lines},
+    merge::{apply, edits, lines},
 };
 use crate::{domain::vault::note::Note, sys::text};
 
 /// How often each line that is not empty stands in a text.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Counts(HashMap<String, isize>);
 
 impl Counts {
@@ -35,14 +35,14 @@ fn words(line: &[u8]) -> String {
     text::decode(line).trim_end().into()
 }
 
-/// The undo of a turn in a text that has changed since.
-pub(super) struct Undoing<'a> {
+/// A text that a turn has changed, and others after it.
+pub(super) struct EditedText<'a> {
     /// The text before and after each step of the turn.
     pub steps: &'a [[Vec<u8>; 2]],
     pub now: &'a [u8],
 }
 
-impl Undoing<'_> {
+impl EditedText<'_> {
     /// `merged` without those of the turn's lines that have moved. `None` if its lines cannot be told from others'.
     pub fn without_own_lines(
         &self,
@@ -50,7 +50,8 @@ impl Undoing<'_> {
         removals_of: impl for<'l> FnOnce(&HashSet<&'l str>) -> Result<HashMap<&'l str, Removal>>,
     ) -> Result<Option<Vec<u8>>> {
         let added = self.steps.iter().fold(Counts::default(), |added, [old, new]| added.plus(new, 1).plus(old, -1));
-        let (now, taken) = (Counts::of(self.now), Counts::of(self.now).plus(merged, -1));
+        let now = Counts::of(self.now);
+        let taken = now.clone().plus(merged, -1);
         let concerned = now.0.keys().map(String::as_str).filter(|line| taken.get(line) > 0 || added.get(line) > 0);
         let concerned = HashSet::from_iter(concerned);
         let removals = removals_of(&concerned)?;
@@ -75,8 +76,7 @@ impl Undoing<'_> {
         let Some(edits) = edits(self.now, undone) else { return Some(undone.into()) };
         let taken = HashSet::<_>::from_iter(edits.iter().filter(|(_, new)| new.is_empty()).map(|(at, _)| at.start));
         let known = self.steps.iter().fold(Counts::default(), |known, [_, new]| known.plus(new, 1));
-        let now = lines(self.now);
-        let texts = Vec::from_iter(now.iter().copied().map(words));
+        let texts = Vec::from_iter(lines(self.now).into_iter().map(words));
         let after = |at: usize| texts.iter().enumerate().skip(at + 1);
         let is_later = |(at, line): (usize, &String)| !taken.contains(&at) && !line.is_empty() && known.get(line) == 0;
         let indent = |line: &str| line.len() - line.trim_start().len();
@@ -94,13 +94,7 @@ impl Undoing<'_> {
                 kept.extend([at.saturating_sub(1), at + 1].into_iter().filter(is_empty).chain([at]));
             }
         }
-        let (mut result, mut copied) = (Vec::new(), 0);
-        for (range, new) in edits.into_iter().filter(|(range, new)| !(new.is_empty() && kept.contains(&range.start))) {
-            result.extend(now.get(copied..range.start)?.iter().chain(&new).copied().flatten());
-            copied = range.end;
-        }
-        result.extend(now.get(copied..)?.concat());
-        Some(result)
+        apply(self.now, edits.into_iter().filter(|(range, new)| !(new.is_empty() && kept.contains(&range.start))))
     }
 }
 
@@ -118,8 +112,8 @@ mod tests {
             ("  - towel\n", None),
         ] {
             let (steps, now) = ([[old.into(), new.into()]], format!("{new}{later}"));
-            let undone =
-                Undoing { steps: &steps, now: now.as_bytes() }.with_headings_in_use(format!("{old}{later}").as_bytes());
+            let undone = EditedText { steps: &steps, now: now.as_bytes() }
+                .with_headings_in_use(format!("{old}{later}").as_bytes());
             assert_eq!(undone, expected.map(|rest| format!("{old}{rest}").into()), "{later}");
         }
     }

@@ -19,7 +19,6 @@ use crate::{
     domain::{
         ids::TurnId,
         receipt::{Approval, Receipt, Undone},
-        turn::TurnKind,
     },
     notes::{handle::Notes, memory},
     store::{Entry, FileEdit, How, Version},
@@ -50,7 +49,7 @@ fn move_line(Move { from, to, .. }: &Move) -> String {
 
 /// A rename that mends no links breaks as many as a deletion and a new file would.
 fn with_renames_spelt_out(entries: &[Entry<FileEdit>]) -> Vec<Entry<FileEdit>> {
-    let file = Some(Version { mode: libc::S_IFREG, size: 0, blob: None, identity: 0 });
+    let file = Some(Version::unkept(libc::S_IFREG));
     let spell_out = |entry: &Entry<FileEdit>| {
         let FileEdit { workspace, path, moved_from: Some(from), how: How::Renamed, .. } = entry.change.clone() else {
             return vec![entry.clone()];
@@ -94,8 +93,7 @@ impl FileChange {
         let mut warnings = self.warnings(notes, repository);
         let mut added = 0;
         let mut removed = 0;
-        let mut is_text =
-            [self.old, self.new].iter().flatten().all(|version| version.blob.is_some() && version.is_file());
+        let mut is_text = [self.old, self.new].iter().flatten().all(Version::has_content);
         for step in &self.steps {
             let (Ok(old), Ok(new)) = (repository.content(step.old), repository.content(step.new)) else {
                 warnings.push("lost from the history");
@@ -151,8 +149,9 @@ impl Notes<'_> {
 
     /// `None` if the turn changed nothing.
     pub fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
-        self.receipt_with(turn, |files, repository| {
-            self.broken_links(turn, files, repository).unwrap_or_else(|error| {
+        self.receipt_with(turn, |entries, repository| {
+            let files = by_file(&with_renames_spelt_out(entries));
+            self.broken_links(turn, &files, repository).unwrap_or_else(|error| {
                 tracing::warn!("turn {turn}: cannot look for broken links: {error:#}");
                 vec!["I could not check whether this broke any link.".into()]
             })
@@ -167,7 +166,7 @@ impl Notes<'_> {
     fn receipt_with(
         &self,
         turn: TurnId,
-        warn: impl Fn(&[FileChange], &Repository) -> Vec<String>,
+        warn: impl Fn(&[Entry<FileEdit>], &Repository) -> Vec<String>,
     ) -> Result<Option<Receipt>> {
         let entries = self.visible_edits(turn)?;
         let files = by_file(&entries);
@@ -177,7 +176,7 @@ impl Notes<'_> {
         let is_uncertain = files.iter().flat_map(|file| &file.steps).any(|step| step.shared);
         let repository = self.repository()?;
         let approvals = self.held_memory_after(turn, &files)?;
-        let warnings = warn(&by_file(&with_renames_spelt_out(&entries)), &repository);
+        let warnings = warn(&entries, &repository);
         let Listing { mut files, moves } = self.list(entries, &repository)?;
         let states = files.iter().map(|file| file.is_undone).chain(moves.iter().map(|moved| moved.is_undone));
         let undone = Undone::of(states.filter(|is_undone| *is_undone).count(), files.len() + moves.len());
@@ -218,7 +217,7 @@ impl Notes<'_> {
     /// An undo holds nothing itself, but can bring back what an earlier turn had held.
     fn held_memory_after(&self, turn: TurnId, files: &[FileChange]) -> Result<Vec<Approval>> {
         let is_memory = |file: &FileChange| memory::FILES.iter().any(|name| file.path.ends_with(name));
-        let is_undo = || self.store.run_blocking(|db| Ok(db.turn(turn)?.is_some_and(|it| it.kind == TurnKind::Undo)));
+        let is_undo = || self.store.run_blocking(|db| db.is_undo(turn));
         self.held_memory(if files.iter().any(is_memory) && is_undo()? { None } else { Some(turn) })
     }
 

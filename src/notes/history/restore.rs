@@ -9,11 +9,11 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    changes::{FileChange, UNKNOWN, by_file, is_kept, is_text, shown},
+    changes::{FileChange, UNKNOWN, by_file, is_kept, shown},
     later::Later,
     merge,
     moves::{Move, Trail, take_moves},
-    own_lines::Undoing,
+    own_lines::EditedText,
     repository::Repository,
     scan,
 };
@@ -244,11 +244,11 @@ impl<'a> Restorer<'a> {
             return Ok(merged.into());
         }
         let texts = |step: &FileEdit| Ok([self.repository.content(step.old)?, self.repository.content(step.new)?]);
-        let undoing = Undoing { steps: &steps.iter().map(texts).collect::<Result<Vec<_>>>()?, now };
+        let edited = EditedText { steps: &steps.iter().map(texts).collect::<Result<Vec<_>>>()?, now };
         let undone =
-            undoing.without_own_lines(merged, |lines| later.removals(lines, now, self.undo))?.context(EDITED)?;
+            edited.without_own_lines(merged, |lines| later.removals(lines, now, self.undo))?.context(EDITED)?;
         match note::is_markdown(&real.to_string_lossy()) {
-            true => undoing.with_headings_in_use(&undone).context("more has been put under one of its lines since"),
+            true => edited.with_headings_in_use(&undone).context("more has been put under one of its lines since"),
             false => Ok(undone),
         }
     }
@@ -269,7 +269,7 @@ impl<'a> Restorer<'a> {
             to = match (step.old, step.new, to) {
                 (old, new, now) if now == new || now == old => old,
                 (old, None, Some(now)) if now.is_dir() && old.is_some_and(|old| old.is_dir()) => old,
-                (old, Some(new), Some(now)) if old.iter().chain([&new, &now]).all(is_text) => {
+                (old, Some(new), Some(now)) if old.iter().chain([&new, &now]).all(Version::has_content) => {
                     let merged = merge::revert(&content(old)?, &content(Some(new))?, &content(Some(now))?);
                     let merged = merged.context(if now.size > MERGES_SURELY { TOO_LONG } else { EDITED })?;
                     let mode = old.filter(|_| now.mode == new.mode).map_or(now.mode, |old| old.mode);
@@ -281,7 +281,7 @@ impl<'a> Restorer<'a> {
         }
         let versions = steps.iter().flat_map(|step| [step.old, step.new]).chain([to]);
         if let Some(now) = now.filter(|_| now != file.new || later.is_changed_by_others())
-            && versions.flatten().chain([now]).all(|version| is_text(&version))
+            && versions.flatten().chain([now]).all(|version| version.has_content())
         {
             let merged = content(to)?;
             let mended = self.with_own_lines_only(&later, &steps, real, [&content(Some(now))?, &merged])?;

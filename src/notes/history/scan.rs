@@ -116,7 +116,7 @@ fn walk(
 }
 
 fn version(stat: &Stat) -> Version {
-    let version = Version { mode: stat.st_mode, size: 0, blob: None, identity: 0 };
+    let version = Version::unkept(stat.st_mode);
     if version.is_dir() { version } else { Version { size: stat.st_size as u64, ..version } }
 }
 

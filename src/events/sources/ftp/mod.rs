@@ -2,7 +2,11 @@
 
 mod connection;
 
-use std::{convert::Infallible, path::Path, time::Duration};
+use std::{
+    convert::Infallible,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, stream::FuturesUnordered};
@@ -28,7 +32,7 @@ const SILENCE: Duration = Duration::from_secs(60);
 
 pub async fn serve(out: &Publisher, ftp: &Ftp) -> Result<Infallible> {
     let listener = TcpListener::bind(ftp.listen).await.with_context(|| format!("cannot listen on {}", ftp.listen))?;
-    let dir = ftp.path.clone().unwrap_or(out.uploads());
+    let dir = folder(out, ftp);
     blocking::run(move || uploads::remove_cut_off(&dir)).await?;
     out.report_working();
     let mut connections = FuturesUnordered::new();
@@ -43,6 +47,10 @@ pub async fn serve(out: &Publisher, ftp: &Ftp) -> Result<Infallible> {
     }
 }
 
+fn folder(out: &Publisher, ftp: &Ftp) -> PathBuf {
+    ftp.path.clone().unwrap_or(out.uploads())
+}
+
 /// What a device has sent, still under a hidden name.
 struct Upload {
     file: NamedTempFile,
@@ -52,7 +60,7 @@ struct Upload {
 impl Upload {
     /// `None` if the file is over the limit.
     async fn receive(out: &Publisher, ftp: &Ftp, mut data: TcpStream) -> Result<Option<Self>> {
-        let (config, dir) = (out.config(), ftp.path.clone().unwrap_or(out.uploads()));
+        let (config, dir) = (out.config(), folder(out, ftp));
         let most = u64::from(ftp.max_mb) * 1_000_000;
         let begin = move || {
             let dir = safe_fs::anchored_path(&dir, config.writable_paths())?;
