@@ -44,6 +44,7 @@ pub enum How {
     Renamed,
     /// Like `Renamed`. The entries that follow it and are `LinksMended` belong to it.
     RenamedWithLinks,
+    /// Without a rename before it, it follows a move in another turn.
     LinksMended,
 }
 

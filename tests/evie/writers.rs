@@ -342,3 +342,21 @@ fn new_names_fit_every_device() {
     assert_eq!(notes["link.md"], "[[Shell - made]]\n");
     assert_has!(notes["Old: one.md"], "theirs", "mine");
 }
+
+#[test]
+fn links_that_follow_another_persons_move_go_back_only_with_that_move() {
+    let world = World::started("");
+    join(&world, ALEX, "Alex");
+    world.put("notes/Shared/Boiler.md", "In the cellar.\n");
+    world.put("notes/Mine.md", "See [[Boiler]].\n");
+    world.run(&add("Mine.md", "- ask about [[Boiler]]"));
+    let rename = tool("move_note", json!({ "from": "Shared/Boiler.md", "to": "Heating" }));
+    household::ask(&world, ALEX, ALEX, &rename, "→");
+    wait_until("the links", || world.read("notes/Mine.md").matches("[[Heating]]").count() == 2);
+    world.settle();
+    let mending = world.count("SELECT turn FROM receipts WHERE cause GLOB 'Mended links*'");
+    assert_has!(world.ask(&format!("/undo {mending}"), &format!(" turn {mending}.")).text, "undo that move");
+    let adding = world.count("SELECT min(turn) FROM receipts");
+    world.ask(&format!("/undo {adding}"), &format!("Undid turn {adding}."));
+    assert_eq!(world.read("notes/Mine.md").trim_end(), "See [[Heating]].");
+}

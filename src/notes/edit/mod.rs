@@ -36,6 +36,8 @@ pub struct Editor<'a> {
     /// Whose changes these are. `None` is for what is not in the journal, such as the files of a new clone.
     turn: Option<TurnId>,
     call: Option<String>,
+    /// What the journal says of a file whose content it replaces.
+    how: How,
     lock: Lock<'a>,
 }
 
@@ -51,7 +53,7 @@ type Intended = (i64, FileEdit);
 impl<'a> Notes<'a> {
     /// Waits for any other editor. Nothing that takes the history's lock may be called while it lives.
     pub fn editor(self, turn: Option<TurnId>) -> Result<Editor<'a>> {
-        let editor = Editor { lock: self.lock(), notes: self, turn, call: None };
+        let editor = Editor { lock: self.lock(), notes: self, turn, call: None, how: How::Replaced };
         editor.settle_leftovers()?;
         Ok(editor)
     }
@@ -107,6 +109,11 @@ impl Editor<'_> {
     /// `call` is the same for each try of one request, so that a later try can find what this one has done.
     pub fn for_call(self, call: Option<String>) -> Self {
         Self { call, ..self }
+    }
+
+    /// For edits that only make links follow another turn's move.
+    pub(in crate::notes) fn mending_links(self) -> Self {
+        Self { how: How::LinksMended, ..self }
     }
 
     pub fn is_repeat(&self) -> Result<bool> {
@@ -247,7 +254,14 @@ impl Editor<'_> {
             Wanted::Folder { mode } => Some(Version::unkept(*mode)),
         };
         repository.sync()?;
-        Ok(FileEdit { workspace: workspace.key.clone(), path: path.clone(), old, new, ..FileEdit::default() })
+        Ok(FileEdit {
+            workspace: workspace.key.clone(),
+            path: path.clone(),
+            old,
+            new,
+            how: self.how,
+            ..FileEdit::default()
+        })
     }
 
     /// Runs `write`, which returns false if it has changed nothing, between the two states of an entry.

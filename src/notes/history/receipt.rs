@@ -64,7 +64,7 @@ fn with_renames_spelt_out(entries: &[Entry<FileEdit>]) -> Vec<Entry<FileEdit>> {
 }
 
 impl FileChange {
-    fn only_follows_a_move(&self) -> bool {
+    pub(super) fn only_follows_a_move(&self) -> bool {
         self.steps.iter().all(|step| step.how == How::LinksMended)
     }
 

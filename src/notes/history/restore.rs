@@ -203,6 +203,7 @@ impl<'a> Restorer<'a> {
 
     fn try_revert(&mut self, file: &FileChange) -> Result<()> {
         ensure!(file.path != Path::new(UNKNOWN) && !scan::is_repository(&file.path), NOT_KEPT);
+        ensure!(!file.only_follows_a_move(), "its links only follow a note that was moved; undo that move instead");
         let real = self.whereabouts(file)?;
         // It may have left the shared folder for another person's own notes.
         ensure!(Workspace::holding(self.editor.notes.config, &real)?.is_some(), GONE);

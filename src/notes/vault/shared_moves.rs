@@ -105,6 +105,7 @@ impl Notes<'_> {
         };
         // One note that cannot be written does not keep the others broken.
         self.act(&act, |editor| {
+            let editor = editor.mending_links();
             Vec::from_iter(sources.iter().map(|real| mend(&editor, real).map(drop))).into_iter().collect()
         })
     }
