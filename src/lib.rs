@@ -2,32 +2,28 @@
 
 #![deny(clippy::undocumented_unsafe_blocks, clippy::multiple_unsafe_ops_per_block)]
 
-mod api;
 mod backends;
-pub mod cli;
-mod commands;
-mod config;
 mod daemon;
-mod domain;
-mod events;
-mod guard;
-mod notes;
+mod engine;
+mod features;
+mod frontends;
+#[cfg(test)]
+mod fuzz;
 pub mod prompt_script;
-mod scheduler;
-mod services;
-mod session;
-mod store;
 mod sys;
-mod telegram;
-mod tools;
-mod tui;
-mod web;
+#[cfg(test)]
+mod testing;
+
+/// The command line.
+pub mod cli {
+    pub use crate::frontends::cli::main;
+}
 
 // For the tests, which hold what is rendered to the stand-in's rules.
 #[doc(hidden)]
 pub use {
-    domain::message::Block,
-    telegram::{Part, render},
+    engine::log::message::Block,
+    frontends::telegram::{render::render, styled::Part},
 };
 
 /// Property tests try the same cases on every run.

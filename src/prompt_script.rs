@@ -14,9 +14,8 @@ use futures_util::FutureExt;
 use teloxide::types::ChatId;
 use tokio::{io::AsyncReadExt, process::Command};
 
-pub use crate::domain::prompt::PromptSource;
 use crate::{
-    domain::conversation::Conversation,
+    engine::{config::prompt::PromptSource, log::conversation::Conversation},
     sys::{
         blocking,
         process::{self, Tail, Tree},

@@ -1,6 +1,6 @@
 //! Sorts a provider's error, which an agent passes on as text, into a class.
 
-use crate::domain::failure::{
+use crate::engine::failure::{
     ModelError,
     ModelFailure::{self, *},
 };

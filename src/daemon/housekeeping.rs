@@ -11,11 +11,15 @@ use tokio::sync::watch;
 
 use crate::{
     backends::acp,
-    config::ConfigHandle,
-    domain::{layout, live::Turns, setup::source::SourceKind},
-    guard,
-    notes::{Notes, NotesHandle},
-    store::{Queue, Store},
+    engine::{
+        files::handle::{Notes, NotesHandle},
+        layout,
+        live::Turns,
+        people::registry::ConfigHandle,
+        policy::home,
+        store::{Queue, Store},
+    },
+    features::automations::sources::source::SourceKind,
     sys::memory,
 };
 
@@ -89,7 +93,7 @@ fn prune(notes: Notes) -> Result<()> {
         .chain(older(&state.join(layout::CACHE), 7 * 24 * HOUR).filter(|path| path.is_file()))
         .try_for_each(fs::remove_file)?;
     for home in entries(&state.join(layout::HOMES)) {
-        older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| guard::home::remove(&tmp));
+        older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| home::remove(&tmp));
     }
     // An event's picture goes with its event. An FTP upload is a file of its own, and often the only copy.
     for source in &config.sources {

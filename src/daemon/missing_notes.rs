@@ -5,10 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::{
-    config::ConfigHandle,
-    guard::people,
-    notes::{Notes, NotesHandle},
-    store::Store,
+    engine::{
+        files::handle::{Notes, NotesHandle},
+        people::{self, registry::ConfigHandle},
+        store::Store,
+    },
     sys::text,
 };
 

@@ -1,10 +1,7 @@
 //! Wiring and shutdown.
 
-mod housekeeping;
-mod missing_notes;
-mod setups;
-mod sync;
-mod vault;
+pub mod housekeeping;
+pub mod missing_notes;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,25 +11,31 @@ use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::{self, Api},
     backends::pi::Pi,
-    commands::Commands,
-    config::{Config, ConfigHandle},
-    domain::{
+    engine::{
+        commands::Commands,
+        config::Config,
+        files::{handle::Workspaces, presence},
+        journal::Journal,
         layout,
         live::{Health, Turns},
+        people::registry::ConfigHandle,
+        policy::home,
+        store::{Queue, Store},
+        turn::SessionManager,
     },
-    events::{self, sources},
-    guard::{Support, home},
-    notes::{self, Workspaces},
-    scheduler::Scheduler,
-    services::calendar,
-    session::SessionManager,
-    store::{Queue, Store},
-    sys::{clock::Clock, http, process, safe_fs},
-    telegram,
-    tools::changes::Journal,
-    web,
+    features::{
+        automations::{self, setups::worker, sources},
+        calendar::saved,
+        notes::worker as vault,
+        reminders::worker::Scheduler,
+        sync::worker as sync,
+    },
+    frontends::{
+        api::{self, Api, serve},
+        telegram, web,
+    },
+    sys::{clock::Clock, http, process::orphans, safe_fs, sandbox::probe::Support},
 };
 
 /// How long running turns get. With the rest, a shutdown takes under 20 seconds.
@@ -83,12 +86,12 @@ impl Daemon {
         if role == Role::Daemon && config.has_bot() {
             http::prepare(&config.proxy);
         }
-        process::orphans::adopt()?;
+        orphans::adopt()?;
         let store = open_state(&config)?;
         let sandbox = Support::probe(&config);
         let started = store.now();
         let handle = ConfigHandle::new(config.clone());
-        setups::apply(&handle, &store)?;
+        worker::apply(&handle, &store)?;
         let workspaces = Workspaces::new(handle.clone(), store.clone());
         let journal = Journal::new(workspaces.clone());
         let turns = Turns::default();
@@ -126,16 +129,16 @@ impl Daemon {
 
         let mut workers = JoinSet::new();
         let mut services = JoinSet::new();
-        services.spawn(setups::follow(handle.clone(), store.clone()));
+        services.spawn(worker::follow(handle.clone(), store.clone()));
         let api = Api { commands: commands.clone(), started };
         let router = api::router(api.clone(), api::own_token(&config.state_dir)?);
         if let Some(listener) = listener {
             tracing::info!("listening on http://{}", listener.local_addr()?);
             // A keystroke's echo must not wait for more to send.
             let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-            services.spawn(api::serve(listener, router.clone().merge(web::router(api, sandbox))));
+            services.spawn(serve::serve(listener, router.clone().merge(web::router(api, sandbox))));
         }
-        services.spawn(api::serve(api::bind_socket(&config.state_dir, role.socket())?, router));
+        services.spawn(serve::serve(serve::bind_socket(&config.state_dir, role.socket())?, router));
         if let Some(telegram) = config.telegram.clone().filter(|_| is_daemon) {
             services.spawn(telegram::run(telegram, commands, health.clone(), closing.clone()));
         }
@@ -143,13 +146,13 @@ impl Daemon {
         let notes = workspaces.owners();
         if is_daemon {
             workers.spawn(sources::run(handle.clone(), store.clone(), notes.clone(), health.clone(), closing.clone()));
-            services.spawn(calendar::keep_fresh(handle.clone()));
+            services.spawn(saved::keep_fresh(handle.clone()));
         }
         if role != Role::OneOff {
             workers.spawn(sessions.run(!is_daemon));
         }
         if is_daemon || (role == Role::Chat && !config.has_bot()) {
-            workers.spawn(events::run(handle.clone(), store.clone(), workspaces.clone(), closing.clone()));
+            workers.spawn(automations::run(handle.clone(), store.clone(), workspaces.clone(), closing.clone()));
             services.spawn(sync::run(handle.clone(), store.clone(), notes.clone(), turns.clone(), health.clone()));
             services.spawn(housekeeping::run(handle.clone(), store.clone(), notes.clone(), turns));
             services.spawn(missing_notes::watch(handle.clone(), store.clone(), notes.clone()));
@@ -208,7 +211,7 @@ fn open_state(config: &Config) -> Result<Store> {
     for dir in [layout::PI, layout::SESSIONS, layout::OUTBOX, layout::HOMES, layout::CACHE] {
         safe_fs::private_dir(&state.join(dir))?;
     }
-    notes::create_workspaces(config, &store)?;
+    presence::create_workspaces(config, &store)?;
     Ok(store)
 }
 

@@ -1,7 +1,7 @@
 //! What bytes are, and the text that they stand for. Nothing else looks at a signature or a charset.
 
 use encoding_rs::{Encoding, UTF_8};
-pub use file_format::FileFormat;
+use file_format::FileFormat;
 use mime::Mime;
 
 /// Stands before a text of which [`Decoded::is_whole`] is false.

@@ -2,12 +2,17 @@
 
 pub mod blocking;
 pub mod clock;
+pub mod diff;
 pub mod disk;
+pub mod format;
 pub mod hash;
 pub mod http;
+pub mod markdown;
 pub mod media;
 pub mod memory;
+pub mod network;
 pub mod outside;
+pub mod pattern;
 pub mod portable;
 pub mod process;
 pub mod proxy;
@@ -17,6 +22,10 @@ pub mod redact;
 pub mod replace;
 pub mod retry;
 pub mod safe_fs;
+pub mod sandbox;
 pub mod scratch;
+pub mod template;
 pub mod text;
+pub mod timing;
 pub mod tls;
+pub mod words;

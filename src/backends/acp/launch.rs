@@ -13,14 +13,20 @@ use tokio::process::Command;
 
 use super::presets::{self, Preset};
 use crate::{
-    config::Config,
-    domain::{
+    engine::{
+        config::{
+            Config,
+            agent::{AcpProgram, Agent, Mode},
+        },
         failure::Advice,
         layout,
-        setup::agent::{AcpProgram, Agent, Mode},
+        policy::{home::Home, paths::Paths, shell},
     },
-    guard::{Home, Paths, Rights, Support, shell},
-    sys::{safe_fs, text},
+    sys::{
+        safe_fs,
+        sandbox::{Rights, probe::Support},
+        text,
+    },
 };
 
 pub const TOKEN_VARIABLE: &str = "EVIE_TOOLS_TOKEN";

@@ -1,25 +1,29 @@
 //! Agents that speak the Agent Client Protocol. They have a shell and file tools of their own, so the kernel confines
 //! the whole process, and each turn counts as one call that may change anything.
 
-mod choices;
-mod connection;
-mod launch;
-mod open;
-mod own_calls;
-mod presets;
-mod session;
-mod tool_server;
-mod turn;
+pub mod choices;
+pub mod connection;
+pub mod launch;
+pub mod open;
+pub mod own_calls;
+pub mod presets;
+pub mod session;
+pub mod tool_server;
+pub mod turn;
 
 use std::{ffi::OsString, os::unix::process::CommandExt, path::Path, process::Command, sync::Arc};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use launch::Program;
-pub use launch::missing;
 
-use super::{Abilities, Backend, Launch, Session, SessionFile};
-use crate::{config::Config, guard::Confinement, sys::random};
+use self::launch::Program;
+use crate::{
+    engine::{
+        backend::{Abilities, Backend, Session, SessionFile, launch::Launch},
+        config::Config,
+    },
+    sys::{random, sandbox::Confinement},
+};
 
 /// That of the file that says which of the agent's own sessions a conversation has.
 pub const SESSION_ENDING: &str = "acp";

@@ -14,9 +14,11 @@ use super::{
     tool_server::{self, ToolServer},
 };
 use crate::{
-    backends::{Event, Launch, Model, skills},
-    config::Config,
-    domain::{failure::Advice, setup::agent::Agent},
+    engine::{
+        backend::{Model, event::Event, launch::Launch, skills},
+        config::{Config, agent::Agent},
+        failure::Advice,
+    },
     sys::{blocking, random, safe_fs},
 };
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 
 use super::tool_server;
-use crate::{backends::OwnCall, domain::ids::is_name};
+use crate::engine::{backend::event::OwnCall, ids::is_name};
 
 /// All that the agent has said of one call so far.
 #[derive(Default)]

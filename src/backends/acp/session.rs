@@ -15,8 +15,15 @@ use super::{
     turn::Turn,
 };
 use crate::{
-    backends::{Event, Image, Model, OwnCall, Prompt, Reply, Request, Response, Session, Skill, errors::model_error},
-    domain::failure::{Advice, ModelFailure},
+    backends::errors::model_error,
+    engine::{
+        backend::{
+            Model, Session, Skill,
+            event::{Event, OwnCall, Reply, Request, Response},
+            launch::{Image, Prompt},
+        },
+        failure::{Advice, ModelFailure},
+    },
     sys::{blocking, safe_fs},
 };
 

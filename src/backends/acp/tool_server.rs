@@ -16,7 +16,13 @@ use subtle::ConstantTimeEq;
 use tokio::{net::TcpListener, sync::mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::backends::{Event, Reply, Request, Response, ToolSpec, json::parse_json};
+use crate::{
+    backends::json::parse_json,
+    engine::backend::{
+        event::{Event, Reply, Request, Response},
+        launch::ToolSpec,
+    },
+};
 
 pub const NAME: &str = "evie";
 const MAX_CALL_BYTES: usize = 20_000_000;

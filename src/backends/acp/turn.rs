@@ -6,9 +6,9 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::{connection::Refusal, own_calls::Call};
-use crate::{
-    backends::{Event, ModelAnswer, Reply},
-    domain::turn::Usage,
+use crate::engine::{
+    backend::event::{Event, ModelAnswer, Reply},
+    queue::turn::Usage,
 };
 
 const MAX_ANSWER_BYTES: usize = 4 << 20;

@@ -5,13 +5,18 @@ use serde_json::Value;
 
 use super::{launch::NO_MODEL, requests, rpc::Input};
 use crate::{
-    backends::{Event, ModelAnswer, errors::model_error},
-    domain::{failure::Advice, ids::TurnId, turn::Usage},
+    backends::errors::model_error,
+    engine::{
+        backend::event::{Event, ModelAnswer},
+        failure::Advice,
+        ids::TurnId,
+        queue::turn::Usage,
+    },
 };
 
 const SUMMARY_FAILED: &str = "evie:summary-failed";
 
-pub(super) fn string(value: &Value) -> String {
+pub fn string(value: &Value) -> String {
     value.as_str().unwrap_or_default().into()
 }
 
@@ -20,7 +25,7 @@ fn usage(usage: &Value) -> Usage {
 }
 
 /// As `extension/compaction.ts` reports it.
-pub(super) fn left_out(compaction: &Value) -> Vec<TurnId> {
+pub fn left_out(compaction: &Value) -> Vec<TurnId> {
     compaction["details"]["leftOut"].as_array().into_iter().flatten().filter_map(Value::as_i64).map(TurnId).collect()
 }
 

@@ -14,10 +14,15 @@ use tokio::process::Command;
 
 use super::providers::Provider;
 use crate::{
-    backends::{Launch, ToolSpec, skills},
-    config::{Config, MIN_CONTEXT_WINDOW},
-    domain::layout,
-    services::mcp,
+    backends::mcp,
+    engine::{
+        backend::{
+            launch::{Launch, ToolSpec},
+            skills,
+        },
+        config::{Config, pi::MIN_CONTEXT_WINDOW},
+        layout,
+    },
     sys::{clock::Clock, process, safe_fs, text},
 };
 
@@ -99,7 +104,7 @@ pub fn login_screen(config: &Config) -> Command {
 
 impl Launch {
     /// Writes files, so call it off the async threads. They must outlive the process.
-    pub(super) fn command(
+    pub fn command(
         &self,
         config: &Config,
         servers: &[Provider],

@@ -1,20 +1,22 @@
 //! The pi coding agent. Nothing outside this module knows its flags, files or protocol.
 
-mod event;
-mod launch;
-mod providers;
-mod requests;
-mod rpc;
-mod session_file;
+pub mod event;
+pub mod launch;
+pub mod providers;
+pub mod requests;
+pub mod rpc;
+pub mod session_file;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
-pub use launch::{PINNED_VERSION, interactive, login_screen, missing};
 
-use super::{Abilities, Backend, Launch, Session, SessionFile};
-use crate::config::Config;
+use super::mcp;
+use crate::engine::{
+    backend::{Abilities, Backend, Session, SessionFile, launch::Launch},
+    config::Config,
+};
 
 pub struct Pi;
 
@@ -42,7 +44,7 @@ impl Backend for Pi {
 
     fn recover(&self, config: &Config) {
         launch::clear_stale_locks(&config.state_dir, Duration::ZERO);
-        crate::services::mcp::remove_plans(config);
+        mcp::remove_plans(config);
     }
 
     fn prepare_session_file(&self, file: &Path, workspace: &Path) -> Result<SessionFile> {

@@ -6,8 +6,8 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::{
-    config::{Config, Endpoint},
-    services::model_server::{self, Need, Told},
+    backends::model_server::{self, Need, Told},
+    engine::config::{Config, pi::Endpoint},
 };
 
 /// The name under which the extension registers `base_url`. That of a named model has its name added.

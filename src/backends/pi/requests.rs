@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{event::string, rpc::Input};
-use crate::backends::{
-    Dialog, Event, FileAccess, Recovery, Reply, Request, Response, errors::model_error, json::parse_json,
+use crate::{
+    backends::{errors::model_error, json::parse_json},
+    engine::backend::event::{Dialog, Event, FileAccess, Recovery, Reply, Request, Response},
+    sys::media::image_type,
 };
-use crate::sys::media::image_type;
 
 /// The title that marks a dialog as a request of our own extension.
 const REQUEST_TITLE: &str = "evie:request";

@@ -9,12 +9,20 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 
-use super::{event, launch};
+use super::{event, launch, providers};
 use crate::{
-    backends::{Compaction, Event, Image, Launch, Model, Prompt, Session, Skill, child::Child, json::parse_json},
-    config::Config,
-    domain::{failure::Advice, turn::Usage},
-    store::OutsideRequest,
+    backends::{child::Child, json::parse_json},
+    engine::{
+        backend::{
+            Compaction, Model, Session, Skill,
+            event::Event,
+            launch::{Image, Launch, Prompt},
+        },
+        config::Config,
+        failure::Advice,
+        log::settings::OutsideRequest,
+        queue::turn::Usage,
+    },
     sys::{blocking, text},
 };
 
@@ -50,7 +58,7 @@ impl Process {
     /// Returns once pi answers.
     pub async fn start(config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Self> {
         let thinking = launch.thinking.clone();
-        let servers = super::providers::all(&config, launch.model.as_deref()).await;
+        let servers = providers::all(&config, launch.model.as_deref()).await;
         let prepare = move || {
             launch::missing(&config).map_or(Ok(()), |advice| Err(Advice(advice)))?;
             launch::clear_stale_locks(&config.state_dir, STALE_LOCK);

@@ -12,10 +12,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    backends::{SessionFile, child::MAX_LINE_BYTES},
-    sys::clock::Clock,
-};
+use crate::{backends::child::MAX_LINE_BYTES, engine::backend::SessionFile, sys::clock::Clock};
 
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 

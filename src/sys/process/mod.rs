@@ -5,7 +5,7 @@
 //! told to stop, or the daemon dies, it kills all that is left. If the keeper itself is killed, the
 //! daemon does that.
 
-mod keeper;
+pub mod keeper;
 pub mod orphans;
 pub mod pty;
 pub mod usage;

@@ -9,6 +9,8 @@ use std::{
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid};
 use tokio::process::{Child, Command};
 
+use super::usage;
+
 /// The children that are no orphans. `None` until [`adopt`], so a program that uses Evie as a library keeps its own.
 static KNOWN: Mutex<Option<BTreeSet<u32>>> = Mutex::new(None);
 
@@ -23,7 +25,7 @@ pub fn adopt() -> io::Result<()> {
 }
 
 /// A child is no orphan for as long as this lives.
-pub(super) struct Known(u32);
+pub struct Known(u32);
 
 impl Drop for Known {
     fn drop(&mut self) {
@@ -33,7 +35,7 @@ impl Drop for Known {
     }
 }
 
-pub(super) fn spawn(command: &mut Command) -> io::Result<(Child, Known)> {
+pub fn spawn(command: &mut Command) -> io::Result<(Child, Known)> {
     let mut known = known();
     let child = command.spawn()?;
     let id = child.id().unwrap_or_default();
@@ -44,7 +46,7 @@ pub(super) fn spawn(command: &mut Command) -> io::Result<(Child, Known)> {
 }
 
 /// Blocks until none is left. Each death hands over the next generation.
-pub(super) fn end_all() {
+pub fn end_all() {
     loop {
         let orphans = known().as_ref().map(|known| &children() - known).unwrap_or_default();
         let killed = orphans.into_iter().filter_map(|id| Pid::from_raw(id as i32));
@@ -57,5 +59,5 @@ pub(super) fn end_all() {
 }
 
 fn children() -> BTreeSet<u32> {
-    super::usage::children("self").into_iter().collect()
+    usage::children("self").into_iter().collect()
 }

@@ -28,7 +28,7 @@ pub fn below(root: u32) -> Usage {
 }
 
 /// `process` is an id, or `self`.
-pub(super) fn children(process: &str) -> Vec<u32> {
+pub fn children(process: &str) -> Vec<u32> {
     let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     let lists: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
     lists.split_whitespace().filter_map(|id| id.parse().ok()).collect()

@@ -1,0 +1,154 @@
+//! Back ends: the programs that run the model. The rest of Evie knows them only through these two traits.
+
+pub mod event;
+#[cfg(test)]
+pub mod fake;
+pub mod launch;
+pub mod skills;
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+
+use self::{
+    event::Event,
+    launch::{Launch, Prompt},
+};
+use crate::engine::{
+    config::{Config, pi::MIN_CONTEXT_WINDOW},
+    ids::TurnId,
+    log::settings::OutsideRequest,
+    queue::turn::Usage,
+};
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// For messages.
+    fn name(&self) -> &'static str;
+
+    fn abilities(&self) -> Abilities;
+
+    /// What to tell a user who has no model yet.
+    fn no_model_advice(&self) -> &'static str;
+
+    /// The back end's own name for a model of the config.
+    fn model_name(&self, _config: &Config, model: &str) -> String {
+        model.into()
+    }
+
+    /// The default that the user has chosen in the back end itself.
+    fn preferred_model(&self, _config: &Config) -> Option<String> {
+        None
+    }
+
+    /// Clears up after an Evie that was killed. It may block.
+    fn recover(&self, _config: &Config) {}
+
+    /// Makes a session's file fit to be resumed in `workspace`. It may block.
+    fn prepare_session_file(&self, file: &Path, workspace: &Path) -> Result<SessionFile>;
+
+    /// Returns once the session can take a prompt. The caller sets the time limit, here and for a [`Session`].
+    async fn start(&self, config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>>;
+}
+
+/// What not every back end can do. Evie calls the matching methods of [`Session`] only where these are true.
+#[derive(Clone, Copy)]
+pub struct Abilities {
+    /// Take a further message in the middle of a turn.
+    pub steer: bool,
+    pub compact: bool,
+    pub choose_model: bool,
+}
+
+/// One running agent. Dropping it ends the agent.
+#[async_trait]
+pub trait Session: Send {
+    /// `None` if it has no credentials for any.
+    fn model(&self) -> Option<&Model>;
+
+    /// Begins a turn. A refusal comes as [`Event::Rejected`].
+    fn prompt(&mut self, prompt: Prompt);
+
+    /// Safe to cancel.
+    async fn next(&mut self) -> Result<Event>;
+
+    /// Ends the running turn, and returns what the agent did meanwhile.
+    async fn abort(&mut self) -> Result<Vec<Event>>;
+
+    /// Gives the agent a moment to finish, and then ends it.
+    async fn stop(self: Box<Self>);
+
+    /// Queues a message for the running turn. [`Event::UserMessage`] shows that the model has got it.
+    async fn steer(&mut self, _prompt: Prompt) -> Result<()> {
+        bail!("this agent takes no message during a turn")
+    }
+
+    /// Drops the steering messages that the model has not got.
+    async fn clear_steering(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// `None` if the conversation is too short. The summary leaves out the requests that brought outside content.
+    async fn compact(&mut self, _outside: Vec<OutsideRequest>) -> Result<Option<Compaction>> {
+        bail!("this agent cannot compact")
+    }
+
+    async fn models(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Switches to the first of `names` that it can use. False if there is none.
+    async fn switch_model(&mut self, _names: &[String]) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn thinking_levels(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    async fn skills(&mut self) -> Result<Vec<Skill>> {
+        Ok(Vec::new())
+    }
+
+    fn model_name(&self) -> Option<String> {
+        self.model().map(|model| model.name.clone())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    /// `provider/id`.
+    pub name: String,
+    pub context_window: i64,
+    pub takes_images: bool,
+}
+
+impl Model {
+    /// Its context cannot hold Evie's instructions, her tools and an answer.
+    pub fn is_too_small(&self) -> bool {
+        (1..MIN_CONTEXT_WINDOW.into()).contains(&self.context_window)
+    }
+}
+
+pub struct Compaction {
+    pub tokens_before: i64,
+    /// An estimate.
+    pub tokens_after: i64,
+    /// The requests with outside content that have left the context.
+    pub left_out: Vec<TurnId>,
+    pub usage: Usage,
+}
+
+/// A skill or a prompt template.
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+}
+
+pub enum SessionFile {
+    Intact,
+    Missing,
+    /// It has been set aside, and the session starts afresh.
+    Damaged,
+}

@@ -1,0 +1,158 @@
+//! Presses. What a button does is stored with its message, so it needs no model and outlives a restart.
+
+use anyhow::Result;
+
+use super::{Commands, Commit, Input, Sender, turns::ask_again};
+use crate::{
+    engine::{
+        files::system_prompt,
+        ids::{MessageId, TurnId},
+        journal::{act::Via, receipt::Approval, undo::UndoRequest},
+        log::{
+            Body, Cause, LogEntry,
+            message::{Action, Message},
+        },
+        people::person::Person,
+        queue::task::NewTask,
+        store::Db,
+    },
+    features::{
+        grants,
+        reminders::{buttons, commands},
+    },
+    sys::text,
+};
+
+const GO_ON: &str = "Continue from where you stopped with this request, and do not repeat what is done: ";
+
+impl Commands {
+    /// `None` if the button is no longer live, is not this person's, or is in another chat than the press.
+    pub async fn press(&self, input: &Input, id: MessageId, button: usize) -> Result<Option<Commit>> {
+        let Some(entry) = self.store.run(move |db| db.log_entry(id)).await? else { return Ok(None) };
+        let is_live = entry.buttons_live && entry.conversation.chat == input.conversation.chat;
+        let Body::New(message) = &entry.body else { return Ok(None) };
+        let Some(button) = message.all_buttons().nth(button).filter(|_| is_live) else { return Ok(None) };
+        // The effect belongs to the message's topic.
+        let input = Input { conversation: entry.conversation.clone(), ..input.clone() };
+        let (presser, action, cause) = (input.clone(), button.action.clone(), entry.cause.clone());
+        if !self.store.run(move |db| may_press(db, &presser, &action, cause)).await? {
+            return Ok(None);
+        }
+        Ok(Some(self.for_sender(&input).await?.act(&input, &entry, message, button.action.clone()).await))
+    }
+}
+
+impl Sender {
+    async fn act(&self, input: &Input, entry: &LogEntry, message: &Message, action: Action) -> Commit {
+        let (id, config, viewer) = (entry.id, self.config.get(), self.viewer.clone());
+        match action {
+            Action::Member(chat, action) => self.act_on_member(input, id, chat, action).await,
+            Action::Answer(answer) => Box::new(move |db| db.answer(id, &answer).map(|_| None)),
+            Action::Done => buttons::press(input, entry, message, None, config),
+            Action::Choose(command) => input.queue(command),
+            Action::Retry(tasks) => once(id, "Retrying.", ask_again(input, tasks)),
+            Action::Continue(task) => go_on(input, id, task),
+            Action::Diff(turn) => {
+                self.show_diff(input, turn).await.unwrap_or_else(|error| self.report(input, "/diff failed", &error))
+            }
+            Action::Undo { turn, confirmed, only } => {
+                match self.undo(UndoRequest { confirmed, only, ..input.undo_of(turn) }).await {
+                    Ok(report) => input.reply(report.message),
+                    Err(error) => self.report(input, "Undo failed", &error),
+                }
+            }
+            Action::PickFile { turn, page } => self
+                .offer_files(input, turn, page)
+                .await
+                .unwrap_or_else(|error| self.report(input, "Undo failed", &error)),
+            Action::ApproveMemory { agent, digest } => self.approve_memory(input, agent, digest).await,
+            Action::ApprovePrompt { agent, lines } => Box::new(move |db| {
+                system_prompt::approve(db, &agent, &lines)?;
+                db.close_buttons(id, "✅ Kept, from the next /new on").map(|_| None)
+            }),
+            Action::Snooze { until } => buttons::press(input, entry, message, Some(until), config),
+            Action::Checkbox { rung, snooze } => {
+                let pressed = self.press_checkbox(input, id, message, rung, snooze).await;
+                pressed.unwrap_or_else(|error| self.report(input, "The note is not changed", &error))
+            }
+            Action::Schedule(id, action, offered) => {
+                input.reply_with(move |db, input| commands::act(db, &viewer, input, id, action, offered.as_deref()))
+            }
+            Action::ShowSchedule(id) => input.reply_with(move |db, input| commands::show(db, &viewer, input, id)),
+            Action::SchedulePage(page) => input.reply_with(move |db, input| commands::page(db, &viewer, input, page)),
+            Action::Decline(id) => input.reply_with(move |db, input| buttons::decline(db, &config, input, id)),
+            Action::Conflict(conflict, how) => self.resolve(input, id, *conflict, how).await,
+            Action::Setup(id, action, offered) => {
+                let commands = self.clone();
+                input.reply_with(move |db, input| {
+                    commands.act_on_setup(db, input, Via::Chat, id, action, offered.as_deref())
+                })
+            }
+            Action::Revoke(id) => input.reply_with(move |db, input| grants::revoke(db, &input.person, id)),
+        }
+    }
+
+    async fn approve_memory(&self, input: &Input, agent: String, digest: String) -> Commit {
+        match self.notes.run(move |notes| notes.approve_memory(&agent, &digest)).await {
+            Ok(None) => {
+                self.notes.log(Some(&input.conversation), "The user approved changed instruction files.".into()).await;
+                input.say("Kept. Every new conversation now starts with it.")
+            }
+            Ok(Some(Approval { warning, button })) => {
+                let text = "More has changed since that message, so I have kept nothing yet.";
+                input.reply(Message::plain(text).and_plain(warning).and_buttons([button]))
+            }
+            Err(error) => self.report(input, "The approval failed", &error),
+        }
+    }
+}
+
+/// In a group, members see the buttons under other people's messages too.
+fn may_press(db: &Db, input: &Input, action: &Action, cause: Option<Cause>) -> Result<bool> {
+    let is_own = |id: &TurnId| db.task(*id).ok().flatten().is_some_and(|task| task.person == input.person);
+    Ok(match action {
+        Action::Member(..) | Action::Conflict(..) => input.person == Person::Owner,
+        _ if !input.is_member_in_group() => true,
+        Action::Answer(_) => {
+            matches!(cause, Some(Cause::Question { person: Some(asked), .. }) if asked == input.person)
+        }
+        Action::Retry(tasks) => tasks.iter().all(is_own),
+        Action::Continue(task) => is_own(task),
+        // A reminder in a group is everybody's. The others find only what is in the member's own config.
+        Action::Done
+        | Action::Snooze { .. }
+        | Action::Diff(_)
+        | Action::Undo { .. }
+        | Action::PickFile { .. }
+        | Action::ApproveMemory { .. }
+        | Action::Schedule(..)
+        | Action::ShowSchedule(_)
+        | Action::SchedulePage(_) => true,
+        Action::Choose(_)
+        | Action::ApprovePrompt { .. }
+        | Action::Checkbox { .. }
+        | Action::Decline(_)
+        | Action::Setup(..)
+        | Action::Revoke(_) => false,
+    })
+}
+
+/// Closes the message's buttons. Only the first press goes on to `commit`.
+pub fn once(message: MessageId, outcome: &'static str, commit: Commit) -> Commit {
+    Box::new(move |db| if db.close_buttons(message, outcome)? { commit(db) } else { Ok(None) })
+}
+
+fn go_on(input: &Input, message: MessageId, task: TurnId) -> Commit {
+    let input = input.clone();
+    Box::new(move |db| {
+        let Some(task) = db.task(task)? else { return input.say("That is too long ago. Ask me again.")(db) };
+        if !db.close_buttons(message, "Continuing.")? {
+            return Ok(None);
+        }
+        let request = task.prompt.strip_prefix(GO_ON).unwrap_or(&task.prompt);
+        let next = input.task(format!("{GO_ON}{}", text::one_line(request, 500)));
+        // A member's request never goes on with the rights of whoever has pressed.
+        let person = if matches!(task.person, Person::Member(_)) { task.person } else { next.person.clone() };
+        db.enqueue(&NewTask { person, words: task.words, trust: task.trust.quoted(), ..next }).map(Some)
+    })
+}

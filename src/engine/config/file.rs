@@ -1,0 +1,249 @@
+//! The top level of the config file, and the pass that validates all of it.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use chrono_tz::Tz;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toml::Value;
+
+use super::{
+    Config,
+    add_on::{McpSetup, SkillSetup},
+    agent::{Agent, AgentSetup, SandboxSetup},
+    check::Check,
+    env::Env,
+    http::HttpSection,
+    models::ModelSection,
+    notes::NotesSection,
+    pi::PiSection,
+    security::{Budget, Security, TranscriptionSection},
+    tables::{self, ChatSection, repeated},
+    telegram::Telegram,
+};
+use crate::{
+    engine::layout,
+    features::{
+        automations::{
+            routes::{mistakes, route::RouteSetup},
+            sources::source::SourceSetup,
+        },
+        git::remote::{RepoSection, SyncSection},
+        internet::settings::{CalendarSection, InternetSection, MailboxSection},
+        reminders::schedule::ScheduleSetup,
+    },
+    sys::{proxy::Proxy, timing},
+};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// Evie's config.
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    /// Where the agent works.
+    notes_dir: String,
+    /// The database, conversations, logins and history.
+    state_dir: String,
+    /// Holds a folder of notes for each invited member. The default is EVIE_MEMBERS_DIR, else in the state.
+    members_dir: Option<String>,
+    /// Such as "Europe/Berlin". The default is TZ, else the system's zone.
+    timezone: Option<String>,
+    /// Tell the chat the cause of an error, and not only where to find it in the log.
+    expose_errors: bool,
+    /// The time limit of each run of a prompt script.
+    prompt_script_timeout_secs: u32,
+    /// How long finished tasks and sent messages are kept.
+    task_retention: Option<String>,
+    /// How long events are kept.
+    event_retention: Option<String>,
+    telegram: Option<Telegram>,
+    pi: PiSection,
+    models: BTreeMap<String, ModelSection>,
+    security: Security,
+    sandbox: SandboxSetup,
+    notes: NotesSection,
+    transcription: Option<TranscriptionSection>,
+    budget: Budget,
+    http: Option<HttpSection>,
+    internet: InternetSection,
+    sync: Option<SyncSection>,
+    // There may be thousands of these tables. Each is read by itself, so that a fault in one has only that one
+    // read again.
+    #[schemars(with = "BTreeMap<String, AgentSetup>")]
+    agents: BTreeMap<String, Value>,
+    #[schemars(with = "BTreeMap<String, SkillSetup>")]
+    skills: BTreeMap<String, Value>,
+    #[schemars(with = "BTreeMap<String, McpSetup>")]
+    mcp: BTreeMap<String, Value>,
+    #[schemars(with = "Vec<ChatSection>")]
+    chat: Option<Value>,
+    #[schemars(with = "Vec<ScheduleSetup>")]
+    schedule: Option<Value>,
+    #[schemars(with = "Vec<SourceSetup>")]
+    source: Option<Value>,
+    #[schemars(with = "Vec<RouteSetup>")]
+    route: Option<Value>,
+    #[schemars(with = "Vec<CalendarSection>")]
+    calendar: Option<Value>,
+    #[schemars(with = "Vec<MailboxSection>")]
+    mailbox: Option<Value>,
+    #[schemars(with = "Vec<RepoSection>")]
+    repo: Option<Value>,
+}
+
+impl Default for File {
+    fn default() -> Self {
+        Self {
+            notes_dir: "~/notes".into(),
+            state_dir: "~/.local/state/evie".into(),
+            members_dir: None,
+            timezone: None,
+            expose_errors: false,
+            prompt_script_timeout_secs: 10,
+            task_retention: None,
+            event_retention: None,
+            telegram: None,
+            pi: PiSection::default(),
+            models: BTreeMap::new(),
+            security: Security::default(),
+            sandbox: SandboxSetup::default(),
+            notes: NotesSection::default(),
+            transcription: None,
+            budget: Budget::default(),
+            http: None,
+            agents: BTreeMap::new(),
+            skills: BTreeMap::new(),
+            mcp: BTreeMap::new(),
+            chat: None,
+            schedule: None,
+            source: None,
+            route: None,
+            internet: InternetSection::default(),
+            calendar: None,
+            mailbox: None,
+            sync: None,
+            repo: None,
+        }
+    }
+}
+
+impl File {
+    /// The keys that belong above the first section.
+    pub const PLAIN_KEYS: [&str; 8] = [
+        "notes_dir",
+        "state_dir",
+        "members_dir",
+        "timezone",
+        "expose_errors",
+        "prompt_script_timeout_secs",
+        "task_retention",
+        "event_retention",
+    ];
+
+    /// Whatever is wrong goes to `check`, and takes its default.
+    pub fn validate(self, check: &Check, path: &Path, env: &Env) -> Config {
+        let notes_dir = directory(check, "notes_dir", &self.notes_dir);
+        let state_dir = directory(check, "state_dir", &self.state_dir);
+        let members_dir = self.members_dir.or(env.get("EVIE_MEMBERS_DIR").filter(|dir| !dir.trim().is_empty()));
+        let members_dir =
+            members_dir.map_or(state_dir.join(layout::MEMBERS), |dir| directory(check, "members_dir", &dir));
+        let zone =
+            check.parse("timezone", &self.timezone, timing::parse_zone).unwrap_or_else(|| system_zone(check, env));
+
+        let base = Agent::new(notes_dir.clone());
+        let sandbox = self.sandbox.check(&check.inner("sandbox"), base.sandbox.clone());
+        let default_agent =
+            self.pi.default_agent(&check.inner("pi"), Agent { mode: self.security.mode, sandbox, ..base });
+        let mut agents = tables::agents(check, env, &self.agents, &default_agent);
+        let repos = tables::repos(check, repeated(check, env, "repo", &self.repo));
+        tables::put_agents_in_clones(check, &mut agents, &repos, &default_agent, &state_dir);
+        let http = self.http.or(HttpSection::from_env(env));
+        let routes = tables::routes(check, repeated(check, env, "route", &self.route));
+        let mailboxes = repeated(check, env, "mailbox", &self.mailbox);
+        let mut sources =
+            tables::sources(check, repeated(check, env, "source", &self.source), mailboxes, check.has("http", &http));
+        sources.extend(tables::forge_sources(&repos, &routes));
+        check.unique("source", sources.iter().map(|source| &source.name));
+        let published = mistakes::published(routes.iter(), agents.values().chain([&default_agent]));
+        mistakes::warn(check, &routes, &sources, &published);
+        let named_model = |(name, section): (String, ModelSection)| {
+            Some((name.clone(), section.validate(&check.inner(&format!("models.{name}")), &name)?))
+        };
+        let config = Config {
+            file: path.into(),
+            env: env.clone(),
+            proxy: proxy(check, env),
+            expose_errors: self.expose_errors,
+            prompt_script_timeout: Duration::from_secs(self.prompt_script_timeout_secs.into()),
+            task_retention: check.duration("task_retention", &self.task_retention).unwrap_or(30 * DAY),
+            event_retention: check.duration("event_retention", &self.event_retention).unwrap_or(7 * DAY),
+            notes: self.notes.validate(&check.inner("notes"), &state_dir),
+            telegram: self.telegram.map(|section| section.validate(&check.inner("telegram"))),
+            transcription: self.transcription.and_then(|section| section.validate(&check.inner("transcription"))),
+            pi: self.pi.validate(&check.inner("pi"), env),
+            named_models: self.models.into_iter().filter_map(named_model).collect(),
+            security: self.security,
+            chat_agents: tables::chat_agents(repeated(check, env, "chat", &self.chat)),
+            budget: self.budget,
+            schedules: tables::schedules(check, repeated(check, env, "schedule", &self.schedule), zone, &routes),
+            http: http.and_then(|section| section.validate(&check.inner("http"), env, &state_dir)),
+            internet: self.internet.validate(&check.inner("internet")),
+            calendars: tables::calendars(check, repeated(check, env, "calendar", &self.calendar)),
+            sync: self.sync.and_then(|section| section.validate(&check.inner("sync"))),
+            repos,
+            skills: tables::named(check, env, "skills", &self.skills, SkillSetup::check),
+            mcp_servers: tables::named(check, env, "mcp", &self.mcp, McpSetup::check),
+            setups: Vec::new(),
+            secrets: Vec::new(),
+            scripts: Vec::new(),
+            warnings: Vec::new(),
+            problems: Vec::new(),
+            view: None,
+            members_dir,
+            notes_dir,
+            state_dir,
+            zone,
+            default_agent,
+            agents,
+            sources,
+            routes,
+        };
+        config.check_remotes(check);
+        tables::check_acp_agents(check, &config);
+        tables::check_add_ons(check, &config.skills, &config.mcp_servers, |name| config.agent(name).is_ok());
+        tables::check_acting(check, &config.routes, &config.sources, &Vec::from_iter(config.all_agents()));
+        config
+    }
+}
+
+fn directory(check: &Check, key: &str, text: &str) -> PathBuf {
+    let path = check.ok(key, check.author.path(text)).unwrap_or_default();
+    if path.exists() && !path.is_dir() {
+        check.problem(key, format!("{} is not a directory", path.display()));
+    }
+    path
+}
+
+/// A bad address only warns: the variable may be meant for other programs.
+fn proxy(check: &Check, env: &Env) -> Proxy {
+    let (proxy, unusable) = Proxy::from_variables(|name| env.get(name));
+    for name in unusable {
+        check.warn(&name, "is ignored, because it is not an address such as http://HOST:3128 or socks5://HOST:1080");
+    }
+    proxy
+}
+
+fn system_zone(check: &Check, env: &Env) -> Tz {
+    let named = env.get("TZ").filter(|name| !name.is_empty() && !name.ends_with("/etc/localtime"));
+    let name = named.or_else(|| iana_time_zone::get_timezone().ok()).unwrap_or("UTC".into());
+    let name = name.trim_start_matches(':').rsplit("zoneinfo/").next().unwrap_or_default();
+    timing::parse_zone(name).unwrap_or_else(|error| {
+        check.problem("timezone", format!("is not set, and TZ or the system's zone will not do: {error}"));
+        Tz::UTC
+    })
+}

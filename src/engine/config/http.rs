@@ -1,0 +1,106 @@
+//! `[http]`.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::Url;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{check::Check, env::Env, values::http_url};
+use crate::engine::layout;
+
+const USUAL_PORT: u16 = 7463;
+const URL_VARIABLE: &str = "EVIE_WEB_URL";
+
+/// The web app, webhooks and the API.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HttpSection {
+    /// An address and a port, such as "127.0.0.1:7463". With public_url it can be left out.
+    listen: Option<String>,
+    /// A bearer token for the API, beside the one in the state directory.
+    token: Option<String>,
+    /// The address at which people open the web app. The default is EVIE_WEB_URL.
+    public_url: Option<String>,
+    /// Gives the owner a terminal in the web app.
+    terminal: bool,
+    /// The node_modules folder with the terminal's emulator. The default is EVIE_WEB_MODULES, else in the state.
+    modules_dir: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Http {
+    pub listen: SocketAddr,
+    pub token: Option<String>,
+    pub public_url: Option<Url>,
+    pub terminal: bool,
+    pub modules_dir: PathBuf,
+}
+
+fn variable(env: &Env, name: &str) -> Option<String> {
+    env.get(name).filter(|value| !value.trim().is_empty())
+}
+
+impl HttpSection {
+    /// One line in `.env` stands in for the section.
+    pub fn from_env(env: &Env) -> Option<Self> {
+        variable(env, URL_VARIABLE).map(|_| Self::default())
+    }
+
+    pub fn validate(self, check: &Check, env: &Env, state_dir: &Path) -> Option<Http> {
+        let written_url = self.public_url.or(variable(env, URL_VARIABLE));
+        let public_url = check.parse("public_url", &written_url, origin);
+        let written_listen = self.listen.or(variable(env, "EVIE_WEB_LISTEN"));
+        if written_url.is_none() {
+            check.require("listen", &written_listen, "write listen = \"127.0.0.1:7463\"");
+        }
+        let token = check.secret(&self.token);
+        let modules_dir = check.path("modules_dir", &self.modules_dir.or(variable(env, "EVIE_WEB_MODULES")));
+        let modules_dir = modules_dir.unwrap_or(state_dir.join(layout::WEB_MODULES));
+        let listen = check.parse("listen", &written_listen, address).or(public_url.as_ref().map(listen_for))?;
+        Some(Http { listen, token, public_url, terminal: self.terminal, modules_dir })
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    let address = text.replace("localhost:", "127.0.0.1:").parse().ok();
+    address.with_context(|| format!("{text:?} must be an IP address and a port, such as \"127.0.0.1:7463\""))
+}
+
+fn origin(text: &str) -> Result<Url> {
+    let url = http_url(text.trim())?;
+    ensure!(
+        url.as_str() == format!("{}/", url.origin().ascii_serialization()),
+        "the web app needs a host of its own, with no path, such as \"https://evie.example.org\""
+    );
+    Ok(url)
+}
+
+/// Only a plain address with a port is Evie's own. Any other is that of a proxy on this machine.
+fn listen_for(url: &Url) -> SocketAddr {
+    let host = url.host_str().unwrap_or_default();
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+    match url.port().filter(|_| url.scheme() == "http") {
+        Some(port) if !is_local => (Ipv4Addr::UNSPECIFIED, port).into(),
+        port => (Ipv4Addr::LOCALHOST, port.unwrap_or(USUAL_PORT)).into(),
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn only_an_address_that_names_evies_own_port_opens_it_to_the_network() {
+    let cases = [
+        ("http://nas.lan:8000", "0.0.0.0:8000"),
+        ("http://localhost:8000", "127.0.0.1:8000"),
+        ("https://evie.example.org:8443", "127.0.0.1:7463"),
+        ("http://evie.lan/", "127.0.0.1:7463"),
+    ];
+    for (url, listen) in cases {
+        assert_eq!(listen_for(&origin(url).unwrap()).to_string(), listen);
+    }
+    assert!(["https://example.org/evie", "nas.lan:7463", "http://me@nas.lan"].iter().all(|url| origin(url).is_err()));
+}

@@ -1,0 +1,86 @@
+//! Reads the config file.
+
+use std::{cell::RefCell, path::Path};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    Config,
+    check::{Check, Finding},
+    env::{self, Env},
+    file::File,
+    file_author::ConfigFile,
+    reader,
+};
+use crate::sys::redact;
+
+impl Config {
+    /// Reports all problems at once. Runs no script, and touches neither the network nor the state.
+    pub fn load(file: &Path) -> Result<Self> {
+        let config = Self::load_partial(file)?;
+        config.check().map(|()| config)
+    }
+
+    /// As much as can be read, which is enough to find a daemon that still runs on the old config.
+    pub fn load_partial(file: &Path) -> Result<Self> {
+        let file = &std::path::absolute(file)?;
+        ensure!(file.exists(), "there is no config at {}; `evie init` writes one", file.display());
+        let text = env::read_text(file).with_context(|| file.display().to_string())?;
+        let mut problems = Vec::new();
+        let env = Env::load(&file.with_file_name(".env"), &mut problems);
+        let (table, syntax_error) = parse(file, &text);
+        let agents = table.get("agents").and_then(toml::Value::as_table);
+        let repos = table.get("repo").and_then(toml::Value::as_array).into_iter().flatten();
+        let repos = repos.filter_map(|repo| Some(repo.get("name")?.as_str()?.to_owned()));
+        let agents = agents.iter().flat_map(|agents| agents.keys()).cloned().chain(repos);
+        let author = ConfigFile::new(file, &env, agents.collect());
+        let findings = RefCell::default();
+        let check = Check { table: String::new(), findings: &findings, author: &author };
+        let written: File = reader::read(&table.into(), &env, &check).unwrap_or_default();
+        let config = written.validate(&check, file, &env);
+
+        // Only now are all the secrets known.
+        let locate = |finding: &Finding| redact::text(&format!("{}: {finding}", file.display()));
+        let findings = findings.take();
+        problems.extend(findings.problems.iter().map(locate));
+        Ok(Self {
+            // Other problems may only come of the part that could not be read.
+            problems: syntax_error.map_or(problems, |error| vec![error]),
+            warnings: findings.warnings.iter().map(locate).collect(),
+            secrets: author.secrets.take(),
+            scripts: author.scripts.take(),
+            ..config
+        })
+    }
+
+    /// Fails for a config that was read in part from a broken file.
+    pub fn check(&self) -> Result<()> {
+        match self.problems.as_slice() {
+            [] => Ok(()),
+            [problem] => bail!("{problem}"),
+            problems => bail!("the config has {} problems:\n  {}", problems.len(), problems.join("\n  ")),
+        }
+    }
+}
+
+/// With a syntax error, the table has the top-level keys above it. The error names the line by
+/// number alone, since it may hold a secret.
+pub fn parse(file: &Path, text: &str) -> (toml::Table, Option<String>) {
+    let error: toml::de::Error = match text.parse() {
+        Ok(table) => return (table, None),
+        Err(error) => error,
+    };
+    let at = error.span().map_or(0, |span| span.start);
+    let number = text.bytes().take(at).filter(|byte| *byte == b'\n').count();
+    let top_level = text.split_inclusive('\n').take(number).take_while(|line| !line.trim_start().starts_with('['));
+    let table = top_level.collect::<String>().parse().unwrap_or_default();
+    let line = text.lines().nth(number).unwrap_or_default();
+    let hint = if line.contains(['“', '”', '‘', '’']) {
+        "; replace the curly quotes with straight ones"
+    } else if line.contains(['\u{a0}', '\u{200b}']) {
+        "; the line holds an invisible character, so type it again"
+    } else {
+        ""
+    };
+    (table, Some(format!("{}: line {}: {}{hint}", file.display(), number + 1, error.message())))
+}

@@ -1,0 +1,70 @@
+//! Reading the config.
+
+use std::{fs, time::Duration};
+
+use anyhow::Result;
+
+use super::{Config, json_schema};
+use crate::features::automations::regexp;
+
+fn load(config: &str, env: &str) -> Result<Config> {
+    let dir = tempfile::tempdir()?;
+    fs::write(dir.path().join(".env"), env)?;
+    fs::write(dir.path().join("config.toml"), format!("notes_dir = 'notes'\nstate_dir = 'state'\n{config}"))?;
+    Config::load(&dir.path().join("config.toml"))
+}
+
+#[test]
+fn a_variable_stands_for_any_value_and_one_value_for_a_list() {
+    let config = "expose_errors = '${YES}'\n[pi]\nmax_steps = '${STEPS}'\nidle_timeout = '${UNSET_HERE:-2m}'\n\
+                  fallback_models = 'a/b'\nmodel = '${EMPTY}'";
+    let config = load(config, "YES=true\nSTEPS=7\nEMPTY=").unwrap();
+    assert!(config.expose_errors && config.default_agent.model.is_none());
+    assert_eq!((config.pi.max_steps, config.pi.idle_timeout), (7, Duration::from_secs(120)));
+    assert_eq!(config.pi.fallback_models, ["a/b"]);
+}
+
+#[test]
+fn odd_configs_that_a_release_took_still_load() {
+    load("[[route]]\non = 'a'\npublish = 5", "EVIE_IMAGES=maybe").unwrap();
+    regexp::Regexp::new(r"(?-u).\W[^a]").unwrap();
+}
+
+#[test]
+fn every_mix_of_problems_is_reported_whole_each_with_its_key() {
+    let problems = [
+        ("timezone = 5.5", "timezone: "),
+        ("[pi]\nmax_step = 1", "pi.max_step: unknown key; did you mean max_steps?"),
+        ("[notes]\ninbox = '../x.md'", "notes.inbox: "),
+        ("[agents.a]\nmode = 'yolo'", "agents.a.mode: "),
+        ("[[source]]\ntype = 'folder'\nname = 'a'\npath = 'x'\nsetle = '1s'", "source[1].setle: unknown key"),
+        ("[[schedule]]\nevery = '1h'\nprompt = 'x'\nagent = 'nobody'", "schedule[1].agent: "),
+    ];
+    for mix in 1..1_u32 << problems.len() {
+        let chosen: Vec<_> =
+            problems.iter().enumerate().filter(|(bit, _)| mix >> bit & 1 == 1).map(|(_, it)| it).collect();
+        let config: Vec<_> = chosen.iter().map(|(text, _)| *text).collect();
+        let error = load(&config.join("\n"), "").err().unwrap().to_string();
+        assert_eq!(error.matches("config.toml: ").count(), chosen.len(), "{error}");
+        assert!(chosen.iter().all(|(_, said)| error.contains(&format!("config.toml: {said}"))), "{error}");
+    }
+}
+
+#[test]
+fn the_published_schema_is_the_current_one() {
+    let published = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/config.schema.json")).unwrap();
+    let is_current = serde_json::from_str::<serde_json::Value>(&published).unwrap() == json_schema::json_schema();
+    assert!(is_current, "run `cargo run -- schema > docs/config.schema.json`");
+}
+
+#[test]
+fn the_owner_can_empty_the_list_of_open_hosts() {
+    assert_eq!(load("", "").unwrap().internet.open_hosts, ["wttr.in", "api.open-meteo.com"]);
+    assert!(load("internet.open_hosts = []", "").unwrap().internet.open_hosts.is_empty());
+}
+
+#[test]
+fn a_list_of_outside_content_adds_to_the_default() {
+    let config = load("security.outside_content = ['bash:*curl *']", "").unwrap();
+    assert_eq!(config.security.outside_content, ["mcp__*", "read_mcp_resource", "bash:*curl *"]);
+}

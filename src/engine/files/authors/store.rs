@@ -1,0 +1,96 @@
+//! Who has written what: a person's latest words, the files with outside content, and the authors of checkboxes.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use chrono::{NaiveDateTime, TimeDelta};
+use rusqlite::params;
+
+use crate::{
+    engine::{
+        files::history::store::{bytes, path},
+        ids::TurnId,
+        people::person::Person,
+        queue::task::Task,
+        store::{
+            Db,
+            facts::Fact,
+            sql::{Json, json},
+        },
+        trust::{Trust, provenance::Writer, said::Said},
+    },
+    sys::hash,
+};
+
+/// "Remember that" can mean an earlier message.
+const LATELY: TimeDelta = TimeDelta::minutes(30);
+const MAX_EARLIER: usize = 4;
+
+/// A file that has got outside content.
+#[derive(Clone)]
+pub struct OutsideFile {
+    pub workspace: String,
+    pub path: PathBuf,
+    /// Those of the lines that came from outside. Without any, all of the file did.
+    pub hashes: Vec<i64>,
+}
+
+impl Db<'_> {
+    /// The person's words in the message that began this turn, and in those that have joined it.
+    pub fn just_said(&self, turn: TurnId) -> Result<Said> {
+        self.said_with_earlier(turn, 0)
+    }
+
+    /// Like [`Self::just_said`], with their last few messages before that.
+    pub fn said_lately(&self, turn: TurnId) -> Result<Said> {
+        self.said_with_earlier(turn, MAX_EARLIER)
+    }
+
+    fn said_with_earlier(&self, turn: TurnId, most_earlier: usize) -> Result<Said> {
+        let Some(task) = self.task(turn)?.filter(Task::is_message) else { return Ok(Said::default()) };
+        let theirs = "SELECT words FROM tasks WHERE conversation = ?1 AND person = ?2 AND origin = 'user'";
+        let now = format!("{theirs} AND id >= ?3 AND (id = ?3 OR state = 'running')");
+        let mut messages: Vec<String> = self.column(&now, params![task.conversation, task.person, turn])?;
+        let earlier = format!("{theirs} AND id < ?3 AND id > ?3 - 1000 AND created > ?4 ORDER BY id DESC LIMIT ?5");
+        let since = (task.created - LATELY).timestamp_millis();
+        messages.extend(self.column(&earlier, params![task.conversation, task.person, turn, since, most_earlier])?);
+        Ok(Said::new(messages, self.fact(Fact::Name(&task.conversation.chat))?))
+    }
+
+    /// Of what this turn has put in files so far.
+    pub fn writer_of(&self, turn: TurnId) -> Result<Writer> {
+        let of_act: Vec<Option<Writer>> = self.column("SELECT writer FROM receipts WHERE turn = ?", [turn])?;
+        let sql = "SELECT trust FROM tasks WHERE id >= ?1 AND (id = ?1 OR details ->> '$.delegate.root' = ?1)";
+        Ok(match of_act.first() {
+            Some(Some(writer)) => *writer,
+            _ => Writer::of_model(self.column::<Trust>(sql, [turn])?.into_iter().min().unwrap_or_default()),
+        })
+    }
+
+    pub fn outside_files(&self) -> Result<Vec<OutsideFile>> {
+        self.rows("SELECT * FROM outside_files", [], |row| {
+            Ok(OutsideFile {
+                workspace: row.get("workspace")?,
+                path: path(row.get("path")?),
+                hashes: json(row, "hashes")?,
+            })
+        })
+    }
+
+    pub fn put_outside_file(&self, workspace: &str, file: &Path, hashes: &[i64]) -> Result<()> {
+        self.execute("REPLACE INTO outside_files VALUES (?, ?, ?)", params![workspace, bytes(file), Json(hashes)])
+            .map(drop)
+    }
+
+    pub fn set_checkbox_author(&self, text: &str, alarm: NaiveDateTime, person: &Person) -> Result<()> {
+        let row = params![hash::short(text), alarm.to_string(), person];
+        self.execute("REPLACE INTO checkbox_authors VALUES (NULL, ?, ?, ?)", row).map(drop)
+    }
+
+    /// A checkbox that is snoozed or repeats has another time, and stays its author's.
+    pub fn checkbox_author(&self, text: &str, alarm: NaiveDateTime) -> Result<Option<Person>> {
+        let sql = "SELECT person FROM checkbox_authors WHERE hash = ?1
+                   ORDER BY alarm = ?2 DESC, time(alarm) = time(?2) DESC, id DESC LIMIT 1";
+        Ok(self.column(sql, params![hash::short(text), alarm.to_string()])?.pop())
+    }
+}

@@ -1,0 +1,216 @@
+//! Changes to calendars and mailboxes, on the receipt and with their undo.
+//!
+//! A change is written down before the server is asked. Where its answer was lost, the server is asked whether it
+//! has made the change. So a crash neither hides one nor has it made twice.
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    ChangeKind, Undoing,
+    entries::{Change, Entry},
+    receipt::Receipt,
+};
+use crate::{
+    engine::{
+        config::Config,
+        files::handle::NotesHandle,
+        ids::TurnId,
+        store::{Db, Store},
+        tools::tool::ToolContext,
+    },
+    features::{
+        calendar::change::EventChange,
+        mail::change::{MailChange, Planned},
+    },
+    sys::hash::sha256,
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ServerChange {
+    pub operation: Operation,
+    /// For the receipt, and for that of its undo.
+    pub line: String,
+    pub line_back: String,
+    /// The call that made the change, or the one that it takes back.
+    pub first_call: String,
+}
+
+impl Change for ServerChange {
+    const KIND: &str = "service";
+
+    fn subject(&self) -> Vec<u8> {
+        self.first_call.clone().into()
+    }
+}
+
+impl ServerChange {
+    pub fn new(operation: Operation, line: String, line_back: String) -> Self {
+        Self { operation, line, line_back, first_call: String::new() }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    Event(EventChange),
+    Mail(MailChange),
+}
+
+impl From<Planned> for ServerChange {
+    fn from(Planned { change, line, line_back }: Planned) -> Self {
+        Self::new(Operation::Mail(change), line, line_back)
+    }
+}
+
+impl Operation {
+    async fn is_made(&self, config: &Config) -> Result<bool> {
+        match self {
+            Self::Event(change) => change.is_made(config).await,
+            Self::Mail(change) => change.is_made(config).await,
+        }
+    }
+
+    /// A second try would add a second event.
+    async fn has_added(&self, config: &Config) -> Result<bool> {
+        if let Self::Event(change) = self { change.has_added(config).await } else { Ok(false) }
+    }
+
+    /// It does nothing where the change is made already.
+    async fn make(&mut self, config: &Config) -> Result<()> {
+        match self {
+            Self::Event(change) => change.make(config).await,
+            Self::Mail(change) => change.make(config).await,
+        }
+    }
+
+    fn inverse(self) -> Self {
+        match self {
+            Self::Event(change) => Self::Event(EventChange { old: change.new, new: change.old, ..change }),
+            Self::Mail(change) => Self::Mail(change.inverse()),
+        }
+    }
+}
+
+/// Asks the server whether the change is made, and notes that if the entry was in doubt.
+async fn settle(store: &Store, config: &Config, entry: &Entry<ServerChange>) -> Result<bool> {
+    let operation = &entry.change.operation;
+    let is_made = operation.is_made(config).await? || operation.has_added(config).await?;
+    if !entry.is_done {
+        let (id, made) = (entry.id, is_made.then(|| entry.change.clone()));
+        store.run_retrying(move |db| db.settle(id, made.as_ref())).await?;
+    }
+    Ok(is_made)
+}
+
+/// Makes the change that `plan` works out, unless an earlier try of the same `call` has. `turn` gives the turn whose
+/// receipt lists it. Returns its line, or `None` if there was nothing to change.
+pub async fn perform(
+    store: &Store,
+    config: &Config,
+    call: String,
+    turn: impl FnOnce(&Db, &ServerChange) -> Result<TurnId> + Send + 'static,
+    plan: impl AsyncFnOnce() -> Result<Option<ServerChange>>,
+) -> Result<Option<String>> {
+    let own_call = call.clone();
+    if let Some(earlier) = store.run(move |db| db.last_try(&own_call)).await?
+        && settle(store, config, &earlier).await?
+    {
+        return Ok(Some(earlier.change.line));
+    }
+    let Some(mut change) = plan().await? else { return Ok(None) };
+    // A server that is away leaves no doubt.
+    change.operation.is_made(config).await.map_err(|error| {
+        anyhow!("{}. Nothing was changed; try again later", format!("{error:#}").trim_end_matches('.'))
+    })?;
+    if change.first_call.is_empty() {
+        change.first_call = call.clone();
+    }
+    let planned = change.clone();
+    let intend = move |db: &Db| {
+        let turn = turn(db, &planned)?;
+        Ok((turn, db.intend(turn, Some(&call), &planned)?))
+    };
+    let (turn, id) = store.run(intend).await?;
+    let line = change.line.clone();
+    let Err(error) = change.operation.make(config).await else {
+        return store.run_retrying(move |db| db.settle(id, Some(&change))).await.map(|()| Some(line));
+    };
+    match settle(store, config, &Entry { id, turn, change, is_done: false, is_undone: false }).await {
+        Ok(true) => Ok(Some(line)),
+        Ok(false) => Err(error),
+        Err(_) => Err(anyhow!("{error:#}. It may have been done all the same")),
+    }
+}
+
+/// Returns what to tell the agent.
+pub async fn for_tool(
+    context: &ToolContext,
+    arguments: Value,
+    plan: impl AsyncFnOnce() -> Result<Option<ServerChange>>,
+) -> Result<String> {
+    let (task, turn) = (&context.task, context.task.root());
+    let call = format!("{}/{}", task.repeats.unwrap_or(turn), sha256(arguments.to_string()));
+    let line = perform(&context.store, &context.config, call, move |_, _| Ok(turn), plan).await?;
+    Ok(line.unwrap_or("It is so already.".into()))
+}
+
+pub struct ServiceEdits(pub Store, pub NotesHandle);
+
+impl ServiceEdits {
+    async fn entries(&self, turn: TurnId) -> Result<Vec<Entry<ServerChange>>> {
+        // They are the owner's, also in a group.
+        if self.1.viewer().is_member() {
+            return Ok(Vec::new());
+        }
+        self.0.run(move |db| db.entries(turn)).await
+    }
+}
+
+#[async_trait]
+impl ChangeKind for ServiceEdits {
+    fn name(&self) -> &'static str {
+        ServerChange::KIND
+    }
+
+    async fn close(&self, turn: TurnId) -> Result<()> {
+        for entry in self.entries(turn).await?.iter().filter(|entry| !entry.is_done) {
+            // Where the server is still away, the receipt says that it is in doubt.
+            let _ = settle(&self.0, &self.1.config(), entry).await;
+        }
+        Ok(())
+    }
+
+    async fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
+        let mut entries = self.entries(turn).await?;
+        let undone = entries.iter().filter(|entry| entry.is_undone).count();
+        entries.sort_by_key(|entry| entry.is_done);
+        let line = |entry: &Entry<ServerChange>| match entry.is_done {
+            true => entry.change.line.clone(),
+            false => format!("⚠️ {}: the server's answer was lost, so this may not have happened", entry.change.line),
+        };
+        Ok(Receipt::of_lines(turn, entries.iter().map(line).collect(), undone))
+    }
+
+    async fn undo(&self, &Undoing { turn, undo, .. }: &Undoing) -> Result<Vec<String>> {
+        self.close(turn).await?;
+        let config = self.1.config();
+        let mut refusals = Vec::new();
+        for Entry { id, change, .. } in self.entries(turn).await?.into_iter().rev().filter(|it| !it.is_undone) {
+            let ServerChange { operation, line, line_back, first_call } = change;
+            let inverse =
+                ServerChange { operation: operation.inverse(), line: line_back, line_back: line.clone(), first_call };
+            let call = format!("undo/{undo}/{id}");
+            if let Err(error) =
+                perform(&self.0, &config, call, move |_, _| Ok(undo), async move || Ok(Some(inverse))).await
+            {
+                refusals.push(format!("{line}: {error:#}"));
+                continue;
+            }
+            self.0.run_retrying(move |db| db.mark_undone(id, undo)).await?;
+        }
+        Ok(refusals)
+    }
+}

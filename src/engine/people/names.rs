@@ -1,0 +1,206 @@
+//! Inviting and removing members, people's names, and what each is told about who sees what.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use chrono::TimeDelta;
+
+use super::{member::Member, person::Person, store::Invitation, viewer::Viewer};
+use crate::{
+    engine::{
+        config::Config,
+        log::{
+            conversation::{Chat, Conversation},
+            message::Message,
+            settings::Settings,
+        },
+        people,
+        policy::paths::Paths,
+        queue::command::SessionCommand,
+        store::{Db, facts::Fact},
+        trust::Trust,
+    },
+    sys::{random, safe_fs, text, words::fold},
+};
+
+const INVITATION_LIFE: TimeDelta = TimeDelta::days(2);
+const MAX_MEMBERS: usize = 50;
+/// Always names the owner.
+const OWNER: &str = "owner";
+
+/// Somebody with a private chat.
+pub struct Named {
+    pub chat: Chat,
+    pub name: String,
+}
+
+/// Allowed users go by their first name in Telegram, once they have written. Members go by the owner's name for them.
+pub fn everybody(db: &Db, config: &Config) -> Result<Vec<Named>> {
+    let mut all = Vec::new();
+    for (place, chat) in people::allowed_users(db, config)?.into_iter().enumerate() {
+        let name = db.fact::<String>(Fact::Name(&chat))?.map(|name| text::one_line(&text::visible(&name), 40));
+        all.extend(name.or((place == 0).then(|| format!("the {OWNER}"))).map(|name| Named { chat, name }));
+    }
+    all.extend(people::members(db, config)?.into_iter().map(|it| Named { chat: it.chat, name: it.name }));
+    Ok(all)
+}
+
+/// Their private chat. `None` for a guest, and for an owner who has no bot.
+pub fn chat_of(db: &Db, config: &Config, person: &Person) -> Result<Option<Chat>> {
+    Ok(match person {
+        Person::Owner => people::allowed_users(db, config)?.into_iter().next(),
+        Person::User(chat) | Person::Member(chat) => Some(chat.clone()),
+        Person::Guest => None,
+    })
+}
+
+pub fn name_of(db: &Db, config: &Config, chat: Option<&Chat>) -> Result<String> {
+    let found = everybody(db, config)?.into_iter().find(|named| Some(&named.chat) == chat);
+    let removed = chat.map(|chat| db.member(chat)).transpose()?.flatten().map(|it| format!("{} (removed)", it.name));
+    Ok(found.map(|named| named.name).or(removed).unwrap_or("somebody".into()))
+}
+
+/// By their name or its first word, whatever the case and accents.
+pub fn find(db: &Db, config: &Config, name: &str) -> Result<Named> {
+    let wanted = fold(name.trim().trim_start_matches('@'));
+    let owner = chat_of(db, config, &Person::Owner)?;
+    let mut all = everybody(db, config)?;
+    let names = all.iter().map(|named| named.name.as_str()).collect::<Vec<_>>().join(", ");
+    let is_exact = |named: &Named| match wanted.trim_start_matches("the ") {
+        OWNER => Some(&named.chat) == owner.as_ref(),
+        _ => fold(&named.name) == wanted,
+    };
+    let has_exact = all.iter().any(is_exact);
+    all.retain(|named| is_exact(named) || (!has_exact && fold(&named.name).split(' ').next() == Some(&wanted)));
+    let Some(found) = all.pop() else {
+        bail!("nobody here is named {name:?}. There are: {names}. The owner can add somebody with /invite")
+    };
+    ensure!(all.is_empty(), "several people are named {name:?}; give the whole name. There are: {names}");
+    Ok(found)
+}
+
+/// The shared folder's real path, if others read it and the viewer has notes beside it.
+pub fn border(db: &Db, viewer: &Viewer) -> Result<Option<PathBuf>> {
+    let is_inside = viewer.view.as_ref().is_some_and(|view| view.is_in_group);
+    let has_readers = !people::members(db, viewer)?.is_empty() || !db.open_invitations()?.is_empty();
+    Ok(if has_readers && !is_inside { viewer.shared_path() } else { None })
+}
+
+/// Makes the folders that members need. It blocks.
+pub fn prepare_folders(config: &Config) -> Result<()> {
+    let dir = &config.members_dir;
+    let advice = "Set members_dir in the config to a folder of its own; with Docker, update compose.yaml.";
+    let real = safe_fs::real_path(dir)?;
+    let is_exposed = config.all_agents().any(|agent| Paths::of(config, agent).shell_can_write(&real));
+    ensure!(!is_exposed, "Members' notes would lie in {}, where your agent reads and writes. {advice}", dir.display());
+    fs::create_dir_all(dir).with_context(|| format!("I cannot create {}. {advice}", dir.display()))?;
+    if let Some(problem) = safe_fs::why_not_writable(dir) {
+        bail!("{problem}. {advice}");
+    }
+    let shared = config.notes.shared.display();
+    let inside = safe_fs::real_path(&config.notes_dir)?.join(&config.notes.shared).join("file");
+    let advice = || format!("{shared} in your notes must be a folder, and no link. Change that, or set notes.shared.");
+    safe_fs::parent(&inside, true).with_context(advice).map(drop)
+}
+
+/// Returns the message with the link. An earlier link for this name stops working.
+pub fn invite(db: &Db, config: &Config, name: String) -> Result<Message> {
+    let bot = db.fact::<String>(Fact::BotName)?.filter(|_| config.has_bot());
+    let bot = bot.context("Members write on Telegram, and I am not connected to it. `evie status` says why.")?;
+    let is_taken = fold(&name) == OWNER || everybody(db, config)?.iter().any(|it| fold(&it.name) == fold(&name));
+    ensure!(!is_taken, "Somebody here is named {name} already. Choose another name; /people lists them.");
+    let open = db.open_invitations()?;
+    let count = people::members(db, config)?.len() + open.len();
+    ensure!(count < MAX_MEMBERS, "There are {MAX_MEMBERS} members and invitations already. Remove some in /people.");
+    open.iter().filter(|it| fold(&it.name) == fold(&name)).try_for_each(|it| db.end_invitations(&it.name))?;
+    let code = random::hex(16)?;
+    db.add_invitation(&code, &Invitation { name: name.clone(), expires: db.now + INVITATION_LIFE })?;
+    let shared = config.notes.shared.display();
+    Ok(Message::plain(format!(
+        "Send this link to {name}, and to nobody else. It works once, within two days:\n\
+         https://t.me/{bot}?start={code}\n\n\
+         {name} gets notes, reminders and a chat of their own, which I do not show you. Of your notes, they can read \
+         and change the folder {shared}, and nothing else. You pay for their use of the model: /people shows it, and \
+         can cap it."
+    )))
+}
+
+/// Makes a stranger a member, if `code` is that of an open invitation. False if it never was an invitation's.
+pub fn join(db: &Db, config: &Config, chat: &Chat, code: &str) -> Result<bool> {
+    let Some(Invitation { name, expires }) = db.invitation(code)? else { return Ok(false) };
+    let home = Conversation::from(chat.clone());
+    if expires <= db.now {
+        if db.admit(&format!("late-invitation/{chat}"), 3, TimeDelta::hours(1).to_std()?)? {
+            db.send(&home, Message::plain("That invitation has been used, or has expired. Ask for a new one."))?;
+        }
+        return Ok(true);
+    }
+    db.end_invitations(&name)?;
+    // Notes go back only to the same Telegram account, and never to another of the same name.
+    let member = match db.member(chat)? {
+        Some(earlier) => Member { name: name.clone(), is_removed: false, ..earlier },
+        None => {
+            let folder = new_folder(db, config, &name)?;
+            Member { chat: chat.clone(), name: name.clone(), folder, zone: None, cap: None, is_removed: false }
+        }
+    };
+    db.put_member(&member)?;
+    // They may have been an allowed user, with a session that has read the owner's notes.
+    db.change_settings(&home, |settings| *settings = Settings::default())?;
+    db.clear_context(&home, i64::MAX)?;
+    db.enqueue_command(&home, &SessionCommand::Welcome)?;
+    let shared = config.notes.shared.display();
+    for user in people::allowed_users(db, config)? {
+        let news = format!("{name} has joined, and can read and change the folder {shared}. /people lists everybody.");
+        db.send(&user.into(), Message::plain(news))?;
+    }
+    // A session keeps the system prompt that it began with.
+    for other in everybody(db, config)?.into_iter().filter(|other| other.chat != *chat) {
+        let news = format!(
+            "{name:?} has joined the household, which shares the folder {shared}/. You can remind or tell them."
+        );
+        db.add_context(&other.chat.into(), &news, Trust::Own)?;
+    }
+    tracing::info!("user {chat} has joined as a member");
+    Ok(true)
+}
+
+fn new_folder(db: &Db, config: &Config, name: &str) -> Result<String> {
+    let stem: String = fold(name).chars().map(|c| if c.is_alphanumeric() { c } else { '-' }).collect();
+    let members = db.members()?;
+    let is_free = |folder: &String| {
+        members.iter().all(|it| it.folder != *folder) && config.members_dir.join(folder).symlink_metadata().is_err()
+    };
+    let numbered = (2..).map(|number| format!("{stem}-{number}"));
+    let folder = [stem.clone()].into_iter().chain(numbered).find(is_free).context("no folder's name is free")?;
+    if let Err(error) = fs::create_dir_all(config.members_dir.join(&folder)) {
+        tracing::error!("cannot create {folder} in {}: {error}", config.members_dir.display());
+    }
+    Ok(folder)
+}
+
+/// Who can see what, for the person or the group of this chat.
+pub fn who_sees_what(db: &Db, config: &Config, chat: &Chat) -> Result<String> {
+    let owner = name_of(db, config, chat_of(db, config, &Person::Owner)?.as_ref())?;
+    let shared = config.notes.shared.display();
+    let admin = "Whoever runs this server can open every file on it, and the model's provider sees what I read.";
+    let members = format!("Invited members reach only the folder {shared}.");
+    Ok(match people::person_of(db, config, chat)? {
+        Person::Member(_) => format!(
+            "Your notes, reminders and this chat are your own: I show them to nobody else. Everybody here can read and \
+             change the folder {shared}, which is all that I use when you ask me in a group. You were invited by \
+             {owner}, who sees how much you spend, but not on what. {admin} /timezone sets your time zone."
+        ),
+        Person::Owner if people::allowed_users(db, config)?.len() > 1 => format!(
+            "The other allowed users can read and change all of your notes, but not this chat. {members} {admin}"
+        ),
+        Person::Owner => {
+            format!("Your notes and this chat are your own. {members} {admin} /invite NAME adds a member.")
+        }
+        Person::User(_) => format!(
+            "You share all the notes with {owner} and the other allowed users. Your schedules, and through the API this \
+             chat, can be seen by {owner}. {members} {admin}"
+        ),
+        Person::Guest => format!("Everybody in this group reads my answers, which can quote the notes. {members}"),
+    })
+}

@@ -1,0 +1,106 @@
+//! The shell's homes and temp directories.
+//!
+//! Programs obey files in their home, such as `.curlrc`. So a command shares its home only with
+//! commands of the same privilege. All of a conversation's share the temp directory.
+
+use std::{
+    fs,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{config::Config, layout, log::conversation::Conversation},
+    sys::{disk, safe_fs},
+};
+
+#[derive(Clone, Copy)]
+pub enum Privilege {
+    Plain,
+    /// It has the network without having asked.
+    Online,
+    /// The same, in a marked conversation.
+    OnlineAndMarked,
+    Approved,
+}
+
+/// Real paths.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Home {
+    pub dir: PathBuf,
+    pub temp: PathBuf,
+}
+
+impl Home {
+    pub fn of(config: &Config, conversation: &Conversation, privilege: Privilege) -> io::Result<Self> {
+        let homes = safe_fs::real_path(&config.state_dir.join(layout::HOMES))?;
+        let member = config.member().map(|member| format!("+{}", member.chat)).unwrap_or_default();
+        let name = conversation.to_string().replace(':', "_") + &member;
+        let suffix = match privilege {
+            Privilege::Plain => "",
+            Privilege::Online => "+online",
+            Privilege::OnlineAndMarked => "+online+marked",
+            Privilege::Approved => "+approved",
+        };
+        Ok(Self { dir: homes.join(format!("{name}{suffix}")), temp: homes.join(name).join("tmp") })
+    }
+
+    /// Makes both usable, whatever an earlier command has done to them.
+    pub fn prepare(&self) -> io::Result<()> {
+        for dir in self.temp.parent().into_iter().chain([&*self.temp, &*self.dir]) {
+            if dir.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+                fs::remove_file(dir)?;
+            }
+            safe_fs::private_dir(dir)?;
+        }
+        if let Ok(mut file) =
+            safe_fs::open(&self.dir.join(".gitconfig"), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)
+        {
+            // A command must also run on a full disk: it may be the one that makes room.
+            let _ = file.write_all(b"[user]\n\tname = Evie\n\temail = evie@localhost\n");
+        }
+        Ok(())
+    }
+}
+
+/// While the state's disk is full, removes those of `folders` that make a difference. Returns whether it removed any.
+pub fn make_room(state_dir: &Path, folders: impl IntoIterator<Item = PathBuf>) -> bool {
+    let is_in_the_way = |folder: &PathBuf| {
+        !disk::has_room(state_dir, 0) && {
+            unlock(folder);
+            disk::bytes(folder) >= disk::RESERVE_BYTES
+        }
+    };
+    let removed = folders.into_iter().filter(is_in_the_way).inspect(|folder| {
+        tracing::warn!("the state's disk is full, so the shell's files in {} are removed", folder.display());
+        remove(folder);
+    });
+    removed.count() > 0
+}
+
+/// The temp directories, and then the homes.
+pub fn all(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let homes = || state_dir.join(layout::HOMES).read_dir().into_iter().flatten().flatten().map(|home| home.path());
+    homes().map(|home| home.join("tmp")).chain(homes())
+}
+
+/// It follows no link.
+pub fn remove(folder: &Path) {
+    unlock(folder);
+    let _ = fs::remove_dir_all(folder);
+}
+
+/// A command may have made folders that cannot be read or emptied.
+fn unlock(top: &Path) {
+    let mut folders = vec![top.to_owned()];
+    while let Some(folder) = folders.pop() {
+        if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let _ = fs::set_permissions(&folder, PermissionsExt::from_mode(0o700));
+            folders.extend(folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
+        }
+    }
+}

@@ -1,0 +1,356 @@
+//! Whether a tool call may go ahead: one pure function.
+
+pub mod arguments;
+pub mod audit;
+pub mod grant;
+pub mod home;
+pub mod paths;
+pub mod shell;
+pub mod store;
+
+use wildmatch::WildMatch;
+
+use self::{grant::Need, paths::Place};
+use crate::engine::{
+    config::{agent::Mode, security::Security},
+    trust::{Trust, provenance::Provenance},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub tool: &'a str,
+    /// The command, the path, or the arguments as JSON: what `tool:pattern` is matched against.
+    pub subject: &'a str,
+    pub effect: Effect,
+    /// The one host that it addresses, if it can reach no other.
+    pub host: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    /// Looks something up, or only calls other tools, which are judged in their turn.
+    None,
+    Read(Place),
+    Write {
+        place: Place,
+        /// It is an instruction file outside the history, so a change to it cannot be held.
+        is_unheld_memory: bool,
+        /// That of what it puts in the shared folder.
+        shared: Option<Provenance>,
+    },
+    /// `only_reads` is then enforced by the kernel.
+    Shell {
+        wants_network: bool,
+        only_reads: bool,
+        /// It names the shared folder. In a marked conversation, the kernel keeps any other from changing that.
+        names_shared: bool,
+    },
+    /// Sends an address, or text, to a host of the agent's choice.
+    Fetch {
+        address: Provenance,
+        /// So many links have been followed that the choice of the next could tell a page something.
+        is_one_too_many: bool,
+    },
+    /// Changes a calendar or a mailbox in a way that can be undone, or pulls from a remote.
+    ChangeService,
+    /// Sends commits to a repository of the config. That cannot be undone.
+    Push {
+        /// The user has typed the command for it.
+        is_commanded: bool,
+    },
+    /// Publishes a text for other people. That cannot be undone, and no grant covers it.
+    Post,
+    AddSchedule(Scheduling),
+    RemoveSchedule,
+    /// Adds or changes a set-up, or removes one whose secrets go with it.
+    SetUp,
+    /// Shows outside content to an agent whose shell has the network.
+    ShowOutside,
+    /// Publishes on a topic, or writes shared state, that the config lists for this agent; or removes a set-up.
+    ChangeAutomation,
+    /// A tool of an MCP server or an extension. It runs outside the sandbox.
+    Foreign {
+        arguments: Provenance,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scheduling {
+    /// A message to the same chat.
+    Reminder,
+    /// A message to another person, or a task for a repository's job, which ends at a remote.
+    Sending(Provenance),
+    /// A prompt that runs at most daily, and with no more trust than this turn has.
+    RareJob,
+    FrequentJob,
+    /// A prompt that is to get grants.
+    WithNeeds,
+}
+
+#[derive(Clone, Copy)]
+pub struct Situation<'a> {
+    pub mode: Mode,
+    pub security: &'a Security,
+    /// Patterns; `None` is every tool.
+    pub tools: Option<&'a [String]>,
+    /// Why this machine cannot confine a command, if it cannot.
+    pub sandbox_lack: Option<&'static str>,
+    pub plan: bool,
+    pub trust: Trust,
+    pub network_configured: bool,
+    /// The user allowed it until `/new`.
+    pub network_granted: bool,
+    pub may_schedule: bool,
+    /// What the grants for this task allow.
+    pub granted: &'a [Need],
+    /// Hosts where no stranger can read the requests.
+    pub open_hosts: &'a [String],
+    /// A member cannot approve what would reach beyond their own notes and the shared folder.
+    pub is_member: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Allow,
+    /// With the reason, for the user.
+    Ask(&'static str),
+    /// With the reason, for the agent.
+    Deny(&'static str),
+}
+
+impl Call<'_> {
+    pub fn host_need(&self) -> Option<Need> {
+        Some(Need::Host { tool: self.tool.into(), host: self.host?.into() })
+    }
+
+    /// A pattern is `tool` or `tool:subject`, with `*` and `?` in either. One that starts with `!` is an exception.
+    pub fn matches(&self, patterns: &[String]) -> bool {
+        let fits = |pattern: &str| {
+            let (tool, subject) = pattern.split_once(':').unwrap_or((pattern, "*"));
+            WildMatch::new_case_insensitive(tool).matches(self.tool) && WildMatch::new(subject).matches(self.subject)
+        };
+        patterns.iter().any(|pattern| fits(pattern)) && !patterns.iter().filter_map(|it| it.strip_prefix('!')).any(fits)
+    }
+}
+
+impl Situation<'_> {
+    /// Whether a command gets the network without asking.
+    pub fn has_network(&self) -> bool {
+        let is_open = self.network_configured || self.granted.contains(&Need::Network);
+        !self.plan && (self.network_granted || (is_open && self.trust == Trust::Own))
+    }
+
+    pub fn is_host_granted(&self, call: Call) -> bool {
+        let is_open =
+            call.tool == "fetch_url" && call.host.is_some_and(|host| self.open_hosts.iter().any(|open| open == host));
+        is_open || call.host_need().is_some_and(|need| self.granted.contains(&need))
+    }
+}
+
+pub fn decide(call: Call, now: Situation) -> Verdict {
+    use Effect::*;
+    use Provenance::Composed;
+    use Verdict::*;
+    const MARKED: &str = "This conversation has taken in outside content.";
+    const NOT_QUOTED: &str = "These are not your own words, and this conversation has taken in outside content.";
+
+    let is_untrusted = now.trust == Trust::Untrusted;
+    let is_marked = now.trust < Trust::Own;
+    let is_host_granted = now.is_host_granted(call);
+    let is_granted = is_host_granted || now.granted.contains(&Need::Tool(call.tool.into()));
+    // With the shell's network open, a question about one address would guard nothing.
+    let may_fetch_any = is_host_granted || (!is_marked && (is_granted || now.has_network()));
+    let changes = match call.effect {
+        None | Read(_) | Fetch { .. } | ShowOutside => false,
+        Shell { wants_network, only_reads, .. } => {
+            wants_network || now.sandbox_lack.is_some() || !(only_reads || now.plan)
+        }
+        Write { .. }
+        | ChangeService
+        | Push { .. }
+        | Post
+        | AddSchedule(_)
+        | RemoveSchedule
+        | SetUp
+        | ChangeAutomation
+        | Foreign { .. } => true,
+    };
+    match call.effect {
+        _ if now.tools.is_some_and(|tools| !call.matches(tools)) => Deny("This agent does not have that tool."),
+        Read(Place::Outside | Place::Private) | Shell { .. } | Fetch { .. } if is_untrusted => {
+            Deny("This task may only read the notes.")
+        }
+        _ if changes && is_untrusted => Deny("This task may only read the notes."),
+        _ if changes && now.plan => Deny("The conversation is read-only until the user sends /plan again."),
+        AddSchedule(_) | RemoveSchedule if !now.may_schedule => {
+            Deny("A turn that no person began cannot change schedules.")
+        }
+        Read(Place::Outside | Place::Private)
+        | Write { place: Place::Outside | Place::Readable | Place::Private, .. }
+            if now.is_member =>
+        {
+            Deny("A member reaches only their own notes and the shared folder; in a group, only that folder.")
+        }
+        Foreign { .. } | Shell { .. } | AddSchedule(Scheduling::WithNeeds) if now.is_member => {
+            Deny("A member has neither the shell nor the owner's tools. Use the other tools.")
+        }
+        Push { .. } | Post if now.is_member => Deny("A member has no repositories."),
+        ShowOutside if !is_granted => {
+            Ask("That agent has the network, so such a text could lead it to give the notes away.")
+        }
+        _ if now.mode == Mode::Bypass => Allow,
+        Read(Place::Private) | Write { place: Place::Private, .. } => Deny("That path is private to Evie."),
+        Shell { .. } if let Some(lack) = now.sandbox_lack => Ask(lack),
+        Shell { wants_network: true, .. } if !now.has_network() && !is_host_granted => {
+            Ask("With the network, it could send your notes elsewhere.")
+        }
+        Read(Place::Outside) | Write { place: Place::Outside | Place::Readable, .. } => {
+            Ask("The path is outside the sandbox.")
+        }
+        AddSchedule(Scheduling::WithNeeds) => Ask(
+            "When it runs, it asks again only to use the network, or to pass on text, after it has read outside content.",
+        ),
+        Write { is_unheld_memory: true, .. } => Ask("It is an instruction file outside the notes, so it has no Undo."),
+        Fetch { address: Composed, .. } if !may_fetch_any => Ask("That host learns all that I put in it."),
+        Fetch { address, .. } if !address.is_known_address() && !may_fetch_any => {
+            Ask("Whoever wrote it can learn that it was opened, and such a link can also confirm something.")
+        }
+        Fetch { is_one_too_many: true, .. } if !may_fetch_any => {
+            Ask("I have opened many links, and which ones I choose could tell a site something about your notes.")
+        }
+        Write { shared: Some(Composed), .. } | AddSchedule(Scheduling::Sending(Composed)) if is_marked => {
+            Ask(NOT_QUOTED)
+        }
+        Shell { names_shared: true, only_reads: false, .. } if is_marked => {
+            Ask("It could put anything in the shared folder, and this conversation has taken in outside content.")
+        }
+        AddSchedule(Scheduling::FrequentJob) | ChangeAutomation if is_marked => Ask(MARKED),
+        Foreign { arguments: Composed } if is_marked && !is_host_granted => Ask(NOT_QUOTED),
+        _ if call.matches(&now.security.approve) => Ask("It matches security.approve."),
+        Post => Ask("Others will read it, and it cannot be undone."),
+        SetUp => Ask("/setups lists and removes what is set up."),
+        _ if is_granted => Allow,
+        Push { is_commanded: true } => Allow,
+        Push { .. } => Ask("A push cannot be undone."),
+        _ if changes && now.mode == Mode::Manual => Ask("Evie is in manual mode."),
+        Foreign { .. } if !call.matches(&now.security.allow) => Ask("I cannot see what the tool does."),
+        _ => Allow,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Effect::*, paths::Place::*, *};
+    use crate::engine::trust::provenance::{Provenance::*, Source};
+
+    /// Each row is a call and its verdict in each situation: `.` allows, `?` asks, `x` denies.
+    #[test]
+    fn the_policy_is_this_table() {
+        let security = Security {
+            approve: vec!["bash:*git push*".into()],
+            allow: vec!["mcp__home__*".into()],
+            ..Security::default()
+        };
+        let tools = ["read".to_owned()];
+        let granted = [
+            Need::Tool("mcp__mail__send".into()),
+            Need::Tool("write".into()),
+            Need::Host { tool: "bash".into(), host: "a".into() },
+        ];
+        let open_hosts = ["weather".to_owned()];
+        let auto = Situation {
+            mode: Mode::Auto,
+            security: &security,
+            tools: Option::None,
+            sandbox_lack: Option::None,
+            plan: false,
+            trust: Trust::Own,
+            network_configured: false,
+            network_granted: false,
+            may_schedule: true,
+            is_member: false,
+            granted: &[],
+            open_hosts: &open_hosts,
+        };
+        let situations = [
+            auto,
+            Situation { mode: Mode::Manual, ..auto },
+            Situation { mode: Mode::Bypass, trust: Trust::Outside, ..auto },
+            Situation { plan: true, mode: Mode::Bypass, ..auto },
+            Situation { trust: Trust::Untrusted, mode: Mode::Bypass, ..auto },
+            Situation { sandbox_lack: Some("no Landlock"), ..auto },
+            Situation { network_configured: true, ..auto },
+            Situation { network_configured: true, trust: Trust::Outside, ..auto },
+            Situation { network_granted: true, trust: Trust::Outside, ..auto },
+            Situation { may_schedule: false, ..auto },
+            Situation { tools: Some(&tools), ..auto },
+            Situation { is_member: true, granted: &granted, ..auto },
+            Situation { granted: &granted, mode: Mode::Manual, ..auto },
+            Situation { granted: &granted, trust: Trust::Outside, ..auto },
+        ];
+        let shell = |wants_network, only_reads| Shell { wants_network, only_reads, names_shared: false };
+        let write = |place, is_unheld_memory| Write { place, is_unheld_memory, shared: Option::None };
+        let share = |words| Write { place: Writable, is_unheld_memory: false, shared: Some(words) };
+        let foreign = |is_composed| Foreign { arguments: if is_composed { Composed } else { Own } };
+        let fetch = |address| Fetch { address, is_one_too_many: false };
+        let rows = [
+            (".?.xx.....x...", "write", "", share(Own)),
+            (".?.xx..??.x..?", "write", "", share(Composed)),
+            (
+                ".?..x?.??.xx??",
+                "bash",
+                "cp a Shared",
+                Shell { wants_network: false, only_reads: false, names_shared: true },
+            ),
+            ("..............", "read", "", Read(Writable)),
+            ("??..x??????x??", "read", "", Read(Outside)),
+            ("xx..xxxxxxxxxx", "read", "", Read(Private)),
+            (".?.xx.....x...", "write", "", write(Writable, false)),
+            ("??.xx?????x???", "write", "", write(Writable, true)),
+            ("??.xx?????xx??", "write", "", write(Readable, false)),
+            ("xx.xxxxxxxxxxx", "write", "", write(Private, false)),
+            ("....x?....xx..", "bash", "ls", shell(false, true)),
+            (".?..x?....xx?.", "bash", "rm a", shell(false, false)),
+            ("??.xx?.?.?xx..", "bash", "curl a", shell(true, false)),
+            ("??.xx?.?.?xx??", "bash", "curl b", shell(true, false)),
+            ("??..x?????xx??", "bash", "cd a\ngit push -f", shell(false, false)),
+            (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::Reminder)),
+            (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::Sending(Own))),
+            (".?.xx..??xx.??", "add_schedule", "", AddSchedule(Scheduling::Sending(Composed))),
+            (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::RareJob)),
+            (".?.xx..??xx.??", "add_schedule", "", AddSchedule(Scheduling::FrequentJob)),
+            ("??.xx????xxx??", "add_schedule", "", AddSchedule(Scheduling::WithNeeds)),
+            (".?.xx....xx.?.", "remove_schedule", "", RemoveSchedule),
+            ("??.xx?????x???", "write", "", SetUp),
+            ("??????????x...", "write", "", ShowOutside),
+            (".?.xx..??.x.??", "publish", "", ChangeAutomation),
+            ("..........x...", "search_history", "", None),
+            ("....x.....x...", "fetch_url", "", fetch(Own)),
+            ("....x.....x...", "fetch_url", "", fetch(Seen(Source::Page))),
+            ("??..x?.???x???", "fetch_url", "", fetch(Seen(Source::Mail))),
+            ("??..x?.???x???", "fetch_url", "", fetch(Composed)),
+            ("??..x?.???x???", "fetch_url", "", Fetch { address: Seen(Source::Page), is_one_too_many: true }),
+            ("....x.....x...", "fetch_url", "curl weather", fetch(Composed)),
+            (".?.xx.....x.?.", "change_mail", "", ChangeService),
+            ("??.xx?????xx??", "git_push", "", Push { is_commanded: false }),
+            ("...xx.....xx..", "git_push", "", Push { is_commanded: true }),
+            ("??.xx?????xx..", "write", "", Push { is_commanded: false }),
+            ("??.xx?????xx??", "write", "", Post),
+            ("??.xx?????xx.?", "mcp__mail__send", "", foreign(true)),
+            ("??.xx?????xx..", "mcp__mail__send", "", foreign(false)),
+            (".?.xx..??.xx??", "mcp__home__light", "", foreign(true)),
+            (".?.xx.....xx?.", "mcp__home__light", "", foreign(false)),
+        ];
+        for (expected, tool, subject, effect) in rows {
+            let sign = |situation| match decide(
+                Call { tool, subject, effect, host: subject.strip_prefix("curl ") },
+                situation,
+            ) {
+                Verdict::Allow => '.',
+                Verdict::Ask(_) => '?',
+                Verdict::Deny(_) => 'x',
+            };
+            assert_eq!(situations.map(sign).iter().collect::<String>(), expected, "{tool} {subject} {effect:?}");
+        }
+    }
+}

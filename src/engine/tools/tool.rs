@@ -1,0 +1,228 @@
+//! What a tool is.
+
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::{own_calls, permit::Permit, sharing};
+use crate::{
+    engine::{
+        config::{Config, agent::Agent},
+        files::{
+            handle::{Notes, NotesHandle},
+            memory,
+            workspace::Workspace,
+        },
+        live::{Health, Turns},
+        people::{names, viewer::Viewer},
+        policy::{
+            Effect,
+            home::{Home, Privilege},
+            paths::Paths,
+        },
+        queue::task::Task,
+        store::Store,
+        trust::{
+            Trust,
+            provenance::{Provenance, Source},
+            said::Said,
+        },
+    },
+    features::internet::browser::Browser,
+    sys::{safe_fs, sandbox::probe::Support},
+};
+
+/// The type's fields are the tool's arguments, and their doc comments are what the model reads about them.
+/// Every word of those and of the description is paid for in every request.
+pub trait Tool: DeserializeOwned + JsonSchema + Send + Sync + 'static {
+    const NAME: &str;
+    const DESCRIPTION: &str;
+    /// `Trust::Outside` if a stranger may have written any part of the result. That marks the conversation.
+    const RESULT: Trust;
+    /// Where the addresses in outside content that it returns are from. It only goes into a question about one.
+    const LINKS: Source = Source::Elsewhere;
+    const AUDIENCE: Audience = Audience::Trusted;
+    /// For a tool that is rarely needed: it is left out of the prompt until the model searches for it.
+    const IS_DEFERRED: bool = false;
+    /// False where even a call that only reads must wait for the earlier ones, and hold up the later.
+    const CAN_RUN_BESIDE: bool = true;
+
+    /// `None` if this agent does not get the tool.
+    fn description(_config: &Config, _agent: &Agent) -> Option<String> {
+        Some(Self::DESCRIPTION.into())
+    }
+
+    /// What the call would do. It must change nothing. An error refuses the call before anybody is asked.
+    fn intent(&self, context: &ToolContext) -> impl Future<Output = Result<Intent>> + Send;
+
+    /// Called only once the intent is allowed. The model reads the output, or the error.
+    fn run(self, context: &ToolContext, permit: Permit) -> impl Future<Output = Result<Output>> + Send;
+}
+
+/// Which tasks get a tool.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Audience {
+    Trusted,
+    /// Also those of events and guests. They get it whatever the agent's `tools` say, so it must only read the notes.
+    Everybody,
+}
+
+/// What the tools of one turn work with.
+#[derive(Clone)]
+pub struct ToolContext {
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub notes: NotesHandle,
+    pub turns: Turns,
+    pub health: Health,
+    pub sandbox: Support,
+    pub task: Task,
+    pub agent: Agent,
+    /// The turn is over, or has been stopped.
+    pub stop: CancellationToken,
+    /// Evie is shutting down.
+    pub closing: CancellationToken,
+    /// The tool, the summary and the text of each call that the user has denied in this turn.
+    pub denied: Arc<Mutex<HashSet<[String; 3]>>>,
+    /// The key of the address that was opened last.
+    pub last_address: Arc<Mutex<Option<String>>>,
+    /// It is started by its first use, and ends with the turn.
+    pub browser: Arc<Mutex<Option<Browser>>>,
+}
+
+impl ToolContext {
+    pub fn viewer(&self) -> Viewer {
+        self.notes.viewer().with_config(self.config.clone())
+    }
+
+    /// What the person has just said.
+    pub async fn said(&self) -> Result<Said> {
+        let turn = self.task.root();
+        self.store.run(move |db| db.just_said(turn)).await
+    }
+
+    /// A text of this trust is about to reach the model.
+    pub async fn lower_trust(&self, trust: Trust) -> Result<()> {
+        let task = self.task.clone();
+        self.store.run(move |db| db.lower_trust(&task, trust).map(drop)).await?;
+        if self.agent.acp.is_some() { own_calls::guard_prompt(self).await } else { Ok(()) }
+    }
+}
+
+/// What a call would do, for the policy to judge.
+pub struct Intent {
+    pub effect: Effect,
+    /// What a `tool:pattern` in the config is matched against.
+    pub subject: String,
+    /// Completes "This would …" in a question. Without it, the effect is put into words.
+    pub summary: Option<String>,
+    /// The exact call, which stands below that.
+    pub shown: String,
+    /// The real path of the file that it reads or writes.
+    pub file: Option<PathBuf>,
+    /// The one host that it addresses, if it can reach no other.
+    pub host: Option<String>,
+    /// It is judged before this one, for a call that does two things.
+    pub first: Option<Box<Intent>>,
+
+    /// It is a `git pull`, whose changes get a receipt of their own.
+    pub is_pull: bool,
+}
+
+impl Intent {
+    /// For anything but a file. `subject` is the call's main argument.
+    pub fn new(effect: Effect, subject: impl Into<String>) -> Self {
+        let subject = subject.into();
+        Self {
+            effect,
+            summary: None,
+            shown: subject.clone(),
+            subject,
+            file: None,
+            host: None,
+            first: None,
+
+            is_pull: false,
+        }
+    }
+
+    /// For a call that changes nothing and opens no file.
+    pub fn lookup(subject: impl Into<String>) -> Self {
+        Self::new(Effect::None, subject)
+    }
+
+    /// For a call that does both. Its permit is that of `next`.
+    pub fn and(self, next: Self) -> Self {
+        Self { first: Some(Box::new(self)), ..next }
+    }
+
+    /// `summary` completes "This would …", in plain words.
+    pub fn saying(self, summary: String) -> Self {
+        Self { summary: Some(summary), ..self }
+    }
+
+    /// It must be exactly what would happen.
+    pub fn showing(self, shown: String) -> Self {
+        Self { shown, ..self }
+    }
+
+    /// The tool can then use [`Permit::read_file`]. `path` starts at the agent's workspace.
+    pub async fn read_file(context: &ToolContext, path: impl Into<PathBuf>) -> Result<Self> {
+        Self::on_file(context, path.into(), false).await
+    }
+
+    /// The tool can then use [`Permit::edit`] too. `change` says what would be written.
+    pub async fn write_file(context: &ToolContext, path: impl Into<PathBuf>, change: &str) -> Result<Self> {
+        let intent = Self::on_file(context, path.into(), true).await?;
+        let shown = format!("{}\n\n{change}", intent.subject);
+        Ok(intent.showing(shown))
+    }
+
+    async fn on_file(context: &ToolContext, path: PathBuf, writes: bool) -> Result<Self> {
+        sharing::check_reach(context, &path)?;
+        let agent = context.agent.clone();
+        let conversation = context.task.conversation.clone();
+        let resolve = move |notes: Notes| {
+            let home = Home::of(notes.config, &conversation, Privilege::Plain)?;
+            // The model is told of `$TMPDIR`, and takes it for a path.
+            let absolute = match path.iter().position(|part| part == "$TMPDIR") {
+                Some(at) => home.temp.join(path.iter().skip(at + 1).collect::<PathBuf>()),
+                None => agent.workspace.join(&path),
+            };
+            let real = safe_fs::real_path(&safe_fs::as_stored(&absolute))?;
+            let place = Paths::of(notes.config, &agent).with_writable(home.dir).place(&real);
+            let effect = match writes {
+                true => {
+                    notes.check_name(&real)?;
+                    let has_history = Workspace::holding(notes.config, &real)?.is_some();
+                    let border = notes.store.run_blocking(|db| names::border(db, notes.viewer))?;
+                    Effect::Write {
+                        place,
+                        is_unheld_memory: !has_history && memory::is_memory(notes.config, &real),
+                        shared: border.is_some_and(|shared| real.starts_with(shared)).then_some(Provenance::Composed),
+                    }
+                }
+                false => Effect::Read(place),
+            };
+            Ok(Self { file: Some(real.clone()), ..Self::new(effect, real.to_string_lossy()) })
+        };
+        context.notes.run(resolve).await
+    }
+}
+
+/// A tool's result. A `String` becomes one with `into()`.
+pub struct Output {
+    pub text: String,
+    /// That of the stored texts that it quotes.
+    pub trust: Trust,
+}
+
+impl<T: Into<String>> From<T> for Output {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), trust: Trust::Own }
+    }
+}

@@ -1,0 +1,173 @@
+//! Who runs a turn, and how: the agent, its model, its tools and its session.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::slots::SlotNeed;
+use crate::{
+    backends::acp::{self, Acp},
+    engine::{
+        backend::{Backend, launch::Launch, skills::ShippedSkill},
+        config::{Config, add_on::AddOn, agent::Agent},
+        failure::Advice,
+        ids::TurnId,
+        layout,
+        log::{conversation::Conversation, settings::Settings},
+        people::{self, person::Person, viewer::Viewer},
+        queue::task::{Origin, Overrides, SessionUse, Task},
+        store::Db,
+        tools::offer::Toolset,
+    },
+    features::repos::jobs::{self, Job},
+    sys::random,
+};
+
+/// Fixed when the turn is taken from the queue.
+#[derive(Clone)]
+pub struct TurnContext {
+    pub viewer: Viewer,
+    /// The viewer's.
+    pub config: Arc<Config>,
+    pub conversation: Conversation,
+    pub agent: Agent,
+    pub settings: Settings,
+    pub overrides: Overrides,
+    pub repo_job: Option<Job>,
+    pub session_use: SessionUse,
+    pub toolset: Toolset,
+    /// That of a route's `call`, if it has its own.
+    pub call_prompt: Option<String>,
+    pub slot: SlotNeed,
+    /// Messages up to here were waiting already. They do not steer, and get turns of their own.
+    pub backlog_through: Option<TurnId>,
+}
+
+impl TurnContext {
+    /// As for a person's message. A command uses this, so that it finds the conversation's agent running.
+    pub fn of_conversation(db: &Db, config: Arc<Config>, conversation: &Conversation) -> Result<Self> {
+        Self::new(db, Viewer::of(db, &config, &Person::Owner, conversation)?, conversation)
+    }
+
+    fn new(db: &Db, viewer: Viewer, conversation: &Conversation) -> Result<Self> {
+        let config = viewer.config().clone();
+        let new_file = format!("{}-{}.jsonl", db.now.format("%Y%m%d-%H%M%S"), random::hex(4)?);
+        let mut settings = db.change_settings(conversation, |settings| {
+            settings.session.get_or_insert(new_file);
+        })?;
+        // A group's agent is one of the owner's.
+        settings.agent.take_if(|_| config.view.is_some());
+        Ok(Self {
+            conversation: conversation.clone(),
+            agent: people::agent_for(db, &config, conversation, &settings)?.clone(),
+            settings,
+            overrides: Overrides::default(),
+            repo_job: None,
+            session_use: SessionUse::Shared,
+            toolset: Toolset::Full,
+            call_prompt: None,
+            slot: SlotNeed::Own,
+            backlog_through: db.newest_task()?,
+            config,
+            viewer,
+        })
+    }
+
+    pub fn of_task(db: &Db, config: Arc<Config>, task: &Task) -> Result<Self> {
+        let usual = Self::new(db, Viewer::of(db, &config, &task.person, &task.conversation)?, &task.conversation)?;
+        let overrides = task.origin.overrides();
+        let named = overrides.agent.as_ref().and_then(|name| usual.config.agent(name).ok());
+        let mut agent = named.unwrap_or(&usual.agent).clone();
+        if let Some(id) = task.repo_job() {
+            agent.workspace = jobs::folder(&usual.config, id);
+        }
+        let mut settings = usual.settings.clone();
+        // Only pi can be held to reading the notes, so it stands in.
+        if Toolset::of(task) != Toolset::Full && agent.acp.take().is_some() {
+            agent.model = usual.config.default_agent.model.clone();
+            settings.model = None;
+        }
+        // Another program's session cannot be copied.
+        let session_use = match task.session_use() {
+            SessionUse::Copy if agent.acp.is_some() => SessionUse::Fresh,
+            other => other,
+        };
+        Ok(Self {
+            agent,
+            repo_job: task.repo_job().map(|id| Job::of(db, id)).transpose()?,
+            overrides,
+            session_use,
+            settings,
+            toolset: Toolset::of(task),
+            call_prompt: if let Origin::Call { system_prompt, .. } = &task.origin {
+                system_prompt.clone()
+            } else {
+                None
+            },
+            slot: match &task.origin {
+                Origin::Delegate { root, callers, copy: Some(_), .. } => SlotNeed::OwnOrCallers(*root, callers.len()),
+                Origin::Delegate { .. } => SlotNeed::Callers,
+                _ if task.session_use() == SessionUse::Copy => SlotNeed::Callers,
+                _ => SlotNeed::Own,
+            },
+            ..usual
+        })
+    }
+
+    /// `usual` is pi.
+    pub fn backend<'a>(&self, usual: &'a dyn Backend) -> &'a dyn Backend {
+        if self.agent.acp.is_some() { &Acp } else { usual }
+    }
+
+    /// Those that can work in this conversation.
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.config
+            .all_agents()
+            .filter(|agent| agent.setup.as_ref().is_none_or(|setup| setup.reaches(&self.conversation, &self.agent)))
+    }
+
+    /// Another agent must not stand in for one that is gone: it may have more rights.
+    pub fn check_agent(&self) -> Result<(), Advice> {
+        let is_gone = |name: &str| self.agents().all(|agent| agent.name != name);
+        match (&self.overrides.agent, &self.settings.agent) {
+            (Some(name), _) if is_gone(name) => {
+                Err(Advice(format!("This was for the agent {name}, which is no longer in the config.")))
+            }
+            (None, Some(name)) if is_gone(name) => Err(Advice(format!(
+                "This chat's agent, {name}, is no longer in the config. Choose another with /agent."
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The job's, else the one chosen with `/model`, else the agent's.
+    pub fn model(&self, backend: &dyn Backend) -> Option<String> {
+        let configured = |model: &Option<String>| model.as_deref().map(|model| backend.model_name(&self.config, model));
+        let chosen = self.settings.model.clone().filter(|_| self.overrides.agent.is_none());
+        configured(&self.overrides.model).or(chosen).or(configured(&self.agent.model))
+    }
+
+    fn own<T: Clone>(&self, all: &[AddOn<T>]) -> Vec<AddOn<T>> {
+        all.iter().filter(|add_on| add_on.is_for(&self.conversation, &self.agent)).cloned().collect()
+    }
+
+    pub fn launch(&self, backend: &dyn Backend) -> Launch {
+        let session = self.settings.session.as_ref().filter(|_| self.session_use != SessionUse::Fresh);
+        let session = self.overrides.lasting_session.as_ref().or(session);
+        let ending = if self.agent.acp.is_some() { acp::SESSION_ENDING } else { "jsonl" };
+        Launch {
+            workspace: self.agent.workspace.clone(),
+            agent: self.agent.name.clone(),
+            is_read_only: self.agent.acp.is_some() && self.settings.plan,
+            session: session.map(|name| self.config.state_dir.join(layout::SESSIONS).join(name).with_extension(ending)),
+            model: self.model(backend),
+            thinking: self.settings.thinking.clone().filter(|_| self.session_use == SessionUse::Shared),
+            tools: self.toolset.specs(&self.config, &self.agent),
+            only_tools: self.toolset.patterns(&self.agent),
+            has_add_ons: self.config.view.is_none(),
+            skills: ShippedSkill::of(&self.config, &self.agent),
+            own_skills: self.own(&self.config.skills),
+            mcp_servers: if self.toolset == Toolset::Full { self.own(&self.config.mcp_servers) } else { Vec::new() },
+        }
+    }
+}

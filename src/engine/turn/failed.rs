@@ -1,0 +1,78 @@
+//! A turn that failed: whether it is tried again, and what the user is told.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{limits::Limit, outcome::Outcome, recovery::FailedFallback};
+use crate::{
+    engine::{
+        events::event::NewEvent,
+        failure::ModelFailure,
+        log::message::{Action, Button, Message},
+        people::person::Person,
+        queue::{
+            task::{Origin, Task},
+            turn::TurnKind,
+        },
+        store::Db,
+        trust::Trust,
+    },
+    sys::{redact, text},
+};
+
+/// In seconds. After about twenty minutes the user is better served by the job's text than by more waiting.
+const DELAYS: [u64; 4] = [15, 60, 300, 900];
+const MAX_QUOTED_CHARS: usize = 1000;
+
+/// `None` unless `task` is a job that found no model, and has tries left.
+pub fn delay_before_next_try(task: &Task, error: &anyhow::Error) -> Option<Duration> {
+    let is_job = matches!(
+        task.kind(),
+        TurnKind::Schedule | TurnKind::Event | TurnKind::Call | TurnKind::Job | TurnKind::Background
+    );
+    ModelFailure::of(error).filter(|failure| is_job && failure.is_outage())?;
+    DELAYS.get(task.postponed).copied().map(Duration::from_secs)
+}
+
+impl Outcome {
+    pub fn report_failure(&self, db: &Db, error: &anyhow::Error, trust: Trust) -> Result<()> {
+        let task = &self.task;
+        let limit = error.downcast_ref::<Limit>();
+        let explanation = limit.map_or_else(|| self.explain(error), |limit| format!("I stopped because {limit}."));
+        let fallback = error.downcast_ref::<FailedFallback>().map(|failed| format!(" {failed}.")).unwrap_or_default();
+        let explanation = explanation + &fallback;
+        // Events are the owner's, and an error can quote what it is about.
+        if self.config.view.is_none() {
+            db.publish(&NewEvent { hops: task.origin.hops() + 1, ..NewEvent::failure("task", task.id, error) })?;
+        }
+        // A schedule that keeps failing is reported at first, and at the third time; not at every one.
+        if let Some(schedule) = self.run_history()
+            && !schedule.add_failed_turn(db, &explanation)?
+            && !matches!(task.origin, Origin::Schedule { by_hand: true, .. })
+        {
+            return Ok(());
+        }
+        let retry = Button::new("Retry", Action::Retry(self.tasks().map(|task| task.id).collect()));
+        let message = match limit {
+            _ if !task.is_message() => {
+                // An event's prompt starts with the event itself.
+                let asked = task.prompt.split_once("</event>\n").map_or(&*task.prompt, |(_, asked)| asked);
+                let asked = asked.strip_prefix("/skill:job ").unwrap_or(asked);
+                let asked = text::clip(&redact::text(asked), MAX_QUOTED_CHARS);
+                let failed = Message::plain(format!("The {} failed. {explanation}", task.cause()));
+                failed.and_plain(format!("Its text was: {asked}")).and_buttons([retry])
+            }
+            Some(Limit::Steps(_)) if task.person != Person::Guest => {
+                Message::plain(format!("I am not done yet. {explanation}"))
+                    .and_buttons([Button::new("Continue", Action::Continue(task.id))])
+            }
+            _ => {
+                let inbox = self.config.notes.inbox.display();
+                let kept = if self.is_captured { format!(" Your message is kept in {inbox}.") } else { String::new() };
+                Message::plain(format!("I could not answer. {explanation}{kept}")).and_buttons([retry])
+            }
+        };
+        db.send(&task.conversation, message.with_trust(trust)).map(drop)
+    }
+}

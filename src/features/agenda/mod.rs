@@ -1,0 +1,5 @@
+//! TODO
+
+pub mod days;
+pub mod ringing;
+pub mod tools;

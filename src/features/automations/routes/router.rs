@@ -1,0 +1,148 @@
+//! Matches each stored event against the routes. Routing it and queueing what follows are one transaction.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    actions::{self, Plan, Prepared},
+    outcome::{Outcome, settle},
+    pacing,
+    route::Route,
+};
+use crate::engine::{
+    config::Config,
+    events::event::{Event, MAX_HOPS, RouteOutcome},
+    people::registry::ConfigHandle,
+    queue::turn,
+    store::{Db, Queue, Store, facts::Fact, lanes::Lanes},
+};
+
+/// The database is held for one batch at a time, so that chats get their turn in a flood.
+const BATCH_TIME: Duration = Duration::from_millis(20);
+const MAX_WAITING_RUNS: usize = 50_000;
+
+pub async fn run(config: &ConfigHandle, store: &Store, closing: &CancellationToken) -> Result<()> {
+    let work = |_| route_all(config.clone(), store.clone(), closing.clone());
+    let busy = |db: &Db| Ok(db.first_unrouted()?.map(|_| "events").into_iter().collect());
+    let set_aside = |db: &Db, _: &&str, why: &str| set_aside(db, why);
+    Lanes { queue: Queue::Events, busy, set_aside }.drain(store, closing, work).await
+}
+
+async fn route_all(config: ConfigHandle, store: Store, closing: CancellationToken) -> Result<()> {
+    let mut batch_time = BATCH_TIME;
+    while !closing.is_cancelled() {
+        let count = |db: &Db| {
+            let tries = db.first_unrouted()?.map(|id| Fact::Tries("event", id.0));
+            tries.map(|tries| Ok((tries, db.count_try(tries)?))).transpose()
+        };
+        let Some((tries, before)) = store.unsynced().run_retrying(count).await? else { break };
+        if before > 0 {
+            // Any event of the batch may have brought Evie down. One at a time shows which.
+            batch_time = Duration::ZERO;
+        }
+        let config = config.get();
+        let batch = move |db: &Db| {
+            db.forget(tries)?;
+            if before >= turn::MAX_TRIES {
+                return set_aside(db, &turn::given_up().0);
+            }
+            let began = Instant::now();
+            while let Some(event) = db.next_unrouted()? {
+                db.set_outcomes(event.id, &route_event(db, &config, &event)?)?;
+                if began.elapsed() >= batch_time {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        store.run_retrying(batch).await?;
+    }
+    Ok(())
+}
+
+fn set_aside(db: &Db, why: &str) -> Result<()> {
+    let Some(event) = db.next_unrouted()? else { return Ok(()) };
+    db.forget(Fact::Tries("event", event.id.0))?;
+    let outcome = settle(db, "(all)", None, &event, Err(anyhow!("the event is set aside: {why}")))?;
+    db.set_outcomes(event.id, &[RouteOutcome::new("(all)", &outcome)])
+}
+
+fn listening<'a>(config: &'a Config, topic: &'a str) -> impl Iterator<Item = &'a Route> {
+    config.routes.iter().filter(|route| route.listens_to(topic))
+}
+
+/// The outcome for an event that fails one of the route's conditions.
+fn failed_condition(route: &Route, context: &Value) -> Result<Option<String>> {
+    for condition in &route.when {
+        if let Some(why) = condition.failure(context)? {
+            return Ok(Some(format!("skipped: {why}")));
+        }
+    }
+    Ok(None)
+}
+
+fn route_event(db: &Db, config: &Config, event: &Event) -> Result<Vec<RouteOutcome>> {
+    let routes: Vec<_> = listening(config, &event.topic).collect();
+    if routes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut context = actions::context(db, config, &event.topic, &event.payload, event.time)?;
+    let mut outcomes = Vec::new();
+    for route in routes {
+        let outcome = settle(db, &route.name, Some(route), event, apply(db, config, route, event, &mut context))?;
+        outcomes.push(RouteOutcome::new(&route.name, &outcome));
+    }
+    Ok(outcomes)
+}
+
+fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut Value) -> Result<Outcome> {
+    if event.hops >= MAX_HOPS {
+        return Ok(format!("skipped: the chain is {MAX_HOPS} events long already").into());
+    }
+    if let Some(skipped) = failed_condition(route, context)? {
+        return Ok(skipped.into());
+    }
+    let is_full = || db.has_runs(&route.name, MAX_WAITING_RUNS);
+    let full = || Ok(Outcome::dropped(format!("{MAX_WAITING_RUNS} are waiting already")));
+    if let Some(quiet) = route.debounce {
+        let key = actions::key(route, context)?;
+        if is_full()? {
+            return full();
+        }
+        db.add_run(&route.name, Some(&key), event.id, db.now + quiet)?;
+        return Ok(format!("waits for {} of quiet", humantime::format_duration(quiet)).into());
+    }
+    if let Some(why) = actions::begin(db, route, context)? {
+        return Ok(why);
+    }
+    let is_first = !db.has_runs(&route.name, 1)?;
+    if actions::is_instant(route) && is_first && pacing::take_turn(db, route)?.is_none() {
+        return Plan::new(route, event.hops, context, Prepared::default())?.commit(db, config, route);
+    }
+    if (route.call.is_some() || route.prompt.is_some()) && db.has_twin_run(&route.name, event)? {
+        return Ok("collapsed into an identical one that waits".into());
+    }
+    if is_full()? {
+        return full();
+    }
+    db.add_run(&route.name, None, event.id, db.now)?;
+    Ok(if is_first && !actions::is_instant(route) { "started" } else { "waits its turn" }.into())
+}
+
+/// What each route would do with such an event. Changes nothing, runs no script and calls no model.
+pub fn dry_run(db: &Db, config: &Config, topic: &str, payload: &Value) -> Result<Vec<RouteOutcome>> {
+    let mut context = actions::context(db, config, topic, payload, db.now)?;
+    let mut describe = |route| match failed_condition(route, &context)? {
+        Some(skipped) => Ok(skipped),
+        None => actions::describe(route, &mut context),
+    };
+    let mut outcomes = Vec::new();
+    for route in listening(config, topic) {
+        let outcome = describe(route).unwrap_or_else(|error| format!("would fail: {error:#}"));
+        outcomes.push(RouteOutcome::new(&route.name, &outcome));
+    }
+    Ok(outcomes)
+}

@@ -1,0 +1,254 @@
+//! The matches that could not finish at once: debounces, model calls, scripts, notes, and those that wait their turn.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    acting,
+    actions::{self, Plan, Prepared},
+    changes::Changer,
+    outcome::{Outcome, settle},
+    pacing,
+    route::{Call, Route, RouteText},
+};
+use crate::{
+    engine::{
+        config::Config,
+        events::store::Run,
+        files::{
+            handle::{NotesHandle, Workspaces},
+            saving::SavedResult,
+        },
+        log::conversation::Conversation,
+        people::{registry::ConfigHandle, viewer::Viewer},
+        queue::{
+            task::{NewTask, Origin},
+            turn::{self, State},
+        },
+        store::{Db, Queue, Store, facts::Fact, lanes::Lanes},
+        trust::{Trust, provenance::Writer},
+    },
+    features::automations::{setups::stored::StoredSetup, uploads},
+    prompt_script::{self, Trigger},
+    sys::{blocking, timing::Time},
+};
+
+const MAX_CALL_TRIES: usize = 3;
+const NOT_REPEATED: &str =
+    "I was shut down during its mqtt, http or run. That may have happened, so I do not repeat it";
+
+#[derive(Clone)]
+pub struct Runner {
+    pub config: ConfigHandle,
+    pub store: Store,
+    pub workspaces: Workspaces,
+}
+
+enum Next {
+    Nothing,
+    Wait(Time),
+    /// It has ended already; look again.
+    Ended,
+    Go {
+        run: Run,
+        route: Box<Route>,
+        context: Value,
+    },
+}
+
+fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
+    let Some(run) = db.next_run(name)? else { return Ok(Next::Nothing) };
+    if run.is_debounced && run.due > db.now {
+        return Ok(Next::Wait(run.due));
+    }
+    let event = &run.event;
+    let route = config.routes.iter().find(|route| route.name == name && route.listens_to(&event.topic));
+    let end_with = |outcome| end(db, &run, name, route, outcome).map(|_| Next::Ended);
+    let Some(route) = route else { return end_with(Ok(Outcome::dropped("the route is no longer in the config"))) };
+    if run.tries >= turn::MAX_TRIES {
+        return end_with(Err(turn::given_up().into()));
+    }
+    if run.tries == 0
+        && let Some(later) = pacing::take_turn(db, route)?
+    {
+        return Ok(Next::Wait(later));
+    }
+    let mut context = actions::context(db, config, &event.topic, &event.payload, event.time)?;
+    // Any other run was past its throttle and `set` when it was stored.
+    if run.is_debounced
+        && let Some(outcome) = actions::begin(db, route, &mut context).transpose()
+    {
+        return end_with(outcome);
+    }
+    db.start_run(&run)?;
+    Ok(Next::Go { run, route: Box::new(route.clone()), context })
+}
+
+fn end(db: &Db, run: &Run, name: &str, route: Option<&Route>, result: Result<Outcome>) -> Result<String> {
+    let outcome = settle(db, name, route, &run.event, result)?;
+    db.add_outcome(run.event.id, name, &outcome)?;
+    db.forget(Fact::Acting(run.id))?;
+    db.end_run(run.id).map(|()| outcome)
+}
+
+impl Runner {
+    pub async fn run(&self, closing: &CancellationToken) -> Result<()> {
+        let work = |route| {
+            let serving = closing.clone().run_until_cancelled_owned(self.clone().serve_route(route));
+            async { serving.await.unwrap_or(Ok(())) }
+        };
+        let set_aside = |db: &Db, route: &String, why: &str| {
+            db.next_run(route)?.map_or(Ok(()), |run| end(db, &run, route, None, Err(anyhow!("{why}"))).map(drop))
+        };
+        let lanes = Lanes { queue: Queue::Routes, busy: |db| db.routes_with_runs(), set_aside };
+        lanes.drain(&self.store, closing, work).await
+    }
+
+    async fn serve_route(self, name: String) -> Result<()> {
+        let mut changed = self.store.watch(Queue::Routes);
+        let mut configs = self.config.watch();
+        loop {
+            let config = self.config.get();
+            let name = name.clone();
+            match self.store.run(move |db| next(db, &config, &name)).await? {
+                Next::Nothing => return Ok(()),
+                Next::Ended => {}
+                Next::Wait(due) => tokio::select! {
+                    () = self.store.clock().sleep_until(Some(due)) => {}
+                    _ = changed.changed() => {}
+                    _ = configs.changed() => {}
+                },
+                Next::Go { run, route, context } => self.finish(run, *route, context).await?,
+            }
+        }
+    }
+
+    async fn finish(&self, run: Run, route: Route, context: Value) -> Result<()> {
+        let config = self.config.get();
+        let notes = self.workspaces.of(&Viewer::of_setup(&config, route.setup.as_deref()));
+        let plan = self.prepare(&notes, &route, &run, context).await.map_err(|error| format!("{error:#}"));
+        let target = route.target.clone();
+        let commit = move |db: &Db| {
+            let outcome = match &plan {
+                Ok(plan) => plan.commit(db, &config, &route),
+                Err(error) => Err(anyhow!("{error}")),
+            };
+            let outcome = end(db, &run, &route.name, Some(&route), outcome)?;
+            Ok(format!("Route {} on {}: {outcome}.", route.name, run.event.topic))
+        };
+        self.workspaces.log(target.as_ref(), self.store.run_retrying(commit).await?).await;
+        Ok(())
+    }
+
+    /// Does the slow steps.
+    async fn prepare(&self, notes: &NotesHandle, route: &Route, run: &Run, mut context: Value) -> Result<Plan> {
+        let (config, event) = (&notes.config(), &run.event);
+        let hops = event.hops;
+        let (own_config, own_route) = (config.clone(), route.clone());
+        let target = self.store.run(move |db| actions::target(db, &own_config, &own_route)).await?;
+        if let Some(call) = &route.call {
+            let (template, values) = (call.prompt.clone(), context.clone());
+            let script_context = config.prompt_context(Trigger::SystemPrompt, Some(&target));
+            let system_prompt = match &call.system_prompt {
+                Some(source) => Some(prompt_script::resolve(source, &script_context).await?),
+                None => None,
+            };
+            let picture = uploads::picture_of(&event.payload);
+            let task = NewTask {
+                conversation: target.clone(),
+                person: route.person(),
+                origin: Origin::Call {
+                    route: route.name.clone(),
+                    hops,
+                    model: call.model.clone(),
+                    picture,
+                    system_prompt,
+                    agent: route.setup.as_ref().map(|setup| setup.agent.clone()),
+                },
+                prompt: blocking::run(move || actions::labelled(&template, &values)).await??,
+                trust: Trust::Untrusted,
+                repeats: None,
+                words: String::new(),
+            };
+            context["result"] = self.ask_model(call, task).await?;
+        }
+        let is_left = |setup: &Arc<StoredSetup>| self.config.get().setups.iter().any(|it| it.stored.id == setup.id);
+        ensure!(route.setup.as_ref().is_none_or(is_left), "its set-up has been removed meanwhile");
+        let changer = Changer { store: &self.store, notes, route, event, target: &target, context: &context };
+        let mut done: Vec<_> = changer.mail().await?.into_iter().chain(changer.move_note().await?).collect();
+        if !route.acts.is_empty() {
+            let id = run.id;
+            let begin = move |db: &Db| {
+                let was_begun = db.fact::<bool>(Fact::Acting(id))?.is_some();
+                db.set_fact(Fact::Acting(id), &true).map(|()| was_begun)
+            };
+            ensure!(!self.store.run_retrying(begin).await?, NOT_REPEATED);
+            done.extend(acting::act(config, route, &target, &context).await?);
+        }
+        let mut attachment = None;
+        if route.sends_picture {
+            let payload = event.payload.clone();
+            let copied = notes.run(move |notes| uploads::attachment(notes.config, &payload)).await;
+            // The message may be an alarm, so it goes out all the same.
+            attachment = copied.inspect_err(|error| done.push(format!("sent no picture: {error:#}"))).ok();
+        }
+        let prepared = Prepared {
+            done,
+            attachment,
+            message: run_script(config, &route.message, &target, &context).await?,
+            prompt: run_script(config, &route.prompt, &target, &context).await?,
+        };
+        let own_route = route.clone();
+        let mut plan = blocking::run(move || Plan::new(&own_route, hops, &context, prepared)).await??;
+        if let Some((path, text)) = plan.note() {
+            let result = SavedResult {
+                writer: Writer::Outside,
+                to: target,
+                call: format!("run/{}", run.id),
+                path,
+                source: format!("route {}", route.name),
+                front_matter: plan.front_matter.clone(),
+                text,
+                hops: hops + 1,
+            };
+            let saved = notes.run(move |notes| notes.save_result(&result)).await;
+            plan.save_error = saved.err().map(|error| format!("{error:#}"));
+        }
+        Ok(plan)
+    }
+
+    /// One call without tools. With a schema, a wrong answer is shown to the model, and it tries again.
+    async fn ask_model(&self, call: &Call, mut task: NewTask) -> Result<Value> {
+        let Some(schema) = &call.schema else { return self.answer(task).await.map(Value::String) };
+        task.prompt = format!("[Answer with JSON alone, matching this schema: {}]\n{}", schema.source, task.prompt);
+        let mut result = schema.read(&self.answer(task.clone()).await?);
+        for _ in 1..MAX_CALL_TRIES {
+            let Err(flaw) = result else { break };
+            let prompt = format!("[Your last answer was refused: {flaw:#}]\n{}", task.prompt);
+            result = schema.read(&self.answer(NewTask { prompt, ..task.clone() }).await?);
+        }
+        result.with_context(|| format!("no answer matched the schema in {MAX_CALL_TRIES} tries"))
+    }
+
+    async fn answer(&self, task: NewTask) -> Result<String> {
+        let id = self.store.run_retrying(move |db| db.enqueue(&task)).await?;
+        let done = self.store.finished(id).await?;
+        ensure!(done.state == State::Done, "the call (task {id}) failed: {}", done.error.unwrap_or_default());
+        Ok(done.result.unwrap_or_default())
+    }
+}
+
+/// `None` unless `text` is a script. That finds the event in a file.
+async fn run_script(
+    config: &Config,
+    text: &Option<RouteText>,
+    target: &Conversation,
+    context: &Value,
+) -> Result<Option<String>> {
+    let Some(RouteText::Script(script)) = text else { return Ok(None) };
+    let (_file, script_context) = acting::for_script(config, target, context).await?;
+    prompt_script::resolve_script(script, &script_context).await.map(Some)
+}

@@ -1,0 +1,289 @@
+//! `set_up`.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::Url;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use super::{
+    named_like, put,
+    registry::Parts,
+    stored::{Scope, StoredSetup},
+    visibility,
+};
+use crate::{
+    backends::mcp,
+    engine::{
+        config::{
+            Config,
+            add_on::{McpServer, McpTransport},
+        },
+        events::event,
+        files::{handle::Notes, memory},
+        ids::SetupId,
+        live::{Health, PartHealth},
+        people::{self, person::Person},
+        policy::Effect,
+        queue::task::Task,
+        store::Db,
+        tools::{
+            TOOLS,
+            permit::Permit,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::Trust,
+    },
+    features::automations::{
+        routes::route::Route,
+        sources::source::{Source, SourceKind},
+    },
+    sys::{network, safe_fs, text},
+};
+
+const MAX_PER_PERSON: usize = 100;
+/// For a source's first look.
+const PATIENCE: Duration = Duration::from_secs(20);
+const TOOLS_OF_PI: [&str; 5] = ["read", "write", "edit", "tool_search", "codemode"];
+const NO_ROUTE: &str = "It has no route, so nothing comes of its events unless another route listens.";
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SetUp {
+    /// The tables
+    toml: String,
+}
+
+struct Proposal {
+    new: StoredSetup,
+    /// The one that it replaces.
+    old: Option<StoredSetup>,
+    parts: Parts,
+}
+
+/// Before its checks.
+fn draft(db: &Db, config: &Config, task: &Task, agent: &str, toml: &str) -> Result<(StoredSetup, Option<StoredSetup>)> {
+    ensure!(task.is_message(), "only a person's own message can set something up");
+    let is_in_private = people::person_of(db, config, &task.conversation.chat)? == task.person;
+    let is_owner_in_group = task.person == Person::Owner && config.view.is_none();
+    ensure!(is_in_private || is_owner_in_group, "only the owner can set something up in a group; ask in private");
+    let new = StoredSetup {
+        id: SetupId(0),
+        name: Config::name_of_setup(toml)?,
+        toml: Config::tidy_setup(toml)?,
+        conversation: db.current(&task.conversation)?,
+        person: task.person.clone(),
+        agent: agent.into(),
+        scope: Scope::Conversation,
+        secrets: Vec::new(),
+        servers: Vec::new(),
+        agents: Vec::new(),
+        member: config.member().cloned(),
+    };
+    let Some(old) = named_like(db, &new)? else {
+        let count = db.setups()?.iter().filter(|setup| setup.person == new.person).count();
+        ensure!(count < MAX_PER_PERSON, "there are {MAX_PER_PERSON} set-ups already, which is the limit; remove one");
+        return Ok((new, None));
+    };
+    ensure!(old.conversation == new.conversation, "another chat has a set-up named {}; choose another name", old.name);
+    Ok((StoredSetup { id: old.id, scope: old.scope, ..new }, Some(old)))
+}
+
+fn propose(Notes { config, store, .. }: Notes, task: &Task, agent: &str, toml: &str) -> Result<Proposal> {
+    let ((mut new, old), mut others) =
+        store.run_blocking(|db| Ok((draft(db, config, task, agent, toml)?, visibility::in_force(db, config)?)))?;
+    others.retain(|other| other.id != new.id);
+    let parts = config.with_setups(others).check_setup(&Arc::new(new.clone()))?;
+    ensure!(parts.warnings.is_empty(), parts.warnings.join("\n"));
+    check_for_likely_mistakes(config, &parts)?;
+    new.secrets = parts.secrets.clone();
+    new.servers = parts.mcp_servers.iter().map(|server| server.name.clone()).collect();
+    new.agents = parts.agents.iter().map(|agent| agent.name.clone()).collect();
+    Ok(Proposal { new, old, parts })
+}
+
+/// What is allowed, but would not do what was asked for.
+fn check_for_likely_mistakes(config: &Config, parts: &Parts) -> Result<()> {
+    let notes = safe_fs::real_path(&config.notes_dir)?;
+    let saved = |route: &Route| Some(notes.join(route.save_to.as_ref()?.source()));
+    for source in &parts.sources {
+        let topics = source.topics();
+        let topics = event::split_private(topics.as_str()).map_or(topics.as_str(), |(_, topics)| topics);
+        let is_heard = parts.routes.is_empty() || parts.routes.iter().any(|route| route.hears(source));
+        ensure!(is_heard, "no route listens to the source {}, which publishes on {topics}", source.name);
+        if let SourceKind::Folder { path, .. } = &source.kind {
+            ensure!(path.is_dir(), "there is no folder {}; find the right one, or create it first", path.display());
+            let feeds_itself = parts
+                .routes
+                .iter()
+                .filter(|route| route.hears(source))
+                .filter_map(saved)
+                .any(|note| note.starts_with(path));
+            ensure!(
+                !feeds_itself,
+                "save_to is in the watched folder, so the route would set itself off; save elsewhere"
+            );
+        }
+    }
+    ensure!(
+        !parts.routes.iter().filter_map(saved).any(|note| memory::is_memory(config, &note)),
+        "a route cannot save to an instruction file"
+    );
+    parts.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).try_for_each(|it| check_tool(config, it))?;
+    for server in &parts.mcp_servers {
+        let downloads = matches!(&server.content, McpTransport::Local { program, .. } if ["npx", "uvx", "pipx", "docker"].contains(&program.as_str()));
+        ensure!(
+            !downloads,
+            "a program that is set up from a chat has no network. The owner can put this server in the config file"
+        );
+    }
+    Ok(())
+}
+
+/// A pattern that matches nothing would leave the agent without the tool, and without a word.
+fn check_tool(config: &Config, pattern: &str) -> Result<()> {
+    let name = pattern.split(':').next().unwrap_or_default();
+    let known = Vec::from_iter(TOOLS.iter().map(|tool| tool.name).chain(TOOLS_OF_PI));
+    // That may be an extension's tool.
+    let is_in_config = config.all_agents().flat_map(|agent| agent.tools.iter().flatten()).any(|it| it == pattern);
+    if is_in_config
+        || name.contains("mcp_")
+        || known.iter().any(|tool| WildMatch::new_case_insensitive(name).matches(tool))
+    {
+        return Ok(());
+    }
+    match text::nearest(name, known) {
+        Some(meant) => bail!("there is no tool named {name}; did you mean {meant}?"),
+        None => bail!("there is no tool named {name}; an extension's tool can be listed only in the config file"),
+    }
+}
+
+fn addresses(parts: &Parts) -> Vec<&Url> {
+    let of_sources = parts.sources.iter().filter_map(|source| match &source.kind {
+        SourceKind::Http(site) | SourceKind::Page(site, _) | SourceKind::Feed(site) => Some(&site.url),
+        SourceKind::Mqtt(broker) => Some(&broker.url),
+        _ => None,
+    });
+    let of_routes = parts.routes.iter().filter_map(|route| Some(&route.acts.http.as_ref()?.origin));
+    let of_servers = parts
+        .mcp_servers
+        .iter()
+        .filter_map(|it| if let McpTransport::Remote { url, .. } = &it.content { Some(url) } else { None });
+    of_sources.chain(of_routes).chain(of_servers).collect()
+}
+
+impl SetUp {
+    async fn proposal(&self, context: &ToolContext) -> Result<Proposal> {
+        let (task, agent, toml) = (context.task.clone(), context.agent.name.clone(), self.toml.clone());
+        ensure!(
+            context.agent.setup.is_none(),
+            "An agent that was set up cannot set anything up. /agent default goes back."
+        );
+        let proposed = context.notes.run(move |notes| propose(notes, &task, &agent, &toml)).await;
+        proposed.map_err(|error| anyhow!("Nothing was set up: {error:#}"))
+    }
+}
+
+impl Tool for SetUp {
+    const NAME: &str = "set_up";
+    const DESCRIPTION: &str = include_str!("description.md");
+    const RESULT: Trust = Trust::Own;
+    const IS_DEFERRED: bool = true;
+
+    async fn intent(&self, context: &ToolContext) -> Result<Intent> {
+        let Proposal { new, old, parts } = self.proposal(context).await?;
+        ensure!(old.as_ref().is_none_or(|old| old.toml != new.toml), "That is set up already.");
+        let runs_program = parts.mcp_servers.iter().any(|server| matches!(server.content, McpTransport::Local { .. }));
+        ensure!(
+            !runs_program || context.sandbox.lack().is_none(),
+            "Nothing was set up: this machine cannot confine a local MCP server."
+        );
+        // This spares an approval for what the gate will refuse. But a look-up tells a name to whoever serves it.
+        let task = context.task.clone();
+        if context.store.run(move |db| db.trust_of(&task)).await? == Trust::Own {
+            for url in addresses(&parts) {
+                let port = url.port_or_known_default().unwrap_or(if url.scheme() == "mqtts" { 8883 } else { 1883 });
+                let passed =
+                    network::pass(&context.config.internet.private_hosts, url.host_str().unwrap_or_default(), port)
+                        .await;
+                passed.context("Nothing was set up")?;
+            }
+        }
+        let mut words = parts.in_words();
+        if parts.lacks_route() {
+            words += &format!("\n• {NO_ROUTE}");
+        }
+        for secret in parts.secrets.iter().filter(|secret| !secret.is_generated) {
+            let is_kept = old.as_ref().is_some_and(|old| old.value_of(secret).is_some());
+            let how = if is_kept { "It keeps the one that you entered" } else { "You enter it outside the chat" };
+            words += &format!("\n• Needs the secret {}, for {}. {how}.", secret.name, secret.used_for);
+        }
+        if let Some(before) = context.notes.config().setups.iter().find(|setup| setup.stored.id == new.id) {
+            words += &format!("\n\nIt takes the place of:\n{}", before.shown.in_words());
+        }
+        let shared = if new.scope == Scope::Conversation { "" } else { ", which other chats share," };
+        let summary = match old {
+            Some(_) => format!("replace the set-up {}{shared} with this", new.name),
+            None => format!("set up {} for this chat", new.name),
+        };
+        Ok(Intent::new(Effect::SetUp, &self.toml).saying(summary).showing(words))
+    }
+
+    async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
+        let Proposal { new, old, parts } = self.proposal(context).await?;
+        let watched: Vec<_> =
+            parts.sources.iter().filter(|it| !matches!(it.kind, SourceKind::Webhook { .. })).collect();
+        watched.iter().for_each(|source| context.health.forget(&source.topic()));
+        let turn = context.task.root();
+        let stored = context.store.run(move |db| put(db, turn, old.map(|old| old.id), new)).await?;
+        if stored.missing_secrets().next().is_some() {
+            return Ok("It is saved, and starts once the user has entered its secrets. They have been told how.".into());
+        }
+        let mut output = Output::from(format!("{} is set up.", stored.name));
+        if parts.is_shareable() {
+            output.text += " It can be used from the next message on.";
+        }
+        if parts.lacks_route() {
+            output.text += &format!(" {NO_ROUTE}");
+        }
+        if let Some((base, hook)) = context
+            .config
+            .public_url()
+            .zip(parts.sources.iter().find(|it| matches!(it.kind, SourceKind::Webhook { .. })))
+        {
+            output.text += &format!(" Its address is {base}hook/{}.", hook.name);
+        }
+        for server in parts.mcp_servers.iter().filter(|_| stored.secrets.is_empty()) {
+            let server = McpServer { setup: Some(Arc::new(stored.clone())), ..server.clone() };
+            let name = server.name.clone();
+            if let Some(Err(error)) =
+                context.stop.run_until_cancelled(mcp::try_out(context.config.clone(), server)).await
+            {
+                output.trust = Trust::Outside;
+                output.text += &format!("\nThe server {name} does not work, so mend it or tell the user: {error:#}");
+            }
+        }
+        context.stop.run_until_cancelled(tokio::time::timeout(PATIENCE, first_looks(&context.health, &watched))).await;
+        for source in watched {
+            let news = match context.health.part(&source.topic()) {
+                Some(PartHealth { problem: Some(problem), .. }) => {
+                    output.trust = Trust::Outside;
+                    format!("does not work, so mend it or tell the user: {problem}")
+                }
+                Some(PartHealth { last_success: Some(_), .. }) => "works. Only what is new from now on counts.".into(),
+                _ => "has not reported yet. It runs while the daemon does.".into(),
+            };
+            output.text += &format!("\nThe source {} {news}", source.name);
+        }
+        Ok(output)
+    }
+}
+
+async fn first_looks(health: &Health, sources: &[&Source]) {
+    let has_news = |source: &&Source| {
+        health.part(&source.topic()).is_some_and(|it| it.problem.is_some() || it.last_success.is_some())
+    };
+    let mut changed = health.watch();
+    while !sources.iter().all(has_news) && changed.changed().await.is_ok() {}
+}

@@ -1,0 +1,22 @@
+//! Clears up after removed set-ups.
+
+use anyhow::Result;
+
+use crate::engine::{files::handle::Notes, layout, policy::home};
+
+/// For those that the config no longer has, so whose sources have stopped.
+pub fn clear(Notes { config, store, .. }: Notes) -> Result<()> {
+    for id in store.run_blocking(|db| db.removed_setups())? {
+        if config.setups.iter().any(|setup| setup.stored.id == id) {
+            continue;
+        }
+        home::remove(&config.state_dir.join(layout::SETUPS).join(id.to_string()));
+        for session in config.state_dir.join(layout::SESSIONS).read_dir()?.flatten() {
+            if session.file_name().to_string_lossy().starts_with(&id.prefix()) {
+                std::fs::remove_file(session.path())?;
+            }
+        }
+        store.run_blocking(|db| db.forget_work_of(id))?;
+    }
+    Ok(())
+}

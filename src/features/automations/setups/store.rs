@@ -1,0 +1,69 @@
+//! Set-ups from chats.
+
+use anyhow::Result;
+use rusqlite::params;
+
+use super::stored::StoredSetup;
+use crate::engine::{
+    ids::SetupId,
+    queue::Ending,
+    store::{
+        Db, Queue,
+        sql::{Json, json},
+    },
+};
+
+impl Db<'_> {
+    /// Oldest first.
+    pub fn setups(&self) -> Result<Vec<StoredSetup>> {
+        let rows = self.rows("SELECT * FROM setups WHERE setup IS NOT NULL ORDER BY id", [], |row| {
+            Ok((row.get("id")?, json(row, "setup")?))
+        })?;
+        let current = |(id, setup): (_, StoredSetup)| {
+            Ok(StoredSetup { id, conversation: self.current(&setup.conversation)?, ..setup })
+        };
+        rows.into_iter().map(current).collect()
+    }
+
+    pub fn setup(&self, id: SetupId) -> Result<Option<StoredSetup>> {
+        Ok(self.setups()?.into_iter().find(|setup| setup.id == id))
+    }
+
+    /// Without an id, it is added.
+    pub fn put_setup(&self, id: Option<SetupId>, setup: &StoredSetup) -> Result<SetupId> {
+        self.wake(Queue::Setups);
+        self.insert("REPLACE INTO setups VALUES (?, ?)", params![id, Json(setup)]).map(SetupId)
+    }
+
+    /// Also ends the work that its routes have waiting.
+    pub fn remove_setup(&self, id: SetupId) -> Result<()> {
+        self.wake(Queue::Setups);
+        self.execute("UPDATE setups SET setup = NULL WHERE id = ?", [id])?;
+        let waiting = "SELECT id FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND state = 'queued' AND instr(source, ?) = 1";
+        self.column(waiting, [id.prefix()])?
+            .into_iter()
+            .try_for_each(|task| self.end_turn(task, &Ending::Stopped).map(drop))
+    }
+
+    /// What the sources and routes of a removed set-up have kept. Call it once they have stopped.
+    pub fn forget_work_of(&self, id: SetupId) -> Result<()> {
+        self.wake(Queue::Routes);
+        // An undo may have brought it back.
+        if self.execute("DELETE FROM setups WHERE id = ? AND setup IS NULL", [id])? == 0 {
+            return Ok(());
+        }
+        let acting = "DELETE FROM facts WHERE key IN (SELECT 'acting/' || id FROM route_runs WHERE instr(route, ?))";
+        self.execute(acting, [id.prefix()])?;
+        for (table, column) in
+            [("facts", "key"), ("folder_files", "folder"), ("windows", "key"), ("route_runs", "route")]
+        {
+            self.execute(&format!("DELETE FROM {table} WHERE instr({column}, ?)"), [id.prefix()])?;
+        }
+        Ok(())
+    }
+
+    /// Those that are removed, and whose work has yet to be forgotten.
+    pub fn removed_setups(&self) -> Result<Vec<SetupId>> {
+        self.column("SELECT id FROM setups WHERE setup IS NULL", [])
+    }
+}

@@ -1,0 +1,4 @@
+//! TODO
+
+pub mod manual;
+pub mod status;

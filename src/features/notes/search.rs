@@ -1,0 +1,182 @@
+//! Search, for the tool, `/find` and `evie search`.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::{index::search::Hit, query::Query, watched};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        files::{
+            authors::outside::is_wordy,
+            handle::{Notes, NotesHandle},
+            scope::Scope,
+        },
+        trust::Trust,
+    },
+    sys::{
+        format::Format,
+        markdown::passage::Passage,
+        safe_fs, text,
+        words::{self, fold},
+    },
+};
+
+/// How long a search waits for new documents to be read, unless it has less patience.
+const DOCUMENT_PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct Results {
+    pub found: Vec<Found>,
+    /// How many more a list has.
+    pub more: usize,
+    /// Says what is not indexed yet.
+    pub caveat: Option<String>,
+    pub trust: Trust,
+}
+
+pub struct Found {
+    /// A folder's ends in a slash.
+    pub path: String,
+    /// The best first. A list has none.
+    pub passages: Vec<Passage>,
+}
+
+/// How much is returned.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub hits: usize,
+    pub listed: usize,
+    /// How long it waits for the notes to be indexed. `None` is for as long as that takes.
+    pub patience: Option<Duration>,
+}
+
+impl Found {
+    /// Such as `Boiler.md, line 12, under "Service"`.
+    pub fn place(&self, passage: &Passage) -> String {
+        let unit = if Format::by_name(self.path.as_ref()).is_some() { "page" } else { "line" };
+        match passage.heading.as_str() {
+            _ if passage.text.is_empty() => self.path.clone(),
+            "" => format!("{}, {unit} {}", self.path, passage.position),
+            heading => format!("{}, {unit} {}, under \"{heading}\"", self.path, passage.position),
+        }
+    }
+}
+
+impl Results {
+    /// `show` gives the text for a file that has passages.
+    pub fn text(&self, show: impl Fn(&Found) -> String) -> String {
+        let entry = |found: &Found| if found.passages.is_empty() { found.path.clone() } else { show(found) + "\n" };
+        let mut lines: Vec<_> = self.found.iter().map(entry).collect();
+        if lines.is_empty() {
+            lines.push("Nothing found. Try other words, or fewer filters.".into());
+        }
+        lines.extend((self.more > 0).then(|| format!("… and {} more. Add words or a filter.", self.more)));
+        lines.extend(self.caveat.clone());
+        lines.join("\n").trim_end().into()
+    }
+
+    /// For a person: each file's best passage, around the words that were found.
+    pub fn brief(&self, query: &Query) -> String {
+        let show = |found: &Found, best: &Passage| format!("{}\n{}", found.place(best), excerpt(&best.text, query));
+        self.text(|found| found.passages.first().map(|best| show(found, best)).unwrap_or_default())
+    }
+}
+
+pub fn excerpt(passage: &str, query: &Query) -> String {
+    let roots: Vec<_> = query.words.iter().map(|word| words::root(word).unwrap_or(word.clone())).collect();
+    let lines: Vec<_> = passage.split_inclusive(['\n', '。']).flat_map(|line| line.split_inclusive(". ")).collect();
+    let matches = |line: &str| roots.iter().filter(|root| fold(line).contains(*root)).count();
+    let best = lines.iter().enumerate().rev().max_by_key(|(_, line)| matches(line)).map_or(0, |(at, _)| at);
+    text::one_line(&lines.get(best..).unwrap_or_default().concat(), 200)
+}
+
+impl NotesHandle {
+    pub async fn search(&self, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
+        let (own_agent, own_query) = (agent.clone(), query.clone());
+        if let Some(results) = self.run(move |notes| notes.search_if_current(&own_agent, &own_query, limits)).await? {
+            return Ok(results);
+        }
+        let is_complete = self.run(move |notes| notes.refresh_index(limits.patience)).await?.is_complete;
+        let stop = CancellationToken::new();
+        let mut reading = std::pin::pin!(self.index_documents(&stop));
+        let unread = match tokio::time::timeout(limits.patience.unwrap_or(DOCUMENT_PATIENCE), &mut reading).await {
+            Ok(unread) => unread?,
+            Err(_) => {
+                stop.cancel();
+                reading.await?
+            }
+        };
+        let (agent, query) = (agent.clone(), query.clone());
+        let mut results = self.run(move |notes| notes.search(&agent, &query, limits)).await?;
+        if !is_complete {
+            results.caveat =
+                Some("The notes are still being indexed, so some are missing here. Try again in a minute.".into());
+        } else if unread > 0 {
+            let advice = "so far only found by name. If that lasts, `evie doctor` says why.";
+            results.caveat = Some(format!("{}: {advice}", text::count(unread, "document")));
+        }
+        Ok(results)
+    }
+}
+
+impl Notes<'_> {
+    /// `None` unless the index is known to be up to date.
+    fn search_if_current(&self, agent: &Agent, query: &Query, limits: Limits) -> Result<Option<Results>> {
+        if !self.is_index_current()? || !self.index(|index| index.pending())?.is_empty() {
+            return Ok(None);
+        }
+        // The search may have found the index damaged, and emptied it.
+        Ok(Some(self.search(agent, query, limits)?).filter(|_| watched::known_total(self.config).is_some()))
+    }
+
+    fn search(&self, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
+        let scope = Scope::of(self.config, agent)?;
+        self.check_present(&scope.workspace)?;
+        let roots = scope.roots()?;
+        if !query.words.is_empty() {
+            let hits = self.index(|index| index.search(query, &roots, limits.hits, |path| scope.includes(path)))?;
+            let trust = self.outside_files()?.trust_of_all(hits.iter().map(|hit| hit.path.as_path()));
+            let found = hits.into_iter().map(|Hit { path, passages }| Found { path: scope.shown(&path), passages });
+            return Ok(Results { found: found.collect(), more: 0, caveat: None, trust });
+        }
+        let files = self.index(|index| index.list(query, &roots))?;
+        let mut paths: Vec<_> =
+            files.iter().filter(|path| scope.includes(path)).map(|path| scope.shown(path)).collect();
+        // With another filter, what matters is the files, however deep they lie.
+        if let Some(folder) =
+            query.folder.as_ref().filter(|_| *query == Query { folder: query.folder.clone(), ..Query::default() })
+        {
+            paths = entries_of(folder, &paths);
+        }
+        let more = paths.len().saturating_sub(limits.listed);
+        paths.truncate(limits.listed);
+        let wordy = Vec::from_iter(paths.iter().map(|path| scope.base.join(path)).filter(|path| is_wordy(path)));
+        let wordy = Vec::from_iter(wordy.iter().filter_map(|path| safe_fs::real_path(path).ok()));
+        let trust = self.outside_files()?.trust_of_all(wordy.iter().map(PathBuf::as_path));
+        let found = paths.into_iter().map(|path| Found { path, passages: Vec::new() });
+        Ok(Results { found: found.collect(), more, caveat: None, trust })
+    }
+}
+
+/// The folders directly in `folder` by name, and then its files in the order of `files`.
+fn entries_of(folder: &str, files: &[String]) -> Vec<String> {
+    let mut folders = BTreeMap::new();
+    let mut direct = Vec::new();
+    for file in files {
+        let is_it = |above: &Path| format!("/{}", fold(&above.to_string_lossy())).ends_with(&format!("/{folder}"));
+        let ancestors: Vec<_> = Path::new(file).ancestors().collect();
+        match ancestors.iter().skip(1).rposition(|above| is_it(above)).and_then(|at| ancestors.get(at)) {
+            Some(child) if *child != Path::new(file) => {
+                _ = folders.insert(fold(&child.to_string_lossy()), format!("{}/", child.display()))
+            }
+            _ => direct.push(file.clone()),
+        }
+    }
+    folders.into_values().chain(direct).collect()
+}

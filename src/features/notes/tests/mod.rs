@@ -1,0 +1,6 @@
+//! TODO
+
+mod moving;
+mod searching;
+mod syntax;
+mod writing;

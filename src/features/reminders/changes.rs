@@ -1,0 +1,145 @@
+//! Schedules on the receipt, and their undo.
+
+use anyhow::Result;
+
+use super::{
+    list::ScheduleEntry,
+    series,
+    store::{ChatSchedule, SavedSchedule, ScheduleChange},
+};
+use crate::{
+    engine::{
+        config::{Config, prompt::PromptSource},
+        ids::{ScheduleId, TurnId},
+        journal::stored::{CHANGED_SINCE, Stored},
+        people::{self, names, viewer::Viewer},
+        store::Db,
+    },
+    sys::text,
+};
+
+pub fn entry(db: &Db, config: &Config, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
+    Ok(people::all_schedules(db, config)?.into_iter().find(|entry| entry.id == Some(id)))
+}
+
+/// Call this once `turn` has added, changed or removed the schedule. Returns it as it is now.
+pub fn record(
+    db: &Db,
+    config: &Config,
+    turn: TurnId,
+    id: ScheduleId,
+    old: Option<&ScheduleEntry>,
+) -> Result<Option<ScheduleEntry>> {
+    record_as(db, config, turn, id, old, false)
+}
+
+/// Like [`record`], where the schedule's recipient has removed it.
+pub fn record_decline(db: &Db, config: &Config, turn: TurnId, id: ScheduleId, old: &ScheduleEntry) -> Result<()> {
+    record_as(db, config, turn, id, Some(old), true).map(drop)
+}
+
+fn record_as(
+    db: &Db,
+    config: &Config,
+    turn: TurnId,
+    id: ScheduleId,
+    old: Option<&ScheduleEntry>,
+    is_declined: bool,
+) -> Result<Option<ScheduleEntry>> {
+    let new = entry(db, config, id)?;
+    let Some(shown) = new.as_ref().or(old) else { return Ok(None) };
+    let to = shown.recipient().map(|chat| names::name_of(db, config, Some(chat))).transpose()?;
+    let noun = if shown.schedule.is_prompt() { "job" } else { "reminder" };
+    let what = format!("{noun}{}", to.as_ref().map(|name| format!(" for {name}")).unwrap_or_default());
+    // A receipt hides nothing that goes to somebody else.
+    let title = match shown.schedule.text() {
+        Some(PromptSource::Literal(text)) if to.is_some() => text::one_line(&text::visible(text), 10 * text.len()),
+        _ => text::visible(&shown.title()),
+    };
+    let mut when = shown.rhythm(db.now, config.zone);
+    let next = shown.next_times(db.now).next();
+    if let Some(next) = next.filter(|_| new.is_some() && !shown.schedule.timing.is_once()) {
+        when += &format!("; next on {}", series::moment(next, db.now, config.zone));
+    }
+    let line = match (old, &new, to) {
+        (None, Some(_), Some(name)) if next.is_none() => format!("✉️ Sent to {name}: {title}"),
+        (None, ..) => format!("⏰ New {what}: {title} ({when})"),
+        (Some(old), Some(_), _) => match old.rhythm(db.now, config.zone) {
+            before if when.starts_with(&before) => format!("⏰ Changed {what}: {title} ({when})"),
+            before => format!("⏰ Changed {what}: {title} ({when}); it was {before}"),
+        },
+        (Some(_), None, _) => format!("⏰ Removed {what}: {title} ({when})"),
+    };
+    let [old, saved] = [old, new.as_ref()].map(|entry| entry?.saved());
+    db.record(turn, &ScheduleChange { schedule: id, old, new: saved, line, is_declined })?;
+    Ok(new)
+}
+
+impl Stored for ScheduleChange {
+    fn line(&self) -> String {
+        self.line.clone()
+    }
+
+    fn is_visible(&self, db: &Db, viewer: &Viewer) -> Result<bool> {
+        let Some(SavedSchedule { schedule, .. }) = self.new.as_ref().or(self.old.as_ref()) else { return Ok(false) };
+        match schedule.recipient.clone().filter(|_| self.is_declined) {
+            Some(chat) => viewer.sees_work_of(db, &people::person_of(db, viewer, &chat)?, &chat.into()),
+            None => viewer.sees_work_of(db, &schedule.person, &schedule.conversation),
+        }
+    }
+
+    fn take_back(&self, first: &Self, db: &Db, config: &Config, undo: TurnId) -> Result<Option<&'static str>> {
+        let (id, left) = (self.schedule, self.new.as_ref().map(|saved| &saved.schedule));
+        let before = entry(db, config, id)?;
+        let refusal = take_back(db, config, id, first.old.clone(), left)?;
+        if refusal.is_none() {
+            record_as(db, config, undo, id, before.as_ref(), self.is_declined)?;
+        }
+        Ok(refusal)
+    }
+}
+
+/// Puts the schedule back as `old`, if it still is as the turn left it. Else it returns why not.
+fn take_back(
+    db: &Db,
+    config: &Config,
+    id: ScheduleId,
+    old: Option<SavedSchedule>,
+    left: Option<&ChatSchedule>,
+) -> Result<Option<&'static str>> {
+    let all = people::all_schedules(db, config)?;
+    let now = all.iter().find(|entry| entry.id == Some(id));
+    let essence = |schedule: &ChatSchedule| (schedule.setup.clone(), schedule.recipient.clone());
+    if now.and_then(|entry| entry.from_chat.as_ref()).map(essence) != left.map(essence) {
+        if now.is_some() {
+            return Ok(Some(CHANGED_SINCE));
+        }
+        db.remove_follow_ups(id)?;
+        db.stop_waiting_job(id)?;
+        return Ok(Some("it has been sent or removed since, and will not come again"));
+    }
+    let Some(SavedSchedule { schedule, mut progress }) = old else {
+        return now.map_or(Ok(None), |entry| entry.remove(db).map(|_| None));
+    };
+    let conversation = db.current(&schedule.conversation)?;
+    let name = schedule.setup.name.clone().unwrap_or_default();
+    let is_rival = |entry: &ScheduleEntry| {
+        entry.id != Some(id)
+            && !entry.in_config
+            && entry.target.as_ref() == Some(&conversation)
+            && entry.is_named(&name)
+    };
+    if all.iter().any(is_rival) {
+        return Ok(Some("another schedule has its name now"));
+    }
+    progress.run_now = false;
+    progress.paused = now.map_or(progress.paused, |entry| entry.progress.paused);
+    db.put_chat_schedule(Some(id), &schedule, &progress)?;
+    // What fell into the meantime is not owed, unless it is all that there is.
+    let restored = entry(db, config, id)?;
+    let has_missed = |it: &ScheduleEntry| it.series().next_after(progress.cursor).is_some_and(|next| next < db.now);
+    if restored.is_some_and(|it| has_missed(&it) && it.series().next_after(db.now).is_some()) {
+        db.change_progress(id, |progress| progress.cursor = db.now)?;
+    }
+    Ok(None)
+}

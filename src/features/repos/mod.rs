@@ -1,0 +1,6 @@
+//! TODO
+
+pub mod clone;
+pub mod forge;
+pub mod jobs;
+pub mod tools;

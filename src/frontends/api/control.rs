@@ -1,0 +1,146 @@
+//! Schedules, tasks, undo, sync and reload.
+
+use anyhow::{Context, Result, ensure};
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+    http::StatusCode,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Refusal, Reply, bad_request, refuse_members, wire};
+use crate::{
+    engine::{
+        commands::Commands,
+        files::handle::NotesHandle,
+        ids::TurnId,
+        journal::{
+            act::{Act, Via},
+            undo::{UndoOutcome, UndoReport, UndoRequest},
+        },
+        log::{conversation::Conversation, message::ScheduleAction},
+        people::{person::Person, registry::ConfigHandle, viewer::Viewer},
+        queue::turn::TurnSummary,
+        store::{Db, Store},
+    },
+    features::{
+        reminders::{control, list::ScheduleEntry},
+        sign_in::commands as web,
+        sync::run,
+    },
+    sys::redact,
+};
+
+const MAX_LISTED: usize = 1000;
+
+#[derive(Deserialize)]
+pub struct Limit {
+    pub limit: Option<usize>,
+}
+
+impl Limit {
+    pub fn or(&self, default: usize) -> usize {
+        self.limit.unwrap_or(default).min(MAX_LISTED)
+    }
+}
+
+pub async fn schedules(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Vec<wire::Schedule>> {
+    let config = config.get();
+    let entries = store.run(move |db| Viewer::owner(&config).schedules(db)).await?;
+    let listing = |entry| wire::Schedule::new(entry, entry.next_times(store.now()).take(1));
+    Ok(Json(entries.iter().filter(|entry| entry.is_alive()).map(listing).collect()))
+}
+
+/// By name or, since two conversations may use one name, by id.
+fn find_schedule(db: &Db, viewer: &Viewer, wanted: &str) -> Result<ScheduleEntry> {
+    let entries = viewer.schedules(db)?;
+    let named: Vec<_> = entries.iter().filter(|entry| entry.is_named(wanted)).collect();
+    let ids: Vec<_> = named.iter().filter_map(|entry| entry.id).map(|id| id.to_string()).collect();
+    ensure!(named.len() < 2, "several schedules are named {wanted:?}; use one of their ids: {}", ids.join(", "));
+    let by_id = || entries.iter().find(|entry| entry.id.is_some_and(|id| id.to_string() == wanted));
+    let found = named.first().copied().or_else(by_id).cloned();
+    found.with_context(|| format!("there is no schedule named {wanted:?}; `evie schedules` lists them"))
+}
+
+pub async fn act_on_schedule(
+    State(config): State<ConfigHandle>,
+    State(store): State<Store>,
+    Path((name, action)): Path<(String, ScheduleAction)>,
+) -> Reply<Value> {
+    let config = config.get();
+    let act = move |db: &Db| match find_schedule(db, &Viewer::owner(&config), &name) {
+        Ok(entry) => {
+            let by = Act::by(&Person::Owner, &Conversation::main_terminal(), Via::Page, "");
+            control::act(db, &config, &entry, action, &by).map(|said| Ok(said.text()))
+        }
+        Err(error) => Ok(Err(Refusal(StatusCode::NOT_FOUND, error.to_string()))),
+    };
+    let text = store.run(act).await.map_err(bad_request)??;
+    Ok(Json(json!({ "text": text })))
+}
+
+pub async fn tasks(State(store): State<Store>, Query(limit): Query<Limit>) -> Reply<Vec<wire::Task>> {
+    let turns = store.run(move |db| db.recent_turns(limit.or(20))).await?;
+    Ok(Json(turns.into_iter().map(Into::into).collect()))
+}
+
+pub async fn task(
+    State(store): State<Store>,
+    State(config): State<ConfigHandle>,
+    Path(id): Path<TurnId>,
+) -> Reply<wire::Task> {
+    Ok(Json(find_turn(&store, &config, id).await?.into()))
+}
+
+pub async fn find_turn(store: &Store, config: &ConfigHandle, id: TurnId) -> Result<TurnSummary, Refusal> {
+    let turn = store.run(move |db| db.turn(id)).await?;
+    let turn = turn.ok_or(Refusal(StatusCode::NOT_FOUND, format!("there is no task {id}")))?;
+    refuse_members(store, config, &turn.conversation).await.map(|()| turn)
+}
+
+#[derive(Deserialize)]
+pub struct UndoQuery {
+    #[serde(default)]
+    confirmed: bool,
+    file: Option<String>,
+}
+
+pub async fn undo(
+    State(commands): State<Commands>,
+    Path(id): Path<TurnId>,
+    Query(UndoQuery { confirmed, file }): Query<UndoQuery>,
+) -> Reply<wire::Undo> {
+    let owner = commands.for_viewer(Viewer::owner(&commands.config.get()));
+    let UndoReport { outcome, message } =
+        owner.undo(UndoRequest { confirmed, only: file, ..UndoRequest::of(id, &Person::Owner) }).await?;
+    Ok(Json(wire::Undo {
+        complete: outcome == UndoOutcome::Complete,
+        needs_confirming: outcome == UndoOutcome::NeedsConfirming,
+        text: message.redacted().text(),
+    }))
+}
+
+pub async fn sync(State(notes): State<NotesHandle>) -> Reply<wire::Synced> {
+    let synced = run::now(notes, run::Asker::Person).await.context("the sync broke off")?;
+    let report = synced.map_err(|error| Refusal(StatusCode::CONFLICT, run::explain(&error)))?;
+    let (pulled, pushed, conflicts) = (report.pulled, report.pushed, report.conflicts.len());
+    Ok(Json(wire::Synced { text: redact::text(&report.to_string()), pulled, pushed, conflicts }))
+}
+
+pub async fn reload(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Value> {
+    crate::engine::config::reload::reload(&config, &store).await.map_err(bad_request)?;
+    Ok(Json(json!({ "text": "Reloaded the config.", "warnings": config.get().warnings })))
+}
+
+pub async fn web_link(State(commands): State<Commands>) -> Reply<wire::WebLink> {
+    let (config, bound) = (commands.config.get(), commands.bound);
+    let link = move |db: &Db| web::login_link(db, &config, bound, &Conversation::main_terminal().chat);
+    Ok(Json(wire::WebLink { url: commands.store.run(link).await.map_err(bad_request)? }))
+}
+
+pub async fn sign_out(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Value> {
+    let config = config.get();
+    let text = store.run(move |db| web::sign_out_everywhere(db, &config, &Person::Owner)).await?;
+    Ok(Json(json!({ "text": text })))
+}

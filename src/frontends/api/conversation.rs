@@ -1,0 +1,92 @@
+//! Talking to Evie over HTTP: send a message, press a button, read what was said. The token is the owner's.
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{Path, Query, State},
+    http::StatusCode,
+};
+use serde::Deserialize;
+
+use super::{Refusal, Reply, bad_request, control::Limit, parse_body, refuse_members, wire};
+use crate::{
+    engine::{
+        commands::{Commands, Commit, Input, table::menu},
+        ids::MessageId,
+        log::conversation::Conversation,
+        people::{person::Person, registry::ConfigHandle},
+        store::{Db, Store},
+    },
+    frontends::conversations,
+};
+
+fn owner_in(conversation: Conversation, store: &Store) -> Input {
+    Input { person: Person::Owner, conversation, arrived: store.now(), key: None }
+}
+
+async fn finish(store: &Store, input: Input, commit: Commit) -> Reply<wire::Sent> {
+    let finish = move |db: &Db| {
+        let after = db.before_unread(&input.conversation)?;
+        Ok(wire::Sent { after, task: commit(db)? })
+    };
+    Ok(Json(store.run(finish).await?))
+}
+
+#[derive(Deserialize)]
+struct Typed {
+    text: String,
+}
+
+pub async fn send(
+    State(commands): State<Commands>,
+    Path(conversation): Path<Conversation>,
+    body: Bytes,
+) -> Reply<wire::Sent> {
+    let Typed { text } = parse_body(&body)?;
+    if text.trim().is_empty() {
+        return Err(bad_request("the text is empty"));
+    }
+    refuse_members(&commands.store, &commands.config, &conversation).await?;
+    let input = owner_in(conversation, &commands.store);
+    let commit = commands.typed(&input, &text).await;
+    finish(&commands.store, input, commit).await
+}
+
+pub async fn press(
+    State(commands): State<Commands>,
+    Path((message, button)): Path<(MessageId, usize)>,
+) -> Reply<wire::Sent> {
+    let gone = || Refusal(StatusCode::NOT_FOUND, "that button no longer works".into());
+    let entry = commands.store.run(move |db| db.log_entry(message)).await?.ok_or_else(gone)?;
+    refuse_members(&commands.store, &commands.config, &entry.conversation).await?;
+    let input = owner_in(entry.conversation, &commands.store);
+    let commit = commands.press(&input, message, button).await?.ok_or_else(gone)?;
+    finish(&commands.store, input, commit).await
+}
+
+pub async fn read(
+    State(store): State<Store>,
+    State(config): State<ConfigHandle>,
+    Path(conversation): Path<Conversation>,
+    Query(limit): Query<Limit>,
+) -> Reply<wire::Transcript> {
+    refuse_members(&store, &config, &conversation).await?;
+    let read = move |db: &Db| {
+        let messages = db.transcript(&conversation, limit.or(50))?.into_iter().map(Into::into).collect();
+        let questions = db.open_questions()?.into_iter().filter(|question| question.conversation == conversation);
+        Ok(wire::Transcript { messages, questions: questions.filter_map(wire::Line::of).collect() })
+    };
+    Ok(Json(store.run(read).await?))
+}
+
+pub async fn list(State(store): State<Store>, State(config): State<ConfigHandle>) -> Reply<Vec<wire::Listed>> {
+    let config = config.get();
+    let own = store.run(move |db| conversations::list(db, &config, &Person::Owner)).await?;
+    let listed =
+        |it| wire::Listed { title: conversations::title(&it), pinned: it.is_pinned, conversation: it.conversation };
+    Ok(Json(own.into_iter().map(listed).collect()))
+}
+
+pub async fn commands() -> Json<Vec<wire::Command>> {
+    Json(menu().map(|(name, about)| wire::Command { name: name.into(), about: about.into() }).collect())
+}

@@ -1,0 +1,86 @@
+//! `evie agenda`. Needs no daemon.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use chrono::SecondsFormat;
+use serde_json::json;
+
+use crate::{
+    engine::{
+        config::Config,
+        files::handle::{Notes, Workspaces},
+        people::registry::ConfigHandle,
+        store::Store,
+        trust::Trust,
+    },
+    features::{
+        agenda::days::Item,
+        calendar::{
+            events::{self, FoundEvent},
+            expand::Event,
+        },
+    },
+    sys::{clock::Clock, markdown::checkbox::parse_day, outside, text, timing},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The first day [default: today]
+    #[arg(long, value_name = "DATE")]
+    from: Option<String>,
+    /// The last day [default: the first]
+    #[arg(long, value_name = "DATE")]
+    to: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// With --json, begin with the tasks that are overdue
+    #[arg(long)]
+    overdue: bool,
+}
+
+pub async fn run(config: Config, args: Args) -> Result<()> {
+    let (now, zone) = (Clock::system().now(), config.zone);
+    let today = timing::day(now, zone);
+    let first = args.from.map_or(Ok(today), |day| parse_day(&day, today))?;
+    let last = args.to.map_or(Ok(first), |day| parse_day(&day, today))?;
+    let store = Store::inspect(&config.state_dir)?;
+    let make = move |notes: Notes| {
+        let schedules = notes.store.run_blocking(|db| notes.viewer.schedules(db))?;
+        notes.agenda(&notes.config.default_agent, &schedules, first, last, now)
+    };
+    let notes = Workspaces::new(ConfigHandle::new(Arc::new(config)), store).owners();
+    let mut agenda = notes.run(make).await?;
+    agenda.add_events(events::events(&notes.viewer(), first, last).await);
+    if agenda.trust < Trust::Own {
+        outside::report()?;
+    }
+    if !args.json {
+        return Ok(say!("{}", text::visible(&agenda.text()))?);
+    }
+    agenda.problems.iter().for_each(|problem| eprintln!("warning: {}", text::visible(problem)));
+    let entry = |item: &Item| {
+        if let Some(FoundEvent { event, calendar, .. }) = &item.event {
+            let [start, end] = [event.start, event.end].map(|when| when.to_string());
+            let Event { title, location, description, is_task, standing, .. } = event;
+            if *is_task {
+                return json!({ "kind": "task", "title": title, "start": start, "calendar": calendar });
+            }
+            let mut entry = json!({ "kind": "event", "title": title, "start": start, "end": end, "calendar": calendar, "location": location, "description": description });
+            if let Some(standing) = standing {
+                entry["status"] = standing.as_str().into();
+            }
+            return entry;
+        }
+        let start = item
+            .time
+            .map_or(item.day.to_string(), |time| time.with_timezone(&zone).to_rfc3339_opts(SecondsFormat::Secs, false));
+        match &item.note {
+            Some(path) => json!({ "kind": "task", "title": item.title, "start": start, "path": path }),
+            None => json!({ "kind": "reminder", "title": item.title, "start": start }),
+        }
+    };
+    let overdue = agenda.overdue.iter().rev().filter(|_| args.overdue);
+    Ok(say!("{:#}", json!(overdue.chain(&agenda.items).map(entry).collect::<Vec<_>>()))?)
+}

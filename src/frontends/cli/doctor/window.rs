@@ -1,0 +1,39 @@
+//! Compares the context that a `base_url` server has with the one that Evie uses.
+
+use std::sync::Arc;
+
+use super::{Finding, Verdict};
+use crate::{
+    backends::model_server::{self, Need},
+    engine::config::{
+        Config,
+        pi::{self, MIN_CONTEXT_WINDOW},
+    },
+};
+
+pub async fn context(config: Arc<Config>) -> Vec<Finding> {
+    let Some(model) = &config.default_agent.model else { return Vec::new() };
+    let named = config.named_models.get(model);
+    let (endpoint, model) = named.map_or((&config.pi.endpoint, model), |named| (&named.endpoint, &named.id));
+    let Some(endpoint) = endpoint else { return Vec::new() };
+    let told = model_server::ask(&config, endpoint, model, Need::Now).await;
+    let used = told.context_window(endpoint);
+    let key = "EVIE_CONTEXT_WINDOW or pi.context_window";
+    let (verdict, text) = match told.context_window {
+        None => (
+            Verdict::Warn,
+            format!(
+                "the server does not tell its size; make sure that it is at least {used} tokens, or set {key} to its size"
+            ),
+        ),
+        Some(real) if real < MIN_CONTEXT_WINDOW => (Verdict::Fail, pi::window_too_small(real.into())),
+        Some(real) if real < used => {
+            (Verdict::Fail, format!("the server's is {real} tokens, but the config says {used}; remove {key}"))
+        }
+        Some(real) => {
+            let pictures = if told.takes_images(endpoint) { "gets pictures" } else { "gets no pictures" };
+            (Verdict::Pass, format!("the server's is {real} tokens, and Evie uses up to {used}; the model {pictures}"))
+        }
+    };
+    vec![Finding::new("Context", verdict, text)]
+}

@@ -1,0 +1,61 @@
+//! `evie emit`.
+
+use std::io::Read;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::{
+    daemon::Role,
+    engine::{
+        config::Config,
+        events::event::{self, MAX_PAYLOAD_BYTES},
+        store::Store,
+    },
+    features::automations::{routes::router, setups::visibility},
+    frontends::api::{client::Client, wire::Event},
+    sys::clock::Clock,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    topic: String,
+    /// JSON, or text that becomes {"text": …}; `-` reads standard input
+    #[arg(default_value = "{}")]
+    payload: String,
+    /// Say what each route would do, and do none of it
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(config: Config, Args { topic, mut payload, dry_run }: Args) -> Result<()> {
+    event::check_topic(&topic)?;
+    if payload == "-" {
+        payload.clear();
+        std::io::stdin()
+            .take(MAX_PAYLOAD_BYTES as u64 + 1)
+            .read_to_string(&mut payload)
+            .context("cannot read the payload")?;
+    }
+    if payload.trim_start().starts_with('{') {
+        serde_json::from_str::<Value>(&payload)
+            .context("the payload starts like JSON, but is not; put it in 'single quotes'")?;
+    }
+    let payload = event::payload_of(payload.as_bytes());
+    if dry_run {
+        let outcomes = Store::inspect(&config.state_dir)?.run_blocking(|db| {
+            router::dry_run(db, &config.with_setups(visibility::in_force(db, &config)?), &topic, &payload)
+        })?;
+        let event = Event::new(None, &topic, &payload, Clock::system().now(), Some(outcomes));
+        return Ok(say!("{}", crate::frontends::cli::events::outcomes(&event))?);
+    }
+    let later = if Client::of_daemon(&config).await.is_ok() {
+        "`evie events` shows what came of it"
+    } else {
+        "it is routed when Evie runs"
+    };
+    let body = json!({ "topic": topic, "payload": payload });
+    let stored: Value =
+        Client::with(config, Role::OneOff, async |client| client.post(&["events"], &[], &body).await).await?;
+    Ok(say!("Stored event {}; {later}.", stored["id"])?)
+}

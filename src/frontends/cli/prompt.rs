@@ -1,0 +1,29 @@
+//! `evie prompt`. A script's failure is logged with its stderr, which is how it shows here.
+
+use anyhow::{Context, Result};
+
+use crate::{
+    engine::{config::Config, files::presence, people::viewer::Viewer, store::Store},
+    features::reminders::worker,
+    prompt_script::{self, Trigger},
+    sys::text,
+};
+
+pub async fn run(config: &Config, name: &str) -> Result<()> {
+    presence::create_workspaces(config, &Store::inspect(&config.state_dir)?)?;
+    let (source, context) = if name == "system" {
+        (config.pi.system_prompt.clone(), config.prompt_context(Trigger::SystemPrompt, None))
+    } else {
+        let entries = Store::inspect(&config.state_dir)?
+            .run_blocking(|db| Viewer::owner(&config.clone().into()).schedules(db))?;
+        let names = entries.iter().map(|entry| entry.schedule.name.as_str()).chain(["system"]);
+        let hint = text::nearest(name, names)
+            .map_or("use system, or a schedule's name".into(), |near| format!("did you mean {near}?"));
+        let entry = entries.iter().find(|entry| entry.is_named(name));
+        let entry = entry.with_context(|| format!("there is no prompt named {name:?}; {hint}"))?;
+        // A timer has no text.
+        let Some(text) = entry.schedule.text() else { return Ok(say!("")?) };
+        (text.clone(), worker::prompt_context(config, entry))
+    };
+    Ok(say!("{}", prompt_script::resolve(&source, &context).await?)?)
+}

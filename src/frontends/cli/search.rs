@@ -1,0 +1,50 @@
+//! `evie search`. Needs no daemon.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::{
+    engine::{config::Config, files::handle::Workspaces, people::registry::ConfigHandle, store::Store, trust},
+    features::notes::{
+        query::Query,
+        search::{Found, Limits},
+    },
+    sys::{outside, text},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Words, and filters such as tag:home, folder:Work or date:2027-03. Without words, files are listed
+    query: Vec<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// How many to show
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    limit: u16,
+}
+
+pub async fn run(config: Config, args: Args) -> Result<()> {
+    let query = Query::parse(&args.query.join(" "))?;
+    let agent = config.default_agent.clone();
+    let store = Store::inspect(&config.state_dir)?;
+    let notes = Workspaces::new(ConfigHandle::new(Arc::new(config)), store).owners();
+    let limits = Limits { hits: args.limit.into(), listed: args.limit.into(), patience: None };
+    let results = notes.search(&agent, &query, limits).await?;
+    if results.trust < trust::Trust::Own {
+        outside::report()?;
+    }
+    if !args.json {
+        return Ok(say!("{}", text::visible(&results.brief(&query)))?);
+    }
+    results.caveat.iter().for_each(|caveat| eprintln!("warning: {caveat}"));
+    let entry = |found: &Found| match found.passages.first() {
+        Some(best) => {
+            json!({ "path": found.path, "snippet": best.text, "heading": best.heading, "position": best.position })
+        }
+        None => json!({ "path": found.path, "snippet": "" }),
+    };
+    Ok(say!("{:#}", json!(results.found.iter().map(entry).collect::<Vec<_>>()))?)
+}

@@ -1,0 +1,96 @@
+//! What a person has set up by asking, and the place where its secrets are entered.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::{Form, extract::Query};
+use serde::Deserialize;
+
+use crate::{
+    engine::{commands::Input, ids::SetupId, journal::act::Via, log::message::SetupAction, store::Db},
+    features::automations::setups::{commands, registry::LoadedSetup, stored::Secret, visibility::condition},
+    frontends::web::{
+        automations,
+        page::{Frame, Paged, Paging, Problem, Reply, show},
+        visitor::Visitor,
+    },
+};
+
+const HERE: &str = "/automations/setups";
+
+#[derive(Template)]
+#[template(path = "setups.html")]
+struct SetupsPage {
+    frame: Frame,
+    list: Paged<Row>,
+}
+
+struct Row {
+    id: SetupId,
+    name: String,
+    condition: String,
+    reach: String,
+    summary: String,
+    state: String,
+    secrets: Vec<Secret>,
+    /// Each has its label, itself as JSON, and whether it removes.
+    actions: Vec<(String, String, bool)>,
+}
+
+fn at_home(visitor: &Visitor) -> Input {
+    Input {
+        person: visitor.person.clone(),
+        conversation: visitor.home.clone(),
+        arrived: visitor.commands.store.now(),
+        key: None,
+    }
+}
+
+pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
+    let all = visitor.query(|db, visitor| commands::visible(db, &visitor.config, &at_home(visitor))).await?;
+    let action = |(label, action): (String, SetupAction)| {
+        (label, serde_json::json!(action).to_string(), action == SetupAction::Remove)
+    };
+    let row = |setup: Arc<LoadedSetup>| Row {
+        id: setup.stored.id,
+        name: setup.stored.name.clone(),
+        condition: condition(&setup, &visitor.commands.health),
+        reach: commands::reach(&setup.stored, &at_home(&visitor)).replace("this chat", "your main chat"),
+        summary: setup.shown.in_words(),
+        state: commands::state_of(&setup.stored),
+        secrets: setup.stored.secrets.clone(),
+        actions: commands::actions(&setup).into_iter().map(action).collect(),
+    };
+    show(SetupsPage { frame: automations::frame(&visitor, HERE), list: paging.of(all.into_iter().map(row)) })
+}
+
+#[derive(Deserialize)]
+pub struct Pressed {
+    id: SetupId,
+    action: String,
+    state: Option<String>,
+}
+
+pub async fn act(visitor: Visitor, Form(Pressed { id, action, state }): Form<Pressed>) -> Reply {
+    let action = serde_json::from_str(&action).map_err(|_| Problem::not_found("There is no such button."))?;
+    let outcome = visitor
+        .query(move |db, visitor| {
+            visitor.commands.act_on_setup(db, &at_home(visitor), Via::Page, id, action, state.as_deref())
+        })
+        .await;
+    Ok(visitor.go_to(HERE, outcome.map(|message| message.text())))
+}
+
+#[derive(Deserialize)]
+pub struct Entered {
+    id: SetupId,
+    name: String,
+    value: String,
+}
+
+pub async fn enter_secret(visitor: Visitor, Form(Entered { id, name, value }): Form<Entered>) -> Reply {
+    let enter = move |db: &Db, visitor: &Visitor| {
+        commands::enter_secret(db, &visitor.config, &at_home(visitor), id, &name, &value)
+    };
+    Ok(visitor.go_to(HERE, visitor.query(enter).await))
+}

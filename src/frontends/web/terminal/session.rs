@@ -1,0 +1,139 @@
+//! A program on a pseudo-terminal. It outlives the page that shows it, and keeps its latest output for the next.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use tokio::{process::Command, sync::watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    backends::pi::launch,
+    engine::{
+        config::Config,
+        failure::Advice,
+        log::conversation::{Channel, Chat},
+        people::registry::ConfigHandle,
+        policy::{
+            home::{Home, Privilege},
+            paths::Paths,
+            shell,
+        },
+    },
+    sys::{
+        process::{Tree, pty::Pty},
+        sandbox::{Rights, probe::Support},
+    },
+};
+
+const KEPT_BYTES: usize = 256 * 1024;
+const CHUNK_BYTES: usize = 16 * 1024;
+/// After each chunk, so that a program that never stops printing holds up nothing else.
+const PAUSE: Duration = Duration::from_millis(2);
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Program {
+    Shell,
+    Pi,
+}
+
+#[derive(Default)]
+pub struct Output {
+    latest: VecDeque<u8>,
+    /// How many bytes there have been.
+    pub total: usize,
+    pub has_ended: bool,
+}
+
+impl Output {
+    /// What follows the first `seen` bytes, as far as it is kept.
+    pub fn after(&self, seen: usize) -> Vec<u8> {
+        self.latest.iter().skip(seen.saturating_sub(self.total - self.latest.len())).copied().collect()
+    }
+}
+
+/// Dropping it ends the program, and all that it has started.
+pub struct Session {
+    pub program: Program,
+    pub pty: Arc<Pty>,
+    /// By page, the number of the last keys that it has sent.
+    pub typed: Arc<tokio::sync::Mutex<HashMap<String, u64>>>,
+    pub output: watch::Receiver<Output>,
+    _reading: AbortOnDropHandle<()>,
+}
+
+impl Program {
+    /// Looks at the file system, so call it off the async threads.
+    pub fn command(self, config: &Config, support: Support) -> Result<Command> {
+        let mut command = match self {
+            Self::Pi => {
+                launch::missing(config).map_or(Ok(()), |advice| Err(Advice(advice)))?;
+                launch::login_screen(config)
+            }
+            Self::Shell => confined_shell(config, support)?,
+        };
+        command.env("TERM", "xterm-256color");
+        Ok(command)
+    }
+}
+
+fn confined_shell(config: &Config, support: Support) -> Result<Command> {
+    let lack = support.lack().unwrap_or_default();
+    ensure!(lack.is_empty(), Advice(format!("{lack} So there is no shell here, because nothing would confine it.")));
+    // No conversation can have this name, so no agent's command can leave anything in its home.
+    let own = Chat { channel: Channel::Terminal, address: ".web-terminal".into() };
+    let agent = &config.default_agent;
+    let rights = Rights {
+        paths: Paths::of(config, agent),
+        home: Home::of(config, &own.into(), Privilege::Plain)?,
+        read_only: false,
+        network: agent.sandbox.network,
+        no_links_or_modes: false,
+        support,
+    };
+    let mut command = shell::prepare(config, agent, Some(rights))?;
+    command.args(["--norc", "--noprofile", "-i"]).env("PS1", r"\W $ ");
+    Ok(command)
+}
+
+impl Session {
+    /// It ends by itself once `config` has the terminal off.
+    pub fn start(program: Program, command: Command, config: &ConfigHandle) -> Result<Self> {
+        let (pty, tree) = Pty::spawn(command).context("cannot start the terminal's program")?;
+        let pty = Arc::new(pty);
+        let (sender, output) = watch::channel(Output::default());
+        Ok(Self {
+            program,
+            typed: Arc::default(),
+            _reading: AbortOnDropHandle::new(tokio::spawn(run(pty.clone(), tree, sender, config.watch()))),
+            pty,
+            output,
+        })
+    }
+}
+
+async fn run(pty: Arc<Pty>, mut tree: Tree, output: watch::Sender<Output>, mut config: watch::Receiver<Arc<Config>>) {
+    tokio::select! {
+        () = read(&pty, &output) => {}
+        _ = config.wait_for(|config| !config.has_terminal()) => {}
+    }
+    tree.kill().await;
+    output.send_modify(|output| output.has_ended = true);
+}
+
+async fn read(pty: &Pty, output: &watch::Sender<Output>) {
+    let mut chunk = vec![0; CHUNK_BYTES];
+    while let Ok(count @ 1..) = pty.read(&mut chunk).await {
+        output.send_modify(|output| {
+            output.latest.extend(chunk.iter().take(count));
+            output.latest.drain(..output.latest.len().saturating_sub(KEPT_BYTES));
+            output.total += count;
+        });
+        tokio::time::sleep(PAUSE).await;
+    }
+}

@@ -1,0 +1,78 @@
+//! For unit tests: a config, a database and notes in a temporary folder.
+
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::engine::{
+    config::Config,
+    files::{
+        handle::{NotesHandle, Workspaces},
+        presence::create_workspaces,
+    },
+    ids::TurnId,
+    layout,
+    log::{Body, LogEntry, conversation::Conversation},
+    people::{person::Person, registry::ConfigHandle},
+    queue::task::NewTask,
+    store::{Db, Queue, Store},
+};
+
+pub struct Fixture {
+    pub config: ConfigHandle,
+    pub store: Store,
+    pub notes: NotesHandle,
+    dir: TempDir,
+}
+
+/// Fails the test if `future` hangs.
+pub async fn soon<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(60), future).await.expect("it did not happen")
+}
+
+impl Fixture {
+    pub fn new(config: &str) -> Self {
+        let dir = TempDir::new().unwrap();
+        let file = dir.path().join("config.toml");
+        fs::write(&file, format!("notes_dir = 'notes'\nstate_dir = 'state'\ntimezone = 'UTC'\n{config}")).unwrap();
+        let config = Config::load(&file).unwrap();
+        for folder in [layout::CACHE, layout::HOMES, layout::OUTBOX] {
+            fs::create_dir_all(config.state_dir.join(folder)).unwrap();
+        }
+        let store = Store::in_memory();
+        create_workspaces(&config, &store).unwrap();
+        let config = ConfigHandle::new(Arc::new(config));
+        Self { notes: Workspaces::new(config.clone(), store.clone()).owners(), config, store, dir }
+    }
+
+    pub fn path(&self, note: &str) -> PathBuf {
+        self.dir.path().canonicalize().unwrap().join("notes").join(note)
+    }
+
+    pub fn put(&self, note: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(note).parent().unwrap()).unwrap();
+        fs::write(self.path(note), content).unwrap();
+    }
+
+    pub fn read(&self, note: &str) -> Option<String> {
+        fs::read_to_string(self.path(note)).ok()
+    }
+
+    pub fn db<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> T {
+        self.store.run_blocking(work).unwrap()
+    }
+
+    /// Queues a message of the owner's in the main terminal.
+    pub fn write(&self, text: &str) -> TurnId {
+        self.db(|db| db.enqueue(&NewTask::message(&Conversation::main_terminal(), &Person::Owner, text)))
+    }
+
+    /// Waits until Evie has said `text` in the main terminal.
+    pub async fn sees(&self, text: &'static str) -> LogEntry {
+        let has_text =
+            move |entry: &LogEntry| matches!(&entry.body, Body::New(message) if message.text().contains(text));
+        let look = move |db: &Db| Ok(db.log_after(&Conversation::main_terminal(), None)?.into_iter().find(has_text));
+        soon(self.store.until(Queue::Messages, look)).await.unwrap()
+    }
+}
