@@ -14,13 +14,13 @@ use crate::engine::{
     ids::TurnId,
     layout,
     log::{Body, LogEntry, conversation::Conversation},
-    people::{person::Person, registry::ConfigHandle},
+    people::{person::Person, registry::Registry},
     queue::task::NewTask,
     store::{Db, Queue, Store},
 };
 
 pub struct Fixture {
-    pub config: ConfigHandle,
+    pub registry: Registry,
     pub store: Store,
     pub notes: NotesHandle,
     dir: TempDir,
@@ -32,18 +32,18 @@ pub async fn soon<T>(future: impl Future<Output = T>) -> T {
 }
 
 impl Fixture {
-    pub fn new(config: &str) -> Self {
+    pub fn new(viewer: &str) -> Self {
         let dir = TempDir::new().unwrap();
         let file = dir.path().join("config.toml");
         fs::write(&file, format!("notes_dir = 'notes'\nstate_dir = 'state'\ntimezone = 'UTC'\n{config}")).unwrap();
-        let config = Config::load(&file).unwrap();
+        let viewer = Config::load(&file, features::ALL).unwrap();
         for folder in [layout::CACHE, layout::HOMES, layout::OUTBOX] {
-            fs::create_dir_all(config.state_dir.join(folder)).unwrap();
+            fs::create_dir_all(viewer.state_dir.join(folder)).unwrap();
         }
         let store = Store::in_memory();
-        create_workspaces(&config, &store).unwrap();
-        let config = ConfigHandle::new(Arc::new(config));
-        Self { notes: Workspaces::new(config.clone(), store.clone()).owners(), config, store, dir }
+        create_workspaces(&viewer, &store).unwrap();
+        let viewer = Registry::new(Arc::new(viewer));
+        Self { notes: Workspaces::new(viewer.clone(), store.clone()).owners(), viewer, store, dir }
     }
 
     pub fn path(&self, note: &str) -> PathBuf {

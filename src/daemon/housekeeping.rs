@@ -15,11 +15,11 @@ use crate::{
         files::handle::{Notes, NotesHandle},
         layout,
         live::Turns,
-        people::registry::ConfigHandle,
+        people::registry::Registry,
         policy::home,
         store::{Queue, Store},
     },
-    features::automations::sources::source::SourceKind,
+    features::automations::{settings::Automations, sources::source::SourceKind},
     sys::memory,
 };
 
@@ -27,7 +27,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// Long enough to stay out of the way of a start, and of the next message in an exchange.
 const SETTLE: Duration = Duration::from_secs(2);
 
-pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: Turns) -> Result<()> {
+pub async fn run(registry: Registry, store: Store, notes: NotesHandle, turns: Turns) -> Result<()> {
     let mut turns = turns.watch();
     // A command such as /find and a page of the web app are no turns, and free memory too.
     let mut others = [Queue::Messages, Queue::Visits].map(|queue| store.watch(queue));
@@ -40,12 +40,13 @@ pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: 
             if let Err(error) = notes.run(prune).await {
                 tracing::warn!("pruning failed, and is tried again later: {error:#}");
             }
-            let config = config.get();
-            let shortest = config
+            let viewer = registry.owner();
+            let shortest = viewer
+                .config
                 .task_retention
-                .min(config.event_retention)
-                .min(config.notes.history_retention)
-                .min(config.notes.search_retention);
+                .min(viewer.config.event_retention)
+                .min(viewer.notes.history_retention)
+                .min(viewer.notes.search_retention);
             next_prune = tokio::time::Instant::now() + shortest.min(6 * HOUR);
         }
         if turns.borrow().is_empty() {
@@ -65,20 +66,20 @@ async fn any_change<T>(turns: &mut watch::Receiver<T>, [messages, visits]: &mut 
 }
 
 fn prune(notes: Notes) -> Result<()> {
-    let config = notes.config;
-    let state = &notes.config.state_dir;
+    let viewer = notes.viewer;
+    let state = &notes.viewer.config.state_dir;
     notes.record_authors()?;
     let (sessions, unsent, settled) = notes.store.run_blocking(|db| {
         db.prune_inbox()?;
         db.prune_grants()?;
         db.prune_logins()?;
         db.prune_addresses()?;
-        db.prune_known_lines(config.notes.history_retention)?;
-        db.prune_received(config.task_retention)?;
-        db.prune_events(config.event_retention)?;
-        db.prune_turns(config.task_retention)?;
-        db.prune_messages(config.task_retention, config.notes.history_retention)?;
-        db.prune_transcript(config.notes.search_retention)?;
+        db.prune_known_lines(viewer.notes.history_retention)?;
+        db.prune_received(viewer.config.task_retention)?;
+        db.prune_events(viewer.config.event_retention)?;
+        db.prune_turns(viewer.config.task_retention)?;
+        db.prune_messages(viewer.config.task_retention, viewer.notes.history_retention)?;
+        db.prune_transcript(viewer.notes.search_retention)?;
         Ok((db.sessions()?, db.unsent_files()?, db.settled))
     })?;
     let older = |dir: &Path, age: Duration| changed_before(dir, (settled - age).into());
@@ -86,7 +87,7 @@ fn prune(notes: Notes) -> Result<()> {
         let is_session = path.extension().is_some_and(|end| end == "jsonl" || end == acp::SESSION_ENDING);
         is_session && !sessions.iter().any(|name| path.with_extension("jsonl").ends_with(name))
     };
-    let ended = older(&state.join(layout::SESSIONS), config.notes.search_retention).filter(is_ended);
+    let ended = older(&state.join(layout::SESSIONS), viewer.notes.search_retention).filter(is_ended);
     let sent = older(&state.join(layout::OUTBOX), HOUR).filter(|path| !unsent.iter().any(|copy| path.ends_with(copy)));
     ended
         .chain(sent)
@@ -96,15 +97,15 @@ fn prune(notes: Notes) -> Result<()> {
         older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| home::remove(&tmp));
     }
     // An event's picture goes with its event. An FTP upload is a file of its own, and often the only copy.
-    for source in &config.sources {
+    for source in &viewer.settings::<Automations>().sources {
         let age = match &source.kind {
             SourceKind::Ftp(ftp) => ftp.keep,
-            _ => Some(config.event_retention),
+            _ => Some(viewer.config.event_retention),
         };
-        age.into_iter().flat_map(|age| older(&config.uploads_of(source), age)).try_for_each(fs::remove_file)?;
+        age.into_iter().flat_map(|age| older(&source.uploads(&viewer.config), age)).try_for_each(fs::remove_file)?;
     }
     notes.prune_jobs()?;
-    let old = notes.store.run_blocking(|db| db.prune_receipts(config.notes.history_retention))?;
+    let old = notes.store.run_blocking(|db| db.prune_receipts(viewer.notes.history_retention))?;
     notes.prune_history(&old)
 }
 

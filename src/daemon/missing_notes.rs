@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     engine::{
         files::handle::{Notes, NotesHandle},
-        people::{self, registry::ConfigHandle},
+        people::{self, registry::Registry},
         store::Store,
     },
     sys::text,
@@ -27,15 +27,15 @@ fn find_problem(notes: Notes) -> Option<String> {
     ))
 }
 
-pub async fn watch(config: ConfigHandle, store: Store, notes: NotesHandle) -> Result<()> {
+pub async fn watch(registry: Registry, store: Store, notes: NotesHandle) -> Result<()> {
     let mut told = None;
     loop {
         let problem = notes.run(|notes| Ok(find_problem(notes))).await?;
         if problem != told {
             let text = problem.clone().unwrap_or(BACK.into());
             tracing::warn!("{text}");
-            let config = config.get();
-            store.run_retrying(move |db| people::tell_owner(db, &config, &text)).await?;
+            let viewer = registry.owner();
+            store.run_retrying(move |db| people::tell_owner(db, &viewer.config, &text)).await?;
             told = problem;
         }
         if told.is_some() { tokio::time::sleep(PAUSE).await } else { notes.found_missing().await }

@@ -10,33 +10,7 @@ use axum::serve::ListenerExt;
 use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    backends::pi::Pi,
-    engine::{
-        commands::Commands,
-        config::Config,
-        files::{handle::Workspaces, presence},
-        journal::Journal,
-        layout,
-        live::{Health, Turns},
-        people::registry::ConfigHandle,
-        policy::home,
-        store::{Queue, Store},
-        turn::SessionManager,
-    },
-    features::{
-        automations::{self, setups::worker, sources},
-        calendar::saved,
-        notes::worker as vault,
-        reminders::worker::Scheduler,
-        sync::worker as sync,
-    },
-    frontends::{
-        api::{self, Api, serve},
-        telegram, web,
-    },
-    sys::{clock::Clock, http, process::orphans, safe_fs, sandbox::probe::Support},
-};
+use crate::{backends::pi::Pi, engine::{commands::Commands, files::{handle::Workspaces, presence}, journal::Journal, layout, live::{Health, Turns}, people::{registry::Registry, viewer::Viewer}, policy::home, store::{Queue, Store}, turn::SessionManager}, features::{automations::{self, setups::worker, sources}, calendar::saved, notes::worker as vault, reminders::worker::Scheduler, sync::worker as sync}, frontends::{api::{Api, self, serve}, telegram, web}, sys::{clock::Clock, http, process::orphans, safe_fs, sandbox::probe::Support}};
 
 /// How long running turns get. With the rest, a shutdown takes under 20 seconds.
 const TURN_GRACE: Duration = Duration::from_secs(10);
@@ -66,7 +40,7 @@ impl Role {
 }
 
 pub struct Daemon {
-    pub config: ConfigHandle,
+    pub registry: Registry,
     pub store: Store,
     pub sandbox: Support,
     /// Take nothing new.
@@ -82,16 +56,16 @@ pub struct Daemon {
 
 impl Daemon {
     /// Returns once every listener is bound.
-    pub async fn start(config: Arc<Config>, role: Role) -> Result<Self> {
-        if role == Role::Daemon && config.has_bot() {
-            http::prepare(&config.proxy);
+    pub async fn start(viewer: Viewer, role: Role) -> Result<Self> {
+        if role == Role::Daemon && viewer.config.has_bot() {
+            http::prepare(&viewer.config.proxy);
         }
         orphans::adopt()?;
-        let store = open_state(&config)?;
-        let sandbox = Support::probe(&config);
+        let store = open_state(&viewer)?;
+        let sandbox = Support::probe(&viewer);
         let started = store.now();
-        let handle = ConfigHandle::new(config.clone());
-        worker::apply(&handle, &store)?;
+        let handle = Registry::new(viewer.config.clone());
+        handle.refresh(&store).await?;
         let workspaces = Workspaces::new(handle.clone(), store.clone());
         let journal = Journal::new(workspaces.clone());
         let turns = Turns::default();
@@ -100,13 +74,13 @@ impl Daemon {
         let halt = CancellationToken::new();
         let is_daemon = role == Role::Daemon;
         let mut listener = None;
-        if let Some(http) = config.http.as_ref().filter(|_| is_daemon) {
+        if let Some(http) = viewer.config.http.as_ref().filter(|_| is_daemon) {
             let bound = TcpListener::bind(http.listen).await;
             listener = Some(bound.with_context(|| format!("cannot listen on {} (http.listen)", http.listen))?);
         }
         let commands = Commands {
             bound: listener.as_ref().map(TcpListener::local_addr).transpose()?,
-            config: handle.clone(),
+            registry: handle.clone(),
             store: store.clone(),
             workspaces: workspaces.clone(),
             journal: journal.clone(),
@@ -114,7 +88,7 @@ impl Daemon {
             health: health.clone(),
         };
         let sessions = SessionManager {
-            config: handle.clone(),
+            registry: handle.clone(),
             store: store.clone(),
             workspaces: workspaces.clone(),
             journal,
@@ -131,15 +105,15 @@ impl Daemon {
         let mut services = JoinSet::new();
         services.spawn(worker::follow(handle.clone(), store.clone()));
         let api = Api { commands: commands.clone(), started };
-        let router = api::router(api.clone(), api::own_token(&config.state_dir)?);
+        let router = api::router(api.clone(), api::own_token(&viewer.config.state_dir)?);
         if let Some(listener) = listener {
             tracing::info!("listening on http://{}", listener.local_addr()?);
             // A keystroke's echo must not wait for more to send.
             let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
             services.spawn(serve::serve(listener, router.clone().merge(web::router(api, sandbox))));
         }
-        services.spawn(serve::serve(serve::bind_socket(&config.state_dir, role.socket())?, router));
-        if let Some(telegram) = config.telegram.clone().filter(|_| is_daemon) {
+        services.spawn(serve::serve(serve::bind_socket(&viewer.config.state_dir, role.socket())?, router));
+        if let Some(telegram) = viewer.config.telegram.clone().filter(|_| is_daemon) {
             services.spawn(telegram::run(telegram, commands, health.clone(), closing.clone()));
         }
         // What the config file has Evie do is the owner's.
@@ -151,7 +125,7 @@ impl Daemon {
         if role != Role::OneOff {
             workers.spawn(sessions.run(!is_daemon));
         }
-        if is_daemon || (role == Role::Chat && !config.has_bot()) {
+        if is_daemon || (role == Role::Chat && !viewer.config.has_bot()) {
             workers.spawn(automations::run(handle.clone(), store.clone(), workspaces.clone(), closing.clone()));
             services.spawn(sync::run(handle.clone(), store.clone(), notes.clone(), turns.clone(), health.clone()));
             services.spawn(housekeeping::run(handle.clone(), store.clone(), notes.clone(), turns));
@@ -160,10 +134,10 @@ impl Daemon {
             services.spawn(vault::follow_members(handle.clone(), store.clone(), workspaces));
             let closing = closing.clone();
             workers.spawn(
-                Scheduler { config: handle.clone(), store: store.clone(), notes, health, closing, started }.run(),
+                Scheduler { registry: handle.clone(), store: store.clone(), notes, health, closing, started }.run(),
             );
         }
-        Ok(Self { config: handle, store, sandbox, closing, halt, workers, services, role })
+        Ok(Self { registry: handle, store, sandbox, closing, halt, workers, services, role })
     }
 
     /// Runs until `until` is done. If a part ends before that, so does Evie, with an error.
@@ -180,13 +154,13 @@ impl Daemon {
     }
 
     async fn shut_down(mut self, is_orderly: bool) {
-        let config = self.config.get();
+        let viewer = self.registry.owner();
         self.closing.cancel();
         for grace in [TURN_GRACE, HALT_GRACE] {
             let _ = timeout(grace, async { while self.workers.join_next().await.is_some() {} }).await;
             self.halt.cancel();
         }
-        if self.role == Role::Daemon && config.has_bot() {
+        if self.role == Role::Daemon && viewer.config.has_bot() {
             let _ = timeout(
                 SEND_GRACE,
                 self.store.until(Queue::Messages, |db| Ok((db.unsent_count()? == 0).then_some(()))),
@@ -197,13 +171,13 @@ impl Daemon {
         if is_orderly {
             let _ = self.store.run(|db| db.forget_tries()).await;
         }
-        let _ = std::fs::remove_file(config.state_dir.join(self.role.socket()));
+        let _ = std::fs::remove_file(viewer.config.state_dir.join(self.role.socket()));
     }
 }
 
 /// Takes the state directory's lock.
-fn open_state(config: &Config) -> Result<Store> {
-    let state = &config.state_dir;
+fn open_state(viewer: &Viewer) -> Result<Store> {
+    let state = &viewer.config.state_dir;
     safe_fs::private_dir(state).with_context(|| format!("cannot use {} as state_dir", state.display()))?;
     // Evie may have been killed while a command filled the disk.
     home::make_room(state, home::all(state));
@@ -211,7 +185,7 @@ fn open_state(config: &Config) -> Result<Store> {
     for dir in [layout::PI, layout::SESSIONS, layout::OUTBOX, layout::HOMES, layout::CACHE] {
         safe_fs::private_dir(&state.join(dir))?;
     }
-    presence::create_workspaces(config, &store)?;
+    presence::create_workspaces(viewer, &store)?;
     Ok(store)
 }
 

@@ -11,7 +11,7 @@ use reqwest::{
 use tempfile::NamedTempFile;
 
 use crate::{
-    engine::{config::Config, layout},
+    engine::{config::Config, layout, people::viewer::Viewer},
     sys::{blocking, disk, http, media::ContentType, network, proxy::Proxy, text},
 };
 
@@ -50,8 +50,8 @@ pub struct Network<'a> {
 }
 
 impl<'a> Network<'a> {
-    pub fn of(config: &'a Config, is_gated: bool) -> Self {
-        Self { proxy: &config.proxy, private_hosts: is_gated.then_some(&config.internet.private_hosts) }
+    pub fn of(viewer: &'a Viewer, is_gated: bool) -> Self {
+        Self { proxy: &viewer.config.proxy, private_hosts: is_gated.then_some(&viewer.private_hosts) }
     }
 
     /// One request, which follows no redirect.
@@ -72,11 +72,11 @@ impl<'a> Network<'a> {
     }
 }
 
-pub async fn get(config: &Config, url: Url, limits: Limits) -> Result<Download> {
+pub async fn get(viewer: &Viewer, url: Url, limits: Limits) -> Result<Download> {
     let work = async {
-        let response = follow(config, url, HeaderMap::new(), limits.may_leave_host).await?;
+        let response = follow(viewer, url, HeaderMap::new(), limits.may_leave_host).await?;
         ensure!(response.status().is_success(), "{} answered {}.", site(response.url()), response.status());
-        save(config, response, limits).await
+        save(&viewer.config, response, limits).await
     };
     let late = || format!("It took longer than the limit of {}.", humantime::format_duration(limits.time));
     tokio::time::timeout(limits.time, work).await.ok().with_context(late)?
@@ -92,10 +92,10 @@ pub fn check_redirect(from: &Url, to: &Url, may_leave_host: bool) -> Result<()> 
 }
 
 /// The first answer that is no redirect. `headers` may hold a secret, so no other host gets them.
-pub async fn follow(config: &Config, mut url: Url, mut headers: HeaderMap, may_leave_host: bool) -> Result<Response> {
+pub async fn follow(viewer: &Viewer, mut url: Url, mut headers: HeaderMap, may_leave_host: bool) -> Result<Response> {
     for _ in 0..=MAX_REDIRECTS {
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("text/html, */*;q=0.8"));
-        let request = Network::of(config, true).request(Method::GET, &url).await?.headers(headers.clone());
+        let request = Network::of(viewer, true).request(Method::GET, &url).await?.headers(headers.clone());
         let unreachable = || format!("Cannot reach {}", url.host_str().unwrap_or_default());
         let sent = tokio::time::timeout(SILENCE, request.send()).await.with_context(unreachable)?;
         let response = sent.map_err(reqwest::Error::without_url).with_context(unreachable)?;

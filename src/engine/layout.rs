@@ -41,8 +41,8 @@ pub const REPOS: &str = "repos";
 pub const JOBS: &str = "jobs";
 /// Copies of the skills that ship with Evie. They are written anew when they differ.
 pub const SHIPPED_SKILLS: &str = "skills";
-/// A folder for each set-up, by its number, and one for the config file. Each holds the next three.
-pub const SETUPS: &str = "setups";
+/// A folder for each addition, by its number, and one for the config file. Each holds `SKILLS`, `UPLOADS` and `MCP_HOMES`.
+pub const ADDITIONS: &str = "setups";
 pub const SKILLS: &str = "skills";
 pub const UPLOADS: &str = "uploads";
 /// The homes of confined MCP servers.

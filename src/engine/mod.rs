@@ -5,6 +5,7 @@ pub mod commands;
 pub mod config;
 pub mod events;
 pub mod failure;
+pub mod feature;
 pub mod fetch;
 pub mod files;
 pub mod ids;

@@ -19,3 +19,7 @@ pub mod shell;
 pub mod sign_in;
 pub mod speech;
 pub mod sync;
+
+use crate::engine::feature::Features;
+
+pub const ALL: Features = Features(&[]);

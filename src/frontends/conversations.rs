@@ -11,9 +11,10 @@ use crate::{
             conversation::{APP_PREFIX, Chat, Conversation},
             conversation_list::ListedConversation,
         },
-        people::{self, names, person::Person},
+        people::{self, names, person::Person, viewer::Viewer},
         store::Db,
     },
+    features::reminders::visible::all_schedules,
     sys::{random, text},
 };
 
@@ -89,25 +90,25 @@ pub fn name_after(db: &Db, conversation: &Conversation, message: &str) -> Result
     Ok(())
 }
 
-pub fn remove(db: &Db, config: &Config, conversation: &Conversation) -> Result<()> {
+pub fn remove(db: &Db, viewer: &Viewer, conversation: &Conversation) -> Result<()> {
     let refusal = |why: &str| Advice(why.into());
     ensure!(conversation.is_fetched(), refusal("A Telegram chat cannot be removed here. /new starts it afresh."));
-    ensure!(!summary(db, config, conversation)?.is_busy, refusal("I am still working in that chat. Press Stop first."));
-    let mut schedules = people::all_schedules(db, config)?.into_iter();
+    ensure!(!summary(db, viewer, conversation)?.is_busy, refusal("I am still working in that chat. Press Stop first."));
+    let mut schedules = all_schedules(db, viewer)?.into_iter();
     ensure!(
         !schedules.any(|entry| entry.is_alive() && !entry.in_config && entry.target.as_ref() == Some(conversation)),
         refusal("Reminders or jobs still report to that chat. Send /schedules there to remove them first.")
     );
     if let Some(session) = db.settings(conversation)?.session {
         // If this fails, the file is pruned with the old ones.
-        let _ = std::fs::remove_file(config.state_dir.join(layout::SESSIONS).join(session));
+        let _ = std::fs::remove_file(viewer.config.state_dir.join(layout::SESSIONS).join(session));
     }
     db.remove_conversation(conversation)
 }
 
-pub fn summary(db: &Db, config: &Config, conversation: &Conversation) -> Result<Summary> {
+pub fn summary(db: &Db, viewer: &Viewer, conversation: &Conversation) -> Result<Summary> {
     let settings = db.settings(conversation)?;
-    let agent = people::agent_for(db, config, conversation, &settings)?;
+    let agent = people::agent_for(db, viewer, conversation, &settings)?;
     Ok(Summary {
         agent: agent.name.clone(),
         model: settings.fallback.or(settings.model).or(agent.model.clone()).or(settings.last_model),

@@ -24,6 +24,7 @@ pub mod retry;
 pub mod safe_fs;
 pub mod sandbox;
 pub mod scratch;
+pub mod serde_names;
 pub mod template;
 pub mod text;
 pub mod timing;

@@ -20,6 +20,7 @@ use crate::{
         },
         failure::Advice,
         layout,
+        people::viewer::Viewer,
         policy::{home::Home, paths::Paths, shell},
     },
     sys::{
@@ -77,22 +78,22 @@ fn installation(file: &Path) -> Result<PathBuf> {
 
 impl Program {
     /// `token` opens Evie's tools. It blocks.
-    pub fn prepare(config: &Config, agent: &Agent, is_read_only: bool, token: &str) -> Result<Self> {
+    pub fn prepare(viewer: &Viewer, agent: &Agent, is_read_only: bool, token: &str) -> Result<Self> {
         let acp = agent.acp.as_ref().with_context(|| format!("the agent {} is pi; `evie pi` runs that", agent.name))?;
         let preset = presets::find(&acp.program, !acp.arguments.is_empty());
-        let file = locate(config, &agent.name, acp, preset)?;
-        let support = Support::probe(config);
+        let file = locate(&viewer.config, &agent.name, acp, preset)?;
+        let support = Support::probe(viewer);
         if support.lack().is_some() && (agent.mode != Mode::Bypass || is_read_only) {
             bail!(Advice(format!(
                 "This machine cannot confine the agent {}, so I neither start it nor can hold it to /plan. With mode = \"bypass\" it runs unconfined.",
                 agent.name
             )));
         }
-        let homes = config.state_dir.join(layout::AGENTS);
+        let homes = viewer.config.state_dir.join(layout::AGENTS);
         safe_fs::private_dir(&homes)?;
         let home = safe_fs::real_path(&homes)?.join(&agent.name);
 
-        let node = on_path(config, "node".as_ref());
+        let node = on_path(&viewer.config, "node".as_ref());
         // Its bash would complain of that file in every result.
         let mut readable = vec![installation(&file)?, "/etc/bash.bashrc".into()];
         if let Some(real) = node.as_deref().map(safe_fs::real_path).transpose()? {
@@ -104,14 +105,14 @@ impl Program {
         }
         // Landlock still keeps other processes' memory and environment from it.
         readable.extend(preset.reads_proc.then(|| "/proc".into()));
-        let paths = readable.into_iter().fold(Paths::of(config, agent), Paths::with_readable);
+        let paths = readable.into_iter().fold(Paths::of(viewer, agent), Paths::with_readable);
         // Not `read_only`, which also forbids the `chmod` and `touch` that an agent needs in its home.
         let paths = if is_read_only { paths.without_writing() } else { paths };
         let home_dirs = Home { temp: home.join("tmp"), dir: home.clone() };
         let rights =
             Rights { paths, home: home_dirs, read_only: false, network: true, no_links_or_modes: false, support };
 
-        let like_shell = shell::prepare(config, agent, Some(rights.clone()))?;
+        let like_shell = shell::prepare(viewer, agent, Some(rights.clone()))?;
         let usual = like_shell
             .as_std()
             .get_envs()
@@ -124,7 +125,7 @@ impl Program {
                 node.iter().filter_map(|node| node.parent()).chain(path.iter().map(PathBuf::as_path)),
             )?,
         );
-        let unproxied = format!("127.0.0.1,localhost,{}", config.proxy.except);
+        let unproxied = format!("127.0.0.1,localhost,{}", viewer.config.proxy.except);
         env.extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), unproxied.trim_end_matches(',').into())));
         env.insert(TOKEN_VARIABLE.into(), token.into());
         for (name, value) in preset.env {
@@ -144,8 +145,8 @@ impl Program {
         Ok(Self { preset, file, arguments, env, rights: support.lack().is_none().then_some(rights), home })
     }
 
-    pub fn command(&self, config: &Config, agent: &Agent) -> Result<Command> {
-        let mut command = shell::prepare_program(&self.file, config, agent, self.rights.clone())?;
+    pub fn command(&self, viewer: &Viewer, agent: &Agent) -> Result<Command> {
+        let mut command = shell::prepare_program(&self.file, viewer, agent, self.rights.clone())?;
         command.env_clear().envs(&self.env).args(&self.arguments);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Ok(command)

@@ -11,19 +11,13 @@ pub mod session;
 pub mod tool_server;
 pub mod turn;
 
-use std::{ffi::OsString, os::unix::process::CommandExt, path::Path, process::Command, sync::Arc};
+use std::{ffi::OsString, os::unix::process::CommandExt, path::Path, process::Command};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
+use crate::{engine::{backend::{Abilities, Backend, Session, SessionFile, launch::Launch}, people::viewer::Viewer}, sys::{random, sandbox::Confinement}};
 use self::launch::Program;
-use crate::{
-    engine::{
-        backend::{Abilities, Backend, Session, SessionFile, launch::Launch},
-        config::Config,
-    },
-    sys::{random, sandbox::Confinement},
-};
 
 /// That of the file that says which of the agent's own sessions a conversation has.
 pub const SESSION_ENDING: &str = "acp";
@@ -48,14 +42,14 @@ impl Backend for Acp {
         Ok(if file.exists() { SessionFile::Intact } else { SessionFile::Missing })
     }
 
-    async fn start(&self, config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>> {
-        Ok(Box::new(open::start(config, launch, system_prompt).await?))
+    async fn start(&self, viewer: Viewer, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>> {
+        Ok(Box::new(open::start(viewer, launch, system_prompt).await?))
     }
 }
 
 /// Becomes the agent's program, in its home and its sandbox. Without `arguments`, that logs in.
-pub fn log_in(config: &Config, agent: &str, mut arguments: Vec<OsString>) -> Result<()> {
-    let program = Program::prepare(config, config.agent(agent)?, false, &random::hex(16)?)?;
+pub fn log_in(viewer: &Viewer, agent: &str, mut arguments: Vec<OsString>) -> Result<()> {
+    let program = Program::prepare(viewer, viewer.agent(agent)?, false, &random::hex(16)?)?;
     if arguments.is_empty() {
         arguments.extend(program.preset.login.iter().map(Into::into));
     }

@@ -1,26 +1,13 @@
 //! Starts an agent, and resumes its session or opens a new one.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    choices::Choices,
-    connection::{Connection, Refusal},
-    launch::{Program, TOKEN_VARIABLE},
-    session::{AcpSession, SkillText},
-    tool_server::{self, ToolServer},
-};
-use crate::{
-    engine::{
-        backend::{Model, event::Event, launch::Launch, skills},
-        config::{Config, agent::Agent},
-        failure::Advice,
-    },
-    sys::{blocking, random, safe_fs},
-};
+use crate::{engine::{backend::{Model, event::Event, launch::Launch, skills}, config::agent::Agent, failure::Advice, people::viewer::Viewer}, sys::{blocking, random, safe_fs}};
+use super::{choices::Choices, connection::{Connection, Refusal}, launch::{Program, TOKEN_VARIABLE}, session::{AcpSession, SkillText}, tool_server::{ToolServer, self}};
 
 const PROTOCOL_VERSION: u32 = 1;
 const STALE: &str =
@@ -50,36 +37,36 @@ struct Prepared {
     skills: Vec<SkillText>,
 }
 
-fn prepare(config: &Config, launch: &Launch, token: &str) -> Result<Prepared> {
+fn prepare(viewer: &Viewer, launch: &Launch, token: &str) -> Result<Prepared> {
     let mut skills = Vec::new();
     for skill in &launch.own_skills {
         let (name, description, text) = (skill.name.clone(), skill.description.clone(), skill.content.clone());
-        skills.push(SkillText { name, description, text, file: Some(skills::install(config, skill)?) });
+        skills.push(SkillText { name, description, text, file: Some(skills::install(&viewer.config, skill)?) });
     }
     skills.extend(launch.skills.iter().map(|skill| {
         let (description, text) = skill.description_and_body();
         SkillText { name: skill.name.into(), description: description.into(), text: text.into(), file: None }
     }));
-    let agent = Agent { workspace: launch.workspace.clone(), ..config.agent(&launch.agent)?.clone() };
-    let program = Program::prepare(config, &agent, launch.is_read_only, token)?;
+    let agent = Agent { workspace: launch.workspace.clone(), ..viewer.agent(&launch.agent)?.clone() };
+    let program = Program::prepare(viewer, &agent, launch.is_read_only, token)?;
     let stored = launch.session.as_ref().and_then(|file| std::fs::read(file).ok());
     let bookmark = stored.map(|bytes| Ok(serde_json::from_slice(&bytes)?));
-    Ok(Prepared { command: program.command(config, &agent)?, program, bookmark, skills })
+    Ok(Prepared { command: program.command(viewer, &agent)?, program, bookmark, skills })
 }
 
-pub async fn start(config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<AcpSession> {
+pub async fn start(viewer: Viewer, launch: Launch, system_prompt: String) -> Result<AcpSession> {
     let agent = launch.agent.clone();
-    open(config, launch, system_prompt).await.map_err(|error| match error.downcast_ref::<Refusal>() {
+    open(viewer, launch, system_prompt).await.map_err(|error| match error.downcast_ref::<Refusal>() {
         Some(refusal) if refusal.wants_login() => error.context(login_advice(&agent)),
         _ => error,
     })
 }
 
-async fn open(config: Arc<Config>, launch: Launch, mut system_prompt: String) -> Result<AcpSession> {
+async fn open(viewer: Viewer, launch: Launch, mut system_prompt: String) -> Result<AcpSession> {
     let token = random::hex(16)?;
     let (own_launch, own_token) = (launch.clone(), token.clone());
     let Prepared { program, mut command, bookmark, skills } =
-        blocking::run(move || prepare(&config, &own_launch, &own_token)).await??;
+        blocking::run(move || prepare(&viewer, &own_launch, &own_token)).await??;
     // It has a shell of its own.
     let specs: Vec<_> = launch.tools.iter().filter(|tool| tool.name != "bash").cloned().collect();
     let tool_names = specs.iter().map(|tool| tool.name).collect();

@@ -5,15 +5,7 @@
 
 pub mod remote;
 
-use std::{
-    collections::BTreeMap,
-    io::Write,
-    os::unix::process::CommandExt,
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, io::Write, os::unix::process::CommandExt, path::{Path, PathBuf}, process::{Command, Stdio}, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::StreamExt;
@@ -24,23 +16,7 @@ use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use crate::{
-    engine::{
-        config::{
-            Config,
-            add_on::{McpServer, McpTransport},
-        },
-        layout,
-        policy::{home::Home, paths::Paths, shell},
-    },
-    sys::{
-        blocking,
-        process::{self, Tail, Tree},
-        redact, safe_fs,
-        sandbox::{Confinement, Rights, probe::Support},
-        text,
-    },
-};
+use crate::{engine::{config::{Config, add_on::{McpServer, McpTransport}}, layout, people::viewer::Viewer, policy::{home::Home, paths::Paths, shell}}, sys::{blocking, process::{Tail, Tree, self}, redact, safe_fs, sandbox::{Confinement, Rights, probe::Support}, text}};
 
 const PLAN_PREFIX: &str = "tmp-mcp-";
 
@@ -57,7 +33,7 @@ enum Plan {
 }
 
 /// `workspace` is that of the agent that uses the server. It blocks.
-pub fn write_plan(config: &Config, server: &McpServer, workspace: &Path) -> Result<NamedTempFile> {
+pub fn write_plan(viewer: &Viewer, server: &McpServer, workspace: &Path) -> Result<NamedTempFile> {
     let plan = match server.content.clone() {
         McpTransport::Remote { url, headers } => Plan::Remote(remote::Remote {
             secrets: redact::found_in(&format!(
@@ -66,26 +42,28 @@ pub fn write_plan(config: &Config, server: &McpServer, workspace: &Path) -> Resu
             )),
             url: url.into(),
             headers: headers.iter().map(|(name, value)| (name.to_string(), text::decode(value.as_bytes()))).collect(),
-            private_hosts: server.setup.as_ref().map(|_| config.internet.private_hosts.clone()),
-            proxy: config.proxy.variables().into_iter().collect(),
+            private_hosts: server.addition.as_ref().map(|_| viewer.private_hosts.clone()),
+            proxy: viewer.config.proxy.variables().into_iter().collect(),
         }),
         McpTransport::Local { program, arguments, env } => {
-            let (mut agent, mut rights) = (config.default_agent.clone(), None);
-            if let Some(setup) = &server.setup {
-                agent = config.agent(&setup.agent)?.clone();
+            let (mut agent, mut rights) = (viewer.default_agent.clone(), None);
+            if let Some(setup) = &server.addition {
+                agent = viewer.agent(&setup.agent)?.clone();
                 agent.sandbox.env.clear();
-                let dir = safe_fs::real_path(&config.files_of(Some(setup)).join(layout::MCP_HOMES).join(&server.name))?;
+                let dir = safe_fs::real_path(
+                    &viewer.config.files_of(Some(setup.id)).join(layout::MCP_HOMES).join(&server.name),
+                )?;
                 // It also runs between tool calls, when no receipt would show what it writes.
                 rights = Some(Rights {
-                    paths: Paths::of(config, &agent),
+                    paths: Paths::of(viewer, &agent),
                     home: Home { temp: dir.join("tmp"), dir },
                     read_only: true,
                     network: false,
                     no_links_or_modes: true,
-                    support: Support::probe(config),
+                    support: Support::probe(viewer),
                 });
             }
-            let like_shell = shell::prepare(config, &agent, rights.clone())?;
+            let like_shell = shell::prepare(viewer, &agent, rights.clone())?;
             let usual = like_shell
                 .as_std()
                 .get_envs()
@@ -94,15 +72,15 @@ pub fn write_plan(config: &Config, server: &McpServer, workspace: &Path) -> Resu
             Plan::Local { program, arguments, dir: dir.into(), env: usual.chain(env).collect(), rights }
         }
     };
-    safe_fs::private_dir(&config.state_dir.join(layout::HOMES))?;
-    let mut file = NamedTempFile::with_prefix_in(PLAN_PREFIX, config.state_dir.join(layout::HOMES))?;
+    safe_fs::private_dir(&viewer.config.state_dir.join(layout::HOMES))?;
+    let mut file = NamedTempFile::with_prefix_in(PLAN_PREFIX, viewer.config.state_dir.join(layout::HOMES))?;
     file.write_all(&serde_json::to_vec(&plan)?)?;
     Ok(file)
 }
 
 /// Starts the server as the agent would, and greets it.
-pub async fn try_out(config: Arc<Config>, server: McpServer) -> Result<()> {
-    let plan = blocking::run(move || write_plan(&config, &server, &config.notes_dir)).await??;
+pub async fn try_out(viewer: Viewer, server: McpServer) -> Result<()> {
+    let plan = blocking::run(move || write_plan(&viewer, &server, &viewer.notes_dir)).await??;
     let mut command = process::command(process::own_program());
     command.arg("mcp").arg(plan.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut tree = Tree::spawn(&mut command)?;

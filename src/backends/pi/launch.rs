@@ -22,6 +22,7 @@ use crate::{
         },
         config::{Config, pi::MIN_CONTEXT_WINDOW},
         layout,
+        people::viewer::Viewer,
     },
     sys::{clock::Clock, process, safe_fs, text},
 };
@@ -72,31 +73,32 @@ pub fn missing(config: &Config) -> Option<String> {
     })
 }
 
-fn environment(config: &Config) -> impl Iterator<Item = (String, String)> {
-    let agent_dir = config.state_dir.join(layout::PI).to_string_lossy().into_owned();
+fn environment(viewer: &Viewer) -> impl Iterator<Item = (String, String)> {
+    let agent_dir = viewer.config.state_dir.join(layout::PI).to_string_lossy().into_owned();
     let own = [("PI_CODING_AGENT_DIR", agent_dir.as_str()), ("PI_SKIP_VERSION_CHECK", "1"), ("PI_TELEMETRY", "0")];
     // Node knows only socks5://, under which it has the proxy look names up anyway.
-    let proxy = config.proxy.variables().into_iter().map(|(name, url)| (name, url.replace("socks5h://", "socks5://")));
+    let proxy =
+        viewer.config.proxy.variables().into_iter().map(|(name, url)| (name, url.replace("socks5h://", "socks5://")));
     // Node does not know SSL_CERT_FILE. The user's own variable for it wins.
-    let certificates = config.env.get("SSL_CERT_FILE").map(|file| ("NODE_EXTRA_CA_CERTS".to_owned(), file));
+    let certificates = viewer.config.env.get("SSL_CERT_FILE").map(|file| ("NODE_EXTRA_CA_CERTS".to_owned(), file));
     certificates
         .into_iter()
-        .chain(config.agent_env())
+        .chain(viewer.agent_env())
         .chain(proxy)
         .chain(own.map(|(name, value)| (name.into(), value.into())))
 }
 
 /// pi as the user runs it, on Evie's agent directory.
-pub fn interactive(config: &Config) -> std::process::Command {
-    let mut command = std::process::Command::new(&config.pi.command);
-    command.env_clear().envs(environment(config));
+pub fn interactive(viewer: &Viewer) -> std::process::Command {
+    let mut command = std::process::Command::new(&viewer.config.pi.command);
+    command.env_clear().envs(environment(viewer));
     command
 }
 
 /// pi's own screen, for `/login`. It works in its agent directory and has no tools.
-pub fn login_screen(config: &Config) -> Command {
-    let mut command = process::command(&config.pi.command);
-    command.env_clear().envs(environment(config)).current_dir(config.state_dir.join(layout::PI));
+pub fn login_screen(viewer: &Viewer) -> Command {
+    let mut command = process::command(&viewer.config.pi.command);
+    command.env_clear().envs(environment(viewer)).current_dir(viewer.config.state_dir.join(layout::PI));
     // Without --offline it would download programs at its start. A login works all the same.
     command.args(["--offline", "--no-approve", "--no-context-files", "--no-session", "--no-tools", "--no-mcp"]);
     command
@@ -106,19 +108,19 @@ impl Launch {
     /// Writes files, so call it off the async threads. They must outlive the process.
     pub fn command(
         &self,
-        config: &Config,
+        viewer: &Viewer,
         servers: &[Provider],
         system_prompt: &str,
     ) -> Result<(Command, Vec<NamedTempFile>)> {
-        let cache = config.state_dir.join(layout::CACHE);
+        let cache = viewer.config.state_dir.join(layout::CACHE);
         let extension = install_extension(&cache)?;
         // Given as text, a prompt would show in the process list, fail at 128 KiB, or be taken for a path.
         let mut prompt_file = NamedTempFile::with_prefix_in("tmp-prompt-", &cache)?;
         prompt_file.write_all(system_prompt.as_bytes())?;
 
-        let mut command = process::command(&config.pi.command);
+        let mut command = process::command(&viewer.config.pi.command);
         command.current_dir(&self.workspace).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.env_clear().envs(environment(config));
+        command.env_clear().envs(environment(viewer));
         // Node's and pi's compile caches live under TMPDIR, and halve a start.
         command.env("TMPDIR", &cache);
         let mut providers = serde_json::Map::new();
@@ -130,7 +132,7 @@ impl Launch {
         let mut files = Vec::new();
         let mut mcp_servers = serde_json::Map::new();
         for server in &self.mcp_servers {
-            let file = mcp::write_plan(config, server, &self.workspace)?;
+            let file = mcp::write_plan(viewer, server, &self.workspace)?;
             // An agent with a list of tools may have no `tool_search`.
             let exposure = if self.only_tools.is_some() { "direct" } else { "deferred" };
             let mut entry =
@@ -145,7 +147,7 @@ impl Launch {
             "tools": self.tools.iter().map(tool_definition).collect::<Vec<_>>(),
             "providers": providers,
             "mcpServers": mcp_servers,
-            "maxContextTokens": config.pi.max_context_tokens,
+            "maxContextTokens": viewer.config.pi.max_context_tokens,
             "minContextWindow": MIN_CONTEXT_WINDOW,
         });
         command.env("EVIE_PI_SETUP", setup.to_string());
@@ -168,10 +170,10 @@ impl Launch {
             command.args(["--append-system-prompt", "/dev/null"]);
         }
         for skill in &self.own_skills {
-            command.arg("--skill").arg(skills::install(config, skill)?);
+            command.arg("--skill").arg(skills::install(&viewer.config, skill)?);
         }
         for skill in &self.skills {
-            command.arg("--skill").arg(skill.install(&config.state_dir)?);
+            command.arg("--skill").arg(skill.install(&viewer.config.state_dir)?);
         }
         command.args(self.model.iter().flat_map(|model| ["--model", model]));
         command.args(self.thinking.iter().flat_map(|level| ["--thinking", level]));

@@ -7,16 +7,13 @@ pub mod requests;
 pub mod rpc;
 pub mod session_file;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
 
+use crate::engine::{backend::{Abilities, Backend, Session, SessionFile, launch::Launch}, config::Config, people::viewer::Viewer};
 use super::mcp;
-use crate::engine::{
-    backend::{Abilities, Backend, Session, SessionFile, launch::Launch},
-    config::Config,
-};
 
 pub struct Pi;
 
@@ -51,7 +48,7 @@ impl Backend for Pi {
         session_file::prepare(file, workspace)
     }
 
-    async fn start(&self, config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>> {
-        Ok(Box::new(rpc::Process::start(config, launch, system_prompt).await?))
+    async fn start(&self, viewer: Viewer, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>> {
+        Ok(Box::new(rpc::Process::start(viewer, launch, system_prompt).await?))
     }
 }

@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 
 use crate::{
     backends::model_server::{self, Need, Told},
-    engine::config::{Config, pi::Endpoint},
+    engine::{
+        config::{Config, pi::Endpoint},
+        people::viewer::Viewer,
+    },
 };
 
 /// The name under which the extension registers `base_url`. That of a named model has its name added.
@@ -31,15 +34,15 @@ pub fn qualified(config: &Config, model: &str) -> String {
 }
 
 /// Asks each server what the config leaves open. `first` is the model that pi starts with.
-pub async fn all(config: &Config, first: Option<&str>) -> Vec<Provider> {
-    let unnamed = config.models().filter(|model| !config.named_models.contains_key(*model));
-    let usual = config.pi.endpoint.as_ref().map(|endpoint| (PROVIDER.to_owned(), endpoint, unnamed.collect()));
-    let named = config.named_models.iter().filter_map(|(name, model)| {
+pub async fn all(viewer: &Viewer, first: Option<&str>) -> Vec<Provider> {
+    let unnamed = viewer.models().filter(|model| !viewer.config.named_models.contains_key(*model));
+    let usual = viewer.config.pi.endpoint.as_ref().map(|endpoint| (PROVIDER.to_owned(), endpoint, unnamed.collect()));
+    let named = viewer.config.named_models.iter().filter_map(|(name, model)| {
         Some((format!("{PROVIDER}-{name}"), model.endpoint.as_ref()?, BTreeSet::from([model.id.as_str()])))
     });
     let mut asking = Vec::new();
     for (name, endpoint, ids) in usual.into_iter().chain(named) {
-        asking.push(one(config, name, endpoint, ids, first));
+        asking.push(one(&viewer.config, name, endpoint, ids, first));
     }
     join_all(asking).await
 }

@@ -1,6 +1,6 @@
 //! One pi process, spoken to in JSON lines.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -9,22 +9,8 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 
+use crate::{backends::{child::Child, json::parse_json}, engine::{backend::{Compaction, Model, Session, Skill, event::Event, launch::{Image, Launch, Prompt}}, failure::Advice, log::settings::OutsideRequest, people::viewer::Viewer, queue::turn::Usage}, sys::{blocking, text}};
 use super::{event, launch, providers};
-use crate::{
-    backends::{child::Child, json::parse_json},
-    engine::{
-        backend::{
-            Compaction, Model, Session, Skill,
-            event::Event,
-            launch::{Image, Launch, Prompt},
-        },
-        config::Config,
-        failure::Advice,
-        log::settings::OutsideRequest,
-        queue::turn::Usage,
-    },
-    sys::{blocking, text},
-};
 
 const MAX_BACKLOG: usize = 100_000;
 /// A living pi touches its locks every 15 seconds, and holds most for milliseconds.
@@ -56,13 +42,13 @@ impl Input {
 
 impl Process {
     /// Returns once pi answers.
-    pub async fn start(config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Self> {
+    pub async fn start(viewer: Viewer, launch: Launch, system_prompt: String) -> Result<Self> {
         let thinking = launch.thinking.clone();
-        let servers = providers::all(&config, launch.model.as_deref()).await;
+        let servers = providers::all(&viewer, launch.model.as_deref()).await;
         let prepare = move || {
-            launch::missing(&config).map_or(Ok(()), |advice| Err(Advice(advice)))?;
-            launch::clear_stale_locks(&config.state_dir, STALE_LOCK);
-            launch.command(&config, &servers, &system_prompt)
+            launch::missing(&viewer.config).map_or(Ok(()), |advice| Err(Advice(advice)))?;
+            launch::clear_stale_locks(&viewer.config.state_dir, STALE_LOCK);
+            launch.command(&viewer, &servers, &system_prompt)
         };
         let (mut command, files) = blocking::run(prepare).await??;
         let (child, input) = Child::spawn("pi", &mut command)?;

@@ -106,7 +106,7 @@ impl Backend for Fake {
         Ok(SessionFile::Intact)
     }
 
-    async fn start(&self, _: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>> {
+    async fn start(&self, _: Viewer, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>> {
         let (prompt_sender, prompts) = mpsc::unbounded_channel();
         let (events, event_receiver) = mpsc::unbounded_channel();
         self.started.send(FakeAgent { launch, system_prompt, prompts, events }).ok().context("the test is over")?;

@@ -6,21 +6,13 @@ pub mod fake;
 pub mod launch;
 pub mod skills;
 
-use std::{path::Path, sync::Arc};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 
-use self::{
-    event::Event,
-    launch::{Launch, Prompt},
-};
-use crate::engine::{
-    config::{Config, pi::MIN_CONTEXT_WINDOW},
-    ids::TurnId,
-    log::settings::OutsideRequest,
-    queue::turn::Usage,
-};
+use crate::engine::{config::{Config, pi::MIN_CONTEXT_WINDOW}, ids::TurnId, log::settings::OutsideRequest, people::viewer::Viewer, queue::turn::Usage};
+use self::{event::Event, launch::{Launch, Prompt}};
 
 #[async_trait]
 pub trait Backend: Send + Sync {
@@ -49,7 +41,7 @@ pub trait Backend: Send + Sync {
     fn prepare_session_file(&self, file: &Path, workspace: &Path) -> Result<SessionFile>;
 
     /// Returns once the session can take a prompt. The caller sets the time limit, here and for a [`Session`].
-    async fn start(&self, config: Arc<Config>, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>>;
+    async fn start(&self, viewer: Viewer, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>>;
 }
 
 /// What not every back end can do. Evie calls the matching methods of [`Session`] only where these are true.

@@ -10,7 +10,9 @@ use crate::{
     engine::{
         config::{Config, add_on::Skill, agent::Agent},
         layout,
+        people::viewer::Viewer,
     },
+    features::sync::settings::SyncSettings,
     sys::safe_fs,
 };
 
@@ -37,9 +39,11 @@ const FOR_REPOSITORIES: [ShippedSkill; 6] = [
 const FOR_SYNC: [ShippedSkill; 1] = [skill!("sync", "merge")];
 
 impl ShippedSkill {
-    pub fn of(config: &Config, agent: &Agent) -> Vec<Self> {
+    pub fn of(viewer: &Viewer, agent: &Agent) -> Vec<Self> {
         let for_repositories = FOR_REPOSITORIES.into_iter().filter(|_| agent.repo.is_some());
-        for_repositories.chain(FOR_SYNC.into_iter().filter(|_| config.sync.is_some())).collect()
+        for_repositories
+            .chain(FOR_SYNC.into_iter().filter(|_| viewer.settings::<SyncSettings>().sync.is_some()))
+            .collect()
     }
 
     pub fn needs_repository(name: &str) -> bool {
@@ -61,7 +65,8 @@ impl ShippedSkill {
 
 /// Returns its file. It blocks.
 pub fn install(config: &Config, skill: &Skill) -> Result<PathBuf> {
-    let folder = safe_fs::real_path(&config.files_of(skill.setup.as_deref()).join(layout::SKILLS))?;
+    let folder =
+        safe_fs::real_path(&config.files_of(skill.addition.as_ref().map(|addition| addition.id)).join(layout::SKILLS))?;
     let file = folder.join(&skill.name).join("SKILL.md");
     // A JSON string is a YAML string too.
     let text = format!(

@@ -44,11 +44,11 @@ impl Commands {
 
 impl Sender {
     async fn act(&self, input: &Input, entry: &LogEntry, message: &Message, action: Action) -> Commit {
-        let (id, config, viewer) = (entry.id, self.config.get(), self.viewer.clone());
+        let (id, viewer) = (entry.id, self.viewer.clone());
         match action {
             Action::Member(chat, action) => self.act_on_member(input, id, chat, action).await,
             Action::Answer(answer) => Box::new(move |db| db.answer(id, &answer).map(|_| None)),
-            Action::Done => buttons::press(input, entry, message, None, config),
+            Action::Done => buttons::press(input, entry, message, None, viewer),
             Action::Choose(command) => input.queue(command),
             Action::Retry(tasks) => once(id, "Retrying.", ask_again(input, tasks)),
             Action::Continue(task) => go_on(input, id, task),
@@ -70,7 +70,7 @@ impl Sender {
                 system_prompt::approve(db, &agent, &lines)?;
                 db.close_buttons(id, "✅ Kept, from the next /new on").map(|_| None)
             }),
-            Action::Snooze { until } => buttons::press(input, entry, message, Some(until), config),
+            Action::Snooze { until } => buttons::press(input, entry, message, Some(until), viewer),
             Action::Checkbox { rung, snooze } => {
                 let pressed = self.press_checkbox(input, id, message, rung, snooze).await;
                 pressed.unwrap_or_else(|error| self.report(input, "The note is not changed", &error))
@@ -80,7 +80,7 @@ impl Sender {
             }
             Action::ShowSchedule(id) => input.reply_with(move |db, input| commands::show(db, &viewer, input, id)),
             Action::SchedulePage(page) => input.reply_with(move |db, input| commands::page(db, &viewer, input, page)),
-            Action::Decline(id) => input.reply_with(move |db, input| buttons::decline(db, &config, input, id)),
+            Action::Decline(id) => input.reply_with(move |db, input| buttons::decline(db, &viewer, input, id)),
             Action::Conflict(conflict, how) => self.resolve(input, id, *conflict, how).await,
             Action::Setup(id, action, offered) => {
                 let commands = self.clone();

@@ -96,7 +96,7 @@ impl Sender {
             let Some(changed) = db.changing_turn(turn)? else { return Ok(false) };
             let is_own_page = changed.via == Via::Page
                 && changed.author.is_some()
-                && changed.author == input.receipts(db, &viewer)?.person;
+                && changed.author == input.receipts(db, &viewer.config)?.person;
             let is_in_terminal = input.conversation.is_terminal() && viewer.sees_chat(db, &changed.conversation)?;
             Ok(changed.conversation == input.conversation || is_in_terminal || is_own_page)
         };
@@ -108,9 +108,9 @@ impl Sender {
 /// command that is handled again after a crash still means the same turn.
 async fn meant_turn(Call { commands, input, arguments }: Call<'_>) -> Result<Option<TurnId>> {
     if arguments.is_empty() {
-        let (own, config) = (input.clone(), commands.config.get());
+        let (own, viewer) = (input.clone(), commands.viewer.clone());
         let asked = move |db: &Db| {
-            db.receipts(&ReceiptFilter { is_asked: Some(true), ..own.receipts(db, &config)? }, MAX_LISTED)
+            db.receipts(&ReceiptFilter { is_asked: Some(true), ..own.receipts(db, &viewer.config)? }, MAX_LISTED)
         };
         let turns = commands.store.run(asked).await?;
         // A time that is yet to come was read from a clock that has gone back since.
@@ -144,16 +144,17 @@ pub async fn diff(call: Call<'_>) -> Result<Commit> {
 }
 
 pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let zone = commands.config.get().zone;
-    let (own, config) = (input.clone(), commands.config.get());
+    let zone = commands.viewer.clone().zone;
+    let (own, viewer) = (input.clone(), commands.viewer.clone());
     let look = move |db: &Db| {
-        let filter = if own.conversation.is_terminal() { ReceiptFilter::default() } else { own.receipts(db, &config)? };
+        let filter =
+            if own.conversation.is_terminal() { ReceiptFilter::default() } else { own.receipts(db, &viewer.config)? };
         let mut turns = db.receipts(&ReceiptFilter { is_asked: Some(true), ..filter.clone() }, MAX_LISTED)?;
         turns.extend(db.receipts(&ReceiptFilter { is_asked: Some(false), ..filter }, MAX_UNASKED)?);
         turns.sort_by_key(|turn| std::cmp::Reverse(turn.time));
         let describe = |turn: ChangingTurn| {
             let cause = turn.cause.clone().or(db.turn(turn.id)?.map(|summary| summary.text));
-            Ok((other_author(db, &config, &turn, &own.person)?, cause, turn))
+            Ok((other_author(db, &viewer.config, &turn, &own.person)?, cause, turn))
         };
         turns.into_iter().map(describe).collect::<Result<Vec<_>>>()
     };

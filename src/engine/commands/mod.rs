@@ -6,36 +6,11 @@ pub mod reports;
 pub mod table;
 pub mod turns;
 
-use std::{net::SocketAddr, ops::Deref, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Result;
 
-use crate::{
-    engine::{
-        failure,
-        files::handle::{NotesHandle, Workspaces},
-        ids::TurnId,
-        journal::{
-            Changes, Journal,
-            act::{Act, Via},
-        },
-        live::{Health, Turns},
-        log::{
-            Cause,
-            conversation::Conversation,
-            message::{Answer, Message},
-        },
-        people::{person::Person, registry::ConfigHandle, viewer::Viewer},
-        queue::{
-            command::SessionCommand,
-            task::{NewTask, Origin},
-        },
-        store::{Db, Store},
-        trust::Trust,
-    },
-    features::automations::setups::visibility,
-    sys::{random, timing::Time},
-};
+use crate::{engine::{failure, files::handle::{NotesHandle, Workspaces}, ids::TurnId, journal::{Changes, Journal, act::{Act, Via}}, live::{Health, Turns}, log::{Cause, conversation::Conversation, message::{Answer, Message}}, people::{person::Person, registry::Registry, viewer::Viewer}, queue::{command::SessionCommand, task::{NewTask, Origin}}, store::{Db, Store}, trust::Trust}, sys::{random, timing::Time}};
 
 /// A burst of messages gets one reminder of an open question.
 const REMINDER_PAUSE: Duration = Duration::from_secs(30);
@@ -45,7 +20,7 @@ const USE_THE_BUTTONS: &str = "My question above is still open, and only its but
 
 #[derive(Clone)]
 pub struct Commands {
-    pub config: ConfigHandle,
+    pub registry: Registry,
     pub store: Store,
     pub workspaces: Workspaces,
     pub journal: Journal,
@@ -55,29 +30,31 @@ pub struct Commands {
     pub bound: Option<SocketAddr>,
 }
 
-/// The commands as one person has them in one conversation.
+/// What one person reaches in one conversation.
 #[derive(Clone)]
 pub struct Sender {
     pub viewer: Viewer,
     pub notes: NotesHandle,
     pub changes: Changes,
-    /// With the viewer's config.
-    commands: Commands,
-}
-
-impl Deref for Sender {
-    type Target = Commands;
-
-    fn deref(&self) -> &Commands {
-        &self.commands
-    }
+    pub store: Store,
+    pub turns: Turns,
+    pub health: Health,
+    /// Where `[http]` listens, if it does.
+    pub bound: Option<SocketAddr>,
+    /// It reaches everybody's, so it is not handed on.
+    engine: Commands,
 }
 
 impl Sender {
     /// As they see that turn's changes.
     pub async fn for_turn(&self, turn: TurnId) -> Result<Self> {
         let viewer = self.viewer.clone();
-        Ok(self.for_viewer(self.store.run(move |db| viewer.for_turn(db, turn)).await?))
+        Ok(self.engine.for_viewer(self.store.run(move |db| viewer.for_turn(db, turn)).await?))
+    }
+
+    /// For an error that trying again would not mend.
+    pub fn report(&self, input: &Input, what: &str, error: &anyhow::Error) -> Commit {
+        input.report(self.viewer.expose_errors, what, error)
     }
 }
 
@@ -133,6 +110,12 @@ impl Input {
         })
     }
 
+    pub fn report(&self, expose_errors: bool, what: &str, error: &anyhow::Error) -> Commit {
+        let reference = format!("error {}", random::hex(3).unwrap_or_default());
+        tracing::error!("{reference} in {}: {what}: {error:#}", self.conversation);
+        self.say(format!("{what}. {}", failure::explain(expose_errors, error, &reference)))
+    }
+
     pub fn task(&self, text: impl Into<String>) -> NewTask {
         NewTask::message(&self.conversation, &self.person, text)
     }
@@ -143,7 +126,9 @@ impl Commands {
     pub async fn typed(&self, input: &Input, text: &str) -> Commit {
         let Some(Typed { name, arguments }) = parse(text) else { return message(input.task(text)) };
         let commit = async { table::run(&self.for_sender(input).await?, input, &name, arguments).await }.await;
-        let commit = commit.unwrap_or_else(|error| self.report(input, &format!("/{name} failed"), &error));
+        let is_member = matches!(input.person, Person::Member(_));
+        let expose_errors = self.registry.owner().expose_errors && !is_member;
+        let commit = commit.unwrap_or_else(|error| input.report(expose_errors, &format!("/{name} failed"), &error));
         let input = input.clone();
         let text = text.to_owned();
         Box::new(move |db| {
@@ -154,28 +139,14 @@ impl Commands {
 
     pub async fn for_sender(&self, input: &Input) -> Result<Sender> {
         let Input { person, conversation, .. } = input.clone();
-        let config = match self.config.get() {
-            members if members.view.is_some() => members,
-            _ => visibility::settled(&self.config, &self.store).await?,
-        };
-        Ok(self.for_viewer(self.store.run(move |db| Viewer::of(db, &config, &person, &conversation)).await?))
+        let viewer = self.registry.refresh(&self.store).await?;
+        Ok(self.for_viewer(self.store.run(move |db| Viewer::of(db, &viewer, &person, &conversation)).await?))
     }
 
     pub fn for_viewer(&self, viewer: Viewer) -> Sender {
-        let config = if viewer.is_member() { ConfigHandle::new(viewer.config().clone()) } else { self.config.clone() };
-        Sender {
-            notes: self.workspaces.of(&viewer),
-            changes: self.journal.of(&viewer),
-            commands: Self { config, ..self.clone() },
-            viewer,
-        }
-    }
-
-    /// For an error that trying again would not mend.
-    pub fn report(&self, input: &Input, what: &str, error: &anyhow::Error) -> Commit {
-        let reference = format!("error {}", random::hex(3).unwrap_or_default());
-        tracing::error!("{reference} in {}: {what}: {error:#}", input.conversation);
-        input.say(format!("{what}. {}", failure::explain(self.config.get().expose_errors, error, &reference)))
+        let Self { store, turns, health, bound, .. } = self.clone();
+        let (notes, changes) = (self.workspaces.of(&viewer), self.journal.of(&viewer));
+        Sender { viewer, notes, changes, store, turns, health, bound, engine: self.clone() }
     }
 }
 

@@ -3,41 +3,29 @@
 use anyhow::Result;
 use chrono::Datelike;
 
+use crate::{engine::{files::{daily_log, handle::Notes}, journal::receipt::Approval, log::message::Message, people::{budget, self, viewer::Viewer}, queue::turn::State, store::Db, trust::Trust}, sys::{text, timing}};
 use super::{Commit, Input, table::Call};
-use crate::{
-    engine::{
-        config::Config,
-        files::{daily_log, handle::Notes},
-        journal::receipt::Approval,
-        log::message::Message,
-        people::{self, budget},
-        queue::turn::State,
-        store::Db,
-        trust::Trust,
-    },
-    sys::{text, timing},
-};
 
 const MAX_LOG_LINES: usize = 40;
 const ASK_IN_PRIVATE: &str = "That covers every chat, so ask me in private.";
 
 pub async fn status(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let (config, held) = (commands.config.get(), commands.notes.run(|notes| notes.all_held_memory()).await?);
+    let (viewer, held) = (commands.viewer.clone(), commands.notes.run(|notes| notes.all_held_memory()).await?);
     Ok(input.reply_with(move |db, input| {
-        let is_in_private = people::rights_in(db, &config, &input.person, &input.conversation)?.sees_reports;
+        let is_in_private = people::rights_in(db, &viewer.config, &input.person, &input.conversation)?.sees_reports;
         let offer = |message: Message, Approval { warning, button }| message.and_plain(warning).and_buttons([button]);
-        Ok(held.into_iter().filter(|_| is_in_private).fold(status_report(db, &config, input)?, offer))
+        Ok(held.into_iter().filter(|_| is_in_private).fold(status_report(db, &viewer, input)?, offer))
     }))
 }
 
 pub async fn usage(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let config = commands.config.get();
-    Ok(input.reply_with(move |db, input| usage_report(db, &config, input)))
+    let viewer = commands.viewer.clone();
+    Ok(input.reply_with(move |db, input| usage_report(db, &viewer, input)))
 }
 
-fn status_report(db: &Db, config: &Config, Input { conversation, .. }: &Input) -> Result<Message> {
+fn status_report(db: &Db, viewer: &Viewer, Input { conversation, .. }: &Input) -> Result<Message> {
     let settings = db.settings(conversation)?;
-    let agent = people::agent_for(db, config, conversation, &settings)?;
+    let agent = people::agent_for(db, viewer, conversation, &settings)?;
     let open: Vec<_> = db
         .open_turns()?
         .into_iter()
@@ -49,7 +37,7 @@ fn status_report(db: &Db, config: &Config, Input { conversation, .. }: &Input) -
         (0, _) | (_, 0) => "empty".into(),
         (used, window) => format!("{used} of {window} tokens ({}%)", used * 100 / window),
     };
-    let today = budget::total(&budget::spent_since(db, config, budget::today(db, config))?);
+    let today = budget::total(&budget::spent_since(db, viewer, budget::today(db, viewer))?);
     let mut lines = vec![
         match open.len() - waiting {
             0 if waiting == 0 => "Idle.".into(),
@@ -63,10 +51,10 @@ fn status_report(db: &Db, config: &Config, Input { conversation, .. }: &Input) -
         format!("Context: {context}"),
         format!("Cost: ${:.4} in this conversation, ${:.4} today", settings.cost, today.cost),
         format!("Mode: {}", format!("{:?}", agent.mode).to_lowercase()),
-        format!("Time zone: {}", config.zone),
+        format!("Time zone: {}", viewer.zone),
     ];
     lines.extend(settings.fallback.as_ref().map(|model| format!("Standing in for the model: {model}")));
-    lines.extend((agent.name != config.default_agent.name).then(|| format!("Agent: {}", agent.name)));
+    lines.extend((agent.name != viewer.default_agent.name).then(|| format!("Agent: {}", agent.name)));
     lines.extend(settings.thinking.as_ref().map(|level| format!("Thinking: {level}")));
     let flags = [
         (settings.plan, "Plan mode is on; /plan switches it off."),
@@ -75,31 +63,31 @@ fn status_report(db: &Db, config: &Config, Input { conversation, .. }: &Input) -
             "Outside content has come in, so I ask before I pass on words of my own. /new ends that.",
         ),
         (settings.network, "The network is allowed until /new."),
-        (budget::is_spent(db, config)?, "Today's budget is spent; jobs are paused."),
+        (budget::is_spent(db, viewer)?, "Today's budget is spent; jobs are paused."),
     ];
     lines.extend(flags.into_iter().filter(|(holds, _)| *holds).map(|(_, line)| line.into()));
     Ok(Message::plain(lines.join("\n")))
 }
 
-fn usage_report(db: &Db, config: &Config, input: &Input) -> Result<Message> {
-    if !people::rights_in(db, config, &input.person, &input.conversation)?.sees_reports {
+fn usage_report(db: &Db, viewer: &Viewer, input: &Input) -> Result<Message> {
+    if !people::rights_in(db, &viewer.config, &input.person, &input.conversation)?.sees_reports {
         return Ok(Message::plain(ASK_IN_PRIVATE));
     }
-    let today = budget::today(db, config);
+    let today = budget::today(db, viewer);
     let mut message = Message::default();
     for (period, since) in [("Today", today), ("This month", today.with_day(1).unwrap_or(today))] {
-        let spent = budget::spent_since(db, config, since)?;
+        let spent = budget::spent_since(db, viewer, since)?;
         let lines: String = spent.iter().take(30).map(|(spender, usage)| format!("\n• {spender}: {usage}")).collect();
         message = message.and_plain(format!("{period}: {}{lines}", budget::total(&spent)));
     }
-    if let Some(member) = config.member() {
+    if let Some(member) = viewer.member() {
         return Ok(
             message.and_plain(member.cap.map_or("You have no limit.".into(), |cap| format!("Your limit: {cap}")))
         );
     }
     let limits = [
-        config.budget.daily_cost.map(|cost| format!("${cost}")),
-        config.budget.daily_tokens.map(|tokens| format!("{tokens} tokens")),
+        viewer.config.budget.daily_cost.map(|cost| format!("${cost}")),
+        viewer.config.budget.daily_tokens.map(|tokens| format!("{tokens} tokens")),
     ];
     let limits: Vec<_> = limits.into_iter().flatten().collect();
     Ok(if limits.is_empty() { message } else { message.and_plain(format!("Daily limit: {}", limits.join(" or "))) })
@@ -111,14 +99,15 @@ pub async fn log(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
 }
 
 fn log_report(notes: Notes, input: &Input) -> Result<Message> {
-    let rights =
-        notes.store.run_blocking(|db| people::rights_in(db, notes.config, &input.person, &input.conversation))?;
+    let rights = notes
+        .store
+        .run_blocking(|db| people::rights_in(db, &notes.viewer.config, &input.person, &input.conversation))?;
     if !rights.sees_reports {
         return Ok(Message::plain(ASK_IN_PRIVATE));
     }
     let log = daily_log::read(
-        notes.config,
-        timing::day(notes.store.now(), notes.config.zone),
+        notes.viewer,
+        timing::day(notes.store.now(), notes.viewer.zone),
         &input.conversation,
         rights.sees_other_chats,
     )?;

@@ -6,15 +6,8 @@ use reqwest::{Url, header::HeaderMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    agent::Agent,
-    check::Check,
-    values::{Verbatim, http_url},
-};
-use crate::{
-    engine::log::conversation::Conversation,
-    features::automations::{setups::stored::StoredSetup, sources::source::headers},
-};
+use crate::engine::log::conversation::Conversation;
+use super::{addition::Addition, agent::Agent, check::Check, values::{Verbatim, headers, http_url}};
 
 /// The limits of the Agent Skills format.
 const MAX_NAME_CHARS: usize = 64;
@@ -55,7 +48,7 @@ pub struct AddOn<T> {
     pub description: String,
     pub agent: Option<String>,
     /// `None` if it is in the config file.
-    pub setup: Option<Arc<StoredSetup>>,
+    pub addition: Option<Arc<Addition>>,
     pub content: T,
 }
 
@@ -72,12 +65,12 @@ pub enum McpTransport {
 impl<T> AddOn<T> {
     pub fn is_for(&self, conversation: &Conversation, agent: &Agent) -> bool {
         self.agent.as_ref().is_none_or(|only| *only == agent.name)
-            && self.setup.as_ref().is_none_or(|setup| setup.reaches(conversation, agent))
+            && self.addition.as_ref().is_none_or(|addition| addition.reaches(conversation, agent))
     }
 
     fn new(name: &str, description: &Option<String>, agent: &Option<String>, content: T) -> Self {
         let description = description.clone().unwrap_or_default();
-        Self { name: name.into(), description, agent: agent.clone(), setup: None, content }
+        Self { name: name.into(), description, agent: agent.clone(), addition: None, content }
     }
 }
 

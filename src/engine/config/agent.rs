@@ -5,12 +5,8 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc, time
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{check::Check, prompt::PromptSource, values::WrittenPrompt};
-use crate::{
-    engine::{events::event::Pattern, ids::is_name},
-    features::automations::setups::stored::StoredSetup,
-    sys::redact,
-};
+use crate::{engine::{events::event::Pattern, ids::is_name}, sys::redact};
+use super::{addition::Addition, check::Check, prompt::PromptSource, values::WrittenPrompt};
 
 /// The name of the agent that `[pi]` describes. No other may have it.
 pub const DEFAULT_AGENT: &str = "default";
@@ -133,7 +129,7 @@ pub struct Agent {
     pub delegates: Vec<String>,
     pub events: EventRights,
     /// `None` if it is in the config file.
-    pub setup: Option<Arc<StoredSetup>>,
+    pub addition: Option<Arc<Addition>>,
 }
 
 #[derive(Clone)]
@@ -186,7 +182,7 @@ impl Agent {
             },
             delegates: Vec::new(),
             events: EventRights::default(),
-            setup: None,
+            addition: None,
         }
     }
 
@@ -196,7 +192,7 @@ impl Agent {
 
     /// The agent of the config file that this one is, or that has set it up. The two share what is held for approval.
     pub fn root_name(&self) -> &str {
-        self.setup.as_ref().map_or(&self.name, |setup| &setup.agent)
+        self.addition.as_ref().map_or(&self.name, |addition| &addition.agent)
     }
 
     /// Whether its shell has the network without asking. Another program's shares that program's own.
@@ -266,7 +262,7 @@ impl AgentSetup {
             sandbox: self.sandbox.clone().unwrap_or_default().check(&check.inner("sandbox"), inherited),
             delegates,
             events: EventRights::check(&check.inner("events"), &self.events),
-            setup: None,
+            addition: None,
         }
     }
 }

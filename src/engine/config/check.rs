@@ -87,6 +87,13 @@ impl<'a> Check<'a> {
         value.is_some() || self.findings.borrow().skipped.contains(&self.full_key(key))
     }
 
+    /// Whether that table was written, and could not be used.
+    pub fn has_problem_in(&self, table: &str) -> bool {
+        let findings = self.findings.borrow();
+        let mut keys = findings.problems.iter().map(|problem| &problem.key).chain(&findings.skipped);
+        keys.any(|key| key.split('.').next() == Some(table))
+    }
+
     pub fn require<T>(&self, key: &str, value: &Option<T>, advice: &str) {
         if !self.has(key, value) {
             self.problem(key, format!("is missing; {advice}"));

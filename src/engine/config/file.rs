@@ -1,43 +1,14 @@
 //! The top level of the config file, and the pass that validates all of it.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::{Path, PathBuf}, time::Duration};
 
 use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
 
-use super::{
-    Config,
-    add_on::{McpSetup, SkillSetup},
-    agent::{Agent, AgentSetup, SandboxSetup},
-    check::Check,
-    env::Env,
-    http::HttpSection,
-    models::ModelSection,
-    notes::NotesSection,
-    pi::PiSection,
-    security::{Budget, Security, TranscriptionSection},
-    tables::{self, ChatSection, repeated},
-    telegram::Telegram,
-};
-use crate::{
-    engine::layout,
-    features::{
-        automations::{
-            routes::{mistakes, route::RouteSetup},
-            sources::source::SourceSetup,
-        },
-        git::remote::{RepoSection, SyncSection},
-        internet::settings::{CalendarSection, InternetSection, MailboxSection},
-        reminders::schedule::ScheduleSetup,
-    },
-    sys::{proxy::Proxy, timing},
-};
+use crate::{engine::{feature::Features, layout, people::profile::Profile}, sys::{proxy::Proxy, timing}};
+use super::{Config, add_on::{McpSetup, SkillSetup}, agent::{Agent, AgentSetup, SandboxSetup}, check::Check, env::Env, feature_settings::AllSettings, http::HttpSection, models::ModelSection, notes::NotesSection, pi::PiSection, security::{Budget, Security}, tables::{ChatSection, repeated, self}, telegram::Telegram};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -67,11 +38,8 @@ pub struct File {
     security: Security,
     sandbox: SandboxSetup,
     notes: NotesSection,
-    transcription: Option<TranscriptionSection>,
     budget: Budget,
     http: Option<HttpSection>,
-    internet: InternetSection,
-    sync: Option<SyncSection>,
     // There may be thousands of these tables. Each is read by itself, so that a fault in one has only that one
     // read again.
     #[schemars(with = "BTreeMap<String, AgentSetup>")]
@@ -82,18 +50,6 @@ pub struct File {
     mcp: BTreeMap<String, Value>,
     #[schemars(with = "Vec<ChatSection>")]
     chat: Option<Value>,
-    #[schemars(with = "Vec<ScheduleSetup>")]
-    schedule: Option<Value>,
-    #[schemars(with = "Vec<SourceSetup>")]
-    source: Option<Value>,
-    #[schemars(with = "Vec<RouteSetup>")]
-    route: Option<Value>,
-    #[schemars(with = "Vec<CalendarSection>")]
-    calendar: Option<Value>,
-    #[schemars(with = "Vec<MailboxSection>")]
-    mailbox: Option<Value>,
-    #[schemars(with = "Vec<RepoSection>")]
-    repo: Option<Value>,
 }
 
 impl Default for File {
@@ -113,21 +69,12 @@ impl Default for File {
             security: Security::default(),
             sandbox: SandboxSetup::default(),
             notes: NotesSection::default(),
-            transcription: None,
             budget: Budget::default(),
             http: None,
             agents: BTreeMap::new(),
             skills: BTreeMap::new(),
             mcp: BTreeMap::new(),
             chat: None,
-            schedule: None,
-            source: None,
-            route: None,
-            internet: InternetSection::default(),
-            calendar: None,
-            mailbox: None,
-            sync: None,
-            repo: None,
         }
     }
 }
@@ -145,8 +92,8 @@ impl File {
         "event_retention",
     ];
 
-    /// Whatever is wrong goes to `check`, and takes its default.
-    pub fn validate(self, check: &Check, path: &Path, env: &Env) -> Config {
+    /// Whatever is wrong goes to `check`, and takes its default. The features have yet to add their settings.
+    pub fn validate(self, check: &Check, path: &Path, env: &Env, features: Features) -> Config {
         let notes_dir = directory(check, "notes_dir", &self.notes_dir);
         let state_dir = directory(check, "state_dir", &self.state_dir);
         let members_dir = self.members_dir.or(env.get("EVIE_MEMBERS_DIR").filter(|dir| !dir.trim().is_empty()));
@@ -159,65 +106,51 @@ impl File {
         let sandbox = self.sandbox.check(&check.inner("sandbox"), base.sandbox.clone());
         let default_agent =
             self.pi.default_agent(&check.inner("pi"), Agent { mode: self.security.mode, sandbox, ..base });
-        let mut agents = tables::agents(check, env, &self.agents, &default_agent);
-        let repos = tables::repos(check, repeated(check, env, "repo", &self.repo));
-        tables::put_agents_in_clones(check, &mut agents, &repos, &default_agent, &state_dir);
+        let agents = tables::agents(check, env, &self.agents, &default_agent);
         let http = self.http.or(HttpSection::from_env(env));
-        let routes = tables::routes(check, repeated(check, env, "route", &self.route));
-        let mailboxes = repeated(check, env, "mailbox", &self.mailbox);
-        let mut sources =
-            tables::sources(check, repeated(check, env, "source", &self.source), mailboxes, check.has("http", &http));
-        sources.extend(tables::forge_sources(&repos, &routes));
-        check.unique("source", sources.iter().map(|source| &source.name));
-        let published = mistakes::published(routes.iter(), agents.values().chain([&default_agent]));
-        mistakes::warn(check, &routes, &sources, &published);
         let named_model = |(name, section): (String, ModelSection)| {
             Some((name.clone(), section.validate(&check.inner(&format!("models.{name}")), &name)?))
         };
-        let config = Config {
+        let owner = Profile {
+            notes_dir,
+            zone,
+            expose_errors: self.expose_errors,
+            notes: self.notes.validate(&check.inner("notes"), &state_dir),
+            system_prompt: self.pi.system_prompt(&check.inner("pi")),
+            default_agent,
+            agents,
+            chat_agents: tables::chat_agents(repeated(check, env, "chat", &self.chat)),
+            skills: tables::named(check, env, "skills", &self.skills, SkillSetup::check),
+            mcp_servers: tables::named(check, env, "mcp", &self.mcp, McpSetup::check),
+            jobs: Vec::new(),
+            private_hosts: Vec::new(),
+            features: AllSettings::default(),
+        };
+        Config {
             file: path.into(),
             env: env.clone(),
             proxy: proxy(check, env),
-            expose_errors: self.expose_errors,
             prompt_script_timeout: Duration::from_secs(self.prompt_script_timeout_secs.into()),
             task_retention: check.duration("task_retention", &self.task_retention).unwrap_or(30 * DAY),
             event_retention: check.duration("event_retention", &self.event_retention).unwrap_or(7 * DAY),
-            notes: self.notes.validate(&check.inner("notes"), &state_dir),
             telegram: self.telegram.map(|section| section.validate(&check.inner("telegram"))),
-            transcription: self.transcription.and_then(|section| section.validate(&check.inner("transcription"))),
+            http: http.and_then(|section| section.validate(&check.inner("http"), env, &state_dir)),
             pi: self.pi.validate(&check.inner("pi"), env),
             named_models: self.models.into_iter().filter_map(named_model).collect(),
             security: self.security,
-            chat_agents: tables::chat_agents(repeated(check, env, "chat", &self.chat)),
             budget: self.budget,
-            schedules: tables::schedules(check, repeated(check, env, "schedule", &self.schedule), zone, &routes),
-            http: http.and_then(|section| section.validate(&check.inner("http"), env, &state_dir)),
-            internet: self.internet.validate(&check.inner("internet")),
-            calendars: tables::calendars(check, repeated(check, env, "calendar", &self.calendar)),
-            sync: self.sync.and_then(|section| section.validate(&check.inner("sync"))),
-            repos,
-            skills: tables::named(check, env, "skills", &self.skills, SkillSetup::check),
-            mcp_servers: tables::named(check, env, "mcp", &self.mcp, McpSetup::check),
-            setups: Vec::new(),
+            state_dir,
+            members_dir,
+            owner,
+            features,
             secrets: Vec::new(),
             scripts: Vec::new(),
+            key_files: Vec::new(),
+            published_folders: Vec::new(),
+            heard_topics: Vec::new(),
             warnings: Vec::new(),
             problems: Vec::new(),
-            view: None,
-            members_dir,
-            notes_dir,
-            state_dir,
-            zone,
-            default_agent,
-            agents,
-            sources,
-            routes,
-        };
-        config.check_remotes(check);
-        tables::check_acp_agents(check, &config);
-        tables::check_add_ons(check, &config.skills, &config.mcp_servers, |name| config.agent(name).is_ok());
-        tables::check_acting(check, &config.routes, &config.sources, &Vec::from_iter(config.all_agents()));
-        config
+        }
     }
 }
 

@@ -4,13 +4,23 @@ use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Value, json};
 
 use super::file::File;
+use crate::engine::feature::Features;
 
-pub fn json_schema() -> Value {
+pub fn json_schema(features: Features) -> Value {
     // Taplo, which most editors use for TOML, knows draft 7 best.
     let settings = SchemaSettings::draft07().with_transform(RecursiveTransform(for_toml));
-    let mut schema = settings.into_generator().into_root_schema_for::<File>();
-    schema.insert("title".into(), "Evie's config".into());
-    schema.into()
+    let generator = || settings.clone().into_generator();
+    let mut schema = Value::from(generator().into_root_schema_for::<File>());
+    schema["title"] = "Evie's config".into();
+    for feature in features.settings() {
+        let own = Value::from((feature.schema)(generator()));
+        for part in ["properties", "definitions"] {
+            for (name, value) in own[part].as_object().into_iter().flatten() {
+                schema[part][name] = value.clone();
+            }
+        }
+    }
+    schema
 }
 
 /// TOML has no null. And the schema takes what the reader takes: a variable in place of any single value, and a

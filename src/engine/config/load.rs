@@ -10,34 +10,33 @@ use super::{
     env::{self, Env},
     file::File,
     file_author::ConfigFile,
-    reader,
+    reader, tables,
 };
-use crate::sys::redact;
+use crate::{
+    engine::feature::Features,
+    sys::{redact, serde_names},
+};
 
 impl Config {
     /// Reports all problems at once. Runs no script, and touches neither the network nor the state.
-    pub fn load(file: &Path) -> Result<Self> {
-        let config = Self::load_partial(file)?;
+    pub fn load(file: &Path, features: Features) -> Result<Self> {
+        let config = Self::load_partial(file, features)?;
         config.check().map(|()| config)
     }
 
     /// As much as can be read, which is enough to find a daemon that still runs on the old config.
-    pub fn load_partial(file: &Path) -> Result<Self> {
+    pub fn load_partial(file: &Path, features: Features) -> Result<Self> {
         let file = &std::path::absolute(file)?;
         ensure!(file.exists(), "there is no config at {}; `evie init` writes one", file.display());
         let text = env::read_text(file).with_context(|| file.display().to_string())?;
         let mut problems = Vec::new();
         let env = Env::load(&file.with_file_name(".env"), &mut problems);
         let (table, syntax_error) = parse(file, &text);
-        let agents = table.get("agents").and_then(toml::Value::as_table);
-        let repos = table.get("repo").and_then(toml::Value::as_array).into_iter().flatten();
-        let repos = repos.filter_map(|repo| Some(repo.get("name")?.as_str()?.to_owned()));
-        let agents = agents.iter().flat_map(|agents| agents.keys()).cloned().chain(repos);
-        let author = ConfigFile::new(file, &env, agents.collect());
+        let author = ConfigFile::new(file, &env, agent_names(&table, features));
         let findings = RefCell::default();
         let check = Check { table: String::new(), findings: &findings, author: &author };
-        let written: File = reader::read(&table.into(), &env, &check).unwrap_or_default();
-        let config = written.validate(&check, file, &env);
+        let mut config = read(table, &check, file, &env, features);
+        config.scripts = author.scripts.take();
 
         // Only now are all the secrets known.
         let locate = |finding: &Finding| redact::text(&format!("{}: {finding}", file.display()));
@@ -48,7 +47,6 @@ impl Config {
             problems: syntax_error.map_or(problems, |error| vec![error]),
             warnings: findings.warnings.iter().map(locate).collect(),
             secrets: author.secrets.take(),
-            scripts: author.scripts.take(),
             ..config
         })
     }
@@ -83,4 +81,35 @@ pub fn parse(file: &Path, text: &str) -> (toml::Table, Option<String>) {
         ""
     };
     (table, Some(format!("{}: line {}: {}{hint}", file.display(), number + 1, error.message())))
+}
+
+/// They are known before any table is read, since any may name an agent.
+fn agent_names(table: &toml::Table, features: Features) -> Vec<String> {
+    let named = table.get("agents").and_then(toml::Value::as_table);
+    let mut names = Vec::from_iter(named.into_iter().flat_map(toml::Table::keys).cloned());
+    for key in features.settings().filter_map(|settings| settings.agent_tables) {
+        let tables = table.get(key).and_then(toml::Value::as_array).into_iter().flatten();
+        names.extend(tables.filter_map(|table| table.get("name")?.as_str()).map(String::from));
+    }
+    names
+}
+
+/// Hands each top-level key to its owner: the engine, or a feature.
+fn read(mut table: toml::Table, check: &Check, file: &Path, env: &Env, features: Features) -> Config {
+    let own_keys = serde_names::of::<File>();
+    let mut known = own_keys.to_vec();
+    known.extend(features.settings().flat_map(|settings| (settings.keys)()));
+    for key in table.keys().filter(|key| !known.contains(&key.as_str())) {
+        check.problem(key, reader::unknown_key(key, &known));
+    }
+    let mut take = |keys: &[&str]| toml::Table::from_iter(keys.iter().filter_map(|key| table.remove_entry(*key)));
+
+    let written: File = reader::read(&take(own_keys).into(), env, check).unwrap_or_default();
+    let mut config = written.validate(check, file, env, features);
+    for settings in features.settings() {
+        (settings.read)(take((settings.keys)()), check, &mut config);
+    }
+    tables::check_agents(check, &config.owner);
+    config.owner.features.verify(check, &config);
+    config
 }

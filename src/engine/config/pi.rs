@@ -16,7 +16,6 @@ use super::{
 };
 use crate::sys::redact;
 
-pub const DEFAULT_SYSTEM_PROMPT: &str = include_str!("system_prompt.md");
 const MINUTE: Duration = Duration::from_secs(60);
 /// In tokens. The prompt, the tools, a summary and an answer need about this much.
 pub const MIN_CONTEXT_WINDOW: u32 = 8000;
@@ -25,7 +24,6 @@ pub const MIN_CONTEXT_WINDOW: u32 = 8000;
 #[derive(Clone)]
 pub struct SessionManagerConfig {
     pub command: PathBuf,
-    pub system_prompt: PromptSource,
     pub endpoint: Option<Endpoint>,
     pub idle_timeout: Duration,
     pub turn_timeout: Duration,
@@ -93,16 +91,18 @@ impl PiSection {
         Agent { events, model: self.model.clone(), tools: self.tools.clone(), delegates, ..base }
     }
 
+    pub fn system_prompt(&self, check: &Check) -> PromptSource {
+        check.prompt("system_prompt", &self.system_prompt).unwrap_or_else(default_system_prompt)
+    }
+
     pub fn validate(self, check: &Check, env: &Env) -> SessionManagerConfig {
         let command = |text: &str| if text.contains('/') { check.author.path(text) } else { Ok(text.into()) };
         let max_context_tokens = check.parse("max_context_tokens", &self.max_context_tokens, tokens).unwrap_or(100_000);
         if max_context_tokens < MIN_CONTEXT_WINDOW / 2 {
             check.warn("max_context_tokens", "leaves little beside the prompt and the tools; use 4000 or more");
         }
-        let system_prompt = check.prompt("system_prompt", &self.system_prompt);
         SessionManagerConfig {
             command: check.parse("command", &self.command, command).unwrap_or("pi".into()),
-            system_prompt: system_prompt.unwrap_or(PromptSource::Literal(DEFAULT_SYSTEM_PROMPT.into())),
             endpoint: self.endpoint(check, env),
             idle_timeout: check.duration("idle_timeout", &self.idle_timeout).unwrap_or(15 * MINUTE),
             turn_timeout: check.duration("turn_timeout", &self.turn_timeout).unwrap_or(30 * MINUTE),
@@ -155,4 +155,8 @@ pub fn tokens(text: &str) -> Result<u32> {
     let (digits, factor) = text.strip_suffix(['k', 'K']).map_or((text, 1), |digits| (digits, 1000));
     let number = digits.parse::<u32>().ok().and_then(|number| number.checked_mul(factor));
     number.filter(|number| *number > 0).ok_or_else(|| anyhow!("{text:?} must be a number of tokens, such as 16384"))
+}
+
+pub fn default_system_prompt() -> PromptSource {
+    PromptSource::Literal(include_str!("system_prompt.md").into())
 }

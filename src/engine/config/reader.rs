@@ -69,14 +69,17 @@ impl FaultKind {
             Self::Other(text) => return Some(text),
             Self::UnknownKey { name, known } => (name, known),
         };
-        let hint = if key != name && File::PLAIN_KEYS.contains(&name.as_str()) {
-            "move it above the first [section] of the file".into()
-        } else if let Some(nearest) = text::nearest(&name, known.iter().copied()) {
-            format!("did you mean {nearest}?")
-        } else {
-            format!("the keys here are {}", known.join(", "))
-        };
-        Some(format!("unknown key; {hint}"))
+        if key != name && File::PLAIN_KEYS.contains(&name.as_str()) {
+            return Some("unknown key; move it above the first [section] of the file".into());
+        }
+        Some(unknown_key(&name, known))
+    }
+}
+
+pub fn unknown_key(name: &str, known: &[&str]) -> String {
+    match text::nearest(name, known.iter().copied()) {
+        Some(nearest) => format!("unknown key; did you mean {nearest}?"),
+        None => format!("unknown key; the keys here are {}", known.join(", ")),
     }
 }
 

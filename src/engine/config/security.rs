@@ -1,14 +1,13 @@
-//! `[security]`, `[budget]` and `[transcription]`.
+//! `[security]` and `[budget]`.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use reqwest::Url;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{agent::Mode, check::Check, values::http_url};
-use crate::sys::{redact, timing};
+use crate::sys::timing;
+use super::agent::Mode;
 
 /// For `deserialize_with`: reads a value as text, and parses that.
 pub fn parsed<'de, D: Deserializer<'de>, T>(value: D, parse: impl FnOnce(&str) -> Result<T>) -> Result<T, D::Error> {
@@ -71,35 +70,4 @@ fn dollars<'de, D: Deserializer<'de>>(value: D) -> Result<Option<f64>, D::Error>
         let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| *amount > 0.0);
         amount.with_context(|| format!("{text:?} must be an amount of US dollars, such as 0.50")).map(Some)
     })
-}
-
-/// Speech to text, for voice notes.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TranscriptionSection {
-    /// An OpenAI-compatible server.
-    base_url: Option<String>,
-    model: Option<String>,
-    api_key: Option<String>,
-    language: Option<String>,
-}
-
-#[derive(Clone)]
-pub struct Transcription {
-    pub base_url: Url,
-    pub model: String,
-    pub api_key: Option<String>,
-    pub language: Option<String>,
-}
-
-impl TranscriptionSection {
-    pub fn validate(self, check: &Check) -> Option<Transcription> {
-        let advice = "name an OpenAI-compatible server, such as \"https://api.openai.com/v1\"";
-        check.require("base_url", &self.base_url, advice);
-        let api_key = self.api_key.inspect(|key| redact::register(key));
-        let base_url = check.parse("base_url", &self.base_url, http_url)?;
-        // OpenAI retires whisper-1 in February 2027. Local servers keep that name.
-        let usual = if base_url.host_str() == Some("api.openai.com") { "gpt-transcribe" } else { "whisper-1" };
-        Some(Transcription { base_url, model: self.model.unwrap_or(usual.into()), api_key, language: self.language })
-    }
 }

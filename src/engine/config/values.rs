@@ -1,16 +1,20 @@
 //! Values that can be written in more than one way.
 
-use std::{fmt, marker::PhantomData};
+use std::{collections::BTreeMap, fmt, marker::PhantomData};
 
-use anyhow::Context;
-use reqwest::Url;
+use anyhow::{Context, Result};
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
 use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
-use crate::sys::redact;
+use super::check::Check;
+use crate::{engine::ids::is_name, sys::redact};
 
 /// Text or a script. In the config file, plain text that ends in .sh or .py names a script.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,4 +82,22 @@ pub fn http_url(text: &str) -> anyhow::Result<Url> {
     redact::register_url_password(text);
     let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     url.with_context(|| format!("{text:?} must be a URL that starts with http:// or https://"))
+}
+
+pub fn name(check: &Check, name: &Option<String>, example: &str) -> Option<String> {
+    check.require("name", name, &format!("give it a short one, such as {example:?}"));
+    check.parse("name", name, |name| is_name(name).then(|| name.into()).context("a name is letters, digits, - and _"))
+}
+
+pub fn headers(check: &Check, written: &Option<BTreeMap<String, Verbatim>>) -> HeaderMap {
+    let header = |(name, value): (&String, _)| check.ok(&format!("headers.{name}"), header(check, name, value));
+    written.iter().flatten().filter_map(header).collect()
+}
+
+fn header(check: &Check, name: &str, Verbatim::Text(value): &Verbatim) -> Result<(HeaderName, HeaderValue)> {
+    let value = check.author.expand(value)?;
+    // In "Bearer abc", only the last word is the secret.
+    let last_word = value.rsplit(' ').next().unwrap_or_default();
+    redact::register_variable(name, last_word);
+    Ok((name.parse()?, value.parse()?))
 }

@@ -5,39 +5,30 @@ use std::path::PathBuf;
 use anyhow::Result;
 use chrono::NaiveDate;
 
+use crate::{engine::{log::conversation::Conversation, people::{self, viewer::Viewer}, store::Db, trust::address}, sys::{redact, safe_fs, text, timing}};
 use super::{handle::Notes, workspace::Workspace};
-use crate::{
-    engine::{
-        config::Config,
-        log::conversation::Conversation,
-        people::{self, viewer::Viewer},
-        store::Db,
-        trust::address,
-    },
-    sys::{redact, safe_fs, text, timing},
-};
 
 const MAX_BYTES: u64 = 50_000_000;
 /// Stands for the conversation in an entry that is about none.
 const EVERYTHING: &str = "Evie";
 
-fn file_of(config: &Config, day: NaiveDate) -> Result<PathBuf> {
-    let dir = safe_fs::anchored_path(&config.notes.log_dir, config.writable_paths())?;
+fn file_of(viewer: &Viewer, day: NaiveDate) -> Result<PathBuf> {
+    let dir = safe_fs::anchored_path(&viewer.notes.log_dir, viewer.writable_paths())?;
     Ok(dir.join(format!("{day}.md")))
 }
 
 /// What is about a member's chat goes in their own log, and all else in the owner's.
 pub fn write(notes: Notes, about: Option<&Conversation>, entry: &str) -> Result<()> {
-    let member = |db: &Db| about.map_or(Ok(None), |about| people::member_of(db, notes.config, &about.chat));
-    let member = notes.store.run_blocking(member)?.map(|member| Viewer::of_member(notes.viewer.config(), member));
+    let member = |db: &Db| about.map_or(Ok(None), |about| people::member_of(db, &notes.viewer.config, &about.chat));
+    let member = notes.store.run_blocking(member)?.map(|member| Viewer::of_member(notes.viewer, member));
     let notes = member.as_ref().map_or(notes.owners(), |member| notes.of(member));
-    let time = notes.store.now().with_timezone(&notes.config.zone).format("%H:%M:%S");
-    let file = file_of(notes.config, timing::day(notes.store.now(), notes.config.zone))?;
+    let time = notes.store.now().with_timezone(&notes.viewer.zone).format("%H:%M:%S");
+    let file = file_of(notes.viewer, timing::day(notes.store.now(), notes.viewer.zone))?;
     let conversation = about;
     let about = about.map_or(EVERYTHING.into(), Conversation::to_string);
     let line = format!("- {time} ({about}) {}\n", text::one_line(&redact::text(entry), 2000));
     // It quotes the model, and is in no journal.
-    if Workspace::holding(notes.config, &file)?.is_some() {
+    if Workspace::holding(notes.viewer, &file)?.is_some() {
         let record = |db: &Db, key: &str| match conversation {
             Some(conversation) => db.add_address_written_in(conversation, key),
             None => db.add_written_address(key),
@@ -48,8 +39,8 @@ pub fn write(notes: Notes, about: Option<&Conversation>, entry: &str) -> Result<
 }
 
 /// A chat's own entries. The owner also gets those of the terminals and of Evie as a whole, and a terminal gets all.
-pub fn read(config: &Config, day: NaiveDate, reader: &Conversation, sees_other_chats: bool) -> Result<Vec<String>> {
-    let bytes = match safe_fs::read(&file_of(config, day)?, MAX_BYTES) {
+pub fn read(viewer: &Viewer, day: NaiveDate, reader: &Conversation, sees_other_chats: bool) -> Result<Vec<String>> {
+    let bytes = match safe_fs::read(&file_of(viewer, day)?, MAX_BYTES) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Vec::new(),
         bytes => bytes?,
     };

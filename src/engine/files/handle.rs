@@ -4,21 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::{engine::{log::conversation::Conversation, people::{registry::Registry, viewer::Viewer}, store::Store}, sys::blocking};
 use super::{daily_log, history::recording::History};
-use crate::{
-    engine::{
-        config::Config,
-        log::conversation::Conversation,
-        people::{registry::ConfigHandle, viewer::Viewer},
-        store::Store,
-    },
-    sys::blocking,
-};
 
 /// Everybody's notes. It opens none without a viewer.
 #[derive(Clone)]
 pub struct Workspaces {
-    config: ConfigHandle,
+    registry: Registry,
     store: Store,
     history: Arc<History>,
 }
@@ -34,8 +26,6 @@ pub struct NotesHandle {
 #[derive(Clone, Copy)]
 pub struct Notes<'a> {
     pub viewer: &'a Viewer,
-    /// The viewer's.
-    pub config: &'a Config,
     pub store: &'a Store,
     owner: &'a Viewer,
     pub history: &'a History,
@@ -44,7 +34,7 @@ pub struct Notes<'a> {
 impl<'a> Notes<'a> {
     /// Somebody else's, for what Evie keeps in order for all. Nothing of them may reach whoever has these.
     pub fn of(self, viewer: &'a Viewer) -> Self {
-        Self { viewer, config: viewer, ..self }
+        Self { viewer, ..self }
     }
 
     pub fn owners(&self) -> Self {
@@ -53,8 +43,8 @@ impl<'a> Notes<'a> {
 }
 
 impl Workspaces {
-    pub fn new(config: ConfigHandle, store: Store) -> Self {
-        Self { config, store, history: Arc::default() }
+    pub fn new(registry: Registry, store: Store) -> Self {
+        Self { registry, store, history: Arc::default() }
     }
 
     pub fn of(&self, viewer: &Viewer) -> NotesHandle {
@@ -63,7 +53,7 @@ impl Workspaces {
 
     /// For the API, and for what the config file has Evie do.
     pub fn owners(&self) -> NotesHandle {
-        self.of(&Viewer::owner(&self.config.get()))
+        self.of(&self.registry.owner())
     }
 
     pub fn store(&self) -> &Store {
@@ -89,18 +79,13 @@ impl NotesHandle {
     }
 
     pub fn viewer(&self) -> Viewer {
-        self.viewer.with_config(self.all.config.get())
-    }
-
-    pub fn config(&self) -> Arc<Config> {
-        self.viewer().config().clone()
+        self.viewer.reloaded(&self.all.registry.owner())
     }
 
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce(Notes) -> Result<T> + Send + 'static) -> Result<T> {
         let (viewer, Workspaces { store, history, .. }) = (self.viewer(), self.all.clone());
-        let owner = Viewer::owner(viewer.config());
-        let run =
-            move || work(Notes { viewer: &viewer, config: &viewer, store: &store, owner: &owner, history: &history });
+        let owner = Viewer::owner(&viewer);
+        let run = move || work(Notes { viewer: &viewer, store: &store, owner: &owner, history: &history });
         blocking::run(run).await?
     }
 

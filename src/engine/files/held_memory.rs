@@ -226,7 +226,7 @@ impl<'a> Notes<'a> {
     /// One for each workspace, since agents that share one share its files.
     fn keepers(&self) -> impl Iterator<Item = &'a Agent> + use<'a> {
         let mut seen = HashSet::new();
-        self.config.all_agents().filter(move |agent| seen.insert(&agent.workspace))
+        self.viewer.all_agents().filter(move |agent| seen.insert(&agent.workspace))
     }
 
     fn keeper_of(&self, agent: &'a Agent) -> &'a Agent {
@@ -256,7 +256,7 @@ impl<'a> Notes<'a> {
         self.keepers().try_for_each(|keeper| {
             self.change_held(keeper, |_, held| {
                 if held.before.is_empty() {
-                    held.before = memory::read(self.config, keeper);
+                    held.before = memory::read(self.viewer, keeper);
                 }
                 held.watchers.push(turn);
                 Ok(())
@@ -283,14 +283,14 @@ impl<'a> Notes<'a> {
             // An editor that watches may yet change them.
             let _lock = self.lock();
             self.change_held(keeper, |db, held| {
-                let mut now = memory::read(self.config, keeper);
+                let mut now = memory::read(self.viewer, keeper);
                 let watchers = BTreeSet::from_iter(held.watchers.iter().copied());
                 let said = watchers.iter().map(|turn| db.said_lately(*turn)).collect::<Result<Vec<_>>>()?;
                 let author = turn.filter(|turn| watchers.contains(turn)).or(held.watchers.last().copied());
                 for (name, before) in mem::take(&mut held.before) {
                     let Some(file) = now.get_mut(&name) else { continue };
                     if before.path == file.path && before.links.is_some_and(|links| file.links > Some(links)) {
-                        memory::unshare(self.config, keeper, file)?;
+                        memory::unshare(self.viewer, keeper, file)?;
                         file.links = Some(1);
                     }
                     held.judge(&name, before, file, &said, author);
@@ -313,21 +313,21 @@ impl<'a> Notes<'a> {
     /// What joins the system prompt. Personal memory is left out where others read along.
     pub fn memory(&self, agent: &Agent, is_in_group: bool) -> Result<String> {
         self.judge_memory(None, 0)?;
-        let files = memory::read(self.config, agent);
+        let files = memory::read(self.viewer, agent);
         let keeper = self.keeper_of(agent);
         let held = self.held(keeper)?;
         // While a call is at work on them, they count as they were last judged.
         let is_watched = !held.before.is_empty() && self.keepers().any(|it| it.workspace == agent.workspace);
         let files = if is_watched { held.before.clone() } else { files };
         let waiting = held.waiting(&files);
-        let is_personal = is_in_group && !self.viewer.is_member() && agent.workspace == self.config.notes_dir;
+        let is_personal = is_in_group && !self.viewer.is_member() && agent.workspace == self.viewer.notes_dir;
         let mut all = String::new();
         for name in memory::FILES.into_iter().filter(|name| !(is_personal && memory::PERSONAL.contains(name))) {
             let Some(file) = files.get(name) else { continue };
             if let Some(problem) = &file.problem {
                 tracing::warn!("{name} is not loaded: {problem}");
             }
-            let mut text = memory::cut(self.config, name, &held.loaded(name, file));
+            let mut text = memory::cut(self.viewer, name, &held.loaded(name, file));
             if waiting.iter().any(|change| change.file == name) {
                 text += "\n[Some changes to this file are not loaded. They wait for the user's Keep, under /status.]";
             }
@@ -349,7 +349,7 @@ impl<'a> Notes<'a> {
             let held = self.held(keeper)?;
             let is_meant = |change: &Change| turn.is_none() || change.turn == turn;
             if held.changes.iter().any(is_meant) {
-                let now = memory::read(self.config, keeper);
+                let now = memory::read(self.viewer, keeper);
                 let mut waiting = held.waiting(&now);
                 waiting.retain(|change| is_meant(change));
                 approvals.extend(approval(keeper, &waiting, &now));
@@ -374,7 +374,7 @@ impl<'a> Notes<'a> {
                     change.is_told = true;
                     news.push(&*change);
                 }
-                Ok(if news.is_empty() { String::new() } else { describe(&news, &memory::read(self.config, keeper)) })
+                Ok(if news.is_empty() { String::new() } else { describe(&news, &memory::read(self.viewer, keeper)) })
             })?;
         }
         Ok((!lines.is_empty()).then(|| {
@@ -390,9 +390,9 @@ impl<'a> Notes<'a> {
     /// what does.
     pub fn approve_memory(&self, agent: &str, digest: &str) -> Result<Option<Approval>> {
         self.judge_memory(None, 0)?;
-        let keeper = self.keeper_of(self.config.agent(agent)?);
+        let keeper = self.keeper_of(self.viewer.agent(agent)?);
         self.change_held(keeper, |_, held| {
-            let now = memory::read(self.config, keeper);
+            let now = memory::read(self.viewer, keeper);
             let waiting = held.waiting(&now);
             let turns = BTreeSet::from_iter(waiting.iter().map(|change| change.turn));
             let of_turn = |turn| Vec::from_iter(waiting.iter().copied().filter(|change| change.turn == turn));

@@ -76,14 +76,14 @@ impl Unseen {
 impl Notes<'_> {
     /// The reader knows the file as this text.
     pub fn remember_lines(&self, reader: &Reader, real: &Path, content: &[u8]) -> Result<()> {
-        let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(()) };
+        let Some((workspace, path)) = Workspace::holding(self.viewer, real)? else { return Ok(()) };
         let known = hashes(content);
         self.store.unsynced().run_blocking(|db| db.set_known_lines(&reader.session, &workspace.key, path, &known))
     }
 
     /// It has read a part of the file, so it knows no more than before.
     pub fn remember_a_glimpse(&self, reader: &Reader, real: &Path) -> Result<()> {
-        let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(()) };
+        let Some((workspace, path)) = Workspace::holding(self.viewer, real)? else { return Ok(()) };
         self.store.unsynced().run_blocking(|db| {
             let known = db.known_lines(&reader.session, &workspace.key, path)?.unwrap_or_default();
             db.set_known_lines(&reader.session, &workspace.key, path, &known)
@@ -92,14 +92,14 @@ impl Notes<'_> {
 
     /// For a file that is not there: whether the reader knows lines of it, and somebody else has moved it.
     pub fn has_moved_under(&self, reader: &Reader, real: &Path) -> Result<bool> {
-        let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(false) };
+        let Some((workspace, path)) = Workspace::holding(self.viewer, real)? else { return Ok(false) };
         let known = self.store.run_blocking(|db| db.known_lines(&reader.session, &workspace.key, path))?;
         Ok(known.is_some_and(|known| !known.is_empty()) && self.moved_away(real, Some(reader.turn))?.is_some())
     }
 
     /// What writing `new` would take back unawares.
     pub fn unseen(&self, reader: &Reader, real: &Path, present: &Present, new: &[u8]) -> Result<Unseen> {
-        let holder = Workspace::holding(self.config, real)?;
+        let holder = Workspace::holding(self.viewer, real)?;
         let now = if present.found.is_none() { Some(b"".as_slice()) } else { present.bytes() };
         let Some(((workspace, path), now)) = holder.zip(now.filter(|bytes| !bytes.contains(&0))) else {
             return Ok(Unseen::default());
@@ -124,7 +124,7 @@ impl Notes<'_> {
         // It is stored in whole milliseconds.
         let since = since.map(|since| since + TimeDelta::milliseconds(1));
         let is_later = since.is_some_and(|since| (since..self.store.now() + TimeDelta::seconds(1)).contains(&changed));
-        let Some((workspace, path)) = Workspace::holding(self.config, real)?.filter(|_| is_later) else {
+        let Some((workspace, path)) = Workspace::holding(self.viewer, real)?.filter(|_| is_later) else {
             return Ok(false);
         };
         let edits = self.store.run_blocking(|db| db.edits_of(&workspace.key, path))?;

@@ -1,24 +1,12 @@
 //! The instruction files at the top of a workspace. Only the daemon loads them.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    io::Read,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-};
+use std::{collections::{BTreeMap, HashSet}, io::Read, os::unix::fs::MetadataExt, path::{Path, PathBuf}};
 
 use anyhow::{Result, ensure};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        policy::paths::Paths,
-        trust::said::line_key,
-    },
-    sys::{safe_fs, text},
-};
+use crate::{engine::{config::agent::Agent, people::viewer::Viewer, policy::paths::Paths, trust::said::line_key}, sys::{safe_fs, text}};
 
 pub const FILES: [&str; 4] = ["AGENTS.md", "SOUL.md", "USER.md", "MEMORY.md"];
 /// Those that are about a person, and not about how Evie works.
@@ -48,22 +36,22 @@ pub fn real_paths(agent: &Agent) -> impl Iterator<Item = (&'static str, PathBuf)
 }
 
 /// Whether a write to `real` would change an instruction file of any agent, under whichever name.
-pub fn is_memory(config: &Config, real: &Path) -> bool {
+pub fn is_memory(viewer: &Viewer, real: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let own = identity(real);
     // Some file systems ignore letter case.
     let is_same = |path: &Path| path.as_os_str().eq_ignore_ascii_case(real) || (own.is_some() && identity(path) == own);
-    config.all_agents().flat_map(real_paths).any(|(_, path)| is_same(&path))
+    viewer.all_agents().flat_map(real_paths).any(|(_, path)| is_same(&path))
 }
 
 /// A link is followed only to where the agent could read by itself.
-pub fn read(config: &Config, agent: &Agent) -> Files {
+pub fn read(viewer: &Viewer, agent: &Agent) -> Files {
     let workspace = safe_fs::real_path(&agent.workspace).unwrap_or_default();
     let load = |name: &str, real: &Path| -> Result<String> {
-        let may_read = real == workspace.join(name) || Paths::of(config, agent).may_read(real);
+        let may_read = real == workspace.join(name) || Paths::of(viewer, agent).may_read(real);
         ensure!(may_read, "it links to {}, outside the sandbox; add that to sandbox.read", real.display());
         let mut bytes = Vec::new();
-        let most = config.notes.max_memory_bytes as u64 + READ_BEYOND_THE_CAP;
+        let most = viewer.notes.max_memory_bytes as u64 + READ_BEYOND_THE_CAP;
         safe_fs::open(real, OFlags::RDONLY)?.take(most).read_to_end(&mut bytes)?;
         Ok(text::decode_file(&bytes))
     };
@@ -82,8 +70,8 @@ pub fn read(config: &Config, agent: &Agent) -> Files {
 }
 
 /// No more than is loaded.
-pub fn cut(config: &Config, name: &str, text: &str) -> String {
-    let cap = config.notes.max_memory_bytes;
+pub fn cut(viewer: &Viewer, name: &str, text: &str) -> String {
+    let cap = viewer.notes.max_memory_bytes;
     if text.len() <= cap {
         return text.into();
     }
@@ -105,10 +93,10 @@ fn without_padding(text: &str) -> String {
 }
 
 /// Makes it a file of its own again, so that a write to a new hard link does not reach it.
-pub fn unshare(config: &Config, agent: &Agent, file: &File) -> Result<()> {
+pub fn unshare(viewer: &Viewer, agent: &Agent, file: &File) -> Result<()> {
     let real = safe_fs::real_path(&agent.workspace)?.join(file.path.as_deref().unwrap_or_default());
     if real.is_file() {
-        safe_fs::write(&real, &safe_fs::read(&real, config.notes.max_file_bytes)?, None)?;
+        safe_fs::write(&real, &safe_fs::read(&real, viewer.notes.max_file_bytes)?, None)?;
     }
     Ok(())
 }

@@ -5,17 +5,8 @@ use std::{fs, os::unix::fs::MetadataExt, path::Path, time::SystemTime};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::{engine::{config::agent::Agent, failure::Advice, journal::act::Act, log::{conversation::Conversation, message::Message}, people::viewer::Viewer, store::{Store, facts::Fact}}, sys::{hash::sha256, safe_fs}};
 use super::{edit::Editor, handle::Notes, workspace::Workspace};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        failure::Advice,
-        journal::act::Act,
-        log::{conversation::Conversation, message::Message},
-        store::{Store, facts::Fact},
-    },
-    sys::{hash::sha256, safe_fs},
-};
 
 /// The folder in which there last were notes.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -58,10 +49,10 @@ fn check(store: &Store, agent: &Agent) -> Result<Option<Folder>> {
 }
 
 /// Creates the missing ones, except where notes were that are gone now.
-pub fn create_workspaces(config: &Config, store: &Store) -> Result<()> {
-    for dir in config.all_agents().map(|agent| &agent.workspace) {
+pub fn create_workspaces(viewer: &Viewer, store: &Store) -> Result<()> {
+    for dir in viewer.all_agents().map(|agent| &agent.workspace) {
         let mut is_gone = false;
-        for holder in config.all_agents().filter(|agent| dir.starts_with(&agent.workspace)) {
+        for holder in viewer.all_agents().filter(|agent| dir.starts_with(&agent.workspace)) {
             is_gone |= known(store, holder)?.is_some() && check(store, holder).is_err();
         }
         if !is_gone {
@@ -77,15 +68,15 @@ pub fn create_workspaces(config: &Config, store: &Store) -> Result<()> {
 impl Notes<'_> {
     /// Puts the link to the shared folder in a member's notes. No editor may be open.
     pub fn link_shared_folder(&self) -> Result<()> {
-        let Some(view) = &self.config.view else { return Ok(()) };
+        let Some(view) = &self.viewer.membership else { return Ok(()) };
         let Some(shared) = &view.shared else {
-            let folder = self.config.notes.shared.display();
+            let folder = self.viewer.notes.shared.display();
             let advice = format!(
                 "In a group I work only in the folder {folder}, which the owner's notes lack. Ask me in private."
             );
             return if view.is_in_group { Err(Advice(advice).into()) } else { Ok(()) };
         };
-        let link = safe_fs::real_path(&self.config.notes_dir)?.join(self.config.shared_link());
+        let link = safe_fs::real_path(&self.viewer.notes_dir)?.join(self.viewer.shared_link());
         if view.is_in_group || link.read_link().is_ok_and(|target| target == *shared) {
             return Ok(());
         }
@@ -125,7 +116,7 @@ impl Notes<'_> {
     }
 
     pub fn check_all_present(&self) -> Result<()> {
-        Workspace::all(self.config)?.iter().try_for_each(|workspace| self.check_folder(workspace))
+        Workspace::all(self.viewer)?.iter().try_for_each(|workspace| self.check_folder(workspace))
     }
 
     pub fn check_present(&self, workspace: &Workspace) -> Result<()> {
@@ -133,7 +124,7 @@ impl Notes<'_> {
     }
 
     pub fn check_folder(&self, workspace: &Workspace) -> Result<()> {
-        let agent = self.config.agent(&workspace.key)?;
+        let agent = self.viewer.agent(&workspace.key)?;
         // A clone is made again.
         if agent.repo.is_some() {
             return Ok(fs::create_dir_all(&agent.workspace)?);

@@ -49,16 +49,16 @@ pub struct SavedResult {
 impl Notes<'_> {
     /// Resolves `relative`, which may lead through links that the agent planted.
     fn target(&self, agent: &Agent, relative: &Path) -> Result<PathBuf> {
-        self.check_present(&Workspace::of(self.config, agent)?)?;
+        self.check_present(&Workspace::of(self.viewer, agent)?)?;
         let real = safe_fs::real_path(&safe_fs::as_stored(&agent.workspace.join(relative)))?;
         // The twin that it takes in place of a new name may be a link too.
         let real = safe_fs::real_path(&self.fitted(&real)?)?;
-        let is_inside = Paths::of(self.config, agent).place(&real) == Place::Writable;
+        let is_inside = Paths::of(self.viewer, agent).place(&real) == Place::Writable;
         let refusal = |why| Advice(format!("I do not write {}: {why}", relative.display()));
         ensure!(is_inside, refusal("it leads out of the notes. Remove the link, or add its target to sandbox.write."));
         ensure!(!real.ancestors().any(scan::is_repository), refusal("it is inside a .git. Choose another path."));
         ensure!(
-            !memory::is_memory(self.config, &real),
+            !memory::is_memory(self.viewer, &real),
             refusal("it is an instruction file, or linked to one. Choose another path, or remove the link.")
         );
         Ok(real)
@@ -84,7 +84,7 @@ impl Notes<'_> {
     fn inbox_entry(&self, text: &str) -> String {
         format!(
             "- {} {}",
-            self.store.now().with_timezone(&self.config.zone).format("%Y-%m-%d %H:%M"),
+            self.store.now().with_timezone(&self.viewer.zone).format("%Y-%m-%d %H:%M"),
             as_list_item(text)
         )
     }
@@ -93,8 +93,8 @@ impl Notes<'_> {
     /// [`Self::save_kept`], and this returns false.
     pub fn capture(&self, act: &Act, call: String, agent: &Agent, text: &str) -> Result<bool> {
         let entry = self.inbox_entry(text);
-        if self.check_present(&Workspace::of(self.config, agent)?).is_ok() {
-            let (real, line) = (self.target(agent, &self.config.notes.inbox)?, format!("{entry}\n"));
+        if self.check_present(&Workspace::of(self.viewer, agent)?).is_ok() {
+            let (real, line) = (self.target(agent, &self.viewer.notes.inbox)?, format!("{entry}\n"));
             match self.append(act, call, &real, [&line, &line]) {
                 Ok(()) => return Ok(true),
                 Err(error) => tracing::warn!("a note waits until it can be saved: {error:#}"),
@@ -106,22 +106,22 @@ impl Notes<'_> {
     }
 
     pub fn save_kept(&self) -> Result<()> {
-        self.config.all_agents().try_for_each(|agent| self.save_kept_for(agent))
+        self.viewer.all_agents().try_for_each(|agent| self.save_kept_for(agent))
     }
 
     fn save_kept_for(&self, agent: &Agent) -> Result<()> {
         let kept: Vec<String> =
             self.store.run_blocking(|db| db.fact(Fact::UnsavedNotes(&agent.name)))?.unwrap_or_default();
         for (index, entry) in kept.iter().enumerate() {
-            let home = match self.config.member() {
+            let home = match self.viewer.member() {
                 Some(member) => Some(member.chat.clone().into()),
-                None => self.store.run_blocking(|db| people::owner(db, self.config))?,
+                None => self.store.run_blocking(|db| people::owner(db, &self.viewer.config))?,
             };
             let act = Act::unasked(&home.unwrap_or(Conversation::main_terminal()), "Added a note that had to wait");
             let twins = kept.iter().skip(index).filter(|other| *other == entry).count();
             let call = format!("kept/{}/{}/{twins}", agent.name, sha256(entry));
             let line = format!("{entry}\n");
-            let real = self.target(agent, &self.config.notes.inbox)?;
+            let real = self.target(agent, &self.viewer.notes.inbox)?;
             // Here this keeps no other edit waiting.
             replace::wait_until_saved(&real).context("cannot write the inbox note")?;
             self.append(&act, call, &real, [&line, &line])?;
@@ -140,7 +140,7 @@ impl Notes<'_> {
 
     /// Takes the last entry with this text back out of the inbox. One that has been edited since stays.
     pub fn uncapture(&self, act: &Act, agent: &Agent, text: &str) -> Result<()> {
-        let real = self.target(agent, &self.config.notes.inbox)?;
+        let real = self.target(agent, &self.viewer.notes.inbox)?;
         let remove = |inbox: Option<&[u8]>| {
             let rest = without_entry(str::from_utf8(inbox.unwrap_or_default())?, &as_list_item(text));
             Ok(rest.map_or(Wanted::AsItIs, Wanted::bytes))
@@ -163,7 +163,7 @@ impl Notes<'_> {
         };
         let more: String =
             more.iter().filter(|(name, _)| !["source", "created"].contains(&name.as_str())).map(property).collect();
-        let now = self.store.now().with_timezone(&self.config.zone);
+        let now = self.store.now().with_timezone(&self.viewer.zone);
         let header = format!(
             "---\nsource: {}\ncreated: {}\n{more}---\n",
             serde_json::json!(source),
@@ -172,7 +172,7 @@ impl Notes<'_> {
         let text = format!("\n{}\n", redact::text(text.trim()));
         let later = format!("\n## {}\n{text}", now.format("%Y-%m-%d %H:%M"));
         let act = Act { hops: *hops, writer: *writer, ..Act::unasked(to, &format!("Saved for the {source}")) };
-        self.append(&act, call.clone(), &self.target(&self.config.default_agent, path)?, [&(header + &text), &later])
+        self.append(&act, call.clone(), &self.target(&self.viewer.default_agent, path)?, [&(header + &text), &later])
     }
 
     /// Saves under a safe name that no other file has, and returns the path in the agent's workspace.
@@ -180,8 +180,8 @@ impl Notes<'_> {
         let name = text::file_name(wanted);
         let (stem, extension) =
             name.rsplit_once('.').map_or((&*name, String::new()), |(stem, end)| (stem, format!(".{end}")));
-        let day = self.store.now().with_timezone(&self.config.zone).format("%Y-%m-%d");
-        let attachments = VaultSettings::read(self.config, &safe_fs::real_path(&agent.workspace)?).attachments;
+        let day = self.store.now().with_timezone(&self.viewer.zone).format("%Y-%m-%d");
+        let attachments = VaultSettings::read(self.viewer, &safe_fs::real_path(&agent.workspace)?).attachments;
         let folder = self.target(agent, &attachments)?;
         for suffix in [String::new()].into_iter().chain((2..10_000).map(|number| format!("-{number}"))) {
             let name = format!("{day}-{stem}{suffix}{extension}");
@@ -189,7 +189,7 @@ impl Notes<'_> {
             let is_free = || {
                 real.symlink_metadata().is_err()
                     && portable::twin(&real).is_none()
-                    && !memory::is_memory(self.config, &real)
+                    && !memory::is_memory(self.viewer, &real)
             };
             let create =
                 |present: &Present| Ok(if present.found.is_none() { Wanted::bytes(bytes) } else { Wanted::AsItIs });

@@ -4,17 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::{engine::{config::agent::Agent, people::viewer::Viewer, policy::{Call, Effect, paths::Paths}}, sys::safe_fs::real_path};
 use super::workspace::Workspace;
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        policy::{Call, Effect, paths::Paths},
-    },
-    sys::safe_fs::real_path,
-};
 
 pub struct Scope<'a> {
-    pub config: &'a Config,
+    pub viewer: &'a Viewer,
     pub paths: Paths,
     /// The agent's working directory.
     pub base: PathBuf,
@@ -29,27 +23,27 @@ fn read_matches(real: &Path, patterns: &[String]) -> bool {
 
 impl<'a> Scope<'a> {
     /// Looks at the file system, so call it off the async threads.
-    pub fn of(config: &'a Config, agent: &Agent) -> Result<Self> {
-        let workspace = Workspace::of(config, agent)?;
-        Ok(Self { config, paths: Paths::of(config, agent), base: real_path(&agent.workspace)?, workspace })
+    pub fn of(viewer: &'a Viewer, agent: &Agent) -> Result<Self> {
+        let workspace = Workspace::of(viewer, agent)?;
+        Ok(Self { viewer, paths: Paths::of(viewer, agent), base: real_path(&agent.workspace)?, workspace })
     }
 
     /// The folders that it may read and that can hold indexed files.
     pub fn roots(&self) -> Result<Vec<&Path>> {
-        let all = Workspace::all(self.config)?;
+        let all = Workspace::all(self.viewer)?;
         let overlaps = |root: &&Path| all.iter().any(|it| root.starts_with(&it.root) || it.root.starts_with(root));
         Ok(self.paths.readable_roots().filter(overlaps).collect())
     }
 
     /// Whether the agent could read this file without asking.
     pub fn includes(&self, real: &Path) -> bool {
-        self.paths.may_read(real) && !read_matches(real, &self.config.security.approve)
+        self.paths.may_read(real) && !read_matches(real, &self.viewer.config.security.approve)
     }
 
     /// The path as the agent would write it.
     pub fn shown(&self, real: &Path) -> String {
         let path =
-            real.strip_prefix(&self.base).ok().map(PathBuf::from).or_else(|| self.config.through_shared_link(real));
+            real.strip_prefix(&self.base).ok().map(PathBuf::from).or_else(|| self.viewer.through_shared_link(real));
         path.as_deref().unwrap_or(real).to_string_lossy().into()
     }
 

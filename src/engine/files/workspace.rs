@@ -8,9 +8,12 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    engine::config::{
-        Config,
-        agent::{Agent, Mode},
+    engine::{
+        config::{
+            Config,
+            agent::{Agent, Mode},
+        },
+        people::viewer::Viewer,
     },
     sys::safe_fs::real_path,
 };
@@ -24,23 +27,23 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn of(config: &Config, agent: &Agent) -> Result<Self> {
-        let sharer = config.all_agents().find(|other| agent.workspace.starts_with(&other.workspace)).unwrap_or(agent);
+    pub fn of(viewer: &Viewer, agent: &Agent) -> Result<Self> {
+        let sharer = viewer.all_agents().find(|other| agent.workspace.starts_with(&other.workspace)).unwrap_or(agent);
         Ok(Self { key: sharer.name.clone(), root: real_path(&sharer.workspace)? })
     }
 
-    pub fn all(config: &Config) -> Result<Vec<Self>> {
-        let mut all = config.all_agents().map(|agent| Self::of(config, agent)).collect::<Result<Vec<_>>>()?;
+    pub fn all(viewer: &Viewer) -> Result<Vec<Self>> {
+        let mut all = viewer.all_agents().map(|agent| Self::of(viewer, agent)).collect::<Result<Vec<_>>>()?;
         let mut seen = BTreeSet::new();
         all.retain(|workspace| seen.insert(workspace.key.clone()));
         Ok(all)
     }
 
     /// The agent's own, and every other that its sandbox lets it write in.
-    pub fn writable_by(config: &Config, agent: &Agent) -> Result<Vec<Self>> {
+    pub fn writable_by(viewer: &Viewer, agent: &Agent) -> Result<Vec<Self>> {
         let roots = agent.writable_paths().map(|path| real_path(path)).collect::<Result<Vec<_>, _>>()?;
-        let own = Self::of(config, agent)?.root;
-        let mut all = Self::all(config)?;
+        let own = Self::of(viewer, agent)?.root;
+        let mut all = Self::all(viewer)?;
         all.retain(|it| {
             it.root == own
                 || agent.mode == Mode::Bypass
@@ -50,10 +53,10 @@ impl Workspace {
     }
 
     /// The workspace that `real` is in, and its path there. The state has no history, wherever it is.
-    pub fn holding<'a>(config: &Config, real: &'a Path) -> Result<Option<(Self, &'a Path)>> {
-        Ok(Self::all(config)?
+    pub fn holding<'a>(viewer: &Viewer, real: &'a Path) -> Result<Option<(Self, &'a Path)>> {
+        Ok(Self::all(viewer)?
             .into_iter()
-            .find_map(|workspace| workspace.path_of(config, real).map(|path| (workspace, path))))
+            .find_map(|workspace| workspace.path_of(&viewer.config, real).map(|path| (workspace, path))))
     }
 
     /// `None` if `real` is not in it.
@@ -64,11 +67,11 @@ impl Workspace {
     }
 
     /// Whether it is the clone of a `[[repo]]`, and not somebody's notes.
-    pub fn is_clone(&self, config: &Config) -> bool {
-        config.agent(&self.key).is_ok_and(|agent| agent.repo.is_some())
+    pub fn is_clone(&self, viewer: &Viewer) -> bool {
+        viewer.agent(&self.key).is_ok_and(|agent| agent.repo.is_some())
     }
 
-    pub fn by_key(config: &Config, key: &str) -> Result<Self> {
-        Self::of(config, config.agent(key)?)
+    pub fn by_key(viewer: &Viewer, key: &str) -> Result<Self> {
+        Self::of(viewer, viewer.agent(key)?)
     }
 }

@@ -8,25 +8,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    ChangeKind, Undoing,
-    entries::{Change, Entry},
-    receipt::Receipt,
-};
-use crate::{
-    engine::{
-        config::Config,
-        files::handle::NotesHandle,
-        ids::TurnId,
-        store::{Db, Store},
-        tools::tool::ToolContext,
-    },
-    features::{
-        calendar::change::EventChange,
-        mail::change::{MailChange, Planned},
-    },
-    sys::hash::sha256,
-};
+use crate::{engine::{files::handle::NotesHandle, ids::TurnId, people::viewer::Viewer, store::{Db, Store}, tools::tool::ToolContext}, features::{calendar::change::EventChange, mail::change::{MailChange, Planned}}, sys::hash::sha256};
+use super::{ChangeKind, Undoing, entries::{Change, Entry}, receipt::Receipt};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ServerChange {
@@ -66,23 +49,23 @@ impl From<Planned> for ServerChange {
 }
 
 impl Operation {
-    async fn is_made(&self, config: &Config) -> Result<bool> {
+    async fn is_made(&self, viewer: &Viewer) -> Result<bool> {
         match self {
-            Self::Event(change) => change.is_made(config).await,
-            Self::Mail(change) => change.is_made(config).await,
+            Self::Event(change) => change.is_made(viewer).await,
+            Self::Mail(change) => change.is_made(viewer).await,
         }
     }
 
     /// A second try would add a second event.
-    async fn has_added(&self, config: &Config) -> Result<bool> {
-        if let Self::Event(change) = self { change.has_added(config).await } else { Ok(false) }
+    async fn has_added(&self, viewer: &Viewer) -> Result<bool> {
+        if let Self::Event(change) = self { change.has_added(viewer).await } else { Ok(false) }
     }
 
     /// It does nothing where the change is made already.
-    async fn make(&mut self, config: &Config) -> Result<()> {
+    async fn make(&mut self, viewer: &Viewer) -> Result<()> {
         match self {
-            Self::Event(change) => change.make(config).await,
-            Self::Mail(change) => change.make(config).await,
+            Self::Event(change) => change.make(viewer).await,
+            Self::Mail(change) => change.make(viewer).await,
         }
     }
 
@@ -95,9 +78,9 @@ impl Operation {
 }
 
 /// Asks the server whether the change is made, and notes that if the entry was in doubt.
-async fn settle(store: &Store, config: &Config, entry: &Entry<ServerChange>) -> Result<bool> {
+async fn settle(store: &Store, viewer: &Viewer, entry: &Entry<ServerChange>) -> Result<bool> {
     let operation = &entry.change.operation;
-    let is_made = operation.is_made(config).await? || operation.has_added(config).await?;
+    let is_made = operation.is_made(viewer).await? || operation.has_added(viewer).await?;
     if !entry.is_done {
         let (id, made) = (entry.id, is_made.then(|| entry.change.clone()));
         store.run_retrying(move |db| db.settle(id, made.as_ref())).await?;
@@ -109,20 +92,20 @@ async fn settle(store: &Store, config: &Config, entry: &Entry<ServerChange>) -> 
 /// receipt lists it. Returns its line, or `None` if there was nothing to change.
 pub async fn perform(
     store: &Store,
-    config: &Config,
+    viewer: &Viewer,
     call: String,
     turn: impl FnOnce(&Db, &ServerChange) -> Result<TurnId> + Send + 'static,
     plan: impl AsyncFnOnce() -> Result<Option<ServerChange>>,
 ) -> Result<Option<String>> {
     let own_call = call.clone();
     if let Some(earlier) = store.run(move |db| db.last_try(&own_call)).await?
-        && settle(store, config, &earlier).await?
+        && settle(store, viewer, &earlier).await?
     {
         return Ok(Some(earlier.change.line));
     }
     let Some(mut change) = plan().await? else { return Ok(None) };
     // A server that is away leaves no doubt.
-    change.operation.is_made(config).await.map_err(|error| {
+    change.operation.is_made(viewer).await.map_err(|error| {
         anyhow!("{}. Nothing was changed; try again later", format!("{error:#}").trim_end_matches('.'))
     })?;
     if change.first_call.is_empty() {
@@ -135,10 +118,10 @@ pub async fn perform(
     };
     let (turn, id) = store.run(intend).await?;
     let line = change.line.clone();
-    let Err(error) = change.operation.make(config).await else {
+    let Err(error) = change.operation.make(viewer).await else {
         return store.run_retrying(move |db| db.settle(id, Some(&change))).await.map(|()| Some(line));
     };
-    match settle(store, config, &Entry { id, turn, change, is_done: false, is_undone: false }).await {
+    match settle(store, viewer, &Entry { id, turn, change, is_done: false, is_undone: false }).await {
         Ok(true) => Ok(Some(line)),
         Ok(false) => Err(error),
         Err(_) => Err(anyhow!("{error:#}. It may have been done all the same")),
@@ -153,7 +136,7 @@ pub async fn for_tool(
 ) -> Result<String> {
     let (task, turn) = (&context.task, context.task.root());
     let call = format!("{}/{}", task.repeats.unwrap_or(turn), sha256(arguments.to_string()));
-    let line = perform(&context.store, &context.config, call, move |_, _| Ok(turn), plan).await?;
+    let line = perform(&context.store, &context.viewer, call, move |_, _| Ok(turn), plan).await?;
     Ok(line.unwrap_or("It is so already.".into()))
 }
 
@@ -178,7 +161,7 @@ impl ChangeKind for ServiceEdits {
     async fn close(&self, turn: TurnId) -> Result<()> {
         for entry in self.entries(turn).await?.iter().filter(|entry| !entry.is_done) {
             // Where the server is still away, the receipt says that it is in doubt.
-            let _ = settle(&self.0, &self.1.config(), entry).await;
+            let _ = settle(&self.0, &self.1.viewer(), entry).await;
         }
         Ok(())
     }
@@ -196,7 +179,7 @@ impl ChangeKind for ServiceEdits {
 
     async fn undo(&self, &Undoing { turn, undo, .. }: &Undoing) -> Result<Vec<String>> {
         self.close(turn).await?;
-        let config = self.1.config();
+        let viewer = self.1.viewer();
         let mut refusals = Vec::new();
         for Entry { id, change, .. } in self.entries(turn).await?.into_iter().rev().filter(|it| !it.is_undone) {
             let ServerChange { operation, line, line_back, first_call } = change;
@@ -204,7 +187,7 @@ impl ChangeKind for ServiceEdits {
                 ServerChange { operation: operation.inverse(), line: line_back, line_back: line.clone(), first_call };
             let call = format!("undo/{undo}/{id}");
             if let Err(error) =
-                perform(&self.0, &config, call, move |_, _| Ok(undo), async move || Ok(Some(inverse))).await
+                perform(&self.0, &viewer, call, move |_, _| Ok(undo), async move || Ok(Some(inverse))).await
             {
                 refusals.push(format!("{line}: {error:#}"));
                 continue;

@@ -6,18 +6,8 @@ use std::marker::PhantomData;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{
-    ChangeKind, Undoing,
-    entries::{Change, Entry},
-    receipt::Receipt,
-};
-use crate::engine::{
-    config::Config,
-    files::handle::{Notes, NotesHandle},
-    ids::TurnId,
-    people::viewer::Viewer,
-    store::Db,
-};
+use crate::engine::{files::handle::{Notes, NotesHandle}, ids::TurnId, people::viewer::Viewer, store::Db};
+use super::{ChangeKind, Undoing, entries::{Change, Entry}, receipt::Receipt};
 
 pub const CHANGED_SINCE: &str = "it has been changed since";
 
@@ -30,7 +20,7 @@ pub trait Stored: Change + 'static {
 
     /// Takes its subject back to before `first`, the turn's earliest change to it, and records that as a change of
     /// `undo`. Returns why not, if it leaves things as they are.
-    fn take_back(&self, first: &Self, db: &Db, config: &Config, undo: TurnId) -> Result<Option<&'static str>>;
+    fn take_back(&self, first: &Self, db: &Db, viewer: &Viewer, undo: TurnId) -> Result<Option<&'static str>>;
 }
 
 /// It has the handle for its viewer, who says whose changes these are.

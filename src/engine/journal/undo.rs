@@ -191,7 +191,7 @@ impl Journal {
         let look = move |db: &Db| {
             let Some(act) = db.changing_turn(turn)? else { return Ok(owner) };
             let author = act.author.unwrap_or(Person::Owner);
-            Viewer::of(db, owner.config(), &author, &act.conversation)?.for_turn(db, about)
+            Viewer::of(db, &owner, &author, &act.conversation)?.for_turn(db, about)
         };
         self.workspaces.store().run(look).await
     }

@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::conversation::Chat;
 use crate::{
     engine::{
-        ids::{GrantId, ScheduleId, SetupId, TurnId},
+        config::addition::Reach,
+        ids::{AdditionId, GrantId, ScheduleId, TurnId},
         people::member::Cap,
         policy::grant::Grant,
         queue::command::SessionCommand,
         trust::Trust,
     },
-    features::{automations::setups::stored::Scope, reminders::snooze::Snooze},
+    features::reminders::snooze::Snooze,
     sys::redact,
 };
 
@@ -118,7 +119,7 @@ pub enum Action {
     Member(Chat, MemberAction),
     Revoke(GrantId),
     /// With the state of the set-up for which it was offered.
-    Setup(SetupId, SetupAction, #[serde(default)] Option<String>),
+    Setup(AdditionId, SetupAction, #[serde(default)] Option<String>),
     Conflict(Box<Conflict>, Resolution),
     /// Ticks a checkbox that has rung or has it ring again later.
     Checkbox {
@@ -145,7 +146,7 @@ pub enum SetupAction {
     Show,
     /// Its sources that poll look now.
     Run,
-    Share(Scope),
+    Share(Reach),
     Remove,
 }
 

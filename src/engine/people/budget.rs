@@ -5,17 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::NaiveDate;
 
-use super::{member::Cap, person::Person};
-use crate::{
-    engine::{
-        config::Config,
-        log::{conversation::Conversation, message::Message},
-        people,
-        queue::{task::Task, turn::Usage},
-        store::{Db, facts::Fact},
-    },
-    sys::timing,
-};
+use crate::{engine::{log::{conversation::Conversation, message::Message}, people, queue::{task::Task, turn::Usage}, store::{Db, facts::Fact}}, sys::timing};
+use super::{member::Cap, person::Person, viewer::Viewer};
 
 const MAX_WAITING_GUESTS: usize = 10;
 
@@ -23,8 +14,8 @@ const MAX_WAITING_GUESTS: usize = 10;
 const CHAT: &str = "chat";
 
 /// The line of `/usage` that a task counts on or, without one, a command.
-pub fn spender(config: &Config, task: Option<&Task>) -> String {
-    match (config.member(), task) {
+pub fn spender(viewer: &Viewer, task: Option<&Task>) -> String {
+    match (viewer.member(), task) {
         (Some(member), _) => member.spender(),
         (None, Some(task)) if !task.is_message() => task.cause(),
         (None, Some(task)) if task.person == Person::Guest => "guests".into(),
@@ -33,21 +24,21 @@ pub fn spender(config: &Config, task: Option<&Task>) -> String {
 }
 
 /// Spending is counted by the owner's days.
-pub fn today(db: &Db, config: &Config) -> NaiveDate {
-    timing::day(db.now, config.owners().zone)
+pub fn today(db: &Db, viewer: &Viewer) -> NaiveDate {
+    timing::day(db.now, viewer.owners().zone)
 }
 
 /// By spender, as far as whoever has this config may see it.
-pub fn spent_since(db: &Db, config: &Config, day: NaiveDate) -> Result<Vec<(String, Usage)>> {
+pub fn spent_since(db: &Db, viewer: &Viewer, day: NaiveDate) -> Result<Vec<(String, Usage)>> {
     let mut spent = db.spent_since(day)?;
-    spent.retain(|(spender, _)| config.member().is_none_or(|member| member.spender() == *spender));
+    spent.retain(|(spender, _)| viewer.member().is_none_or(|member| member.spender() == *spender));
     Ok(spent)
 }
 
 /// The cap that this config's member has reached today, if they have. It may have been set a moment ago.
-pub fn reached_cap(db: &Db, config: &Config) -> Result<Option<Cap>> {
-    let Some(member) = config.member() else { return Ok(None) };
-    let spent = total(&spent_since(db, config, today(db, config))?);
+pub fn reached_cap(db: &Db, viewer: &Viewer) -> Result<Option<Cap>> {
+    let Some(member) = viewer.member() else { return Ok(None) };
+    let spent = total(&spent_since(db, viewer, today(db, viewer))?);
     Ok(db.member(&member.chat)?.and_then(|member| member.cap).filter(|cap| cap.is_reached_by(spent)))
 }
 
@@ -57,19 +48,19 @@ pub fn total(spent: &[(String, Usage)]) -> Usage {
     total
 }
 
-pub fn is_spent(db: &Db, config: &Config) -> Result<bool> {
-    let cost = config.budget.daily_cost;
-    let tokens = config.budget.daily_tokens;
+pub fn is_spent(db: &Db, viewer: &Viewer) -> Result<bool> {
+    let cost = viewer.config.budget.daily_cost;
+    let tokens = viewer.config.budget.daily_tokens;
     if cost.is_none() && tokens.is_none() {
         return Ok(false);
     }
-    let today = total(&db.spent_since(today(db, config))?);
+    let today = total(&db.spent_since(today(db, viewer))?);
     Ok(cost.is_some_and(|limit| today.cost >= limit) || tokens.is_some_and(|limit| today.tokens >= limit.into()))
 }
 
 /// Whether a guest's message may be queued. If not, the group is told why, at most once an hour.
-pub fn admits_guest(db: &Db, config: &Config, group: &Conversation) -> Result<bool> {
-    let refusal = if is_spent(db, config)? {
+pub fn admits_guest(db: &Db, viewer: &Viewer, group: &Conversation) -> Result<bool> {
+    let refusal = if is_spent(db, viewer)? {
         "Today's budget is spent, so I answer guests again tomorrow."
     } else if db.waiting_guests(group)? >= MAX_WAITING_GUESTS {
         "Too many guests' messages are waiting, so I am leaving some out. Ask again once I have caught up."
@@ -83,9 +74,9 @@ pub fn admits_guest(db: &Db, config: &Config, group: &Conversation) -> Result<bo
 }
 
 /// Tells the owner, once a day, that work is being held back.
-pub fn announce_pause(db: &Db, config: &Config) -> Result<()> {
-    let today = today(db, config);
-    if let Some(owner) = people::owner(db, config)?
+pub fn announce_pause(db: &Db, viewer: &Viewer) -> Result<()> {
+    let today = today(db, viewer);
+    if let Some(owner) = people::owner(db, &viewer.config)?
         && db.fact(Fact::BudgetNotice)? != Some(today)
     {
         db.set_fact(Fact::BudgetNotice, &today)?;

@@ -4,6 +4,7 @@ pub mod budget;
 pub mod member;
 pub mod names;
 pub mod person;
+pub mod places;
 pub mod profile;
 pub mod registry;
 pub mod store;
@@ -12,22 +13,8 @@ pub mod viewer;
 
 use anyhow::Result;
 
-use self::{
-    member::Member,
-    person::{Person, Rights},
-};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        log::{
-            conversation::{Channel, Chat, Conversation},
-            message::Message,
-            settings::Settings,
-        },
-        store::{Db, facts::Fact},
-    },
-    features::reminders::list::{ScheduleEntry, ScheduleList},
-};
+use crate::engine::{config::{Config, agent::Agent}, log::{conversation::{Channel, Chat, Conversation}, message::Message, settings::Settings}, store::{Db, facts::Fact}};
+use self::{member::Member, person::{Person, Rights}, viewer::Viewer};
 
 /// The private chats of the config's users, else of the one who paired. The first is the owner's.
 pub fn allowed_users(db: &Db, config: &Config) -> Result<Vec<Chat>> {
@@ -99,32 +86,21 @@ pub fn tell_owner(db: &Db, config: &Config, text: &str) -> Result<bool> {
     db.send(&owner, Message::plain(text)).map(|_| true)
 }
 
-/// The schedules of a member who has been removed rest, in case they are invited again.
+/// What a removed member has set up rests, in case they are invited again.
 pub fn removed(db: &Db) -> Result<Vec<Person>> {
     Ok(db.members()?.into_iter().filter(|it| it.is_removed).map(|it| Person::Member(it.chat)).collect())
-}
-
-/// With those that have ended, or cannot be used.
-pub fn schedule_list(db: &Db, config: &Config) -> Result<ScheduleList> {
-    let config = config.owners();
-    db.schedule_list(&config.schedules, owner(db, config)?.as_ref(), config.zone)
-}
-
-/// Everybody's schedules. To show any, ask a [`Viewer`](super::Viewer).
-pub fn all_schedules(db: &Db, config: &Config) -> Result<Vec<ScheduleEntry>> {
-    Ok(schedule_list(db, config)?.entries)
 }
 
 /// The one chosen with `/agent`, else the topic's, else the chat's, else the default.
 pub fn agent_for<'a>(
     db: &Db,
-    config: &'a Config,
+    viewer: &'a Viewer,
     conversation: &Conversation,
     settings: &Settings,
 ) -> Result<&'a Agent> {
     let mut of_topic = None;
     let mut of_chat = None;
-    for (assigned, agent) in &config.chat_agents {
+    for (assigned, agent) in &viewer.chat_agents {
         let assigned = db.current(assigned)?;
         if assigned == *conversation {
             of_topic = of_topic.or(Some(agent));
@@ -133,5 +109,5 @@ pub fn agent_for<'a>(
         }
     }
     let name = settings.agent.as_ref().or(of_topic).or(of_chat);
-    Ok(name.and_then(|name| config.agents.get(name)).unwrap_or(&config.default_agent))
+    Ok(name.and_then(|name| viewer.agents.get(name)).unwrap_or(&viewer.default_agent))
 }

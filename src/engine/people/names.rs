@@ -81,41 +81,42 @@ pub fn find(db: &Db, config: &Config, name: &str) -> Result<Named> {
 
 /// The shared folder's real path, if others read it and the viewer has notes beside it.
 pub fn border(db: &Db, viewer: &Viewer) -> Result<Option<PathBuf>> {
-    let is_inside = viewer.view.as_ref().is_some_and(|view| view.is_in_group);
-    let has_readers = !people::members(db, viewer)?.is_empty() || !db.open_invitations()?.is_empty();
+    let is_inside = viewer.membership.as_ref().is_some_and(|view| view.is_in_group);
+    let has_readers = !people::members(db, &viewer.config)?.is_empty() || !db.open_invitations()?.is_empty();
     Ok(if has_readers && !is_inside { viewer.shared_path() } else { None })
 }
 
 /// Makes the folders that members need. It blocks.
-pub fn prepare_folders(config: &Config) -> Result<()> {
-    let dir = &config.members_dir;
+pub fn prepare_folders(viewer: &Viewer) -> Result<()> {
+    let dir = &viewer.config.members_dir;
     let advice = "Set members_dir in the config to a folder of its own; with Docker, update compose.yaml.";
     let real = safe_fs::real_path(dir)?;
-    let is_exposed = config.all_agents().any(|agent| Paths::of(config, agent).shell_can_write(&real));
+    let is_exposed = viewer.all_agents().any(|agent| Paths::of(viewer, agent).shell_can_write(&real));
     ensure!(!is_exposed, "Members' notes would lie in {}, where your agent reads and writes. {advice}", dir.display());
     fs::create_dir_all(dir).with_context(|| format!("I cannot create {}. {advice}", dir.display()))?;
     if let Some(problem) = safe_fs::why_not_writable(dir) {
         bail!("{problem}. {advice}");
     }
-    let shared = config.notes.shared.display();
-    let inside = safe_fs::real_path(&config.notes_dir)?.join(&config.notes.shared).join("file");
+    let shared = viewer.notes.shared.display();
+    let inside = safe_fs::real_path(&viewer.notes_dir)?.join(&viewer.notes.shared).join("file");
     let advice = || format!("{shared} in your notes must be a folder, and no link. Change that, or set notes.shared.");
     safe_fs::parent(&inside, true).with_context(advice).map(drop)
 }
 
 /// Returns the message with the link. An earlier link for this name stops working.
-pub fn invite(db: &Db, config: &Config, name: String) -> Result<Message> {
-    let bot = db.fact::<String>(Fact::BotName)?.filter(|_| config.has_bot());
+pub fn invite(db: &Db, viewer: &Viewer, name: String) -> Result<Message> {
+    let bot = db.fact::<String>(Fact::BotName)?.filter(|_| viewer.config.has_bot());
     let bot = bot.context("Members write on Telegram, and I am not connected to it. `evie status` says why.")?;
-    let is_taken = fold(&name) == OWNER || everybody(db, config)?.iter().any(|it| fold(&it.name) == fold(&name));
+    let is_taken =
+        fold(&name) == OWNER || everybody(db, &viewer.config)?.iter().any(|it| fold(&it.name) == fold(&name));
     ensure!(!is_taken, "Somebody here is named {name} already. Choose another name; /people lists them.");
     let open = db.open_invitations()?;
-    let count = people::members(db, config)?.len() + open.len();
+    let count = people::members(db, &viewer.config)?.len() + open.len();
     ensure!(count < MAX_MEMBERS, "There are {MAX_MEMBERS} members and invitations already. Remove some in /people.");
     open.iter().filter(|it| fold(&it.name) == fold(&name)).try_for_each(|it| db.end_invitations(&it.name))?;
     let code = random::hex(16)?;
     db.add_invitation(&code, &Invitation { name: name.clone(), expires: db.now + INVITATION_LIFE })?;
-    let shared = config.notes.shared.display();
+    let shared = viewer.notes.shared.display();
     Ok(Message::plain(format!(
         "Send this link to {name}, and to nobody else. It works once, within two days:\n\
          https://t.me/{bot}?start={code}\n\n\
@@ -126,7 +127,7 @@ pub fn invite(db: &Db, config: &Config, name: String) -> Result<Message> {
 }
 
 /// Makes a stranger a member, if `code` is that of an open invitation. False if it never was an invitation's.
-pub fn join(db: &Db, config: &Config, chat: &Chat, code: &str) -> Result<bool> {
+pub fn join(db: &Db, viewer: &Viewer, chat: &Chat, code: &str) -> Result<bool> {
     let Some(Invitation { name, expires }) = db.invitation(code)? else { return Ok(false) };
     let home = Conversation::from(chat.clone());
     if expires <= db.now {
@@ -140,7 +141,7 @@ pub fn join(db: &Db, config: &Config, chat: &Chat, code: &str) -> Result<bool> {
     let member = match db.member(chat)? {
         Some(earlier) => Member { name: name.clone(), is_removed: false, ..earlier },
         None => {
-            let folder = new_folder(db, config, &name)?;
+            let folder = new_folder(db, &viewer.config, &name)?;
             Member { chat: chat.clone(), name: name.clone(), folder, zone: None, cap: None, is_removed: false }
         }
     };
@@ -149,13 +150,13 @@ pub fn join(db: &Db, config: &Config, chat: &Chat, code: &str) -> Result<bool> {
     db.change_settings(&home, |settings| *settings = Settings::default())?;
     db.clear_context(&home, i64::MAX)?;
     db.enqueue_command(&home, &SessionCommand::Welcome)?;
-    let shared = config.notes.shared.display();
-    for user in people::allowed_users(db, config)? {
+    let shared = viewer.notes.shared.display();
+    for user in people::allowed_users(db, &viewer.config)? {
         let news = format!("{name} has joined, and can read and change the folder {shared}. /people lists everybody.");
         db.send(&user.into(), Message::plain(news))?;
     }
     // A session keeps the system prompt that it began with.
-    for other in everybody(db, config)?.into_iter().filter(|other| other.chat != *chat) {
+    for other in everybody(db, &viewer.config)?.into_iter().filter(|other| other.chat != *chat) {
         let news = format!(
             "{name:?} has joined the household, which shares the folder {shared}/. You can remind or tell them."
         );
@@ -180,18 +181,18 @@ fn new_folder(db: &Db, config: &Config, name: &str) -> Result<String> {
 }
 
 /// Who can see what, for the person or the group of this chat.
-pub fn who_sees_what(db: &Db, config: &Config, chat: &Chat) -> Result<String> {
-    let owner = name_of(db, config, chat_of(db, config, &Person::Owner)?.as_ref())?;
-    let shared = config.notes.shared.display();
+pub fn who_sees_what(db: &Db, viewer: &Viewer, chat: &Chat) -> Result<String> {
+    let owner = name_of(db, &viewer.config, chat_of(db, &viewer.config, &Person::Owner)?.as_ref())?;
+    let shared = viewer.notes.shared.display();
     let admin = "Whoever runs this server can open every file on it, and the model's provider sees what I read.";
     let members = format!("Invited members reach only the folder {shared}.");
-    Ok(match people::person_of(db, config, chat)? {
+    Ok(match people::person_of(db, &viewer.config, chat)? {
         Person::Member(_) => format!(
             "Your notes, reminders and this chat are your own: I show them to nobody else. Everybody here can read and \
              change the folder {shared}, which is all that I use when you ask me in a group. You were invited by \
              {owner}, who sees how much you spend, but not on what. {admin} /timezone sets your time zone."
         ),
-        Person::Owner if people::allowed_users(db, config)?.len() > 1 => format!(
+        Person::Owner if people::allowed_users(db, &viewer.config)?.len() > 1 => format!(
             "The other allowed users can read and change all of your notes, but not this chat. {members} {admin}"
         ),
         Person::Owner => {

@@ -1,187 +1,147 @@
-//! The config as a member's `Viewer` has it: with no agent, workspace, script or path of anybody else's.
+//! The part of the settings that differs from person to person.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Context, Result};
+use chrono_tz::Tz;
 
 use super::member::Member;
-use crate::{
-    engine::{
-        config::{
-            Config,
-            agent::{Agent, Mode},
-            pi::{DEFAULT_SYSTEM_PROMPT, SessionManagerConfig},
-            prompt::PromptSource,
-            security::Security,
-        },
-        layout,
+use crate::engine::{
+    config::{
+        Config,
+        add_on::{McpServer, Skill},
+        addition::Addition,
+        agent::{Agent, Mode},
+        feature_settings::{AllSettings, FeatureSettings},
+        notes::NotesConfig,
+        pi,
+        prompt::PromptSource,
     },
-    features::{automations::setups::stored::StoredSetup, internet::settings::Internet},
-    sys::safe_fs,
+    layout,
+    log::conversation::Conversation,
+    queue::task::Overrides,
 };
 
 /// The names of members' agents, and so of their workspaces, start with this. No name in the config can.
-const MEMBER_AGENT: &str = "member:";
+pub const MEMBER_AGENT: &str = "member:";
 /// The agent whose workspace is the shared folder. No member's folder has a dot.
 pub const SHARED_AGENT: &str = "member:.shared";
 
+/// One person's notes, agents and accounts. The owner's comes from the config file, and grows by what is added from
+/// chats. A member's has no agent, workspace, script or path of anybody else's.
 #[derive(Clone)]
-pub struct MemberView {
-    pub member: Member,
-    /// Then the shared folder is all that they reach.
-    pub is_in_group: bool,
-    /// Its real path. `None` unless it is there, with no link on the way.
-    pub shared: Option<PathBuf>,
-    owners: Arc<Config>,
+pub struct Profile {
+    pub notes_dir: PathBuf,
+    pub zone: Tz,
+    pub expose_errors: bool,
+    pub notes: NotesConfig,
+    /// For the agents that have none of their own.
+    pub system_prompt: PromptSource,
+    pub default_agent: Agent,
+    pub agents: BTreeMap<String, Agent>,
+    /// The agent that a chat or topic starts with.
+    pub chat_agents: Vec<(Conversation, String)>,
+    pub skills: Vec<Skill>,
+    pub mcp_servers: Vec<McpServer>,
+    /// The jobs that features may queue, so that their agents and models are known in advance.
+    pub jobs: Vec<KnownJob>,
+    /// The only private names and addresses that the network gate lets pass. In lower case, perhaps with a port.
+    pub private_hosts: Vec<String>,
+    pub features: AllSettings,
 }
 
-impl Config {
-    pub fn for_member(self: &Arc<Self>, member: Member, is_in_group: bool) -> Arc<Self> {
-        let owners = self.view.as_ref().map_or(self, |view| &view.owners);
-        let shared = owners.shared_dir();
-        let agent = |name: String, workspace| {
-            let Agent { model, tools, mode, sandbox, .. } = owners.default_agent.clone();
-            let mut agent = Agent { name, model, tools, mode: mode.min(Mode::Auto), ..Agent::new(workspace) };
-            agent.sandbox.timeout = sandbox.timeout;
-            agent.sandbox.limits = sandbox.limits;
-            agent
-        };
+#[derive(Clone)]
+pub struct KnownJob {
+    /// The key of the `[[table]]` that describes it.
+    pub table: &'static str,
+    pub overrides: Overrides,
+}
+
+/// How a member is here.
+#[derive(Clone, PartialEq)]
+pub struct Membership {
+    pub member: Member,
+    /// In a group, the shared folder is all that they reach.
+    pub is_in_group: bool,
+    /// The shared folder's real path. `None` unless it is there, with no link on the way.
+    pub shared: Option<PathBuf>,
+}
+
+impl Membership {
+    /// Whether it is one of their own, which they have only in private.
+    pub fn owns(&self, addition: &Addition) -> bool {
+        !self.is_in_group && addition.member.as_ref().is_some_and(|member| member.chat == self.member.chat)
+    }
+}
+
+impl Profile {
+    pub fn settings<T: FeatureSettings>(&self) -> &T {
+        self.features.get()
+    }
+
+    pub fn agent(&self, name: &str) -> Result<&Agent> {
+        let found = self.all_agents().find(|agent| agent.name == name);
+        found.with_context(|| format!("the config has no agent named {name:?}"))
+    }
+
+    /// Those that were added from chats come last, so that none lends its name to a workspace.
+    pub fn all_agents(&self) -> impl Iterator<Item = &Agent> {
+        let named = |is_added| self.agents.values().filter(move |agent| agent.addition.is_some() == is_added);
+        [&self.default_agent].into_iter().chain(named(false)).chain(named(true))
+    }
+
+    /// Every folder that some agent can write.
+    pub fn writable_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.all_agents().flat_map(Agent::writable_paths)
+    }
+
+    /// Whether the job is for another program than pi.
+    pub fn is_for_acp(&self, overrides: &Overrides) -> bool {
+        overrides.agent.as_ref().and_then(|name| self.agents.get(name)).is_some_and(|agent| agent.acp.is_some())
+    }
+
+    /// What a member gets of the owner's profile.
+    pub(super) fn for_member(&self, config: &Config, membership: &Membership) -> Self {
+        let Membership { member, is_in_group, shared } = membership;
         let mut agents = BTreeMap::new();
-        let default_agent = if is_in_group {
-            agent(SHARED_AGENT.into(), shared.clone().unwrap_or(owners.members_dir.join(".no-shared-folder")))
+        let default_agent = if *is_in_group {
+            let nowhere = config.members_dir.join(".no-shared-folder");
+            self.members_agent(SHARED_AGENT.into(), shared.clone().unwrap_or(nowhere))
         } else {
-            agents.extend(shared.clone().map(|dir| (SHARED_AGENT.into(), agent(SHARED_AGENT.into(), dir))));
-            let mut own = agent(format!("{MEMBER_AGENT}{}", member.folder), owners.members_dir.join(&member.folder));
-            own.sandbox.write.extend(shared.clone());
+            let folder = config.members_dir.join(&member.folder);
+            let mut own = self.members_agent(format!("{MEMBER_AGENT}{}", member.folder), folder);
+            if let Some(shared) = shared {
+                agents.insert(SHARED_AGENT.into(), self.members_agent(SHARED_AGENT.into(), shared.clone()));
+                own.sandbox.write.push(shared.clone());
+            }
             own
         };
-        let log_dir = owners.state_dir.join(layout::MEMBER_LOGS).join(&member.folder);
-        let is_theirs = |setup: &StoredSetup| !is_in_group && setup.private_to() == Some(&member.chat);
+        let mut skills = self.skills.clone();
+        skills.retain(|skill| skill.addition.as_ref().is_some_and(|addition| membership.owns(addition)));
         // No field is left to `..`, so whoever adds one must decide whether members get it.
-        Arc::new(Self {
-            file: owners.file.clone(),
-            env: owners.env.clone(),
-            proxy: owners.proxy.clone(),
+        Self {
             notes_dir: default_agent.workspace.clone(),
-            state_dir: owners.state_dir.clone(),
-            members_dir: owners.members_dir.clone(),
-            zone: member.zone.unwrap_or(owners.zone),
+            zone: member.zone.unwrap_or(self.zone),
             expose_errors: false,
-            prompt_script_timeout: owners.prompt_script_timeout,
-            task_retention: owners.task_retention,
-            event_retention: owners.event_retention,
-            notes: owners.notes.for_member(log_dir),
-            telegram: owners.telegram.clone(),
-            transcription: owners.transcription.clone(),
-            pi: SessionManagerConfig {
-                system_prompt: PromptSource::Literal(DEFAULT_SYSTEM_PROMPT.into()),
-                ..owners.pi.clone()
-            },
-            named_models: owners.named_models.clone(),
-            security: Security { allow: Vec::new(), ..owners.security.clone() },
+            notes: self.notes.for_member(config.state_dir.join(layout::MEMBER_LOGS).join(&member.folder)),
+            system_prompt: pi::default_system_prompt(),
             default_agent,
             agents,
             chat_agents: Vec::new(),
-            budget: owners.budget,
-            schedules: Vec::new(),
-            sources: Vec::new(),
-            routes: Vec::new(),
-            skills: owners
-                .skills
-                .iter()
-                .filter(|skill| skill.setup.as_deref().is_some_and(is_theirs))
-                .cloned()
-                .collect(),
+            skills,
             mcp_servers: Vec::new(),
-            setups: owners.setups.iter().filter(|setup| is_theirs(&setup.stored)).cloned().collect(),
-            http: None,
-            internet: Internet {
-                search: owners.internet.search.clone(),
-                open_hosts: owners.internet.open_hosts.clone(),
-                ..Internet::default()
-            },
-            calendars: Vec::new(),
-            sync: None,
-            repos: Vec::new(),
-            secrets: owners.secrets.clone(),
-            scripts: owners.scripts.clone(),
-            warnings: Vec::new(),
-            problems: Vec::new(),
-            view: Some(MemberView { member, is_in_group, shared, owners: owners.clone() }),
-        })
-    }
-
-    /// The config that was read from the file, with everybody's set-ups.
-    pub fn owners(&self) -> &Self {
-        self.view.as_ref().map_or(self, |view| &view.owners)
-    }
-
-    /// Like [`Self::owners`], to keep.
-    pub fn whole(self: &Arc<Self>) -> Arc<Self> {
-        self.view.as_ref().map_or(self, |view| &view.owners).clone()
-    }
-
-    /// The config with which a set-up's work is done.
-    pub fn for_setup(self: &Arc<Self>, setup: Option<&StoredSetup>) -> Arc<Self> {
-        setup.and_then(|setup| setup.member.clone()).map_or(self.whole(), |member| self.for_member(member, false))
-    }
-
-    pub fn member(&self) -> Option<&Member> {
-        self.view.as_ref().map(|view| &view.member)
-    }
-
-    /// Where the shared folder belongs, whether or not it is there.
-    pub fn shared_path(&self) -> Option<PathBuf> {
-        Some(safe_fs::real_path(&self.owners().notes_dir).ok()?.join(&self.owners().notes.shared))
-    }
-
-    /// A link in its place could lead members anywhere in the owner's notes.
-    pub fn shared_dir(&self) -> Option<PathBuf> {
-        let path = self.shared_path()?;
-        (path.is_dir() && safe_fs::real_path(&path).ok()? == path).then_some(path)
-    }
-
-    /// The name of the link to the shared folder, at the top of a member's notes.
-    pub fn shared_link(&self) -> &Path {
-        self.notes.shared.file_name().unwrap_or_default().as_ref()
-    }
-
-    /// A file of the shared folder as a member's own chat knows it.
-    pub fn through_shared_link(&self, real: &Path) -> Option<PathBuf> {
-        let shared = self.view.as_ref().filter(|view| !view.is_in_group)?.shared.as_ref()?;
-        Some(self.shared_link().join(real.strip_prefix(shared).ok()?))
-    }
-
-    /// The real path of anybody's workspace. It is for keeping the journal straight, and gives no right to look there.
-    pub fn workspace_root(&self, key: &str) -> Option<PathBuf> {
-        let owners = self.owners();
-        let folder = match (self.agent(key).or(owners.agent(key)), key.strip_prefix(MEMBER_AGENT)) {
-            (Ok(agent), _) => agent.workspace.clone(),
-            _ if key == SHARED_AGENT => owners.shared_dir()?,
-            (_, folder) => owners.members_dir.join(folder?),
-        };
-        safe_fs::real_path(&folder).ok()
-    }
-
-    /// Whether the changes in this workspace may be shown and undone.
-    pub fn sees_workspace(&self, key: &str) -> bool {
-        match self.view {
-            Some(_) => self.agent(key).is_ok(),
-            None => !key.starts_with(MEMBER_AGENT),
+            jobs: Vec::new(),
+            private_hosts: Vec::new(),
+            features: self.features.for_member(membership),
         }
     }
 
-    /// Each member has an index of their own, so that not even a ranking depends on another's notes.
-    pub fn index_dir(&self) -> PathBuf {
-        let owners = self.state_dir.join(layout::INDEX);
-        if self.view.is_some() { owners.join(&self.default_agent.name) } else { owners }
-    }
-
-    /// Whether both come from one reading of the file, and are for the same person.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        let whose = |config: &Self| config.view.clone().map(|view| (view.member, view.is_in_group, view.shared));
-        std::ptr::eq(self.owners(), other.owners()) && whose(self) == whose(other)
+    /// It has the default agent's model, tools and limits.
+    fn members_agent(&self, name: String, workspace: PathBuf) -> Agent {
+        let Agent { model, tools, mode, sandbox, .. } = self.default_agent.clone();
+        let mut agent = Agent { name, model, tools, mode: mode.min(Mode::Auto), ..Agent::new(workspace) };
+        agent.sandbox.timeout = sandbox.timeout;
+        agent.sandbox.limits = sandbox.limits;
+        agent
     }
 }

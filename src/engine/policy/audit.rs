@@ -1,23 +1,16 @@
 //! Everything in a config, or about this kernel, that weakens the defences.
 
+use crate::{engine::{config::agent::Mode, people::viewer::Viewer, trust::Trust}, features::{automations::{settings::Automations, sources::source::SourceKind}, reminders::{schedule::Kind, settings::ReminderSettings}}, sys::{safe_fs::real_path, sandbox::probe::Support}};
 use super::paths::Paths;
-use crate::{
-    engine::{
-        config::{Config, agent::Mode},
-        trust::Trust,
-    },
-    features::{automations::sources::source::SourceKind, reminders::schedule::Kind},
-    sys::{safe_fs::real_path, sandbox::probe::Support},
-};
 
-pub fn weaknesses(config: &Config, support: Support) -> Vec<String> {
+pub fn weaknesses(viewer: &Viewer, support: Support) -> Vec<String> {
     let mut found = Vec::new();
     found.extend(
         support
             .lack()
             .map(|lack| format!("{lack} So every command asks first; the README says which machines have the sandbox")),
     );
-    for agent in config.all_agents() {
+    for agent in viewer.all_agents() {
         let who = if agent.is_default() { "the agent".into() } else { format!("agent {}", agent.name) };
         if agent.acp.is_some() {
             found.push(format!(
@@ -42,38 +35,48 @@ pub fn weaknesses(config: &Config, support: Support) -> Vec<String> {
         if agent.sandbox.network {
             found.push(format!("{who} has an open network (sandbox.network), so it can send the notes anywhere"));
         }
-        let paths = Paths::of(config, agent);
+        let paths = Paths::of(viewer, agent);
         // Writing the directory of a link is as good as writing its target.
         let writable = |path: &&std::path::PathBuf| {
             path.ancestors().any(|path| real_path(path).is_ok_and(|real| paths.shell_can_write(&real)))
         };
-        for path in config.private_paths().iter().filter(writable) {
+        for path in viewer.config.private_paths().iter().filter(writable) {
             found.push(format!(
                 "{who} can write {}, and so escape the sandbox; move it out of the writable paths",
                 path.display()
             ));
         }
     }
-    let networked = config
+    let networked = viewer
+        .settings::<ReminderSettings>()
         .schedules
         .iter()
         .filter(|schedule| matches!(schedule.kind, Kind::Prompt { grants, .. } if grants.network));
     found.extend(networked.map(|schedule| format!("schedule {} has an open network", schedule.name)));
     found.extend(
-        config.security.allow.iter().map(|tools| format!("the tools {tools} run outside the sandbox without asking")),
+        viewer
+            .config
+            .security
+            .allow
+            .iter()
+            .map(|tools| format!("the tools {tools} run outside the sandbox without asking")),
     );
-    let open = config.sources.iter().filter(|source| source.kind == SourceKind::Webhook { secret: None });
+    let open = viewer
+        .settings::<Automations>()
+        .sources
+        .iter()
+        .filter(|source| source.kind == SourceKind::Webhook { secret: None });
     found.extend(open.map(|source| format!("the hook {} is open: anybody who reaches it can post", source.name)));
-    let trusted = config.routes.iter().filter(|route| route.trust > Trust::Untrusted);
+    let trusted = viewer.settings::<Automations>().routes.iter().filter(|route| route.trust > Trust::Untrusted);
     found.extend(
         trusted
             .map(|route| format!("route {} is trusted: its events reach an agent with the owner's tools", route.name)),
     );
-    if config.has_terminal() {
+    if viewer.has_terminal() {
         found
             .push("the web app has a terminal, so the owner's browser can run anything as Evie (http.terminal)".into());
     }
-    if config.telegram.as_ref().is_some_and(|telegram| telegram.group_guests) {
+    if viewer.config.telegram.as_ref().is_some_and(|telegram| telegram.group_guests) {
         found.push("every member of an allowed group can have the notes read to them (telegram.group_guests)".into());
     }
     found

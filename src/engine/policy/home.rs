@@ -3,20 +3,12 @@
 //! Programs obey files in their home, such as `.curlrc`. So a command shares its home only with
 //! commands of the same privilege. All of a conversation's share the temp directory.
 
-use std::{
-    fs,
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-};
+use std::{fs, io::{Write, self}, os::unix::fs::PermissionsExt, path::{Path, PathBuf}};
 
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    engine::{config::Config, layout, log::conversation::Conversation},
-    sys::{disk, safe_fs},
-};
+use crate::{engine::{layout, log::conversation::Conversation, people::viewer::Viewer}, sys::{disk, safe_fs}};
 
 #[derive(Clone, Copy)]
 pub enum Privilege {
@@ -36,9 +28,9 @@ pub struct Home {
 }
 
 impl Home {
-    pub fn of(config: &Config, conversation: &Conversation, privilege: Privilege) -> io::Result<Self> {
-        let homes = safe_fs::real_path(&config.state_dir.join(layout::HOMES))?;
-        let member = config.member().map(|member| format!("+{}", member.chat)).unwrap_or_default();
+    pub fn of(viewer: &Viewer, conversation: &Conversation, privilege: Privilege) -> io::Result<Self> {
+        let homes = safe_fs::real_path(&viewer.config.state_dir.join(layout::HOMES))?;
+        let member = viewer.member().map(|member| format!("+{}", member.chat)).unwrap_or_default();
         let name = conversation.to_string().replace(':', "_") + &member;
         let suffix = match privilege {
             Privilege::Plain => "",

@@ -4,14 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        layout,
-    },
-    features::automations::setups::stored::StoredSetup,
-    sys::safe_fs::{anchored_path, real_path},
-};
+use crate::{engine::{config::{Config, agent::Agent}, layout, people::viewer::Viewer}, sys::safe_fs::{anchored_path, real_path}};
 
 const NIX_STORE: &str = "/nix/store";
 
@@ -42,17 +35,17 @@ pub struct Paths {
 
 impl Paths {
     /// Looks at the file system, so call it off the async threads.
-    pub fn of(config: &Config, agent: &Agent) -> Self {
-        let anchored = |path: &Path| anchored_path(path, config.writable_paths()).ok();
+    pub fn of(viewer: &Viewer, agent: &Agent) -> Self {
+        let anchored = |path: &Path| anchored_path(path, viewer.writable_paths()).ok();
         let system = SYSTEM.split_whitespace().map(PathBuf::from).chain(interpreter_settings());
-        let skills = if config.view.is_some() { Vec::new() } else { skills(config) };
+        let skills = if viewer.is_member() { Vec::new() } else { skills(&viewer.config) };
         let readable =
-            system.chain(skills).chain(skills_and_uploads(config, agent)).chain(agent.sandbox.read.iter().cloned());
+            system.chain(skills).chain(skills_and_uploads(viewer, agent)).chain(agent.sandbox.read.iter().cloned());
         // They are outside a member's paths anyway, unless they lie in a system folder.
-        let owners = config.view.iter().flat_map(|_| config.owners().writable_paths().cloned());
+        let owners = viewer.membership.iter().flat_map(|_| viewer.owners().writable_paths().cloned());
         let owners = owners.filter(|path| agent.writable_paths().all(|own| own != path));
         let private =
-            config.private_paths().into_iter().chain(owners).chain(["/proc", "/dev", "/sys"].map(PathBuf::from));
+            viewer.config.private_paths().into_iter().chain(owners).chain(["/proc", "/dev", "/sys"].map(PathBuf::from));
         let mut roots: Vec<_> = readable.filter_map(|path| Some((anchored(&path)?, Place::Readable))).collect();
         roots.extend(agent.writable_paths().filter_map(|path| Some((anchored(path)?, Place::Writable))));
         roots.extend(private.filter_map(|path| Some((real_path(&path).ok()?, Place::Private))));
@@ -165,18 +158,14 @@ fn skills(config: &Config) -> Vec<PathBuf> {
     dirs
 }
 
-/// Those of the config file and of set-ups. The owner's agents do not get a member's, and uploads are only for the
-/// agents that their events can reach.
-pub fn skills_and_uploads(config: &Config, agent: &Agent) -> Vec<PathBuf> {
-    let is_own = |setup: &&StoredSetup| setup.member.is_some() == config.view.is_some();
-    let is_on_route = config.routes.iter().any(|route| route.overrides.agent.as_ref() == Some(&agent.name));
-    let mut folders = Vec::new();
-    let of_setups = config.setups.iter().map(|setup| &*setup.stored).filter(is_own).map(Some);
-    for setup in of_setups.chain(config.view.is_none().then_some(None)) {
-        let gets_uploads =
-            setup.map_or(agent.workspace == config.notes_dir || is_on_route, |it| it.agent == agent.root_name());
-        let names = [layout::SKILLS].into_iter().chain(gets_uploads.then_some(layout::UPLOADS));
-        folders.extend(names.map(|name| config.files_of(setup).join(name)).filter(|folder| folder.exists()));
-    }
+/// The skills of the config file and those that were added, and the folders that features open to this agent. The
+/// owner's agents do not get a member's.
+pub fn skills_and_uploads(viewer: &Viewer, agent: &Agent) -> Vec<PathBuf> {
+    let additions = viewer.skills.iter().map(|skill| skill.addition.as_ref());
+    let own = additions.filter(|addition| addition.is_some_and(|it| it.member.is_some()) == viewer.is_member());
+    let mut folders = Vec::from_iter(own.map(|it| viewer.config.files_of(it.map(|it| it.id)).join(layout::SKILLS)));
+    folders.dedup();
+    folders.extend(viewer.config.features.hooks().flat_map(|hooks| hooks.outside_folders(viewer, Some(agent))));
+    folders.retain(|folder| folder.exists());
     folders
 }

@@ -1,28 +1,13 @@
 //! Runs one of the agent's commands.
 
-use std::{
-    ffi::{OsStr, OsString},
-    path::PathBuf,
-    process::Stdio,
-    time::Duration,
-};
+use std::{ffi::{OsStr, OsString}, path::PathBuf, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result};
 use tokio::{net::unix::pipe, process::Command};
 use tokio_util::sync::CancellationToken;
 
+use crate::{engine::{config::agent::Agent, people::viewer::Viewer}, sys::{process::{Tail, Tree, self}, safe_fs, sandbox::{Confinement, Rights, limits::{Allowance, Exceeded}}}};
 use super::paths::Paths;
-use crate::{
-    engine::config::{Config, agent::Agent},
-    sys::{
-        process::{self, Tail, Tree},
-        safe_fs,
-        sandbox::{
-            Confinement, Rights,
-            limits::{Allowance, Exceeded},
-        },
-    },
-};
 
 const MAX_OUTPUT_BYTES: usize = 50_000;
 
@@ -36,34 +21,34 @@ pub struct Finished {
 }
 
 /// Looks at the file system, so call it off the async threads. Without `rights` nothing confines it.
-pub fn prepare(config: &Config, agent: &Agent, rights: Option<Rights>) -> Result<Command> {
-    prepare_program("bash", config, agent, rights)
+pub fn prepare(viewer: &Viewer, agent: &Agent, rights: Option<Rights>) -> Result<Command> {
+    prepare_program("bash", viewer, agent, rights)
 }
 
 /// Like [`prepare`], for another program than the shell.
 pub fn prepare_program(
     program: impl AsRef<OsStr>,
-    config: &Config,
+    viewer: &Viewer,
     agent: &Agent,
     rights: Option<Rights>,
 ) -> Result<Command> {
     let mut command = process::command(program);
     command.current_dir(&agent.workspace).env_clear().stdin(Stdio::null());
     let Some(rights) = rights else {
-        command.envs(config.agent_env()).envs(config.proxy.variables());
+        command.envs(viewer.agent_env()).envs(viewer.config.proxy.variables());
         return Ok(command);
     };
     let Rights { paths, home, .. } = &rights;
     home.prepare().context("cannot prepare the shell's home")?;
     let passed = PASSED_VARIABLES.into_iter().chain(agent.sandbox.env.iter().map(String::as_str));
-    command.env("LANG", "C.UTF-8").envs(passed.filter_map(|name| Some((name, config.env.get(name)?))));
+    command.env("LANG", "C.UTF-8").envs(passed.filter_map(|name| Some((name, viewer.config.env.get(name)?))));
     command
         .env("HOME", &home.dir)
         .env("TMPDIR", &home.temp)
-        .env("TZ", config.zone.name())
+        .env("TZ", viewer.zone.name())
         .env("PATH", search_path(paths)?);
     if rights.network {
-        command.envs(config.proxy.variables());
+        command.envs(viewer.config.proxy.variables());
     }
 
     let confinement = Confinement::new(&rights)?;

@@ -263,6 +263,7 @@ impl Store {
         self.until(Queue::Turns, if_finished).await
     }
 
+    pub fn wake_all(&self) {}
     pub fn wake(&self, queue: Queue) {
         self.shared.wakers[queue as usize].send_replace(());
     }

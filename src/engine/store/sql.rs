@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::Db;
 use crate::{
     engine::{
-        ids::{EventId, ExternalId, GrantId, LoginId, MessageId, ScheduleId, SetupId, TurnId},
+        ids::{AdditionId, EventId, ExternalId, GrantId, LoginId, MessageId, ScheduleId, TurnId},
         journal::act::Via,
         log::{
             Body, Cause,
@@ -151,6 +151,6 @@ macro_rules! stored_as_json {
     )*};
 }
 
-stored_as_integer!(TurnId, MessageId, ScheduleId, EventId, GrantId, LoginId, SetupId);
+stored_as_integer!(TurnId, MessageId, ScheduleId, EventId, GrantId, LoginId, AdditionId);
 stored_as_text!(Channel, Chat, Conversation, ExternalId, State, Trust, TurnKind, Via, Writer);
 stored_as_json!(Answer, Body, Cause, Lane, Origin, Person, SessionCommand);

@@ -8,16 +8,19 @@ use super::{
     question,
     tool::{Audience, Intent, ToolContext},
 };
-use crate::engine::{
-    config::agent::{Agent, Mode},
-    policy::{self, Call, Effect, Situation, Verdict},
-    store::Db,
-    trust::Trust,
+use crate::{
+    engine::{
+        config::agent::{Agent, Mode},
+        policy::{self, Call, Effect, Situation, Verdict},
+        store::Db,
+        trust::Trust,
+    },
+    features::internet::settings::Internet,
 };
 
 /// The error is the reason for a refusal, for the agent.
 pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, intent: Intent) -> Result<Permit> {
-    let ToolContext { config, task, agent, .. } = context;
+    let ToolContext { viewer, task, agent, .. } = context;
     let called_at = context.store.now();
     let (own_task, name) = (task.clone(), agent.name.clone());
     let look = move |db: &Db| {
@@ -31,17 +34,17 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
     let job = task.origin.job_rights();
     let situation = Situation {
         mode: agents.iter().map(|agent| agent.mode).min().unwrap_or(Mode::Manual),
-        security: &config.security,
+        security: &viewer.config.security,
         tools: agent.tools.as_deref().filter(|_| audience == Audience::Trusted || trust > Trust::Untrusted),
         sandbox_lack: context.sandbox.lack(),
         plan: settings.plan,
         trust,
-        network_configured: (job.network && config.view.is_none()) || agents.iter().all(|agent| agent.has_network()),
+        network_configured: (job.network && !viewer.is_member()) || agents.iter().all(|agent| agent.has_network()),
         network_granted: task.shares_session() && settings.network,
         may_schedule: task.is_attended() || job.may_schedule,
         granted: &granted,
-        open_hosts: &config.internet.open_hosts,
-        is_member: config.view.is_some(),
+        open_hosts: &viewer.settings::<Internet>().open_hosts,
+        is_member: viewer.is_member(),
     };
     let call = Call { tool, subject: &intent.subject, effect: intent.effect, host: intent.host.as_deref() };
     let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });
@@ -56,7 +59,8 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
 
     let mut trust = trust;
     let is_host_granted = situation.is_host_granted(call);
-    let is_listed = !matches!(call.effect, Effect::ShowOutside) && call.matches(&config.security.outside_content);
+    let is_listed =
+        !matches!(call.effect, Effect::ShowOutside) && call.matches(&viewer.config.security.outside_content);
     if is_listed && agent.acp.is_some() {
         own_calls::ask_to_show(context, &[format!("What it gets from {tool}: {}", intent.subject)]).await?;
     }
@@ -87,6 +91,6 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
 
 /// The agent, after those that have handed the task to it. Delegation never raises trust, so the strictest decides.
 pub fn chain(context: &ToolContext) -> Result<Vec<&Agent>> {
-    let callers = context.task.origin.callers().iter().map(|name| context.config.agent(name));
+    let callers = context.task.origin.callers().iter().map(|name| context.viewer.agent(name));
     callers.chain([Ok(&context.agent)]).collect()
 }

@@ -1,37 +1,14 @@
 //! The one way by which a call runs: parse, judge, ask, snapshot, run, record and mark.
 
-use std::{
-    collections::{HashMap, HashSet},
-    path::PathBuf,
-};
+use std::{collections::{HashMap, HashSet}, path::PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{
-    TOOLS, approval,
-    files::{self, OpenFile},
-    listed::{Call, Listed},
-    offer::Toolset,
-    own_calls,
-    permit::Permit,
-    pull, question,
-    tool::{self, Audience, Intent, Output, ToolContext},
-};
-use crate::{
-    engine::{
-        backend::event::{Event, Request, Response},
-        config::agent::Mode,
-        files::{handle::Notes, history::store::OpenCall, known_lines::Reader, system_prompt, workspace::Workspace},
-        ids::TurnId,
-        policy::{Effect, arguments::FreeText},
-        trust::{Trust, provenance::Provenance},
-    },
-    features::internet::addresses,
-    sys::{hash::sha256, text},
-};
+use crate::{engine::{backend::event::{Event, Request, Response}, config::agent::Mode, files::{handle::Notes, history::store::OpenCall, known_lines::Reader, system_prompt, workspace::Workspace}, ids::TurnId, policy::{Effect, arguments::FreeText}, trust::{Trust, provenance::Provenance}}, features::internet::addresses, sys::{hash::sha256, text}};
+use super::{TOOLS, approval, files::{OpenFile, self}, listed::{Call, Listed}, offer::Toolset, own_calls, permit::Permit, pull, question, tool::{Audience, Intent, Output, ToolContext}};
 
 /// These only find or call other tools, and each of those calls comes here by itself.
 const GATEWAYS: [&str; 2] = ["codemode", "tool_search"];
@@ -136,8 +113,8 @@ impl Dispatcher {
         self.wait_for_readers().await;
         record(&self.context, self.turn_snapshot).await;
         if self.watches_prompt || self.context.agent.acp.is_some() {
-            let ToolContext { store, config, task, .. } = &self.context;
-            system_prompt::end_watch(store, config, task.id).await;
+            let ToolContext { store, viewer, task, .. } = &self.context;
+            system_prompt::end_watch(store, viewer, task.id).await;
         }
     }
 
@@ -280,8 +257,8 @@ impl Dispatcher {
             && !self.watches_prompt
             && (is_unread_write || may_change_any_file(&self.context, &permit))
         {
-            let ToolContext { store, config, task, .. } = &self.context;
-            system_prompt::watch(store, config, task).await?;
+            let ToolContext { store, viewer, task, .. } = &self.context;
+            system_prompt::watch(store, viewer, task).await?;
             self.watches_prompt = true;
         }
         Ok(permit)
@@ -381,7 +358,7 @@ async fn snapshot(context: &ToolContext, turn: TurnId, guards_memory: bool) -> R
     let (agent, watcher) = (context.agent.clone(), guards_memory.then_some(turn));
     let begin = move |notes: Notes| {
         watcher.map(|turn| notes.watch_memory(turn)).transpose()?;
-        let workspaces = Workspace::writable_by(notes.config, &agent)?;
+        let workspaces = Workspace::writable_by(notes.viewer, &agent)?;
         let calls = workspaces.iter().map(|workspace| notes.begin(turn, workspace)).collect::<Result<_>>()?;
         Ok(Snapshot { calls, watcher })
     };

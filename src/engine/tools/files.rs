@@ -121,7 +121,7 @@ pub async fn file_named(context: &ToolContext, path: PathBuf) -> Result<Option<P
         if path.exists() {
             return Ok(None);
         }
-        let scope = Scope::of(notes.config, &agent)?;
+        let scope = Scope::of(notes.viewer, &agent)?;
         let name = [&scope.base, &agent.workspace].into_iter().find_map(|base| path.strip_prefix(base).ok()?.to_str());
         Ok(name.map(|name| notes.file_named(&scope, name)).transpose()?.flatten().map(PathBuf::from))
     };
@@ -148,7 +148,7 @@ pub async fn write(
             );
             Ok(Wanted::bytes(merged))
         }),
-        None => overwrite(editor, &Scope::of(editor.notes.config, &agent)?, &reader, real, &content),
+        None => overwrite(editor, &Scope::of(editor.notes.viewer, &agent)?, &reader, real, &content),
     };
     permit.edit(&context, write).await?;
     let turn = context.task.root();
@@ -210,7 +210,7 @@ pub async fn view(
     page: usize,
     is_partial: bool,
 ) -> Result<Response> {
-    let ToolContext { config, notes, agent, stop, .. } = &context;
+    let ToolContext { viewer, notes, agent, stop, .. } = &context;
     let (real, own_permit) = (permit.path()?, permit.clone());
     let read_head = move || {
         let mut head = Vec::new();
@@ -220,7 +220,7 @@ pub async fn view(
     let head = blocking::run(read_head).await??;
     let format = Format::of_file(&head, real).filter(|format| *format != Format::Html || page > 0);
     let (view, text) = match format {
-        Some(format) => (view::document(config.clone(), real.into(), format, page.max(1), stop).await?, None),
+        Some(format) => (view::document(viewer.clone(), real.into(), format, page.max(1), stop).await?, None),
         None if media::image_type(&head).is_some() => (View { content: permit.read_file().await?, remark: None }, None),
         None if media::is_text(&head) => {
             let bytes = permit.read_file().await?;

@@ -5,15 +5,8 @@ use futures_util::{FutureExt, future::BoxFuture};
 use schemars::{Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use super::{
-    permit::Permit,
-    tool::{Audience, Intent, Output, Tool, ToolContext},
-};
-use crate::engine::{
-    backend::launch::ToolSpec,
-    config::{Config, agent::Agent},
-    trust::{Trust, provenance::Source},
-};
+use crate::engine::{backend::launch::ToolSpec, config::agent::Agent, people::viewer::Viewer, trust::{Trust, provenance::Source}};
+use super::{permit::Permit, tool::{Audience, Intent, Output, Tool, ToolContext}};
 
 /// [`Tool`] says what the fields mean.
 #[derive(Clone, Copy)]
@@ -24,7 +17,7 @@ pub struct Listed {
     pub links: Source,
     pub can_run_beside: bool,
     is_deferred: bool,
-    description: fn(&Config, &Agent) -> Option<String>,
+    description: fn(&Viewer, &Agent) -> Option<String>,
     schema: fn(&mut SchemaGenerator) -> Schema,
     deserialize: Deserialize,
 }
@@ -67,8 +60,8 @@ impl<T: Tool> Call for T {
 
 impl Listed {
     /// How the model sees it. `None` if this agent does not get it.
-    pub fn spec(&self, config: &Config, agent: &Agent) -> Option<ToolSpec> {
-        let description = (self.description)(config, agent)?;
+    pub fn spec(&self, viewer: &Viewer, agent: &Agent) -> Option<ToolSpec> {
+        let description = (self.description)(viewer, agent)?;
         // An agent with a list of tools may have no `tool_search`.
         let is_deferred = self.is_deferred && agent.tools.is_none();
         Some(ToolSpec { name: self.name, description, parameters: self.parameters(), is_deferred })

@@ -2,16 +2,8 @@
 
 use serde_json::Value;
 
+use crate::{engine::{backend::launch::ToolSpec, config::agent::Agent, people::viewer::Viewer, queue::task::{Origin, Task}, trust::Trust}, sys::text};
 use super::{TOOLS, listed::Listed, tool::Audience};
-use crate::{
-    engine::{
-        backend::launch::ToolSpec,
-        config::{Config, agent::Agent},
-        queue::task::{Origin, Task},
-        trust::Trust,
-    },
-    sys::text,
-};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Toolset {
@@ -35,8 +27,8 @@ impl Toolset {
     }
 
     /// Evie's own tools.
-    pub fn specs(self, config: &Config, agent: &Agent) -> Vec<ToolSpec> {
-        TOOLS.iter().filter(|tool| self.includes(tool)).filter_map(|tool| tool.spec(config, agent)).collect()
+    pub fn specs(self, viewer: &Viewer, agent: &Agent) -> Vec<ToolSpec> {
+        TOOLS.iter().filter(|tool| self.includes(tool)).filter_map(|tool| tool.spec(viewer, agent)).collect()
     }
 
     /// Patterns of the only tools that the model gets, the back end's included. `None` is all.

@@ -101,7 +101,7 @@ pub async fn ask_to_show(context: &ToolContext, outside: &[String]) -> Result<()
 
 /// Such an agent may write without asking, so the guard goes up as soon as its conversation is marked.
 pub async fn guard_prompt(context: &ToolContext) -> Result<()> {
-    let ToolContext { store, config, task, agent, .. } = context;
+    let ToolContext { store, viewer, task, agent, .. } = context;
     let own = task.clone();
     let is_bypass = approval::chain(context)?.iter().all(|agent| agent.mode == Mode::Bypass);
     ensure!(
@@ -114,5 +114,5 @@ pub async fn guard_prompt(context: &ToolContext) -> Result<()> {
     if is_bypass || store.run(move |db| db.trust_of(&own)).await? == Trust::Own {
         return Ok(());
     }
-    system_prompt::watch(store, config, task).await
+    system_prompt::watch(store, viewer, task).await
 }

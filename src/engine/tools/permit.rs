@@ -107,7 +107,7 @@ impl Permit {
         let is_unread = self.guards_memory && !(self.is_approved && file.is_some());
         let write = move |notes: Notes| {
             let editor = notes.editor(Some(turn))?.for_call(call);
-            let is_held = is_unread && file.is_none_or(|real| memory::is_memory(notes.config, &real));
+            let is_held = is_unread && file.is_none_or(|real| memory::is_memory(notes.viewer, &real));
             if is_held {
                 notes.watch_memory(turn)?;
             }

@@ -36,7 +36,7 @@ pub fn is_pull(context: &ToolContext, command: &str) -> Result<bool> {
     if context.agent.repo.is_some() {
         bail!("Nothing was run: the shell cannot reach the remote. Use git_pull, git_push or pull_request.");
     }
-    if is_synced(&context.config, &context.agent) {
+    if is_synced(&context.viewer, &context.agent) {
         bail!("Nothing was run: the notes are committed, pulled and pushed for you. To do it now, use sync_notes.");
     }
     let edits_no_file = |step: &Vec<&str>| match step[..] {

@@ -43,7 +43,7 @@ pub fn in_lines(arguments: &Value) -> String {
 fn summary(context: &ToolContext, intent: &Intent, call: Call) -> String {
     let workspace = safe_fs::real_path(&context.agent.workspace).unwrap_or_default();
     let shown = |real: &PathBuf| {
-        context.config.through_shared_link(real).unwrap_or(real.strip_prefix(workspace).unwrap_or(real).into())
+        context.viewer.through_shared_link(real).unwrap_or(real.strip_prefix(workspace).unwrap_or(real).into())
     };
     let file = intent.file.as_ref().map(|real| shown(real).display().to_string());
     let server = call.tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
@@ -196,7 +196,8 @@ async fn ask(context: &ToolContext, message: Message, takes_text: bool) -> Resul
     };
     let id = store.run(send).await?;
     let answer = move |db: &Db| Ok(db.log_entry(id)?.and_then(|question| question.answer));
-    let in_time = tokio::time::timeout(context.config.security.approval_timeout, store.until(Queue::Messages, answer));
+    let in_time =
+        tokio::time::timeout(context.viewer.config.security.approval_timeout, store.until(Queue::Messages, answer));
     context.turns.set_asking(context.task.id, true);
     let waited = context.stop.run_until_cancelled(in_time).await;
     context.turns.set_asking(context.task.id, false);

@@ -16,26 +16,26 @@ use crate::{
 
 /// The shared folder's real path, if anybody else reads it and this turn knows more than they do.
 pub async fn border(context: &ToolContext) -> Result<Option<PathBuf>> {
-    let viewer = context.viewer();
+    let viewer = context.viewer.clone();
     context.store.run(move |db| names::border(db, &viewer)).await
 }
 
 /// Whether a command says that it is about the shared folder.
 pub async fn is_named_in(context: &ToolContext, command: &str) -> Result<bool> {
-    let is_named = fold(command).contains(&fold(&context.config.shared_link().to_string_lossy()));
+    let is_named = fold(command).contains(&fold(&context.viewer.shared_link().to_string_lossy()));
     Ok(is_named && border(context).await?.is_some())
 }
 
 /// Even an error would tell a member whether a file exists, so a path that leads out is refused by its spelling.
 pub fn check_reach(context: &ToolContext, path: impl AsRef<Path>) -> Result<()> {
-    let (path, viewer) = (path.as_ref(), context.viewer());
+    let (path, viewer) = (path.as_ref(), context.viewer.clone());
     if !viewer.is_member() {
         return Ok(());
     }
     let is_below =
         |root: &PathBuf| path.starts_with(root) || safe_fs::real_path(root).is_ok_and(|it| path.starts_with(it));
     let is_theirs = || {
-        let skills = paths::skills_and_uploads(&context.config, &context.agent);
+        let skills = paths::skills_and_uploads(&context.viewer, &context.agent);
         context.agent.writable_paths().chain(&skills).any(is_below)
     };
     let is_temporary = path.iter().any(|part| part == "$TMPDIR");

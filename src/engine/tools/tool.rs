@@ -8,33 +8,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use crate::{engine::{config::agent::Agent, files::{handle::{Notes, NotesHandle}, memory, workspace::Workspace}, live::{Health, Turns}, people::{names, viewer::Viewer}, policy::{Effect, home::{Home, Privilege}, paths::Paths}, queue::task::Task, store::Store, trust::{Trust, provenance::{Provenance, Source}, said::Said}}, features::internet::browser::Browser, sys::{safe_fs, sandbox::probe::Support}};
 use super::{own_calls, permit::Permit, sharing};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        files::{
-            handle::{Notes, NotesHandle},
-            memory,
-            workspace::Workspace,
-        },
-        live::{Health, Turns},
-        people::{names, viewer::Viewer},
-        policy::{
-            Effect,
-            home::{Home, Privilege},
-            paths::Paths,
-        },
-        queue::task::Task,
-        store::Store,
-        trust::{
-            Trust,
-            provenance::{Provenance, Source},
-            said::Said,
-        },
-    },
-    features::internet::browser::Browser,
-    sys::{safe_fs, sandbox::probe::Support},
-};
 
 /// The type's fields are the tool's arguments, and their doc comments are what the model reads about them.
 /// Every word of those and of the description is paid for in every request.
@@ -52,7 +27,7 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const CAN_RUN_BESIDE: bool = true;
 
     /// `None` if this agent does not get the tool.
-    fn description(_config: &Config, _agent: &Agent) -> Option<String> {
+    fn description(_viewer: &Viewer, _agent: &Agent) -> Option<String> {
         Some(Self::DESCRIPTION.into())
     }
 
@@ -74,7 +49,7 @@ pub enum Audience {
 /// What the tools of one turn work with.
 #[derive(Clone)]
 pub struct ToolContext {
-    pub config: Arc<Config>,
+    pub viewer: Viewer,
     pub store: Store,
     pub notes: NotesHandle,
     pub turns: Turns,
@@ -95,10 +70,6 @@ pub struct ToolContext {
 }
 
 impl ToolContext {
-    pub fn viewer(&self) -> Viewer {
-        self.notes.viewer().with_config(self.config.clone())
-    }
-
     /// What the person has just said.
     pub async fn said(&self) -> Result<Said> {
         let turn = self.task.root();
@@ -187,22 +158,22 @@ impl Intent {
         let agent = context.agent.clone();
         let conversation = context.task.conversation.clone();
         let resolve = move |notes: Notes| {
-            let home = Home::of(notes.config, &conversation, Privilege::Plain)?;
+            let home = Home::of(notes.viewer, &conversation, Privilege::Plain)?;
             // The model is told of `$TMPDIR`, and takes it for a path.
             let absolute = match path.iter().position(|part| part == "$TMPDIR") {
                 Some(at) => home.temp.join(path.iter().skip(at + 1).collect::<PathBuf>()),
                 None => agent.workspace.join(&path),
             };
             let real = safe_fs::real_path(&safe_fs::as_stored(&absolute))?;
-            let place = Paths::of(notes.config, &agent).with_writable(home.dir).place(&real);
+            let place = Paths::of(notes.viewer, &agent).with_writable(home.dir).place(&real);
             let effect = match writes {
                 true => {
                     notes.check_name(&real)?;
-                    let has_history = Workspace::holding(notes.config, &real)?.is_some();
+                    let has_history = Workspace::holding(notes.viewer, &real)?.is_some();
                     let border = notes.store.run_blocking(|db| names::border(db, notes.viewer))?;
                     Effect::Write {
                         place,
-                        is_unheld_memory: !has_history && memory::is_memory(notes.config, &real),
+                        is_unheld_memory: !has_history && memory::is_memory(notes.viewer, &real),
                         shared: border.is_some_and(|shared| real.starts_with(shared)).then_some(Provenance::Composed),
                     }
                 }

@@ -5,27 +5,8 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use tokio::{sync::watch, time::Instant};
 
-use super::{
-    SessionManager, commands, context::TurnContext, outcome, process::AgentProcess, record::End, run::Turn,
-    slots::Slots,
-};
-use crate::{
-    engine::{
-        config::Config,
-        people::budget,
-        queue::{
-            Queued,
-            task::Task,
-            turn::{self, Lane},
-        },
-        store::{Db, Queue, facts::Fact},
-    },
-    features::automations::setups::visibility,
-    sys::{
-        memory,
-        timing::{self, Time},
-    },
-};
+use crate::{engine::{people::{budget, viewer::Viewer}, queue::{Queued, task::Task, turn::{Lane, self}}, store::{Db, Queue, facts::Fact}}, sys::{memory, timing::{Time, self}}};
+use super::{SessionManager, commands, context::TurnContext, outcome, process::AgentProcess, record::End, run::Turn, slots::Slots};
 
 /// A conversation with a backlog keeps its slot this long before it lets a waiting one in.
 const FAIR_SHARE: Duration = Duration::from_secs(30);
@@ -52,12 +33,12 @@ enum Next {
     Nothing,
 }
 
-fn next(db: &Db, config: &Arc<Config>, lane: &Lane) -> Result<Next> {
-    let is_paused = budget::is_spent(db, config)?;
+fn next(db: &Db, viewer: &Viewer, lane: &Lane) -> Result<Next> {
+    let is_paused = budget::is_spent(db, viewer)?;
     if let Some(queued) = db.next_in_lane(lane, is_paused)? {
         let context = match &queued {
-            Queued::Task(task) => TurnContext::of_task(db, config.clone(), task)?,
-            Queued::Command(command) => TurnContext::of_conversation(db, config.clone(), &command.conversation)?,
+            Queued::Task(task) => TurnContext::of_task(db, viewer.clone(), task)?,
+            Queued::Command(command) => TurnContext::of_conversation(db, viewer.clone(), &command.conversation)?,
         };
         return Ok(Next::Run { queued, context: Box::new(context) });
     }
@@ -65,10 +46,10 @@ fn next(db: &Db, config: &Arc<Config>, lane: &Lane) -> Result<Next> {
         && db.fact::<bool>(Fact::Typing(conversation))?.is_some()
     {
         db.forget(Fact::Typing(conversation))?;
-        return Ok(Next::Prepare(TurnContext::of_conversation(db, config.clone(), conversation)?.into()));
+        return Ok(Next::Prepare(TurnContext::of_conversation(db, viewer.clone(), conversation)?.into()));
     }
     if is_paused && db.next_in_lane(lane, false)?.is_some() {
-        budget::announce_pause(db, config)?;
+        budget::announce_pause(db, viewer)?;
         return Ok(Next::WaitForMidnight);
     }
     Ok(db.next_postponed(lane)?.map_or(Next::Nothing, Next::WaitUntil))
@@ -92,9 +73,9 @@ impl Actor {
         let mut idle_since = Instant::now();
         while !self.sessions.closing.is_cancelled() {
             self.changed.mark_unchanged();
-            let config = visibility::settled(&self.sessions.config, &self.sessions.store).await?;
+            let viewer = self.sessions.registry.refresh(&self.sessions.store).await?;
             let lane = self.lane.clone();
-            match self.sessions.store.run_retrying(move |db| next(db, &config, &lane)).await? {
+            match self.sessions.store.run_retrying(move |db| next(db, &viewer, &lane)).await? {
                 Next::Run { queued, context } => {
                     match queued {
                         Queued::Task(task) => self.run_task(*task, *context).await?,
@@ -156,7 +137,7 @@ impl Actor {
 
     /// Returns when something may have changed, and at midnight unless `until` is given.
     async fn idle(&mut self, since: Instant, until: Option<Time>) {
-        let config = self.sessions.config.get();
+        let viewer = self.sessions.registry.owner();
         let is_running = self.process.session().is_some();
         let agent_ends = async {
             let Some(session) = self.process.session() else { return std::future::pending().await };
@@ -169,8 +150,8 @@ impl Actor {
             () = agent_ends => None,
             _ = self.changed.changed() => return,
             () = self.sessions.closing.cancelled() => return,
-            () = self.sessions.store.clock().sleep_until(until.or(timing::next_midnight(self.sessions.store.now(), config.zone))) => return,
-            () = tokio::time::sleep_until(since + config.pi.idle_timeout), if is_running => None,
+            () = self.sessions.store.clock().sleep_until(until.or(timing::next_midnight(self.sessions.store.now(), viewer.zone))) => return,
+            () = tokio::time::sleep_until(since + viewer.config.pi.idle_timeout), if is_running => None,
             counted = self.slots.asked_to_yield(), if is_running => Some(counted),
         };
         self.process.stop().await;

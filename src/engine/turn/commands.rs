@@ -2,30 +2,8 @@
 
 use anyhow::{Context, Result};
 
+use crate::{engine::{backend::{Backend, Compaction, Skill}, events::event::NewEvent, failure, ids::TurnId, log::{Cause, conversation::Conversation, message::{Action, Button, EXAMPLES, Message}, settings::Settings}, people::{budget, names, self, usage::Spending, viewer::Viewer}, queue::{Ending, command::{QueuedCommand, SessionCommand}, turn::Usage}, store::{Db, Store}}, sys::text};
 use super::{SessionManager, context::TurnContext, limits::Limit, process::AgentProcess};
-use crate::{
-    engine::{
-        backend::{Backend, Compaction, Skill},
-        config::Config,
-        events::event::NewEvent,
-        failure,
-        ids::TurnId,
-        log::{
-            Cause,
-            conversation::Conversation,
-            message::{Action, Button, EXAMPLES, Message},
-            settings::Settings,
-        },
-        people::{self, budget, names, usage::Spending},
-        queue::{
-            Ending,
-            command::{QueuedCommand, SessionCommand},
-            turn::Usage,
-        },
-        store::{Db, Store},
-    },
-    sys::text,
-};
 
 const MAX_MODEL_BUTTONS: usize = 30;
 
@@ -65,7 +43,7 @@ pub async fn run(
     let registration = sessions.turns.register(id, &conversation, true);
     let backend = context.backend(&*sessions.backend);
     let mut runner = Runner { id, backend, store: &sessions.store, process, context };
-    let work = tokio::time::timeout(context.config.pi.turn_timeout, runner.run(&command));
+    let work = tokio::time::timeout(context.viewer.config.pi.turn_timeout, runner.run(&command));
     // `None` if it was stopped.
     let result = tokio::select! {
         biased;
@@ -88,11 +66,11 @@ pub async fn run(
         process.stop().await;
     }
 
-    let config = context.config.clone();
+    let viewer = context.viewer.clone();
     let to = conversation.clone();
     let commit = move |db: &Db| match &result {
-        Some(Ok(done)) => commit_done(db, &config, id, &to, done),
-        Some(Err(error)) => commit_failure(db, &config, id, &to, error),
+        Some(Ok(done)) => commit_done(db, &viewer, id, &to, done),
+        Some(Err(error)) => commit_failure(db, &viewer, id, &to, error),
         None => db.end_turn(id, &Ending::Stopped).map(drop),
     };
     sessions.store.run_retrying(commit).await?;
@@ -104,12 +82,12 @@ pub async fn run(
     Ok(())
 }
 
-fn commit_done(db: &Db, config: &Config, id: TurnId, to: &Conversation, done: &Done) -> Result<()> {
+fn commit_done(db: &Db, viewer: &Viewer, id: TurnId, to: &Conversation, done: &Done) -> Result<()> {
     let spending = Spending {
-        day: budget::today(db, config),
-        spender: budget::spender(config, None),
+        day: budget::today(db, viewer),
+        spender: budget::spender(viewer, None),
         model: db.settings(to)?.last_model,
-        person: Some(people::person_of(db, config, &to.chat)?),
+        person: Some(people::person_of(db, &viewer.config, &to.chat)?),
         usage: done.usage,
     };
     db.spend(id, Some(to), &spending)?;
@@ -119,12 +97,12 @@ fn commit_done(db: &Db, config: &Config, id: TurnId, to: &Conversation, done: &D
     db.send_for(Cause::Answer(id), to, done.message.clone().with_trust(trust)).map(drop)
 }
 
-fn commit_failure(db: &Db, config: &Config, id: TurnId, to: &Conversation, error: &anyhow::Error) -> Result<()> {
+fn commit_failure(db: &Db, viewer: &Viewer, id: TurnId, to: &Conversation, error: &anyhow::Error) -> Result<()> {
     db.end_turn(id, &Ending::Failed(format!("{error:#}")))?;
-    if config.view.is_none() {
+    if !viewer.is_member() {
         db.publish(&NewEvent { hops: 1, ..NewEvent::failure("task", id, error) })?;
     }
-    let explanation = failure::explain(config.expose_errors, error, &format!("task {id}"));
+    let explanation = failure::explain(viewer.expose_errors, error, &format!("task {id}"));
     let message = Message::plain(format!("I could not answer. {explanation}"));
     db.send(to, message.with_trust(db.settings(to)?.trust)).map(drop)
 }
@@ -172,27 +150,27 @@ impl Runner<'_> {
     }
 
     async fn welcome(&mut self) -> Result<Done> {
-        let (config, chat) = (self.context.config.clone(), self.context.conversation.chat.clone());
-        let privacy = self.store.run(move |db| names::who_sees_what(db, &config, &chat)).await?;
+        let (viewer, chat) = (self.context.viewer.clone(), self.context.conversation.chat.clone());
+        let privacy = self.store.run(move |db| names::who_sees_what(db, &viewer, &chat)).await?;
         let model = match self.context.model(self.backend) {
             Some(model) => Ok(Some(model)),
             None => self.process.session_for(self.context).await.map(|session| session.model_name()),
         };
-        let config = &self.context.config;
+        let viewer = &self.context.viewer;
         let model = match model {
             Ok(Some(model)) => format!("Model: {model}."),
             Ok(None) => self.backend.no_model_advice().into(),
             Err(error) => {
                 let reference = format!("task {}", self.id);
                 tracing::error!("{reference}: {error:#}");
-                let explanation = failure::explain(config.expose_errors, &error, &reference);
+                let explanation = failure::explain(viewer.expose_errors, &error, &reference);
                 format!("I cannot start {}. {explanation}", self.backend.name())
             }
         };
         Ok(Done::say(format!(
             "Hello, I am Evie. I keep your notes and reminders.\n\n{EXAMPLES}\n\n{privacy}\n\nTime zone: {}.\n{model}\n\n\
              /help lists the commands.",
-            config.zone
+            viewer.zone
         )))
     }
 
@@ -234,9 +212,13 @@ impl Runner<'_> {
             let first = settings.first_model.clone().filter(|_| agent.model.is_none());
             return Ok(choose_model(first.clone(), first.as_deref().unwrap_or("the model of the config"), None));
         }
-        let config = &self.context.config;
-        let named: Vec<_> =
-            config.named_models.keys().map(|name| (name, self.backend.model_name(config, name))).collect();
+        let viewer = &self.context.viewer;
+        let named: Vec<_> = viewer
+            .config
+            .named_models
+            .keys()
+            .map(|name| (name, self.backend.model_name(&viewer.config, name)))
+            .collect();
         let shown = |model: &String| named.iter().find(|(_, its)| its == model).map_or(model, |(name, _)| name).clone();
         let session = self.process.session_for(self.context).await?;
         let all = session.models().await?;
@@ -278,8 +260,8 @@ impl Runner<'_> {
     }
 
     async fn compact(&mut self) -> Result<Done> {
-        let config = self.context.config.clone();
-        if let Some(cap) = self.store.run(move |db| budget::reached_cap(db, &config)).await? {
+        let viewer = self.context.viewer.clone();
+        if let Some(cap) = self.store.run(move |db| budget::reached_cap(db, &viewer)).await? {
             return Ok(Done::say(format!("I cannot, because {}.", Limit::Cap(cap))));
         }
         let conversation = self.context.conversation.clone();

@@ -1,34 +1,14 @@
 //! Who runs a turn, and how: the agent, its model, its tools and its session.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
+use crate::{backends::acp::{Acp, self}, engine::{backend::{Backend, launch::Launch, skills::ShippedSkill}, config::{add_on::AddOn, agent::Agent}, failure::Advice, ids::TurnId, layout, log::{conversation::Conversation, settings::Settings}, people::{person::Person, self, viewer::Viewer}, queue::task::{Origin, Overrides, SessionUse, Task}, store::Db, tools::offer::Toolset}, features::repos::jobs::{Job, self}, sys::random};
 use super::slots::SlotNeed;
-use crate::{
-    backends::acp::{self, Acp},
-    engine::{
-        backend::{Backend, launch::Launch, skills::ShippedSkill},
-        config::{Config, add_on::AddOn, agent::Agent},
-        failure::Advice,
-        ids::TurnId,
-        layout,
-        log::{conversation::Conversation, settings::Settings},
-        people::{self, person::Person, viewer::Viewer},
-        queue::task::{Origin, Overrides, SessionUse, Task},
-        store::Db,
-        tools::offer::Toolset,
-    },
-    features::repos::jobs::{self, Job},
-    sys::random,
-};
 
 /// Fixed when the turn is taken from the queue.
 #[derive(Clone)]
 pub struct TurnContext {
     pub viewer: Viewer,
-    /// The viewer's.
-    pub config: Arc<Config>,
     pub conversation: Conversation,
     pub agent: Agent,
     pub settings: Settings,
@@ -45,21 +25,20 @@ pub struct TurnContext {
 
 impl TurnContext {
     /// As for a person's message. A command uses this, so that it finds the conversation's agent running.
-    pub fn of_conversation(db: &Db, config: Arc<Config>, conversation: &Conversation) -> Result<Self> {
-        Self::new(db, Viewer::of(db, &config, &Person::Owner, conversation)?, conversation)
+    pub fn of_conversation(db: &Db, viewer: Viewer, conversation: &Conversation) -> Result<Self> {
+        Self::new(db, Viewer::of(db, &viewer, &Person::Owner, conversation)?, conversation)
     }
 
     fn new(db: &Db, viewer: Viewer, conversation: &Conversation) -> Result<Self> {
-        let config = viewer.config().clone();
         let new_file = format!("{}-{}.jsonl", db.now.format("%Y%m%d-%H%M%S"), random::hex(4)?);
         let mut settings = db.change_settings(conversation, |settings| {
             settings.session.get_or_insert(new_file);
         })?;
         // A group's agent is one of the owner's.
-        settings.agent.take_if(|_| config.view.is_some());
+        settings.agent.take_if(|_| viewer.is_member());
         Ok(Self {
             conversation: conversation.clone(),
-            agent: people::agent_for(db, &config, conversation, &settings)?.clone(),
+            agent: people::agent_for(db, &viewer, conversation, &settings)?.clone(),
             settings,
             overrides: Overrides::default(),
             repo_job: None,
@@ -68,23 +47,22 @@ impl TurnContext {
             call_prompt: None,
             slot: SlotNeed::Own,
             backlog_through: db.newest_task()?,
-            config,
             viewer,
         })
     }
 
-    pub fn of_task(db: &Db, config: Arc<Config>, task: &Task) -> Result<Self> {
-        let usual = Self::new(db, Viewer::of(db, &config, &task.person, &task.conversation)?, &task.conversation)?;
+    pub fn of_task(db: &Db, viewer: Viewer, task: &Task) -> Result<Self> {
+        let usual = Self::new(db, Viewer::of(db, &viewer, &task.person, &task.conversation)?, &task.conversation)?;
         let overrides = task.origin.overrides();
-        let named = overrides.agent.as_ref().and_then(|name| usual.config.agent(name).ok());
+        let named = overrides.agent.as_ref().and_then(|name| usual.viewer.agent(name).ok());
         let mut agent = named.unwrap_or(&usual.agent).clone();
         if let Some(id) = task.repo_job() {
-            agent.workspace = jobs::folder(&usual.config, id);
+            agent.workspace = jobs::folder(&usual.viewer.config, id);
         }
         let mut settings = usual.settings.clone();
         // Only pi can be held to reading the notes, so it stands in.
         if Toolset::of(task) != Toolset::Full && agent.acp.take().is_some() {
-            agent.model = usual.config.default_agent.model.clone();
+            agent.model = usual.viewer.default_agent.model.clone();
             settings.model = None;
         }
         // Another program's session cannot be copied.
@@ -121,9 +99,9 @@ impl TurnContext {
 
     /// Those that can work in this conversation.
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
-        self.config
-            .all_agents()
-            .filter(|agent| agent.setup.as_ref().is_none_or(|setup| setup.reaches(&self.conversation, &self.agent)))
+        self.viewer.all_agents().filter(|agent| {
+            agent.addition.as_ref().is_none_or(|addition| addition.reaches(&self.conversation, &self.agent))
+        })
     }
 
     /// Another agent must not stand in for one that is gone: it may have more rights.
@@ -142,7 +120,8 @@ impl TurnContext {
 
     /// The job's, else the one chosen with `/model`, else the agent's.
     pub fn model(&self, backend: &dyn Backend) -> Option<String> {
-        let configured = |model: &Option<String>| model.as_deref().map(|model| backend.model_name(&self.config, model));
+        let configured =
+            |model: &Option<String>| model.as_deref().map(|model| backend.model_name(&self.viewer.config, model));
         let chosen = self.settings.model.clone().filter(|_| self.overrides.agent.is_none());
         configured(&self.overrides.model).or(chosen).or(configured(&self.agent.model))
     }
@@ -159,15 +138,16 @@ impl TurnContext {
             workspace: self.agent.workspace.clone(),
             agent: self.agent.name.clone(),
             is_read_only: self.agent.acp.is_some() && self.settings.plan,
-            session: session.map(|name| self.config.state_dir.join(layout::SESSIONS).join(name).with_extension(ending)),
+            session: session
+                .map(|name| self.viewer.config.state_dir.join(layout::SESSIONS).join(name).with_extension(ending)),
             model: self.model(backend),
             thinking: self.settings.thinking.clone().filter(|_| self.session_use == SessionUse::Shared),
-            tools: self.toolset.specs(&self.config, &self.agent),
+            tools: self.toolset.specs(&self.viewer, &self.agent),
             only_tools: self.toolset.patterns(&self.agent),
-            has_add_ons: self.config.view.is_none(),
-            skills: ShippedSkill::of(&self.config, &self.agent),
-            own_skills: self.own(&self.config.skills),
-            mcp_servers: if self.toolset == Toolset::Full { self.own(&self.config.mcp_servers) } else { Vec::new() },
+            has_add_ons: !self.viewer.is_member(),
+            skills: ShippedSkill::of(&self.viewer, &self.agent),
+            own_skills: self.own(&self.viewer.skills),
+            mcp_servers: if self.toolset == Toolset::Full { self.own(&self.viewer.mcp_servers) } else { Vec::new() },
         }
     }
 }

@@ -25,9 +25,9 @@ pub async fn keep(
     session: &mut dyn Session,
     context: &TurnContext,
 ) -> Result<()> {
-    let config = context.config.clone();
+    let viewer = context.viewer.clone();
     let backend = backend.clone();
-    let usual = store.run(move |db| usual_model(db, &config, &*backend)).await?;
+    let usual = store.run(move |db| usual_model(db, &viewer.config, &*backend)).await?;
     // After an upgrade, only the conversation knows what it has been using.
     let wanted = usual.clone().or(context.settings.last_model.clone());
     if wanted.is_some() && wanted != session.model_name() {

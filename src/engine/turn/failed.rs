@@ -43,7 +43,7 @@ impl Outcome {
         let fallback = error.downcast_ref::<FailedFallback>().map(|failed| format!(" {failed}.")).unwrap_or_default();
         let explanation = explanation + &fallback;
         // Events are the owner's, and an error can quote what it is about.
-        if self.config.view.is_none() {
+        if !self.viewer.is_member() {
             db.publish(&NewEvent { hops: task.origin.hops() + 1, ..NewEvent::failure("task", task.id, error) })?;
         }
         // A schedule that keeps failing is reported at first, and at the third time; not at every one.
@@ -68,7 +68,7 @@ impl Outcome {
                     .and_buttons([Button::new("Continue", Action::Continue(task.id))])
             }
             _ => {
-                let inbox = self.config.notes.inbox.display();
+                let inbox = self.viewer.notes.inbox.display();
                 let kept = if self.is_captured { format!(" Your message is kept in {inbox}.") } else { String::new() };
                 Message::plain(format!("I could not answer. {explanation}{kept}")).and_buttons([retry])
             }

@@ -4,12 +4,7 @@ use std::fmt;
 
 use anyhow::Result;
 
-use crate::engine::{
-    config::Config,
-    people::{budget, member::Cap},
-    queue::task::Task,
-    store::Db,
-};
+use crate::engine::{people::{budget, member::Cap, viewer::Viewer}, queue::task::Task, store::Db};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limit {
@@ -35,12 +30,12 @@ impl fmt::Display for Limit {
 impl std::error::Error for Limit {}
 
 /// The limit that forbids another model call after `steps` of them, if one does.
-pub fn reached(db: &Db, config: &Config, task: &Task, steps: u32) -> Result<Option<Limit>> {
-    if let Some(cap) = budget::reached_cap(db, config)? {
+pub fn reached(db: &Db, viewer: &Viewer, task: &Task, steps: u32) -> Result<Option<Limit>> {
+    if let Some(cap) = budget::reached_cap(db, viewer)? {
         return Ok(Some(Limit::Cap(cap)));
     }
-    if task.is_budgeted() && budget::is_spent(db, config)? {
+    if task.is_budgeted() && budget::is_spent(db, viewer)? {
         return Ok(Some(Limit::Budget));
     }
-    Ok((steps >= config.pi.max_steps).then_some(Limit::Steps(config.pi.max_steps)))
+    Ok((steps >= viewer.config.pi.max_steps).then_some(Limit::Steps(viewer.config.pi.max_steps)))
 }

@@ -24,29 +24,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
+use crate::{engine::{backend::Backend, files::handle::{Notes, Workspaces}, ids::TurnId, journal::Journal, live::{Health, Turns}, log::message::Message, people::{registry::Registry, viewer::Viewer}, queue::{Ending, turn::{Lane, TurnSummary}}, store::{Db, Queue, Store, lanes::Lanes}}, sys::sandbox::probe::Support};
 use self::{actor::Actor, slots::Slots};
-use crate::{
-    engine::{
-        backend::Backend,
-        config::Config,
-        files::handle::{Notes, Workspaces},
-        ids::TurnId,
-        journal::Journal,
-        live::{Health, Turns},
-        log::message::Message,
-        people::{registry::ConfigHandle, viewer::Viewer},
-        queue::{
-            Ending,
-            turn::{Lane, TurnSummary},
-        },
-        store::{Db, Queue, Store, lanes::Lanes},
-    },
-    sys::sandbox::probe::Support,
-};
 
 #[derive(Clone)]
 pub struct SessionManager {
-    pub config: ConfigHandle,
+    pub registry: Registry,
     pub store: Store,
     pub workspaces: Workspaces,
     pub journal: Journal,
@@ -64,15 +47,15 @@ impl SessionManager {
     /// Clears up after a process that may have been killed. Nothing may take input before this.
     pub async fn recover(&self) -> Result<()> {
         self.journal.recover().await?;
-        let config = self.config.get();
-        for (turn, member) in self.store.run_retrying(move |db| members_open_calls(db, &config)).await? {
+        let viewer = self.registry.owner();
+        for (turn, member) in self.store.run_retrying(move |db| members_open_calls(db, &viewer)).await? {
             if let Err(error) = self.workspaces.of(&member).run(move |notes| notes.end_open_calls(Some(turn))).await {
                 tracing::error!("cannot record what turn {turn} changed: {error:#}");
             }
         }
         let backend = self.backend.clone();
         let recover = move |notes: Notes| {
-            backend.recover(notes.config);
+            backend.recover(&notes.viewer.config);
             if let Err(error) = notes.end_open_calls(None) {
                 tracing::error!("cannot record what an interrupted turn changed: {error:#}");
             }
@@ -84,7 +67,7 @@ impl SessionManager {
 
     /// Returns after shutdown, when no agent is left. `terminal_only` leaves the other chats' turns to the daemon.
     pub async fn run(self, terminal_only: bool) -> Result<()> {
-        let slots = Arc::new(Slots::new(self.config.get().pi.max_processes));
+        let slots = Arc::new(Slots::new(self.registry.owner().config.pi.max_processes));
         let busy = if terminal_only { lanes_without_chats } else { lanes_with_work };
         let work = |lane| Actor::new(self.clone(), slots.clone(), lane).run();
         Lanes { queue: Queue::Turns, busy, set_aside }.drain(&self.store, &self.closing, work).await
@@ -92,13 +75,13 @@ impl SessionManager {
 }
 
 /// The members' turns that have a call open, each with its member.
-fn members_open_calls(db: &Db, config: &Arc<Config>) -> Result<Vec<(TurnId, Viewer)>> {
+fn members_open_calls(db: &Db, viewer: &Viewer) -> Result<Vec<(TurnId, Viewer)>> {
     let mut found = Vec::new();
     for call in db.open_calls()? {
         let of_task = db.task(call.turn)?.map(|task| (task.person, task.conversation));
         let of_act = db.changing_turn(call.turn)?.and_then(|act| Some((act.author?, act.conversation)));
         let Some((person, conversation)) = of_task.or(of_act) else { continue };
-        found.push((call.turn, Viewer::of(db, config, &person, &conversation)?));
+        found.push((call.turn, Viewer::of(db, viewer, &person, &conversation)?));
     }
     found.retain(|(_, viewer)| viewer.is_member());
     Ok(found)

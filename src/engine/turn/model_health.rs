@@ -13,7 +13,7 @@ pub fn report(health: &Health, context: &TurnContext, record: &Record, end: &End
     // A chat's own choice of model is that chat's affair.
     let is_usual = context.agent.acp.is_none()
         && context.settings.model.is_none()
-        && context.agent.model == context.config.default_agent.model;
+        && context.agent.model == context.viewer.default_agent.model;
     if !is_usual {
         return;
     }

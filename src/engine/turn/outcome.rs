@@ -1,45 +1,11 @@
 //! The end of a turn. Finishing its tasks and queueing all that it has to say are one transaction.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{
-    SessionManager, failed,
-    limits::Limit,
-    model_health,
-    record::{End, Record},
-    recovery,
-    run::Turn,
-};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        failure::{self, Advice, ModelFailure},
-        files::{
-            handle::{Notes, NotesHandle},
-            saving::SavedResult,
-        },
-        journal::{act::Act, receipt::Receipt},
-        log::{
-            Cause,
-            message::{Block, Message},
-            settings::Settings,
-        },
-        people::viewer::Viewer,
-        queue::{
-            Ending,
-            task::{Origin, SessionUse, Task},
-        },
-        store::Db,
-        trust::{Trust, provenance::Writer},
-    },
-    features::{
-        reminders::runs::RunHistory,
-        repos::jobs::{Job, KEPT_DAYS},
-    },
-    sys::{redact, text},
-};
+use crate::{engine::{config::agent::Agent, failure::{Advice, ModelFailure, self}, files::{handle::{Notes, NotesHandle}, saving::SavedResult}, journal::{act::Act, receipt::Receipt}, log::{Cause, message::{Block, Message}, settings::Settings}, people::viewer::Viewer, queue::{Ending, task::{Origin, SessionUse, Task}}, store::Db, trust::{Trust, provenance::Writer}}, features::{reminders::runs::RunHistory, repos::jobs::{Job, KEPT_DAYS}}, sys::{redact, safe_fs, text}};
+use super::{SessionManager, failed, limits::Limit, model_health, record::{End, Record}, recovery, run::Turn};
 
 const PRINTED_CALL: &str = "The model wrote a tool call as text, so that call did nothing. Its server may need tool \
     calls switched on, or the model may be too small for them; `evie doctor` tries it.";
@@ -47,7 +13,7 @@ const NO_ANSWER: &str = "The model's answer was empty. If that keeps happening, 
 
 /// All that the last transaction needs.
 pub struct Outcome {
-    pub config: Arc<Config>,
+    pub viewer: Viewer,
     agent: Agent,
     pub task: Task,
     joined: Vec<Task>,
@@ -87,7 +53,7 @@ pub async fn finish(turn: Turn<'_>, end: End) -> Result<()> {
         record.notices.push("The model stopped at its length limit. Ask me to go on.".into());
     }
     let mut outcome = Outcome {
-        config: context.config,
+        viewer: context.viewer.clone(),
         agent: context.agent,
         task,
         joined,
@@ -202,7 +168,7 @@ impl Outcome {
             let (agent, act) = (self.agent.clone(), self.act("Kept a message that failed in the inbox"));
             let keep = move |notes: Notes| {
                 // Then only the chat has it, with its Retry button.
-                if notes.config.would_push_chat_text(&agent)? {
+                if is_published(notes.viewer, &agent)? {
                     return Ok(false);
                 }
                 for (call, text) in texts {
@@ -227,7 +193,7 @@ impl Outcome {
     }
 
     pub fn explain(&self, error: &anyhow::Error) -> String {
-        failure::explain(self.config.expose_errors, error, &format!("task {}", self.task.id))
+        failure::explain(self.viewer.expose_errors, error, &format!("task {}", self.task.id))
     }
 
     fn commit(&self, db: &Db) -> Result<()> {
@@ -382,4 +348,14 @@ impl Outcome {
         }
         format!("{entry} Cost: {}.", self.record.usage)
     }
+}
+
+/// Whether a message that Evie put in this agent's workspace could leave the machine against the owner's will.
+fn is_published(viewer: &Viewer, agent: &Agent) -> Result<bool> {
+    for folder in &viewer.config.published_folders {
+        if safe_fs::real_path(&agent.workspace)?.starts_with(safe_fs::real_path(folder)?) {
+            return Ok(true);
+        }
+    }
+    Ok(agent.repo.is_some())
 }

@@ -6,31 +6,8 @@ use anyhow::{Context, Result};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::time::Instant;
 
-use super::{
-    context::TurnContext,
-    default_model,
-    slots::{Slot, SlotNeed, Slots},
-};
-use crate::{
-    engine::{
-        backend::{Backend, Model, Session, SessionFile, launch::Launch},
-        config::Config,
-        files::{
-            handle::{Notes, Workspaces},
-            system_prompt,
-            workspace::Workspace,
-        },
-        layout,
-        log::{conversation::Conversation, message::Message},
-        people::{self, person::Person},
-        queue::task::SessionUse,
-        store::{Db, Store},
-        tools::offer::Toolset,
-        trust::Trust,
-    },
-    features::{notes::summary, repos::clone},
-    sys::sandbox::probe::Support,
-};
+use crate::{engine::{backend::{Backend, Model, Session, SessionFile, launch::Launch}, files::{handle::{Notes, Workspaces}, system_prompt, workspace::Workspace}, layout, log::{conversation::Conversation, message::Message}, people::{person::Person, self, viewer::Viewer}, queue::task::SessionUse, store::{Db, Store}, tools::offer::Toolset, trust::Trust}, features::{notes::summary, repos::{clone, settings::RepoSettings}}, sys::sandbox::probe::Support};
+use super::{context::TurnContext, default_model, slots::{Slot, SlotNeed, Slots}};
 
 const MAX_START: Duration = Duration::from_secs(120);
 const CALL_SYSTEM_PROMPT: &str = "You are one step in an automation. Answer with only what is asked for.";
@@ -46,7 +23,7 @@ pub struct AgentProcess {
 
 struct Running {
     session: Box<dyn Session>,
-    config: Arc<Config>,
+    viewer: Viewer,
     launch: Launch,
     since: Instant,
     /// That of its system prompt.
@@ -87,7 +64,7 @@ impl AgentProcess {
         let is_usable = |model: &Model| !model.is_too_small();
         let fits = |running: &Running| {
             running.launch == launch
-                && running.config.is_same_as(&context.config)
+                && running.viewer.is_same_as(&context.viewer)
                 && running.session.model().is_some_and(is_usable)
         };
         if context.session_use != SessionUse::Shared || !self.running.as_ref().is_some_and(fits) {
@@ -104,27 +81,34 @@ impl AgentProcess {
 
     async fn start(&mut self, context: &TurnContext, launch: Launch, slot: Option<Slot>) -> Result<Running> {
         let Self { backend, store, workspaces, .. } = &*self;
-        let TurnContext { config, agent, conversation, .. } = context;
+        let TurnContext { viewer, agent, conversation, .. } = context;
         let notes = workspaces.of(&context.viewer);
         if let Some(repo) = agent.repo.as_ref().filter(|_| context.toolset != Toolset::Empty) {
-            clone::clone_once(&notes, config.repo(repo)?, &agent.workspace, context.repo_job.as_ref()).await?;
+            clone::clone_once(
+                &notes,
+                viewer.settings::<RepoSettings>().repo(repo)?,
+                &agent.workspace,
+                context.repo_job.as_ref(),
+            )
+            .await?;
         }
         let own_agent = agent.clone();
         let prepare = move |notes: Notes| {
             notes.link_shared_folder()?;
-            notes.check_present(&Workspace::of(notes.config, &own_agent)?)
+            notes.check_present(&Workspace::of(notes.viewer, &own_agent)?)
         };
         notes.run(prepare).await?;
         let (system_prompt, trust) = if context.toolset == Toolset::Empty {
             (context.call_prompt.clone().unwrap_or(CALL_SYSTEM_PROMPT.into()), Trust::Own)
         } else {
-            let (prompt, trust) = system_prompt::load(store, config, agent, conversation).await?;
+            let (prompt, trust) = system_prompt::load(store, viewer, agent, conversation).await?;
             let (agent, to, sandbox) = (agent.clone(), conversation.clone(), self.sandbox);
             let complete = move |notes: Notes| {
                 let chat =
-                    notes.store.run_blocking(|db| summary::about_the_chat(db, notes.config, &agent, &to, sandbox))?;
+                    notes.store.run_blocking(|db| summary::about_the_chat(db, notes.viewer, &agent, &to, sandbox))?;
                 let is_in_group =
-                    notes.store.run_blocking(|db| people::person_of(db, notes.config, &to.chat))? == Person::Guest;
+                    notes.store.run_blocking(|db| people::person_of(db, &notes.viewer.config, &to.chat))?
+                        == Person::Guest;
                 Ok(format!("{prompt}\n\n{chat}{}", notes.memory(&agent, is_in_group)?))
             };
             (notes.run(complete).await?, trust)
@@ -141,16 +125,16 @@ impl AgentProcess {
         let session_file = copy.as_deref().map(Into::into).or(launch.session.clone());
         let start = async {
             let own_launch = Launch { session: session_file, ..launch.clone() };
-            let mut session = context.backend(&**backend).start(config.clone(), own_launch, system_prompt).await?;
+            let mut session = context.backend(&**backend).start(viewer.clone(), own_launch, system_prompt).await?;
             if launch.model.is_none() && agent.acp.is_none() && backend.abilities().choose_model {
                 default_model::keep(store, backend, &mut *session, context).await?;
             }
             anyhow::Ok(session)
         };
-        let started = tokio::time::timeout(MAX_START.min(config.pi.turn_timeout), start).await;
+        let started = tokio::time::timeout(MAX_START.min(viewer.config.pi.turn_timeout), start).await;
         let session =
             started.ok().with_context(|| format!("{} did not start in time", context.backend(&**backend).name()))??;
-        Ok(Running { session, config: config.clone(), launch, since: Instant::now(), trust, slot, copy })
+        Ok(Running { session, viewer: viewer.clone(), launch, since: Instant::now(), trust, slot, copy })
     }
 
     async fn stop_and_keep_slot(&mut self) -> Option<Slot> {
@@ -180,7 +164,7 @@ fn prepare_session_file(
         }
         return Ok(None);
     }
-    let cache = context.config.state_dir.join(layout::CACHE);
+    let cache = context.viewer.config.state_dir.join(layout::CACHE);
     let copy = NamedTempFile::with_prefix_in("tmp-session-", cache)?.into_temp_path();
     if file.exists() {
         std::fs::copy(file, &copy)?;

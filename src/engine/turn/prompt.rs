@@ -6,29 +6,8 @@ use anyhow::Result;
 use chrono::TimeDelta;
 use chrono_tz::Tz;
 
+use crate::{engine::{backend::{Model, launch::{Image, Prompt}}, config::agent::Agent, log::{message::Message, pending_context::ContextItem}, people::viewer::Viewer, policy::paths::Paths, queue::{task::{Origin, SessionUse, Task}, turn::TurnKind}, store::{Db, Store}, trust::Trust}, features::automations::shared_state, sys::{blocking, media, safe_fs, text, timing::{Time, self}}};
 use super::{answer::SILENCE, context::TurnContext};
-use crate::{
-    engine::{
-        backend::{
-            Model,
-            launch::{Image, Prompt},
-        },
-        config::{Config, agent::Agent},
-        log::{message::Message, pending_context::ContextItem},
-        policy::paths::Paths,
-        queue::{
-            task::{Origin, SessionUse, Task},
-            turn::TurnKind,
-        },
-        store::{Db, Store},
-        trust::Trust,
-    },
-    features::automations::shared_state,
-    sys::{
-        blocking, media, safe_fs, text,
-        timing::{self, Time},
-    },
-};
 
 /// pi scales a picture down to what its model takes.
 const MAX_IMAGE_BYTES: u64 = 50_000_000;
@@ -49,18 +28,18 @@ pub async fn build(
     items: Vec<ContextItem>,
     plan: bool,
 ) -> Result<Prompt> {
-    let config = &context.config;
-    let most = config.pi.max_context_tokens.into();
+    let viewer = &context.viewer;
+    let most = viewer.config.pi.max_context_tokens.into();
     let items = fitting(items, if model.context_window > 0 { model.context_window.min(most) } else { most });
     let files = task.origin.pictures().to_vec();
     let images = match model.takes_images && !files.is_empty() {
         true => {
             let context = context.clone();
-            blocking::run(move || images(&context.config, &context.agent, &files)).await?
+            blocking::run(move || images(&context.viewer, &context.agent, &files)).await?
         }
         false => Vec::new(),
     };
-    let mut preface = preface(task, &items, plan, store.now(), config.zone);
+    let mut preface = preface(task, &items, plan, store.now(), viewer.zone);
     if images.len() < task.origin.pictures().len() {
         let why = match model.takes_images {
             true => "it is gone, damaged, over 50 MB, or outside the notes and sandbox.read",
@@ -144,8 +123,8 @@ fn preface(task: &Task, items: &[ContextItem], plan: bool, now: Time, zone: Tz) 
 }
 
 /// Reads files, so call it off the async threads. One that is gone is left out: the prompt names it.
-fn images(config: &Config, agent: &Agent, files: &[PathBuf]) -> Vec<Image> {
-    let paths = Paths::of(config, agent);
+fn images(viewer: &Viewer, agent: &Agent, files: &[PathBuf]) -> Vec<Image> {
+    let paths = Paths::of(viewer, agent);
     let load = |path| {
         let real = safe_fs::real_path(&agent.workspace.join(path)).ok().filter(|real| paths.may_read(real))?;
         let bytes = safe_fs::read(&real, MAX_IMAGE_BYTES).ok()?;

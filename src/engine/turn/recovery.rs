@@ -25,7 +25,7 @@ pub async fn after_failed_call(
     let failure = error.class;
     // Whatever is wrong with one fallback, the next may do. Only an overflow is mended where it is.
     let tries_another = failure.is_outage() || (record.fallback.is_some() && failure != ModelFailure::Overflow);
-    if tries_another && fall_back(backend, session, &context.config, record, error).await? {
+    if tries_another && fall_back(backend, session, &context.viewer.config, record, error).await? {
         return Ok(Recovery::Retry);
     }
     // The last refused request was discarded, so if this one is refused too, the cause may lie further back.

@@ -128,7 +128,7 @@ impl<'a> Turn<'a> {
         let (requests, received) = mpsc::unbounded_channel();
         let stop_tools = stop.child_token();
         let dispatcher = tokio::spawn(Dispatcher::new(self.tool_context(&stop_tools)).serve(received));
-        let limit = self.context.config.pi.turn_timeout;
+        let limit = self.context.viewer.config.pi.turn_timeout;
         let end = tokio::select! {
             biased;
             () = stop.cancelled() => End::Stopped,
@@ -184,7 +184,7 @@ impl<'a> Turn<'a> {
         if !self.task.is_skill() {
             return Ok(None);
         }
-        let skills = tokio::time::timeout(self.context.config.pi.turn_timeout, session.skills()).await;
+        let skills = tokio::time::timeout(self.context.viewer.config.pi.turn_timeout, session.skills()).await;
         let skills =
             skills.ok().with_context(|| format!("{} did not answer in time", self.sessions.backend.name()))??;
         let (typed, arguments) = match self.task.repo_job() {
@@ -213,7 +213,7 @@ impl<'a> Turn<'a> {
         let task = self.task.clone();
         let agent = self.context.agent.clone();
         ToolContext {
-            config: notes.config(),
+            viewer: notes.viewer(),
             health,
             store,
             notes,
@@ -298,14 +298,14 @@ impl<'a> Turn<'a> {
         }
         self.record.usage += usage;
         let task = self.task.clone();
-        let config = self.context.config.clone();
+        let viewer = self.context.viewer.clone();
         let Record { model, fallback, .. } = &self.record;
         let model = fallback.as_ref().map(|it| &it.model).or(model.as_ref().map(|it| &it.name)).cloned();
         let spend = move |db: &Db| {
             let session = task.shares_session().then_some(&task.conversation);
             let spending = Spending {
-                day: budget::today(db, &config),
-                spender: budget::spender(&config, Some(&task)),
+                day: budget::today(db, &viewer),
+                spender: budget::spender(&viewer, Some(&task)),
                 model: model.clone(),
                 person: Some(task.person.clone()),
                 usage,
@@ -318,10 +318,10 @@ impl<'a> Turn<'a> {
     }
 
     async fn check_limits(&self) -> Result<()> {
-        let config = self.context.viewer.with_config(self.sessions.config.get());
+        let viewer = self.context.viewer.reloaded(&self.sessions.registry.owner());
         let task = self.task.clone();
         let steps = self.record.steps;
-        let limit = self.sessions.store.run(move |db| limits::reached(db, &config, &task, steps)).await?;
+        let limit = self.sessions.store.run(move |db| limits::reached(db, &viewer, &task, steps)).await?;
         limit.map_or(Ok(()), |limit| Err(limit.into()))
     }
 
@@ -338,7 +338,7 @@ impl<'a> Turn<'a> {
         if self.context.toolset != Toolset::Empty && model.is_too_small() {
             bail!(Advice(pi::window_too_small(model.context_window)));
         }
-        if self.task.is_budgeted() || self.context.config.view.is_some() {
+        if self.task.is_budgeted() || self.context.viewer.is_member() {
             self.check_limits().await?;
         }
         let mut told = None;

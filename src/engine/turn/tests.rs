@@ -44,7 +44,7 @@ impl Running {
         let (backend, agents) = Fake::new(abilities);
         let sessions = SessionManager {
             health: Default::default(),
-            config: home.config.clone(),
+            viewer: home.viewer.clone(),
             store: home.store.clone(),
             workspaces: home.notes.workspaces().clone(),
             journal: Journal::new(home.notes.workspaces().clone()),

@@ -19,6 +19,7 @@ use crate::{
         calendar::{
             events::{Events, FoundEvent},
             expand::{Event, When},
+            settings::CalendarSettings,
         },
         notes::index::FoundCheckbox,
         reminders::{list::ScheduleEntry, schedule::Kind},
@@ -258,7 +259,7 @@ impl Notes<'_> {
         now: Time,
     ) -> Result<Agenda> {
         ensure!(first <= last, "The last day, {last}, is before the first, {first}.");
-        let zone = self.config.zone;
+        let zone = self.viewer.zone;
         let mut agenda = Agenda {
             first,
             last,
@@ -269,9 +270,9 @@ impl Notes<'_> {
             trust: Trust::Own,
             zone,
             today: timing::day(now, zone),
-            has_calendar: !self.viewer.calendars.is_empty(),
+            has_calendar: !self.viewer.settings::<CalendarSettings>().calendars.is_empty(),
         };
-        let scope = Scope::of(self.config, agent)?;
+        let scope = Scope::of(self.viewer, agent)?;
         if self.check_present(&scope.workspace).is_err() {
             agenda.problems.push("The notes are gone, so these are their tasks as I last saw them.".into());
         }

@@ -18,7 +18,7 @@ use crate::{
             conversation::Conversation,
             message::{Action, Message, RungCheckbox},
         },
-        people::{self, names, person::Person},
+        people::{self, names, person::Person, viewer::Viewer},
         store::{Db, facts::Fact},
         trust::Trust,
     },
@@ -70,12 +70,12 @@ struct Due {
 
 /// Sends what is due at `now`, going by the index as it is. Returns when that should be done next.
 pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
-    let owner = match notes.config.member() {
+    let owner = match notes.viewer.member() {
         Some(member) => Some(member.chat.clone().into()),
-        None => notes.store.run_blocking(|db| people::owner(db, notes.config))?,
+        None => notes.store.run_blocking(|db| people::owner(db, &notes.viewer.config))?,
     };
     let Some(owner) = owner else { return Ok(None) };
-    let fact = Fact::RungCheckboxes(&notes.config.default_agent.name);
+    let fact = Fact::RungCheckboxes(&notes.viewer.default_agent.name);
     let (before, doubted) =
         notes.store.run_blocking(|db| Ok((db.fact::<Rung>(fact)?.unwrap_or_default(), db.now - db.settled)))?;
     let mut rung = before.clone();
@@ -86,12 +86,12 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
         rung.tasks.retain(|_, task| task.time <= now + SMALL_STEP);
     }
     let mut next = Vec::from_iter(send_digest(notes, &owner, now)?);
-    let destinations = destinations(notes.config, &owner)?;
-    let (outside, shared) = (notes.outside_files()?, notes.config.shared_dir());
+    let destinations = destinations(notes.viewer, &owner)?;
+    let (outside, shared) = (notes.outside_files()?, notes.viewer.shared_dir());
     let mut by_task = BTreeMap::<_, Vec<Due>>::new();
     for found in notes.dated_checkboxes()? {
         let Some(alarm) = found.checkbox.alarm else { continue };
-        let time = timing::in_zone(alarm, notes.config.zone)?;
+        let time = timing::in_zone(alarm, notes.viewer.zone)?;
         if time > now {
             next.push(time);
         } else if time >= floor
@@ -100,7 +100,7 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
             let mut due = Due::new(&found, alarm, time, to, outside.trust_of_line(&found.path, &found.checkbox.line));
             if shared.as_ref().is_some_and(|shared| found.path.starts_with(shared)) {
                 // It rings for whoever wrote it, and for the owner if that is not known.
-                match notes.store.run_blocking(|db| author_of(db, notes.config, &due.rung))? {
+                match notes.store.run_blocking(|db| author_of(db, &notes.viewer.config, &due.rung))? {
                     Some(member @ Person::Member(_)) if member != *notes.viewer.person() => continue,
                     Some(Person::Member(_)) => {}
                     _ if notes.viewer.is_member() => continue,
@@ -138,7 +138,7 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
             if db.fact::<Rung>(fact)?.unwrap_or_default() != before {
                 return Ok(());
             }
-            by_chat.iter().try_for_each(|(to, due)| send(db, notes.config, to, due, now))?;
+            by_chat.iter().try_for_each(|(to, due)| send(db, notes.viewer, to, due, now))?;
             db.set_fact(fact, &rung)
         })?;
     }
@@ -159,18 +159,18 @@ struct Destination<'a> {
 }
 
 /// The first that holds a checkbox is its own: the chat of an agent with a workspace of its own, else the owner's.
-fn destinations<'a>(config: &'a Config, owner: &Conversation) -> Result<Vec<Destination<'a>>> {
+fn destinations<'a>(viewer: &'a Viewer, owner: &Conversation) -> Result<Vec<Destination<'a>>> {
     let mut all = Vec::new();
-    for (chat, name) in &config.chat_agents {
-        let agent = config.agent(name)?;
-        if !config.notes_dir.starts_with(&agent.workspace) {
-            let scope = Scope::of(config, agent)?;
+    for (chat, name) in &viewer.chat_agents {
+        let agent = viewer.agent(name)?;
+        if !viewer.notes_dir.starts_with(&agent.workspace) {
+            let scope = Scope::of(viewer, agent)?;
             all.push(Destination { chat: chat.clone(), folder: scope.base.clone(), scope });
         }
     }
     all.sort_by_key(|it| Reverse(it.folder.components().count()));
-    for Workspace { key, root } in Workspace::all(config)? {
-        all.push(Destination { chat: owner.clone(), scope: Scope::of(config, config.agent(&key)?)?, folder: root });
+    for Workspace { key, root } in Workspace::all(viewer)? {
+        all.push(Destination { chat: owner.clone(), scope: Scope::of(viewer, viewer.agent(&key)?)?, folder: root });
     }
     Ok(all)
 }
@@ -186,14 +186,14 @@ impl Due {
         let Workspace { key, root } = &scope.workspace;
         let note = found.path.strip_prefix(root).unwrap_or(&found.path).into();
         let rung = RungCheckbox { workspace: key.clone(), note, text: found.checkbox.text.clone(), alarm };
-        let config = scope.config;
+        let viewer = scope.viewer;
         let note =
-            config.through_shared_link(&found.path).map_or(scope.shown(&found.path), |it| it.display().to_string());
+            viewer.through_shared_link(&found.path).map_or(scope.shown(&found.path), |it| it.display().to_string());
         Self { to: chat.clone(), time, rung, note, trust }
     }
 }
 
-fn send(db: &Db, config: &Config, to: &Conversation, due: &[Due], now: Time) -> Result<()> {
+fn send(db: &Db, viewer: &Viewer, to: &Conversation, due: &[Due], now: Time) -> Result<()> {
     let tell = |message: Message, trust| {
         db.add_context(to, &format!("From the notes' checkboxes, the user was sent this: {}", message.text()), trust)?;
         db.record_said(to, "reminder", &message.text(), trust)?;
@@ -205,7 +205,7 @@ fn send(db: &Db, config: &Config, to: &Conversation, due: &[Due], now: Time) -> 
     listed.extend(single.drain(MAX_AT_ONCE.min(single.len())..));
     for due in single {
         let late = if is_late(due) {
-            format!("\nLate: this was due {}.", timing::local(due.time, config.zone))
+            format!("\nLate: this was due {}.", timing::local(due.time, viewer.zone))
         } else {
             String::new()
         };
@@ -216,7 +216,7 @@ fn send(db: &Db, config: &Config, to: &Conversation, due: &[Due], now: Time) -> 
     let Some(trust) = listed.iter().map(|due| due.trust).min() else { return Ok(()) };
     listed.sort_by_key(|due| Reverse(due.time));
     let line = |due: &&Due| {
-        format!("\n☐ {} {} ({})", timing::local(due.time, config.zone), text::one_line(&due.rung.text, 100), due.note)
+        format!("\n☐ {} {} ({})", timing::local(due.time, viewer.zone), text::one_line(&due.rung.text, 100), due.note)
     };
     let lines: String = listed.iter().take(MAX_LISTED).map(line).collect();
     let heading = format!("⏰ {} came due. /today shows what is open.", text::count(listed.len(), "task"));
@@ -225,20 +225,20 @@ fn send(db: &Db, config: &Config, to: &Conversation, due: &[Due], now: Time) -> 
 
 /// Returns when the next one is due. A day with no task due has none, whatever is overdue.
 fn send_digest(notes: Notes, owner: &Conversation, now: Time) -> Result<Option<Time>> {
-    let Some(time_of_day) = notes.config.notes.task_digest else { return Ok(None) };
-    let on = |day: NaiveDate| timing::in_zone(day.and_time(time_of_day), notes.config.zone);
-    let today = timing::day(now, notes.config.zone);
+    let Some(time_of_day) = notes.viewer.notes.task_digest else { return Ok(None) };
+    let on = |day: NaiveDate| timing::in_zone(day.and_time(time_of_day), notes.viewer.zone);
+    let today = timing::day(now, notes.viewer.zone);
     if on(today)? > now {
         return on(today).map(Some);
     }
-    if notes.store.run_blocking(|db| db.fact(Fact::TaskDigest(&notes.config.default_agent.name)))? != Some(today) {
-        let agenda = notes.agenda(&notes.config.default_agent, &[], today, today, now)?;
+    if notes.store.run_blocking(|db| db.fact(Fact::TaskDigest(&notes.viewer.default_agent.name)))? != Some(today) {
+        let agenda = notes.agenda(&notes.viewer.default_agent, &[], today, today, now)?;
         notes.store.run_retrying_blocking(|db| {
             if !agenda.items.is_empty() {
                 db.add_context(owner, &format!("The user was sent today's tasks: {}", agenda.text()), agenda.trust)?;
                 db.send(owner, Message::plain(format!("Your tasks for {}", agenda.text())).with_trust(agenda.trust))?;
             }
-            db.set_fact(Fact::TaskDigest(&notes.config.default_agent.name), &today)
+            db.set_fact(Fact::TaskDigest(&notes.viewer.default_agent.name), &today)
         })?;
     }
     today.succ_opt().map(on).transpose()

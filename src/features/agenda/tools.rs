@@ -17,6 +17,7 @@ use crate::{
     features::{
         calendar::events,
         notes::{checkboxes::CheckboxEdit, index::FoundCheckbox},
+        reminders::visible::visible_schedules,
     },
     sys::{
         markdown::checkbox::{self, Checkbox},
@@ -46,17 +47,17 @@ impl Tool for Agenda {
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let now = context.store.now();
-        let today = timing::day(now, context.config.zone);
+        let today = timing::day(now, context.viewer.zone);
         let first = self.from.map_or(Ok(today), |day| checkbox::parse_day(&day, today))?;
         let last = self.to.map_or(Ok(first), |day| checkbox::parse_day(&day, today))?;
         let (agent, conversation) = (context.agent.clone(), context.task.conversation.clone());
         let make = move |notes: Notes| {
-            let mut schedules = notes.store.run_blocking(|db| notes.viewer.schedules(db))?;
+            let mut schedules = notes.store.run_blocking(|db| visible_schedules(db, &notes.viewer))?;
             schedules.retain(|entry| entry.target.as_ref() == Some(&conversation));
             notes.agenda(&agent, &schedules, first, last, now)
         };
         let mut agenda = context.notes.run(make).await?;
-        agenda.add_events(events::events(&context.viewer(), first, last).await);
+        agenda.add_events(events::events(&context.viewer.clone(), first, last).await);
         Ok(Output { text: agenda.text_for_agent(), trust: agenda.trust })
     }
 }
@@ -77,7 +78,7 @@ impl Tool for TickTask {
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let found = self.find(context).await?;
         // A model that repeats its call must not tick the next occurrence too.
-        let today = timing::day(context.store.now(), context.config.zone);
+        let today = timing::day(context.store.now(), context.viewer.zone);
         let Checkbox { due, scheduled, alarm, .. } = found.checkbox;
         let is_ahead = due.or(scheduled).map(|date| date.day).or(alarm.map(|alarm| alarm.date())) > Some(today);
         let same = found.clone();
@@ -101,7 +102,7 @@ impl TickTask {
     async fn find(&self, context: &ToolContext) -> Result<FoundCheckbox> {
         let (Self { task, path }, agent) = (self.clone(), context.agent.clone());
         let find = move |notes: Notes| {
-            let scope = Scope::of(notes.config, &agent)?;
+            let scope = Scope::of(notes.viewer, &agent)?;
             notes.complete_index()?;
             // The model may give the whole line.
             let wanted =

@@ -4,17 +4,8 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::mqtt::{self, Outgoing};
-use crate::engine::{
-    config::{Config, agent::Agent},
-    events::event::{self, NewEvent, Pattern},
-    policy::Effect,
-    tools::{
-        permit::Permit,
-        tool::{Intent, Output, Tool, ToolContext},
-    },
-    trust::Trust,
-};
+use crate::engine::{config::agent::Agent, events::event::{NewEvent, Pattern, self}, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust};
+use super::{mqtt::{Outgoing, self}, settings::Automations};
 
 const MAX_PAYLOAD_CHARS: usize = 10_000;
 
@@ -42,7 +33,7 @@ impl Tool for Publish {
     const DESCRIPTION: &str = "Send an event or an MQTT message, which has no undo. The topics:";
     const RESULT: Trust = Trust::Own;
 
-    fn description(_: &Config, agent: &Agent) -> Option<String> {
+    fn description(_: &Viewer, agent: &Agent) -> Option<String> {
         Some(listed(agent)).filter(|topics| !topics.is_empty()).map(|topics| format!("{} {topics}", Self::DESCRIPTION))
     }
 
@@ -65,7 +56,7 @@ impl Tool for Publish {
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         if self.is_among(&context.agent.events.mqtt) {
             let (source, topic) = self.topic.split_once('/').context("The topic ends after the broker's name.")?;
-            let broker = context.config.broker(source)?;
+            let broker = context.viewer.settings::<Automations>().broker(source)?;
             mqtt::publish(broker, None, Outgoing { topic: topic.into(), payload: self.payload, retain: false }).await?;
             return Ok("The broker has it.".into());
         }

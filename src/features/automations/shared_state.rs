@@ -5,25 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        ids::TurnId,
-        journal::{
-            entries::Change,
-            stored::{CHANGED_SINCE, Stored},
-        },
-        people::viewer::Viewer,
-        policy::Effect,
-        store::{Db, facts::Fact},
-        tools::{
-            permit::Permit,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::Trust,
-    },
-    sys::{redact, text},
-};
+use crate::{engine::{config::agent::Agent, ids::TurnId, journal::{entries::Change, stored::{CHANGED_SINCE, Stored}}, people::viewer::Viewer, policy::Effect, store::{Db, facts::Fact}, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, sys::{redact, text}};
 
 const MAX_CHARS: usize = 2000;
 const MAX_WORD_CHARS: usize = 20;
@@ -78,7 +60,7 @@ impl Stored for StateChange {
         Ok(!viewer.is_member())
     }
 
-    fn take_back(&self, first: &Self, db: &Db, _: &Config, undo: TurnId) -> Result<Option<&'static str>> {
+    fn take_back(&self, first: &Self, db: &Db, _: &Viewer, undo: TurnId) -> Result<Option<&'static str>> {
         if *db.shared_state()?.get(&self.key).unwrap_or(&Value::Null) != self.new {
             return Ok(Some(CHANGED_SINCE));
         }
@@ -99,7 +81,7 @@ impl Tool for SharedState {
     const DESCRIPTION: &str = "Read or write the state that automations use. The keys:";
     const RESULT: Trust = Trust::Own;
 
-    fn description(_: &Config, agent: &Agent) -> Option<String> {
+    fn description(_: &Viewer, agent: &Agent) -> Option<String> {
         let keys = &agent.events.state;
         (!keys.is_empty()).then(|| format!("{} {}", Self::DESCRIPTION, keys.join(", ")))
     }

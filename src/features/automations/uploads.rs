@@ -1,21 +1,14 @@
 //! Files that come with events. An event names its file in `payload.path`.
 
-use std::{
-    fs::{self, File},
-    io::{ErrorKind, Write},
-    path::{Path, PathBuf},
-};
+use std::{fs::{File, self}, io::{ErrorKind, Write}, path::{Path, PathBuf}};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::OFlags;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::{
-    engine::{config::Config, log::message::Attachment, policy::paths::Paths},
-    features::notes::tools::send_file,
-    sys::{blocking, disk, media::image_type, portable, random, safe_fs, text},
-};
+use crate::{engine::{config::agent::Agent, layout, log::message::Attachment, people::viewer::Viewer, policy::paths::Paths}, features::notes::tools::send_file, sys::{blocking, disk, media::image_type, portable, random, safe_fs, text}};
+use super::settings::Automations;
 
 const PICTURE_ENDINGS: [&str; 5] = ["jpg", "jpeg", "png", "gif", "webp"];
 /// Telegram's limit.
@@ -80,13 +73,33 @@ pub fn picture_of(payload: &Value) -> Option<PathBuf> {
 }
 
 /// A copy of the event's picture, for a message. It blocks.
-pub fn attachment(config: &Config, payload: &Value) -> Result<Attachment> {
+pub fn attachment(viewer: &Viewer, payload: &Value) -> Result<Attachment> {
     let real = safe_fs::real_path(&picture_of(payload).context("the event has no picture")?)?;
-    let is_readable = Paths::of(config, &config.default_agent).may_read(&real);
+    let is_readable = Paths::of(viewer, &viewer.default_agent).may_read(&real);
     ensure!(is_readable, "the picture is outside the notes; add its folder to sandbox.read");
     let file = safe_fs::open(&real, OFlags::RDONLY).context("the picture cannot be read")?;
     let bytes = file.metadata()?.len();
     ensure!((1..=MAX_SENT_BYTES).contains(&bytes), "the picture is empty, or over 50 MB");
     let name = text::file_name(&real.file_name().unwrap_or_default().to_string_lossy());
-    Ok(Attachment { name, copy: send_file::keep_copy(file, bytes, &config.state_dir)? })
+    Ok(Attachment { name, copy: send_file::keep_copy(file, bytes, &viewer.config.state_dir)? })
+}
+
+/// The folders with the viewer's uploads. With an `agent`, only those that it may read: the owner's agents do not get a
+/// member's, and uploads are only for the agents that their events can reach.
+pub fn folders(viewer: &Viewer, agent: Option<&Agent>) -> Vec<PathBuf> {
+    let Automations { routes, setups, .. } = viewer.settings();
+    let gets_those_of_file = |agent: &Agent| {
+        let is_on_route = routes.iter().any(|route| route.overrides.agent.as_ref() == Some(&agent.name));
+        !viewer.is_member() && (agent.workspace == viewer.notes_dir || is_on_route)
+    };
+    let mut owners = Vec::new();
+    for setup in setups.iter().map(|setup| &setup.stored) {
+        if agent.is_none_or(|agent| setup.member.is_some() == viewer.is_member() && setup.agent == agent.root_name()) {
+            owners.push(Some(setup.id));
+        }
+    }
+    if agent.is_none_or(gets_those_of_file) {
+        owners.push(None);
+    }
+    owners.into_iter().map(|id| viewer.config.files_of(id).join(layout::UPLOADS)).collect()
 }

@@ -4,12 +4,8 @@ use anyhow::{Context, Result, ensure};
 use reqwest::{StatusCode, Url};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    client::{Client, Request},
-    edit::essence,
-    events,
-};
-use crate::{engine::config::Config, sys::media};
+use crate::{engine::people::viewer::Viewer, sys::media};
+use super::{client::{Client, Request}, edit::essence, events};
 
 const CHANGED: &str = "it has been changed elsewhere since";
 
@@ -34,8 +30,8 @@ fn says(found: &Option<Stored>, text: &Option<String>) -> bool {
 }
 
 impl EventChange {
-    async fn client(&self, config: &Config) -> Result<Client> {
-        Client::new(config, events::account(config, &self.calendar)?).await
+    async fn client(&self, viewer: &Viewer) -> Result<Client> {
+        Client::new(&viewer.config, events::account(viewer, &self.calendar)?).await
     }
 
     fn url(&self, client: &Client) -> Result<Url> {
@@ -53,18 +49,18 @@ impl EventChange {
         Ok(Some(Stored { etag: answer.etag, text: media::decode(&answer.body, answer.content_type.charset()).text }))
     }
 
-    pub async fn is_made(&self, config: &Config) -> Result<bool> {
-        Ok(says(&self.get(&self.client(config).await?).await?, &self.new))
+    pub async fn is_made(&self, viewer: &Viewer) -> Result<bool> {
+        Ok(says(&self.get(&self.client(viewer).await?).await?, &self.new))
     }
 
     /// It adds an event that is there, though perhaps changed since.
-    pub async fn has_added(&self, config: &Config) -> Result<bool> {
-        Ok(self.old.is_none() && self.get(&self.client(config).await?).await?.is_some())
+    pub async fn has_added(&self, viewer: &Viewer) -> Result<bool> {
+        Ok(self.old.is_none() && self.get(&self.client(viewer).await?).await?.is_some())
     }
 
     /// Only if the event still is as `old`. Afterwards `new` is what the server has made of it.
-    pub async fn make(&mut self, config: &Config) -> Result<()> {
-        let client = self.client(config).await?;
+    pub async fn make(&mut self, viewer: &Viewer) -> Result<()> {
+        let client = self.client(viewer).await?;
         let found = self.get(&client).await?;
         if says(&found, &self.new) {
             return Ok(());

@@ -9,9 +9,9 @@ use reqwest::{
     redirect::Policy,
 };
 
+use super::settings::Calendar;
 use crate::{
     engine::config::Config,
-    features::internet::settings::Calendar,
     sys::{blocking, http, media::ContentType, text, tls::Verifier},
 };
 

@@ -1,9 +1,6 @@
 //! Calendars: ICS feeds, and CalDAV.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::BTreeMap, sync::{Arc, LazyLock}};
 
 use anyhow::{Context, Result, bail, ensure};
 use calcard::{Entry, Parser, icalendar::ICalendar};
@@ -12,18 +9,8 @@ use futures_util::future::join_all;
 use regex::Regex;
 use reqwest::Url;
 
-use super::{
-    client::Client,
-    download::{Download, Listing, Resource},
-    edit,
-    expand::{self, Event},
-    saved,
-};
-use crate::{
-    engine::{config::Config, people::viewer::Viewer, trust::Trust},
-    features::internet::settings::Calendar,
-    sys::{blocking, pattern::regex, text},
-};
+use crate::{engine::{people::viewer::Viewer, trust::Trust}, features::mail::settings::MailSettings, sys::{blocking, pattern::regex, text}};
+use super::{client::Client, download::{Download, Listing, Resource}, edit, expand::{Event, self}, saved, settings::{Calendar, CalendarSettings}};
 
 /// With a space after it, `BEGIN:VEVENT` would begin no event. Before a folded line, a space is part of the value.
 static LINE_END: LazyLock<Regex> = LazyLock::new(|| regex(r"[ \t]*(?:\r\n|\r|\n)+([^ \t\r\n])"));
@@ -91,21 +78,22 @@ pub fn parse(text: &str) -> Result<Vec<ICalendar>> {
 }
 
 /// As its server has them now. Both days are included.
-pub async fn events_of(config: &Config, account: &Calendar, first: NaiveDate, last: NaiveDate) -> Result<Events> {
-    read(config, account, saved::fresh(config, account, first..=last).await?, first, last).await
+pub async fn events_of(viewer: &Viewer, account: &Calendar, first: NaiveDate, last: NaiveDate) -> Result<Events> {
+    read(viewer, account, saved::fresh(viewer, account, first..=last).await?, first, last).await
 }
 
 async fn read(
-    config: &Config,
+    viewer: &Viewer,
     account: &Calendar,
     download: Download,
     first: NaiveDate,
     last: NaiveDate,
 ) -> Result<Events> {
-    let of_mailboxes = config.mailboxes().flat_map(|it| it.address.iter().chain([&it.username]));
+    let of_mailboxes =
+        viewer.settings::<MailSettings>().mailboxes.iter().flat_map(|it| it.address.iter().chain([&it.username]));
     let own = account.address.iter().chain(&account.username).chain(of_mailboxes);
     let own = Vec::from_iter(own.map(|address| address.to_lowercase()));
-    let (is_caldav, zone) = (account.is_caldav, config.zone);
+    let (is_caldav, zone) = (account.is_caldav, viewer.zone);
     let expand = move || {
         let (mut events, mut resources) = (Events::default(), BTreeMap::new());
         for Listing { calendar, resources: own, gap, filled_from, .. } in download.listings {
@@ -145,9 +133,9 @@ pub async fn events(viewer: &Viewer, first: NaiveDate, last: NaiveDate) -> Event
         events.problems.splice(..0, remark);
         anyhow::Ok(events)
     };
-    let results = join_all(viewer.calendars.iter().map(of_account)).await;
+    let results = join_all(viewer.settings::<CalendarSettings>().calendars.iter().map(of_account)).await;
     let mut all = Events::default();
-    for (calendar, result) in viewer.calendars.iter().zip(results) {
+    for (calendar, result) in viewer.settings::<CalendarSettings>().calendars.iter().zip(results) {
         match result {
             Ok(Events { found, problems, calendars }) => {
                 all.calendars.extend(calendars);
@@ -166,8 +154,12 @@ pub async fn events(viewer: &Viewer, first: NaiveDate, last: NaiveDate) -> Event
     all
 }
 
-pub fn account<'a>(config: &'a Config, name: &str) -> Result<&'a Calendar> {
-    let found = config.calendars.iter().find(|account| account.is_caldav && account.name.eq_ignore_ascii_case(name));
+pub fn account<'a>(viewer: &'a Viewer, name: &str) -> Result<&'a Calendar> {
+    let found = viewer
+        .settings::<CalendarSettings>()
+        .calendars
+        .iter()
+        .find(|account| account.is_caldav && account.name.eq_ignore_ascii_case(name));
     found.with_context(|| format!("There is no calendar {name} that can be changed."))
 }
 
@@ -185,11 +177,16 @@ pub struct Writable {
 }
 
 /// By its name, with or without its account's. Without a name, the only such.
-pub async fn writable(config: &Config, name: Option<&str>) -> Result<Writable> {
-    let named_account = name.and_then(|name| account(config, account_name(name)).ok());
+pub async fn writable(viewer: &Viewer, name: Option<&str>) -> Result<Writable> {
+    let named_account = name.and_then(|name| account(viewer, account_name(name)).ok());
     let (mut all, mut failure) = (Vec::new(), None);
-    for account in config.calendars.iter().filter(|it| it.is_caldav && named_account.is_none_or(|named| named == *it)) {
-        let found = match Client::new(config, account).await?.discover(None).await {
+    for account in viewer
+        .settings::<CalendarSettings>()
+        .calendars
+        .iter()
+        .filter(|it| it.is_caldav && named_account.is_none_or(|named| named == *it))
+    {
+        let found = match Client::new(&viewer.config, account).await?.discover(None).await {
             Ok(found) => found,
             Err(error) => {
                 failure = Some(error.context(format!("The calendar {} cannot be changed now", account.name)));

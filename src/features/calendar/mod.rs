@@ -9,6 +9,7 @@ pub mod events;
 pub mod expand;
 pub mod rule;
 pub mod saved;
+pub mod settings;
 pub mod standing;
 #[cfg(test)]
 mod tests;

@@ -18,10 +18,14 @@ use tempfile::NamedTempFile;
 use super::{
     client::Client,
     download::{Download, Listing},
+    settings::{Calendar, CalendarSettings},
 };
 use crate::{
-    engine::{config::Config, layout, people::registry::ConfigHandle},
-    features::internet::settings::Calendar,
+    engine::{
+        config::Config,
+        layout,
+        people::{registry::Registry, viewer::Viewer},
+    },
     sys::{
         blocking,
         clock::Clock,
@@ -76,13 +80,14 @@ async fn load(file: PathBuf) -> Option<Saved> {
 
 /// Asks the server, and saves what it says. The future needs nothing of its caller, so it can outlive them.
 async fn ask(
-    config: &Config,
+    viewer: &Viewer,
     account: &Calendar,
     wanted: &RangeInclusive<NaiveDate>,
     saved: Option<&Saved>,
 ) -> Result<impl Future<Output = Result<Download>> + use<>> {
-    let (client, file, time) = (Client::new(config, account).await?, file(config, account), Clock::system().now());
-    let today = timing::day(time, config.zone);
+    let (client, file, time) =
+        (Client::new(&viewer.config, account).await?, file(&viewer.config, account), Clock::system().now());
+    let today = timing::day(time, viewer.zone);
     let usual =
         if account.is_caldav { today - DAYS_BACK..=today + DAYS_AHEAD } else { NaiveDate::MIN..=NaiveDate::MAX };
     let is_usual = covers(&usual, wanted);
@@ -125,19 +130,19 @@ fn fill_gaps(download: &mut Download, saved: Saved) {
 }
 
 /// What the server says now, however long that takes.
-pub async fn fresh(config: &Config, account: &Calendar, days: RangeInclusive<NaiveDate>) -> Result<Download> {
-    ask(config, account, &days, load(file(config, account)).await.as_ref()).await?.await
+pub async fn fresh(viewer: &Viewer, account: &Calendar, days: RangeInclusive<NaiveDate>) -> Result<Download> {
+    ask(viewer, account, &days, load(file(&viewer.config, account)).await.as_ref()).await?.await
 }
 
 /// What the server says soon. Or else what it has said last, with a sentence that says why, and how old that is.
 pub async fn soon(
-    config: &Config,
+    viewer: &Viewer,
     account: &Calendar,
     days: RangeInclusive<NaiveDate>,
 ) -> Result<(Download, Option<String>)> {
-    let saved = load(file(config, account)).await;
+    let saved = load(file(&viewer.config, account)).await;
     // A late answer is saved for the next time.
-    let asking = tokio::spawn(ask(config, account, &days, saved.as_ref()).await?);
+    let asking = tokio::spawn(ask(viewer, account, &days, saved.as_ref()).await?);
     let saved = saved.filter(|saved| covers(&saved.days, &days));
     let answer = match tokio::time::timeout(if saved.is_some() { SHORT_WAIT } else { LONG_WAIT }, asking).await {
         Ok(answer) => answer?,
@@ -145,7 +150,7 @@ pub async fn soon(
     };
     match (answer, saved) {
         (Err(error), Some(saved)) => {
-            let (why, age) = (text::one_line(&format!("{error:#}"), 200), how_old(saved.time, config.zone));
+            let (why, age) = (text::one_line(&format!("{error:#}"), 200), how_old(saved.time, viewer.zone));
             Ok((saved.download, Some(format!("The calendar {} is not up to date: {why}. {age}", account.name))))
         }
         (answer, _) => Ok((answer?, None)),
@@ -166,23 +171,27 @@ fn age(span: TimeDelta) -> String {
 }
 
 /// So that there is an answer from today even if nobody has asked. It also removes those of former accounts.
-pub async fn keep_fresh(handle: ConfigHandle) -> Result<()> {
+pub async fn keep_fresh(handle: Registry) -> Result<()> {
     let mut changes = handle.watch();
     loop {
-        let config = changes.borrow_and_update().clone();
-        let wanted = Vec::from_iter(config.calendars.iter().map(|account| file(&config, account)));
-        let present = fs::read_dir(folder(&config)).into_iter().flatten().flatten().map(|entry| entry.path());
+        let viewer = changes.borrow_and_update().clone();
+        let wanted = Vec::from_iter(
+            viewer.settings::<CalendarSettings>().calendars.iter().map(|account| file(&viewer.config, account)),
+        );
+        let present = fs::read_dir(folder(&viewer.config)).into_iter().flatten().flatten().map(|entry| entry.path());
         present.filter(|path| !wanted.contains(path)).for_each(|path| _ = fs::remove_file(path));
-        let today = timing::day(Clock::system().now(), config.zone);
-        for account in &config.calendars {
-            if let Err(error) = fresh(&config, account, today..=today).await {
+        let today = timing::day(Clock::system().now(), viewer.zone);
+        for account in &viewer.settings::<CalendarSettings>().calendars {
+            if let Err(error) = fresh(&viewer, account, today..=today).await {
                 tracing::debug!("the calendar {} does not answer: {error:#}", account.name);
             }
         }
-        let other_accounts = changes.wait_for(|new| new.calendars != config.calendars);
+        let other_accounts = changes.wait_for(|new| {
+            new.settings::<CalendarSettings>().calendars != viewer.settings::<CalendarSettings>().calendars
+        });
         tokio::select! {
             changed = other_accounts => drop(changed?),
-            () = tokio::time::sleep(REFRESH_EVERY), if !config.calendars.is_empty() => {}
+            () = tokio::time::sleep(REFRESH_EVERY), if !viewer.settings::<CalendarSettings>().calendars.is_empty() => {}
         }
     }
 }

@@ -6,28 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{
-    change::EventChange,
-    edit::{self, Fields},
-    events::{self, Writable},
-    expand::When,
-};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        journal::on_servers::{self, Operation, ServerChange},
-        people::viewer::Viewer,
-        policy::Effect,
-        tools::{
-            permit::Permit,
-            question,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::{Trust, provenance::Provenance},
-    },
-    features::reminders::series,
-    sys::{clock::Clock, text, timing},
-};
+use crate::{engine::{config::agent::Agent, journal::on_servers::{Operation, ServerChange, self}, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, question, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, provenance::Provenance}}, features::reminders::series, sys::{clock::Clock, text, timing}};
+use super::{change::EventChange, edit::{Fields, self}, events::{Writable, self}, expand::When, settings::CalendarSettings};
 
 /// Of the title, the place and the description, each.
 const MAX_TEXT_CHARS: usize = 4000;
@@ -64,13 +44,19 @@ impl Tool for ChangeEvent {
     const RESULT: Trust = Trust::Own;
     const IS_DEFERRED: bool = true;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        let names: Vec<_> = config.calendars.iter().filter(|it| it.is_caldav).map(|it| it.name.as_str()).collect();
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        let names: Vec<_> = viewer
+            .settings::<CalendarSettings>()
+            .calendars
+            .iter()
+            .filter(|it| it.is_caldav)
+            .map(|it| it.name.as_str())
+            .collect();
         (!names.is_empty()).then(|| format!("{} {}", Self::DESCRIPTION, names.join(", ")))
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        self.fields(context.config.zone)?;
+        self.fields(context.viewer.zone)?;
         let mut arguments = json!(self);
         arguments.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null() && *value != false));
         let summary = match (&self.id, self.remove) {
@@ -90,7 +76,7 @@ impl Tool for ChangeEvent {
         // The line quotes the title of the event that it changes, also if an earlier try has made it.
         let mut trust = if self.id.is_some() { Trust::Outside } else { Trust::Own };
         let plan = async || {
-            let (change, of_event) = self.plan(&context.viewer(), is_outside).await?;
+            let (change, of_event) = self.plan(&context.viewer.clone(), is_outside).await?;
             trust = of_event;
             Ok(Some(change))
         };

@@ -5,22 +5,7 @@ use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::engine::{
-    config::{Config, agent::Agent},
-    ids::TurnId,
-    policy::{Effect, Scheduling},
-    queue::{
-        Ending,
-        task::{NewTask, Origin, Subagent},
-        turn::State,
-    },
-    store::Db,
-    tools::{
-        permit::Permit,
-        tool::{Intent, Output, Tool, ToolContext},
-    },
-    trust::Trust,
-};
+use crate::engine::{config::agent::Agent, ids::TurnId, people::viewer::Viewer, policy::{Effect, Scheduling}, queue::{Ending, task::{NewTask, Origin, Subagent}, turn::State}, store::Db, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust};
 
 const MAX_DEPTH: usize = 3;
 const MAX_SUBAGENTS: usize = 4;
@@ -45,8 +30,8 @@ impl Tool for Delegate {
     const RESULT: Trust = Trust::Own;
     const CAN_RUN_BESIDE: bool = false;
 
-    fn description(config: &Config, agent: &Agent) -> Option<String> {
-        let line = |name: &String| Some(format!("\n{name}: {}", config.agents.get(name)?.description));
+    fn description(viewer: &Viewer, agent: &Agent) -> Option<String> {
+        let line = |name: &String| Some(format!("\n{name}: {}", viewer.agents.get(name)?.description));
         let lines: String = agent.delegates.iter().filter_map(line).collect();
         (!lines.is_empty()).then(|| format!("{}{lines}", Self::DESCRIPTION))
     }

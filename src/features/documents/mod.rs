@@ -4,35 +4,15 @@ pub mod extract;
 pub mod feed;
 pub mod view;
 
-use std::{
-    fmt,
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, fs::File, io::Read, path::{Path, PathBuf}, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::OFlags;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
+use crate::{engine::{config::agent::Agent, layout, people::viewer::Viewer, policy::{home::Home, paths::Paths, shell}}, sys::{blocking, disk, format::Format, safe_fs, sandbox::{Rights, probe::Support}, scratch, text}};
 use self::extract::{Refusal, form::Remark};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        layout,
-        policy::{home::Home, paths::Paths, shell},
-    },
-    sys::{
-        blocking, disk,
-        format::Format,
-        safe_fs,
-        sandbox::{Rights, probe::Support},
-        scratch, text,
-    },
-};
 
 /// Goes up when the same file gives another text.
 pub const READER_VERSION: u32 = 2;
@@ -78,12 +58,7 @@ impl fmt::Display for NotTried {
 }
 
 /// The text of each page. A format without pages is cut into some.
-pub async fn pages(
-    config: Arc<Config>,
-    real: PathBuf,
-    format: Format,
-    stop: &CancellationToken,
-) -> Result<Vec<String>> {
+pub async fn pages(viewer: Viewer, real: PathBuf, format: Format, stop: &CancellationToken) -> Result<Vec<String>> {
     let name = format!("{format:?}").to_lowercase();
     let (script, program) = match format {
         // The layout keeps each number of a table under its heading.
@@ -95,7 +70,7 @@ pub async fn pages(
         ),
         _ => (format!(r#"exec "$evie" extract {name} input output"#), None),
     };
-    let Converted { bytes, said } = convert(config, real, &script, program, "output", stop).await?;
+    let Converted { bytes, said } = convert(viewer, real, &script, program, "output", stop).await?;
     let text = text::decode_file(&bytes);
     let mut pages =
         Vec::from_iter(text.split_terminator(extract::PAGE_END).map(|it| it.trim_end().trim_matches('\n').to_owned()));
@@ -109,13 +84,13 @@ pub async fn pages(
 }
 
 /// All pages of what is in no file.
-pub async fn text_of(config: Arc<Config>, bytes: Vec<u8>, format: Format, stop: &CancellationToken) -> Result<String> {
-    ensure!(disk::has_room(&config.state_dir, bytes.len() as u64), NotTried(NO_ROOM.into()));
-    let cache = config.state_dir.join(layout::CACHE);
+pub async fn text_of(viewer: Viewer, bytes: Vec<u8>, format: Format, stop: &CancellationToken) -> Result<String> {
+    ensure!(disk::has_room(&viewer.config.state_dir, bytes.len() as u64), NotTried(NO_ROOM.into()));
+    let cache = viewer.config.state_dir.join(layout::CACHE);
     safe_fs::private_dir(&cache)?;
     let file = scratch::file(cache, "tmp-download-", bytes).await?;
     let mut text = String::new();
-    let pages = pages(config, safe_fs::real_path(file.path())?, format, stop).await?;
+    let pages = pages(viewer, safe_fs::real_path(file.path())?, format, stop).await?;
     let has_text = pages.iter().any(|page| !page.is_empty());
     for (number, mut page) in (1..).zip(pages) {
         if format == Format::Pdf && has_text && page.is_empty() {
@@ -129,7 +104,7 @@ pub async fn text_of(config: Arc<Config>, bytes: Vec<u8>, format: Format, stop: 
 
 /// A page of a PDF, or a HEIC photo, as JPEG.
 pub async fn picture(
-    config: Arc<Config>,
+    viewer: Viewer,
     real: PathBuf,
     format: Format,
     page: usize,
@@ -140,7 +115,7 @@ pub async fn picture(
         _ => ("-q 80 input output.jpg".into(), HEIC_TO_JPEG),
     };
     let script = format!(r#"exec "$program" {arguments}"#);
-    Ok(convert(config, real, &script, Some(program), "output.jpg", stop).await?.bytes)
+    Ok(convert(viewer, real, &script, Some(program), "output.jpg", stop).await?.bytes)
 }
 
 struct Converted {
@@ -152,15 +127,15 @@ struct Converted {
 /// Runs `script` in a folder that holds only a copy of `real`, named `input`. Returns what it wrote to `output`.
 /// It can use the variables `evie` and `program`.
 async fn convert(
-    config: Arc<Config>,
+    viewer: Viewer,
     real: PathBuf,
     script: &str,
     program: Option<Program>,
     output: &str,
     stop: &CancellationToken,
 ) -> Result<Converted> {
-    let state_dir = config.state_dir.clone();
-    let (folder, command) = blocking::run(move || prepare(&config, &real)).await??;
+    let state_dir = viewer.config.state_dir.clone();
+    let (folder, command) = blocking::run(move || prepare(&viewer, &real)).await??;
     let evie = std::env::current_exe()?;
     let evie = evie.to_string_lossy();
     let names = program.as_ref().map(|program| program.names).unwrap_or_default();
@@ -190,17 +165,17 @@ async fn convert(
 }
 
 /// The child is confined as an agent's shell would be whose workspace is the new folder.
-fn prepare(config: &Config, real: &Path) -> Result<(TempDir, tokio::process::Command)> {
+fn prepare(viewer: &Viewer, real: &Path) -> Result<(TempDir, tokio::process::Command)> {
     let file = safe_fs::open(real, OFlags::RDONLY).with_context(|| format!("Cannot read {}", real.display()))?;
     let bytes = file.metadata()?.len();
     ensure!(
         bytes <= MAX_FILE_BYTES,
         "It is larger than the limit of 100 MB for a document. Ask for a smaller version."
     );
-    let has_room = disk::has_room(&config.state_dir, bytes + MAX_OUTPUT_BYTES);
+    let has_room = disk::has_room(&viewer.config.state_dir, bytes + MAX_OUTPUT_BYTES);
     ensure!(has_room, NotTried(NO_ROOM.into()));
     // After a kill, it is pruned as the shell's temp directories are.
-    let homes = config.state_dir.join(layout::HOMES);
+    let homes = viewer.config.state_dir.join(layout::HOMES);
     safe_fs::private_dir(&homes)?;
     let folder = TempDir::with_prefix_in("+document-", homes)?;
     let work = safe_fs::real_path(folder.path())?.join("tmp");
@@ -211,12 +186,12 @@ fn prepare(config: &Config, real: &Path) -> Result<(TempDir, tokio::process::Com
     agent.sandbox.read.push(std::env::current_exe()?);
     let home = Home { dir: work.clone(), temp: work };
     let rights = Rights {
-        paths: Paths::of(config, &agent),
+        paths: Paths::of(viewer, &agent),
         home,
         read_only: true,
         network: false,
         no_links_or_modes: false,
-        support: Support::probe(config),
+        support: Support::probe(viewer),
     };
-    Ok((folder, shell::prepare(config, &agent, Some(rights))?))
+    Ok((folder, shell::prepare(viewer, &agent, Some(rights))?))
 }

@@ -1,19 +1,12 @@
 //! What the agent gets when it reads a file.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
+use crate::{engine::people::viewer::Viewer, features::documents, sys::{format::Format, media::{Decoded, self}}};
 use super::extract::table;
-use crate::{
-    engine::config::Config,
-    features::documents,
-    sys::{
-        format::Format,
-        media::{self, Decoded},
-    },
-};
 
 /// One read gives whole pages up to about this.
 const MAX_BYTES: usize = 20_000;
@@ -34,16 +27,16 @@ pub fn text(bytes: &[u8]) -> View {
 
 /// From `page` on, which counts from 1.
 pub async fn document(
-    config: Arc<Config>,
+    viewer: Viewer,
     real: PathBuf,
     format: Format,
     page: usize,
     stop: &CancellationToken,
 ) -> Result<View> {
     if format == Format::Heic {
-        return Ok(View { content: documents::picture(config, real, format, page, stop).await?, remark: None });
+        return Ok(View { content: documents::picture(viewer, real, format, page, stop).await?, remark: None });
     }
-    let pages = documents::pages(config.clone(), real.clone(), format, stop).await?;
+    let pages = documents::pages(viewer.clone(), real.clone(), format, stop).await?;
     let total = pages.len();
     let first = pages.get(page - 1).with_context(|| format!("It has no page {page}; the last is {total}."))?;
     let is_scan =
@@ -53,7 +46,7 @@ pub async fn document(
     if is_scan(first) {
         let its_text = if first.is_empty() { String::new() } else { format!(" Its only text is: {first}") };
         let remark = format!("Page {page} of {total} is a picture.{}{its_text}", go_on(page));
-        return Ok(View { content: documents::picture(config, real, format, page, stop).await?, remark: Some(remark) });
+        return Ok(View { content: documents::picture(viewer, real, format, page, stop).await?, remark: Some(remark) });
     }
     let mut text = String::new();
     // A table that goes on from an earlier page gets its heading again.

@@ -49,17 +49,17 @@ pub struct Checkout<'a> {
 impl<'a> Checkout<'a> {
     pub async fn open(mirror: &'a Mirror, notes: &'a NotesHandle, folder: &Path) -> Result<Self> {
         let root = safe_fs::real_path(folder)?;
-        let support = notes.run(|notes| Ok(Support::probe(notes.config))).await?;
+        let support = notes.run(|notes| Ok(Support::probe(notes.viewer))).await?;
         Ok(Self { mirror, notes, dot_git: DotGit::of(&root), root, support, settings: HashMap::new() })
     }
 
     pub async fn git(&self) -> Result<Git> {
-        let (config, support, agent) = (self.mirror.config.clone(), self.support, Agent::new(self.root.clone()));
+        let (viewer, support, agent) = (self.mirror.viewer.clone(), self.support, Agent::new(self.root.clone()));
         let home = Home { dir: self.mirror.dir.clone(), temp: self.mirror.dir.join("tmp") };
         let prepare = move || {
-            let paths = Paths::of(&config, &agent);
+            let paths = Paths::of(&viewer, &agent);
             let rights = Rights { paths, home, read_only: false, network: false, no_links_or_modes: false, support };
-            shell::prepare_program("git", &config, &agent, Some(rights))
+            shell::prepare_program("git", &viewer, &agent, Some(rights))
         };
         let git = Git::new(blocking::run(prepare).await??, &self.mirror.dir);
         let obeyed = OBEYED.iter().filter_map(|key| self.settings.get_key_value(*key));
@@ -85,16 +85,16 @@ impl<'a> Checkout<'a> {
                 fs::write(mirror.join(rules), dot_git.read(rules)?.unwrap_or_default())?;
             }
             // Members can write the attributes there, and a wrong encoding would stop git.
-            let shared = format!("/{}/**", notes.config.notes.shared.display());
+            let shared = format!("/{}/**", notes.viewer.notes.shared.display());
             safe_fs::append(
                 &mirror.join("info/attributes"),
                 &format!("\n{} !working-tree-encoding\n", quoted(&shared)),
             )?;
             Ok((head, dot_git.read("config")?.unwrap_or_default()))
         });
-        let (head, config) = read.await?;
+        let (head, viewer) = read.await?;
         let settings =
-            self.mirror.git().input(config).text(&["config", "--file=-", "--no-includes", "--list", "-z"]).await?;
+            self.mirror.git().input(viewer).text(&["config", "--file=-", "--no-includes", "--list", "-z"]).await?;
         let setting = |entry: &str| entry.split_once('\n').map(|(key, value)| (key.into(), value.into()));
         self.settings = settings.split('\0').filter_map(setting).collect();
         // The files that it leaves out would count as deleted.
@@ -171,8 +171,8 @@ impl<'a> Checkout<'a> {
 
     /// Evie's state and secrets, where somebody keeps them in this folder. They are relative to it.
     pub fn private_paths(&self) -> Vec<PathBuf> {
-        let config = &self.mirror.config;
-        let private = config.private_paths().into_iter().filter(|path| !config.scripts.contains(path));
+        let viewer = &self.mirror.viewer;
+        let private = viewer.config.private_paths().into_iter().filter(|path| !viewer.config.scripts.contains(path));
         private.filter_map(|path| Some(safe_fs::real_path(&path).ok()?.strip_prefix(&self.root).ok()?.into())).collect()
     }
 
@@ -195,7 +195,7 @@ impl<'a> Checkout<'a> {
     }
 
     pub fn is_notes(&self) -> bool {
-        safe_fs::real_path(&self.mirror.config.notes_dir).is_ok_and(|notes| notes == self.root)
+        safe_fs::real_path(&self.mirror.viewer.notes_dir).is_ok_and(|notes| notes == self.root)
     }
 
     pub fn has_this_origin(&self) -> bool {

@@ -7,9 +7,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::mirror::Id;
+use super::{mirror::Id, remote::is_branch};
 use crate::{
-    engine::{failure::Advice, ids::is_branch},
+    engine::failure::Advice,
     sys::{safe_fs, text},
 };
 
@@ -97,7 +97,7 @@ impl DotGit {
             self.make_folder(folder)?;
         }
         if !self.has("config") {
-            let config = format!(
+            let viewer = format!(
                 "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\
                  [remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n\
                  [branch {}]\n\tremote = origin\n\tmerge = {}\n",
@@ -105,7 +105,7 @@ impl DotGit {
                 quoted(branch),
                 quoted(&format!("refs/heads/{branch}"))
             );
-            self.write("config", config)?;
+            self.write("config", viewer)?;
         }
         self.write("HEAD", format!("ref: refs/heads/{branch}\n"))
     }

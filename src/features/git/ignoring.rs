@@ -100,7 +100,7 @@ impl Checkout<'_> {
                     "A pull has dropped the rule that ignored {names}. I keep that out of git all the same. To sync \
                      it, take it out of .git/info/exclude."
                 );
-                notes.store.run_blocking(|db| people::tell_owner(db, notes.config, &news))?;
+                notes.store.run_blocking(|db| people::tell_owner(db, &notes.viewer.config, &news))?;
             }
             Ok(fs::remove_file(file)?)
         };

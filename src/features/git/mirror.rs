@@ -1,25 +1,12 @@
 //! The mirror of one remote. It is a cache: all in it is also at the remote, or in a working folder.
 
-use std::{
-    collections::BTreeMap,
-    fmt, fs,
-    path::{Path, PathBuf},
-    str::FromStr,
-    sync::{Arc, PoisonError},
-};
+use std::{collections::BTreeMap, fmt, fs, path::{Path, PathBuf}, str::FromStr, sync::{Arc, PoisonError}};
 
 use anyhow::{Result, bail, ensure};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::{
-    access,
-    command::{Git, fields},
-    remote::Remote,
-};
-use crate::{
-    engine::{config::Config, failure::Advice, ids::is_branch, layout},
-    sys::{blocking, hash::sha256, safe_fs, text},
-};
+use crate::{engine::{failure::Advice, layout, people::viewer::Viewer}, sys::{blocking, hash::sha256, safe_fs, text}};
+use super::{access, command::{Git, fields}, remote::{Remote, is_branch}};
 
 const BRANCHES: &str = "refs/remotes/origin/";
 /// A file in the mirror, so that the default branch is asked for only once.
@@ -64,7 +51,7 @@ pub enum Pushed {
 
 /// Whoever holds it has the mirror alone.
 pub struct Mirror {
-    pub config: Arc<Config>,
+    pub viewer: Viewer,
     pub remote: Remote,
     pub dir: PathBuf,
     _alone: OwnedMutexGuard<()>,
@@ -72,12 +59,12 @@ pub struct Mirror {
 
 impl Mirror {
     /// `user` tells apart the mirrors of one remote.
-    pub async fn open(config: Arc<Config>, remote: &Remote, user: &str) -> Result<Self> {
+    pub async fn open(viewer: Viewer, remote: &Remote, user: &str) -> Result<Self> {
         static LOCKS: std::sync::Mutex<BTreeMap<PathBuf, Arc<Mutex<()>>>> = std::sync::Mutex::new(BTreeMap::new());
         let name = sha256(format!("{user} {}", remote.url));
-        let dir = safe_fs::real_path(&config.state_dir.join(layout::MIRRORS))?.join(format!("{name:.16}.git"));
+        let dir = safe_fs::real_path(&viewer.config.state_dir.join(layout::MIRRORS))?.join(format!("{name:.16}.git"));
         let lock = LOCKS.lock().unwrap_or_else(PoisonError::into_inner).entry(dir.clone()).or_default().clone();
-        let mirror = Self { config, remote: remote.clone(), dir: dir.clone(), _alone: lock.lock_owned().await };
+        let mirror = Self { viewer, remote: remote.clone(), dir: dir.clone(), _alone: lock.lock_owned().await };
         blocking::run(move || fs::create_dir_all(&dir).map(|()| remove_locks(&dir))).await??;
         // It also completes one that a kill left half made.
         mirror.git().run(&["init", "--quiet", "--bare", "--template="]).await?;
@@ -86,13 +73,13 @@ impl Mirror {
 
     /// Git in the mirror, with no way to the remote.
     pub fn git(&self) -> Git {
-        Git::new(access::command(&self.config, "git"), &self.dir)
+        Git::new(access::command(&self.viewer.config, "git"), &self.dir)
     }
 
     async fn talk(&self, arguments: &[&str]) -> Result<String> {
-        let ran = access::connect(&self.config, &self.remote, &self.dir).await?.try_run(arguments).await?;
+        let ran = access::connect(&self.viewer.config, &self.remote, &self.dir).await?.try_run(arguments).await?;
         if ran.code != Some(0) {
-            return Err(access::explain(&self.config, &self.remote, &ran.errors).await);
+            return Err(access::explain(&self.viewer.config, &self.remote, &ran.errors).await);
         }
         Ok(text::decode(&ran.output))
     }
@@ -135,7 +122,7 @@ impl Mirror {
     /// It is never forced.
     pub async fn push(&self, commit: &Id, branch: &str) -> Result<Pushed> {
         ensure!(is_branch(branch), "{branch:?} is no name of a branch");
-        let git = access::connect(&self.config, &self.remote, &self.dir).await?;
+        let git = access::connect(&self.viewer.config, &self.remote, &self.dir).await?;
         let ran = git.try_run(&["push", "--porcelain", "origin", &format!("{commit}:refs/heads/{branch}")]).await?;
         let report = text::decode(&ran.output);
         let lost_race = ["cannot lock ref", "failed to update ref", "incorrect old value"];
@@ -154,7 +141,7 @@ impl Mirror {
                 "{url} refuses my push to {branch}. Change its rules, or use another branch. It says: {why}"
             )))
         } else {
-            Err(access::explain(&self.config, &self.remote, &ran.errors).await)
+            Err(access::explain(&self.viewer.config, &self.remote, &ran.errors).await)
         }
     }
 
@@ -191,7 +178,7 @@ impl Mirror {
         let mut arguments = vec!["commit-tree", tree.as_str()];
         arguments.extend(parents.iter().flat_map(|parent| ["-p", parent.as_str()]));
         let git = self.git().set("user.name", "Evie").set("user.email", "evie@localhost");
-        git.env("TZ", self.config.zone.name()).input(format!("{message}\n")).text(&arguments).await?.parse()
+        git.env("TZ", self.viewer.zone.name()).input(format!("{message}\n")).text(&arguments).await?.parse()
     }
 }
 

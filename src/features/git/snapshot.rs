@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     engine::failure::Advice,
-    features::sync::conflicts::shown,
+    features::sync::{conflicts::shown, settings::SyncSettings},
     sys::{blocking, safe_fs, text},
 };
 
@@ -86,10 +86,10 @@ impl Checkout<'_> {
             let (root, real) = (self.root.clone(), self.root.join(path));
             let _ = self.notes.run(move |notes| notes.editor(None)?.remove_with_folders(&root, &real)).await;
         }
-        let config = &self.mirror.config;
-        let sync = if self.is_notes() { config.sync.as_ref() } else { None };
+        let viewer = &self.mirror.viewer;
+        let sync = if self.is_notes() { viewer.settings::<SyncSettings>().sync.as_ref() } else { None };
         let mut private = self.private_paths();
-        let log = safe_fs::real_path(&config.notes.log_dir)?;
+        let log = safe_fs::real_path(&viewer.notes.log_dir)?;
         let log = log.strip_prefix(&self.root).ok().filter(|log| log.iter().count() > 0);
         private.extend(log.filter(|_| sync.is_some_and(|sync| !sync.chat_text)).map(PathBuf::from));
         // A repository inside the folder is listed with a slash at its end.
@@ -194,7 +194,7 @@ impl Checkout<'_> {
             }
             // A file that differs from its commit without having been touched went through a real filter.
             let is_needed = NEEDED_FILTERS.iter().any(|name| value.contains(name)) || staged.untouched.contains(path);
-            if is_needed && path.starts_with(&self.mirror.config.notes.shared) {
+            if is_needed && path.starts_with(&self.mirror.viewer.notes.shared) {
                 unusable.insert(path.into());
             } else if is_needed {
                 bail!(Advice(format!(

@@ -246,8 +246,8 @@ fn set_aside(editor: &Editor, root: &Path, real: &Path) -> Result<()> {
     editor.rename(real, &aside, None, None)?;
     let [old, new] = [real, &aside].map(|path| shown(path.strip_prefix(root).unwrap_or(path)));
     let text = format!("A pull needed the name {old}. What was there is not in git, so I have renamed it to {new}.");
-    let Notes { store, config, .. } = editor.notes;
-    store.run_blocking(|db| people::tell_owner(db, config, &text)).map(drop)
+    let Notes { store, viewer, .. } = editor.notes;
+    store.run_blocking(|db| people::tell_owner(db, &viewer.config, &text)).map(drop)
 }
 
 fn as_staged(staged: &Path, present: &Present) -> Result<Wanted> {

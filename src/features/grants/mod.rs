@@ -12,6 +12,7 @@ use crate::{
         policy::store::StoredGrant,
         store::Db,
     },
+    features::reminders::visible::visible_schedules,
     sys::timing,
 };
 
@@ -20,7 +21,7 @@ const MAX_LISTED: usize = 40;
 
 /// The person's own grants that are in force, each in words.
 pub fn in_force(db: &Db, viewer: &Viewer) -> Result<Vec<(GrantId, String)>> {
-    let schedules = viewer.schedules(db)?;
+    let schedules = visible_schedules(db, &viewer)?;
     let describe = |StoredGrant { id, grant, created }: StoredGrant| {
         let mut words = grant.need.to_string();
         if let Some(granted) = grant.schedule {
@@ -40,7 +41,7 @@ pub fn in_force(db: &Db, viewer: &Viewer) -> Result<Vec<(GrantId, String)>> {
 pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
     let viewer = commands.viewer.clone();
     Ok(input.reply_with(move |db, Input { person, conversation, .. }| {
-        if !people::rights_in(db, &viewer, person, conversation)?.sees_reports {
+        if !people::rights_in(db, &viewer.config, person, conversation)?.sees_reports {
             return Ok(Message::plain("Your grants hold in every chat, so ask me in private."));
         }
         let grants = in_force(db, &viewer)?;

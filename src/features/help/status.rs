@@ -4,23 +4,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    engine::{
-        config::Config,
-        events::event::{self, Pattern},
-        live::Health,
-        people::{self, budget, person::Person, viewer::Viewer},
-        queue::{task::Task, turn::State},
-        store::Db,
-        tools::{
-            permit::Permit,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::Trust,
-    },
-    features::automations::setups::visibility,
-    sys::{redact, text, timing},
-};
+use crate::{engine::{events::event::{Pattern, self}, live::Health, people::{budget, person::Person, self, viewer::Viewer}, queue::{task::Task, turn::State}, store::Db, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, features::{automations::{settings::Automations, setups::visibility}, reminders::visible::visible_schedules}, sys::{redact, text, timing}};
 
 const MAX_EVENTS: usize = 15;
 const RECENT_TURNS: usize = 100;
@@ -49,16 +33,9 @@ impl Tool for ReadStatus {
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let (viewer, health, task) = (context.notes.viewer(), context.health.clone(), context.task.clone());
         let make = move |db: &Db| {
-            let sees_all = people::rights_in(db, &viewer, &task.person, &task.conversation)?.sees_other_chats;
-            let mut report = Report {
-                db,
-                viewer: &viewer,
-                config: &viewer,
-                task: &task,
-                sees_all,
-                lines: Vec::new(),
-                trust: Trust::Own,
-            };
+            let sees_all = people::rights_in(db, &viewer.config, &task.person, &task.conversation)?.sees_other_chats;
+            let mut report =
+                Report { db, viewer: &viewer, task: &task, sees_all, lines: Vec::new(), trust: Trust::Own };
             match (&self.events, &self.setup) {
                 (Some(topics), _) => report.events(topics.trim().parse()?)?,
                 (None, Some(name)) => report.toml(name.trim())?,
@@ -73,7 +50,6 @@ impl Tool for ReadStatus {
 struct Report<'a> {
     db: &'a Db<'a>,
     viewer: &'a Viewer,
-    config: &'a Config,
     task: &'a Task,
     /// It is the owner, in private.
     sees_all: bool,
@@ -90,16 +66,16 @@ impl Report<'_> {
     }
 
     fn toml(&mut self, name: &str) -> Result<()> {
-        let all = visibility::visible(self.db, self.config, &self.task.person, &self.task.conversation)?;
+        let all = visibility::visible(self.db, self.viewer, &self.task.person, &self.task.conversation)?;
         let found = all.iter().find(|setup| setup.stored.name.to_lowercase() == name.to_lowercase());
         self.lines.push(found.map_or("There is no such set-up.".into(), |setup| setup.stored.toml.clone()));
         Ok(())
     }
 
     fn events(&mut self, pattern: Pattern) -> Result<()> {
-        let Self { db, config, task, .. } = *self;
+        let Self { db, viewer, task, .. } = *self;
         let chat = &task.conversation.chat;
-        let pattern = match people::person_of(db, config, chat)? {
+        let pattern = match people::person_of(db, &viewer.config, chat)? {
             _ if self.sees_all => pattern,
             person if person == task.person && person != Person::Owner => pattern.in_private(chat),
             _ => anyhow::bail!("Events are only shown in a private chat."),
@@ -115,7 +91,7 @@ impl Report<'_> {
             let outcomes =
                 event.outcomes.iter().flatten().map(|outcome| format!("route {}: {}", outcome.route, outcome.text));
             self.list(
-                &format!("{} {topic} {payload}; the routes that listened", timing::local(event.time, config.zone)),
+                &format!("{} {topic} {payload}; the routes that listened", timing::local(event.time, viewer.zone)),
                 outcomes.collect(),
             );
         }
@@ -123,12 +99,12 @@ impl Report<'_> {
     }
 
     fn overview(&mut self, health: &Health) -> Result<()> {
-        let Self { db, config, task, sees_all, .. } = *self;
-        self.lines.push(format!("Evie {}, time zone {}.", env!("CARGO_PKG_VERSION"), config.zone));
+        let Self { db, viewer, task, sees_all, .. } = *self;
+        self.lines.push(format!("Evie {}, time zone {}.", env!("CARGO_PKG_VERSION"), viewer.zone));
         self.lines.extend(
-            budget::is_spent(db, config)?.then(|| "Today's budget is spent, so jobs wait until midnight.".into()),
+            budget::is_spent(db, viewer)?.then(|| "Today's budget is spent, so jobs wait until midnight.".into()),
         );
-        let own = visibility::visible(db, config, &task.person, &task.conversation)?;
+        let own = visibility::visible(db, viewer, &task.person, &task.conversation)?;
         // A problem can quote a server.
         if own.iter().any(|setup| visibility::problem_of(setup, health).is_some()) {
             self.trust = Trust::Outside;
@@ -137,15 +113,15 @@ impl Report<'_> {
             "Set-ups",
             own.iter().map(|it| format!("{}: {}", it.stored.name, visibility::condition(it, health))).collect(),
         );
-        let mut schedules = self.viewer.schedules(db)?;
+        let mut schedules = visible_schedules(db, &self.viewer)?;
         schedules.retain(|entry| sees_all || entry.target.as_ref() == Some(&task.conversation));
         self.trust = schedules.iter().fold(self.trust, |trust, entry| trust.min(entry.trust));
-        self.list("Schedules", schedules.iter().map(|entry| entry.describe(db.now, config.zone)).collect());
+        self.list("Schedules", schedules.iter().map(|entry| entry.describe(db.now, viewer.zone)).collect());
         if sees_all { self.whole_daemon(health) } else { Ok(()) }
     }
 
     fn whole_daemon(&mut self, health: &Health) -> Result<()> {
-        let Self { db, config, .. } = *self;
+        let Self { db, viewer, .. } = *self;
         let parts = health.parts();
         let mut turns = db.recent_turns(RECENT_TURNS)?;
         turns.retain(|turn| turn.id != self.task.id && !matches!(turn.state, State::Done | State::Stopped));
@@ -156,19 +132,19 @@ impl Report<'_> {
             "Parts",
             parts.iter().map(|(name, part)| format!("{name}: {}", part.problem.as_deref().unwrap_or("ok"))).collect(),
         );
-        let routes = config.routes.iter().filter(|route| route.setup.is_none());
+        let routes = viewer.settings::<Automations>().routes.iter().filter(|route| route.setup.is_none());
         let topics = |on: &[Pattern]| Vec::from_iter(on.iter().map(Pattern::as_str)).join(", ");
         self.list(
             "Routes of the config file",
             routes.map(|route| format!("{}, on {}", route.name, topics(&route.on))).collect(),
         );
         let turns = turns.iter().map(|turn| {
-            let (time, error) = (timing::local(turn.created, config.zone), turn.error.as_deref().unwrap_or_default());
+            let (time, error) = (timing::local(turn.created, viewer.zone), turn.error.as_deref().unwrap_or_default());
             format!("{time}, turn {} for {}: {} {error}", turn.id, turn.cause(), turn.state)
         });
         self.list("Recent work that has failed or is not done", turns.collect());
         let fired = db.recent_events(&"timer/#".parse()?, MAX_EVENTS)?;
-        let fired = fired.iter().map(|event| format!("{} {}", timing::local(event.time, config.zone), event.topic));
+        let fired = fired.iter().map(|event| format!("{} {}", timing::local(event.time, viewer.zone), event.topic));
         self.list("Schedules that have fired lately, each to the chat in which it was made", fired.collect());
         let refused =
             db.refused()?.into_iter().map(|it| format!("to {}: {}", it.conversation, it.refusal.unwrap_or_default()));

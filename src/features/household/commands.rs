@@ -4,38 +4,18 @@ use anyhow::{Context, Result, bail};
 use chrono::Datelike;
 use chrono_tz::Tz;
 
-use crate::{
-    engine::{
-        commands::{Commands, Commit, Input, table::Call},
-        config::Config,
-        ids::MessageId,
-        log::{
-            conversation::Chat,
-            message::{Action, Button, MemberAction, Message},
-        },
-        people::{
-            self, budget,
-            member::{self, Cap, Member},
-            names,
-            person::Person,
-        },
-        queue::Ending,
-        store::{Db, fault},
-    },
-    features::reminders::store::Progress,
-    sys::{
-        timing::{self, Time, Timing},
-        words::fold,
-    },
-};
+use crate::{engine::{commands::{Commit, Input, Sender, table::Call}, ids::MessageId, log::{conversation::Chat, message::{Action, Button, MemberAction, Message}}, people::{budget, member::{Cap, Member, self}, names, person::Person, self, viewer::Viewer}, queue::Ending, store::{Db, fault}}, features::reminders::{store::Progress, visible::all_schedules}, sys::{timing::{Time, Timing, self}, words::fold}};
 
 const ONLY_THE_OWNER: &str = "Only the owner can do that, and only in their private chat with me.";
 const CAPS: [Cap; 3] = [Cap::Dollars(0.25), Cap::Dollars(1.0), Cap::Tokens(500_000)];
 
 /// A link or somebody's spending must not show in a group.
 async fn is_owner_in_private(Call { commands, input, .. }: Call<'_>) -> Result<bool> {
-    let (config, Input { person, conversation, .. }) = (commands.config.get(), input.clone());
-    commands.store.run(move |db| Ok(people::rights_in(db, &config, &person, &conversation)?.sees_other_chats)).await
+    let (viewer, Input { person, conversation, .. }) = (commands.viewer.clone(), input.clone());
+    commands
+        .store
+        .run(move |db| Ok(people::rights_in(db, &viewer.config, &person, &conversation)?.sees_other_chats))
+        .await
 }
 
 /// An error that is not the disk's is a refusal, in words for the owner.
@@ -53,56 +33,56 @@ pub async fn invite(call: Call<'_>) -> Result<Commit> {
         Err(error) => return Ok(input.say(error.to_string())),
     };
     let prepared =
-        commands.notes.run(|notes| notes.check_all_present().and_then(|()| names::prepare_folders(notes.config)));
+        commands.notes.run(|notes| notes.check_all_present().and_then(|()| names::prepare_folders(notes.viewer)));
     if let Err(error) = prepared.await {
         return Ok(input.say(format!("I made no invitation. {error}")));
     }
-    let config = commands.config.get();
-    Ok(input.reply_with(move |db, _| or_refusal(names::invite(db, &config, name))))
+    let viewer = commands.viewer.clone();
+    Ok(input.reply_with(move |db, _| or_refusal(names::invite(db, &viewer, name))))
 }
 
 /// Also `/people cap NAME AMOUNT` and `/people remove NAME`.
 pub async fn people(call: Call<'_>) -> Result<Commit> {
     let Call { commands, input, arguments } = call;
-    let config = commands.config.get();
+    let viewer = commands.viewer.clone();
     if !is_owner_in_private(call).await? {
         return Ok(input.reply_with(move |db, input| {
-            let names: Vec<_> = names::everybody(db, &config)?.into_iter().map(|named| named.name).collect();
-            let privacy = names::who_sees_what(db, &config, &input.conversation.chat)?;
+            let names: Vec<_> = names::everybody(db, &viewer.config)?.into_iter().map(|named| named.name).collect();
+            let privacy = names::who_sees_what(db, &viewer, &input.conversation.chat)?;
             Ok(Message::plain(format!("Here are: {}.", names.join(", "))).and_plain(privacy))
         }));
     }
     let arguments = fold(&arguments.split_whitespace().collect::<Vec<_>>().join(" "));
     Ok(input.reply_with(move |db, _| match arguments.split_once(' ') {
-        None if arguments.is_empty() => list(db, &config),
-        words => or_refusal(change(db, &config, words.unwrap_or_default())),
+        None if arguments.is_empty() => list(db, &viewer),
+        words => or_refusal(change(db, &viewer, words.unwrap_or_default())),
     }))
 }
 
-fn list(db: &Db, config: &Config) -> Result<Message> {
+fn list(db: &Db, viewer: &Viewer) -> Result<Message> {
     let mut message = Message::default();
-    let users = people::allowed_users(db, config)?;
+    let users = people::allowed_users(db, &viewer.config)?;
     for (place, chat) in users.iter().enumerate() {
         let role = if place == 0 { "you, the owner" } else { "an allowed user, who shares all of your notes" };
-        let name = names::everybody(db, config)?.into_iter().find(|named| named.chat == *chat);
+        let name = names::everybody(db, &viewer.config)?.into_iter().find(|named| named.chat == *chat);
         message = message.and_plain(format!("{}: {role}", name.map_or(format!("User {chat}"), |named| named.name)));
     }
-    for member in people::members(db, config)? {
+    for member in people::members(db, &viewer.config)? {
         let show = Button::new(
             format!("Cap or remove {}", member.name),
             Action::Member(member.chat.clone(), MemberAction::Show),
         );
-        message = message.and_plain(describe(db, config, &member)?).and_buttons([show]);
+        message = message.and_plain(describe(db, viewer, &member)?).and_buttons([show]);
     }
     for it in db.open_invitations()? {
-        let until = timing::local(it.expires, config.zone);
+        let until = timing::local(it.expires, viewer.zone);
         message = message.and_plain(format!("{0}: invited until {until}. /people remove {0} withdraws that.", it.name));
     }
     Ok(message.and_plain("/invite NAME adds a member."))
 }
 
-fn describe(db: &Db, config: &Config, member: &Member) -> Result<String> {
-    let today = budget::today(db, config);
+fn describe(db: &Db, viewer: &Viewer, member: &Member) -> Result<String> {
+    let today = budget::today(db, viewer);
     let since = |day| {
         let own = db.spent_since(day)?.into_iter().find(|(spender, _)| *spender == member.spender());
         anyhow::Ok(own.map(|(_, usage)| usage).unwrap_or_default())
@@ -113,14 +93,14 @@ fn describe(db: &Db, config: &Config, member: &Member) -> Result<String> {
 }
 
 /// Both words are folded.
-fn change(db: &Db, config: &Config, (verb, rest): (&str, &str)) -> Result<Message> {
+fn change(db: &Db, viewer: &Viewer, (verb, rest): (&str, &str)) -> Result<Message> {
     let invited = db.open_invitations()?.into_iter().find(|it| verb == "remove" && fold(&it.name) == rest);
     if let Some(invited) = invited {
         db.end_invitations(&invited.name)?;
         return Ok(Message::plain(format!("The link for {} no longer works.", invited.name)));
     }
     let usage = "Write /people cap NAME $0.50, or /people remove NAME. /people alone lists the members.";
-    let mut members = people::members(db, config)?;
+    let mut members = people::members(db, &viewer.config)?;
     members.retain(|member| format!("{rest} ").starts_with(&format!("{} ", fold(&member.name))));
     let member = members.into_iter().max_by_key(|member| member.name.len()).context(usage)?;
     let action = match (verb, rest.strip_prefix(&fold(&member.name)).unwrap_or_default().trim()) {
@@ -129,15 +109,15 @@ fn change(db: &Db, config: &Config, (verb, rest): (&str, &str)) -> Result<Messag
         ("cap", amount) => MemberAction::Cap(Some(amount.parse()?)),
         _ => bail!(usage),
     };
-    act(db, config, member, action)
+    act(db, viewer, member, action)
 }
 
-fn act(db: &Db, config: &Config, member: Member, action: MemberAction) -> Result<Message> {
+fn act(db: &Db, viewer: &Viewer, member: Member, action: MemberAction) -> Result<Message> {
     let Member { chat, name, .. } = member.clone();
     let button = |label: String, action| Button::new(label, Action::Member(chat.clone(), action));
-    let kept = config.members_dir.join(&member.folder);
+    let kept = viewer.config.members_dir.join(&member.folder);
     Ok(match action {
-        MemberAction::Show => Message::plain(describe(db, config, &member)?)
+        MemberAction::Show => Message::plain(describe(db, viewer, &member)?)
             .and_plain(format!(
                 "For another cap, write /people cap {name} $0.50. A model of your own has no price, so cap its tokens."
             ))
@@ -171,11 +151,12 @@ fn act(db: &Db, config: &Config, member: Member, action: MemberAction) -> Result
     })
 }
 
-impl Commands {
+impl Sender {
     pub async fn act_on_member(&self, input: &Input, message: MessageId, chat: Chat, action: MemberAction) -> Commit {
-        let (config, turns) = (self.config.get(), self.turns.clone());
+        let (viewer, turns) = (self.viewer.clone(), self.turns.clone());
         input.reply_with(move |db, _| {
-            let Some(member) = people::members(db, &config)?.into_iter().find(|member| member.chat == chat) else {
+            let Some(member) = people::members(db, &viewer.config)?.into_iter().find(|member| member.chat == chat)
+            else {
                 return Ok(Message::plain("They are no longer a member. /people lists who is."));
             };
             if action == (MemberAction::Remove { confirmed: true }) {
@@ -187,15 +168,15 @@ impl Commands {
                     }
                 }
             }
-            act(db, &config, member, action)
+            act(db, &viewer, member, action)
         })
     }
 }
 
 pub async fn timezone(Call { commands, input, arguments }: Call<'_>) -> Result<Commit> {
-    let config = commands.config.get();
-    let now = config.zone;
-    let Some(Member { chat, .. }) = config.member().cloned() else {
+    let viewer = commands.viewer.clone();
+    let now = viewer.zone;
+    let Some(Member { chat, .. }) = viewer.member().cloned() else {
         return Ok(
             input.say(format!("Your time zone is {now}. To change it, set timezone in the config, or TZ in .env."))
         );
@@ -211,7 +192,7 @@ pub async fn timezone(Call { commands, input, arguments }: Call<'_>) -> Result<C
     };
     Ok(input.reply_with(move |db, _| {
         let member = db.member(&chat)?.context("the record of a member is gone")?;
-        keep_local_times(db, &config, &chat, zone)?;
+        keep_local_times(db, &viewer, &chat, zone)?;
         db.put_member(&Member { zone: Some(zone), ..member })?;
         let time = timing::local(db.now, zone);
         Ok(Message::plain(format!(
@@ -221,8 +202,8 @@ pub async fn timezone(Call { commands, input, arguments }: Call<'_>) -> Result<C
 }
 
 /// What has fired at nine today must not fire again when it is nine in the new zone.
-fn keep_local_times(db: &Db, config: &Config, member: &Chat, zone: Tz) -> Result<()> {
-    for entry in people::all_schedules(db, config)? {
+fn keep_local_times(db: &Db, viewer: &Viewer, member: &Chat, zone: Tz) -> Result<()> {
+    for entry in all_schedules(db, viewer)? {
         let is_local = matches!(entry.schedule.timing, Timing::Cron(_) | Timing::Calendar(_));
         let is_theirs = entry.person == Person::Member(member.clone());
         let Some(stored) = entry.from_chat.filter(|it| is_local && is_theirs && it.setup.timezone.is_none()) else {

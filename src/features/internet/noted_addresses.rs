@@ -37,7 +37,7 @@ pub struct NotedAddress {
 impl Notes<'_> {
     /// Those of `keys` that stand in a note that the agent may read. It reads every note, if need be.
     pub fn find_addresses(&self, agent: &Agent, keys: &HashSet<String>) -> Result<HashMap<String, NotedAddress>> {
-        let scope = Scope::of(self.config, agent)?;
+        let scope = Scope::of(self.viewer, agent)?;
         let hosts = HashSet::<_>::from_iter(keys.iter().filter_map(|key| key.split(['/', '?', ':']).next()));
         let mut found = HashMap::new();
         for file in self.all_files(PATIENCE)?.iter().filter(|file| note::is_markdown(file) || file.ends_with(".txt")) {
@@ -66,12 +66,12 @@ impl Notes<'_> {
 
     /// Whether the journal has all that a turn may have done to this file. It lacks what a command is still doing.
     fn is_accounted_for(&self, real: &Path, bytes: &[u8]) -> Result<bool> {
-        let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(false) };
-        if workspace.is_clone(self.config) || self.config.notes.excludes(path) {
+        let Some((workspace, path)) = Workspace::holding(self.viewer, real)? else { return Ok(false) };
+        if workspace.is_clone(self.viewer) || self.viewer.notes.excludes(path) {
             return Ok(false);
         }
         for call in self.store.run_blocking(|db| db.open_calls())? {
-            let root = self.config.workspace_root(&call.workspace);
+            let root = self.viewer.workspace_root(&call.workspace);
             let Some(path) = root.as_ref().and_then(|root| real.strip_prefix(root).ok()) else { continue };
             let seen = self.store.run_blocking(|db| db.seen(&call.workspace, Some(&[path])))?;
             if self.repository()?.content(seen.values().next().map(|seen| seen.version))? != bytes {

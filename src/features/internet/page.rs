@@ -1,9 +1,6 @@
 //! The readable text of something that was fetched, or attached to a mail.
 
-use std::{
-    path::Path,
-    sync::{Arc, LazyLock},
-};
+use std::{path::Path, sync::LazyLock};
 
 use anyhow::{Result, bail, ensure};
 use regex::{Captures, Regex};
@@ -11,18 +8,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    engine::{
-        config::Config,
-        fetch::{self, Limits},
-    },
-    features::documents,
-    sys::{
-        format::Format,
-        media::{self, ContentType},
-        pattern::regex,
-    },
-};
+use crate::{engine::{fetch::{Limits, self}, people::viewer::Viewer}, features::documents, sys::{format::Format, media::{ContentType, self}, pattern::regex}};
 
 /// Pages that forward to one another.
 pub const MAX_FORWARDS: usize = 5;
@@ -65,14 +51,14 @@ pub struct Fetched {
     pub text: String,
 }
 
-pub async fn fetch(config: Arc<Config>, mut url: Url, limits: Limits, stop: &CancellationToken) -> Result<Fetched> {
+pub async fn fetch(viewer: Viewer, mut url: Url, limits: Limits, stop: &CancellationToken) -> Result<Fetched> {
     for _ in 0..=MAX_FORWARDS {
-        let Some(download) = stop.run_until_cancelled(fetch::get(&config, url, limits)).await else {
+        let Some(download) = stop.run_until_cancelled(fetch::get(&viewer, url, limits)).await else {
             bail!("The turn was stopped.")
         };
         let download = download?;
         let bytes = tokio::fs::read(download.file.path()).await?;
-        let page = readable(config.clone(), bytes, download.url.path(), &download.content_type, stop).await?;
+        let page = readable(viewer.clone(), bytes, download.url.path(), &download.content_type, stop).await?;
         if let Some(next) = page.next(&download.url) {
             fetch::check_redirect(&download.url, &next, limits.may_leave_host)?;
             url = next;
@@ -113,16 +99,16 @@ pub fn with_declared_charset(bytes: Vec<u8>, content_type: &ContentType) -> Vec<
 }
 
 /// As it is written, with all its markup.
-pub async fn source(config: Arc<Config>, bytes: Vec<u8>, content_type: &ContentType) -> Result<String> {
+pub async fn source(viewer: Viewer, bytes: Vec<u8>, content_type: &ContentType) -> Result<String> {
     let decoded = media::decode(&bytes, content_type.charset());
     if decoded.is_whole || Format::of_download(&bytes, Path::new(""), content_type) != Some(Format::Page) {
         return Ok(decoded.text);
     }
-    documents::text_of(config, bytes, Format::Source, &CancellationToken::new()).await
+    documents::text_of(viewer, bytes, Format::Source, &CancellationToken::new()).await
 }
 
 pub async fn readable(
-    config: Arc<Config>,
+    viewer: Viewer,
     bytes: Vec<u8>,
     name: &str,
     content_type: &ContentType,
@@ -131,13 +117,13 @@ pub async fn readable(
     let text = match Format::of_download(&bytes, Path::new(name), content_type) {
         Some(Format::Page) => {
             let page =
-                documents::text_of(config, with_declared_charset(bytes, content_type), Format::Page, stop).await?;
+                documents::text_of(viewer, with_declared_charset(bytes, content_type), Format::Page, stop).await?;
             return Ok(serde_json::from_str(&page)?);
         }
         Some(Format::Feed) => {
-            documents::text_of(config, with_declared_charset(bytes, content_type), Format::Feed, stop).await?
+            documents::text_of(viewer, with_declared_charset(bytes, content_type), Format::Feed, stop).await?
         }
-        Some(format) => documents::text_of(config, bytes, format, stop).await?,
+        Some(format) => documents::text_of(viewer, bytes, format, stop).await?,
         None => {
             let decoded = media::decode(&bytes, content_type.charset());
             if decoded.text.contains('\0') || content_type.essence().starts_with("image/") {

@@ -7,11 +7,8 @@ use reqwest::{StatusCode, Url, header::ACCEPT};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::settings::SearchEngine;
-use crate::{
-    engine::config::Config,
-    sys::{http, text},
-};
+use crate::{engine::people::viewer::Viewer, sys::{http, text}};
+use super::settings::{Internet, SearchEngine};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HITS: usize = 8;
@@ -25,14 +22,17 @@ pub struct Hit {
     pub snippet: String,
 }
 
-pub async fn search(config: &Config, query: &str) -> Result<Vec<Hit>> {
-    let engine =
-        config.internet.search.as_ref().context("Set searxng_url or brave_api_key under [internet] in the config.")?;
+pub async fn search(viewer: &Viewer, query: &str) -> Result<Vec<Hit>> {
+    let engine = viewer
+        .settings::<Internet>()
+        .search
+        .as_ref()
+        .context("Set searxng_url or brave_api_key under [internet] in the config.")?;
     ensure!(
         query.chars().count() <= MAX_QUERY_CHARS,
         "A query can have {MAX_QUERY_CHARS} characters. Use fewer words."
     );
-    let client = http::client(&config.proxy).await?;
+    let client = http::client(&viewer.config.proxy).await?;
     let at = |base: &Url, path| format!("{}/{path}", base.as_str().trim_end_matches('/').trim_end_matches("/search"));
     let request = match engine {
         // With a word that starts with !, SearXNG would send the query on to a site that the model names.

@@ -6,24 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{addresses, page, search};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        fetch::{self, Limits},
-        files::{edit::present::Wanted, handle::Notes, memory},
-        tools::{
-            permit::{EXISTS, Permit},
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::{
-            Trust, address,
-            provenance::{Provenance, Source},
-            said::{self, Said},
-        },
-    },
-    sys::{markdown::note, redact, text, timing, words},
-};
+use crate::{engine::{config::agent::Agent, fetch::{Limits, self}, files::{edit::present::Wanted, handle::Notes, memory}, people::viewer::Viewer, tools::{permit::{EXISTS, Permit}, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, address, provenance::{Provenance, Source}, said::{Said, self}}}, sys::{markdown::note, redact, text, timing, words}};
+use super::{addresses, page, search, settings::Internet};
 
 /// Without its fragment, which no server is sent.
 pub fn parse_address(text: &str) -> Result<Url> {
@@ -47,8 +31,8 @@ impl Tool for FetchUrl {
     const DESCRIPTION: &str = "Read a web page, PDF or feed.";
     const RESULT: Trust = Trust::Outside;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        let hosts = config.internet.open_hosts.join(", ");
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        let hosts = viewer.settings::<Internet>().open_hosts.join(", ");
         Some(if hosts.is_empty() { Self::DESCRIPTION.into() } else { format!("{} Prefer {hosts}.", Self::DESCRIPTION) })
     }
 
@@ -70,7 +54,7 @@ impl Tool for FetchUrl {
         let limits = Limits { may_leave_host, ..if as_note == Some(false) { Limits::DOWNLOAD } else { Limits::PAGE } };
         let path = self.save_to.unwrap_or_default();
         if as_note == Some(false) {
-            let fetched = context.stop.run_until_cancelled(fetch::get(&context.config, url, limits)).await;
+            let fetched = context.stop.run_until_cancelled(fetch::get(&context.viewer, url, limits)).await;
             let download = fetched.context("The turn was stopped.")??;
             let file = download.file.reopen()?;
             let bytes = file.metadata()?.len();
@@ -78,9 +62,9 @@ impl Tool for FetchUrl {
             return Ok(format!("Saved {path}, {bytes} bytes.").into());
         }
         let page::Fetched { url: source, text } =
-            page::fetch(context.config.clone(), url.clone(), limits, &context.stop).await?;
+            page::fetch(context.viewer.clone(), url.clone(), limits, &context.stop).await?;
         if as_note.is_some() {
-            let today = timing::day(context.store.now(), context.config.zone);
+            let today = timing::day(context.store.now(), context.viewer.zone);
             let note = format!("---\nsource: {}\ncreated: {today}\n---\n\n{}\n", json!(source.as_str()), text.trim());
             permit.create(context, Wanted::bytes(redact::text(&note))).await?;
             return Ok(format!("Saved as {path}. It begins: {}", text::one_line(&text, 300)).into());
@@ -98,7 +82,7 @@ pub async fn check_new_file(context: &ToolContext, permit: &Permit) -> Result<()
     let real = permit.path()?.to_owned();
     let check = move |notes: Notes| {
         ensure!(real.symlink_metadata().is_err(), EXISTS);
-        ensure!(!memory::is_memory(notes.config, &real), "That is an instruction file. Choose another name.");
+        ensure!(!memory::is_memory(notes.viewer, &real), "That is an instruction file. Choose another name.");
         Ok(())
     };
     context.notes.run(check).await
@@ -115,8 +99,8 @@ impl Tool for WebSearch {
     const DESCRIPTION: &str = "Search the web.";
     const RESULT: Trust = Trust::Outside;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        config.internet.search.as_ref().map(|_| Self::DESCRIPTION.into())
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        viewer.settings::<Internet>().search.as_ref().map(|_| Self::DESCRIPTION.into())
     }
 
     async fn intent(&self, _: &ToolContext) -> Result<Intent> {
@@ -124,7 +108,7 @@ impl Tool for WebSearch {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let hits = search::search(&context.config, &self.query).await?;
+        let hits = search::search(&context.viewer, &self.query).await?;
 
         // A title or a snippet may quote the query, and so may an address.
         let said = context.said().await?;

@@ -3,17 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use mail_builder::MessageBuilder;
 use mail_parser::Address;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    imap::{self, Connection, Fetched, Role},
-    search::{self, Identity, Mail, Opened, PREVIEW_BYTES, Place},
-};
-use crate::{
-    engine::{config::Config, people::viewer::Viewer},
-    features::automations::routes::route::MailAction,
-    sys::{random, text},
-};
+use crate::{engine::people::viewer::Viewer, sys::{random, text}};
+use super::{imap::{Connection, Fetched, Role, self}, search::{Identity, Mail, Opened, PREVIEW_BYTES, Place, self}};
 
 const FLAGGED: &str = r"\Flagged";
 const SEEN: &str = r"\Seen";
@@ -188,12 +182,12 @@ impl MailChange {
         })
     }
 
-    pub async fn is_made(&self, config: &Config) -> Result<bool> {
-        self.is_made_on(&mut Connection::open(search::mailbox(config, &self.mailbox)?).await?).await
+    pub async fn is_made(&self, viewer: &Viewer) -> Result<bool> {
+        self.is_made_on(&mut Connection::open(search::mailbox(viewer, &self.mailbox)?).await?).await
     }
 
-    pub async fn make(&self, config: &Config) -> Result<()> {
-        let mut server = Connection::open(search::mailbox(config, &self.mailbox)?).await?;
+    pub async fn make(&self, viewer: &Viewer) -> Result<()> {
+        let mut server = Connection::open(search::mailbox(viewer, &self.mailbox)?).await?;
         if self.is_made_on(&mut server).await? {
             return Ok(());
         }
@@ -213,4 +207,16 @@ impl MailChange {
             Kind::Draft { .. } => Ok(()),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MailAction {
+    Archive,
+    Move,
+    Flag,
+    Unflag,
+    MarkRead,
+    MarkUnread,
+    Draft,
 }

@@ -19,10 +19,8 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
-use crate::{
-    features::automations::sources::source::Mailbox,
-    sys::{blocking, text, tls, words::fold},
-};
+use super::settings::Mailbox;
+use crate::sys::{blocking, text, tls, words::fold};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LOGIN_TIME: Duration = Duration::from_secs(6);

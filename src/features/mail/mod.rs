@@ -6,4 +6,5 @@ pub mod imap;
 pub mod letter;
 pub mod query;
 pub mod search;
+pub mod settings;
 pub mod tools;

@@ -6,11 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::NaiveDate;
 use regex::Regex;
 
-use super::{
-    body,
-    imap::{self, quoted},
-};
 use crate::sys::pattern::regex;
+use super::imap::quoted;
 
 const MAX_CHARS: usize = 500;
 

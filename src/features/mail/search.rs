@@ -7,22 +7,8 @@ use futures_util::future::join_all;
 use mail_parser::Message;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    body,
-    imap::{self, Connection, Fetched, Folder, INBOX, Role},
-    letter::{self, Attachment, people},
-    query::Query,
-};
-use crate::{
-    engine::{config::Config, people::viewer::Viewer},
-    features::automations::sources::source::Mailbox,
-    sys::{
-        blocking,
-        hash::sha256,
-        text,
-        timing::{self, Time},
-    },
-};
+use crate::{engine::people::viewer::Viewer, sys::{blocking, hash::sha256, text, timing::{Time, self}}};
+use super::{body, imap::{Connection, Fetched, Folder, INBOX, Role, self}, letter::{Attachment, people, self}, query::Query, settings::{MailSettings, Mailbox}};
 
 /// Enough for the beginning of a mail's text, unless much markup comes first.
 pub const PREVIEW_BYTES: u32 = 60_000;
@@ -110,9 +96,11 @@ impl Fetched {
     }
 }
 
-pub fn mailbox<'a>(config: &'a Config, name: &str) -> Result<&'a Mailbox> {
-    let names = || config.mailboxes().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ");
-    let found = config.mailboxes().find(|mailbox| mailbox.name.eq_ignore_ascii_case(name));
+pub fn mailbox<'a>(viewer: &'a Viewer, name: &str) -> Result<&'a Mailbox> {
+    let names =
+        || viewer.settings::<MailSettings>().mailboxes.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ");
+    let found =
+        viewer.settings::<MailSettings>().mailboxes.iter().find(|mailbox| mailbox.name.eq_ignore_ascii_case(name));
     found.with_context(|| format!("There is no mailbox named {name:?}. There are: {}.", names()))
 }
 
@@ -173,7 +161,7 @@ pub async fn search(viewer: &Viewer, query: &str, limit: usize) -> Result<Found>
     let is_meant = |it: &&Mailbox| query.mailbox.as_ref().is_none_or(|name| it.name.eq_ignore_ascii_case(name));
     let mut found = Found::default();
     // Side by side, so that one that hangs holds up no other.
-    let meant = Vec::from_iter(viewer.mailboxes().filter(is_meant));
+    let meant = Vec::from_iter(viewer.settings::<MailSettings>().mailboxes.iter().filter(is_meant));
     let results = join_all(meant.iter().map(|mailbox| search_one(mailbox, &query, limit))).await;
     for (mailbox, result) in meant.iter().zip(results) {
         match result {
@@ -223,7 +211,7 @@ pub struct Opened<'a> {
     pub mail: Mail,
 }
 
-pub async fn open<'a>(config: &'a Config, id: &str, body_bytes: u32) -> Result<Opened<'a>> {
+pub async fn open<'a>(viewer: &'a Viewer, id: &str, body_bytes: u32) -> Result<Opened<'a>> {
     let parse = || {
         let (name, rest) = id.trim().split_once('/')?;
         let (numbers, folder) = rest.split_once('/')?;
@@ -231,7 +219,7 @@ pub async fn open<'a>(config: &'a Config, id: &str, body_bytes: u32) -> Result<O
         Some((name, validity.parse::<u32>().ok()?, uid.parse::<u32>().ok()?, folder))
     };
     let (name, validity, uid, folder) = parse().context("That is no mail's id. A search gives them.")?;
-    let mailbox = mailbox(config, name)?;
+    let mailbox = mailbox(viewer, name)?;
     let mut server = Connection::open(mailbox).await.with_context(|| format!("The mailbox {name} is missing"))?;
     let folders = server.folders().await?;
     let folder = folder_named(&folders, folder)?.raw.clone();

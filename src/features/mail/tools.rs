@@ -5,36 +5,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{
-    change,
-    letter::Attachment,
-    search::{self, Letter},
-};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        files::edit::present::Wanted,
-        journal::on_servers::{self, ServerChange},
-        policy::Effect,
-        tools::{
-            permit::Permit,
-            question,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::{Trust, provenance::Source},
-    },
-    features::{
-        automations::routes::route::MailAction,
-        documents,
-        internet::{page, tools::check_new_file},
-    },
-    sys::{format::Format, markdown::note, text, timing},
-};
+use crate::{engine::{config::agent::Agent, files::edit::present::Wanted, journal::on_servers::{ServerChange, self}, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, question, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, provenance::Source}}, features::{documents, internet::{page, tools::check_new_file}}, sys::{format::Format, markdown::note, text, timing}};
+use super::{change::{MailAction, self}, letter::Attachment, search::{Letter, self}, settings::MailSettings};
 
 const MAX_LISTED: usize = 20;
 
-fn offered(config: &Config, description: &str) -> Option<String> {
-    config.mailboxes().next().map(|_| description.into())
+fn offered(viewer: &Viewer, description: &str) -> Option<String> {
+    viewer.settings::<MailSettings>().mailboxes.iter().next().map(|_| description.into())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -54,8 +31,8 @@ impl Tool for ReadMail {
     const DESCRIPTION: &str = "Search or read mail. It stays unread.";
     const RESULT: Trust = Trust::Outside;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        offered(config, Self::DESCRIPTION)
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        offered(viewer, Self::DESCRIPTION)
     }
 
     async fn intent(&self, _: &ToolContext) -> Result<Intent> {
@@ -63,12 +40,12 @@ impl Tool for ReadMail {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let viewer = &context.viewer();
+        let viewer = &context.viewer.clone();
         let Some(id) = &self.id else {
             return Ok(search::search(viewer, &self.query, MAX_LISTED).await?.text(viewer.zone, true).into());
         };
         let Letter { mail, cc, source, attachments } = search::read(viewer, id).await?;
-        let whole = documents::text_of(context.config.clone(), source, Format::Mail, &context.stop).await?;
+        let whole = documents::text_of(context.viewer.clone(), source, Format::Mail, &context.stop).await?;
         let (_its_headers, text) = whole.split_once("\n\n").unwrap_or_default();
         let date = mail.date.map(|date| timing::local(date, viewer.zone)).unwrap_or_default();
         let mut head = format!(
@@ -109,8 +86,8 @@ impl Tool for ReadAttachment {
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        offered(config, Self::DESCRIPTION)
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        offered(viewer, Self::DESCRIPTION)
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
@@ -123,7 +100,7 @@ impl Tool for ReadAttachment {
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
-        let attachments = search::read(&context.viewer(), &self.id).await?.attachments;
+        let attachments = search::read(&context.viewer.clone(), &self.id).await?.attachments;
         let missing = format!("That mail has {}, counted from 1.", text::count(attachments.len(), "attachment"));
         let Attachment { name, content_type, bytes } =
             attachments.into_iter().nth(self.number.wrapping_sub(1)).context(missing)?;
@@ -137,7 +114,7 @@ impl Tool for ReadAttachment {
             return Ok(format!("Saved {name} as {path}.").into());
         }
         let text =
-            page::readable(context.config.clone(), bytes, &name, &content_type, &context.stop).await?.into_text()?;
+            page::readable(context.viewer.clone(), bytes, &name, &content_type, &context.stop).await?.into_text()?;
         Ok(text::part(&text, self.part, "repeat the call")?.into())
     }
 }
@@ -161,8 +138,8 @@ impl Tool for ChangeMail {
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        offered(config, Self::DESCRIPTION)
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        offered(viewer, Self::DESCRIPTION)
     }
 
     async fn intent(&self, _: &ToolContext) -> Result<Intent> {
@@ -181,7 +158,7 @@ impl Tool for ChangeMail {
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let argument = self.folder.as_deref().or(self.text.as_deref());
         let plan = async || {
-            Ok(change::plan(&context.viewer(), &self.id, self.action, argument).await?.map(ServerChange::from))
+            Ok(change::plan(&context.viewer.clone(), &self.id, self.action, argument).await?.map(ServerChange::from))
         };
         Ok(on_servers::for_tool(context, json!(self), plan).await?.into())
     }

@@ -36,10 +36,10 @@ impl Notes<'_> {
     /// A line for each of the first few, as far as the turn's agent may see them.
     pub fn broken_links(&self, turn: TurnId, files: &[FileChange], repository: &Repository) -> Result<Vec<String>> {
         let agent = self.store.run_blocking(|db| match db.conversation_of_receipt(turn)? {
-            Some(its) => people::agent_for(db, self.config, &its, &db.settings(&its)?),
-            None => Ok(&self.config.default_agent),
+            Some(its) => people::agent_for(db, self.viewer, &its, &db.settings(&its)?),
+            None => Ok(&self.viewer.default_agent),
         })?;
-        let scope = Scope::of(self.config, agent)?;
+        let scope = Scope::of(self.viewer, agent)?;
         let is_file = |version: Option<Version>| version.is_some_and(|version| version.is_file());
         let own = files.iter().filter(|file| file.workspace == scope.workspace.key);
         let own: HashMap<_, _> = own.filter_map(|file| Some((file.path.to_str()?, file))).collect();

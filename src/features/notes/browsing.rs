@@ -52,7 +52,7 @@ pub fn version(bytes: Option<&[u8]>) -> String {
 
 impl<'a> Notes<'a> {
     pub fn vault(self) -> Result<Vault<'a>> {
-        let scope = Scope::of(self.config, &self.config.default_agent)?;
+        let scope = Scope::of(self.viewer, &self.viewer.default_agent)?;
         self.check_present(&scope.workspace)?;
         self.link_shared_folder()?;
         Ok(Vault { notes: self, scope })
@@ -63,7 +63,7 @@ impl Vault<'_> {
     /// The real path, whether or not the file exists. `None` if it is hidden, or in no workspace of this person's agents.
     pub fn real(&self, path: &str) -> Option<PathBuf> {
         let real = safe_fs::real_path(&safe_fs::as_stored(&self.scope.base.join(path))).ok()?;
-        let (_, inside) = Workspace::holding(self.notes.config, &real).ok()??;
+        let (_, inside) = Workspace::holding(self.notes.viewer, &real).ok()??;
         let is_hidden = inside.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
         (!is_hidden && !path.contains('\0') && self.scope.paths.place(&real) != Place::Private).then_some(real)
     }
@@ -138,7 +138,7 @@ impl Vault<'_> {
     /// Where a note's text waits while somebody edits it, so that their changes can be told from others'.
     fn base_file(&self, version: &str) -> Result<PathBuf> {
         let name = format!("edited-{}", sha256(format!("{} {version}", self.scope.workspace.key)));
-        Ok(safe_fs::real_path(&self.notes.config.state_dir.join(layout::CACHE).join(name))?)
+        Ok(safe_fs::real_path(&self.notes.viewer.config.state_dir.join(layout::CACHE).join(name))?)
     }
 
     /// Without it, as on a full disk, any change by somebody else is a conflict.

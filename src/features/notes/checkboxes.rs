@@ -57,7 +57,7 @@ fn original(path: &Path) -> Option<PathBuf> {
 impl CheckboxEdit {
     /// Returns a remark for whoever asked.
     pub fn make(self, editor: &Editor, found: &FoundCheckbox) -> Result<String> {
-        let today = timing::day(editor.notes.store.now(), editor.notes.config.zone);
+        let today = timing::day(editor.notes.store.now(), editor.notes.viewer.zone);
         let mut remark = String::new();
         editor.edit(&found.path, |bytes| {
             let bytes =
@@ -115,14 +115,14 @@ impl Notes<'_> {
 
     /// Not those of templates, nor of a `[[repo]]`. One in a conflict copy counts only if no other note has it, open or ticked.
     fn those_that_count(&self, mut all: Vec<FoundCheckbox>) -> Result<Vec<FoundCheckbox>> {
-        let clones = safe_fs::real_path(&self.config.state_dir.join(layout::REPOS))?;
+        let clones = safe_fs::real_path(&self.viewer.config.state_dir.join(layout::REPOS))?;
         all.retain(|found| !found.path.starts_with(&clones));
         let roots = self
-            .config
+            .viewer
             .all_agents()
             .map(|agent| safe_fs::real_path(&agent.workspace))
             .collect::<Result<Vec<_>, _>>()?;
-        let vaults: HashMap<_, _> = roots.iter().map(|root| (root, VaultSettings::read(self.config, root))).collect();
+        let vaults: HashMap<_, _> = roots.iter().map(|root| (root, VaultSettings::read(self.viewer, root))).collect();
         let is_template = |real: &Path| {
             vaults.iter().any(|(root, it)| real.strip_prefix(root).is_ok_and(|path| it.is_template(path)))
         };
@@ -153,7 +153,7 @@ impl Notes<'_> {
     /// For a button under a checkbox that has rung. The note may have moved since. Returns the remark, or `None` if
     /// the checkbox is no longer open at that time.
     pub fn edit_rung_checkbox(&self, act: &Act, rung: &RungCheckbox, edit: CheckboxEdit) -> Result<Option<String>> {
-        let workspace = Workspace::by_key(self.config, &rung.workspace)?;
+        let workspace = Workspace::by_key(self.viewer, &rung.workspace)?;
         self.check_present(&workspace)?;
         // No other writer should wait for a first indexing.
         self.complete_index()?;

@@ -14,15 +14,15 @@ use crate::{
         people,
         store::Db,
     },
-    features::calendar::events,
+    features::{calendar::events, reminders::visible::visible_schedules},
     sys::{random, timing},
 };
 
 const LIMITS: Limits = Limits { hits: 8, listed: 30, patience: Some(Duration::from_secs(5)) };
 
 async fn agent(call: Call<'_>) -> Result<Agent> {
-    let (config, to) = (call.commands.config.get(), call.input.conversation.clone());
-    call.commands.store.run(move |db: &Db| people::agent_for(db, &config, &to, &db.settings(&to)?).cloned()).await
+    let (viewer, to) = (call.commands.viewer.clone(), call.input.conversation.clone());
+    call.commands.store.run(move |db: &Db| people::agent_for(db, &viewer, &to, &db.settings(&to)?).cloned()).await
 }
 
 pub async fn note(call: Call<'_>) -> Result<Commit> {
@@ -35,7 +35,7 @@ pub async fn note(call: Call<'_>) -> Result<Commit> {
     // A kill may come before the input counts as handled.
     let key = format!("note/{}/{}", input.conversation, input.key.clone().unwrap_or(random::hex(8)?));
     Ok(match commands.notes.run(move |notes| notes.capture(&act, key, &agent, &text)).await {
-        Ok(true) => input.say(format!("Noted in {}.", commands.config.get().notes.inbox.display())),
+        Ok(true) => input.say(format!("Noted in {}.", commands.viewer.clone().notes.inbox.display())),
         Ok(false) => {
             input.say("I cannot write the inbox note just now. I have kept this, and add it as soon as I can.")
         }
@@ -57,9 +57,9 @@ pub async fn find(call: Call<'_>) -> Result<Commit> {
 pub async fn today(call: Call<'_>) -> Result<Commit> {
     let (agent, conversation) = (agent(call).await?, call.input.conversation.clone());
     let make = move |notes: Notes| {
-        let mut schedules = notes.store.run_blocking(|db| notes.viewer.schedules(db))?;
+        let mut schedules = notes.store.run_blocking(|db| visible_schedules(db, &notes.viewer))?;
         schedules.retain(|entry| conversation.is_terminal() || entry.target.as_ref() == Some(&conversation));
-        let today = timing::day(notes.store.now(), notes.config.zone);
+        let today = timing::day(notes.store.now(), notes.viewer.zone);
         notes.agenda(&agent, &schedules, today, today, notes.store.now())
     };
     let mut agenda = call.commands.notes.run(make).await?;

@@ -1,45 +1,14 @@
 //! Brings the index up to date. Whoever uses the index does this first.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, fs::File, io::Read, path::{Path, PathBuf}, time::{Duration, Instant}};
 
 use anyhow::{Result, ensure};
 use chrono::DateTime;
 use rustix::fs::OFlags;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    index::{Index, IndexEntry},
-    resolver::Resolver,
-    watched,
-};
-use crate::{
-    engine::{
-        config::Config,
-        failure::Advice,
-        files::{
-            handle::{Notes, NotesHandle},
-            history::scan::{self, Entry},
-            workspace::Workspace,
-        },
-    },
-    features::documents,
-    sys::{
-        disk,
-        format::Format,
-        markdown::{
-            checkbox,
-            note::{self, Note},
-            passage::{self, Passage},
-        },
-        safe_fs, text, timing,
-    },
-};
+use crate::{engine::{failure::Advice, files::{handle::{Notes, NotesHandle}, history::scan::{Entry, self}, workspace::Workspace}, people::viewer::Viewer}, features::documents, sys::{disk, format::Format, markdown::{checkbox, note::{Note, self}, passage::{Passage, self}}, safe_fs, text, timing}};
+use super::{index::{Index, IndexEntry}, resolver::Resolver, watched};
 
 /// Of a longer text, only so much is indexed.
 pub const MAX_TEXT_BYTES: u64 = 10_000_000;
@@ -65,9 +34,9 @@ struct Found {
 }
 
 impl Found {
-    fn new(config: &Config, root: &Path, entry: Entry) -> Option<Self> {
+    fn new(viewer: &Viewer, root: &Path, entry: Entry) -> Option<Self> {
         let path = root.join(&entry.path).into_os_string().into_string().ok()?;
-        Some(Self { path, is_excluded: config.notes.excludes(&entry.path), entry })
+        Some(Self { path, is_excluded: viewer.notes.excludes(&entry.path), entry })
     }
 
     /// A file that could change again unnoticed gets a stamp that never matches, so it is read once more.
@@ -76,10 +45,10 @@ impl Found {
     }
 
     /// With its name alone.
-    fn without_text(&self, config: &Config) -> IndexEntry {
+    fn without_text(&self, viewer: &Viewer) -> IndexEntry {
         let Entry { path, modified, .. } = &self.entry;
         let relative = path.to_string_lossy().into_owned();
-        let changed_on = timing::day(DateTime::from_timestamp(*modified, 0).unwrap_or_default(), config.zone);
+        let changed_on = timing::day(DateTime::from_timestamp(*modified, 0).unwrap_or_default(), viewer.zone);
         IndexEntry {
             path: self.path.clone(),
             stamp: self.stamp_to_store(),
@@ -93,8 +62,8 @@ impl Found {
     }
 
     /// A document is left for [`NotesHandle::index_documents`].
-    fn read(&self, config: &Config) -> IndexEntry {
-        let mut entry = self.without_text(config);
+    fn read(&self, viewer: &Viewer) -> IndexEntry {
+        let mut entry = self.without_text(viewer);
         let ending = self.entry.path.extension().unwrap_or_default();
         if note::is_markdown(&self.path) {
             let text = read_text(self.path.as_ref());
@@ -134,7 +103,7 @@ impl Refreshed {
 
 impl Notes<'_> {
     pub fn index<T>(&self, work: impl Fn(&Index) -> Result<T>) -> Result<T> {
-        Index::with(&self.config.index_dir(), work)
+        Index::with(&self.viewer.index_dir(), work)
     }
 
     /// For work that would go wrong if a note were missing from the index.
@@ -146,14 +115,14 @@ impl Notes<'_> {
 
     /// Whether a daemon that watches the notes knows that the index is up to date.
     pub fn is_index_current(&self) -> Result<bool> {
-        watched::known_total(self.config)
+        watched::known_total(self.viewer)
             .map_or(Ok(false), |total| self.index(|index| Ok(index.total_stamp()? == total)))
     }
 
     /// Brings the index up to date, and returns the real paths of all files. It is quick while nothing has changed.
     pub fn all_files(&self, patience: Duration) -> Result<Vec<String>> {
         // The index does not know the files that are excluded from it.
-        if self.config.notes.excludes_nothing() && self.is_index_current()? {
+        if self.viewer.notes.excludes_nothing() && self.is_index_current()? {
             return self.index(Index::paths);
         }
         Ok(self.refresh_index(Some(patience))?.files.into_iter().map(|file| file.path).collect())
@@ -184,7 +153,7 @@ impl Notes<'_> {
 
     /// `None` if somebody else holds it until the deadline.
     fn lock_index(&self, deadline: Option<Instant>) -> Result<Option<File>> {
-        let lock = File::open(self.config.index_dir())?;
+        let lock = File::open(self.viewer.index_dir())?;
         while lock.try_lock().is_err() {
             if deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 return Ok(None);
@@ -196,20 +165,25 @@ impl Notes<'_> {
 
     /// The files, and the workspaces that are gone.
     fn scan_for_index(&self) -> Result<(Vec<Found>, Vec<PathBuf>)> {
-        let private =
-            self.config.private_paths().iter().map(|path| safe_fs::real_path(path)).collect::<Result<Vec<_>, _>>()?;
+        let private = self
+            .viewer
+            .config
+            .private_paths()
+            .iter()
+            .map(|path| safe_fs::real_path(path))
+            .collect::<Result<Vec<_>, _>>()?;
         let mut files = Vec::new();
         let mut absent: Vec<PathBuf> = Vec::new();
-        for workspace in Workspace::all(self.config)? {
+        for workspace in Workspace::all(self.viewer)? {
             if self.check_folder(&workspace).is_err() {
                 absent.push(workspace.root);
                 continue;
             }
             // A workspace can hold one that comes before it.
             let skip: Vec<_> =
-                Workspace::all(self.config)?.into_iter().map(|other| other.root).chain(private.clone()).collect();
+                Workspace::all(self.viewer)?.into_iter().map(|other| other.root).chain(private.clone()).collect();
             let entries = scan::visible_files(&workspace.root, &skip)?;
-            files.extend(entries.into_iter().filter_map(|entry| Found::new(self.config, &workspace.root, entry)));
+            files.extend(entries.into_iter().filter_map(|entry| Found::new(self.viewer, &workspace.root, entry)));
         }
         Ok((files, absent))
     }
@@ -231,12 +205,12 @@ impl Notes<'_> {
             let mut bytes = 0;
             let mut batch = Vec::new();
             while let Some(file) = changed.pop_if(|_| bytes < BATCH_BYTES && batch.len() < BATCH_FILES) {
-                let entry = file.read(self.config);
+                let entry = file.read(self.viewer);
                 bytes += entry.passages.iter().map(|passage| passage.text.len() as u64).sum::<u64>();
                 batch.push(entry);
             }
             ensure!(
-                disk::has_room(&self.config.state_dir, 8 * bytes),
+                disk::has_room(&self.viewer.config.state_dir, 8 * bytes),
                 "the disk with Evie's state has no room for the index"
             );
             index.update(&[], &batch)?;
@@ -249,8 +223,8 @@ impl Notes<'_> {
 
     /// `None` if it is gone.
     fn find(&self, real: &Path) -> Result<Option<Found>> {
-        let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(None) };
-        Ok(scan::one(&workspace.root, path).and_then(|entry| Found::new(self.config, &workspace.root, entry)))
+        let Some((workspace, path)) = Workspace::holding(self.viewer, real)? else { return Ok(None) };
+        Ok(scan::one(&workspace.root, path).and_then(|entry| Found::new(self.viewer, &workspace.root, entry)))
     }
 }
 
@@ -266,7 +240,7 @@ impl NotesHandle {
             let Some(format) = Format::by_name(&real).filter(|format| !given_up.contains(format)) else { continue };
             let own_path = real.clone();
             let Some(found) = self.run(move |notes| notes.find(&own_path)).await? else { continue };
-            let pages = match documents::pages(self.config(), real, format, stop).await {
+            let pages = match documents::pages(self.viewer(), real, format, stop).await {
                 Ok(pages) => pages,
                 Err(error) if error.is::<documents::NotTried>() => {
                     given_up.push(format);
@@ -280,7 +254,7 @@ impl NotesHandle {
                     passage::split(text, |_| None).into_iter().map(move |passage| Passage { position: page, ..passage })
                 };
                 let passages = pages.iter().zip(1..).flat_map(on_page).collect();
-                let entry = [IndexEntry { passages, is_pending: false, ..found.without_text(notes.config) }];
+                let entry = [IndexEntry { passages, is_pending: false, ..found.without_text(notes.viewer) }];
                 notes.index(|index| index.update(&[], &entry))
             };
             self.run(store).await?;

@@ -31,7 +31,7 @@ impl Notes<'_> {
             return Ok(None);
         }
         let refreshed = self.refresh_index(Some(Duration::ZERO))?;
-        let shared = self.config.shared_dir().filter(|_| self.viewer.is_member());
+        let shared = self.viewer.shared_dir().filter(|_| self.viewer.is_member());
         let is_in_reach =
             |real: &&Path| real.starts_with(&scope.base) || shared.as_ref().is_some_and(|it| real.starts_with(it));
         let key = name_key(name);
@@ -76,7 +76,7 @@ impl Notes<'_> {
 
     /// A line for the agent. `None` if no note that it may read links to `real`.
     pub fn backlinks(&self, agent: &Agent, real: &Path) -> Result<Option<String>> {
-        let scope = Scope::of(self.config, agent)?;
+        let scope = Scope::of(self.viewer, agent)?;
         let Some(path) = scope.in_vault(real) else { return Ok(None) };
         let refreshed = self.refresh_index(Some(PATIENCE))?;
         let mut sources = self.index(|index| index.notes_naming([path]))?;

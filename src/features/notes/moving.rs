@@ -50,11 +50,11 @@ impl Notes<'_> {
 
     /// Works out what `from` and `to` mean, and refuses what cannot be done. It changes nothing.
     pub fn plan_move(&self, agent: &Agent, from: &str, to: &str) -> Result<Move> {
-        let scope = Scope::of(self.config, agent)?;
+        let scope = Scope::of(self.viewer, agent)?;
         let resolve = |path: &Path| safe_fs::real_path(&safe_fs::as_stored(&scope.base.join(path)));
         let is_allowed = |real: &Path| {
             let inside =
-                real.strip_prefix(&scope.base).ok().map(PathBuf::from).or(self.config.through_shared_link(real));
+                real.strip_prefix(&scope.base).ok().map(PathBuf::from).or(self.viewer.through_shared_link(real));
             let inside = inside.filter(|inside| inside.iter().count() > 0);
             let is_visible =
                 inside.is_some_and(|inside| !inside.iter().any(|part| part.as_encoded_bytes().starts_with(b".")));
@@ -86,7 +86,7 @@ impl Notes<'_> {
             target = safe_fs::as_stored(&target.with_added_extension(ending));
         }
         ensure!(is_allowed(&target), refusal);
-        let [leaves, enters] = [&source, &target].map(|real| self.config.through_shared_link(real).is_some());
+        let [leaves, enters] = [&source, &target].map(|real| self.viewer.through_shared_link(real).is_some());
         ensure!(leaves == enters, "To move it into or out of the shared folder, use copy_file and then delete_note.");
         let shown = scope.shown(&target);
         ensure!(
@@ -105,8 +105,12 @@ impl Notes<'_> {
         let is_own_twin = source.parent() == Some(folder) && self.fitted(&target)? == source;
         let keeps_name = source.file_name() == target.file_name() && portable::twin(&target).is_none();
         self.check_name(if is_own_twin || keeps_name { folder } else { &target })?;
-        let own_paths =
-            self.config.private_paths().into_iter().chain(self.config.all_agents().map(|it| it.workspace.clone()));
+        let own_paths = self
+            .viewer
+            .config
+            .private_paths()
+            .into_iter()
+            .chain(self.viewer.all_agents().map(|it| it.workspace.clone()));
         let is_needed =
             own_paths.filter_map(|path| safe_fs::real_path(&path).ok()).any(|real| real.starts_with(&source));
         ensure!(!is_needed, "The config names something in {from}, so it must stay where it is.");
@@ -115,10 +119,10 @@ impl Notes<'_> {
 
     /// Returns what to tell the agent.
     pub fn move_note(&self, editor: &Editor, agent: &Agent, plan: &Move) -> Result<String> {
-        let scope = Scope::of(self.config, agent)?;
+        let scope = Scope::of(self.viewer, agent)?;
         // To a member, the shared folder is a workspace of its own.
-        let is_shared = self.config.through_shared_link(&plan.from).is_some();
-        let moving_in = Scope::of(self.config, if is_shared { self.config.agent(SHARED_AGENT)? } else { agent })?;
+        let is_shared = self.viewer.through_shared_link(&plan.from).is_some();
+        let moving_in = Scope::of(self.viewer, if is_shared { self.viewer.agent(SHARED_AGENT)? } else { agent })?;
         let Mending { mends, links, out_of_reach } =
             self.mend_links(&moving_in, &plan.from, &plan.to, &HashMap::new())?;
         // What was written where the history does not look can only be read where it lies now.

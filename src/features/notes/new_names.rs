@@ -52,7 +52,7 @@ fn better_name(name: &OsStr, names: &mut Names) -> Option<PathBuf> {
 impl Notes<'_> {
     /// `None` if no note names it, which is quickly told. That is so for most of what a command has just made.
     fn mends_for(&self, workspace: &str, [from, to]: [&Path; 2]) -> Result<Option<Vec<Mend>>> {
-        let scope = Scope::of(self.config, self.config.agent(workspace)?)?;
+        let scope = Scope::of(self.viewer, self.viewer.agent(workspace)?)?;
         let Some(path) = scope.in_vault(from) else { return Ok(None) };
         if !from.is_dir() && self.index(|index| index.notes_naming([path]))?.is_empty() {
             return Ok(None);
@@ -77,12 +77,12 @@ impl Notes<'_> {
         let mut folders = HashMap::new();
         let mut renamed = Vec::new();
         for FileEdit { workspace, path, .. } in made {
-            let Some((root, name)) = self.config.workspace_root(workspace).zip(path.file_name()) else { continue };
+            let Some((root, name)) = self.viewer.workspace_root(workspace).zip(path.file_name()) else { continue };
             let real = root.join(path);
             let names = folders.entry(real.with_file_name("")).or_insert_with_key(|folder| names_in(folder));
             let Some(better) = better_name(name, names) else { continue };
             let is_in_repository = real.ancestors().take_while(|it| *it != root).any(|it| it.join(".git").exists());
-            if !is_in_repository && !Workspace::by_key(self.config, workspace)?.is_clone(self.config) {
+            if !is_in_repository && !Workspace::by_key(self.viewer, workspace)?.is_clone(self.viewer) {
                 if renamed.is_empty() {
                     self.complete_index()?;
                 }

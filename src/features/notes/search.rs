@@ -132,11 +132,11 @@ impl Notes<'_> {
             return Ok(None);
         }
         // The search may have found the index damaged, and emptied it.
-        Ok(Some(self.search(agent, query, limits)?).filter(|_| watched::known_total(self.config).is_some()))
+        Ok(Some(self.search(agent, query, limits)?).filter(|_| watched::known_total(self.viewer).is_some()))
     }
 
     fn search(&self, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
-        let scope = Scope::of(self.config, agent)?;
+        let scope = Scope::of(self.viewer, agent)?;
         self.check_present(&scope.workspace)?;
         let roots = scope.roots()?;
         if !query.words.is_empty() {

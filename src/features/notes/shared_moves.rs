@@ -46,17 +46,17 @@ impl Notes<'_> {
     pub fn mend_links_to_shared(&self, turn: TurnId) -> Result<()> {
         let mut entries = self.store.run_blocking(|db| db.file_edits(turn))?;
         entries.retain(|entry| entry.change.moved_from.is_some());
-        let Some(shared) = self.config.shared_dir().filter(|_| !entries.is_empty()) else { return Ok(()) };
+        let Some(shared) = self.viewer.shared_dir().filter(|_| !entries.is_empty()) else { return Ok(()) };
         let mut moves = Vec::new();
         for edit in entries.into_iter().map(|entry| entry.change) {
-            let Some((root, from)) = self.config.workspace_root(&edit.workspace).zip(edit.moved_from) else { continue };
+            let Some((root, from)) = self.viewer.workspace_root(&edit.workspace).zip(edit.moved_from) else { continue };
             moves.push(SharedMove { from: root.join(from), to: root.join(edit.path), workspace: edit.workspace });
         }
         moves.retain(|moved| moved.from.starts_with(&shared) && moved.to.starts_with(&shared));
         if moves.is_empty() {
             return Ok(());
         }
-        for viewer in self.store.run_blocking(|db| Viewer::household(db, self.viewer.config()))? {
+        for viewer in self.store.run_blocking(|db| Viewer::household(db, self.viewer))? {
             if moves.iter().any(|moved| moved.workspace != viewer.default_agent.name)
                 && let Err(error) = self.of(&viewer).mend_own_links(&moves, &shared)
             {
@@ -67,7 +67,7 @@ impl Notes<'_> {
     }
 
     fn mend_own_links(&self, moves: &[SharedMove], shared: &Path) -> Result<()> {
-        let scope = Scope::of(self.config, &self.config.default_agent)?;
+        let scope = Scope::of(self.viewer, &self.viewer.default_agent)?;
         let refreshed = self.complete_index()?;
         let now =
             Vec::from_iter(refreshed.all().filter(|real| real.starts_with(&scope.base) || real.starts_with(shared)));
@@ -90,14 +90,14 @@ impl Notes<'_> {
         let needs_mending = |real: &PathBuf| {
             let bytes = safe_fs::read(real, MAX_TEXT_BYTES).unwrap_or_default();
             // Another person's words would join the system prompt there.
-            let is_memory = memory::is_memory(self.config, real);
+            let is_memory = memory::is_memory(self.viewer, real);
             real.starts_with(&scope.base) && !is_memory && mended(&scope.shown(real), &bytes).is_some()
         };
         let sources = BTreeSet::from_iter(sources.into_iter().filter(needs_mending));
         if sources.is_empty() {
             return Ok(());
         }
-        let home = self.store.run_blocking(|db| names::chat_of(db, self.config, self.viewer.person()))?;
+        let home = self.store.run_blocking(|db| names::chat_of(db, &self.viewer.config, self.viewer.person()))?;
         let home = home.map_or(Conversation::main_terminal(), Into::into);
         let act = Act { writer: Writer::Person, ..Act::unasked(&home, "Mended links to a shared note that was moved") };
         let mend = |editor: &Editor, real: &Path| {

@@ -5,14 +5,8 @@ use std::path::{Path, PathBuf};
 use chrono::NaiveDateTime;
 use serde_json::Value;
 
+use crate::{engine::{config::notes::LinkStyle, files::scope::Scope, people::viewer::Viewer}, sys::{safe_fs, template}};
 use super::{daily, indexing::read_text};
-use crate::{
-    engine::{
-        config::{Config, notes::LinkStyle},
-        files::scope::Scope,
-    },
-    sys::{safe_fs, template},
-};
 
 /// In a plain folder, daily notes go in the first of these that exists.
 const DAILY_FOLDERS: [&str; 4] = ["daily", "daily notes", "journal", "journals"];
@@ -42,7 +36,7 @@ fn path_in(setting: &Value) -> Option<PathBuf> {
 
 impl VaultSettings {
     /// Reads files, so call it off the async threads. `root` is a real path. No link is followed.
-    pub fn read(config: &Config, root: &Path) -> Self {
+    pub fn read(viewer: &Viewer, root: &Path) -> Self {
         let json = |name: &str| read_text(&root.join(".obsidian").join(name)).parse().unwrap_or(Value::Null);
         let folders = root
             .read_dir()
@@ -56,7 +50,7 @@ impl VaultSettings {
         let existing =
             |name: &str| top_folders.iter().find(|folder| folder.eq_ignore_ascii_case(name)).map(PathBuf::from);
 
-        let notes = &config.notes;
+        let notes = &viewer.notes;
         let app = json("app.json");
         let periodic = json("plugins/periodic-notes/data.json");
         let daily =

@@ -3,17 +3,12 @@
 //! The daemon says so with a lock on a file that holds the index's total stamp. A lock is seen by `evie search` too,
 //! and ends with the daemon.
 
-use std::{
-    fs::{self, File},
-    io::Write,
-    path::PathBuf,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{fs::{File, self}, io::Write, path::PathBuf, sync::{Mutex, MutexGuard, PoisonError}};
 
 use anyhow::Result;
 
+use crate::engine::people::viewer::Viewer;
 use super::indexing::Refreshed;
-use crate::engine::config::Config;
 
 /// ext4, Btrfs, XFS, ZFS, F2FS, tmpfs and overlayfs. A network share does not report what other machines change.
 const LOCAL_FILE_SYSTEMS: [u32; 7] =
@@ -28,8 +23,8 @@ struct State {
     lock: Option<File>,
 }
 
-fn file(config: &Config) -> PathBuf {
-    config.index_dir().join("unchanged")
+fn file(viewer: &Viewer) -> PathBuf {
+    viewer.index_dir().join("unchanged")
 }
 
 impl Unchanged {
@@ -55,12 +50,12 @@ impl Unchanged {
     }
 
     /// After that look, if `roots` were watched throughout.
-    pub fn declare(&self, config: &Config, roots: &[PathBuf], refreshed: &Refreshed) -> Result<()> {
+    pub fn declare(&self, viewer: &Viewer, roots: &[PathBuf], refreshed: &Refreshed) -> Result<()> {
         let is_local =
             |root: &PathBuf| rustix::fs::statfs(root).is_ok_and(|it| LOCAL_FILE_SYSTEMS.contains(&(it.f_type as u32)));
         let mut state = self.state();
         if !state.has_changed && roots.iter().all(is_local) {
-            let mut lock = File::create(file(config))?;
+            let mut lock = File::create(file(viewer))?;
             lock.write_all(&refreshed.total_stamp.to_le_bytes())?;
             state.lock = lock.try_lock().ok().map(|()| lock);
         }
@@ -69,7 +64,7 @@ impl Unchanged {
 }
 
 /// The total stamp of the files as they are, if a daemon knows it.
-pub fn known_total(config: &Config) -> Option<i64> {
-    File::open(file(config)).ok()?.try_lock_shared().err()?;
-    Some(i64::from_le_bytes(fs::read(file(config)).ok()?.try_into().ok()?))
+pub fn known_total(viewer: &Viewer) -> Option<i64> {
+    File::open(file(viewer)).ok()?.try_lock_shared().err()?;
+    Some(i64::from_le_bytes(fs::read(file(viewer)).ok()?.try_into().ok()?))
 }

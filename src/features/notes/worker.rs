@@ -1,31 +1,14 @@
 //! Follows the notes: indexes what changes, and rings the checkboxes in them.
 
-use std::{
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{os::unix::fs::MetadataExt, path::{Path, PathBuf}, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use crate::{engine::{files::{handle::{Notes, NotesHandle, Workspaces}, workspace::Workspace}, people::{registry::Registry, viewer::Viewer}, store::{Queue, Store}}, features::agenda::ringing, sys::{blocking, memory, safe_fs}};
 use super::watched::Unchanged;
-use crate::{
-    engine::{
-        config::Config,
-        files::{
-            handle::{Notes, NotesHandle, Workspaces},
-            workspace::Workspace,
-        },
-        people::{registry::ConfigHandle, viewer::Viewer},
-        store::{Queue, Store},
-    },
-    features::agenda::ringing,
-    sys::{blocking, memory, safe_fs},
-};
 
 /// An editor saves in several steps, and a sync writes many files.
 const SETTLE: Duration = Duration::from_millis(500);
@@ -35,12 +18,12 @@ const RESCAN: Duration = Duration::from_secs(600);
 const RETRY: Duration = Duration::from_secs(5);
 
 /// Follows each member's notes. It begins again when the members or the config have changed.
-pub async fn follow_members(config: ConfigHandle, store: Store, workspaces: Workspaces) -> Result<()> {
+pub async fn follow_members(registry: Registry, store: Store, workspaces: Workspaces) -> Result<()> {
     let mut changed = store.watch(Queue::Schedules);
     let mut followed: Vec<Viewer> = Vec::new();
     let mut followers = JoinSet::new();
     loop {
-        let owners = config.get();
+        let owners = registry.owner();
         let mut wanted = store.run_retrying(move |db| Viewer::household(db, &owners)).await?;
         wanted.retain(Viewer::is_member);
         if wanted.len() != followed.len() || wanted.iter().zip(&followed).any(|(new, old)| !new.is_same_as(old)) {
@@ -92,8 +75,8 @@ async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) ->
                 changed.notify_one();
             }
         };
-        let (config, old) = (notes.config(), watch.take());
-        let watched = blocking::run(move || Watch::renew(old, &config, report)).await?;
+        let (viewer, old) = (notes.viewer(), watch.take());
+        let watched = blocking::run(move || Watch::renew(old, &viewer, report)).await?;
         let roots = watched.as_ref().ok().map(Watch::paths);
         let unchanged = unchanged.clone();
         let pass = move |notes: Notes| {
@@ -106,7 +89,7 @@ async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) ->
             unchanged.begin();
             let refreshed = notes.refresh_index(None)?;
             // Without it, a search is only slower.
-            let _ = roots.map(|roots| unchanged.declare(notes.config, &roots, &refreshed));
+            let _ = roots.map(|roots| unchanged.declare(notes.viewer, &roots, &refreshed));
             saved.and(ringing::ring(notes, notes.store.now()))
         };
         let next = notes.run(pass).await;
@@ -142,13 +125,13 @@ impl Watch {
         self.roots.iter().map(|(root, _)| root.clone()).collect()
     }
 
-    fn renew(old: Option<Self>, config: &Config, report: impl Fn() + Send + 'static) -> Result<Self> {
+    fn renew(old: Option<Self>, viewer: &Viewer, report: impl Fn() + Send + 'static) -> Result<Self> {
         let with_inode = |workspace: Workspace| Ok((workspace.root.clone(), workspace.root.metadata()?.ino()));
-        let roots = Workspace::all(config)?.into_iter().map(with_inode).collect::<Result<Vec<_>>>()?;
+        let roots = Workspace::all(viewer)?.into_iter().map(with_inode).collect::<Result<Vec<_>>>()?;
         if let Some(old) = old.filter(|old| old.roots == roots) {
             return Ok(old);
         }
-        let state = safe_fs::real_path(&config.state_dir)?;
+        let state = safe_fs::real_path(&viewer.config.state_dir)?;
         let tops: Vec<_> = roots.iter().map(|(root, _)| root.clone()).collect();
         let matters = move |path: &PathBuf| {
             let is_visible = |inside: &Path| !inside.iter().any(|part| part.as_encoded_bytes().starts_with(b"."));

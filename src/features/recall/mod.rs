@@ -34,7 +34,7 @@ impl Tool for SearchHistory {
     const RESULT: Trust = Trust::Own;
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        let is_shut_out = context.config.view.as_ref().is_some_and(|view| view.is_in_group);
+        let is_shut_out = context.viewer.membership.as_ref().is_some_and(|view| view.is_in_group);
         ensure!(!is_shut_out, "A member cannot search a group's history.");
         Ok(Intent::lookup(self.query.to_lowercase()))
     }
@@ -50,7 +50,7 @@ impl Tool for SearchHistory {
         let hits = context.store.run(search).await?;
         let Some(trust) = hits.iter().map(|said| said.trust).min() else { return Ok(NOTHING.into()) };
         let line = |said: &Said| {
-            let time = timing::local(said.time, context.config.zone);
+            let time = timing::local(said.time, context.viewer.zone);
             format!("{time} {}: {}", said.speaker, excerpt(&said.text, &first))
         };
         Ok(Output { text: hits.iter().map(line).collect::<Vec<_>>().join("\n"), trust })

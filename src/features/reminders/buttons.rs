@@ -1,37 +1,10 @@
 //! The buttons under a reminder, and under a checkbox that has rung.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use chrono_tz::Tz;
 
-use super::{
-    changes,
-    presses::Answered,
-    schedule::ScheduleSetup,
-    snooze::Snooze,
-    store::{ChatSchedule, Progress},
-};
-use crate::{
-    engine::{
-        commands::{Commit, Input, Sender},
-        config::{Config, values::WrittenPrompt},
-        ids::{MessageId, ScheduleId},
-        log::{
-            Cause, LogEntry,
-            message::{Block, Message, RungCheckbox},
-            transcript::BUTTON,
-        },
-        people::{self, names},
-        store::Db,
-        trust::Trust,
-    },
-    features::notes::checkboxes::CheckboxEdit,
-    sys::{
-        random, text,
-        timing::{self, Time},
-    },
-};
+use crate::{engine::{commands::{Commit, Input, Sender}, config::values::WrittenPrompt, ids::{MessageId, ScheduleId}, log::{Cause, LogEntry, message::{Block, Message, RungCheckbox}, transcript::BUTTON}, people::{names, viewer::Viewer}, store::Db, trust::Trust}, features::notes::checkboxes::CheckboxEdit, sys::{random, text, timing::{Time, self}}};
+use super::{changes, presses::Answered, schedule::ScheduleSetup, snooze::Snooze, store::{ChatSchedule, Progress}, visible::all_schedules};
 
 fn text_of(reminder: &Message) -> &str {
     reminder.blocks.first().map(Block::text).unwrap_or_default()
@@ -52,17 +25,11 @@ fn close(db: &Db, input: &Input, id: MessageId, reminder: &Message, outcome: &st
 }
 
 /// Done or, with `snooze`, later.
-pub fn press(
-    input: &Input,
-    entry: &LogEntry,
-    reminder: &Message,
-    snooze: Option<Snooze>,
-    config: Arc<Config>,
-) -> Commit {
+pub fn press(input: &Input, entry: &LogEntry, reminder: &Message, snooze: Option<Snooze>, viewer: Viewer) -> Commit {
     let (input, id, cause, reminder) = (input.clone(), entry.id, entry.cause.clone(), reminder.clone());
     Box::new(move |db| {
-        let until = snooze.map(|snooze| snooze.until(db.now, config.zone)).transpose()?;
-        let outcome = until.map_or("✅ Done".into(), |until| snoozed(until, config.zone));
+        let until = snooze.map(|snooze| snooze.until(db.now, viewer.zone)).transpose()?;
+        let outcome = until.map_or("✅ Done".into(), |until| snoozed(until, viewer.zone));
         if !close(db, &input, id, &reminder, &outcome)? {
             return Ok(None);
         }
@@ -70,14 +37,14 @@ pub fn press(
         let follow_up = if let Some(Cause::Schedule(sender)) = cause { db.follow_up(sender, id)? } else { None };
         let until = until.map(|until| until.to_rfc3339());
         if let Some((repeats, mut schedule, progress)) = follow_up {
-            let before = people::all_schedules(db, &config)?.into_iter().find(|entry| entry.id == Some(repeats));
+            let before = all_schedules(db, &viewer)?.into_iter().find(|entry| entry.id == Some(repeats));
             if until.is_some() {
                 schedule.setup.start = until;
                 db.put_chat_schedule(Some(repeats), &schedule, &progress)?;
             } else {
                 db.remove_schedule(repeats)?;
             }
-            return changes::record(db, &config, turn, repeats, before.as_ref()).map(|_| None);
+            return changes::record(db, &viewer, turn, repeats, before.as_ref()).map(|_| None);
         }
         let Input { conversation, person, .. } = input;
         let line = format!("{outcome}: {}", text::one_line(&text::visible(text_of(&reminder)), 80));
@@ -93,7 +60,7 @@ pub fn press(
             let again = ChatSchedule { conversation, person, trust: reminder.trust(), setup, recipient: None };
             changes::record(
                 db,
-                &config,
+                &viewer,
                 turn,
                 db.put_chat_schedule(None, &again, &Progress::starting(db, db.now))?,
                 None,
@@ -108,16 +75,17 @@ fn pressed(snooze: Option<Snooze>) -> &'static str {
 }
 
 /// Removes another person's schedule that reminds this chat, and tells them.
-pub fn decline(db: &Db, config: &Config, input: &Input, id: ScheduleId) -> Result<Message> {
+pub fn decline(db: &Db, viewer: &Viewer, input: &Input, id: ScheduleId) -> Result<Message> {
     let chat = &input.conversation.chat;
-    let mut all = people::all_schedules(db, config)?.into_iter();
+    let mut all = all_schedules(db, viewer)?.into_iter();
     let Some(entry) = all.find(|entry| entry.id == Some(id) && entry.recipient() == Some(chat)) else {
         return Ok(Message::plain("Those have ended already."));
     };
     entry.remove(db)?;
     let turn = db.add_act(&input.act("Stopped somebody's reminders").with_trust(Trust::Outside))?;
-    changes::record_decline(db, config, turn, id, &entry)?;
-    let news = format!("{} has stopped your reminder: {}", names::name_of(db, config, Some(chat))?, entry.title());
+    changes::record_decline(db, viewer, turn, id, &entry)?;
+    let news =
+        format!("{} has stopped your reminder: {}", names::name_of(db, &viewer.config, Some(chat))?, entry.title());
     entry
         .target
         .iter()
@@ -134,7 +102,7 @@ impl Sender {
         rung: RungCheckbox,
         snooze: Option<Snooze>,
     ) -> Result<Commit> {
-        let zone = self.config.get().zone;
+        let zone = self.viewer.clone().zone;
         let (edit, done) = match snooze.map(|snooze| snooze.until(self.store.now(), zone)).transpose()? {
             Some(until) => (CheckboxEdit::RingAt(until.with_timezone(&zone).naive_local()), snoozed(until, zone)),
             None => (CheckboxEdit::Tick, "✅ Done, and ticked in the note.".into()),

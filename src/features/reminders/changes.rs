@@ -2,53 +2,40 @@
 
 use anyhow::Result;
 
-use super::{
-    list::ScheduleEntry,
-    series,
-    store::{ChatSchedule, SavedSchedule, ScheduleChange},
-};
-use crate::{
-    engine::{
-        config::{Config, prompt::PromptSource},
-        ids::{ScheduleId, TurnId},
-        journal::stored::{CHANGED_SINCE, Stored},
-        people::{self, names, viewer::Viewer},
-        store::Db,
-    },
-    sys::text,
-};
+use crate::{engine::{config::prompt::PromptSource, ids::{ScheduleId, TurnId}, journal::stored::{CHANGED_SINCE, Stored}, people::{names, self, viewer::Viewer}, store::Db}, sys::text};
+use super::{list::ScheduleEntry, series, store::{ChatSchedule, SavedSchedule, ScheduleChange}, visible::all_schedules};
 
-pub fn entry(db: &Db, config: &Config, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
-    Ok(people::all_schedules(db, config)?.into_iter().find(|entry| entry.id == Some(id)))
+pub fn entry(db: &Db, viewer: &Viewer, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
+    Ok(all_schedules(db, viewer)?.into_iter().find(|entry| entry.id == Some(id)))
 }
 
 /// Call this once `turn` has added, changed or removed the schedule. Returns it as it is now.
 pub fn record(
     db: &Db,
-    config: &Config,
+    viewer: &Viewer,
     turn: TurnId,
     id: ScheduleId,
     old: Option<&ScheduleEntry>,
 ) -> Result<Option<ScheduleEntry>> {
-    record_as(db, config, turn, id, old, false)
+    record_as(db, viewer, turn, id, old, false)
 }
 
 /// Like [`record`], where the schedule's recipient has removed it.
-pub fn record_decline(db: &Db, config: &Config, turn: TurnId, id: ScheduleId, old: &ScheduleEntry) -> Result<()> {
-    record_as(db, config, turn, id, Some(old), true).map(drop)
+pub fn record_decline(db: &Db, viewer: &Viewer, turn: TurnId, id: ScheduleId, old: &ScheduleEntry) -> Result<()> {
+    record_as(db, viewer, turn, id, Some(old), true).map(drop)
 }
 
 fn record_as(
     db: &Db,
-    config: &Config,
+    viewer: &Viewer,
     turn: TurnId,
     id: ScheduleId,
     old: Option<&ScheduleEntry>,
     is_declined: bool,
 ) -> Result<Option<ScheduleEntry>> {
-    let new = entry(db, config, id)?;
+    let new = entry(db, viewer, id)?;
     let Some(shown) = new.as_ref().or(old) else { return Ok(None) };
-    let to = shown.recipient().map(|chat| names::name_of(db, config, Some(chat))).transpose()?;
+    let to = shown.recipient().map(|chat| names::name_of(db, &viewer.config, Some(chat))).transpose()?;
     let noun = if shown.schedule.is_prompt() { "job" } else { "reminder" };
     let what = format!("{noun}{}", to.as_ref().map(|name| format!(" for {name}")).unwrap_or_default());
     // A receipt hides nothing that goes to somebody else.
@@ -56,15 +43,15 @@ fn record_as(
         Some(PromptSource::Literal(text)) if to.is_some() => text::one_line(&text::visible(text), 10 * text.len()),
         _ => text::visible(&shown.title()),
     };
-    let mut when = shown.rhythm(db.now, config.zone);
+    let mut when = shown.rhythm(db.now, viewer.zone);
     let next = shown.next_times(db.now).next();
     if let Some(next) = next.filter(|_| new.is_some() && !shown.schedule.timing.is_once()) {
-        when += &format!("; next on {}", series::moment(next, db.now, config.zone));
+        when += &format!("; next on {}", series::moment(next, db.now, viewer.zone));
     }
     let line = match (old, &new, to) {
         (None, Some(_), Some(name)) if next.is_none() => format!("✉️ Sent to {name}: {title}"),
         (None, ..) => format!("⏰ New {what}: {title} ({when})"),
-        (Some(old), Some(_), _) => match old.rhythm(db.now, config.zone) {
+        (Some(old), Some(_), _) => match old.rhythm(db.now, viewer.zone) {
             before if when.starts_with(&before) => format!("⏰ Changed {what}: {title} ({when})"),
             before => format!("⏰ Changed {what}: {title} ({when}); it was {before}"),
         },
@@ -83,17 +70,17 @@ impl Stored for ScheduleChange {
     fn is_visible(&self, db: &Db, viewer: &Viewer) -> Result<bool> {
         let Some(SavedSchedule { schedule, .. }) = self.new.as_ref().or(self.old.as_ref()) else { return Ok(false) };
         match schedule.recipient.clone().filter(|_| self.is_declined) {
-            Some(chat) => viewer.sees_work_of(db, &people::person_of(db, viewer, &chat)?, &chat.into()),
+            Some(chat) => viewer.sees_work_of(db, &people::person_of(db, &viewer.config, &chat)?, &chat.into()),
             None => viewer.sees_work_of(db, &schedule.person, &schedule.conversation),
         }
     }
 
-    fn take_back(&self, first: &Self, db: &Db, config: &Config, undo: TurnId) -> Result<Option<&'static str>> {
+    fn take_back(&self, first: &Self, db: &Db, viewer: &Viewer, undo: TurnId) -> Result<Option<&'static str>> {
         let (id, left) = (self.schedule, self.new.as_ref().map(|saved| &saved.schedule));
-        let before = entry(db, config, id)?;
-        let refusal = take_back(db, config, id, first.old.clone(), left)?;
+        let before = entry(db, viewer, id)?;
+        let refusal = take_back(db, viewer, id, first.old.clone(), left)?;
         if refusal.is_none() {
-            record_as(db, config, undo, id, before.as_ref(), self.is_declined)?;
+            record_as(db, viewer, undo, id, before.as_ref(), self.is_declined)?;
         }
         Ok(refusal)
     }
@@ -102,12 +89,12 @@ impl Stored for ScheduleChange {
 /// Puts the schedule back as `old`, if it still is as the turn left it. Else it returns why not.
 fn take_back(
     db: &Db,
-    config: &Config,
+    viewer: &Viewer,
     id: ScheduleId,
     old: Option<SavedSchedule>,
     left: Option<&ChatSchedule>,
 ) -> Result<Option<&'static str>> {
-    let all = people::all_schedules(db, config)?;
+    let all = all_schedules(db, viewer)?;
     let now = all.iter().find(|entry| entry.id == Some(id));
     let essence = |schedule: &ChatSchedule| (schedule.setup.clone(), schedule.recipient.clone());
     if now.and_then(|entry| entry.from_chat.as_ref()).map(essence) != left.map(essence) {
@@ -136,7 +123,7 @@ fn take_back(
     progress.paused = now.map_or(progress.paused, |entry| entry.progress.paused);
     db.put_chat_schedule(Some(id), &schedule, &progress)?;
     // What fell into the meantime is not owed, unless it is all that there is.
-    let restored = entry(db, config, id)?;
+    let restored = entry(db, viewer, id)?;
     let has_missed = |it: &ScheduleEntry| it.series().next_after(progress.cursor).is_some_and(|next| next < db.now);
     if restored.is_some_and(|it| has_missed(&it) && it.series().next_after(db.now).is_some()) {
         db.change_progress(id, |progress| progress.cursor = db.now)?;

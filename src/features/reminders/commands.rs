@@ -2,7 +2,12 @@
 
 use anyhow::Result;
 
-use super::{control, list::ScheduleEntry, series};
+use super::{
+    control,
+    list::ScheduleEntry,
+    series,
+    visible::{schedule_list, visible_schedules},
+};
 use crate::engine::{
     commands::{Commit, Input, table::Call},
     ids::ScheduleId,
@@ -19,8 +24,8 @@ const GONE: &str = "That schedule is gone. /schedules lists the others.";
 fn visible(db: &Db, viewer: &Viewer, Input { person, conversation, .. }: &Input) -> Result<Vec<ScheduleEntry>> {
     // In a topic, even the owner is shown only that topic's schedules.
     let sees_all =
-        people::rights_in(db, viewer, person, conversation)?.sees_other_chats && conversation.topic.is_none();
-    let mut entries = viewer.schedules(db)?;
+        people::rights_in(db, &viewer.config, person, conversation)?.sees_other_chats && conversation.topic.is_none();
+    let mut entries = visible_schedules(db, &viewer)?;
     entries.retain(|entry| entry.is_alive() && (sees_all || entry.target.as_ref() == Some(conversation)));
     entries.sort_by_cached_key(|entry| (entry.progress.paused, entry.next_times(db.now).next()));
     Ok(entries)
@@ -37,7 +42,7 @@ fn describe(db: &Db, viewer: &Viewer, input: &Input, entry: &ScheduleEntry) -> R
     let is_plain_one_off = entry.schedule.timing.is_once() && entry.schedule.until_done.is_none();
     parts.extend((!is_plain_one_off || entry.progress.paused).then(|| entry.rhythm(db.now, viewer.zone)));
     if let Some(recipient) = entry.recipient() {
-        parts.push(format!("for {}", names::name_of(db, viewer, Some(recipient))?));
+        parts.push(format!("for {}", names::name_of(db, &viewer.config, Some(recipient))?));
     } else if entry.target.as_ref() != Some(&input.conversation) {
         parts.push("in another chat".into());
     }
@@ -131,7 +136,7 @@ pub fn act(
 }
 
 fn remove_faulty(db: &Db, viewer: &Viewer, input: &Input, id: ScheduleId) -> Result<Message> {
-    let mut faulty = people::schedule_list(db, viewer)?.faulty.into_iter();
+    let mut faulty = schedule_list(db, viewer)?.faulty.into_iter();
     match faulty.find(|it| it.id == id && it.conversation.as_ref() == Some(&input.conversation)) {
         Some(it) => db.remove_schedule(id).map(|()| Message::plain(format!("Removed \"{}\".", it.name))),
         None => Ok(Message::plain(GONE)),

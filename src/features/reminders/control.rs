@@ -2,14 +2,8 @@
 
 use anyhow::Result;
 
+use crate::engine::{journal::act::Act, log::message::{Action, Button, Message, ScheduleAction}, people::{budget, viewer::Viewer}, store::Db};
 use super::{changes, list::ScheduleEntry, occurrence::is_run_pending, presses};
-use crate::engine::{
-    config::Config,
-    journal::act::Act,
-    log::message::{Action, Button, Message, ScheduleAction},
-    people::budget,
-    store::Db,
-};
 
 /// Why a button that was `offered` for an earlier state of the schedule does nothing.
 pub fn outdated(entry: &ScheduleEntry, action: ScheduleAction, offered: Option<&str>) -> Option<String> {
@@ -21,24 +15,24 @@ pub fn outdated(entry: &ScheduleEntry, action: ScheduleAction, offered: Option<&
 }
 
 /// Returns what to tell the user. `by` gets its cause here.
-pub fn act(db: &Db, config: &Config, entry: &ScheduleEntry, action: ScheduleAction, by: &Act) -> Result<Message> {
+pub fn act(db: &Db, viewer: &Viewer, entry: &ScheduleEntry, action: ScheduleAction, by: &Act) -> Result<Message> {
     let begin = |cause| db.add_act(&by.saying(cause).with_trust(entry.trust));
     let said = match action {
-        ScheduleAction::Run => run_now(db, config, entry)?,
+        ScheduleAction::Run => run_now(db, viewer, entry)?,
         ScheduleAction::Pause if entry.progress.paused => entry.pause(db)?,
         ScheduleAction::Resume if !entry.progress.paused => entry.resume(db)?,
-        ScheduleAction::Pause => presses::set_paused(db, config, begin("Paused a schedule")?, entry, true)?,
-        ScheduleAction::Resume => presses::set_paused(db, config, begin("Resumed a schedule")?, entry, false)?,
+        ScheduleAction::Pause => presses::set_paused(db, viewer, begin("Paused a schedule")?, entry, true)?,
+        ScheduleAction::Resume => presses::set_paused(db, viewer, begin("Resumed a schedule")?, entry, false)?,
         ScheduleAction::Remove => {
             let (id, said, turn) = (entry.ensure_row(db)?, entry.remove(db)?, begin("Removed a schedule")?);
-            changes::record(db, config, turn, id, Some(entry))?;
+            changes::record(db, viewer, turn, id, Some(entry))?;
             return Ok(Message::plain(said).and_buttons([Button::new("Undo", Action::undo(turn))]));
         }
     };
     Ok(Message::plain(said))
 }
 
-fn run_now(db: &Db, config: &Config, entry: &ScheduleEntry) -> Result<String> {
+fn run_now(db: &Db, viewer: &Viewer, entry: &ScheduleEntry) -> Result<String> {
     let id = entry.ensure_row(db)?;
     let name = &entry.schedule.name;
     if is_run_pending(db, id, entry)? {
@@ -48,7 +42,7 @@ fn run_now(db: &Db, config: &Config, entry: &ScheduleEntry) -> Result<String> {
         progress.run_now = true;
         progress.runs_by_hand = progress.runs_by_hand.wrapping_add(1);
     })?;
-    if entry.schedule.is_prompt() && budget::is_spent(db, config)? {
+    if entry.schedule.is_prompt() && budget::is_spent(db, viewer)? {
         return Ok(format!("Today's budget is spent, so \"{name}\" runs at midnight, or once the limit is raised."));
     }
     Ok(format!("Running \"{name}\" now."))

@@ -76,7 +76,7 @@ fn row_name(schedule: &Schedule, timings_seen: &mut HashMap<String, usize>) -> S
 
 impl Db<'_> {
     /// `owner` and `zone` are for the schedules that name no chat and no time zone.
-    pub fn schedule_list(
+    pub fn merge_schedules(
         &self,
         configured: &[Schedule],
         owner: Option<&Conversation>,

@@ -13,9 +13,11 @@ pub mod presses;
 pub mod runs;
 pub mod schedule;
 pub mod series;
+pub mod settings;
 pub mod snooze;
 pub mod store;
 #[cfg(test)]
 mod tests;
 pub mod tools;
+pub mod visible;
 pub mod worker;

@@ -25,7 +25,7 @@ use crate::{
             conversation::Conversation,
             message::{Action, Block, Button, Message},
         },
-        people::{self, names, person::Person},
+        people::{self, names, person::Person, viewer::Viewer},
         policy::store::StoredGrant,
         queue::task::{NewTask, Origin, Overrides},
         store::Db,
@@ -154,17 +154,17 @@ impl Occurrence {
     }
 
     /// At most once an hour.
-    pub fn tell_not_saved(&self, db: &Db, config: &Config, error: &anyhow::Error) -> Result<()> {
+    pub fn tell_not_saved(&self, db: &Db, viewer: &Viewer, error: &anyhow::Error) -> Result<()> {
         if !db.admit(&format!("told/unsaved/{}", self.id), 1, Duration::from_hours(1))? {
             return Ok(());
         }
         let explanation =
-            failure::explain(config.expose_errors, error, &format!("schedule {}", self.entry.schedule.name));
+            failure::explain(viewer.expose_errors, error, &format!("schedule {}", self.entry.schedule.name));
         self.run_history().tell(db, &format!("was sent, but not saved as a note. {explanation}"))
     }
 
     /// Claims the occurrence and queues `text`, in the caller's one transaction.
-    pub fn deliver(&self, db: &Db, config: &Config, text: &str) -> Result<bool> {
+    pub fn deliver(&self, db: &Db, viewer: &Viewer, text: &str) -> Result<bool> {
         if !self.claim(db)? {
             return Ok(false);
         }
@@ -173,11 +173,12 @@ impl Occurrence {
         self.publish(db, &NewEvent::new(schedule.topic(), payload))?;
         let missed = self.due.filter(|_| self.late);
         let to = self.entry.recipient().map_or(self.conversation.clone(), |chat| chat.clone().into());
-        let zone = people::member_of(db, config, &to.chat)?.and_then(|member| member.zone).unwrap_or(config.zone);
+        let zone =
+            people::member_of(db, &viewer.config, &to.chat)?.and_then(|member| member.zone).unwrap_or(viewer.zone);
         let late = missed.map(|due| format!("Late: this was due {}.", timing::local(due, zone)));
         match &schedule.kind {
             Kind::Timer => self.run_history().add_success(db, "published")?,
-            Kind::Message(_) => self.send_reminder(db, config, &to, text, late)?,
+            Kind::Message(_) => self.send_reminder(db, &viewer.config, &to, text, late)?,
             Kind::Prompt { overrides, grants, .. } => {
                 // In the chat's own session, any outside content there would make it ask after all.
                 let is_its_grant =
@@ -271,11 +272,11 @@ impl Occurrence {
     }
 
     /// Claims the occurrence as failed. The chat hears of a single failure only if somebody waits for this very run.
-    pub fn fail(&self, db: &Db, config: &Config, error: &anyhow::Error, is_final: bool) -> Result<()> {
+    pub fn fail(&self, db: &Db, viewer: &Viewer, error: &anyhow::Error, is_final: bool) -> Result<()> {
         let schedule = &self.entry.schedule;
         if self.claim(db)? {
             self.publish(db, &NewEvent::failure("schedule", &schedule.name, error))?;
-            let explanation = failure::explain(config.expose_errors, error, &format!("schedule {}", schedule.name));
+            let explanation = failure::explain(viewer.expose_errors, error, &format!("schedule {}", schedule.name));
             let failures = self.run_history().add_failure(db, &explanation)?;
             db.change_progress(self.id, |progress| progress.gate_failed = error.is::<GateFailed>())?;
             if failures != REPORTED_FAILURES && (is_final || schedule.timing.is_once() || self.due.is_none()) {

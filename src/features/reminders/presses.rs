@@ -3,21 +3,8 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    changes::{self, entry},
-    list::ScheduleEntry,
-};
-use crate::{
-    engine::{
-        config::Config,
-        ids::{MessageId, ScheduleId, TurnId},
-        journal::{entries::Change, stored::Stored},
-        log::{Body, LogEntry, conversation::Conversation},
-        people::{person::Person, viewer::Viewer},
-        store::Db,
-    },
-    sys::text,
-};
+use crate::{engine::{ids::{MessageId, ScheduleId, TurnId}, journal::{entries::Change, stored::Stored}, log::{Body, LogEntry, conversation::Conversation}, people::{person::Person, viewer::Viewer}, store::Db}, sys::text};
+use super::{changes::{entry, self}, list::ScheduleEntry};
 
 /// A schedule has been paused or resumed.
 #[derive(Serialize, Deserialize)]
@@ -30,11 +17,11 @@ pub struct Pause {
 }
 
 /// Returns what to tell the user.
-pub fn set_paused(db: &Db, config: &Config, turn: TurnId, schedule: &ScheduleEntry, is_paused: bool) -> Result<String> {
+pub fn set_paused(db: &Db, viewer: &Viewer, turn: TurnId, schedule: &ScheduleEntry, is_paused: bool) -> Result<String> {
     let id = schedule.ensure_row(db)?;
     let said = if is_paused { schedule.pause(db)? } else { schedule.resume(db)? };
-    if entry(db, config, id)?.is_none() {
-        changes::record(db, config, turn, id, Some(schedule))?;
+    if entry(db, viewer, id)?.is_none() {
+        changes::record(db, viewer, turn, id, Some(schedule))?;
     } else if schedule.progress.paused != is_paused {
         let maker = schedule.from_chat.clone().map(|it| (it.person, it.conversation));
         db.record(turn, &Pause { schedule: id, title: text::visible(&schedule.title()), is_paused, maker })?;
@@ -59,9 +46,9 @@ impl Stored for Pause {
         self.maker.as_ref().map_or(Ok(!viewer.is_member()), |(person, chat)| viewer.sees_work_of(db, person, chat))
     }
 
-    fn take_back(&self, first: &Self, db: &Db, config: &Config, undo: TurnId) -> Result<Option<&'static str>> {
-        let Some(schedule) = entry(db, config, self.schedule)? else { return Ok(Some("it has been removed since")) };
-        set_paused(db, config, undo, &schedule, !first.is_paused).map(|_| None)
+    fn take_back(&self, first: &Self, db: &Db, viewer: &Viewer, undo: TurnId) -> Result<Option<&'static str>> {
+        let Some(schedule) = entry(db, viewer, self.schedule)? else { return Ok(Some("it has been removed since")) };
+        set_paused(db, viewer, undo, &schedule, !first.is_paused).map(|_| None)
     }
 }
 
@@ -91,7 +78,7 @@ impl Stored for Answered {
         viewer.sees_work_of(db, &self.person, &self.conversation)
     }
 
-    fn take_back(&self, _: &Self, db: &Db, _: &Config, _: TurnId) -> Result<Option<&'static str>> {
+    fn take_back(&self, _: &Self, db: &Db, _: &Viewer, _: TurnId) -> Result<Option<&'static str>> {
         let Some(LogEntry { body: Body::New(message), conversation, cause: Some(cause), .. }) =
             db.log_entry(self.reminder)?
         else {

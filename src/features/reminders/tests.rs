@@ -38,7 +38,7 @@ async fn a_checkbox_rings_once_whatever_then_happens_to_its_note_or_the_index() 
         std::fs::remove_file(home.path(copy)).unwrap();
     }
     std::fs::rename(home.path("a.md"), home.path("b.md")).unwrap();
-    std::fs::remove_dir_all(home.config.get().state_dir.join("index")).unwrap();
+    std::fs::remove_dir_all(home.registry.owner().state_dir.join("index")).unwrap();
     for time in ["2027-03-01 12:00", "2027-03-02 08:59", "2027-03-02 09:30", "2027-04-01 00:00"] {
         assert!(pass(&home, time).await.0.is_empty(), "{time}");
     }

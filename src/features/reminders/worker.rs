@@ -5,40 +5,11 @@ use std::{collections::HashSet, time::Duration};
 use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use teloxide::types::ChatId;
-use tokio::{
-    sync::{mpsc, oneshot},
-    task::JoinSet,
-};
+use tokio::{sync::{mpsc, oneshot}, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    alarm::Alarm,
-    due::{self, Due},
-    jumps,
-    list::ScheduleEntry,
-    occurrence::{self, GateFailed, Occurrence},
-    schedule::Kind,
-    store::FaultySchedule,
-};
-use crate::{
-    engine::{
-        config::Config,
-        files::handle::NotesHandle,
-        ids::ScheduleId,
-        layout,
-        live::Health,
-        log::{
-            conversation::Conversation,
-            message::{Action, Button, Message, ScheduleAction},
-        },
-        people::{self, registry::ConfigHandle},
-        queue::turn,
-        store::{Db, Queue, Store},
-        trust::Trust,
-    },
-    prompt_script::{self, PromptContext, Trigger},
-    sys::{outside, text, timing::Time},
-};
+use crate::{engine::{files::handle::NotesHandle, ids::ScheduleId, layout, live::Health, log::{conversation::Conversation, message::{Action, Button, Message, ScheduleAction}}, people::{registry::Registry, self, viewer::Viewer}, queue::turn, store::{Db, Queue, Store}, trust::Trust}, prompt_script::{PromptContext, Trigger, self}, sys::{outside, text, timing::Time}};
+use super::{alarm::Alarm, due::{Due, self}, jumps, list::ScheduleEntry, occurrence::{GateFailed, Occurrence, self}, schedule::Kind, store::FaultySchedule, visible::schedule_list};
 
 /// Its name in `evie status`, where it shows only while it fails.
 pub const HEALTH: &str = "schedules";
@@ -56,7 +27,7 @@ pub struct Delivery {
 
 #[derive(Clone)]
 pub struct Scheduler {
-    pub config: ConfigHandle,
+    pub registry: Registry,
     pub store: Store,
     pub notes: NotesHandle,
     pub health: Health,
@@ -66,8 +37,8 @@ pub struct Scheduler {
 }
 
 /// What a schedule's scripts run with.
-pub fn prompt_context(config: &Config, entry: &ScheduleEntry) -> PromptContext {
-    let mut context = config.prompt_context(Trigger::Schedule, entry.target.as_ref());
+pub fn prompt_context(viewer: &Viewer, entry: &ScheduleEntry) -> PromptContext {
+    let mut context = viewer.prompt_context(Trigger::Schedule, entry.target.as_ref());
     let last_success = entry.progress.last_success.map(|time| entry.rfc3339(time)).unwrap_or_default();
     context.env.push(("EVIE_SCHEDULE_NAME".into(), entry.schedule.name.clone()));
     context.env.push(("EVIE_LAST_SUCCESS".into(), last_success));
@@ -75,8 +46,8 @@ pub fn prompt_context(config: &Config, entry: &ScheduleEntry) -> PromptContext {
 }
 
 /// Every schedule with the id of its row. The rows of schedules that are over, or have left the config, are dropped.
-fn sync_rows(db: &Db, config: &Config) -> Result<Vec<(ScheduleId, ScheduleEntry)>> {
-    let mut list = people::schedule_list(db, config)?;
+fn sync_rows(db: &Db, viewer: &Viewer) -> Result<Vec<(ScheduleId, ScheduleEntry)>> {
+    let mut list = schedule_list(db, viewer)?;
     // Its times may move first, and then its progress.
     for _ in 0..2 {
         let mut has_changed = false;
@@ -86,7 +57,7 @@ fn sync_rows(db: &Db, config: &Config) -> Result<Vec<(ScheduleId, ScheduleEntry)
         if !has_changed {
             break;
         }
-        list = people::schedule_list(db, config)?;
+        list = schedule_list(db, viewer)?;
     }
     list.ended.retain(|entry| !due::is_over(&entry.schedule, &entry.progress, db.settled));
     let mut kept = Vec::from_iter(list.ended.iter().filter_map(|entry| entry.id));
@@ -130,8 +101,8 @@ pub async fn scheduler_task(scheduler: &Scheduler, deliveries: &mpsc::Sender<Del
     let mut runs = JoinSet::new();
     let mut running = HashSet::new();
     loop {
-        let config = scheduler.config.get();
-        let (entries, now) = store.run_retrying(move |db| Ok((sync_rows(db, &config)?, db.now))).await?;
+        let viewer = scheduler.registry.owner();
+        let (entries, now) = store.run_retrying(move |db| Ok((sync_rows(db, &viewer)?, db.now))).await?;
         let mut next_times =
             Vec::from_iter(entries.iter().filter_map(|(_, entry)| entry.progress.tell_at).filter(|time| *time > now));
         for (id, entry) in entries {
@@ -207,25 +178,25 @@ impl Scheduler {
         let name = &occurrence.entry.schedule.name;
         tracing::warn!("schedule {name} is skipped this time: {error:#}");
         self.notes.log(Some(&occurrence.conversation), format!("Schedule {name} failed: {error:#}")).await;
-        let config = self.config.get();
-        self.store.run_retrying(move |db| occurrence.fail(db, &config, &error, is_given_up)).await
+        let viewer = self.registry.owner();
+        self.store.run_retrying(move |db| occurrence.fail(db, &viewer, &error, is_given_up)).await
     }
 
     async fn try_fire(&self, occurrence: &Occurrence, deliveries: mpsc::Sender<Delivery>) -> Result<()> {
         let Occurrence { id, entry, conversation, .. } = occurrence.clone();
         let schedule = &entry.schedule;
-        let config = self.config.get();
+        let viewer = self.registry.owner();
         let log_skip = |why| self.notes.log(Some(&conversation), format!("Schedule {} skipped: {why}.", schedule.name));
 
-        let (checked, with_config) = (occurrence.clone(), config.clone());
-        if let Some(why) = self.store.run_retrying(move |db| checked.skip_if_blocked(db, &with_config)).await? {
+        let (checked, with_viewer) = (occurrence.clone(), viewer.clone());
+        if let Some(why) = self.store.run_retrying(move |db| checked.skip_if_blocked(db, &with_viewer.config)).await? {
             log_skip(why).await;
             return Ok(());
         }
         if schedule.only_if.is_some() || schedule.text().is_some_and(|text| text.script().is_some()) {
             self.store.run_retrying(move |db| db.change_progress(id, |progress| progress.starts += 1)).await?;
         }
-        let mut context = prompt_context(&config, &entry);
+        let mut context = prompt_context(&viewer, &entry);
         let mut occurrence = occurrence.clone();
         if let Some(gate) = &schedule.only_if
             && !prompt_script::gate(gate, &context).await.context(GateFailed)?
@@ -236,7 +207,7 @@ impl Scheduler {
         }
         let has_script = schedule.text().is_some_and(|text| text.script().is_some());
         let watch = has_script
-            .then(|| outside::Watch::new(&config.state_dir.join(layout::CACHE), &mut context.env))
+            .then(|| outside::Watch::new(&viewer.config.state_dir.join(layout::CACHE), &mut context.env))
             .transpose()?;
         let text = match schedule.text() {
             Some(source) => prompt_script::resolve(source, &context).await?,
@@ -252,9 +223,9 @@ impl Scheduler {
 
     async fn receive(&self, mut deliveries: mpsc::Receiver<Delivery>) {
         while let Some(Delivery { item: (_, text), occurrence, claimed }) = deliveries.recv().await {
-            let config = self.config.get();
+            let viewer = self.registry.owner();
             let (claiming, queued) = (occurrence.clone(), text.clone());
-            let delivered = self.store.run_retrying(move |db| claiming.deliver(db, &config, &queued)).await;
+            let delivered = self.store.run_retrying(move |db| claiming.deliver(db, &viewer, &queued)).await;
             if !matches!(delivered, Ok(true)) {
                 let _ = claimed.send(delivered.map(drop));
                 continue;
@@ -267,8 +238,8 @@ impl Scheduler {
                 && let Err(error) = self.notes.run(move |notes| saving.save_message(notes, &text)).await
             {
                 tracing::warn!("schedule {name}: the message was sent, but not saved: {error:#}");
-                let config = self.config.get();
-                let _ = self.store.run(move |db| occurrence.tell_not_saved(db, &config, &error)).await;
+                let viewer = self.registry.owner();
+                let _ = self.store.run(move |db| occurrence.tell_not_saved(db, &viewer, &error)).await;
             }
         }
     }

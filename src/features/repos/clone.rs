@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::jobs::Job;
+use super::{jobs::Job, settings::Repo};
 use crate::{
     engine::{failure::Advice, files::handle::NotesHandle},
     features::git::{
@@ -13,7 +13,6 @@ use crate::{
         dot_git::{DotGit, Head},
         merge::merge,
         mirror::{Id, Mirror, Pushed},
-        remote::Repo,
         secrets,
     },
     sys::{safe_fs, text},
@@ -68,7 +67,7 @@ pub async fn clone_once(notes: &NotesHandle, repo: &Repo, folder: &Path, job: Op
 
 impl Fetched {
     pub async fn open(notes: &NotesHandle, repo: &Repo) -> Result<Self> {
-        let mirror = Mirror::open(notes.config(), &repo.remote, &repo.name).await?;
+        let mirror = Mirror::open(notes.viewer(), &repo.remote, &repo.name).await?;
         mirror.fetch().await?;
         Ok(Self { base: mirror.base().await?.unwrap_or("main".into()), mirror, notes: notes.clone() })
     }
@@ -191,7 +190,7 @@ impl Fetched {
 
 impl Outgoing {
     pub async fn push(&self, notes: &NotesHandle, repo: &Repo, folder: &Path) -> Result<()> {
-        let mirror = Mirror::open(notes.config(), &repo.remote, &repo.name).await?;
+        let mirror = Mirror::open(notes.viewer(), &repo.remote, &repo.name).await?;
         let pushed = mirror.push(&self.commit, &self.branch).await?;
         ensure!(pushed == Pushed::Done, "Somebody else has just pushed to {}. Pull, and try again.", self.branch);
         let fetched = Fetched { mirror, base: self.base.clone(), notes: notes.clone() };

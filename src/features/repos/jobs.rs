@@ -53,7 +53,7 @@ pub fn folder(config: &Config, id: TurnId) -> PathBuf {
 impl Notes<'_> {
     /// Removes the folders of jobs that have their pull request, or are too old to go on.
     pub fn prune_jobs(&self) -> Result<()> {
-        for entry in self.config.state_dir.join(layout::JOBS).read_dir().into_iter().flatten().flatten() {
+        for entry in self.viewer.config.state_dir.join(layout::JOBS).read_dir().into_iter().flatten().flatten() {
             let Some(id) = entry.file_name().to_str().and_then(|name| name.parse().ok()).map(TurnId) else { continue };
             let changed = Time::from(entry.metadata()?.modified()?);
             let is_over = |db: &Db| {

@@ -3,4 +3,5 @@
 pub mod clone;
 pub mod forge;
 pub mod jobs;
+pub mod settings;
 pub mod tools;

@@ -6,29 +6,7 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        files::{authors::outside, handle::Notes},
-        policy::{
-            Effect, arguments,
-            home::{self, Home, Privilege},
-            paths::Paths,
-            shell::{self, Finished},
-        },
-        tools::{
-            permit::{Permit, ShellRights},
-            pull, sharing,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::Trust,
-    },
-    sys::{
-        blocking, disk,
-        read_watch::ReadWatch,
-        sandbox::{Rights, limits::Allowance},
-    },
-};
+use crate::{engine::{config::agent::Agent, files::{authors::outside, handle::Notes}, people::viewer::Viewer, policy::{Effect, arguments, home::{Home, Privilege, self}, paths::Paths, shell::{Finished, self}}, tools::{permit::{Permit, ShellRights}, pull, sharing, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, sys::{blocking, disk, read_watch::ReadWatch, sandbox::{Rights, limits::Allowance}}};
 
 const DENIALS: [&str; 6] = [
     "Permission denied",
@@ -63,8 +41,8 @@ impl Tool for Bash {
     const RESULT: Trust = Trust::Own;
 
     /// Landlock cannot keep a command from finding out which files other people have.
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        config.member().is_none().then(|| Self::DESCRIPTION.into())
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        viewer.member().is_none().then(|| Self::DESCRIPTION.into())
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
@@ -146,7 +124,7 @@ impl OutsideWatch {
 
 /// `fence` is a folder that it may not change.
 async fn run_shell(context: &ToolContext, permit: &Permit, script: &str, fence: Option<PathBuf>) -> Result<Finished> {
-    let config = context.config.clone();
+    let viewer = context.viewer.clone();
     let agent = context.agent.clone();
     let conversation = context.task.conversation.clone();
     let support = context.sandbox;
@@ -158,20 +136,20 @@ async fn run_shell(context: &ToolContext, permit: &Permit, script: &str, fence: 
         (false, false) => Privilege::Plain,
     };
     let prepare = move || {
-        let home = Home::of(&config, &conversation, privilege)?;
+        let home = Home::of(&viewer, &conversation, privilege)?;
         // A disk that is full already is not this command's doing, so its files are then left alone.
-        let scratch = disk::has_room(&config.state_dir, 0).then(|| [home.temp.clone(), home.dir.clone()]);
+        let scratch = disk::has_room(&viewer.config.state_dir, 0).then(|| [home.temp.clone(), home.dir.clone()]);
         let rights = sandboxed.then(|| Rights {
-            paths: fence.iter().fold(Paths::of(&config, &agent), |paths, folder| paths.with_read_only(folder)),
+            paths: fence.iter().fold(Paths::of(&viewer, &agent), |paths, folder| paths.with_read_only(folder)),
             home,
             read_only,
             network,
             no_links_or_modes: false,
             support,
         });
-        let folders = [&agent.workspace, &config.state_dir].into_iter().chain(&agent.sandbox.write);
+        let folders = [&agent.workspace, &viewer.config.state_dir].into_iter().chain(&agent.sandbox.write);
         let allowance = Allowance::new(agent.sandbox.limits, folders.cloned());
-        shell::prepare(&config, &agent, rights).map(|command| (command, scratch, allowance))
+        shell::prepare(&viewer, &agent, rights).map(|command| (command, scratch, allowance))
     };
     let (command, scratch, allowance) = blocking::run(prepare).await??;
     let mut finished =
@@ -182,12 +160,12 @@ async fn run_shell(context: &ToolContext, permit: &Permit, script: &str, fence: 
         finished.output += &format!("\n[A file stops growing at {}.]", allowance.for_one_file().1);
     }
 
-    let state_dir = context.config.state_dir.clone();
+    let state_dir = context.viewer.config.state_dir.clone();
     if blocking::run(move || home::make_room(&state_dir, scratch.into_iter().flatten())).await? {
         finished.output.push_str(DISK_FILLED);
     }
     // The shell needs the proxy's address whole; the model does not.
-    for password in context.config.proxy.passwords() {
+    for password in context.viewer.config.proxy.passwords() {
         finished.output = finished.output.replace(&format!(":{password}@"), ":[redacted]@");
     }
     Ok(finished)

@@ -49,14 +49,14 @@ pub fn sign_out_everywhere(db: &Db, config: &Config, person: &Person) -> Result<
 
 /// Also `/web revoke`.
 pub async fn web(Call { commands, input, arguments }: Call<'_>) -> Result<Commit> {
-    let (config, bound, arguments) = (commands.config.get(), commands.bound, arguments.to_lowercase());
+    let (viewer, bound, arguments) = (commands.viewer.clone(), commands.bound, arguments.to_lowercase());
     Ok(input.reply_with(move |db, Input { person, conversation, .. }| {
-        if people::person_of(db, &config, &conversation.chat)? != *person {
+        if people::person_of(db, &viewer.config, &conversation.chat)? != *person {
             return Ok(Message::plain("Whoever opens that link is signed in as you, so ask me in private."));
         }
         Ok(Message::plain(match arguments.as_str() {
-            "revoke" => sign_out_everywhere(db, &config, person)?,
-            "" => match login_link(db, &config, bound, &conversation.chat) {
+            "revoke" => sign_out_everywhere(db, &viewer.config, person)?,
+            "" => match login_link(db, &viewer.config, bound, &conversation.chat) {
                 Ok(link) => format!(
                     "This link signs you in to the web app. It works once, within ten minutes:\n{link}\n\n\
                      /web revoke signs all of your browsers out."

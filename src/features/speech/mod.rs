@@ -1,15 +1,15 @@
 //! Speech to text, through an OpenAI-compatible server.
 
+pub mod settings;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use reqwest::multipart::{Form, Part};
 use serde_json::Value;
 
-use crate::{
-    engine::config::security::Transcription,
-    sys::{http, proxy::Proxy, text},
-};
+use self::settings::Transcription;
+use crate::sys::{http, proxy::Proxy, text};
 
 const TIMEOUT: Duration = Duration::from_secs(180);
 const MAX_TRANSCRIPT_BYTES: usize = 1_000_000;

@@ -41,9 +41,9 @@ impl Sender {
             Resolution::Ours => "✅ Kept the one from here",
             Resolution::Merge => {
                 // Members can name a file there.
-                let is_shared = conflict.note.starts_with(&self.config.get().notes.shared);
+                let is_shared = conflict.note.starts_with(&self.viewer.clone().notes.shared);
                 let trust = if is_shared { Trust::Outside } else { Trust::Own };
-                let [note, copy] = [conflict.note, conflict.copy].map(|path| self.config.get().notes_dir.join(path));
+                let [note, copy] = [conflict.note, conflict.copy].map(|path| self.viewer.clone().notes_dir.join(path));
                 let origin = Origin::Message { images: Vec::new(), is_skill: true, is_in_inbox: false };
                 let task =
                     NewTask { origin, trust, words: String::new(), ..input.task(format!("/merge {note:?} {copy:?}")) };

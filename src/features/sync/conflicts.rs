@@ -100,7 +100,7 @@ impl Notes<'_> {
         if told == copies {
             return Ok(());
         }
-        let root = safe_fs::real_path(&self.config.notes_dir)?;
+        let root = safe_fs::real_path(&self.viewer.notes_dir)?;
         let new: Vec<_> = copies.difference(&told).collect();
         let mut messages: Vec<_> = new.iter().take(MAX_TOLD).filter_map(|copy| question(&root, copy)).collect();
         if new.len() > MAX_TOLD {
@@ -108,7 +108,7 @@ impl Notes<'_> {
             messages.push(Message::plain(format!("The same goes for {more}. Look for \"(conflict\" in their names.")));
         }
         self.store.run_blocking(|db| {
-            let Some(owner) = people::owner(db, self.config)? else { return Ok(()) };
+            let Some(owner) = people::owner(db, &self.viewer.config)? else { return Ok(()) };
             messages.into_iter().try_for_each(|message| db.send(&owner, message).map(drop))?;
             db.set_fact(Fact::ToldConflicts, &copies)
         })
@@ -116,7 +116,7 @@ impl Notes<'_> {
 
     /// Keeps one side, if the other is still what the owner was shown.
     pub fn keep_side(&self, act: &Act, conflict: &Conflict, keeps_copy: bool) -> Result<()> {
-        let root = safe_fs::real_path(&self.config.notes_dir)?;
+        let root = safe_fs::real_path(&self.viewer.notes_dir)?;
         let (note, copy) = (root.join(&conflict.note), root.join(&conflict.copy));
         self.act(act, |editor| {
             let gone = |path: &Path| Advice(format!("{} is gone, so there is nothing left to choose.", shown(path)));

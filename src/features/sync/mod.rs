@@ -6,5 +6,6 @@ pub mod message;
 pub mod pull;
 pub mod push;
 pub mod run;
+pub mod settings;
 pub mod tools;
 pub mod worker;

@@ -27,7 +27,7 @@ struct Pull {
 
 impl Notes<'_> {
     fn sync_act(&self, cause: &str) -> Result<Act> {
-        let owner = self.store.run_blocking(|db| people::owner(db, self.config))?;
+        let owner = self.store.run_blocking(|db| people::owner(db, &self.viewer.config))?;
         Ok(Act { writer: Writer::Person, ..Act::unasked(&owner.unwrap_or(Conversation::main_terminal()), cause) })
     }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 
-use super::{conflicts, message::CommitMessage};
+use super::{conflicts, message::CommitMessage, settings::SyncSettings};
 use crate::{
     engine::{
         failure::Advice,
@@ -128,9 +128,9 @@ pub fn now(notes: NotesHandle, asker: Asker) -> JoinHandle<Result<Report>> {
 
 /// `calm` is awaited after the fetch, before any file is looked at.
 pub async fn run(notes: &NotesHandle, asker: Asker, calm: impl Future<Output = ()>) -> Result<Report> {
-    let config = notes.config();
-    let sync = config.sync.as_ref().context(Advice(NOT_SET_UP.into()))?;
-    let open = || Mirror::open(config.clone(), &sync.remote, "[sync]");
+    let viewer = notes.viewer();
+    let sync = viewer.settings::<SyncSettings>().sync.as_ref().context(Advice(NOT_SET_UP.into()))?;
+    let open = || Mirror::open(viewer.clone(), &sync.remote, "[sync]");
     let mut mirror = open().await?;
     let mut fetched = mirror.fetch().await;
     let mut calm = pin!(calm);
@@ -142,8 +142,8 @@ pub async fn run(notes: &NotesHandle, asker: Asker, calm: impl Future<Output = (
     }
     let mut report = Report::default();
     for _ in 0..TRIES {
-        notes.run(|notes| notes.check_present(&Workspace::of(notes.config, &notes.config.default_agent)?)).await?;
-        let mut checkout = Checkout::open(&mirror, notes, &config.notes_dir).await?;
+        notes.run(|notes| notes.check_present(&Workspace::of(notes.viewer, &notes.viewer.default_agent)?)).await?;
+        let mut checkout = Checkout::open(&mirror, notes, &viewer.notes_dir).await?;
         if try_once(&mut checkout, asker, fetched, &mut report).await? {
             return Ok(report);
         }
@@ -224,7 +224,7 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
 /// Returns the commit that holds the files as they are. `None` if there are none, and never were.
 async fn commit(checkout: &Checkout<'_>, asker: Asker, head: &mut Head, report: &mut Report) -> Result<Option<Id>> {
     let (mirror, notes) = (checkout.mirror, checkout.notes);
-    let with_chat_text = mirror.config.sync.as_ref().is_some_and(|sync| sync.chat_text);
+    let with_chat_text = mirror.viewer.settings::<SyncSettings>().sync.as_ref().is_some_and(|sync| sync.chat_text);
     let message = notes.store().run(move |db| CommitMessage::next(db, with_chat_text)).await?;
     let snapshot = checkout.snapshot(head.commit.as_ref()).await?;
     (report.left_out, report.secret) = (snapshot.left_out, snapshot.secret);

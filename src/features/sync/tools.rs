@@ -4,19 +4,11 @@ use anyhow::{Context, Result, anyhow};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::run;
-use crate::engine::{
-    config::{Config, agent::Agent},
-    policy::Effect,
-    tools::{
-        permit::Permit,
-        tool::{Intent, Output, Tool, ToolContext},
-    },
-    trust::Trust,
-};
+use crate::engine::{config::agent::Agent, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust};
+use super::{run, settings::SyncSettings};
 
-pub fn is_synced(config: &Config, agent: &Agent) -> bool {
-    config.sync.is_some() && agent.workspace.starts_with(&config.notes_dir)
+pub fn is_synced(viewer: &Viewer, agent: &Agent) -> bool {
+    viewer.settings::<SyncSettings>().sync.is_some() && agent.workspace.starts_with(&viewer.notes_dir)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,8 +20,8 @@ impl Tool for SyncNotes {
     const RESULT: Trust = Trust::Own;
     const IS_DEFERRED: bool = true;
 
-    fn description(config: &Config, agent: &Agent) -> Option<String> {
-        is_synced(config, agent).then(|| Self::DESCRIPTION.into())
+    fn description(viewer: &Viewer, agent: &Agent) -> Option<String> {
+        is_synced(viewer, agent).then(|| Self::DESCRIPTION.into())
     }
 
     async fn intent(&self, _: &ToolContext) -> Result<Intent> {

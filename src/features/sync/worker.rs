@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::{Instant, timeout};
 
-use super::run;
+use super::{run, settings::SyncSettings};
 use crate::engine::{
     failure::Advice,
     files::handle::NotesHandle,
     live::{Health, Turns},
-    people::{self, registry::ConfigHandle},
+    people::{self, registry::Registry},
     store::{Db, Queue, Store, facts::Fact},
 };
 
@@ -21,11 +21,12 @@ const RETRY: Duration = Duration::from_secs(60);
 /// A network that is away for less is not worth a message.
 const LONG_OUTAGE: Duration = Duration::from_secs(3600);
 
-pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: Turns, health: Health) -> Result<()> {
-    let (mut configs, mut changed) = (config.watch(), store.watch(Queue::Sync));
+pub async fn run(registry: Registry, store: Store, notes: NotesHandle, turns: Turns, health: Health) -> Result<()> {
+    let (mut configs, mut changed) = (registry.watch(), store.watch(Queue::Sync));
     let mut failing_since = None;
     loop {
-        let Some(every) = configs.borrow_and_update().sync.as_ref().map(|sync| sync.every) else {
+        let Some(every) = configs.borrow_and_update().settings::<SyncSettings>().sync.as_ref().map(|sync| sync.every)
+        else {
             health.forget(HEALTH);
             configs.changed().await?;
             continue;
@@ -40,8 +41,8 @@ pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: 
             Ok(report) => {
                 failing_since = None;
                 health.succeeded(HEALTH);
-                tell_once(&config, &store, Fact::ToldSyncProblem, None, true).await?;
-                tell_once(&config, &store, Fact::ToldLeftOut, report.left_out_notice(), true).await?;
+                tell_once(&registry, &store, Fact::ToldSyncProblem, None, true).await?;
+                tell_once(&registry, &store, Fact::ToldLeftOut, report.left_out_notice(), true).await?;
             }
             Err(error) => {
                 if health.failed(HEALTH, &format!("{error:#}")) {
@@ -51,7 +52,7 @@ pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: 
                 // That the notes are gone is told elsewhere.
                 let is_long = failing_since.get_or_insert_with(Instant::now).elapsed() > LONG_OUTAGE;
                 if (is_lasting || is_long) && notes.check_present().await.is_ok() {
-                    tell_once(&config, &store, Fact::ToldSyncProblem, Some(run::explain(&error)), is_lasting).await?;
+                    tell_once(&registry, &store, Fact::ToldSyncProblem, Some(run::explain(&error)), is_lasting).await?;
                 }
                 if !is_lasting {
                     pause = every.min(RETRY);
@@ -68,17 +69,19 @@ pub async fn run(config: ConfigHandle, store: Store, notes: NotesHandle, turns: 
 
 /// Unless the problem `is_steady`, its words may vary from try to try, so it never follows another.
 async fn tell_once(
-    config: &ConfigHandle,
+    registry: &Registry,
     store: &Store,
     fact: Fact<'static>,
     problem: Option<String>,
     is_steady: bool,
 ) -> Result<()> {
-    let config = config.get();
+    let viewer = registry.owner();
     let tell = move |db: &Db| {
         let told: Option<String> = db.fact(fact)?.flatten();
         let is_news = told != problem && (is_steady || told.is_none());
-        if is_news && people::tell_owner(db, &config, problem.as_deref().unwrap_or("The notes are in sync again."))? {
+        if is_news
+            && people::tell_owner(db, &viewer.config, problem.as_deref().unwrap_or("The notes are in sync again."))?
+        {
             db.set_fact(fact, &problem)?;
         }
         Ok(())

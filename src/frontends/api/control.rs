@@ -1,36 +1,12 @@
 //! Schedules, tasks, undo, sync and reload.
 
 use anyhow::{Context, Result, ensure};
-use axum::{
-    Json,
-    extract::{Path, Query, State},
-    http::StatusCode,
-};
+use axum::{Json, extract::{Path, Query, State}, http::StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::{engine::{commands::Commands, files::handle::NotesHandle, ids::TurnId, journal::{act::{Act, Via}, undo::{UndoOutcome, UndoReport, UndoRequest}}, log::{conversation::Conversation, message::ScheduleAction}, people::{person::Person, registry::Registry, viewer::Viewer}, queue::turn::TurnSummary, store::{Db, Store}}, features::{reminders::{control, list::ScheduleEntry, visible::visible_schedules}, sign_in::commands as web, sync::run}, sys::redact};
 use super::{Refusal, Reply, bad_request, refuse_members, wire};
-use crate::{
-    engine::{
-        commands::Commands,
-        files::handle::NotesHandle,
-        ids::TurnId,
-        journal::{
-            act::{Act, Via},
-            undo::{UndoOutcome, UndoReport, UndoRequest},
-        },
-        log::{conversation::Conversation, message::ScheduleAction},
-        people::{person::Person, registry::ConfigHandle, viewer::Viewer},
-        queue::turn::TurnSummary,
-        store::{Db, Store},
-    },
-    features::{
-        reminders::{control, list::ScheduleEntry},
-        sign_in::commands as web,
-        sync::run,
-    },
-    sys::redact,
-};
 
 const MAX_LISTED: usize = 1000;
 
@@ -45,16 +21,16 @@ impl Limit {
     }
 }
 
-pub async fn schedules(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Vec<wire::Schedule>> {
-    let config = config.get();
-    let entries = store.run(move |db| Viewer::owner(&config).schedules(db)).await?;
+pub async fn schedules(State(registry): State<Registry>, State(store): State<Store>) -> Reply<Vec<wire::Schedule>> {
+    let viewer = registry.owner();
+    let entries = store.run(move |db| visible_schedules(db, &viewer)).await?;
     let listing = |entry| wire::Schedule::new(entry, entry.next_times(store.now()).take(1));
     Ok(Json(entries.iter().filter(|entry| entry.is_alive()).map(listing).collect()))
 }
 
 /// By name or, since two conversations may use one name, by id.
 fn find_schedule(db: &Db, viewer: &Viewer, wanted: &str) -> Result<ScheduleEntry> {
-    let entries = viewer.schedules(db)?;
+    let entries = visible_schedules(db, &viewer)?;
     let named: Vec<_> = entries.iter().filter(|entry| entry.is_named(wanted)).collect();
     let ids: Vec<_> = named.iter().filter_map(|entry| entry.id).map(|id| id.to_string()).collect();
     ensure!(named.len() < 2, "several schedules are named {wanted:?}; use one of their ids: {}", ids.join(", "));
@@ -64,15 +40,15 @@ fn find_schedule(db: &Db, viewer: &Viewer, wanted: &str) -> Result<ScheduleEntry
 }
 
 pub async fn act_on_schedule(
-    State(config): State<ConfigHandle>,
+    State(registry): State<Registry>,
     State(store): State<Store>,
     Path((name, action)): Path<(String, ScheduleAction)>,
 ) -> Reply<Value> {
-    let config = config.get();
-    let act = move |db: &Db| match find_schedule(db, &Viewer::owner(&config), &name) {
+    let viewer = registry.owner();
+    let act = move |db: &Db| match find_schedule(db, &Viewer::owner(&viewer), &name) {
         Ok(entry) => {
             let by = Act::by(&Person::Owner, &Conversation::main_terminal(), Via::Page, "");
-            control::act(db, &config, &entry, action, &by).map(|said| Ok(said.text()))
+            control::act(db, &viewer, &entry, action, &by).map(|said| Ok(said.text()))
         }
         Err(error) => Ok(Err(Refusal(StatusCode::NOT_FOUND, error.to_string()))),
     };
@@ -87,16 +63,16 @@ pub async fn tasks(State(store): State<Store>, Query(limit): Query<Limit>) -> Re
 
 pub async fn task(
     State(store): State<Store>,
-    State(config): State<ConfigHandle>,
+    State(registry): State<Registry>,
     Path(id): Path<TurnId>,
 ) -> Reply<wire::Task> {
-    Ok(Json(find_turn(&store, &config, id).await?.into()))
+    Ok(Json(find_turn(&store, &registry, id).await?.into()))
 }
 
-pub async fn find_turn(store: &Store, config: &ConfigHandle, id: TurnId) -> Result<TurnSummary, Refusal> {
+pub async fn find_turn(store: &Store, registry: &Registry, id: TurnId) -> Result<TurnSummary, Refusal> {
     let turn = store.run(move |db| db.turn(id)).await?;
     let turn = turn.ok_or(Refusal(StatusCode::NOT_FOUND, format!("there is no task {id}")))?;
-    refuse_members(store, config, &turn.conversation).await.map(|()| turn)
+    refuse_members(store, registry, &turn.conversation).await.map(|()| turn)
 }
 
 #[derive(Deserialize)]
@@ -111,7 +87,7 @@ pub async fn undo(
     Path(id): Path<TurnId>,
     Query(UndoQuery { confirmed, file }): Query<UndoQuery>,
 ) -> Reply<wire::Undo> {
-    let owner = commands.for_viewer(Viewer::owner(&commands.config.get()));
+    let owner = commands.for_viewer(Viewer::owner(&commands.registry.owner()));
     let UndoReport { outcome, message } =
         owner.undo(UndoRequest { confirmed, only: file, ..UndoRequest::of(id, &Person::Owner) }).await?;
     Ok(Json(wire::Undo {
@@ -128,19 +104,19 @@ pub async fn sync(State(notes): State<NotesHandle>) -> Reply<wire::Synced> {
     Ok(Json(wire::Synced { text: redact::text(&report.to_string()), pulled, pushed, conflicts }))
 }
 
-pub async fn reload(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Value> {
-    crate::engine::config::reload::reload(&config, &store).await.map_err(bad_request)?;
-    Ok(Json(json!({ "text": "Reloaded the config.", "warnings": config.get().warnings })))
+pub async fn reload(State(registry): State<Registry>, State(store): State<Store>) -> Reply<Value> {
+    registry.reload(&store).await.map_err(bad_request)?;
+    Ok(Json(json!({ "text": "Reloaded the config.", "warnings": registry.owner().config.warnings })))
 }
 
 pub async fn web_link(State(commands): State<Commands>) -> Reply<wire::WebLink> {
-    let (config, bound) = (commands.config.get(), commands.bound);
-    let link = move |db: &Db| web::login_link(db, &config, bound, &Conversation::main_terminal().chat);
+    let (viewer, bound) = (commands.registry.owner(), commands.bound);
+    let link = move |db: &Db| web::login_link(db, &viewer.config, bound, &Conversation::main_terminal().chat);
     Ok(Json(wire::WebLink { url: commands.store.run(link).await.map_err(bad_request)? }))
 }
 
-pub async fn sign_out(State(config): State<ConfigHandle>, State(store): State<Store>) -> Reply<Value> {
-    let config = config.get();
-    let text = store.run(move |db| web::sign_out_everywhere(db, &config, &Person::Owner)).await?;
+pub async fn sign_out(State(registry): State<Registry>, State(store): State<Store>) -> Reply<Value> {
+    let viewer = registry.owner();
+    let text = store.run(move |db| web::sign_out_everywhere(db, &viewer.config, &Person::Owner)).await?;
     Ok(Json(json!({ "text": text })))
 }

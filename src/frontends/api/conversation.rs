@@ -14,7 +14,7 @@ use crate::{
         commands::{Commands, Commit, Input, table::menu},
         ids::MessageId,
         log::conversation::Conversation,
-        people::{person::Person, registry::ConfigHandle},
+        people::{person::Person, registry::Registry},
         store::{Db, Store},
     },
     frontends::conversations,
@@ -46,7 +46,7 @@ pub async fn send(
     if text.trim().is_empty() {
         return Err(bad_request("the text is empty"));
     }
-    refuse_members(&commands.store, &commands.config, &conversation).await?;
+    refuse_members(&commands.store, &commands.registry, &conversation).await?;
     let input = owner_in(conversation, &commands.store);
     let commit = commands.typed(&input, &text).await;
     finish(&commands.store, input, commit).await
@@ -58,7 +58,7 @@ pub async fn press(
 ) -> Reply<wire::Sent> {
     let gone = || Refusal(StatusCode::NOT_FOUND, "that button no longer works".into());
     let entry = commands.store.run(move |db| db.log_entry(message)).await?.ok_or_else(gone)?;
-    refuse_members(&commands.store, &commands.config, &entry.conversation).await?;
+    refuse_members(&commands.store, &commands.registry, &entry.conversation).await?;
     let input = owner_in(entry.conversation, &commands.store);
     let commit = commands.press(&input, message, button).await?.ok_or_else(gone)?;
     finish(&commands.store, input, commit).await
@@ -66,11 +66,11 @@ pub async fn press(
 
 pub async fn read(
     State(store): State<Store>,
-    State(config): State<ConfigHandle>,
+    State(registry): State<Registry>,
     Path(conversation): Path<Conversation>,
     Query(limit): Query<Limit>,
 ) -> Reply<wire::Transcript> {
-    refuse_members(&store, &config, &conversation).await?;
+    refuse_members(&store, &registry, &conversation).await?;
     let read = move |db: &Db| {
         let messages = db.transcript(&conversation, limit.or(50))?.into_iter().map(Into::into).collect();
         let questions = db.open_questions()?.into_iter().filter(|question| question.conversation == conversation);
@@ -79,9 +79,9 @@ pub async fn read(
     Ok(Json(store.run(read).await?))
 }
 
-pub async fn list(State(store): State<Store>, State(config): State<ConfigHandle>) -> Reply<Vec<wire::Listed>> {
-    let config = config.get();
-    let own = store.run(move |db| conversations::list(db, &config, &Person::Owner)).await?;
+pub async fn list(State(store): State<Store>, State(registry): State<Registry>) -> Reply<Vec<wire::Listed>> {
+    let viewer = registry.owner();
+    let own = store.run(move |db| conversations::list(db, &viewer.config, &Person::Owner)).await?;
     let listed =
         |it| wire::Listed { title: conversations::title(&it), pinned: it.is_pinned, conversation: it.conversation };
     Ok(Json(own.into_iter().map(listed).collect()))

@@ -16,7 +16,7 @@ use crate::{
     engine::{
         events::event::{self, NewEvent, Pattern},
         ids::EventId,
-        people::registry::ConfigHandle,
+        people::registry::Registry,
         store::{Db, Queue, Store},
     },
     features::automations::routes::router,
@@ -72,9 +72,9 @@ struct Emitted {
 }
 
 /// With `dry_run` nothing is stored, and the outcomes say what would happen.
-pub async fn emit(State(config): State<ConfigHandle>, State(store): State<Store>, body: Bytes) -> Reply<Event> {
+pub async fn emit(State(registry): State<Registry>, State(store): State<Store>, body: Bytes) -> Reply<Event> {
     let Emitted { topic, payload, dry_run } = parse_body(&body)?;
-    let config = config.get();
+    let viewer = registry.owner();
     event::check_topic(&topic).map_err(bad_request)?;
     let payload = match payload {
         Value::Null => json!({}),
@@ -84,7 +84,7 @@ pub async fn emit(State(config): State<ConfigHandle>, State(store): State<Store>
     };
     let emit = move |db: &Db| {
         if dry_run {
-            let outcomes = router::dry_run(db, &config, &topic, &payload)?;
+            let outcomes = router::dry_run(db, &viewer, &topic, &payload)?;
             return Ok(Event::new(None, &topic, &payload, db.now, Some(outcomes)));
         }
         let id = db.publish(&NewEvent::new(&topic, payload.clone()))?;

@@ -25,10 +25,11 @@ use super::{Refusal, Reply, bad_request, body, has_bearer};
 use crate::{
     engine::{
         events::event::{self, NewEvent},
-        people::registry::ConfigHandle,
+        people::registry::Registry,
         store::Store,
     },
     features::automations::{
+        settings::Automations,
         sources::source::{Source, SourceKind},
         uploads,
     },
@@ -64,15 +65,16 @@ pub struct Target {
 }
 
 pub async fn receive(
-    State(config): State<ConfigHandle>,
+    State(registry): State<Registry>,
     State(store): State<Store>,
     Extension(rates): Extension<Arc<RateLimits>>,
     Path(Target { name, event }): Path<Target>,
     headers: HeaderMap,
     body: Body,
 ) -> Reply<Value> {
-    let config = config.get();
-    let found = config.sources.iter().find(|source| source.topic() == format!("source/{name}"));
+    let viewer = registry.owner();
+    let found =
+        viewer.settings::<Automations>().sources.iter().find(|source| source.topic() == format!("source/{name}"));
     let Some(source @ Source { kind: SourceKind::Webhook { secret }, .. }) = found else {
         body::discard(body).await;
         return Err(Refusal(StatusCode::NOT_FOUND, "there is no such hook".into()));
@@ -107,7 +109,7 @@ pub async fn receive(
         .unwrap_or_default();
     let key = header(&DELIVERY_HEADERS).map(|id| format!("source/{name}/{id}"));
     let payload =
-        payload(header(&[CONTENT_TYPE.as_str()]).unwrap_or_default(), &body, config.uploads_of(source)).await?;
+        payload(header(&[CONTENT_TYPE.as_str()]).unwrap_or_default(), &body, source.uploads(&viewer.config)).await?;
     let new = NewEvent { key, ..NewEvent::new(format!("source/{name}{level}"), payload) };
     let id = store.run(move |db| db.publish(&new)).await?;
     Ok(Json(json!({ "event": id, "duplicate": id.is_none() })))

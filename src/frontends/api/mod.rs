@@ -15,34 +15,12 @@ pub mod wire;
 use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
-use axum::{
-    Extension, Json, Router,
-    body::Body,
-    extract::{FromRef, Request, State},
-    http::{
-        HeaderMap, StatusCode,
-        header::{AUTHORIZATION, CONTENT_TYPE},
-    },
-    middleware::{self, Next},
-    response::{IntoResponse, Response},
-    routing::{get, post},
-};
+use axum::{Extension, Json, Router, body::Body, extract::{FromRef, Request, State}, http::{HeaderMap, StatusCode, header::{AUTHORIZATION, CONTENT_TYPE}}, middleware::{Next, self}, response::{IntoResponse, Response}, routing::{get, post}};
 use serde::{Serialize, de::DeserializeOwned};
 use subtle::ConstantTimeEq;
 use tokio::sync::mpsc;
 
-use crate::{
-    engine::{
-        commands::Commands,
-        files::handle::NotesHandle,
-        layout,
-        live::{Health, Turns},
-        log::conversation::Conversation,
-        people::{registry::ConfigHandle, viewer::Viewer},
-        store::Store,
-    },
-    sys::{random, redact, safe_fs, text, timing::Time},
-};
+use crate::{engine::{commands::Commands, files::handle::NotesHandle, layout, live::{Health, Turns}, log::conversation::Conversation, people::registry::Registry, store::Store}, sys::{random, redact, safe_fs, text, timing::Time}};
 
 /// What the routes work with. Each handler extracts only the parts that it uses.
 #[derive(Clone)]
@@ -61,7 +39,7 @@ macro_rules! extract {
     )*};
 }
 extract!(Commands: commands, Health: commands.health, Time: started);
-extract!(ConfigHandle: commands.config, Store: commands.store, Turns: commands.turns);
+extract!(Registry: commands.registry, Store: commands.store, Turns: commands.turns);
 
 /// The token is the owner's.
 impl FromRef<Api> for NotesHandle {
@@ -92,8 +70,8 @@ fn bad_request(error: impl std::fmt::Display) -> Refusal {
 }
 
 /// The token is the owner's, and a member's chat is not.
-async fn refuse_members(store: &Store, config: &ConfigHandle, conversation: &Conversation) -> Result<(), Refusal> {
-    let (owner, conversation) = (Viewer::owner(&config.get()), conversation.clone());
+async fn refuse_members(store: &Store, registry: &Registry, conversation: &Conversation) -> Result<(), Refusal> {
+    let (owner, conversation) = (registry.owner(), conversation.clone());
     match store.run(move |db| owner.sees_chat(db, &conversation)).await? {
         true => Ok(()),
         false => Err(Refusal(StatusCode::FORBIDDEN, "that belongs to a member, and is private".into())),
@@ -161,7 +139,7 @@ pub fn router(api: Api, token: String) -> Router {
         .route("/reload", post(control::reload))
         .route("/web/link", post(control::web_link))
         .route("/web/revoke", post(control::sign_out))
-        .layer(middleware::from_fn_with_state((api.commands.config.clone(), token), authenticate));
+        .layer(middleware::from_fn_with_state((api.commands.registry.clone(), token), authenticate));
     let unknown = async || Refusal(StatusCode::NOT_FOUND, "there is no such route".into());
     let hooks = Router::new().route("/{name}", post(hook::receive)).route("/{name}/{event}", post(hook::receive));
     let hooks = hooks.layer(Extension(Arc::new(hook::RateLimits::default())));
@@ -193,13 +171,13 @@ fn has_bearer(headers: &HeaderMap, secret: &str) -> bool {
 }
 
 async fn authenticate(
-    State((config, token)): State<(ConfigHandle, String)>,
+    State((registry, token)): State<(Registry, String)>,
     Extension(authenticated): Extension<crate::frontends::api::serve::Authenticated>,
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
-    let configured = config.get().http.as_ref().and_then(|http| http.token.clone());
+    let configured = registry.owner().config.http.as_ref().and_then(|http| http.token.clone());
     if ![token].iter().chain(&configured).any(|token| has_bearer(&head.headers, token)) {
         body::discard(body).await;
         return Err(Refusal(StatusCode::UNAUTHORIZED, "send the API token as Authorization: Bearer TOKEN".into()));

@@ -21,11 +21,7 @@ use crate::{
         people::person::Person,
         store::Db,
     },
-    features::automations::setups::{
-        commands,
-        registry::LoadedSetup,
-        visibility::{condition, settled},
-    },
+    features::automations::setups::{commands, registry::LoadedSetup, visibility::condition},
 };
 
 fn owner(db: &Db) -> Input {
@@ -33,8 +29,8 @@ fn owner(db: &Db) -> Input {
 }
 
 async fn all(commands: &Commands) -> Result<Vec<Arc<LoadedSetup>>> {
-    let config = settled(&commands.config, &commands.store).await?;
-    commands.store.run(move |db| commands::visible(db, &config, &owner(db))).await
+    let viewer = commands.registry.refresh(&commands.store).await?;
+    commands.store.run(move |db| commands::visible(db, &viewer, &owner(db))).await
 }
 
 async fn find(commands: &Commands, name: &str) -> Result<Arc<LoadedSetup>, Refusal> {
@@ -58,7 +54,16 @@ pub async fn remove(State(commands): State<Commands>, Path(name): Path<String>) 
     let said = commands
         .store
         .clone()
-        .run(move |db| commands.act_on_setup(db, &owner(db), Via::Page, id, SetupAction::Remove, None))
+        .run(move |db| {
+            commands.for_viewer(commands.registry.owner()).act_on_setup(
+                db,
+                &owner(db),
+                Via::Page,
+                id,
+                SetupAction::Remove,
+                None,
+            )
+        })
         .await?;
     Ok(Json(json!({ "text": said.text() })))
 }
@@ -82,14 +87,14 @@ struct Entered {
 }
 
 pub async fn enter_secret(State(commands): State<Commands>, Path(name): Path<String>, body: Bytes) -> Reply<Value> {
-    let (id, config) = (find(&commands, &name).await?.stored.id, commands.config.get());
+    let (id, viewer) = (find(&commands, &name).await?.stored.id, commands.registry.owner());
     let Entered { name, value } = parse_body(&body)?;
     let entered =
-        commands.store.run(move |db| commands::enter_secret(db, &config, &owner(db), id, &name, &value)).await;
-    settled(&commands.config, &commands.store).await?;
+        commands.store.run(move |db| commands::enter_secret(db, &viewer, &owner(db), id, &name, &value)).await;
+    commands.registry.refresh(&commands.store).await?;
     Ok(Json(json!({ "text": entered.map_err(bad_request)? })))
 }
 
 pub async fn run_source(State(commands): State<Commands>, Path(name): Path<String>) -> Reply<Value> {
-    Ok(Json(json!({ "text": commands.run_source(&name).map_err(bad_request)? })))
+    Ok(Json(json!({ "text": commands.for_viewer(commands.registry.owner()).run_source(&name).map_err(bad_request)? })))
 }

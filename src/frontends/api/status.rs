@@ -1,26 +1,10 @@
 //! How the daemon is doing.
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
 use axum::{Json, extract::State, http::StatusCode};
 
+use crate::{engine::{config::Config, files::handle::{Notes, NotesHandle}, live::Health, log::LogEntry, people::{budget, registry::Registry, viewer::Viewer}, queue::turn, store::{Db, Store}, turn::model_health}, features::reminders::worker, frontends::telegram, sys::{disk, timing::Time}};
 use super::{Reply, wire::Status};
-use crate::{
-    engine::{
-        config::Config,
-        files::handle::{Notes, NotesHandle},
-        live::Health,
-        log::LogEntry,
-        people::{budget, registry::ConfigHandle},
-        queue::turn,
-        store::{Db, Store},
-        turn::model_health,
-    },
-    features::reminders::worker,
-    frontends::telegram,
-    sys::{disk, timing::Time},
-};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
@@ -47,7 +31,7 @@ async fn problems(config: &Config, health: &Health, notes: &NotesHandle, depth: 
         problems.push(format!("the model could not be used in its last turn. {}", problem.trim_end_matches('.')));
     }
     let check_state = move |notes: Notes| {
-        let state = &notes.config.state_dir;
+        let state = &notes.viewer.config.state_dir;
         ensure!(disk::has_room(state, 0), "the disk with {} is full; make room on it", state.display());
         if depth == Depth::Thorough { notes.store.check() } else { Ok(()) }
     };
@@ -58,24 +42,24 @@ async fn problems(config: &Config, health: &Health, notes: &NotesHandle, depth: 
 }
 
 pub async fn show(
-    State(config): State<ConfigHandle>,
+    State(registry): State<Registry>,
     State(store): State<Store>,
     State(health): State<Health>,
     State(notes): State<NotesHandle>,
     State(started): State<Time>,
 ) -> Reply<Status> {
-    Ok(Json(gather(config.get(), &store, health, &notes, started, Depth::Thorough).await?))
+    Ok(Json(gather(registry.owner(), &store, health, &notes, started, Depth::Thorough).await?))
 }
 
 pub async fn gather(
-    config: Arc<Config>,
+    viewer: Viewer,
     store: &Store,
     health: Health,
     notes: &NotesHandle,
     started: Time,
     depth: Depth,
 ) -> Result<Status> {
-    let problems = problems(&config, &health, notes, depth).await;
+    let problems = problems(&viewer.config, &health, notes, depth).await;
     let history_bytes = notes.run(|notes| Ok(notes.history_bytes())).await?;
     let status = move |db: &Db| {
         let open = db.open_turns()?;
@@ -90,7 +74,7 @@ pub async fn gather(
             parts: health.parts().into_iter().map(|(name, part)| (name, part.into())).collect(),
             running: open.len() - waiting,
             waiting,
-            budget_spent: budget::is_spent(db, &config)?,
+            budget_spent: budget::is_spent(db, &viewer)?,
             unsent: db.unsent_count()?,
             refused: db.refused()?.into_iter().map(refusal).collect(),
         })
@@ -99,11 +83,11 @@ pub async fn gather(
 }
 
 pub async fn healthz(
-    State(config): State<ConfigHandle>,
+    State(registry): State<Registry>,
     State(health): State<Health>,
     State(notes): State<NotesHandle>,
 ) -> (StatusCode, &'static str) {
-    if problems(&config.get(), &health, &notes, Depth::Thorough).await.is_empty() {
+    if problems(&registry.owner().config, &health, &notes, Depth::Thorough).await.is_empty() {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "unhealthy\n")

@@ -21,7 +21,7 @@ use crate::{
         ids::{MessageId, TurnId, is_name},
         live::{LiveTurn, Turns},
         log::{LogEntry, conversation::Conversation, cursors::Cursor},
-        people::registry::ConfigHandle,
+        people::registry::Registry,
         store::{Db, Queue, Store},
     },
     frontends::conversations::{self, Summary},
@@ -48,7 +48,7 @@ pub struct Options {
 
 struct Follower {
     /// `None` unless the reader wants the status.
-    config: Option<ConfigHandle>,
+    registry: Option<Registry>,
     store: Store,
     turns: Turns,
     conversation: Conversation,
@@ -59,7 +59,7 @@ struct Follower {
 
 pub async fn follow(
     State(store): State<Store>,
-    State(config): State<ConfigHandle>,
+    State(registry): State<Registry>,
     State(turns): State<Turns>,
     Path(conversation): Path<Conversation>,
     Query(Options { after, task, reader, last, status }): Query<Options>,
@@ -67,11 +67,11 @@ pub async fn follow(
     if reader.as_deref().is_some_and(|name| !is_name(name)) {
         return Err(bad_request("a reader's name has 1 to 64 letters, digits, - and _"));
     }
-    refuse_members(&store, &config, &conversation).await?;
+    refuse_members(&store, &registry, &conversation).await?;
     let until = match task {
         None => Until::Disconnect,
         Some(TurnId(0)) => Until::CaughtUp,
-        Some(id) => Until::EndOf(find_turn(&store, &config, id).await?.id),
+        Some(id) => Until::EndOf(find_turn(&store, &registry, id).await?.id),
     };
     let (own_conversation, own_reader) = (conversation.clone(), reader.clone());
     let cursor = match (after, last) {
@@ -83,8 +83,8 @@ pub async fn follow(
         }
         (None, None) => store.run(move |db| db.cursor(&own_conversation, own_reader.as_deref())).await?,
     };
-    let config = status.then_some(config);
-    Ok(json_lines(|out| Follower { config, store, turns, conversation, reader, cursor, until }.run(out)))
+    let registry = status.then_some(registry);
+    Ok(json_lines(|out| Follower { registry, store, turns, conversation, reader, cursor, until }.run(out)))
 }
 
 impl Follower {
@@ -120,9 +120,9 @@ impl Follower {
     }
 
     async fn pass_on_status(&self, told: &mut Option<Summary>, out: &mpsc::Sender<Line>) -> Result<()> {
-        let Some(config) = self.config.as_ref().map(ConfigHandle::get) else { return Ok(()) };
+        let Some(viewer) = self.registry.as_ref().map(Registry::owner) else { return Ok(()) };
         let conversation = self.conversation.clone();
-        let now = self.store.run(move |db| conversations::summary(db, &config, &conversation)).await?;
+        let now = self.store.run(move |db| conversations::summary(db, &viewer, &conversation)).await?;
         if told.replace(now.clone()).as_ref() != Some(&now) {
             out.send(Line::Status(now.into())).await?;
         }

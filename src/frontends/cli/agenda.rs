@@ -1,28 +1,10 @@
 //! `evie agenda`. Needs no daemon.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use chrono::SecondsFormat;
 use serde_json::json;
 
-use crate::{
-    engine::{
-        config::Config,
-        files::handle::{Notes, Workspaces},
-        people::registry::ConfigHandle,
-        store::Store,
-        trust::Trust,
-    },
-    features::{
-        agenda::days::Item,
-        calendar::{
-            events::{self, FoundEvent},
-            expand::Event,
-        },
-    },
-    sys::{clock::Clock, markdown::checkbox::parse_day, outside, text, timing},
-};
+use crate::{engine::{files::handle::{Notes, Workspaces}, people::{registry::Registry, viewer::Viewer}, store::Store, trust::Trust}, features::{agenda::days::Item, calendar::{events::{FoundEvent, self}, expand::Event}, reminders::visible::visible_schedules}, sys::{clock::Clock, markdown::checkbox::parse_day, outside, text, timing}};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,17 +22,17 @@ pub struct Args {
     overdue: bool,
 }
 
-pub async fn run(config: Config, args: Args) -> Result<()> {
-    let (now, zone) = (Clock::system().now(), config.zone);
+pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
+    let (now, zone) = (Clock::system().now(), viewer.zone);
     let today = timing::day(now, zone);
     let first = args.from.map_or(Ok(today), |day| parse_day(&day, today))?;
     let last = args.to.map_or(Ok(first), |day| parse_day(&day, today))?;
-    let store = Store::inspect(&config.state_dir)?;
+    let store = Store::inspect(&viewer.config.state_dir)?;
     let make = move |notes: Notes| {
-        let schedules = notes.store.run_blocking(|db| notes.viewer.schedules(db))?;
-        notes.agenda(&notes.config.default_agent, &schedules, first, last, now)
+        let schedules = notes.store.run_blocking(|db| visible_schedules(db, &notes.viewer))?;
+        notes.agenda(&notes.viewer.default_agent, &schedules, first, last, now)
     };
-    let notes = Workspaces::new(ConfigHandle::new(Arc::new(config)), store).owners();
+    let notes = Workspaces::new(Registry::new(viewer.config.clone()), store).owners();
     let mut agenda = notes.run(make).await?;
     agenda.add_events(events::events(&notes.viewer(), first, last).await);
     if agenda.trust < Trust::Own {

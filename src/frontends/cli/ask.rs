@@ -4,12 +4,8 @@ use std::io::Read;
 
 use anyhow::{Context, Result};
 
+use crate::{daemon::Role, engine::people::viewer::Viewer, frontends::api::{client::Client, wire::State}};
 use super::{chat, screen::Screen};
-use crate::{
-    daemon::Role,
-    engine::config::Config,
-    frontends::api::{client::Client, wire::State},
-};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -22,7 +18,7 @@ pub struct Args {
 }
 
 /// Whether it was answered.
-pub async fn run(config: Config, args: Args) -> Result<bool> {
+pub async fn run(viewer: Viewer, args: Args) -> Result<bool> {
     let mut text = args.text.join(" ");
     if text == "-" {
         text.clear();
@@ -34,5 +30,5 @@ pub async fn run(config: Config, args: Args) -> Result<bool> {
         let sent = client.send(&conversation, &text).await?;
         Screen::new(client, conversation.clone(), false).exchange(sent).await
     };
-    Ok(Client::with(config, Role::Ask, ask).await? == State::Done)
+    Ok(Client::with(viewer, Role::Ask, ask).await? == State::Done)
 }

@@ -6,15 +6,8 @@ use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 
+use crate::{daemon::Role, engine::{log::conversation::Conversation, people::viewer::Viewer}, frontends::api::{client::{Client, Follow, Start}, wire::Until}};
 use super::screen::Screen;
-use crate::{
-    daemon::Role,
-    engine::{config::Config, log::conversation::Conversation},
-    frontends::api::{
-        client::{Client, Follow, Start},
-        wire::Until,
-    },
-};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,8 +16,8 @@ pub struct Args {
     pub conversation: Conversation,
 }
 
-pub async fn run(config: Config, args: Args) -> Result<()> {
-    Client::with(config, Role::Chat, async |client| chat(Screen::new(client, args.conversation, true)).await).await
+pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
+    Client::with(viewer, Role::Chat, async |client| chat(Screen::new(client, args.conversation, true)).await).await
 }
 
 async fn chat(mut screen: Screen<'_>) -> Result<()> {

@@ -5,17 +5,7 @@ use std::io::Read;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::{
-    daemon::Role,
-    engine::{
-        config::Config,
-        events::event::{self, MAX_PAYLOAD_BYTES},
-        store::Store,
-    },
-    features::automations::{routes::router, setups::visibility},
-    frontends::api::{client::Client, wire::Event},
-    sys::clock::Clock,
-};
+use crate::{daemon::Role, engine::{events::event::{MAX_PAYLOAD_BYTES, self}, people::viewer::Viewer, store::Store}, features::automations::{routes::router, setups::{registry, visibility}}, frontends::api::{client::Client, wire::Event}, sys::clock::Clock};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +18,7 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub async fn run(config: Config, Args { topic, mut payload, dry_run }: Args) -> Result<()> {
+pub async fn run(viewer: Viewer, Args { topic, mut payload, dry_run }: Args) -> Result<()> {
     event::check_topic(&topic)?;
     if payload == "-" {
         payload.clear();
@@ -43,19 +33,24 @@ pub async fn run(config: Config, Args { topic, mut payload, dry_run }: Args) -> 
     }
     let payload = event::payload_of(payload.as_bytes());
     if dry_run {
-        let outcomes = Store::inspect(&config.state_dir)?.run_blocking(|db| {
-            router::dry_run(db, &config.with_setups(visibility::in_force(db, &config)?), &topic, &payload)
+        let outcomes = Store::inspect(&viewer.config.state_dir)?.run_blocking(|db| {
+            router::dry_run(
+                db,
+                &registry::with_setups(&viewer, visibility::in_force(db, &viewer.config)?),
+                &topic,
+                &payload,
+            )
         })?;
         let event = Event::new(None, &topic, &payload, Clock::system().now(), Some(outcomes));
         return Ok(say!("{}", crate::frontends::cli::events::outcomes(&event))?);
     }
-    let later = if Client::of_daemon(&config).await.is_ok() {
+    let later = if Client::of_daemon(&viewer.config).await.is_ok() {
         "`evie events` shows what came of it"
     } else {
         "it is routed when Evie runs"
     };
     let body = json!({ "topic": topic, "payload": payload });
     let stored: Value =
-        Client::with(config, Role::OneOff, async |client| client.post(&["events"], &[], &body).await).await?;
+        Client::with(viewer, Role::OneOff, async |client| client.post(&["events"], &[], &body).await).await?;
     Ok(say!("Stored event {}; {later}.", stored["id"])?)
 }

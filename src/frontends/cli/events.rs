@@ -3,15 +3,7 @@
 use anyhow::Result;
 use futures_util::StreamExt;
 
-use crate::{
-    engine::{
-        config::Config,
-        events::event::Pattern,
-        store::{Db, Store},
-    },
-    frontends::api::{client::Client, wire::Event},
-    sys::{text, timing},
-};
+use crate::{engine::{events::event::Pattern, people::viewer::Viewer, store::{Db, Store}}, frontends::api::{client::Client, wire::Event}, sys::{text, timing}};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,18 +21,18 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(config: &Config, args: Args) -> Result<()> {
+pub async fn run(viewer: &Viewer, args: Args) -> Result<()> {
     let show = |event: Event| match args.json {
         true => say!("{}", serde_json::json!(event)),
         false => {
-            let time = timing::local(event.time, config.zone);
+            let time = timing::local(event.time, viewer.zone);
             let payload = text::one_line(&event.payload.to_string(), 200);
             let id = event.id.map(|id| id.to_string()).unwrap_or_default();
             say!("{id}  {time}  {}  {payload}\n{}", text::visible(&event.topic), outcomes(&event))
         }
     };
     let look = |db: &Db| Ok((db.recent_events(&args.topic, args.limit as usize)?, db.last_routed()?));
-    let (mut events, last) = Store::inspect(&config.state_dir)?.run_blocking(look)?;
+    let (mut events, last) = Store::inspect(&viewer.config.state_dir)?.run_blocking(look)?;
     if events.is_empty() && !args.json && !args.follow {
         say!("There are no such events. `evie emit` makes one.")?;
     }
@@ -48,7 +40,7 @@ pub async fn run(config: &Config, args: Args) -> Result<()> {
     events.into_iter().map(Event::from).try_for_each(show)?;
     if args.follow {
         let query = [("topic", args.topic.as_str().into()), ("after", last.map_or(0, |id| id.0).to_string())];
-        let mut arriving = Client::of_daemon(config).await?.lines(&["events", "stream"], &query).await?;
+        let mut arriving = Client::of_daemon(&viewer.config).await?.lines(&["events", "stream"], &query).await?;
         while let Some(event) = arriving.next().await {
             show(event?)?;
         }

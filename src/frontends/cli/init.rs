@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
-use crate::engine::config;
+use crate::{engine::config, features};
 
 pub fn run(file: &Path) -> Result<()> {
     let file = std::path::absolute(file)?;
@@ -27,7 +27,7 @@ pub fn run(file: &Path) -> Result<()> {
             .write_all(config::DEFAULT_FILE.as_bytes())?,
     }
     let schema = file.with_file_name("config.schema.json");
-    fs::write(&schema, format!("{:#}\n", crate::engine::config::json_schema::json_schema()))
+    fs::write(&schema, format!("{:#}\n", crate::engine::config::json_schema::json_schema(features::ALL)))
         .with_context(|| format!("cannot write {}", schema.display()))?;
     say!("Wrote {}.", file.display())?;
     let env = file.with_file_name(".env");

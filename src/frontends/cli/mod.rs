@@ -46,7 +46,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::doctor::report;
 use crate::{
     backends::{acp, mcp, pi::launch::PINNED_VERSION},
-    engine::config::Config,
+    engine::{config::Config, people::viewer::Viewer},
+    features,
     sys::{memory, process, redact, text},
 };
 
@@ -58,7 +59,7 @@ static VERSION: LazyLock<String> = LazyLock::new(|| format!("{} (pi {PINNED_VERS
 struct Cli {
     /// The config file [default: ~/.config/evie/config.toml]
     #[arg(long, env = "EVIE_CONFIG", global = true, value_name = "FILE")]
-    config: Option<PathBuf>,
+    viewer: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
 }
@@ -171,48 +172,48 @@ impl Cli {
         process::forbid_core_dumps()?;
         let file = || {
             let default = || std::env::home_dir().map(|home| home.join(".config/evie/config.toml"));
-            self.config.clone().or_else(default).context("there is no home directory; name the config with --config")
+            self.viewer.clone().or_else(default).context("there is no home directory; name the config with --config")
         };
-        let config = || Config::load(&file()?);
+        let viewer = || Config::load(&file()?, features::ALL).map(|config| Viewer::new(config.into()));
         // These only need to find the state, and are wanted most when something is wrong.
         let partial = || {
-            let config = Config::load_partial(&file()?)?;
-            if let Err(error) = config.check() {
+            let viewer = Viewer::new(Config::load_partial(&file()?, features::ALL)?.into());
+            if let Err(error) = viewer.config.check() {
                 eprintln!("warning: {error}");
             }
-            anyhow::Ok(config)
+            anyhow::Ok(viewer)
         };
         match self.command {
-            Command::Run => run::run(config()?).await?,
+            Command::Run => run::run(viewer()?).await?,
             Command::Init => init::run(&file()?)?,
-            Command::Check => check::run(&config()?)?,
-            Command::Doctor => return report::run(config()?).await.map(exit_code),
-            Command::Prompt { name } => prompt::run(&config()?, &name).await?,
+            Command::Check => check::run(&viewer()?)?,
+            Command::Doctor => return report::run(viewer()?).await.map(exit_code),
+            Command::Prompt { name } => prompt::run(&viewer()?, &name).await?,
             Command::Chat(args) => chat::run(partial()?, args).await?,
             Command::Tui(args) => tui::run(partial()?, args).await?,
             Command::Web(args) => web::run(partial()?, args).await?,
             Command::Ask(args) => return ask::run(partial()?, args).await.map(exit_code),
-            Command::Search(args) => search::run(config()?, args).await?,
-            Command::Agenda(args) => agenda::run(config()?, args).await?,
-            Command::Mail(args) => return services::mail(&config()?, args).await.map(exit_code),
-            Command::Fetch(args) => services::fetch(config()?, args).await?,
-            Command::WebSearch(args) => services::web_search(&config()?, args).await?,
+            Command::Search(args) => search::run(viewer()?, args).await?,
+            Command::Agenda(args) => agenda::run(viewer()?, args).await?,
+            Command::Mail(args) => return services::mail(&viewer()?, args).await.map(exit_code),
+            Command::Fetch(args) => services::fetch(viewer()?, args).await?,
+            Command::WebSearch(args) => services::web_search(&viewer()?, args).await?,
             Command::Extract(args) => return extract::run(&args),
             Command::SpellOutBoxes { pdf } => extract::spell_out_boxes(&pdf)?,
             Command::Status(args) => return status::run(&partial()?, args).await.map(exit_code),
-            Command::Schedules(args) => schedules::run(config()?, args).await?,
-            Command::Setups(args) => setups::run(config()?, args).await?,
-            Command::Sources(action) => sources::run(&partial()?, action).await?,
+            Command::Schedules(args) => schedules::run(viewer()?, args).await?,
+            Command::Setups(args) => setups::run(viewer()?, args).await?,
+            Command::Sources(action) => sources::run(&partial()?.config, action).await?,
             Command::Mcp { plan } => mcp::serve(&plan).await?,
             Command::Tasks(args) => tasks::run(&partial()?, args)?,
             Command::Events(args) => events::run(&partial()?, args).await?,
-            Command::Emit(args) => emit::run(config()?, args).await?,
-            Command::Undo(args) => return undo::run(config()?, args).await.map(exit_code),
-            Command::Sync => sync::run(config()?).await?,
+            Command::Emit(args) => emit::run(viewer()?, args).await?,
+            Command::Undo(args) => return undo::run(viewer()?, args).await.map(exit_code),
+            Command::Sync => sync::run(viewer()?).await?,
             Command::Reload => reload::run(&file()?).await?,
-            Command::Backup { file } => backup::run(&config()?, &file)?,
-            Command::Pi { arguments } => pi::run(&config()?, arguments)?,
-            Command::Login { agent, arguments } => acp::log_in(&config()?, &agent, arguments)?,
+            Command::Backup { file } => backup::run(&viewer()?.config, &file)?,
+            Command::Pi { arguments } => pi::run(&viewer()?, arguments)?,
+            Command::Login { agent, arguments } => acp::log_in(&viewer()?, &agent, arguments)?,
             Command::Schema => schema::run()?,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

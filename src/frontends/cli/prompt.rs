@@ -2,20 +2,14 @@
 
 use anyhow::{Context, Result};
 
-use crate::{
-    engine::{config::Config, files::presence, people::viewer::Viewer, store::Store},
-    features::reminders::worker,
-    prompt_script::{self, Trigger},
-    sys::text,
-};
+use crate::{engine::{files::presence, people::viewer::Viewer, store::Store}, features::reminders::{visible::visible_schedules, worker}, prompt_script::{Trigger, self}, sys::text};
 
-pub async fn run(config: &Config, name: &str) -> Result<()> {
-    presence::create_workspaces(config, &Store::inspect(&config.state_dir)?)?;
+pub async fn run(viewer: &Viewer, name: &str) -> Result<()> {
+    presence::create_workspaces(viewer, &Store::inspect(&viewer.config.state_dir)?)?;
     let (source, context) = if name == "system" {
-        (config.pi.system_prompt.clone(), config.prompt_context(Trigger::SystemPrompt, None))
+        (viewer.system_prompt.clone(), viewer.prompt_context(Trigger::SystemPrompt, None))
     } else {
-        let entries = Store::inspect(&config.state_dir)?
-            .run_blocking(|db| Viewer::owner(&config.clone().into()).schedules(db))?;
+        let entries = Store::inspect(&viewer.config.state_dir)?.run_blocking(|db| visible_schedules(db, &viewer))?;
         let names = entries.iter().map(|entry| entry.schedule.name.as_str()).chain(["system"]);
         let hint = text::nearest(name, names)
             .map_or("use system, or a schedule's name".into(), |near| format!("did you mean {near}?"));
@@ -23,7 +17,7 @@ pub async fn run(config: &Config, name: &str) -> Result<()> {
         let entry = entry.with_context(|| format!("there is no prompt named {name:?}; {hint}"))?;
         // A timer has no text.
         let Some(text) = entry.schedule.text() else { return Ok(say!("")?) };
-        (text.clone(), worker::prompt_context(config, entry))
+        (text.clone(), worker::prompt_context(viewer, entry))
     };
     Ok(say!("{}", prompt_script::resolve(&source, &context).await?)?)
 }

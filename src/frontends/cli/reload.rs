@@ -5,12 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::{engine::config::Config, frontends::api::client::Client};
+use crate::{engine::config::Config, features, frontends::api::client::Client};
 
 pub async fn run(file: &Path) -> Result<()> {
-    let config = Config::load(file).context("the config was not reloaded, and the old one stays")?;
-    Client::of_daemon(&config).await?.post::<Value>(&["reload"], &[], &Value::Null).await?;
-    for warning in &config.warnings {
+    let viewer = Config::load(file, features::ALL).context("the config was not reloaded, and the old one stays")?;
+    Client::of_daemon(&viewer).await?.post::<Value>(&["reload"], &[], &Value::Null).await?;
+    for warning in &viewer.warnings {
         eprintln!("warning: {warning}");
     }
     Ok(say!("Reloaded the config.")?)

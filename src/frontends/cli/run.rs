@@ -3,14 +3,10 @@
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::{daemon::{Daemon, Role}, engine::people::viewer::Viewer, sys::blocking};
 use super::check;
-use crate::{
-    daemon::{Daemon, Role},
-    engine::config::Config,
-    sys::blocking,
-};
 
-pub async fn run(config: Config) -> Result<()> {
+pub async fn run(viewer: Viewer) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
@@ -19,24 +15,24 @@ pub async fn run(config: Config) -> Result<()> {
     // On a full disk the start waits for room.
     let daemon = tokio::select! {
         biased;
-        daemon = Daemon::start(config.into(), Role::Daemon) => daemon?,
+        daemon = Daemon::start(viewer, Role::Daemon) => daemon?,
         _ = terminate.recv() => return Ok(()),
         _ = interrupt.recv() => return Ok(()),
     };
-    let (handle, store) = (daemon.config.clone(), daemon.store.clone());
-    let config = handle.get();
+    let (handle, store) = (daemon.registry.clone(), daemon.store.clone());
+    let viewer = handle.owner();
     tracing::info!(
         "Evie {} is running; the notes are in {}, the time zone is {}",
         env!("CARGO_PKG_VERSION"),
-        config.notes_dir.display(),
-        config.zone
+        viewer.notes_dir.display(),
+        viewer.zone
     );
     let support = daemon.sandbox;
     if support.lack().is_none() {
         tracing::info!("the sandbox works on the notes, with Landlock and seccomp");
     }
     drop(blocking::run(move || {
-        check::warnings(&config, support).iter().for_each(|warning| tracing::warn!("{warning}"))
+        check::warnings(&viewer, support).iter().for_each(|warning| tracing::warn!("{warning}"))
     }));
     let signals = async {
         loop {
@@ -44,7 +40,7 @@ pub async fn run(config: Config) -> Result<()> {
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
                 // It logs how it went.
-                _ = hangup.recv() => drop(crate::engine::config::reload::reload(&handle, &store).await),
+                _ = hangup.recv() => drop(handle.reload(&store).await),
             }
         }
         tracing::info!("shutting down");

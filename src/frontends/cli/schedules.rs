@@ -3,12 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::{
-    daemon::Role,
-    engine::{config::Config, people::viewer::Viewer, store::Store},
-    frontends::api::{client::Client, wire},
-    sys::timing,
-};
+use crate::{daemon::Role, engine::{people::viewer::Viewer, store::Store}, features::reminders::visible::visible_schedules, frontends::api::{client::Client, wire}, sys::timing};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,28 +32,28 @@ enum Action {
     Remove { name: String },
 }
 
-pub async fn run(config: Config, args: Args) -> Result<()> {
+pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     let (verb, name) = match &args.action {
-        None => return list(&config, &args),
+        None => return list(&viewer, &args),
         Some(Action::Run { name }) => ("run", name),
         Some(Action::Pause { name }) => ("pause", name),
         Some(Action::Resume { name }) => ("resume", name),
         Some(Action::Remove { name }) => ("remove", name),
     };
     if verb == "run" {
-        Client::of_daemon(&config).await?;
+        Client::of_daemon(&viewer.config).await?;
     }
-    let done: Value = Client::with(config, Role::OneOff, async |client| {
+    let done: Value = Client::with(viewer, Role::OneOff, async |client| {
         client.post(&["schedules", name, verb], &[], &Value::Null).await
     })
     .await?;
     Ok(say!("{}", done["text"].as_str().unwrap_or_default())?)
 }
 
-fn list(config: &Config, args: &Args) -> Result<()> {
-    let from = args.from.as_deref().map(|from| timing::parse_time(from, config.zone)).transpose()?;
-    let (mut entries, now) = Store::inspect(&config.state_dir)?
-        .run_blocking(|db| Ok((Viewer::owner(&config.clone().into()).schedules(db)?, db.now)))?;
+fn list(viewer: &Viewer, args: &Args) -> Result<()> {
+    let from = args.from.as_deref().map(|from| timing::parse_time(from, viewer.zone)).transpose()?;
+    let (mut entries, now) =
+        Store::inspect(&viewer.config.state_dir)?.run_blocking(|db| Ok((visible_schedules(db, &viewer)?, db.now)))?;
     entries.retain(|entry| from.is_some() || entry.is_alive());
     let count = args.next.into();
     let listing = |entry| match from {
@@ -73,7 +68,7 @@ fn list(config: &Config, args: &Args) -> Result<()> {
         say!("There are no schedules. Ask Evie for one, or add a [[schedule]] to the config.")?;
     }
     for (entry, listing) in entries.iter().zip(listings) {
-        say!("{}", entry.describe(now, config.zone))?;
+        say!("{}", entry.describe(now, viewer.zone))?;
         listing.next.iter().filter(|_| from.is_some() || args.next > 1).try_for_each(|time| say!("  {time}"))?;
     }
     Ok(())

@@ -1,18 +1,9 @@
 //! `evie search`. Needs no daemon.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use serde_json::json;
 
-use crate::{
-    engine::{config::Config, files::handle::Workspaces, people::registry::ConfigHandle, store::Store, trust},
-    features::notes::{
-        query::Query,
-        search::{Found, Limits},
-    },
-    sys::{outside, text},
-};
+use crate::{engine::{files::handle::Workspaces, people::{registry::Registry, viewer::Viewer}, store::Store, trust}, features::notes::{query::Query, search::{Found, Limits}}, sys::{outside, text}};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,11 +17,11 @@ pub struct Args {
     limit: u16,
 }
 
-pub async fn run(config: Config, args: Args) -> Result<()> {
+pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     let query = Query::parse(&args.query.join(" "))?;
-    let agent = config.default_agent.clone();
-    let store = Store::inspect(&config.state_dir)?;
-    let notes = Workspaces::new(ConfigHandle::new(Arc::new(config)), store).owners();
+    let agent = viewer.default_agent.clone();
+    let store = Store::inspect(&viewer.config.state_dir)?;
+    let notes = Workspaces::new(Registry::new(viewer.config.clone()), store).owners();
     let limits = Limits { hits: args.limit.into(), listed: args.limit.into(), patience: None };
     let results = notes.search(&agent, &query, limits).await?;
     if results.trust < trust::Trust::Own {

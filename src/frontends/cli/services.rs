@@ -1,16 +1,10 @@
 //! `evie mail`, `evie fetch` and `evie web-search`. They need no daemon.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    engine::{config::Config, fetch::Limits, people::viewer::Viewer, trust::address},
-    features::internet::{page, search},
-    sys::{outside, redact, text},
-};
+use crate::{engine::{fetch::Limits, people::viewer::Viewer, trust::address}, features::{internet::{page, search}, mail::settings::MailSettings}, sys::{outside, redact, text}};
 
 #[derive(clap::Args)]
 pub struct MailArgs {
@@ -47,30 +41,27 @@ fn print(is_json: bool, value: serde_json::Value, text: String) -> Result<()> {
 }
 
 /// False if a mailbox is missing.
-pub async fn mail(config: &Config, args: MailArgs) -> Result<bool> {
-    ensure!(config.mailboxes().next().is_some(), "there is no mailbox; add a [[mailbox]] to the config");
-    let found = crate::features::mail::search::search(
-        &Viewer::owner(&config.clone().into()),
-        &args.query.join(" "),
-        args.limit.into(),
-    )
-    .await?;
+pub async fn mail(viewer: &Viewer, args: MailArgs) -> Result<bool> {
+    ensure!(
+        viewer.settings::<MailSettings>().mailboxes.iter().next().is_some(),
+        "there is no mailbox; add a [[mailbox]] to the config"
+    );
+    let found = crate::features::mail::search::search(&viewer, &args.query.join(" "), args.limit.into()).await?;
     if args.json {
         found.problems.iter().for_each(|problem| eprintln!("warning: {}", text::visible(&redact::text(problem))));
     }
-    print(args.json, json!(found.mails), found.text(config.zone, false))?;
+    print(args.json, json!(found.mails), found.text(viewer.zone, false))?;
     Ok(found.problems.is_empty())
 }
 
-pub async fn fetch(config: Config, args: FetchArgs) -> Result<()> {
+pub async fn fetch(viewer: Viewer, args: FetchArgs) -> Result<()> {
     let url = address::parse(&args.url).context("that is no http or https address")?;
-    let page::Fetched { url, text } =
-        page::fetch(Arc::new(config), url, Limits::PAGE, &CancellationToken::new()).await?;
+    let page::Fetched { url, text } = page::fetch(viewer, url, Limits::PAGE, &CancellationToken::new()).await?;
     let title = text.lines().next().and_then(|line| line.strip_prefix("# ")).unwrap_or_default();
     print(args.json, json!({ "url": url.as_str(), "title": title, "text": text }), text.clone())
 }
 
-pub async fn web_search(config: &Config, args: SearchArgs) -> Result<()> {
-    let hits = search::search(config, &args.query.join(" ")).await?;
+pub async fn web_search(viewer: &Viewer, args: SearchArgs) -> Result<()> {
+    let hits = search::search(viewer, &args.query.join(" ")).await?;
     print(args.json, json!(hits), search::text(&hits))
 }

@@ -1,18 +1,12 @@
 //! `evie setups`.
 
-use std::io::{self, IsTerminal};
+use std::io::{IsTerminal, self};
 
 use anyhow::{Result, ensure};
-use rustix::termios::{self, LocalModes, OptionalActions};
+use rustix::termios::{LocalModes, OptionalActions, self};
 use serde_json::{Value, json};
 
-use crate::{
-    daemon::Role,
-    engine::config::Config,
-    features::automations::setups::commands::NONE_YET,
-    frontends::api::{client::Client, wire},
-    sys::blocking,
-};
+use crate::{daemon::Role, engine::people::viewer::Viewer, features::automations::setups::commands::NONE_YET, frontends::api::{client::Client, wire}, sys::blocking};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,13 +25,13 @@ enum Action {
     Remove { name: String },
 }
 
-pub async fn run(config: Config, args: Args) -> Result<()> {
+pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     let work = async |client: &Client| match &args.action {
         None => list(client.get(&["setups"]).await?, args.json),
         Some(Action::Secrets { name }) => secrets(client, name).await,
         Some(Action::Remove { name }) => tell(client.post(&["setups", name, "remove"], &[], &Value::Null).await?),
     };
-    Client::with(config, Role::OneOff, work).await
+    Client::with(viewer, Role::OneOff, work).await
 }
 
 fn tell(answer: Value) -> Result<()> {

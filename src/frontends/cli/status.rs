@@ -2,11 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{
-    engine::{config::Config, store::Store},
-    frontends::api::{client::Client, wire::Status},
-    sys::{safe_fs, text, timing},
-};
+use crate::{engine::{people::viewer::Viewer, store::Store}, frontends::api::{client::Client, wire::Status}, sys::{safe_fs, text, timing}};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,21 +12,22 @@ pub struct Args {
 }
 
 /// Whether Evie is healthy.
-pub async fn run(config: &Config, args: Args) -> Result<bool> {
-    let ask = async { Client::of_daemon(config).await?.get(&["status"]).await };
+pub async fn run(viewer: &Viewer, args: Args) -> Result<bool> {
+    let ask = async { Client::of_daemon(&viewer.config).await?.get(&["status"]).await };
     // Damage ends the daemon, and is then the news.
-    let status: Status = ask.await.or_else(|error| Store::inspect(&config.state_dir)?.check().and(Err(error)))?;
+    let status: Status =
+        ask.await.or_else(|error| Store::inspect(&viewer.config.state_dir)?.check().and(Err(error)))?;
     if args.json {
         say!("{}", serde_json::to_string_pretty(&status)?)?;
         return Ok(status.healthy);
     }
     let health = if status.healthy { "healthy".into() } else { format!("unhealthy: {}", status.problems.join("; ")) };
     let health = health.trim_end_matches('.');
-    say!("Evie {} has run since {}, and is {health}.", status.version, timing::local(status.started, config.zone))?;
+    say!("Evie {} has run since {}, and is {health}.", status.version, timing::local(status.started, viewer.zone))?;
     for (name, part) in &status.parts {
         let last = part
             .last_success
-            .map_or("has not worked yet".into(), |time| format!("last worked {}", timing::local(time, config.zone)));
+            .map_or("has not worked yet".into(), |time| format!("last worked {}", timing::local(time, viewer.zone)));
         say!("{name}: {}; {last}", part.problem.as_deref().unwrap_or("ok"))?;
     }
     say!(
@@ -46,6 +43,6 @@ pub async fn run(config: &Config, args: Args) -> Result<bool> {
     for [conversation, why] in &status.refused {
         say!("Telegram refused a message to {conversation}: {why}")?;
     }
-    safe_fs::why_not_writable(&config.notes_dir).map_or(Ok(()), |problem| say!("{problem}"))?;
+    safe_fs::why_not_writable(&viewer.notes_dir).map_or(Ok(()), |problem| say!("{problem}"))?;
     Ok(status.healthy)
 }

@@ -2,14 +2,10 @@
 
 use anyhow::Result;
 
-use crate::{
-    daemon::Role,
-    engine::config::Config,
-    frontends::api::{client::Client, wire},
-};
+use crate::{daemon::Role, engine::people::viewer::Viewer, frontends::api::{client::Client, wire}};
 
-pub async fn run(config: Config) -> Result<()> {
+pub async fn run(viewer: Viewer) -> Result<()> {
     let synced: wire::Synced =
-        Client::with(config, Role::OneOff, async |client| client.post_and_wait(&["sync"]).await).await?;
+        Client::with(viewer, Role::OneOff, async |client| client.post_and_wait(&["sync"]).await).await?;
     Ok(say!("{}", synced.text)?)
 }

@@ -2,11 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{
-    engine::{config::Config, ids::TurnId, people::viewer::Viewer, queue::turn::TurnSummary, store::Store},
-    frontends::api::wire,
-    sys::{text, timing},
-};
+use crate::{engine::{ids::TurnId, people::viewer::Viewer, queue::turn::TurnSummary, store::Store}, frontends::api::wire, sys::{text, timing}};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,10 +16,10 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(config: &Config, args: Args) -> Result<()> {
-    let store = Store::inspect(&config.state_dir)?;
+pub fn run(viewer: &Viewer, args: Args) -> Result<()> {
+    let store = Store::inspect(&viewer.config.state_dir)?;
     let heading = |turn: &TurnSummary| {
-        let time = timing::local(turn.created, config.zone);
+        let time = timing::local(turn.created, viewer.zone);
         format!("{:>5}  {time}  {:<7}  {} in {}", turn.id.0, turn.state, turn.cause(), turn.conversation)
     };
     let Some(id) = args.id else {
@@ -42,7 +38,7 @@ pub fn run(config: &Config, args: Args) -> Result<()> {
     };
     let turn = store.run_blocking(|db| {
         let Some(turn) = db.turn(TurnId(id))? else { return Ok(None) };
-        let owner = Viewer::owner(&config.clone().into());
+        let owner = viewer;
         ensure!(owner.sees_chat(db, &turn.conversation)?, "task {id} belongs to a member, and is private");
         Ok(Some(turn))
     })?;

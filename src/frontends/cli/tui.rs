@@ -1,15 +1,11 @@
 //! `evie tui`.
 
-use std::io::{self, IsTerminal};
+use std::io::{IsTerminal, self};
 
 use anyhow::{Result, ensure};
 
+use crate::{daemon::Role, engine::{layout, log::conversation::Conversation, people::viewer::Viewer}, frontends::{api::client::Client, tui}};
 use super::logging;
-use crate::{
-    daemon::Role,
-    engine::{config::Config, layout, log::conversation::Conversation},
-    frontends::{api::client::Client, tui},
-};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,16 +14,16 @@ pub struct Args {
     conversation: Option<Conversation>,
 }
 
-pub async fn run(config: Config, args: Args) -> Result<()> {
+pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     ensure!(
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "`evie tui` needs a terminal; in a script or a pipe, use `evie ask` or `evie chat`"
     );
-    let (tabs_file, zone) = (config.state_dir.join(layout::TUI_TABS), config.zone);
+    let (tabs_file, zone) = (viewer.config.state_dir.join(layout::TUI_TABS), viewer.zone);
     let show = async |client: &Client| {
         // With no daemon, Evie runs in this process, and her log would write over the screen.
         let _held = logging::hold();
         tui::run(client, &tabs_file, zone, args.conversation).await
     };
-    Client::with(config, Role::Chat, show).await
+    Client::with(viewer, Role::Chat, show).await
 }

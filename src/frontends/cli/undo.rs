@@ -1,23 +1,11 @@
 //! `evie undo`.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::{
-    daemon::Role,
-    engine::{
-        config::Config,
-        files::handle::Workspaces,
-        ids::TurnId,
-        journal::{Journal, store::ReceiptFilter},
-        people::{registry::ConfigHandle, viewer::Viewer},
-        store::Store,
-    },
-    frontends::api::{client::Client, wire},
-    sys::{text, timing},
-};
+use crate::{daemon::Role, engine::{files::handle::Workspaces, ids::TurnId, journal::{Journal, store::ReceiptFilter}, people::{registry::Registry, viewer::Viewer}, store::Store}, frontends::api::{client::Client, wire}, sys::{text, timing}};
 
 const MAX_LISTED: usize = 20;
 
@@ -40,11 +28,11 @@ pub struct Args {
 }
 
 /// Whether all of it was undone.
-pub async fn run(config: Config, args: Args) -> Result<bool> {
-    let store = Store::inspect(&config.state_dir)?;
-    let config = Arc::new(config);
-    let workspaces = Workspaces::new(ConfigHandle::new(config.clone()), store.clone());
-    let viewer_for = |turn| store.run_blocking(|db| Viewer::owner(&config).for_turn(db, turn));
+pub async fn run(viewer: Viewer, args: Args) -> Result<bool> {
+    let store = Store::inspect(&viewer.config.state_dir)?;
+    let viewer = viewer;
+    let workspaces = Workspaces::new(Registry::new(viewer.config.clone()), store.clone());
+    let viewer_for = |turn| store.run_blocking(|db| Viewer::owner(&viewer).for_turn(db, turn));
     let filter = ReceiptFilter { is_asked: (!args.list).then_some(true), ..ReceiptFilter::default() };
     let turns = store.run_blocking(|db| db.receipts(&filter, MAX_LISTED))?;
     let turn = args.turn.map(TurnId).or(turns.first().map(|turn| turn.id)).context("Evie has changed no notes")?;
@@ -53,7 +41,7 @@ pub async fn run(config: Config, args: Args) -> Result<bool> {
             let changes = Journal::new(workspaces.clone()).of(&viewer_for(turn.id)?);
             let lines = changes.receipt(turn.id).await?.map(|receipt| receipt.lines).unwrap_or_default();
             let cause = turn.cause.map(|cause| format!(": {}", text::visible(&cause))).unwrap_or_default();
-            say!("Turn {}, {}{cause}\n  {}", turn.id, timing::local(turn.time, config.zone), lines.join("\n  "))?;
+            say!("Turn {}, {}{cause}\n  {}", turn.id, timing::local(turn.time, viewer.zone), lines.join("\n  "))?;
         }
         return Ok(true);
     }
@@ -78,7 +66,7 @@ pub async fn run(config: Config, args: Args) -> Result<bool> {
         }
     };
     let wire::Undo { complete, needs_confirming, text } = tokio::select! {
-        reply = Client::with(config, Role::OneOff, undo) => reply?,
+        reply = Client::with(viewer, Role::OneOff, undo) => reply?,
         never = progress => never,
     };
     say!("{text}{}", if needs_confirming { " If so, add --yes." } else { "" })?;

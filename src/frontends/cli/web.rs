@@ -3,11 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::{
-    daemon::Role,
-    engine::config::Config,
-    frontends::api::{client::Client, wire::WebLink},
-};
+use crate::{daemon::Role, engine::people::viewer::Viewer, frontends::api::{client::Client, wire::WebLink}};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,13 +12,13 @@ pub struct Args {
     revoke: bool,
 }
 
-pub async fn run(config: Config, args: Args) -> Result<()> {
+pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     if args.revoke {
         let revoke = async |client: &Client| client.post::<Value>(&["web", "revoke"], &[], &Value::Null).await;
-        let done = Client::with(config, Role::OneOff, revoke).await?;
+        let done = Client::with(viewer, Role::OneOff, revoke).await?;
         return Ok(say!("{}", done["text"].as_str().unwrap_or_default())?);
     }
-    let WebLink { url } = Client::of_daemon(&config).await?.post(&["web", "link"], &[], &Value::Null).await?;
+    let WebLink { url } = Client::of_daemon(&viewer.config).await?.post(&["web", "link"], &[], &Value::Null).await?;
     eprintln!("This link signs you in as the owner. It works once, within ten minutes:");
     Ok(say!("{url}")?)
 }

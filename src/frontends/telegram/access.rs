@@ -5,22 +5,8 @@ use std::{collections::HashSet, time::Duration};
 use anyhow::Result;
 use subtle::ConstantTimeEq;
 
+use crate::{engine::{commands::{Typed, self}, log::{conversation::{Chat, Conversation}, inbox::{InboxLane, Incoming}, message::Message}, people::{names, person::Person, self, viewer::Viewer}, queue::command::SessionCommand, store::{Db, Queue, facts::Fact}}, sys::random};
 use super::update::{Me, Update};
-use crate::{
-    engine::{
-        commands::{self, Typed},
-        config::Config,
-        log::{
-            conversation::{Chat, Conversation},
-            inbox::{InboxLane, Incoming},
-            message::Message,
-        },
-        people::{self, names, person::Person},
-        queue::command::SessionCommand,
-        store::{Db, Queue, facts::Fact},
-    },
-    sys::random,
-};
 
 /// Whoever guesses at the code hears nothing after so many answers in an hour.
 const ANSWERS_PER_USER: u32 = 5;
@@ -47,24 +33,24 @@ impl Access {
     }
 
     /// The conversation of an update that is let in. Nothing is downloaded or started for any other.
-    pub fn admit(&mut self, db: &Db, config: &Config, me: &Me, update: Update) -> Result<Option<Conversation>> {
-        let (Some(telegram), Some(address)) = (&config.telegram, update.address()) else { return Ok(None) };
+    pub fn admit(&mut self, db: &Db, viewer: &Viewer, me: &Me, update: Update) -> Result<Option<Conversation>> {
+        let (Some(telegram), Some(address)) = (&viewer.config.telegram, update.address()) else { return Ok(None) };
         if let Some((old, new)) = update.migration() {
             let old = Chat::on_telegram(old);
-            if people::is_allowed_chat(db, config, &old)? {
+            if people::is_allowed_chat(db, &viewer.config, &old)? {
                 db.move_chat(&old, &Chat::on_telegram(new))?;
             }
             return Ok(None);
         }
         let Some(sender) = update.sender() else { return Ok(None) };
         let conversation = address.conversation();
-        let is_user = update.person(db, config)? != Person::Guest;
+        let is_user = update.person(db, &viewer.config)? != Person::Guest;
         if !address.is_group() {
             if is_user {
                 return Ok(Some(conversation));
-            } else if people::allowed_users(db, config)?.is_empty() && !update.is_edit() {
+            } else if people::allowed_users(db, &viewer.config)?.is_empty() && !update.is_edit() {
                 self.pair(db, sender, update)?;
-            } else if !accept_invitation(db, config, &conversation.chat, update)? {
+            } else if !accept_invitation(db, viewer, &conversation.chat, update)? {
                 self.refuse("user", sender);
             }
             return Ok(None);
@@ -72,7 +58,7 @@ impl Access {
 
         let is_addressed = update.press().is_some() || update.addresses(me);
         let is_guest = telegram.group_guests && update.press().is_none() && update.command().is_none();
-        if !people::is_allowed_chat(db, config, &conversation.chat)? {
+        if !people::is_allowed_chat(db, &viewer.config, &conversation.chat)? {
             self.refuse("group", address.chat.0);
         } else if is_user || is_guest {
             let is_for_us = match update.command() {
@@ -136,10 +122,10 @@ impl Access {
 }
 
 /// False unless it is the `/start CODE` of an invitation's link.
-fn accept_invitation(db: &Db, config: &Config, chat: &Chat, update: Update) -> Result<bool> {
+fn accept_invitation(db: &Db, viewer: &Viewer, chat: &Chat, update: Update) -> Result<bool> {
     let command = update.command().map(|(command, _)| command).unwrap_or_default();
     match commands::parse(&command) {
-        Some(Typed { name, arguments }) if name == "start" => names::join(db, config, chat, arguments),
+        Some(Typed { name, arguments }) if name == "start" => names::join(db, viewer, chat, arguments),
         _ => Ok(false),
     }
 }

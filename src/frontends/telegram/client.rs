@@ -16,7 +16,7 @@ use crate::{
     engine::{
         files::handle::Workspaces,
         log::conversation::Chat,
-        people::registry::ConfigHandle,
+        people::registry::Registry,
         store::{Store, facts::Fact},
     },
     sys::{retry, timing::Time},
@@ -26,7 +26,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 pub struct Client {
     pub api: Api,
-    pub config: ConfigHandle,
+    pub registry: Registry,
     pub store: Store,
     pub workspaces: Workspaces,
     /// When each chat's `retry_after` ends. It is a cache of what the database has.
@@ -34,8 +34,8 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(api: Api, config: ConfigHandle, store: Store, workspaces: Workspaces) -> Self {
-        Self { api, config, store, workspaces, quiet_until: Mutex::default() }
+    pub fn new(api: Api, registry: Registry, store: Store, workspaces: Workspaces) -> Self {
+        Self { api, registry, store, workspaces, quiet_until: Mutex::default() }
     }
 
     fn known(&self) -> MutexGuard<'_, HashMap<ChatId, Instant>> {

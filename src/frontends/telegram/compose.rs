@@ -53,18 +53,18 @@ pub async fn message(
     person: Person,
     updates: &[Update<'_>],
 ) -> Result<Option<Commit>> {
-    let config = client.config.get();
+    let viewer = client.registry.owner();
     let is_group = address.is_group();
-    let needs_mention = is_group && config.telegram.as_ref().is_some_and(|telegram| telegram.require_mention);
+    let needs_mention = is_group && viewer.config.telegram.as_ref().is_some_and(|telegram| telegram.require_mention);
     if needs_mention && !updates.iter().any(|update| update.addresses(me)) {
         return Ok(None);
     }
     let to = address.conversation();
     let mut saver = None;
     if person != Person::Guest {
-        let (config, person, to, workspaces) = (config.clone(), person.clone(), to.clone(), client.workspaces.clone());
+        let (viewer, person, to, workspaces) = (viewer.clone(), person.clone(), to.clone(), client.workspaces.clone());
         let look_up = move |db: &Db| {
-            let viewer = Viewer::of(db, &config, &person, &to)?;
+            let viewer = Viewer::of(db, &viewer, &person, &to)?;
             let agent = people::agent_for(db, &viewer, &to, &db.settings(&to)?)?.clone();
             Ok(Saver { notes: workspaces.of(&viewer), agent, act: Act::attachment(&person, &to) })
         };
@@ -99,7 +99,7 @@ pub async fn message(
             db.remember_addresses(&to, &message.text, Provenance::Seen(Source::Message))?;
         }
         notices.into_iter().try_for_each(|notice| db.send(&to, Message::plain(notice)).map(drop))?;
-        if !has_content || (person == Person::Guest && !budget::admits_guest(db, &config, &to)?) {
+        if !has_content || (person == Person::Guest && !budget::admits_guest(db, &viewer, &to)?) {
             return Ok(None);
         }
         let origin = Origin::Message { images, is_skill: false, is_in_inbox: false };

@@ -97,9 +97,9 @@ impl Intake {
         let Some(first) = batch.first() else { return Ok(None) };
         let update = Update(&first.body);
         let Some(address) = update.address() else { return Ok(None) };
-        let config = self.client.config.get();
+        let viewer = self.client.registry.owner();
         let body = first.body.clone();
-        let person = self.client.store.unsynced().run(move |db| Update(&body).person(db, &config)).await?;
+        let person = self.client.store.unsynced().run(move |db| Update(&body).person(db, &viewer.config)).await?;
         let input = Input {
             person,
             conversation: address.conversation(),

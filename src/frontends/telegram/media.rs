@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::{config::agent::Agent, failure, files::handle::NotesHandle, journal::act::Act},
-    features::speech::{self, Recording},
+    features::speech::{self, Recording, settings::SpeechSettings},
     sys::{retry, text},
 };
 
@@ -100,11 +100,11 @@ pub async fn take(client: &Client, saver: &Saver, message: &Value, known: Option
         for_user: Some(format!("I could not take {name}. {why}")),
         ..Media::default()
     };
-    let config = saver.notes.config();
+    let viewer = saver.notes.viewer();
     let explain = |error: anyhow::Error| {
         let reference = format!("message {}", message["message_id"]);
         tracing::error!("{reference}: {error:#}");
-        failure::explain(config.expose_errors, &error, &reference)
+        failure::explain(viewer.expose_errors, &error, &reference)
     };
     let bytes = match download(client, file).await {
         Ok(bytes) => bytes,
@@ -116,10 +116,10 @@ pub async fn take(client: &Client, saver: &Saver, message: &Value, known: Option
         Err(failure @ Failure::NotMounted(_)) => return lost(failure.to_string()),
         Err(failure) => return lost(format!("Send it again. {}", explain(failure.into()))),
     };
-    let untranscribed = match (kind.speech, &config.transcription) {
+    let untranscribed = match (kind.speech, &viewer.settings::<SpeechSettings>().transcription) {
         (Some(mime), Some(server)) => {
             let recording = Recording { name: name.clone(), mime, bytes: bytes.clone() };
-            let error = match speech::transcribe(server, &config.proxy, recording).await {
+            let error = match speech::transcribe(server, &viewer.config.proxy, recording).await {
                 Ok(words) if words.is_empty() => anyhow!("the transcription server heard no words"),
                 Ok(words) => {
                     let for_agent = Some(format!("[Transcribed from a {noun}:]\n{words}"));

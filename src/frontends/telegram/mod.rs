@@ -51,9 +51,9 @@ pub async fn run(telegram: Telegram, commands: Commands, health: Health, closing
         health.failed(HEALTH, NO_TOKEN);
         return std::future::pending().await;
     };
-    let Commands { config, store, workspaces, turns, .. } = commands.clone();
-    let api = Api::new(&telegram, token, &config.get().proxy).await?;
-    let client = Arc::new(Client::new(api, config, store, workspaces));
+    let Commands { registry, store, workspaces, turns, .. } = commands.clone();
+    let api = Api::new(&telegram, token, &registry.owner().config.proxy).await?;
+    let client = Arc::new(Client::new(api, registry, store, workspaces));
     let receive = async {
         let Some(me) = closing.run_until_cancelled(poll::identify(&client, &health)).await else { return Ok(()) };
         let me = me?;

@@ -1,10 +1,7 @@
 //! The poll loop. An update is committed before the next poll confirms it, which teloxide's own
 //! dispatcher does not promise.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::{Arc, Mutex, PoisonError}, time::Duration};
 
 use anyhow::Result;
 use backon::Retryable;
@@ -12,25 +9,8 @@ use serde::Serialize;
 use serde_json::Value;
 use teloxide::{requests::Payload, types::AllowedUpdate};
 
-use super::{
-    HEALTH,
-    access::Access,
-    api::Failure,
-    client::Client,
-    reaction,
-    update::{Me, Update},
-};
-use crate::{
-    engine::{
-        config::Config,
-        ids::ExternalId,
-        live::Health,
-        log::{conversation::Conversation, inbox::InboxLane, message::Message},
-        people,
-        store::{Db, facts::Fact, fault},
-    },
-    sys::{retry, text},
-};
+use crate::{engine::{ids::ExternalId, live::Health, log::{conversation::Conversation, inbox::InboxLane, message::Message}, people::{self, viewer::Viewer}, store::{Db, facts::Fact, fault}}, sys::{retry, text}};
+use super::{HEALTH, access::Access, api::Failure, client::Client, reaction, update::{Me, Update}};
 
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 const BAD_TOKEN_PAUSE: Duration = Duration::from_secs(60);
@@ -81,12 +61,12 @@ pub async fn identify(client: &Client, health: &Health) -> Result<Me> {
 
 pub async fn run(client: &Client, health: &Health, me: Me) -> Result<()> {
     let access = Access::new()?;
-    let config = client.config.get();
+    let viewer = client.registry.owner();
     let name = me.username.clone();
     // On a full disk, only /invite lacks it.
     let _ = client.store.unsynced().run(move |db| db.set_fact(Fact::BotName, &name)).await;
     tracing::info!("connected to Telegram as @{}", me.username);
-    if client.store.run(move |db| people::allowed_users(db, &config)).await?.is_empty() {
+    if client.store.run(move |db| people::allowed_users(db, &viewer.config)).await?.is_empty() {
         tracing::info!(
             "nobody is paired yet. To become the owner, send this to @{}: /start {}",
             me.username,
@@ -98,8 +78,9 @@ pub async fn run(client: &Client, health: &Health, me: Me) -> Result<()> {
     let mut has_polled = false;
     loop {
         let wait = client
+            .registry
+            .owner()
             .config
-            .get()
             .telegram
             .as_ref()
             .map_or(MAX_SLACK, |telegram| telegram.poll_timeout)
@@ -119,10 +100,10 @@ pub async fn run(client: &Client, health: &Health, me: Me) -> Result<()> {
         offset = updates.last().and_then(|update| update["update_id"].as_i64()).map(|id| id.saturating_add(1));
         has_polled = true;
         let commit = |updates: Vec<Value>| {
-            let (config, me, access) = (client.config.get(), me.clone(), access.clone());
+            let (viewer, me, access) = (client.registry.owner(), me.clone(), access.clone());
             client.store.run_retrying(move |db| {
                 let mut access = access.lock().unwrap_or_else(PoisonError::into_inner);
-                updates.iter().try_for_each(|update| receive(db, &config, &me, &mut access, update))
+                updates.iter().try_for_each(|update| receive(db, &viewer, &me, &mut access, update))
             })
         };
         if !updates.is_empty() && commit(updates.clone()).await.is_err() {
@@ -142,7 +123,7 @@ pub async fn run(client: &Client, health: &Health, me: Me) -> Result<()> {
     }
 }
 
-fn receive(db: &Db, config: &Config, me: &Me, access: &mut Access, body: &Value) -> Result<()> {
+fn receive(db: &Db, viewer: &Viewer, me: &Me, access: &mut Access, body: &Value) -> Result<()> {
     let bot = me.id.to_string();
     let id = ExternalId(body["update_id"].to_string());
     let update = Update(body);
@@ -150,15 +131,15 @@ fn receive(db: &Db, config: &Config, me: &Me, access: &mut Access, body: &Value)
         return Ok(());
     }
     if let Some(reaction) = body.get("message_reaction") {
-        reaction::receive(db, config, reaction)?;
+        reaction::receive(db, &viewer.config, reaction)?;
         return db.add_handled_to_inbox(&bot, &id);
     }
-    let Some(conversation) = access.admit(db, config, me, update)? else {
+    let Some(conversation) = access.admit(db, viewer, me, update)? else {
         // A pairing code must count once, however often it is delivered.
         return if update.command().is_some() { db.add_handled_to_inbox(&bot, &id) } else { Ok(()) };
     };
     let is_stop = update.command().is_some_and(|(command, _)| command.eq_ignore_ascii_case("/stop"))
-        && !update.person(db, config)?.is_member_in_group(&conversation);
+        && !update.person(db, &viewer.config)?.is_member_in_group(&conversation);
     // A press, and /stop, do not wait behind a download.
     let is_urgent = update.press().is_some() || (is_stop && drop_downloads(db, &conversation)?);
     db.add_to_inbox(&bot, &id, &InboxLane { conversation, is_urgent }, body)

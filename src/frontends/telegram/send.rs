@@ -110,7 +110,7 @@ async fn deliver(client: &Client, entry: &LogEntry) -> Result<Option<ExternalId>
     let to = Address::of(&entry.conversation)?;
     Ok(match &entry.body {
         Body::New(message @ Message { file: Some(file), .. }) => {
-            let copy = Content::File(client.config.get().state_dir.join(&file.copy));
+            let copy = Content::File(client.registry.owner().config.state_dir.join(&file.copy));
             external_id(&send_file(client, to, &file.name, copy, &message.text()).await?)
         }
         Body::New(message) => send_text(client, to, entry, message).await?,
@@ -129,7 +129,7 @@ async fn parts(client: &Client, id: MessageId, message: &Message) -> Result<Opti
         return Ok(None);
     }
     let store = client.store.unsynced();
-    let (mut blocks, app) = (message.blocks.clone(), client.config.get().public_url().cloned());
+    let (mut blocks, app) = (message.blocks.clone(), client.registry.owner().config.public_url().cloned());
     let render = move || {
         // A full disk must not hold a message back, so it then goes uncounted.
         let tries = Fact::Tries("message", id.0);

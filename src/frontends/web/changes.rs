@@ -99,7 +99,7 @@ async fn card(visitor: &Visitor, turn: ChangingTurn, extent: Extent) -> Result<O
             (None, SHORT_DIFF_BYTES)
         }
         Extent::OneFile(path) => {
-            single_files.retain(|file| path == *file || visitor.config.shared_link().join(&path) == *file);
+            single_files.retain(|file| path == *file || visitor.viewer.shared_link().join(&path) == *file);
             (Some(path), SHORT_DIFF_BYTES)
         }
         Extent::Whole => (None, WHOLE_DIFF_BYTES),
@@ -109,13 +109,13 @@ async fn card(visitor: &Visitor, turn: ChangingTurn, extent: Extent) -> Result<O
     let look = move |notes: Notes| {
         let diff =
             Some(notes.diff_of(id, only.as_deref())?).filter(|diff| diff.lines().any(|line| line.starts_with("@@")));
-        let about = |db: &Db| Ok((db.turn(id)?, other_author(db, notes.config, &own_turn, &reader)?));
+        let about = |db: &Db| Ok((db.turn(id)?, other_author(db, &notes.viewer.config, &own_turn, &reader)?));
         Ok((notes.store.run_blocking(about)?, diff.map(|diff| coloured::render(&diff, diff_bytes)).transpose()?))
     };
     let ((summary, author), diff) = commands.notes.run(look).await?;
     Ok(Some(Card {
         turn: id,
-        time: series::near_moment(turn.time, visitor.commands.store.now(), visitor.config.zone),
+        time: series::near_moment(turn.time, visitor.commands.store.now(), visitor.viewer.zone),
         cause: turn.cause.unwrap_or_else(|| cause(summary)),
         lines: receipt.lines.iter().map(|line| redact::text(line)).collect(),
         diff,

@@ -13,19 +13,20 @@ use axum::{
 };
 use reqwest::Url;
 
-use crate::{engine::people::registry::ConfigHandle, frontends::api::body};
+use crate::{engine::people::registry::Registry, frontends::api::body};
 
 pub const POLICY: &str = "default-src 'none'; script-src 'self'; img-src 'self' blob:; connect-src 'self'; \
     manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; style-src 'self'";
 
-pub async fn check(State(config): State<ConfigHandle>, request: Request, next: Next) -> Response {
-    let mut response = match refusal(request.headers(), request.method().is_safe(), config.get().public_url()) {
-        Some(why) => {
-            body::discard(request.into_body()).await;
-            (StatusCode::FORBIDDEN, why).into_response()
-        }
-        None => next.run(request).await,
-    };
+pub async fn check(State(registry): State<Registry>, request: Request, next: Next) -> Response {
+    let mut response =
+        match refusal(request.headers(), request.method().is_safe(), registry.owner().config.public_url()) {
+            Some(why) => {
+                body::discard(request.into_body()).await;
+                (StatusCode::FORBIDDEN, why).into_response()
+            }
+            None => next.run(request).await,
+        };
     let defaults = [
         (CONTENT_SECURITY_POLICY, POLICY),
         (CACHE_CONTROL, "no-store"),

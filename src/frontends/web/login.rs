@@ -96,7 +96,7 @@ struct Browser {
 fn own_logins(db: &Db, visitor: &Visitor) -> anyhow::Result<Vec<Login>> {
     let mut own = Vec::new();
     for login in db.logins()? {
-        own.extend((people::person_of(db, &visitor.config, &login.chat)? == visitor.person).then_some(login));
+        own.extend((people::person_of(db, &visitor.viewer.config, &login.chat)? == visitor.person).then_some(login));
     }
     Ok(own)
 }
@@ -106,12 +106,12 @@ pub async fn settings(visitor: Visitor) -> Reply {
         let browser = |Login { id, device, used, .. }| Browser {
             id,
             device,
-            used: series::near_moment(used, db.now, visitor.config.zone),
+            used: series::near_moment(used, db.now, visitor.viewer.zone),
             is_this: id == visitor.login.id,
         };
         Ok(SettingsPage {
             frame: visitor.frame("settings", "Settings"),
-            privacy: names::who_sees_what(db, &visitor.config, &visitor.home.chat)?,
+            privacy: names::who_sees_what(db, &visitor.viewer, &visitor.home.chat)?,
             browsers: own_logins(db, visitor)?.into_iter().map(browser).collect(),
         })
     };

@@ -49,7 +49,7 @@ pub struct Web {
 
 /// A link that somebody else wrote can only show a page: a GET changes nothing but what counts as read.
 pub fn router(api: Api, sandbox: Support) -> Router {
-    let config = api.commands.config.clone();
+    let registry = api.commands.registry.clone();
     Router::new()
         .route("/assets/{name}", get(assets::serve))
         .route("/login", get(login::form).post(login::sign_in))
@@ -91,6 +91,6 @@ pub fn router(api: Api, sandbox: Support) -> Router {
         .route("/terminal/{id}/input", post(terminal::input))
         .route("/terminal/{id}/close", post(terminal::close))
         .route_layer(middleware::from_fn_with_state(Arc::default(), once::check))
-        .route_layer(middleware::from_fn_with_state(config, gate::check))
+        .route_layer(middleware::from_fn_with_state(registry, gate::check))
         .with_state(Web { api, sandbox, notices: Arc::default(), sending: Arc::default(), terminals: Arc::default() })
 }

@@ -18,6 +18,7 @@ use crate::{
         agenda::days::Item,
         calendar::events,
         notes::{checkboxes::CheckboxEdit, index::FoundCheckbox},
+        reminders::visible::private_schedules,
     },
     sys::{
         markdown::{checkbox::Checkbox, link, note},
@@ -99,7 +100,7 @@ fn row(item: &Item, zone: Tz, is_overdue: bool) -> Row {
 }
 
 pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> Reply {
-    let zone = visitor.config.zone;
+    let zone = visitor.viewer.zone;
     let today = timing::day(visitor.commands.store.now(), zone);
     let first = day.unwrap_or(today);
     if !timing::is_usual_day(&first) {
@@ -108,8 +109,8 @@ pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> 
     let (earlier, later) = (first - WEEK, first + WEEK);
     let last = later.pred_opt().unwrap_or(later);
     let make = move |notes: Notes| {
-        let schedules = notes.store.run_blocking(|db| notes.viewer.private_schedules(db))?;
-        notes.agenda(&notes.config.default_agent, &schedules, first, last, notes.store.now())
+        let schedules = notes.store.run_blocking(|db| private_schedules(db, &notes.viewer))?;
+        notes.agenda(&notes.viewer.default_agent, &schedules, first, last, notes.store.now())
     };
     let (agenda, events) =
         tokio::join!(visitor.commands.notes.run(make), events::events(&visitor.commands.viewer, first, last));

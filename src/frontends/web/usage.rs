@@ -100,7 +100,7 @@ fn name(db: &Db, visitor: &Visitor, spending: &Spending, split: Split) -> Result
         (Split::Person, Some(person)) if *person == visitor.person => "You".into(),
         (Split::Person, Some(Person::Guest)) => "Guests".into(),
         (Split::Person, Some(person)) => {
-            names::name_of(db, &visitor.config, names::chat_of(db, &visitor.config, person)?.as_ref())?
+            names::name_of(db, &visitor.viewer.config, names::chat_of(db, &visitor.viewer.config, person)?.as_ref())?
         }
     })
 }
@@ -122,7 +122,7 @@ struct Series {
 fn series(db: &Db, visitor: &Visitor, split: Split, first: NaiveDate, last: NaiveDate) -> Result<Vec<Series>> {
     let mut by_name = BTreeMap::<_, BTreeMap<_, Usage>>::new();
     for spending in db.spending(first, last)? {
-        if visitor.config.member().is_none_or(|member| member.spender() == spending.spender) {
+        if visitor.viewer.member().is_none_or(|member| member.spender() == spending.spender) {
             *by_name.entry(name(db, visitor, &spending, split)?).or_default().entry(spending.day).or_default() +=
                 spending.usage;
         }
@@ -153,7 +153,7 @@ fn bars(series: &[Series], days: &[NaiveDate], height_of: impl Fn(Usage) -> f64)
 }
 
 fn page(db: &Db, visitor: &Visitor, Choice { by, until }: Choice) -> Result<UsagePage> {
-    let today = budget::today(db, &visitor.config);
+    let today = budget::today(db, &visitor.viewer);
     let last = until.unwrap_or(today).min(today);
     let before = last.checked_sub_days(Days::new(DAYS)).context(Advice("There is no such day.".into()))?;
     let days: Vec<_> = before.iter_days().skip(1).take_while(|day| *day <= last).collect();

@@ -1,45 +1,14 @@
 //! Who a request is from. A handler that takes a [`Visitor`] runs only for somebody who is signed in.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::{Mutex, MutexGuard, PoisonError}, time::Duration};
 
 use anyhow::Result;
-use axum::{
-    extract::FromRequestParts,
-    http::{
-        HeaderValue, StatusCode,
-        header::{ACCEPT, COOKIE},
-        request::Parts,
-    },
-    response::{IntoResponse, Redirect, Response},
-};
+use axum::{extract::FromRequestParts, http::{HeaderValue, StatusCode, header::{ACCEPT, COOKIE}, request::Parts}, response::{IntoResponse, Redirect, Response}};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{
-    Web,
-    page::{self, Frame, Problem, Reply},
-};
-use crate::{
-    engine::{
-        commands::{Commands, Input, Sender},
-        config::Config,
-        ids::LoginId,
-        journal::act::{Act, Via},
-        log::conversation::Conversation,
-        people::{self, person::Person},
-        store::{Db, Queue},
-    },
-    features::sign_in::store::Login,
-    frontends::{
-        api::{self, serve::Authenticated},
-        conversations,
-    },
-    sys::redact,
-};
+use crate::{engine::{commands::{Commands, Input, Sender}, config::Config, ids::LoginId, journal::act::{Act, Via}, log::conversation::Conversation, people::{person::Person, self, viewer::Viewer}, store::{Db, Queue}}, features::sign_in::store::Login, frontends::{api::{self, serve::Authenticated}, conversations}, sys::redact};
+use super::{Web, page::{Frame, Problem, Reply, self}};
 
 pub const COOKIE_NAME: &str = "evie";
 /// Proxies end a stream that is silent for a minute.
@@ -56,7 +25,7 @@ pub struct Visitor {
     pub home: Conversation,
     /// With this person's config, notes and changes.
     pub commands: Sender,
-    pub config: Arc<Config>,
+    pub viewer: Viewer,
     token: String,
     web: Web,
 }
@@ -81,10 +50,10 @@ impl FromRequestParts<Web> for Visitor {
         let is_page = values(ACCEPT).any(|kinds| kinds.contains("text/html"));
 
         let owners = &web.api.commands;
-        let (config, own_token) = (owners.config.get(), token.clone());
+        let (viewer, own_token) = (owners.registry.owner(), token.clone());
         let look_up = move |db: &Db| {
-            let Some((login, person)) = identify(db, &config, &own_token)? else { return Ok(None) };
-            let home = conversations::home(db, &config, &person)?;
+            let Some((login, person)) = identify(db, &viewer.config, &own_token)? else { return Ok(None) };
+            let home = conversations::home(db, &viewer.config, &person)?;
             Ok(Some((login, Input { person, conversation: home, arrived: db.now, key: None })))
         };
         let (login, at_home) = owners.store.unsynced().run(look_up).await?.ok_or(Problem::SignedOut { is_page })?;
@@ -92,7 +61,7 @@ impl FromRequestParts<Web> for Visitor {
         owners.store.wake(Queue::Visits);
         let commands = owners.for_sender(&at_home).await?;
         let Input { person, conversation: home, .. } = at_home;
-        Ok(Self { login, person, home, config: commands.config.get(), commands, token, web: web.clone() })
+        Ok(Self { login, person, home, viewer: commands.viewer.clone(), commands, token, web: web.clone() })
     }
 }
 
@@ -133,7 +102,8 @@ impl Visitor {
             arrived: self.commands.store.now(),
             key: None,
         };
-        let is_own = self.query(move |db, it| conversations::is_own(db, &it.config, &it.person, &conversation)).await?;
+        let is_own =
+            self.query(move |db, it| conversations::is_own(db, &it.viewer.config, &it.person, &conversation)).await?;
         is_own.then_some(input).ok_or(Problem::not_found("You have no such chat."))
     }
 
@@ -147,7 +117,7 @@ impl Visitor {
             title: title.into(),
             tabs: Vec::new(),
             notice: self.notices().remove(&self.login.id),
-            has_terminal: self.is_owner() && self.config.has_terminal(),
+            has_terminal: self.is_owner() && self.viewer.has_terminal(),
         }
     }
 
@@ -181,12 +151,12 @@ impl Visitor {
     }
 
     async fn signed_out(&self) -> Result<()> {
-        let Commands { config, store, .. } = &self.web.api.commands;
-        let (mut logins, mut reloads) = (store.watch(Queue::Logins), config.watch());
+        let Commands { registry, store, .. } = &self.web.api.commands;
+        let (mut logins, mut reloads) = (store.watch(Queue::Logins), registry.watch());
         loop {
-            let config = config.get();
+            let viewer = registry.owner();
             let is_same = move |db: &Db, it: &Self| {
-                Ok(identify(db, &config, &it.token)?.is_some_and(|(_, now)| now == it.person))
+                Ok(identify(db, &viewer.config, &it.token)?.is_some_and(|(_, now)| now == it.person))
             };
             if !self.query(is_same).await? {
                 return Ok(());

@@ -6,11 +6,8 @@ use std::{fs::File, net::UdpSocket, path::Path};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
+use crate::engine::{people::viewer::Viewer, policy::{home::Home, paths::Paths}};
 use super::{Confinement, Rights, landlock_version};
-use crate::engine::{
-    config::Config,
-    policy::{home::Home, paths::Paths},
-};
 
 /// The parts of the sandbox that work here.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,11 +26,11 @@ pub enum Landlock {
 
 impl Support {
     /// Looks at the file system, so call it off the async threads. It leaves nothing in the notes.
-    pub fn probe(config: &Config) -> Self {
-        let notes = &config.notes_dir;
+    pub fn probe(viewer: &Viewer) -> Self {
+        let notes = &viewer.notes_dir;
         let rights = |landlock, seccomp| Rights {
             no_links_or_modes: false,
-            paths: Paths::of(config, &config.default_agent),
+            paths: Paths::of(viewer, &viewer.default_agent),
             home: Home { dir: "/dev/null".into(), temp: "/dev/null".into() },
             read_only: false,
             network: false,

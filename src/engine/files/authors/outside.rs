@@ -1,33 +1,13 @@
 //! Which files hold outside content: what Evie has saved from outside, and other people's text.
 
-use std::{
-    collections::HashMap,
-    ffi::OsStr,
-    io::Read,
-    path::{Path, PathBuf},
-    sync::LazyLock,
-};
+use std::{collections::HashMap, ffi::OsStr, io::Read, path::{Path, PathBuf}, sync::LazyLock};
 
 use anyhow::Result;
 use regex::Regex;
 use rustix::fs::OFlags;
 
+use crate::{engine::{files::{handle::Notes, history::scan}, people::viewer::Viewer, policy::{Call, Effect}, trust::Trust}, sys::{format::Format, markdown::{front_matter, note}, pattern::regex, safe_fs, text}};
 use super::{MAX_TEXT_BYTES, line_hash, text_of};
-use crate::{
-    engine::{
-        config::Config,
-        files::{handle::Notes, history::scan},
-        layout,
-        policy::{Call, Effect},
-        trust::Trust,
-    },
-    sys::{
-        format::Format,
-        markdown::{front_matter, note},
-        pattern::regex,
-        safe_fs, text,
-    },
-};
 
 const HEAD_BYTES: u64 = 4000;
 
@@ -47,7 +27,7 @@ pub fn is_wordy(path: &Path) -> bool {
 }
 
 pub struct OutsideFiles<'a> {
-    config: &'a Config,
+    viewer: &'a Viewer,
     /// By real path: the hashes of the lines from outside. Without any, all of the file or folder is.
     recorded: HashMap<PathBuf, Vec<i64>>,
     /// All that is in these is other people's text, or quotes it.
@@ -61,19 +41,18 @@ impl<'a> Notes<'a> {
             tracing::debug!("the authors of the latest changes are not recorded: {error:#}");
         }
         let (files, members) = self.store.run_blocking(|db| Ok((db.outside_files()?, db.members()?)))?;
-        let config = self.config;
+        let viewer = self.viewer;
         let mut roots = HashMap::new();
         let mut recorded = HashMap::new();
-        for file in files.into_iter().filter(|file| config.sees_workspace(&file.workspace)) {
-            let root = roots.entry(file.workspace).or_insert_with_key(|key| config.workspace_root(key));
+        for file in files.into_iter().filter(|file| viewer.sees_workspace(&file.workspace)) {
+            let root = roots.entry(file.workspace).or_insert_with_key(|key| viewer.workspace_root(key));
             recorded.extend(root.as_ref().map(|root| (root.join(file.path), file.hashes)));
         }
-        let of_setups = config.setups.iter().map(|setup| Some(&*setup.stored));
-        let uploads = of_setups.chain([None]).map(|setup| config.files_of(setup).join(layout::UPLOADS));
-        let log = Some(config.notes.log_dir.clone()).filter(|dir| !dir.starts_with(&config.state_dir));
+        let uploads = viewer.config.features.hooks().flat_map(|hooks| hooks.outside_folders(viewer, None));
+        let log = Some(viewer.notes.log_dir.clone()).filter(|dir| !dir.starts_with(&viewer.config.state_dir));
         let mut folders = Vec::from_iter(uploads.chain(log).filter_map(|folder| safe_fs::real_path(&folder).ok()));
-        folders.extend(config.shared_path().filter(|_| !members.is_empty()));
-        Ok(OutsideFiles { config, recorded, folders })
+        folders.extend(viewer.shared_path().filter(|_| !members.is_empty()));
+        Ok(OutsideFiles { viewer, recorded, folders })
     }
 }
 
@@ -90,7 +69,7 @@ impl OutsideFiles<'_> {
 
     fn trust_by(&self, real: &Path, has_outside_line: impl Fn(&[i64]) -> bool) -> Trust {
         let read = Call { tool: "read", subject: &real.to_string_lossy(), effect: Effect::None, host: None };
-        let is_outside = read.matches(&self.config.security.outside_content)
+        let is_outside = read.matches(&self.viewer.config.security.outside_content)
             || self.folders.iter().any(|folder| real.starts_with(folder))
             || real.ancestors().skip(1).any(|folder| self.recorded.get(folder).is_some_and(Vec::is_empty))
             || self.records_of(real).any(has_outside_line)

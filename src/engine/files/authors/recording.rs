@@ -100,7 +100,7 @@ impl<'a> Findings<'a> {
         let mut findings = Self {
             notes,
             repository: notes.repository()?,
-            shared: notes.config.shared_path().filter(|_| !members.is_empty()),
+            shared: notes.viewer.shared_path().filter(|_| !members.is_empty()),
             outside: outside.into_iter().map(|file| ((file.workspace, file.path), file.hashes)).collect(),
             changed: HashSet::new(),
             addresses: Vec::new(),
@@ -115,11 +115,11 @@ impl<'a> Findings<'a> {
     }
 
     fn add_turn(&mut self, author: &Author, edits: Vec<&FileEdit>) {
-        let config = self.notes.config;
+        let viewer = self.notes.viewer;
         let keys = HashSet::<_>::from_iter(edits.iter().map(|edit| edit.workspace.as_str()));
-        let is_notes = |key: &&str| !Workspace::by_key(config, key).is_ok_and(|workspace| workspace.is_clone(config));
+        let is_notes = |key: &&str| !Workspace::by_key(viewer, key).is_ok_and(|workspace| workspace.is_clone(viewer));
         let roots: HashMap<_, _> =
-            keys.into_iter().filter(is_notes).filter_map(|key| Some((key, config.workspace_root(key)?))).collect();
+            keys.into_iter().filter(is_notes).filter_map(|key| Some((key, viewer.workspace_root(key)?))).collect();
 
         // A command moves a file by removing it in one place and making it in another.
         let deleted = edits.iter().filter(|edit| edit.new.is_none());

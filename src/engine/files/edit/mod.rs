@@ -99,7 +99,7 @@ impl<'a> Notes<'a> {
     /// Fails for a new name that not every device can hold. A repository has its own rules for names.
     pub fn check_name(&self, real: &Path) -> Result<()> {
         let fitted = self.fitted(real)?;
-        let root = Workspace::holding(self.config, real)?.map(|(workspace, _)| workspace.root).unwrap_or_default();
+        let root = Workspace::holding(self.viewer, real)?.map(|(workspace, _)| workspace.root).unwrap_or_default();
         let [wanted, better] = [real, &fitted].map(|path| path.strip_prefix(&root).unwrap_or(path).display());
         let advice = match fitted.symlink_metadata() {
             Ok(_) => format!(
@@ -113,8 +113,8 @@ impl<'a> Notes<'a> {
 
     /// The nearest path that [`Self::check_name`] takes.
     pub fn fitted(&self, real: &Path) -> Result<PathBuf> {
-        let holder = Workspace::holding(self.config, real)?;
-        let is_note = holder.is_some_and(|(workspace, _)| !workspace.is_clone(self.config));
+        let holder = Workspace::holding(self.viewer, real)?;
+        let is_note = holder.is_some_and(|(workspace, _)| !workspace.is_clone(self.viewer));
         Ok(if is_note { portable::path(real) } else { real.into() })
     }
 }
@@ -171,7 +171,7 @@ impl Editor<'_> {
         let place = self.place(real)?;
         until_unchanged(|| {
             let present = Present::read(real, self.max_bytes())?;
-            let wanted = change(&present)?.read_up_to(self.notes.config.notes.max_file_bytes)?;
+            let wanted = change(&present)?.read_up_to(self.notes.viewer.notes.max_file_bytes)?;
             if present.is_already(&wanted) {
                 return Ok(Some(false));
             }
@@ -230,19 +230,19 @@ impl Editor<'_> {
     }
 
     fn max_bytes(&self) -> u64 {
-        MAX_EDITED_BYTES.max(self.notes.config.notes.max_file_bytes)
+        MAX_EDITED_BYTES.max(self.notes.viewer.notes.max_file_bytes)
     }
 
     /// Fails if the notes are gone.
     fn place(&self, real: &Path) -> Result<Option<Place>> {
-        let Some((workspace, path)) = Workspace::holding(self.notes.config, real)? else { return Ok(None) };
+        let Some((workspace, path)) = Workspace::holding(self.notes.viewer, real)? else { return Ok(None) };
         self.notes.check_present(&workspace)?;
         Ok(Some(Place { workspace, path: path.into() }))
     }
 
     /// All that an undo would need is then in the history, or this fails.
     fn describe(&self, Place { workspace, path }: &Place, present: &Present, wanted: &Wanted) -> Result<FileEdit> {
-        let (repository, notes) = (self.notes.repository()?, &self.notes.config.notes);
+        let (repository, notes) = (self.notes.repository()?, &self.notes.viewer.notes);
         let fits = |bytes: &&[u8]| bytes.len() as u64 <= notes.max_file_bytes && !notes.excludes(path);
         let old = match (present.found, present.bytes().filter(fits), present.file()) {
             (Some(found), Some(bytes), _) => Some(repository.keep_sound(found.mode, bytes)?),

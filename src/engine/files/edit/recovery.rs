@@ -34,7 +34,7 @@ impl Editor<'_> {
         let mut has_moved = true;
         let (mut drafts, mut by_name) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
         for Entry { id, change: mut edit, .. } in leftovers {
-            let Some(root) = self.notes.config.workspace_root(&edit.workspace) else {
+            let Some(root) = self.notes.viewer.workspace_root(&edit.workspace) else {
                 settled.push((id, None));
                 continue;
             };

@@ -61,7 +61,7 @@ impl<'a> Later<'a> {
         file: &'a FileChange,
         real: &Path,
     ) -> Result<Self> {
-        let was_at = Workspace::by_key(notes.config, &file.workspace)?.root.join(&file.path);
+        let was_at = Workspace::by_key(notes.viewer, &file.workspace)?.root.join(&file.path);
         let [first, last] = [file.ids.first(), file.ids.last()].map(|id| id.copied().unwrap_or(0));
         let mut stops = vec![(first, was_at.clone())];
         stops.extend(trail.moves_of(was_at, last));
@@ -156,7 +156,7 @@ impl<'a> Later<'a> {
 
 /// Oldest first, and without renames.
 fn edits_at(notes: Notes, real: &Path, ids: Range<i64>) -> Result<Vec<Entry<FileEdit>>> {
-    let Some((workspace, path)) = Workspace::holding(notes.config, real)? else { return Ok(Vec::new()) };
+    let Some((workspace, path)) = Workspace::holding(notes.viewer, real)? else { return Ok(Vec::new()) };
     let edits = notes.store.run_blocking(|db| db.edits_of(&workspace.key, path))?;
     Ok(edits.into_iter().rev().filter(|it| ids.contains(&it.id) && !it.change.is_rename()).collect())
 }

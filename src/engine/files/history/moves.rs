@@ -1,33 +1,12 @@
 //! Moves: telling one from a deletion and a new file, and following a file through them.
 
-use std::{
-    collections::{HashMap, HashSet},
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
+use std::{collections::{HashMap, HashSet}, ffi::OsString, path::{Path, PathBuf}};
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::{
-    changes::{FileChange, is_kept},
-    merge::has_most_of,
-    repository::Repository,
-    store::Version,
-};
-use crate::{
-    engine::{
-        config::Config,
-        files::{edit::store::FileEdit, handle::Notes, workspace::Workspace},
-        ids::TurnId,
-        journal::entries::Entry,
-        store::Db,
-    },
-    sys::{
-        markdown::note::{self, Note},
-        text,
-    },
-};
+use crate::{engine::{files::{edit::store::FileEdit, handle::Notes, workspace::Workspace}, ids::TurnId, journal::entries::Entry, people::viewer::Viewer, store::Db}, sys::{markdown::note::{Note, self}, text}};
+use super::{changes::{FileChange, is_kept}, merge::has_most_of, repository::Repository, store::Version};
 
 /// Each new file is compared with at most this many that have gone.
 const MAX_COMPARED: usize = 5;
@@ -145,14 +124,14 @@ pub struct Trail {
 
 impl Trail {
     /// Without the moves that were worked out from the changes of `turn`, since those changes say it themselves.
-    pub fn after(db: &Db, config: &Config, entry: i64, turn: Option<TurnId>) -> Result<Self> {
+    pub fn after(db: &Db, viewer: &Viewer, entry: i64, turn: Option<TurnId>) -> Result<Self> {
         let mut trail = Self::default();
         let mut roots = HashMap::new();
         for Entry { id, change, .. } in
             db.moves_after(entry)?.into_iter().filter(|it| Some(it.turn) != turn || it.change.is_rename())
         {
             let root =
-                roots.entry(change.workspace.clone()).or_insert_with(|| config.workspace_root(&change.workspace));
+                roots.entry(change.workspace.clone()).or_insert_with(|| viewer.workspace_root(&change.workspace));
             if let Some((root, from)) = root.as_ref().zip(change.moved_from) {
                 trail.moves.entry(root.join(from)).or_default().push((id, root.join(change.path)));
             }
@@ -199,10 +178,10 @@ impl Trail {
 impl Notes<'_> {
     /// Where the file is that was last at `real`, if somebody else than `turn` is known to have moved it.
     pub fn moved_away(&self, real: &Path, turn: Option<TurnId>) -> Result<Option<PathBuf>> {
-        let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(None) };
+        let Some((workspace, path)) = Workspace::holding(self.viewer, real)? else { return Ok(None) };
         let last_known = self.store.run_blocking(|db| {
             let has_left = |moved: &&Entry<FileEdit>| {
-                let from = self.config.workspace_root(&moved.change.workspace).zip(moved.change.moved_from.as_ref());
+                let from = self.viewer.workspace_root(&moved.change.workspace).zip(moved.change.moved_from.as_ref());
                 from.is_some_and(|(root, from)| real.starts_with(root.join(from)))
             };
             let (moves, edits) = (db.moves_after(0)?, db.edits_of(&workspace.key, path)?);
@@ -215,7 +194,7 @@ impl Notes<'_> {
                 {
                     Some(moved) if Some(moved.turn) == turn => None,
                     Some(moved) => {
-                        Some(Trail::after(db, self.config, moved.id - 1, turn)?.follow(real.into(), moved.id - 1))
+                        Some(Trail::after(db, self.viewer, moved.id - 1, turn)?.follow(real.into(), moved.id - 1))
                     }
                     None => last_edit
                         .filter(|edit| edit.change.new.is_some() || edit.change.is_rename())
@@ -230,7 +209,7 @@ impl Notes<'_> {
 
     /// The turns that have changed or moved this file, each with the path that it had then.
     pub fn past_of(&self, real: &Path) -> Result<HashMap<TurnId, PathBuf>> {
-        let Some((workspace, path)) = Workspace::holding(self.config, real)? else { return Ok(HashMap::new()) };
+        let Some((workspace, path)) = Workspace::holding(self.viewer, real)? else { return Ok(HashMap::new()) };
         self.store.run_blocking(|db| {
             let mut moves = db.moves_after(0)?;
             moves.retain(|moved| moved.change.workspace == workspace.key);

@@ -77,7 +77,7 @@ impl FileChange {
 
     /// A large file can be put back from its copy, and removed once a copy of it is made.
     fn can_be_undone(&self, notes: &Notes, repository: &Repository) -> bool {
-        let may_be_copied = !scan::is_repository(&self.path) && !notes.config.notes.excludes(&self.path);
+        let may_be_copied = !scan::is_repository(&self.path) && !notes.viewer.notes.excludes(&self.path);
         self.old.is_none_or(|old| is_kept(&self.path, old) || repository.large(old).is_some())
             && self.new.is_none_or(|new| is_kept(&self.path, new) || may_be_copied)
     }
@@ -134,7 +134,7 @@ impl FileChange {
 impl Notes<'_> {
     pub fn visible_edits(&self, turn: TurnId) -> Result<Vec<Entry<FileEdit>>> {
         let mut entries = self.store.run_blocking(|db| db.file_edits(turn))?;
-        entries.retain(|entry| self.config.sees_workspace(&entry.change.workspace));
+        entries.retain(|entry| self.viewer.sees_workspace(&entry.change.workspace));
         Ok(entries)
     }
 
@@ -145,8 +145,8 @@ impl Notes<'_> {
     fn list(&self, mut entries: Vec<Entry<FileEdit>>, repository: &Repository) -> Result<Listing> {
         let is_shared = |edit: &&mut FileEdit| edit.workspace == SHARED_AGENT && edit.path != Path::new(UNKNOWN);
         for edit in entries.iter_mut().map(|entry| &mut entry.change).filter(is_shared) {
-            edit.path = self.config.shared_link().join(&edit.path);
-            edit.moved_from = edit.moved_from.as_ref().map(|from| self.config.shared_link().join(from));
+            edit.path = self.viewer.shared_link().join(&edit.path);
+            edit.moved_from = edit.moved_from.as_ref().map(|from| self.viewer.shared_link().join(from));
         }
         let mut files = by_file(&entries);
         let mut moves = take_moves(&mut files, repository);

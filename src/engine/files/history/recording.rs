@@ -74,14 +74,14 @@ impl<'a> Notes<'a> {
 
     pub fn repository(&self) -> Result<Repository> {
         self.history.bytes.lock().unwrap_or_else(PoisonError::into_inner).take();
-        Repository::open(&self.config.state_dir)
+        Repository::open(&self.viewer.config.state_dir)
     }
 
     /// What the history takes on the disk. The health check asks often, so an idle Evie measures only once.
     pub fn history_bytes(&self) -> u64 {
         let is_idle = || self.history.lock.try_lock().is_ok();
         let mut known = self.history.bytes.lock().unwrap_or_else(PoisonError::into_inner);
-        let bytes = known.unwrap_or_else(|| disk::bytes(&self.config.state_dir.join(layout::HISTORY)));
+        let bytes = known.unwrap_or_else(|| disk::bytes(&self.viewer.config.state_dir.join(layout::HISTORY)));
         *known = is_idle().then_some(bytes);
         bytes
     }
@@ -107,9 +107,10 @@ impl<'a> Notes<'a> {
         let (call, mut unkept) = self
             .store
             .run_blocking(|db| Ok((db.open_call(turn, &workspace.key)?, db.unkept_files(&workspace.key)?)))?;
-        unkept.retain(|path| !self.config.notes.excludes(path));
+        unkept.retain(|path| !self.viewer.notes.excludes(path));
         if !unkept.is_empty() {
-            self.large_files().insert(call.id, LargeFiles::hold(&self.config.state_dir, &workspace.root, &unkept));
+            self.large_files()
+                .insert(call.id, LargeFiles::hold(&self.viewer.config.state_dir, &workspace.root, &unkept));
         }
         Ok(call)
     }
@@ -133,7 +134,7 @@ impl<'a> Notes<'a> {
             let mut others = watched.iter().filter(|other| other.key != workspace.key).filter(overlaps);
             others.try_for_each(|other| self.as_seen_in(other).scan(other, AfterChange, Attribution::OpenCalls))
         };
-        let failure = Workspace::by_key(self.config, &call.workspace).and_then(look).err();
+        let failure = Workspace::by_key(self.viewer, &call.workspace).and_then(look).err();
         if let Some(error) = &failure {
             tracing::error!("turn {}: cannot tell what changed: {error:#}", call.turn);
         }
@@ -162,7 +163,7 @@ impl<'a> Notes<'a> {
 
     /// Runs a write that is no change to the notes, such as of the daily log, so that no turn is credited with it.
     pub fn unrecorded<T>(&self, real: &Path, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        let Some((workspace, _)) = Workspace::holding(self.config, real)? else { return write() };
+        let Some((workspace, _)) = Workspace::holding(self.viewer, real)? else { return write() };
         self.check_present(&workspace)?;
         self.observed(&self.lock(), &[real.to_owned()], write)
     }
@@ -175,7 +176,7 @@ impl<'a> Notes<'a> {
             tracing::error!("cannot keep an edit apart from a command's changes: {error:#}");
         }
         // This remembers a folder that has just got its first note.
-        if let Some((workspace, _)) = touched.first().and_then(|real| Workspace::holding(self.config, real).ok()?) {
+        if let Some((workspace, _)) = touched.first().and_then(|real| Workspace::holding(self.viewer, real).ok()?) {
             let _ = self.check_present(&workspace);
         }
         written
@@ -189,7 +190,8 @@ impl<'a> Notes<'a> {
     /// owner know the shared folder as two workspaces.
     fn look_at(&self, touched: &[PathBuf], attribution: Attribution) -> Result<()> {
         for workspace in self.watched()? {
-            let paths: HashSet<_> = touched.iter().filter_map(|real| workspace.path_of(self.config, real)).collect();
+            let paths: HashSet<_> =
+                touched.iter().filter_map(|real| workspace.path_of(&self.viewer.config, real)).collect();
             let is_any_folder = touched.len() > 1 && touched.iter().any(|real| real.is_dir());
             let places = match is_any_folder || paths.len() > MAX_LOOKED_UP {
                 true => Vec::from_iter((!paths.is_empty()).then_some(None)),
@@ -213,13 +215,13 @@ impl<'a> Notes<'a> {
             self.store.run_blocking(|db| db.open_calls())?.into_iter().map(|call| call.workspace).collect();
         Ok(keys
             .into_iter()
-            .filter_map(|key| Some(Workspace { root: self.config.workspace_root(&key)?, key }))
+            .filter_map(|key| Some(Workspace { root: self.viewer.workspace_root(&key)?, key }))
             .collect())
     }
 
     /// What the history leaves out of a workspace is its owner's choice.
     fn as_seen_in(&self, workspace: &Workspace) -> Self {
-        if self.config.sees_workspace(&workspace.key) { *self } else { self.owners() }
+        if self.viewer.sees_workspace(&workspace.key) { *self } else { self.owners() }
     }
 
     fn scan(&self, workspace: &Workspace, moment: Moment, attribution: Attribution) -> Result<()> {
@@ -239,7 +241,7 @@ impl<'a> Notes<'a> {
         let record = |db: &Db| {
             let calls = db.open_calls()?;
             let roots = Vec::from_iter(
-                calls.iter().filter_map(|call| Some((call.turn, self.config.workspace_root(&call.workspace)?))),
+                calls.iter().filter_map(|call| Some((call.turn, self.viewer.workspace_root(&call.workspace)?))),
             );
             let turns: BTreeSet<_> = match attribution {
                 Attribution::OpenCalls => {
@@ -275,7 +277,7 @@ impl<'a> Notes<'a> {
 
     /// Drops the commits of the turns in `old`, and all content that nothing needs any more.
     pub fn prune_history(&self, old: &[TurnId]) -> Result<()> {
-        if !self.config.state_dir.join(layout::HISTORY).exists() {
+        if !self.viewer.config.state_dir.join(layout::HISTORY).exists() {
             return Ok(());
         }
         let _lock = self.lock();

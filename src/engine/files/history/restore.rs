@@ -159,7 +159,7 @@ impl<'a> Restorer<'a> {
 
     /// The real paths of both its ends, if it is still where it was moved to.
     fn find(&self, moved: &Move) -> Result<[PathBuf; 2]> {
-        let root = Workspace::by_key(self.editor.notes.config, &moved.workspace)?.root;
+        let root = Workspace::by_key(self.editor.notes.viewer, &moved.workspace)?.root;
         let [from, to] = [&moved.from, &moved.to].map(|path| root.join(path));
         ensure!(self.trail.follow(to.clone(), moved.arrival) == to && scan::one(&root, &moved.to).is_some(), GONE);
         Ok([from, to])
@@ -195,7 +195,7 @@ impl<'a> Restorer<'a> {
     /// A note that is still as the move has left it gets its exact bytes back.
     fn mends_back(&self, moved: &Move, [from, to]: [&PathBuf; 2], recorded: &[Entry<FileEdit>]) -> Result<Vec<Mend>> {
         let notes = self.editor.notes;
-        let scope = Scope::of(notes.config, notes.config.agent(&moved.workspace)?)?;
+        let scope = Scope::of(notes.viewer, notes.viewer.agent(&moved.workspace)?)?;
         let mut earlier = HashMap::new();
         for Entry { id, change, .. } in recorded {
             let real = self.trail.follow(scope.workspace.root.join(&change.path), *id);
@@ -214,18 +214,18 @@ impl<'a> Restorer<'a> {
         ensure!(!file.only_follows_a_move(), "its links only follow a note that was moved; undo that move instead");
         let real = self.whereabouts(file)?;
         // It may have left the shared folder for another person's own notes.
-        ensure!(Workspace::holding(self.editor.notes.config, &real)?.is_some(), GONE);
+        ensure!(Workspace::holding(self.editor.notes.viewer, &real)?.is_some(), GONE);
         self.editor.change(&real, |present| self.wanted(file, &real, present)).map(drop)
     }
 
     /// It follows the moves in the journal. After one by hand, it takes the only file with that name and that text.
     fn whereabouts(&mut self, file: &FileChange) -> Result<PathBuf> {
-        let root = Workspace::by_key(self.editor.notes.config, &file.workspace)?.root;
+        let root = Workspace::by_key(self.editor.notes.viewer, &file.workspace)?.root;
         let (was_at, entry) = (root.join(&file.path), file.ids.last().copied().unwrap_or(0));
         let Some(left) = file.new else { return Ok(was_at) };
         let real = self.trail.follow(was_at.clone(), entry);
         let then = self.repository.content(Some(left)).unwrap_or_default();
-        let max_bytes = self.editor.notes.config.notes.max_file_bytes;
+        let max_bytes = self.editor.notes.viewer.notes.max_file_bytes;
         let is_like = |real: &Path| {
             safe_fs::read(real, max_bytes).is_ok_and(|now| now == then || merge::has_most_of(&now, &then))
         };
@@ -266,7 +266,7 @@ impl<'a> Restorer<'a> {
         let is_untouched = file.new == present.found;
         let now = if is_untouched { present.found } else { present.version()? };
         // What is there now must be kept too, or the undo itself could not be undone.
-        let is_left_out = self.editor.notes.config.notes.excludes(&file.path);
+        let is_left_out = self.editor.notes.viewer.notes.excludes(&file.path);
         ensure!(!is_left_out || file.new.is_none_or(|new| is_kept(&file.path, new)), NOT_KEPT);
         let content = |version: Option<Version>| match present.bytes() {
             Some(bytes) if version == now => Ok(bytes.to_vec()),

@@ -153,9 +153,9 @@ fn repository_stamp(parent: BorrowedFd, name: &OsStr) -> i64 {
     let _ = walk(parent, name, Path::new(""), &mut |dir, path, stat| {
         let lower = PathBuf::from(path.as_os_str().to_ascii_lowercase());
         let is_named = |names: &[&str]| names.iter().any(|name| lower.ends_with(name));
-        let config = is_named(&["config"]).then(|| read_config(dir, path.file_name()?)).flatten();
-        if let Some(config) = config {
-            sum = sum.wrapping_add(hash((path, without_tracking(&config))));
+        let viewer = is_named(&["config"]).then(|| read_config(dir, path.file_name()?)).flatten();
+        if let Some(viewer) = viewer {
+            sum = sum.wrapping_add(hash((path, without_tracking(&viewer))));
         } else if is_named(&RUN_PROGRAMS) || lower.iter().any(|part| part == "hooks") || version(stat).is_link() {
             sum = sum.wrapping_add(stamp(path, stat));
         }
@@ -167,17 +167,17 @@ fn repository_stamp(parent: BorrowedFd, name: &OsStr) -> i64 {
 
 fn read_config(dir: BorrowedFd, name: &OsStr) -> Option<Vec<u8>> {
     let file = safe_fs::open_at(dir, name, OFlags::RDONLY).ok()?;
-    let mut config = Vec::new();
-    file.take(MAX_CONFIG_BYTES).read_to_end(&mut config).ok().filter(|read| (*read as u64) < MAX_CONFIG_BYTES)?;
-    Some(config)
+    let mut viewer = Vec::new();
+    file.take(MAX_CONFIG_BYTES).read_to_end(&mut viewer).ok().filter(|read| (*read as u64) < MAX_CONFIG_BYTES)?;
+    Some(viewer)
 }
 
 /// Without the sections by which `git switch` and `git push -u` note a branch's counterpart at `origin`.
-fn without_tracking(config: &[u8]) -> String {
+fn without_tracking(viewer: &[u8]) -> String {
     static TRACKING: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"^branch "[^"\\\n]+"\]\n\tremote = origin\n\tmerge = refs/heads/[^"\\\n]+\n?$"#));
-    let config = text::decode_in_place(config);
-    Vec::from_iter(config.split("\n[").filter(|section| !TRACKING.is_match(section)).map(str::trim_end)).join("\n[")
+    let viewer = text::decode_in_place(viewer);
+    Vec::from_iter(viewer.split("\n[").filter(|section| !TRACKING.is_match(section)).map(str::trim_end)).join("\n[")
 }
 
 /// The values are stored, and Rust does not promise this hasher. If it changes, take SipHash 1-3 from a crate.

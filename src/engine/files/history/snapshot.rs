@@ -112,7 +112,7 @@ impl Notes<'_> {
             let entries = paths.iter().filter_map(|path| scan::one(&workspace.root, path)).collect();
             return Ok((entries, recall(Some(&paths))?));
         }
-        let skip = [real_path(&self.config.state_dir)?];
+        let skip = [real_path(&self.viewer.config.state_dir)?];
         // On many notes, reading the index takes as long as reading the disk.
         std::thread::scope(|scope| {
             let known = scope.spawn(|| recall(None));
@@ -123,14 +123,14 @@ impl Notes<'_> {
     }
 
     pub fn belongs_in_history(&self, entry: &Entry) -> bool {
-        let (version, notes) = (entry.seen.version, &self.config.notes);
+        let (version, notes) = (entry.seen.version, &self.viewer.notes);
         !version.is_dir() && version.size <= notes.max_file_bytes && !notes.excludes(&entry.path)
     }
 
     /// Stores an entry's content, unless it is too large or cannot be read.
     pub fn keep(&self, repository: &Repository, root: &Path, entry: &Entry) -> Result<Seen> {
         let Seen { version, stamp } = entry.seen;
-        let Ok(content) = scan::content(&root.join(&entry.path), version, self.config.notes.max_file_bytes) else {
+        let Ok(content) = scan::content(&root.join(&entry.path), version, self.viewer.notes.max_file_bytes) else {
             return Ok(entry.seen);
         };
         let version = repository.keep(version.mode, &content)?;

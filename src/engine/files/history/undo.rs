@@ -24,7 +24,7 @@ impl Notes<'_> {
     /// Whether it would move a file back onto an instruction file, or link one to it. Anybody may have written in that
     /// file meanwhile.
     fn restores_instructions(&self, entries: &[Entry<FileEdit>]) -> bool {
-        let real: HashSet<_> = self.config.all_agents().flat_map(memory::real_paths).map(|(_, path)| path).collect();
+        let real: HashSet<_> = self.viewer.all_agents().flat_map(memory::real_paths).map(|(_, path)| path).collect();
         let may_be_one = |path: &Path| {
             memory::FILES.iter().any(|name| path.ends_with(name)) || real.iter().any(|real| real.ends_with(path))
         };
@@ -65,7 +65,7 @@ impl Notes<'_> {
         let entries = self.visible_edits(turn)?;
         let Some(first) = entries.first() else { return Ok(Vec::new()) };
         for key in BTreeSet::from_iter(entries.iter().map(|entry| entry.change.workspace.as_str())) {
-            self.check_present(&Workspace::by_key(self.config, key)?)?;
+            self.check_present(&Workspace::by_key(self.viewer, key)?)?;
         }
         if self.restores_instructions(&entries) {
             self.watch_memory(undo)?;
@@ -83,7 +83,7 @@ impl Notes<'_> {
                 let _ = self.store.run_blocking(|db| db.send(to, Message::plain(text)));
             }
         };
-        let trail = self.store.run_blocking(|db| Trail::after(db, self.config, first.id, Some(turn)))?;
+        let trail = self.store.run_blocking(|db| Trail::after(db, self.viewer, first.id, Some(turn)))?;
         let mut restorer = Restorer::new(&editor, trail, only, &progress)?;
         restorer.take_back(&entries)?;
         let refusals = restorer.refusals;

@@ -39,10 +39,10 @@ pub fn changes(home: &Fixture) -> Changes {
 impl<'a> Turn<'a> {
     pub fn begin(home: &'a Fixture) -> Self {
         let id = home.write("work");
-        let config = home.config.get();
+        let viewer = home.registry.owner();
         let context = ToolContext {
-            agent: config.default_agent.clone(),
-            config,
+            agent: viewer.default_agent.clone(),
+            viewer,
             store: home.store.clone(),
             notes: home.notes.clone(),
             turns: Turns::default(),

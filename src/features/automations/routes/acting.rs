@@ -4,42 +4,31 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{
-    Url,
-    header::{CONTENT_TYPE, HeaderValue},
-};
+use reqwest::{Url, header::{CONTENT_TYPE, HeaderValue}};
 use serde_json::Value;
 
-use super::{
-    actions::fill,
-    acts::{Body, HttpAct, MqttAct},
-    route::Route,
-};
-use crate::{
-    engine::{config::Config, events::event, fetch::Network, layout, log::conversation::Conversation},
-    features::automations::mqtt::{self, Outgoing},
-    prompt_script::{self, PromptContext, Trigger},
-    sys::scratch,
-};
+use crate::{engine::{events::event, fetch::Network, layout, log::conversation::Conversation, people::viewer::Viewer}, features::automations::{mqtt::{Outgoing, self}, settings::Automations}, prompt_script::{PromptContext, Trigger, self}, sys::scratch};
+use super::{actions::fill, acts::{Body, HttpAct, MqttAct}, route::Route};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Returns what was done. The first failure ends it.
-pub async fn act(config: &Config, route: &Route, target: &Conversation, context: &Value) -> Result<Vec<String>> {
-    let network = Network::of(config, route.setup.is_some());
+pub async fn act(viewer: &Viewer, route: &Route, target: &Conversation, context: &Value) -> Result<Vec<String>> {
+    let network = Network::of(viewer, route.setup.is_some());
     let mut done = Vec::new();
     let work = async {
         if let Some(act) = &route.acts.mqtt {
             let message = outgoing(act, context)?;
             let said = format!("published {} to {}", message.topic, act.source);
-            mqtt::publish(config.broker(&act.source)?, network.private_hosts, message).await?;
+            mqtt::publish(viewer.settings::<Automations>().broker(&act.source)?, network.private_hosts, message)
+                .await?;
             done.push(said);
         }
         if let Some(act) = &route.acts.http {
             done.push(request(network, act, context).await?);
         }
         if let Some(script) = &route.acts.run {
-            let (file, script_context) = for_script(config, target, context).await?;
+            let (file, script_context) = for_script(viewer, target, context).await?;
             prompt_script::perform(script, &script_context, file.reopen()?).await?;
             done.push("ran its script".into());
         }
@@ -64,12 +53,13 @@ pub fn describe(route: &Route, context: &Value) -> Result<Vec<String>> {
 
 /// A script finds the event in this file, which must outlive it.
 pub async fn for_script(
-    config: &Config,
+    viewer: &Viewer,
     target: &Conversation,
     context: &Value,
 ) -> Result<(tempfile::NamedTempFile, PromptContext)> {
-    let file = scratch::file(config.state_dir.join(layout::CACHE), "tmp-event-", context.to_string().into()).await?;
-    let mut script_context = config.prompt_context(Trigger::Event, Some(target));
+    let file =
+        scratch::file(viewer.config.state_dir.join(layout::CACHE), "tmp-event-", context.to_string().into()).await?;
+    let mut script_context = viewer.prompt_context(Trigger::Event, Some(target));
     script_context.env.push(("EVIE_EVENT_FILE".into(), file.path().to_string_lossy().into()));
     Ok((file, script_context))
 }

@@ -21,7 +21,7 @@ use crate::{
             conversation::Conversation,
             message::{Attachment, Message},
         },
-        people,
+        people::{self, viewer::Viewer},
         queue::task::{NewTask, Origin},
         store::{Db, facts::Fact},
         trust::Trust,
@@ -68,10 +68,10 @@ pub struct Plan {
 }
 
 /// What conditions and templates see.
-pub fn context(db: &Db, config: &Config, topic: &str, payload: &Value, time: Time) -> Result<Value> {
+pub fn context(db: &Db, viewer: &Viewer, topic: &str, payload: &Value, time: Time) -> Result<Value> {
     let private = event::split_private(topic);
     let member = private.as_ref().map(|(chat, _)| db.member(chat)).transpose()?.flatten();
-    let mut context = template::clock(time, member.and_then(|member| member.zone).unwrap_or(config.zone));
+    let mut context = template::clock(time, member.and_then(|member| member.zone).unwrap_or(viewer.zone));
     context["state"] = if private.is_some() { Map::new() } else { db.shared_state()? }.into();
     context["topic"] = private.map_or(topic, |(_, topic)| topic).into();
     context["payload"] = payload.clone();

@@ -14,11 +14,10 @@ use crate::{
         config::{
             agent::Agent,
             check::Check,
-            values::{TextOr, Verbatim, http_url},
+            values::{TextOr, Verbatim, headers, http_url},
         },
         events::event::Pattern,
     },
-    features::automations::sources::source::headers,
     sys::template::Template,
 };
 

@@ -66,7 +66,7 @@ impl Changer<'_> {
         let Some([from, to]) = &self.route.move_note else { return Ok(None) };
         let (from, to, turn) = (from.render_path(self.context)?, to.render_path(self.context)?, self.turn());
         let work = move |notes: Notes| {
-            let agent = &notes.config.default_agent;
+            let agent = &notes.viewer.default_agent;
             if !agent.workspace.join(&from).exists() {
                 return Ok(format!("there is no {} to move", from.display()));
             }
@@ -83,7 +83,7 @@ impl Changer<'_> {
                 ),
             };
             let plan = notes.plan_move(agent, &from.to_string_lossy(), &to.to_string_lossy())?;
-            let is_memory = [&plan.from, &plan.to].iter().any(|real| memory::is_memory(notes.config, real));
+            let is_memory = [&plan.from, &plan.to].iter().any(|real| memory::is_memory(notes.viewer, real));
             ensure!(!is_memory, "a route does not move an instruction file");
             let done = format!("moved {} to {}", from.display(), to.display());
             let turn = notes.store.run_blocking(|db| turn(db, &done))?;

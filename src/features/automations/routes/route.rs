@@ -21,11 +21,14 @@ use crate::{
         },
         events::event::Pattern,
         log::conversation::Conversation,
-        people::person::Person,
+        people::{person::Person, profile::KnownJob},
         queue::task::Overrides,
         trust::Trust,
     },
-    features::automations::{setups::stored::StoredSetup, sources::source::Source},
+    features::{
+        automations::{setups::stored::StoredSetup, sources::source::Source},
+        mail::change::MailAction,
+    },
     sys::{template::Template, timing},
 };
 
@@ -112,18 +115,6 @@ pub struct PublishSetup {
     pub topic: Option<Verbatim>,
     /// Without this, the event's own payload is passed on.
     pub payload: Option<BTreeMap<String, Value>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum MailAction {
-    Archive,
-    Move,
-    Flag,
-    Unflag,
-    MarkRead,
-    MarkUnread,
-    Draft,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -241,6 +232,16 @@ impl Route {
     /// Whose rights and budget its work has.
     pub fn person(&self) -> Person {
         self.setup.as_ref().map_or(Person::Owner, |setup| setup.person.clone())
+    }
+
+    /// The agents and models that it may ask.
+    pub fn jobs(&self) -> Vec<KnownJob> {
+        let of_call = self.call.as_ref().map(|call| Overrides { model: call.model.clone(), ..Overrides::default() });
+        [self.overrides.clone()]
+            .into_iter()
+            .chain(of_call)
+            .map(|overrides| KnownJob { table: "route", overrides })
+            .collect()
     }
 
     pub fn templates(&self) -> Vec<&Template> {

@@ -12,26 +12,29 @@ use super::{
     pacing,
     route::Route,
 };
-use crate::engine::{
-    config::Config,
-    events::event::{Event, MAX_HOPS, RouteOutcome},
-    people::registry::ConfigHandle,
-    queue::turn,
-    store::{Db, Queue, Store, facts::Fact, lanes::Lanes},
+use crate::{
+    engine::{
+        config::Config,
+        events::event::{Event, MAX_HOPS, RouteOutcome},
+        people::{registry::Registry, viewer::Viewer},
+        queue::turn,
+        store::{Db, Queue, Store, facts::Fact, lanes::Lanes},
+    },
+    features::automations::settings::Automations,
 };
 
 /// The database is held for one batch at a time, so that chats get their turn in a flood.
 const BATCH_TIME: Duration = Duration::from_millis(20);
 const MAX_WAITING_RUNS: usize = 50_000;
 
-pub async fn run(config: &ConfigHandle, store: &Store, closing: &CancellationToken) -> Result<()> {
-    let work = |_| route_all(config.clone(), store.clone(), closing.clone());
+pub async fn run(registry: &Registry, store: &Store, closing: &CancellationToken) -> Result<()> {
+    let work = |_| route_all(registry.clone(), store.clone(), closing.clone());
     let busy = |db: &Db| Ok(db.first_unrouted()?.map(|_| "events").into_iter().collect());
     let set_aside = |db: &Db, _: &&str, why: &str| set_aside(db, why);
     Lanes { queue: Queue::Events, busy, set_aside }.drain(store, closing, work).await
 }
 
-async fn route_all(config: ConfigHandle, store: Store, closing: CancellationToken) -> Result<()> {
+async fn route_all(registry: Registry, store: Store, closing: CancellationToken) -> Result<()> {
     let mut batch_time = BATCH_TIME;
     while !closing.is_cancelled() {
         let count = |db: &Db| {
@@ -43,7 +46,7 @@ async fn route_all(config: ConfigHandle, store: Store, closing: CancellationToke
             // Any event of the batch may have brought Evie down. One at a time shows which.
             batch_time = Duration::ZERO;
         }
-        let config = config.get();
+        let viewer = registry.owner();
         let batch = move |db: &Db| {
             db.forget(tries)?;
             if before >= turn::MAX_TRIES {
@@ -51,7 +54,7 @@ async fn route_all(config: ConfigHandle, store: Store, closing: CancellationToke
             }
             let began = Instant::now();
             while let Some(event) = db.next_unrouted()? {
-                db.set_outcomes(event.id, &route_event(db, &config, &event)?)?;
+                db.set_outcomes(event.id, &route_event(db, &viewer, &event)?)?;
                 if began.elapsed() >= batch_time {
                     break;
                 }
@@ -70,8 +73,8 @@ fn set_aside(db: &Db, why: &str) -> Result<()> {
     db.set_outcomes(event.id, &[RouteOutcome::new("(all)", &outcome)])
 }
 
-fn listening<'a>(config: &'a Config, topic: &'a str) -> impl Iterator<Item = &'a Route> {
-    config.routes.iter().filter(|route| route.listens_to(topic))
+fn listening<'a>(viewer: &'a Viewer, topic: &'a str) -> impl Iterator<Item = &'a Route> {
+    viewer.settings::<Automations>().routes.iter().filter(|route| route.listens_to(topic))
 }
 
 /// The outcome for an event that fails one of the route's conditions.
@@ -84,15 +87,16 @@ fn failed_condition(route: &Route, context: &Value) -> Result<Option<String>> {
     Ok(None)
 }
 
-fn route_event(db: &Db, config: &Config, event: &Event) -> Result<Vec<RouteOutcome>> {
-    let routes: Vec<_> = listening(config, &event.topic).collect();
+fn route_event(db: &Db, viewer: &Viewer, event: &Event) -> Result<Vec<RouteOutcome>> {
+    let routes: Vec<_> = listening(viewer, &event.topic).collect();
     if routes.is_empty() {
         return Ok(Vec::new());
     }
-    let mut context = actions::context(db, config, &event.topic, &event.payload, event.time)?;
+    let mut context = actions::context(db, viewer, &event.topic, &event.payload, event.time)?;
     let mut outcomes = Vec::new();
     for route in routes {
-        let outcome = settle(db, &route.name, Some(route), event, apply(db, config, route, event, &mut context))?;
+        let outcome =
+            settle(db, &route.name, Some(route), event, apply(db, &viewer.config, route, event, &mut context))?;
         outcomes.push(RouteOutcome::new(&route.name, &outcome));
     }
     Ok(outcomes)
@@ -133,14 +137,14 @@ fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut V
 }
 
 /// What each route would do with such an event. Changes nothing, runs no script and calls no model.
-pub fn dry_run(db: &Db, config: &Config, topic: &str, payload: &Value) -> Result<Vec<RouteOutcome>> {
-    let mut context = actions::context(db, config, topic, payload, db.now)?;
+pub fn dry_run(db: &Db, viewer: &Viewer, topic: &str, payload: &Value) -> Result<Vec<RouteOutcome>> {
+    let mut context = actions::context(db, viewer, topic, payload, db.now)?;
     let mut describe = |route| match failed_condition(route, &context)? {
         Some(skipped) => Ok(skipped),
         None => actions::describe(route, &mut context),
     };
     let mut outcomes = Vec::new();
-    for route in listening(config, topic) {
+    for route in listening(viewer, topic) {
         let outcome = describe(route).unwrap_or_else(|error| format!("would fail: {error:#}"));
         outcomes.push(RouteOutcome::new(&route.name, &outcome));
     }

@@ -6,35 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    acting,
-    actions::{self, Plan, Prepared},
-    changes::Changer,
-    outcome::{Outcome, settle},
-    pacing,
-    route::{Call, Route, RouteText},
-};
-use crate::{
-    engine::{
-        config::Config,
-        events::store::Run,
-        files::{
-            handle::{NotesHandle, Workspaces},
-            saving::SavedResult,
-        },
-        log::conversation::Conversation,
-        people::{registry::ConfigHandle, viewer::Viewer},
-        queue::{
-            task::{NewTask, Origin},
-            turn::{self, State},
-        },
-        store::{Db, Queue, Store, facts::Fact, lanes::Lanes},
-        trust::{Trust, provenance::Writer},
-    },
-    features::automations::{setups::stored::StoredSetup, uploads},
-    prompt_script::{self, Trigger},
-    sys::{blocking, timing::Time},
-};
+use crate::{engine::{events::store::Run, files::{handle::{NotesHandle, Workspaces}, saving::SavedResult}, log::conversation::Conversation, people::{registry::Registry, viewer::Viewer}, queue::{task::{NewTask, Origin}, turn::{State, self}}, store::{Db, Queue, Store, facts::Fact, lanes::Lanes}, trust::{Trust, provenance::Writer}}, features::automations::{settings::Automations, setups::stored::{StoredSetup, viewer_for}, uploads}, prompt_script::{Trigger, self}, sys::{blocking, timing::Time}};
+use super::{acting, actions::{Plan, Prepared, self}, changes::Changer, outcome::{Outcome, settle}, pacing, route::{Call, Route, RouteText}};
 
 const MAX_CALL_TRIES: usize = 3;
 const NOT_REPEATED: &str =
@@ -42,7 +15,7 @@ const NOT_REPEATED: &str =
 
 #[derive(Clone)]
 pub struct Runner {
-    pub config: ConfigHandle,
+    pub registry: Registry,
     pub store: Store,
     pub workspaces: Workspaces,
 }
@@ -59,13 +32,17 @@ enum Next {
     },
 }
 
-fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
+fn next(db: &Db, viewer: &Viewer, name: &str) -> Result<Next> {
     let Some(run) = db.next_run(name)? else { return Ok(Next::Nothing) };
     if run.is_debounced && run.due > db.now {
         return Ok(Next::Wait(run.due));
     }
     let event = &run.event;
-    let route = config.routes.iter().find(|route| route.name == name && route.listens_to(&event.topic));
+    let route = viewer
+        .settings::<Automations>()
+        .routes
+        .iter()
+        .find(|route| route.name == name && route.listens_to(&event.topic));
     let end_with = |outcome| end(db, &run, name, route, outcome).map(|_| Next::Ended);
     let Some(route) = route else { return end_with(Ok(Outcome::dropped("the route is no longer in the config"))) };
     if run.tries >= turn::MAX_TRIES {
@@ -76,7 +53,7 @@ fn next(db: &Db, config: &Config, name: &str) -> Result<Next> {
     {
         return Ok(Next::Wait(later));
     }
-    let mut context = actions::context(db, config, &event.topic, &event.payload, event.time)?;
+    let mut context = actions::context(db, viewer, &event.topic, &event.payload, event.time)?;
     // Any other run was past its throttle and `set` when it was stored.
     if run.is_debounced
         && let Some(outcome) = actions::begin(db, route, &mut context).transpose()
@@ -109,11 +86,11 @@ impl Runner {
 
     async fn serve_route(self, name: String) -> Result<()> {
         let mut changed = self.store.watch(Queue::Routes);
-        let mut configs = self.config.watch();
+        let mut configs = self.registry.watch();
         loop {
-            let config = self.config.get();
+            let viewer = self.registry.owner();
             let name = name.clone();
-            match self.store.run(move |db| next(db, &config, &name)).await? {
+            match self.store.run(move |db| next(db, &viewer, &name)).await? {
                 Next::Nothing => return Ok(()),
                 Next::Ended => {}
                 Next::Wait(due) => tokio::select! {
@@ -127,13 +104,13 @@ impl Runner {
     }
 
     async fn finish(&self, run: Run, route: Route, context: Value) -> Result<()> {
-        let config = self.config.get();
-        let notes = self.workspaces.of(&Viewer::of_setup(&config, route.setup.as_deref()));
+        let viewer = self.registry.owner();
+        let notes = self.workspaces.of(&viewer_for(&viewer, route.setup.as_deref()));
         let plan = self.prepare(&notes, &route, &run, context).await.map_err(|error| format!("{error:#}"));
         let target = route.target.clone();
         let commit = move |db: &Db| {
             let outcome = match &plan {
-                Ok(plan) => plan.commit(db, &config, &route),
+                Ok(plan) => plan.commit(db, &viewer.config, &route),
                 Err(error) => Err(anyhow!("{error}")),
             };
             let outcome = end(db, &run, &route.name, Some(&route), outcome)?;
@@ -145,13 +122,13 @@ impl Runner {
 
     /// Does the slow steps.
     async fn prepare(&self, notes: &NotesHandle, route: &Route, run: &Run, mut context: Value) -> Result<Plan> {
-        let (config, event) = (&notes.config(), &run.event);
+        let (viewer, event) = (&notes.viewer(), &run.event);
         let hops = event.hops;
-        let (own_config, own_route) = (config.clone(), route.clone());
-        let target = self.store.run(move |db| actions::target(db, &own_config, &own_route)).await?;
+        let (own_viewer, own_route) = (viewer.clone(), route.clone());
+        let target = self.store.run(move |db| actions::target(db, &own_viewer.config, &own_route)).await?;
         if let Some(call) = &route.call {
             let (template, values) = (call.prompt.clone(), context.clone());
-            let script_context = config.prompt_context(Trigger::SystemPrompt, Some(&target));
+            let script_context = viewer.prompt_context(Trigger::SystemPrompt, Some(&target));
             let system_prompt = match &call.system_prompt {
                 Some(source) => Some(prompt_script::resolve(source, &script_context).await?),
                 None => None,
@@ -175,7 +152,9 @@ impl Runner {
             };
             context["result"] = self.ask_model(call, task).await?;
         }
-        let is_left = |setup: &Arc<StoredSetup>| self.config.get().setups.iter().any(|it| it.stored.id == setup.id);
+        let is_left = |setup: &Arc<StoredSetup>| {
+            self.registry.owner().settings::<Automations>().setups.iter().any(|it| it.stored.id == setup.id)
+        };
         ensure!(route.setup.as_ref().is_none_or(is_left), "its set-up has been removed meanwhile");
         let changer = Changer { store: &self.store, notes, route, event, target: &target, context: &context };
         let mut done: Vec<_> = changer.mail().await?.into_iter().chain(changer.move_note().await?).collect();
@@ -186,20 +165,20 @@ impl Runner {
                 db.set_fact(Fact::Acting(id), &true).map(|()| was_begun)
             };
             ensure!(!self.store.run_retrying(begin).await?, NOT_REPEATED);
-            done.extend(acting::act(config, route, &target, &context).await?);
+            done.extend(acting::act(viewer, route, &target, &context).await?);
         }
         let mut attachment = None;
         if route.sends_picture {
             let payload = event.payload.clone();
-            let copied = notes.run(move |notes| uploads::attachment(notes.config, &payload)).await;
+            let copied = notes.run(move |notes| uploads::attachment(notes.viewer, &payload)).await;
             // The message may be an alarm, so it goes out all the same.
             attachment = copied.inspect_err(|error| done.push(format!("sent no picture: {error:#}"))).ok();
         }
         let prepared = Prepared {
             done,
             attachment,
-            message: run_script(config, &route.message, &target, &context).await?,
-            prompt: run_script(config, &route.prompt, &target, &context).await?,
+            message: run_script(viewer, &route.message, &target, &context).await?,
+            prompt: run_script(viewer, &route.prompt, &target, &context).await?,
         };
         let own_route = route.clone();
         let mut plan = blocking::run(move || Plan::new(&own_route, hops, &context, prepared)).await??;
@@ -243,12 +222,12 @@ impl Runner {
 
 /// `None` unless `text` is a script. That finds the event in a file.
 async fn run_script(
-    config: &Config,
+    viewer: &Viewer,
     text: &Option<RouteText>,
     target: &Conversation,
     context: &Value,
 ) -> Result<Option<String>> {
     let Some(RouteText::Script(script)) = text else { return Ok(None) };
-    let (_file, script_context) = acting::for_script(config, target, context).await?;
+    let (_file, script_context) = acting::for_script(viewer, target, context).await?;
     prompt_script::resolve_script(script, &script_context).await.map(Some)
 }

@@ -8,40 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::{
-    named_like, put,
-    registry::Parts,
-    stored::{Scope, StoredSetup},
-    visibility,
-};
-use crate::{
-    backends::mcp,
-    engine::{
-        config::{
-            Config,
-            add_on::{McpServer, McpTransport},
-        },
-        events::event,
-        files::{handle::Notes, memory},
-        ids::SetupId,
-        live::{Health, PartHealth},
-        people::{self, person::Person},
-        policy::Effect,
-        queue::task::Task,
-        store::Db,
-        tools::{
-            TOOLS,
-            permit::Permit,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::Trust,
-    },
-    features::automations::{
-        routes::route::Route,
-        sources::source::{Source, SourceKind},
-    },
-    sys::{network, safe_fs, text},
-};
+use crate::{backends::mcp, engine::{config::{add_on::{McpServer, McpTransport}, addition::Reach}, events::event, files::{handle::Notes, memory}, ids::AdditionId, live::{Health, PartHealth}, people::{person::Person, self, viewer::Viewer}, policy::Effect, queue::task::Task, store::Db, tools::{TOOLS, permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, features::automations::{routes::route::Route, settings::Automations, sources::source::{Source, SourceKind}}, sys::{network, safe_fs, text}};
+use super::{named_like, put, registry::{Parts, self}, stored::StoredSetup, visibility};
 
 const MAX_PER_PERSON: usize = 100;
 /// For a source's first look.
@@ -63,23 +31,23 @@ struct Proposal {
 }
 
 /// Before its checks.
-fn draft(db: &Db, config: &Config, task: &Task, agent: &str, toml: &str) -> Result<(StoredSetup, Option<StoredSetup>)> {
+fn draft(db: &Db, viewer: &Viewer, task: &Task, agent: &str, toml: &str) -> Result<(StoredSetup, Option<StoredSetup>)> {
     ensure!(task.is_message(), "only a person's own message can set something up");
-    let is_in_private = people::person_of(db, config, &task.conversation.chat)? == task.person;
-    let is_owner_in_group = task.person == Person::Owner && config.view.is_none();
+    let is_in_private = people::person_of(db, &viewer.config, &task.conversation.chat)? == task.person;
+    let is_owner_in_group = task.person == Person::Owner && !viewer.is_member();
     ensure!(is_in_private || is_owner_in_group, "only the owner can set something up in a group; ask in private");
     let new = StoredSetup {
-        id: SetupId(0),
-        name: Config::name_of_setup(toml)?,
-        toml: Config::tidy_setup(toml)?,
+        id: AdditionId(0),
+        name: registry::name_of_setup(toml)?,
+        toml: registry::tidy_setup(toml)?,
         conversation: db.current(&task.conversation)?,
         person: task.person.clone(),
         agent: agent.into(),
-        scope: Scope::Conversation,
+        scope: Reach::Conversation,
         secrets: Vec::new(),
         servers: Vec::new(),
         agents: Vec::new(),
-        member: config.member().cloned(),
+        member: viewer.member().cloned(),
     };
     let Some(old) = named_like(db, &new)? else {
         let count = db.setups()?.iter().filter(|setup| setup.person == new.person).count();
@@ -90,13 +58,13 @@ fn draft(db: &Db, config: &Config, task: &Task, agent: &str, toml: &str) -> Resu
     Ok((StoredSetup { id: old.id, scope: old.scope, ..new }, Some(old)))
 }
 
-fn propose(Notes { config, store, .. }: Notes, task: &Task, agent: &str, toml: &str) -> Result<Proposal> {
-    let ((mut new, old), mut others) =
-        store.run_blocking(|db| Ok((draft(db, config, task, agent, toml)?, visibility::in_force(db, config)?)))?;
+fn propose(Notes { viewer, store, .. }: Notes, task: &Task, agent: &str, toml: &str) -> Result<Proposal> {
+    let ((mut new, old), mut others) = store
+        .run_blocking(|db| Ok((draft(db, viewer, task, agent, toml)?, visibility::in_force(db, &viewer.config)?)))?;
     others.retain(|other| other.id != new.id);
-    let parts = config.with_setups(others).check_setup(&Arc::new(new.clone()))?;
+    let parts = registry::check_setup(&registry::with_setups(viewer, others), &Arc::new(new.clone()))?;
     ensure!(parts.warnings.is_empty(), parts.warnings.join("\n"));
-    check_for_likely_mistakes(config, &parts)?;
+    check_for_likely_mistakes(viewer, &parts)?;
     new.secrets = parts.secrets.clone();
     new.servers = parts.mcp_servers.iter().map(|server| server.name.clone()).collect();
     new.agents = parts.agents.iter().map(|agent| agent.name.clone()).collect();
@@ -104,8 +72,8 @@ fn propose(Notes { config, store, .. }: Notes, task: &Task, agent: &str, toml: &
 }
 
 /// What is allowed, but would not do what was asked for.
-fn check_for_likely_mistakes(config: &Config, parts: &Parts) -> Result<()> {
-    let notes = safe_fs::real_path(&config.notes_dir)?;
+fn check_for_likely_mistakes(viewer: &Viewer, parts: &Parts) -> Result<()> {
+    let notes = safe_fs::real_path(&viewer.notes_dir)?;
     let saved = |route: &Route| Some(notes.join(route.save_to.as_ref()?.source()));
     for source in &parts.sources {
         let topics = source.topics();
@@ -127,10 +95,10 @@ fn check_for_likely_mistakes(config: &Config, parts: &Parts) -> Result<()> {
         }
     }
     ensure!(
-        !parts.routes.iter().filter_map(saved).any(|note| memory::is_memory(config, &note)),
+        !parts.routes.iter().filter_map(saved).any(|note| memory::is_memory(viewer, &note)),
         "a route cannot save to an instruction file"
     );
-    parts.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).try_for_each(|it| check_tool(config, it))?;
+    parts.agents.iter().flat_map(|agent| agent.tools.iter().flatten()).try_for_each(|it| check_tool(viewer, it))?;
     for server in &parts.mcp_servers {
         let downloads = matches!(&server.content, McpTransport::Local { program, .. } if ["npx", "uvx", "pipx", "docker"].contains(&program.as_str()));
         ensure!(
@@ -142,11 +110,11 @@ fn check_for_likely_mistakes(config: &Config, parts: &Parts) -> Result<()> {
 }
 
 /// A pattern that matches nothing would leave the agent without the tool, and without a word.
-fn check_tool(config: &Config, pattern: &str) -> Result<()> {
+fn check_tool(viewer: &Viewer, pattern: &str) -> Result<()> {
     let name = pattern.split(':').next().unwrap_or_default();
     let known = Vec::from_iter(TOOLS.iter().map(|tool| tool.name).chain(TOOLS_OF_PI));
     // That may be an extension's tool.
-    let is_in_config = config.all_agents().flat_map(|agent| agent.tools.iter().flatten()).any(|it| it == pattern);
+    let is_in_config = viewer.all_agents().flat_map(|agent| agent.tools.iter().flatten()).any(|it| it == pattern);
     if is_in_config
         || name.contains("mcp_")
         || known.iter().any(|tool| WildMatch::new_case_insensitive(name).matches(tool))
@@ -177,7 +145,7 @@ impl SetUp {
     async fn proposal(&self, context: &ToolContext) -> Result<Proposal> {
         let (task, agent, toml) = (context.task.clone(), context.agent.name.clone(), self.toml.clone());
         ensure!(
-            context.agent.setup.is_none(),
+            context.agent.addition.is_none(),
             "An agent that was set up cannot set anything up. /agent default goes back."
         );
         let proposed = context.notes.run(move |notes| propose(notes, &task, &agent, &toml)).await;
@@ -205,8 +173,7 @@ impl Tool for SetUp {
             for url in addresses(&parts) {
                 let port = url.port_or_known_default().unwrap_or(if url.scheme() == "mqtts" { 8883 } else { 1883 });
                 let passed =
-                    network::pass(&context.config.internet.private_hosts, url.host_str().unwrap_or_default(), port)
-                        .await;
+                    network::pass(&context.viewer.private_hosts, url.host_str().unwrap_or_default(), port).await;
                 passed.context("Nothing was set up")?;
             }
         }
@@ -219,10 +186,12 @@ impl Tool for SetUp {
             let how = if is_kept { "It keeps the one that you entered" } else { "You enter it outside the chat" };
             words += &format!("\n• Needs the secret {}, for {}. {how}.", secret.name, secret.used_for);
         }
-        if let Some(before) = context.notes.config().setups.iter().find(|setup| setup.stored.id == new.id) {
+        if let Some(before) =
+            context.notes.viewer().settings::<Automations>().setups.iter().find(|setup| setup.stored.id == new.id)
+        {
             words += &format!("\n\nIt takes the place of:\n{}", before.shown.in_words());
         }
-        let shared = if new.scope == Scope::Conversation { "" } else { ", which other chats share," };
+        let shared = if new.scope == Reach::Conversation { "" } else { ", which other chats share," };
         let summary = match old {
             Some(_) => format!("replace the set-up {}{shared} with this", new.name),
             None => format!("set up {} for this chat", new.name),
@@ -248,6 +217,7 @@ impl Tool for SetUp {
             output.text += &format!(" {NO_ROUTE}");
         }
         if let Some((base, hook)) = context
+            .viewer
             .config
             .public_url()
             .zip(parts.sources.iter().find(|it| matches!(it.kind, SourceKind::Webhook { .. })))
@@ -255,10 +225,10 @@ impl Tool for SetUp {
             output.text += &format!(" Its address is {base}hook/{}.", hook.name);
         }
         for server in parts.mcp_servers.iter().filter(|_| stored.secrets.is_empty()) {
-            let server = McpServer { setup: Some(Arc::new(stored.clone())), ..server.clone() };
+            let server = McpServer { addition: Some(stored.addition()), ..server.clone() };
             let name = server.name.clone();
             if let Some(Err(error)) =
-                context.stop.run_until_cancelled(mcp::try_out(context.config.clone(), server)).await
+                context.stop.run_until_cancelled(mcp::try_out(context.viewer.clone(), server)).await
             {
                 output.trust = Trust::Outside;
                 output.text += &format!("\nThe server {name} does not work, so mend it or tell the user: {error:#}");

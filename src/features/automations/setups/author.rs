@@ -4,20 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::{
-    engine::config::{
-        Config,
-        agent::Agent,
-        author::{Author, Proposal},
-        check::Check,
-        prompt::PromptSource,
-        values::WrittenPrompt,
-    },
-    sys::safe_fs::{anchored_path, real_path},
-};
+use crate::{engine::{config::{agent::Agent, author::{Author, Proposal}, check::Check, prompt::PromptSource, values::WrittenPrompt}, people::viewer::Viewer}, sys::safe_fs::{anchored_path, real_path}};
 
 pub struct FromChat<'a> {
-    pub config: &'a Config,
+    pub viewer: &'a Viewer,
     /// The agent that wrote it.
     pub agent: &'a Agent,
     pub own_agents: Vec<String>,
@@ -28,7 +18,7 @@ impl FromChat<'_> {
     pub fn folder_among<'r>(&self, text: &str, roots: impl IntoIterator<Item = &'r PathBuf>) -> Result<PathBuf> {
         let path = self.agent.workspace.join(&*shellexpand::tilde(text));
         let real = real_path(&path)?;
-        let mut roots = roots.into_iter().filter_map(|root| anchored_path(root, self.config.writable_paths()).ok());
+        let mut roots = roots.into_iter().filter_map(|root| anchored_path(root, self.viewer.writable_paths()).ok());
         let inside = roots.find_map(|root| real.strip_prefix(root).ok().map(PathBuf::from));
         ensure!(
             inside.is_some(),
@@ -36,7 +26,7 @@ impl FromChat<'_> {
         );
         let is_hidden = inside.iter().flatten().any(|part| part.to_string_lossy().starts_with('.'));
         // A workspace may itself lie in a private folder, as a member's does.
-        let mut private = self.config.private_paths().into_iter().filter_map(|path| real_path(&path).ok());
+        let mut private = self.viewer.config.private_paths().into_iter().filter_map(|path| real_path(&path).ok());
         let workspace = real_path(&self.agent.workspace)?;
         let is_private =
             private.any(|it| it.starts_with(&real) || (real.starts_with(&it) && !workspace.starts_with(&it)));

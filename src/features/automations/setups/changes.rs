@@ -3,27 +3,15 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Scope, StoredSetup};
-use crate::{
-    engine::{
-        config::Config,
-        ids::{SetupId, TurnId},
-        journal::{
-            entries::Change,
-            stored::{CHANGED_SINCE, Stored},
-        },
-        people::viewer::Viewer,
-        store::Db,
-    },
-    features::automations::setups,
-};
+use crate::{engine::{config::addition::Reach, ids::{AdditionId, TurnId}, journal::{entries::Change, stored::{CHANGED_SINCE, Stored}}, people::viewer::Viewer, store::Db}, features::automations::setups};
+use super::stored::StoredSetup;
 
 const REMOVED_SINCE: &str = "it has been removed since";
 
 /// Without the values of its secrets.
 #[derive(Serialize, Deserialize)]
 pub struct SetupChange {
-    pub id: SetupId,
+    pub id: AdditionId,
     pub old: Option<StoredSetup>,
     pub new: Option<StoredSetup>,
 }
@@ -31,10 +19,10 @@ pub struct SetupChange {
 /// The owner has shared a set-up, or no longer does.
 #[derive(Serialize, Deserialize)]
 pub struct ScopeChange {
-    id: SetupId,
+    id: AdditionId,
     name: String,
-    old: Scope,
-    new: Scope,
+    old: Reach,
+    new: Reach,
 }
 
 impl Change for SetupChange {
@@ -59,7 +47,7 @@ impl Stored for SetupChange {
         setup.map_or(Ok(false), |it| viewer.sees_work_of(db, &it.person, &it.conversation))
     }
 
-    fn take_back(&self, first: &Self, db: &Db, _: &Config, undo: TurnId) -> Result<Option<&'static str>> {
+    fn take_back(&self, first: &Self, db: &Db, _: &Viewer, undo: TurnId) -> Result<Option<&'static str>> {
         let now = db.setup(self.id)?;
         if now.as_ref().map(|it| &it.toml) != self.new.as_ref().map(|it| &it.toml) {
             return Ok(Some(if now.is_none() { REMOVED_SINCE } else { CHANGED_SINCE }));
@@ -73,7 +61,7 @@ impl Stored for SetupChange {
     }
 }
 
-pub fn share(db: &Db, turn: TurnId, setup: &StoredSetup, scope: Scope) -> Result<()> {
+pub fn share(db: &Db, turn: TurnId, setup: &StoredSetup, scope: Reach) -> Result<()> {
     db.put_setup(Some(setup.id), &StoredSetup { scope, ..setup.clone() })?;
     db.record(turn, &ScopeChange { id: setup.id, name: setup.name.clone(), old: setup.scope, new: scope }).map(drop)
 }
@@ -89,9 +77,9 @@ impl Change for ScopeChange {
 impl Stored for ScopeChange {
     fn line(&self) -> String {
         match self.new {
-            Scope::Conversation => format!("⚙️ Kept the set-up {} to its chat", self.name),
-            Scope::Agent => format!("⚙️ Shared the set-up {} with its agent", self.name),
-            Scope::All => format!("⚙️ Shared the set-up {} with all", self.name),
+            Reach::Conversation => format!("⚙️ Kept the set-up {} to its chat", self.name),
+            Reach::Agent => format!("⚙️ Shared the set-up {} with its agent", self.name),
+            Reach::All => format!("⚙️ Shared the set-up {} with all", self.name),
         }
     }
 
@@ -99,7 +87,7 @@ impl Stored for ScopeChange {
         Ok(!viewer.is_member())
     }
 
-    fn take_back(&self, first: &Self, db: &Db, _: &Config, undo: TurnId) -> Result<Option<&'static str>> {
+    fn take_back(&self, first: &Self, db: &Db, _: &Viewer, undo: TurnId) -> Result<Option<&'static str>> {
         match db.setup(self.id)? {
             None => Ok(Some(REMOVED_SINCE)),
             Some(now) if now.scope != self.new => Ok(Some(CHANGED_SINCE)),

@@ -4,40 +4,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{
-    changes,
-    registry::LoadedSetup,
-    stored::{Scope, StoredSetup},
-    visibility,
-};
-use crate::{
-    engine::{
-        commands::{Commands, Commit, Input, table::Call},
-        config::Config,
-        failure::Advice,
-        ids::SetupId,
-        journal::act::{Act, Via},
-        log::message::{Action, Block, Button, Message, SetupAction},
-        people::person::Person,
-        store::Db,
-        trust::Trust,
-    },
-    sys::{hash::sha256, redact},
-};
+use crate::{engine::{commands::{Commit, Input, Sender, table::Call}, config::addition::Reach, failure::Advice, ids::AdditionId, journal::act::{Act, Via}, log::message::{Action, Block, Button, Message, SetupAction}, people::{person::Person, viewer::Viewer}, store::Db, trust::Trust}, features::automations::settings::Automations, sys::{hash::sha256, redact}};
+use super::{changes, registry::LoadedSetup, stored::StoredSetup, visibility};
 
 const PER_ROW: usize = 4;
 const MAX_SECRET_BYTES: usize = 4096;
 const GONE: &str = "That set-up is gone. /setups lists the others.";
 pub const NONE_YET: &str = "Nothing is set up. Ask me for something: \"Tell me when this page changes\", \"Watch my Scans folder\" or \"Learn this: …\".";
 
-pub fn visible(db: &Db, config: &Config, input: &Input) -> Result<Vec<Arc<LoadedSetup>>> {
-    visibility::visible(db, config, &input.person, &input.conversation)
+pub fn visible(db: &Db, viewer: &Viewer, input: &Input) -> Result<Vec<Arc<LoadedSetup>>> {
+    visibility::visible(db, viewer, &input.person, &input.conversation)
 }
 
 pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
     let commands = commands.clone();
     Ok(input.reply_with(move |db, input| {
-        let all = visible(db, &commands.config.get(), input)?;
+        let all = visible(db, &commands.viewer.clone(), input)?;
         match all.as_slice() {
             [] => return Ok(Message::plain(NONE_YET)),
             [only] => return Ok(commands.show_setup(input, only)),
@@ -71,9 +53,9 @@ pub fn actions(setup: &LoadedSetup) -> Vec<(String, SetupAction)> {
     }
     if *person == Person::Owner && setup.shown.is_shareable() {
         let scopes = [
-            ("Keep to its chat".into(), Scope::Conversation),
-            (format!("Share with the {agent} agent"), Scope::Agent),
-            ("Share with all".into(), Scope::All),
+            ("Keep to its chat".into(), Reach::Conversation),
+            (format!("Share with the {agent} agent"), Reach::Agent),
+            ("Share with all".into(), Reach::All),
         ];
         actions.extend(
             scopes
@@ -93,15 +75,22 @@ pub fn reach(setup: &StoredSetup, input: &Input) -> String {
         format!("the chat {}", setup.conversation)
     };
     match setup.scope {
-        Scope::Conversation => format!("It belongs to {home}."),
-        Scope::Agent => format!("It belongs to {home}, and is shared with every chat of the {} agent.", setup.agent),
-        Scope::All => format!("It belongs to {home}, and is shared with all chats but members'."),
+        Reach::Conversation => format!("It belongs to {home}."),
+        Reach::Agent => format!("It belongs to {home}, and is shared with every chat of the {} agent.", setup.agent),
+        Reach::All => format!("It belongs to {home}, and is shared with all chats but members'."),
     }
 }
 
 /// Returns what to tell the user.
-pub fn enter_secret(db: &Db, config: &Config, input: &Input, id: SetupId, name: &str, value: &str) -> Result<String> {
-    let is_theirs = visible(db, config, input)?.iter().any(|setup| setup.stored.id == id);
+pub fn enter_secret(
+    db: &Db,
+    viewer: &Viewer,
+    input: &Input,
+    id: AdditionId,
+    name: &str,
+    value: &str,
+) -> Result<String> {
+    let is_theirs = visible(db, viewer, input)?.iter().any(|setup| setup.stored.id == id);
     let mut setup = db.setup(id)?.filter(|_| is_theirs).context(Advice(GONE.into()))?;
     let value = value.trim();
     let is_sound = (1..=MAX_SECRET_BYTES).contains(&value.len()) && !value.contains(char::is_control);
@@ -117,7 +106,7 @@ pub fn enter_secret(db: &Db, config: &Config, input: &Input, id: SetupId, name: 
     })
 }
 
-impl Commands {
+impl Sender {
     fn show_setup(&self, input: &Input, setup: &LoadedSetup) -> Message {
         let stored = &setup.stored;
         let heading =
@@ -133,11 +122,11 @@ impl Commands {
         db: &Db,
         input: &Input,
         via: Via,
-        id: SetupId,
+        id: AdditionId,
         action: SetupAction,
         offered: Option<&str>,
     ) -> Result<Message> {
-        let found = visible(db, &self.config.get(), input)?.into_iter().find(|setup| setup.stored.id == id);
+        let found = visible(db, &self.viewer.clone(), input)?.into_iter().find(|setup| setup.stored.id == id);
         let Some((setup, stored)) = found.zip(db.setup(id)?) else { return Ok(Message::plain(GONE)) };
         if offered.is_some_and(|offered| offered != state_of(&stored)) {
             let mut again = self.show_setup(input, &setup);
@@ -176,8 +165,12 @@ impl Commands {
 
     /// One of the owner's, from the config file or a set-up. Returns what to tell the user.
     pub fn run_source(&self, name: &str) -> Result<String> {
-        let config = self.config.get();
-        let found = config.sources.iter().find(|source| source.topic().eq_ignore_ascii_case(&format!("source/{name}")));
+        let viewer = self.viewer.clone();
+        let found = viewer
+            .settings::<Automations>()
+            .sources
+            .iter()
+            .find(|source| source.topic().eq_ignore_ascii_case(&format!("source/{name}")));
         let source = found.context(Advice(format!("There is no source named {name:?}. `evie status` lists them.")))?;
         ensure!(source.kind.polls(), Advice(format!("{name} does not poll; it reports each thing as it happens.")));
         self.health.wake(&source.topic());

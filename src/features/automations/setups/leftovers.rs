@@ -2,16 +2,19 @@
 
 use anyhow::Result;
 
-use crate::engine::{files::handle::Notes, layout, policy::home};
+use crate::{
+    engine::{files::handle::Notes, layout, policy::home},
+    features::automations::settings::Automations,
+};
 
 /// For those that the config no longer has, so whose sources have stopped.
-pub fn clear(Notes { config, store, .. }: Notes) -> Result<()> {
+pub fn clear(Notes { viewer, store, .. }: Notes) -> Result<()> {
     for id in store.run_blocking(|db| db.removed_setups())? {
-        if config.setups.iter().any(|setup| setup.stored.id == id) {
+        if viewer.settings::<Automations>().setups.iter().any(|setup| setup.stored.id == id) {
             continue;
         }
-        home::remove(&config.state_dir.join(layout::SETUPS).join(id.to_string()));
-        for session in config.state_dir.join(layout::SESSIONS).read_dir()?.flatten() {
+        home::remove(&viewer.config.state_dir.join(layout::ADDITIONS).join(id.to_string()));
+        for session in viewer.config.state_dir.join(layout::SESSIONS).read_dir()?.flatten() {
             if session.file_name().to_string_lossy().starts_with(&id.prefix()) {
                 std::fs::remove_file(session.path())?;
             }

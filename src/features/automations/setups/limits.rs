@@ -2,18 +2,8 @@
 
 use std::time::Duration;
 
+use crate::{engine::{config::{addition::Addition, check::Check, tables}, people::profile::Profile, trust::Trust}, features::automations::{routes::route::Route, settings::{Automations, self}, sources::source::{Source, SourceKind}}, sys::template::Template};
 use super::{author::FromChat, registry::Parts, stored::StoredSetup};
-use crate::{
-    engine::{
-        config::{Config, check::Check, tables},
-        trust::Trust,
-    },
-    features::automations::{
-        routes::route::Route,
-        sources::source::{Source, SourceKind},
-    },
-    sys::template::Template,
-};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -29,12 +19,12 @@ pub fn check_templates(check: &Check, value: &toml::Value) {
 
 /// The author's config has everybody's set-ups, but for this one.
 pub fn check(check: &Check, parts: &Parts, stored: &StoredSetup, author: &FromChat) {
-    let config = author.config.owners();
+    let viewer = author.viewer.owners();
     if stored.private_to().is_some() && !is_fit_for_private(check, parts) {
         // The other checks would name what the owner has.
         return;
     }
-    check_names(check, parts, stored, config);
+    check_names(check, parts, stored, viewer);
     parts.sources.iter().for_each(|source| check_source(check, source, author));
     parts.routes.iter().for_each(|route| check_route(check, route, parts, author));
     for key in parts
@@ -46,21 +36,16 @@ pub fn check(check: &Check, parts: &Parts, stored: &StoredSetup, author: &FromCh
         check
             .problem("route.set", format!("only the config file can set {key:?}; start the key with {}_", stored.name));
     }
-    let routes: Vec<_> = config.routes.iter().chain(&parts.routes).cloned().collect();
-    let sources: Vec<_> = config.sources.iter().chain(&parts.sources).cloned().collect();
-    tables::check_acting(check, &routes, &sources, &Vec::from_iter(config.all_agents()));
-    let is_agent = |name: &str| author.config.agent(name).is_ok() || author.own_agents.iter().any(|own| own == name);
+    let routes: Vec<_> = viewer.settings::<Automations>().routes.iter().chain(&parts.routes).cloned().collect();
+    let sources: Vec<_> = viewer.settings::<Automations>().sources.iter().chain(&parts.sources).cloned().collect();
+    settings::check_acting(check, &routes, &sources, &Vec::from_iter(viewer.all_agents()));
+    let is_agent = |name: &str| author.viewer.agent(name).is_ok() || author.own_agents.iter().any(|own| own == name);
     tables::check_add_ons(check, &parts.skills, &parts.mcp_servers, is_agent);
 }
 
-fn check_names(check: &Check, parts: &Parts, stored: &StoredSetup, config: &Config) {
-    let is_rival = |other: Option<&StoredSetup>| other.and_then(StoredSetup::private_to) == stored.private_to();
-    let sources = config.sources.iter().filter(|it| is_rival(it.setup.as_deref())).chain(&parts.sources);
-    check.unique("source", sources.map(|source| &source.name));
-    let skills = config.skills.iter().filter(|it| is_rival(it.setup.as_deref())).chain(&parts.skills);
-    check.unique("skills", skills.map(|skill| &skill.name));
-    check.unique("agents", config.all_agents().chain(&parts.agents).map(|agent| &agent.name));
-    check.unique("mcp", config.mcp_servers.iter().chain(&parts.mcp_servers).map(|server| &server.name));
+fn setup_of<'a>(owner: &'a Profile, addition: Option<&Addition>) -> Option<&'a StoredSetup> {
+    let mut setups = owner.settings::<Automations>().setups.iter().map(|setup| &*setup.stored);
+    setups.find(|setup| addition.is_some_and(|addition| addition.id == setup.id))
 }
 
 fn check_source(check: &Check, source: &Source, author: &FromChat) {
@@ -71,7 +56,12 @@ fn check_source(check: &Check, source: &Source, author: &FromChat) {
             && route.set.is_empty()
             && route.mail.is_none()
     };
-    let theirs = author.config.routes.iter().filter(|route| route.setup.is_none() && !only_tells(route));
+    let theirs = author
+        .viewer
+        .settings::<Automations>()
+        .routes
+        .iter()
+        .filter(|route| route.setup.is_none() && !only_tells(route));
     for Route { name, .. } in theirs.filter(|route| route.hears(source)) {
         check.problem(
             "source",
@@ -84,7 +74,7 @@ fn check_source(check: &Check, source: &Source, author: &FromChat) {
         {
             check.problem("source.every", "must be a minute or more");
         }
-        SourceKind::Webhook { .. } if author.config.owners().http.is_none() => {
+        SourceKind::Webhook { .. } if author.viewer.config.http.is_none() => {
             check.problem("source", "a webhook needs a port; the owner can add [http] to the config file");
         }
         SourceKind::Ftp(ftp) if let Some(path) = &ftp.path => {
@@ -95,16 +85,16 @@ fn check_source(check: &Check, source: &Source, author: &FromChat) {
 }
 
 fn check_route(check: &Check, route: &Route, parts: &Parts, author: &FromChat) {
-    let config = author.config.owners();
+    let viewer = author.viewer.owners();
     if route.acts.mqtt.as_ref().is_some_and(|act| parts.sources.iter().all(|source| source.name != act.source)) {
         check.problem("route.mqtt.source", "only the config file can use a broker that this set-up does not add");
     }
     let uses_notes = route.save_to.is_some() || route.move_note.is_some() || route.sends_picture;
-    if uses_notes && author.agent.workspace != author.config.notes_dir {
+    if uses_notes && author.agent.workspace != author.viewer.notes_dir {
         check.problem("route", "save_to, move_note and picture work in the notes, which this chat's agent does not");
     }
     // Through a route of the config file, it would have that route's rights.
-    for theirs in config.routes.iter().filter(|route| route.setup.is_none()) {
+    for theirs in viewer.settings::<Automations>().routes.iter().filter(|route| route.setup.is_none()) {
         let name = &theirs.name;
         if route.published_topics().is_some_and(|topics| theirs.on.iter().any(|own| own.overlaps(&topics))) {
             check.problem(
@@ -136,4 +126,16 @@ fn is_fit_for_private(check: &Check, parts: &Parts) -> bool {
         check.problem(key, format!("only the owner can set up {what}"));
     }
     refusals.iter().all(|(_, applies, _)| !applies)
+}
+
+fn check_names(check: &Check, parts: &Parts, stored: &StoredSetup, owner: &Profile) {
+    let is_rival = |other: Option<&StoredSetup>| other.and_then(StoredSetup::private_to) == stored.private_to();
+    let sources =
+        owner.settings::<Automations>().sources.iter().filter(|it| is_rival(it.setup.as_deref())).chain(&parts.sources);
+    check.unique("source", sources.map(|source| &source.name));
+    let skills =
+        owner.skills.iter().filter(|it| is_rival(setup_of(owner, it.addition.as_deref()))).chain(&parts.skills);
+    check.unique("skills", skills.map(|skill| &skill.name));
+    check.unique("agents", owner.all_agents().chain(&parts.agents).map(|agent| &agent.name));
+    check.unique("mcp", owner.mcp_servers.iter().chain(&parts.mcp_servers).map(|server| &server.name));
 }

@@ -22,7 +22,7 @@ use self::{changes::SetupChange, stored::StoredSetup};
 use crate::{
     engine::{
         config::agent::DEFAULT_AGENT,
-        ids::{SetupId, TurnId},
+        ids::{AdditionId, TurnId},
         log::{message::Message, settings::Settings},
         policy::Effect,
         store::Db,
@@ -44,7 +44,7 @@ pub fn named_like(db: &Db, setup: &StoredSetup) -> Result<Option<StoredSetup>> {
 }
 
 /// Without an id, it is added. It keeps each secret that goes where it went before, and makes up those that it can.
-pub fn put(db: &Db, turn: TurnId, id: Option<SetupId>, mut new: StoredSetup) -> Result<StoredSetup> {
+pub fn put(db: &Db, turn: TurnId, id: Option<AdditionId>, mut new: StoredSetup) -> Result<StoredSetup> {
     let old = id.map(|id| db.setup(id)).transpose()?.flatten();
     let mut has_generated = false;
     for secret in &mut new.secrets {
@@ -88,7 +88,7 @@ fn revoke_grants(db: &Db, setup: &StoredSetup) -> Result<()> {
 }
 
 /// Its secrets are gone for good.
-pub fn remove(db: &Db, turn: TurnId, id: SetupId) -> Result<()> {
+pub fn remove(db: &Db, turn: TurnId, id: AdditionId) -> Result<()> {
     let Some(old) = db.setup(id)? else { return Ok(()) };
     revoke_grants(db, &old)?;
     for conversation in
@@ -119,9 +119,9 @@ pub struct RemoveSetup {
 impl RemoveSetup {
     async fn find(&self, context: &ToolContext) -> Result<StoredSetup> {
         anyhow::ensure!(context.task.is_message(), "Only a person's own message can remove a set-up.");
-        let (config, task) = (context.notes.config(), context.task.clone());
+        let (viewer, task) = (context.notes.viewer(), context.task.clone());
         let all =
-            context.store.run(move |db| visibility::visible(db, &config, &task.person, &task.conversation)).await?;
+            context.store.run(move |db| visibility::visible(db, &viewer, &task.person, &task.conversation)).await?;
         let found = all.iter().find(|setup| setup.stored.name.to_lowercase() == self.name.trim().to_lowercase());
         let names = Vec::from_iter(all.iter().map(|setup| setup.stored.name.as_str()));
         found

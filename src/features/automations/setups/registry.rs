@@ -1,4 +1,4 @@
-//! Set-ups from chats: read with the config's own parser and checks, and added to the config.
+//! Set-ups from chats: read with the config's own parser and checks, and added to the owner's profile.
 
 use std::{cell::RefCell, collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
@@ -6,35 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use toml::Value;
 
-use super::{
-    author::FromChat,
-    limits, secrets,
-    stored::{Secret, StoredSetup},
-    words,
-};
-use crate::{
-    engine::{
-        config::{
-            Config,
-            add_on::{McpServer, McpSetup, Skill, SkillSetup},
-            agent::Agent,
-            check::{Check, Finding},
-            env::Env,
-            load,
-            reader::read,
-            tables::{self, repeated},
-        },
-        ids::is_name,
-    },
-    features::automations::{
-        routes::{
-            mistakes,
-            route::{Rate, Route},
-        },
-        sources::source::Source,
-    },
-    sys::text,
-};
+use crate::{engine::{config::{add_on::{McpServer, McpSetup, Skill, SkillSetup}, agent::Agent, check::{Check, Finding}, env::Env, load, reader::read, tables::{repeated, self}}, ids::is_name, people::viewer::Viewer, store::Store}, features::automations::{routes::{mistakes, route::{Rate, Route}}, settings::{Automations, self}, sources::source::Source}, sys::text};
+use super::{author::FromChat, limits, secrets, stored::{Secret, StoredSetup}, visibility, words};
 
 const MAX_CHARS: usize = 15_000;
 const TABLES: [&str; 5] = ["source", "route", "agents", "skills", "mcp"];
@@ -98,12 +71,12 @@ impl Parts {
     }
 
     fn belong_to(&mut self, stored: &Arc<StoredSetup>, maker: &Agent) {
-        let setup = Some(stored.clone());
+        let (setup, addition) = (Some(stored.clone()), Some(stored.addition()));
         self.sources.iter_mut().for_each(|source| source.setup = setup.clone());
-        self.skills.iter_mut().for_each(|skill| skill.setup = setup.clone());
-        self.mcp_servers.iter_mut().for_each(|server| server.setup = setup.clone());
+        self.skills.iter_mut().for_each(|skill| skill.addition = addition.clone());
+        self.mcp_servers.iter_mut().for_each(|server| server.addition = addition.clone());
         for agent in &mut self.agents {
-            agent.setup = setup.clone();
+            agent.addition = addition.clone();
             agent.repo = maker.repo.clone();
             agent.system_prompt = agent.system_prompt.take().or(maker.system_prompt.clone());
         }
@@ -150,105 +123,104 @@ fn parse(toml: &str) -> Result<toml::Table> {
     Ok(document)
 }
 
-impl Config {
-    /// Without its comments, which no approval shows.
-    pub fn tidy_setup(toml: &str) -> Result<String> {
-        let tidy = parse(toml)?.to_string();
-        parse(&tidy).map(|_| tidy)
-    }
+/// Without its comments, which no approval shows.
+pub fn tidy_setup(toml: &str) -> Result<String> {
+    let tidy = parse(toml)?.to_string();
+    parse(&tidy).map(|_| tidy)
+}
 
-    /// A set-up is known by the name of its first source, or else agent, server, skill or route.
-    pub fn name_of_setup(toml: &str) -> Result<String> {
-        let document = parse(toml)?;
-        let first = |key: &str| match document.get(key)? {
-            Value::Table(named) if !["source", "route"].contains(&key) => named.keys().next().cloned(),
-            tables => Some(tables.get(0).unwrap_or(tables).get("name")?.as_str()?.trim().to_owned()),
+/// A set-up is known by the name of its first source, or else agent, server, skill or route.
+pub fn name_of_setup(toml: &str) -> Result<String> {
+    let document = parse(toml)?;
+    let first = |key: &str| match document.get(key)? {
+        Value::Table(named) if !["source", "route"].contains(&key) => named.keys().next().cloned(),
+        tables => Some(tables.get(0).unwrap_or(tables).get("name")?.as_str()?.trim().to_owned()),
+    };
+    let name = ["source", "agents", "mcp", "skills", "route"].into_iter().find_map(first);
+    name.filter(|name| is_name(name)).context("its first table needs a name, of letters, digits, - and _")
+}
+
+/// The owner, with what the config file says and exactly these set-ups. It looks at the file system.
+pub fn with_setups(any: &Viewer, stored: Vec<StoredSetup>) -> Viewer {
+    let mut owner = Viewer::new(any.config.clone());
+    for stored in stored.into_iter().map(Arc::new) {
+        let (shown, working) = match check_setup(&owner, &stored) {
+            Ok(shown) if stored.missing_secrets().next().is_some() => (shown, Ok(Parts::default())),
+            Ok(shown) => (shown, read_setup(&owner, &stored, &stored.secrets)),
+            Err(error) => (Parts::default(), Err(error)),
         };
-        let name = ["source", "agents", "mcp", "skills", "route"].into_iter().find_map(first);
-        name.filter(|name| is_name(name)).context("its first table needs a name, of letters, digits, - and _")
+        let problem = working.as_ref().err().map(|error| format!("{error:#}"));
+        let parts = working.unwrap_or_default();
+        owner = owner.extended(|profile| {
+            profile.agents.extend(parts.agents.into_iter().map(|agent| (agent.name.clone(), agent)));
+            profile.skills.extend(parts.skills);
+            profile.mcp_servers.extend(parts.mcp_servers);
+            profile.jobs.extend(parts.routes.iter().flat_map(Route::jobs));
+            let automations = profile.features.get_mut::<Automations>();
+            automations.sources.extend(parts.sources);
+            automations.routes.extend(parts.routes);
+            automations.setups.push(Arc::new(LoadedSetup { stored, shown, problem }));
+        });
     }
+    owner
+}
 
-    /// This config with exactly these set-ups. It looks at the file system.
-    pub fn with_setups(&self, stored: Vec<StoredSetup>) -> Arc<Self> {
-        let mut config = self.owners().clone();
-        config.sources.retain(|source| source.setup.is_none());
-        config.routes.retain(|route| route.setup.is_none());
-        config.agents.retain(|_, agent| agent.setup.is_none());
-        config.skills.retain(|skill| skill.setup.is_none());
-        config.mcp_servers.retain(|server| server.setup.is_none());
-        config.setups.clear();
-        let mut config = Arc::new(config);
-        for stored in stored.into_iter().map(Arc::new) {
-            let (shown, working) = match config.check_setup(&stored) {
-                Ok(shown) if stored.missing_secrets().next().is_some() => (shown, Ok(Parts::default())),
-                Ok(shown) => (shown, config.read_setup(&stored, &stored.secrets)),
-                Err(error) => (Parts::default(), Err(error)),
-            };
-            let problem = working.as_ref().err().map(|error| format!("{error:#}"));
-            let parts = working.unwrap_or_default();
-            let config = Arc::make_mut(&mut config);
-            config.sources.extend(parts.sources);
-            config.routes.extend(parts.routes);
-            config.agents.extend(parts.agents.into_iter().map(|agent| (agent.name.clone(), agent)));
-            config.skills.extend(parts.skills);
-            config.mcp_servers.extend(parts.mcp_servers);
-            config.setups.push(Arc::new(LoadedSetup { stored, shown, problem }));
-        }
-        config
-    }
+/// Brings the owner's viewer in step with the database, unless it is. It blocks.
+pub fn in_step(store: &Store, owner: Viewer) -> Result<Viewer> {
+    let stored = store.run_retrying_blocking(|db| visibility::in_force(db, &owner.config))?;
+    let loaded = owner.settings::<Automations>().setups.iter().map(|setup| &*setup.stored);
+    Ok(if loaded.eq(&stored) { owner.clone() } else { with_setups(&owner, stored) })
+}
 
-    pub fn stored_setups(&self) -> Vec<StoredSetup> {
-        self.owners().setups.iter().map(|setup| (*setup.stored).clone()).collect()
-    }
+/// What the set-up would add for the owner, with stand-ins for its secrets. The error lists all its problems.
+pub fn check_setup(owner: &Viewer, stored: &Arc<StoredSetup>) -> Result<Parts> {
+    read_setup(owner, stored, &[])
+}
 
-    /// What the set-up would add to this config, with stand-ins for its secrets. The error lists all its problems.
-    pub fn check_setup(self: &Arc<Self>, stored: &Arc<StoredSetup>) -> Result<Parts> {
-        self.read_setup(stored, &[])
-    }
+fn read_setup(owner: &Viewer, stored: &Arc<StoredSetup>, known: &[Secret]) -> Result<Parts> {
+    let viewer = stored.viewer(owner);
+    let agent = viewer.agent(&stored.agent)?;
+    let mut document = parse(&stored.toml)?;
+    let own_agents = document.get("agents").and_then(Value::as_table).into_iter().flat_map(|it| it.keys().cloned());
+    let author = FromChat { viewer: &viewer, agent, own_agents: own_agents.collect() };
+    let findings = RefCell::default();
+    let check = Check { table: String::new(), findings: &findings, author: &author };
+    let stop_at_problems = || {
+        let problems = Vec::from_iter(findings.borrow().problems.iter().map(Finding::to_string));
+        if problems.is_empty() { Ok(()) } else { bail!(problems.join("\n")) }
+    };
+    let secrets = secrets::fill_in(&check, &mut document, known);
+    document.get("route").inspect(|routes| limits::check_templates(&check, routes));
+    // Reading on would mask a secret that is written out, wherever its text stands.
+    stop_at_problems()?;
 
-    fn read_setup(self: &Arc<Self>, stored: &Arc<StoredSetup>, known: &[Secret]) -> Result<Parts> {
-        let config = self.for_setup(Some(stored));
-        let agent = config.agent(&stored.agent)?;
-        let mut document = parse(&stored.toml)?;
-        let own_agents = document.get("agents").and_then(Value::as_table).into_iter().flat_map(|it| it.keys().cloned());
-        let author = FromChat { config: &config, agent, own_agents: own_agents.collect() };
-        let findings = RefCell::default();
-        let check = Check { table: String::new(), findings: &findings, author: &author };
-        let stop_at_problems = || {
-            let problems = Vec::from_iter(findings.borrow().problems.iter().map(Finding::to_string));
-            if problems.is_empty() { Ok(()) } else { bail!(problems.join("\n")) }
-        };
-        let secrets = secrets::fill_in(&check, &mut document, known);
-        document.get("route").inspect(|routes| limits::check_templates(&check, routes));
-        // Reading on would mask a secret that is written out, wherever its text stands.
-        stop_at_problems()?;
-
-        let names = document
-            .get("route")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .filter_map(|route| route.get("name")?.as_str());
-        names.filter(|name| !is_name(name)).for_each(|_| check.problem("route.name", "is letters, digits, - and _"));
-        let env = Env::closed();
-        let written: Document = read(&document.into(), &env, &check).unwrap_or_default();
-        let mut parts = Parts {
-            sources: tables::sources(&check, repeated(&check, &env, "source", &written.source), Vec::new(), true),
-            routes: tables::routes(&check, repeated(&check, &env, "route", &written.route)),
-            agents: tables::agents(&check, &env, &written.agents, agent).into_values().collect(),
-            skills: tables::named(&check, &env, "skills", &written.skills, SkillSetup::check),
-            mcp_servers: tables::named(&check, &env, "mcp", &written.mcp, McpSetup::check),
-            secrets,
-            warnings: Vec::new(),
-        };
-        let is_reached = |source: &&Source| source.setup.as_ref().and_then(|it| it.private_to()) == stored.private_to();
-        let sources: Vec<_> = self.sources.iter().filter(is_reached).chain(&parts.sources).cloned().collect();
-        let published = mistakes::published(self.routes.iter().chain(&parts.routes), self.all_agents());
-        mistakes::warn(&check, &parts.routes, &sources, &published);
-        parts.belong_to(stored, agent);
-        limits::check(&check, &parts, stored, &author);
-        stop_at_problems()?;
-        parts.warnings = findings.take().warnings.iter().map(Finding::to_string).collect();
-        Ok(parts)
-    }
+    let names = document
+        .get("route")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(|route| route.get("name")?.as_str());
+    names.filter(|name| !is_name(name)).for_each(|_| check.problem("route.name", "is letters, digits, - and _"));
+    let env = Env::closed();
+    let written: Document = read(&document.into(), &env, &check).unwrap_or_default();
+    let mut parts = Parts {
+        sources: settings::sources(repeated(&check, &env, "source", &written.source)),
+        routes: settings::routes(&check, repeated(&check, &env, "route", &written.route)),
+        agents: tables::agents(&check, &env, &written.agents, agent).into_values().collect(),
+        skills: tables::named(&check, &env, "skills", &written.skills, SkillSetup::check),
+        mcp_servers: tables::named(&check, &env, "mcp", &written.mcp, McpSetup::check),
+        secrets,
+        warnings: Vec::new(),
+    };
+    let is_reached = |source: &&Source| source.setup.as_ref().and_then(|it| it.private_to()) == stored.private_to();
+    let sources: Vec<_> =
+        owner.settings::<Automations>().sources.iter().filter(is_reached).chain(&parts.sources).cloned().collect();
+    let published =
+        mistakes::published(owner.settings::<Automations>().routes.iter().chain(&parts.routes), owner.all_agents());
+    mistakes::warn(&check, &parts.routes, &sources, &published);
+    parts.belong_to(stored, agent);
+    limits::check(&check, &parts, stored, &author);
+    stop_at_problems()?;
+    parts.warnings = findings.take().warnings.iter().map(Finding::to_string).collect();
+    Ok(parts)
 }

@@ -5,7 +5,7 @@ use rusqlite::params;
 
 use super::stored::StoredSetup;
 use crate::engine::{
-    ids::SetupId,
+    ids::AdditionId,
     queue::Ending,
     store::{
         Db, Queue,
@@ -25,18 +25,18 @@ impl Db<'_> {
         rows.into_iter().map(current).collect()
     }
 
-    pub fn setup(&self, id: SetupId) -> Result<Option<StoredSetup>> {
+    pub fn setup(&self, id: AdditionId) -> Result<Option<StoredSetup>> {
         Ok(self.setups()?.into_iter().find(|setup| setup.id == id))
     }
 
     /// Without an id, it is added.
-    pub fn put_setup(&self, id: Option<SetupId>, setup: &StoredSetup) -> Result<SetupId> {
+    pub fn put_setup(&self, id: Option<AdditionId>, setup: &StoredSetup) -> Result<AdditionId> {
         self.wake(Queue::Setups);
-        self.insert("REPLACE INTO setups VALUES (?, ?)", params![id, Json(setup)]).map(SetupId)
+        self.insert("REPLACE INTO setups VALUES (?, ?)", params![id, Json(setup)]).map(AdditionId)
     }
 
     /// Also ends the work that its routes have waiting.
-    pub fn remove_setup(&self, id: SetupId) -> Result<()> {
+    pub fn remove_setup(&self, id: AdditionId) -> Result<()> {
         self.wake(Queue::Setups);
         self.execute("UPDATE setups SET setup = NULL WHERE id = ?", [id])?;
         let waiting = "SELECT id FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND state = 'queued' AND instr(source, ?) = 1";
@@ -46,7 +46,7 @@ impl Db<'_> {
     }
 
     /// What the sources and routes of a removed set-up have kept. Call it once they have stopped.
-    pub fn forget_work_of(&self, id: SetupId) -> Result<()> {
+    pub fn forget_work_of(&self, id: AdditionId) -> Result<()> {
         self.wake(Queue::Routes);
         // An undo may have brought it back.
         if self.execute("DELETE FROM setups WHERE id = ? AND setup IS NULL", [id])? == 0 {
@@ -63,7 +63,7 @@ impl Db<'_> {
     }
 
     /// Those that are removed, and whose work has yet to be forgotten.
-    pub fn removed_setups(&self) -> Result<Vec<SetupId>> {
+    pub fn removed_setups(&self) -> Result<Vec<AdditionId>> {
         self.column("SELECT id FROM setups WHERE setup IS NULL", [])
     }
 }

@@ -1,18 +1,14 @@
 //! What one call of `set_up` has made, as the database keeps it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{
-    config::agent::Agent,
-    ids::SetupId,
-    log::conversation::{Chat, Conversation},
-    people::{member::Member, person::Person},
-    policy::grant::{Grant, Need},
-};
+use crate::engine::{config::addition::{Addition, Reach}, ids::AdditionId, log::conversation::{Chat, Conversation}, people::{member::Member, person::Person, viewer::Viewer}, policy::grant::{Grant, Need}};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredSetup {
-    pub id: SetupId,
+    pub id: AdditionId,
     /// That of its first table.
     pub name: String,
     /// It is read and checked again at each start and reload, against the config of that time.
@@ -22,7 +18,7 @@ pub struct StoredSetup {
     pub person: Person,
     /// The agent that made it. It has no more rights than that one.
     pub agent: String,
-    pub scope: Scope,
+    pub scope: Reach,
     pub secrets: Vec<Secret>,
     /// The names of its MCP servers, and of its agents.
     #[serde(default)]
@@ -32,16 +28,6 @@ pub struct StoredSetup {
     /// The record of its person, if that is a member.
     #[serde(skip)]
     pub member: Option<Member>,
-}
-
-/// Where its agents, skills and MCP servers can be used.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Scope {
-    Conversation,
-    /// Wherever its agent answers.
-    Agent,
-    All,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -61,18 +47,20 @@ impl std::fmt::Debug for Secret {
 }
 
 impl StoredSetup {
+    /// What the engine knows of it.
+    pub fn addition(&self) -> Arc<Addition> {
+        let Self { id, conversation, agent, scope, member, .. } = self.clone();
+        Arc::new(Addition { id, conversation, agent, reach: scope, member })
+    }
+
+    /// For whom it works. `any` is anybody's viewer.
+    pub fn viewer(&self, any: &Viewer) -> Viewer {
+        Viewer::working_for(any, &self.person, self.member.clone())
+    }
+
     /// `None` for the owner's. Anybody else's events are kept apart, under their chat.
     pub fn private_to(&self) -> Option<&Chat> {
         (self.person != Person::Owner).then_some(&self.conversation.chat)
-    }
-
-    pub fn reaches(&self, conversation: &Conversation, agent: &Agent) -> bool {
-        match self.scope {
-            _ if self.conversation == *conversation => true,
-            Scope::Conversation => false,
-            Scope::Agent => agent.root_name() == self.agent,
-            Scope::All => true,
-        }
     }
 
     pub fn missing_secrets(&self) -> impl Iterator<Item = &Secret> {
@@ -99,4 +87,9 @@ impl StoredSetup {
         self.secrets.iter_mut().for_each(|secret| secret.value = None);
         self
     }
+}
+
+/// For whom a source or a route works. Without a set-up, that is the owner.
+pub fn viewer_for(any: &Viewer, setup: Option<&StoredSetup>) -> Viewer {
+    setup.map_or_else(|| Viewer::owner(any), |setup| setup.viewer(any))
 }

@@ -4,17 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::{engine::{config::Config, live::Health, log::conversation::Conversation, people::{person::Person, self, viewer::Viewer}, store::Db}, features::automations::settings::Automations, sys::text};
 use super::{registry::LoadedSetup, stored::StoredSetup};
-use crate::{
-    engine::{
-        config::Config,
-        live::Health,
-        log::conversation::Conversation,
-        people::{self, person::Person, registry::ConfigHandle},
-        store::{Db, Queue, Store},
-    },
-    sys::text,
-};
 
 /// That of somebody who may no longer talk to Evie rests, and so does one in a group that she has left.
 pub fn in_force(db: &Db, config: &Config) -> Result<Vec<StoredSetup>> {
@@ -35,15 +26,15 @@ pub fn in_force(db: &Db, config: &Config) -> Result<Vec<StoredSetup>> {
 /// In private, a person sees all of their own. In a group, only those that were made there show.
 pub fn visible(
     db: &Db,
-    config: &Config,
+    viewer: &Viewer,
     person: &Person,
     conversation: &Conversation,
 ) -> Result<Vec<Arc<LoadedSetup>>> {
-    let is_in_private = people::person_of(db, config, &conversation.chat)? == *person;
+    let is_in_private = people::person_of(db, &viewer.config, &conversation.chat)? == *person;
     let is_visible = |setup: &&Arc<LoadedSetup>| {
         setup.stored.person == *person && (is_in_private || setup.stored.conversation == *conversation)
     };
-    Ok(config.setups.iter().filter(is_visible).cloned().collect())
+    Ok(viewer.settings::<Automations>().setups.iter().filter(is_visible).cloned().collect())
 }
 
 /// That of its first source that fails.
@@ -58,19 +49,5 @@ pub fn condition(setup: &LoadedSetup, health: &Health) -> String {
         (_, Some(secret), _) => format!("waits for the secret {}", secret.name),
         (.., Some(problem)) => format!("failing: {}", text::one_line(&problem, 300)),
         _ => "on".into(),
-    }
-}
-
-/// Returns the config once it has what the database holds. That takes a moment after each change.
-pub async fn settled(handle: &ConfigHandle, store: &Store) -> Result<Arc<Config>> {
-    let mut changed = handle.watch();
-    loop {
-        let config = changed.borrow_and_update().clone();
-        let own = config.clone();
-        if store.run_retrying(move |db| in_force(db, &own)).await? == config.stored_setups() {
-            return Ok(config);
-        }
-        store.wake(Queue::Setups);
-        changed.changed().await?;
     }
 }

@@ -1,40 +1,21 @@
-//! Keeps the running config in step with the set-ups in the database.
+//! Starts and stops set-ups as soon as the database has changed, and tells of those that no longer work.
 
 use anyhow::Result;
 
-use super::visibility;
-use crate::{
-    engine::{
-        log::message::Message,
-        people::registry::ConfigHandle,
-        store::{Db, Queue, Store, facts::Fact},
-    },
-    sys::blocking,
-};
+use crate::{engine::{log::message::Message, people::{registry::Registry, viewer::Viewer}, store::{Db, Queue, Store, facts::Fact}}, features::automations::settings::Automations};
 
-pub async fn follow(config: ConfigHandle, store: Store) -> Result<()> {
+pub async fn follow(registry: Registry, store: Store) -> Result<()> {
     let mut changed = store.watch(Queue::Setups);
     loop {
-        let (config, store) = (config.clone(), store.clone());
-        blocking::run(move || apply(&config, &store)).await??;
+        let owner = registry.refresh(&store).await?;
+        store.run_retrying(move |db| tell_of_problems(db, &owner)).await?;
         changed.changed().await?;
     }
 }
 
-/// It blocks.
-pub fn apply(handle: &ConfigHandle, store: &Store) -> Result<()> {
-    let stored = store.run_retrying_blocking(|db| visibility::in_force(db, &handle.get()))?;
-    let is_in_step = stored == handle.get().stored_setups();
-    // One that was added and removed in between has changed nothing, but must be cleared up.
-    if !is_in_step || !store.run_retrying_blocking(|db| db.removed_setups())?.is_empty() {
-        handle.replace(|current| current.with_setups(stored));
-    }
-    store.run_retrying_blocking(|db| tell_of_problems(db, handle))
-}
-
 /// A change to the config file can stop a set-up, and nobody would notice.
-fn tell_of_problems(db: &Db, handle: &ConfigHandle) -> Result<()> {
-    for setup in &handle.get().setups {
+fn tell_of_problems(db: &Db, owner: &Viewer) -> Result<()> {
+    for setup in &owner.settings::<Automations>().setups {
         let key = format!("problem/{}", setup.stored.id.prefix());
         if db.fact::<Option<String>>(Fact::SeenBySource(&key))?.flatten() == setup.problem {
             continue;

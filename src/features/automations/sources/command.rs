@@ -41,7 +41,7 @@ pub async fn run(out: &Publisher, script: &Path, every: Option<Duration>, timeou
 }
 
 async fn run_once(out: &Publisher, script: &Path) -> Result<()> {
-    let context = out.config().prompt_context(Trigger::Source, None);
+    let context = out.viewer().prompt_context(Trigger::Source, None);
     let mut tree = prompt_script::spawn(script, &context, Stdio::null())
         .await
         .map_err(|error| anyhow!("script {} {error:#}", script.display()))?;

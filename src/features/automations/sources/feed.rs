@@ -57,7 +57,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     }
     let is_page = Format::of_download(&page.body, "".as_ref(), &page.content_type) == Some(Format::Page);
     let bytes = page::with_declared_charset(page.body, &page.content_type);
-    let parsed = match documents::text_of(out.config(), bytes, Format::Items, &CancellationToken::new()).await {
+    let parsed = match documents::text_of(out.viewer(), bytes, Format::Items, &CancellationToken::new()).await {
         Err(error) if error.is::<NotTried>() => return Err(error),
         parsed => parsed.ok().context(match is_page {
             true => "it is a page, not an RSS, Atom or JSON feed; give the address of the site's feed",

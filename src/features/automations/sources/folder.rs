@@ -73,10 +73,10 @@ pub async fn watch(out: &Publisher, path: &Path, settle: Duration) -> Result<Inf
 }
 
 async fn open(out: &Publisher, path: PathBuf, changed: Arc<Notify>) -> Result<(RecommendedWatcher, Folder)> {
-    let config = out.config();
+    let viewer = out.viewer();
     let name = out.key.clone();
     let open = move || {
-        let root = safe_fs::anchored_path(&path, config.writable_paths())?;
+        let root = safe_fs::anchored_path(&path, viewer.writable_paths())?;
         let inode = root.metadata().with_context(|| format!("cannot watch {}", path.display()))?.ino();
         // Reading a file must not count as a change.
         let settings = notify::Config::default().with_follow_symlinks(false).with_event_kinds(EventKindMask::CORE);
@@ -142,10 +142,10 @@ impl Folder {
 
 /// For each file, how many events led to Evie's changing it just now. So a route that feeds itself comes to an end.
 async fn hops_behind(out: &Publisher, paths: Vec<PathBuf>, settle: Duration) -> Result<Vec<u32>> {
-    let (config, store) = (out.config(), out.store.clone());
+    let (viewer, store) = (out.viewer(), out.store.clone());
     let look = move || {
         let places = paths.iter().map(|real| {
-            Ok(Workspace::holding(&config, real)?.map(|(workspace, path)| (workspace.key, path.to_owned())))
+            Ok(Workspace::holding(&viewer, real)?.map(|(workspace, path)| (workspace.key, path.to_owned())))
         });
         let places = places.collect::<Result<Vec<_>>>()?;
         store.run_blocking(|db| {

@@ -6,11 +6,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Publisher, source::Forge};
+use super::Publisher;
 use crate::{
     engine::events::event::NewEvent,
     features::repos::forge::{
-        Item,
+        Forge, Item,
         http::{Client, RateLimited},
     },
     sys::text,
@@ -42,8 +42,8 @@ async fn look(out: &Publisher, forge: &Forge) -> Result<()> {
     // Another repository under the same name starts afresh.
     let key = format!("forge/{}/{}/{}/{}", out.name, forge.api, forge.owner, forge.name);
     let before: Option<Seen> = out.recall(&key).await?;
-    let config = out.config();
-    let client = Client { config: &config, forge };
+    let viewer = out.viewer();
+    let client = Client { proxy: &viewer.config.proxy, forge };
     let is_old = |item: &Item| before.as_ref().is_none_or(|before| item.number <= before.highest);
     let mut items = client.items("all", |items| items.last().is_none_or(is_old)).await?;
     let reviews = if forge.token.is_some() { client.requested_reviews().await? } else { Vec::new() };

@@ -30,7 +30,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     let events = match out.recall::<[String; 2]>(&key).await? {
         Some(before) if before == seen => return Ok(()),
         Some(before) if before.first() == seen.first() => {
-            let text = page::source(out.config(), body, &content_type).await?;
+            let text = page::source(out.viewer(), body, &content_type).await?;
             vec![NewEvent::new(&out.topic, event::payload_of(text.as_bytes()))]
         }
         _ => Vec::new(),

@@ -5,7 +5,7 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Publisher, source::Mailbox};
+use super::Publisher;
 use crate::{
     engine::{
         events::event::NewEvent,
@@ -14,6 +14,7 @@ use crate::{
     features::mail::{
         imap::{Connection, INBOX},
         search::{PREVIEW_BYTES, Place},
+        settings::Mailbox,
     },
 };
 

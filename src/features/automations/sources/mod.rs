@@ -19,27 +19,12 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use backon::BackoffBuilder;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::Instant,
-};
+use tokio::{sync::{Semaphore, SemaphorePermit}, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
+use crate::{engine::{events::event::{NewEvent, is_private}, fetch::Network, files::handle::NotesHandle, live::Health, log::message::Message, people::{registry::Registry, viewer::Viewer}, store::{Db, Queue, Store, facts::Fact}}, sys::retry};
 use self::source::{Source, SourceKind};
-use super::setups::{leftovers, stored::StoredSetup};
-use crate::{
-    engine::{
-        config::Config,
-        events::event::{NewEvent, is_private},
-        fetch::Network,
-        files::handle::NotesHandle,
-        live::Health,
-        log::message::Message,
-        people::registry::ConfigHandle,
-        store::{Db, Store, facts::Fact},
-    },
-    sys::retry,
-};
+use super::{settings::Automations, setups::{leftovers, stored::{StoredSetup, viewer_for}}};
 
 /// Each feed or page is read whole, by a process of its own.
 const LOOKS_AT_A_TIME: usize = 4;
@@ -51,7 +36,7 @@ const WORTH_TELLING: Duration = Duration::from_secs(120);
 
 /// What a running source has to work with.
 pub struct Publisher {
-    config: ConfigHandle,
+    registry: Registry,
     store: Store,
     health: Health,
     /// Shared by all sources.
@@ -64,12 +49,12 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    fn config(&self) -> Arc<Config> {
-        self.config.get().for_setup(self.source.setup.as_deref())
+    fn viewer(&self) -> Viewer {
+        viewer_for(&self.registry.owner(), self.source.setup.as_deref())
     }
 
-    fn network<'a>(&self, config: &'a Config) -> Network<'a> {
-        Network::of(config, self.source.setup.is_some())
+    fn network<'a>(&self, viewer: &'a Viewer) -> Network<'a> {
+        Network::of(viewer, self.source.setup.is_some())
     }
 
     async fn place_to_look(&self) -> Result<SemaphorePermit<'_>> {
@@ -77,7 +62,7 @@ impl Publisher {
     }
 
     fn uploads(&self) -> PathBuf {
-        self.config.get().uploads_of(&self.source)
+        self.source.uploads(&self.registry.owner().config)
     }
 
     /// Until the next look, or until somebody asks for one.
@@ -138,34 +123,36 @@ impl Drop for Publisher {
 
 /// Runs until shutdown. A source is started again only if it has changed, or if `.env` has and it may use that.
 pub async fn run(
-    config: ConfigHandle,
+    registry: Registry,
     store: Store,
     notes: NotesHandle,
     health: Health,
     closing: CancellationToken,
 ) -> Result<()> {
-    let mut configs = config.watch();
+    let mut configs = registry.watch();
+    let mut setups = store.watch(Queue::Setups);
     let mut running: Vec<(Source, AbortOnDropHandle<()>)> = Vec::new();
-    let mut env = config.get().env.clone();
+    let mut env = registry.owner().config.env.clone();
     let looks = Arc::new(Semaphore::new(LOOKS_AT_A_TIME));
     loop {
         let current = configs.borrow_and_update().clone();
         let is_stale = |(source, _): &mut (Source, _)| {
-            !current.sources.contains(source) || (source.setup.is_none() && env != current.env)
+            !current.settings::<Automations>().sources.contains(source)
+                || (source.setup.is_none() && env != current.config.env)
         };
         for (_, task) in running.extract_if(.., is_stale).collect::<Vec<_>>() {
             // Its successor may need its port.
             task.abort();
             let _ = task.await;
         }
-        env = current.env.clone();
+        env = current.config.env.clone();
         if let Err(error) = notes.run(leftovers::clear).await {
             tracing::warn!("cannot clear up after a removed set-up: {error:#}");
         }
-        for source in &current.sources {
+        for source in &current.settings::<Automations>().sources {
             if running.iter().all(|(known, _)| known != source) {
                 let out = Publisher {
-                    config: config.clone(),
+                    registry: registry.clone(),
                     store: store.clone(),
                     health: health.clone(),
                     looks: looks.clone(),
@@ -178,8 +165,11 @@ pub async fn run(
             }
         }
         drop(current);
-        if closing.run_until_cancelled(configs.changed()).await.transpose()?.is_none() {
-            return Ok(());
+        tokio::select! {
+            reloaded = configs.changed() => reloaded?,
+            // One that was added and removed in between has changed no source, but must be cleared up.
+            woken = setups.changed() => woken?,
+            () = closing.cancelled() => return Ok(()),
         }
     }
 }

@@ -23,8 +23,8 @@ pub async fn subscribe(out: &Publisher, broker: &Mqtt) -> Result<Infallible> {
         db.set_fact(Fact::SeenBySource(&name), &id).map(|()| id)
     };
     let id = out.store.run(lasting_id).await?;
-    let config = out.config();
-    let mut options = mqtt::options(broker, id, out.network(&config).private_hosts).await?;
+    let viewer = out.viewer();
+    let mut options = mqtt::options(broker, id, out.network(&viewer).private_hosts).await?;
     options.set_clean_session(false).set_manual_acks(true).set_keep_alive(Duration::from_secs(60));
     let (client, mut connection) = AsyncClient::new(options, 1024);
     client.try_subscribe_many(

@@ -70,7 +70,7 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
         readable(out, site.clone()).await?
     } else {
         let page = site::get(out, site, MAX_PAGE_BYTES).await?;
-        page::source(out.config(), page.body, &page.content_type).await?
+        page::source(out.viewer(), page.body, &page.content_type).await?
     };
     let Watched { json, text, regex } = watched.clone();
     let pick = move || {
@@ -92,7 +92,7 @@ async fn readable(out: &Publisher, mut site: Site) -> Result<String> {
     const NO_TEXT: &str = "it has no text that I can read; it may need a browser";
     for _ in 0..=page::MAX_FORWARDS {
         let site::Page { url, content_type, body } = site::get(out, &site, MAX_PAGE_BYTES).await?;
-        let page = match page::readable(out.config(), body, url.path(), &content_type, &CancellationToken::new()).await
+        let page = match page::readable(out.viewer(), body, url.path(), &content_type, &CancellationToken::new()).await
         {
             Err(error) if error.is::<NotTried>() => return Err(error),
             page => page.ok().context(NO_TEXT)?,

@@ -6,17 +6,8 @@ use anyhow::{Context, Result, bail};
 use reqwest::{StatusCode, Url, header::RETRY_AFTER};
 use serde::{Deserialize, Serialize};
 
+use crate::{engine::{fetch, log::message::Message, people::{self, viewer::Viewer}, store::{Db, facts::Fact}}, sys::{http, media::ContentType, text, timing::Time}};
 use super::{Publisher, source::Site};
-use crate::{
-    engine::{
-        config::Config,
-        fetch,
-        log::message::Message,
-        people,
-        store::{Db, facts::Fact},
-    },
-    sys::{http, media::ContentType, text, timing::Time},
-};
 
 pub const MAX_PAGE_BYTES: usize = 20_000_000;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -56,18 +47,18 @@ struct Outage {
 }
 
 pub async fn get(out: &Publisher, site: &Site, max_bytes: usize) -> Result<Page> {
-    let config = out.config();
-    tokio::time::timeout(TIMEOUT, read(out, &config, site, max_bytes))
+    let viewer = out.viewer();
+    tokio::time::timeout(TIMEOUT, read(out, &viewer, site, max_bytes))
         .await
         .ok()
         .context("the site does not answer in time")?
 }
 
-async fn read(out: &Publisher, config: &Config, site: &Site, max_bytes: usize) -> Result<Page> {
+async fn read(out: &Publisher, viewer: &Viewer, site: &Site, max_bytes: usize) -> Result<Page> {
     let response = if out.source.setup.is_some() {
-        fetch::follow(config, site.url.clone(), site.headers.clone(), true).await?
+        fetch::follow(viewer, site.url.clone(), site.headers.clone(), true).await?
     } else {
-        let request = http::client(&config.proxy).await?.get(site.url.clone()).headers(site.headers.clone());
+        let request = http::client(&viewer.config.proxy).await?.get(site.url.clone()).headers(site.headers.clone());
         // The URL may hold a key.
         request.send().await.map_err(reqwest::Error::without_url).context("the site does not answer")?
     };
@@ -84,14 +75,14 @@ async fn read(out: &Publisher, config: &Config, site: &Site, max_bytes: usize) -
 /// Passes on the outcome of a look, after telling whose source it is if it begins or ends an outage.
 pub async fn report(out: &Publisher, site: &Site, outcome: Result<()>) -> Result<()> {
     let problem = outcome.as_ref().err().map(|error| text::one_line(&format!("{error:#}"), 300));
-    let (config, name, patience) = (out.config(), out.name.clone(), site.every.min(BRIEF_OUTAGE));
+    let (viewer, name, patience) = (out.viewer(), out.name.clone(), site.every.min(BRIEF_OUTAGE));
     let host = site.url.host_str().unwrap_or_default().to_owned();
     let (key, setup) = (format!("outage/{}", out.key), out.source.setup.clone());
     let record = move |db: &Db| {
         let fact = Fact::SeenBySource(&key);
         let tell = |text: String| match &setup {
             Some(setup) => db.send(&setup.conversation, Message::plain(text)).map(|_| true),
-            None => people::tell_owner(db, &config, &text),
+            None => people::tell_owner(db, &viewer.config, &text),
         };
         match (db.fact::<Outage>(fact)?, &problem) {
             (None, None) => Ok(()),

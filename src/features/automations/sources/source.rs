@@ -1,34 +1,13 @@
 //! A source: something outside that publishes events.
 
-use std::{
-    collections::BTreeMap,
-    net::{IpAddr, Ipv4Addr, SocketAddrV4},
-    ops::RangeInclusive,
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, net::{Ipv4Addr, SocketAddrV4}, ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use reqwest::{
-    Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
-};
+use reqwest::{Url, header::HeaderMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    engine::{
-        config::{
-            check::Check,
-            values::{ScriptPath, Verbatim, http_url},
-        },
-        events::event::{Pattern, private_topic},
-        ids::is_name,
-    },
-    features::automations::{regexp, setups::stored::StoredSetup},
-    sys::{redact, tls::Fingerprint},
-};
+use crate::{engine::{config::{Config, check::Check, values::{ScriptPath, Verbatim, http_url, self}}, events::event::{Pattern, private_topic}, ids::is_name, layout}, features::{automations::{regexp, setups::stored::StoredSetup}, mail::settings::Mailbox, repos::forge::Forge}};
 
 /// Those of a watched page's payload.
 const CHANGE_FIELDS: [&str; 4] = ["old", "new", "added", "removed"];
@@ -179,43 +158,6 @@ pub struct Watched {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Mailbox {
-    pub name: String,
-    pub url: Url,
-    pub username: String,
-    pub password: String,
-    pub address: Option<String>,
-    /// The only one that its server may show.
-    pub certificate: Option<Fingerprint>,
-}
-
-impl Mailbox {
-    pub fn host(&self) -> &str {
-        self.url.host_str().unwrap_or_default().trim_matches(['[', ']'])
-    }
-
-    pub fn is_on_this_machine(&self) -> bool {
-        self.host().eq_ignore_ascii_case("localhost") || self.host().parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
-    }
-}
-
-/// Where a repository has its issues and pull requests.
-#[derive(Clone, PartialEq)]
-pub struct Forge {
-    pub kind: ForgeKind,
-    pub api: Url,
-    pub owner: String,
-    pub name: String,
-    pub token: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ForgeKind {
-    GitHub,
-    Gitea,
-}
-
-#[derive(Clone, PartialEq)]
 pub struct Mqtt {
     pub url: Url,
     pub topics: Vec<Pattern>,
@@ -260,6 +202,11 @@ impl Source {
             _ => "",
         };
         Pattern::of_template(&(self.topic() + more))
+    }
+
+    /// Where its pictures and uploads are kept.
+    pub fn uploads(&self, config: &Config) -> PathBuf {
+        config.files_of(self.setup.as_ref().map(|setup| setup.id)).join(layout::UPLOADS).join(&self.name)
     }
 
     /// The name under which what it has seen is kept.
@@ -407,13 +354,8 @@ fn site(
     headers: &Option<BTreeMap<String, Verbatim>>,
 ) -> Option<Site> {
     check.require("url", url, "name the address to poll");
-    let headers = self::headers(check, headers);
+    let headers = values::headers(check, headers);
     Some(Site { url: check.parse("url", url, http_url)?, every, headers })
-}
-
-pub fn headers(check: &Check, written: &Option<BTreeMap<String, Verbatim>>) -> HeaderMap {
-    let header = |(name, value): (&String, _)| check.ok(&format!("headers.{name}"), header(check, name, value));
-    written.iter().flatten().filter_map(header).collect()
 }
 
 fn ipv4_and_port(text: &str) -> Result<SocketAddrV4> {
@@ -435,14 +377,6 @@ fn json_path(text: &str) -> Result<String> {
     let path = Vec::from_iter(steps.filter(|step| !step.is_empty())).join(".");
     let is_plain = !path.is_empty() && !text.contains(['*', '?', '|']) && !text.contains("..") && !text.contains("[]");
     is_plain.then_some(path).context("must lead to one value, such as \"offers.0.price\"")
-}
-
-fn header(check: &Check, name: &str, Verbatim::Text(value): &Verbatim) -> Result<(HeaderName, HeaderValue)> {
-    let value = check.author.expand(value)?;
-    // In "Bearer abc", only the last word is the secret.
-    let last_word = value.rsplit(' ').next().unwrap_or_default();
-    redact::register_variable(name, last_word);
-    Ok((name.parse()?, value.parse()?))
 }
 
 fn broker_url(text: &str) -> Result<Url> {

@@ -16,8 +16,9 @@ use tokio::{
 };
 use tokio_util::codec::{FramedRead, LinesCodec};
 
+use super::settings::Internet;
 use crate::{
-    engine::config::Config,
+    engine::{config::Config, people::viewer::Viewer},
     sys::{
         process::{self, Tree},
         text,
@@ -56,13 +57,13 @@ fn chromium(config: &Config) -> Result<PathBuf> {
 }
 
 impl Browser {
-    pub async fn start(config: &Config) -> Result<Self> {
-        let settings = config.internet.browser.as_ref().context("internet.browser is off.")?;
-        let proxy = proxy::Proxy::start(config.internet.private_hosts.clone()).await?;
+    pub async fn start(viewer: &Viewer) -> Result<Self> {
+        let settings = viewer.settings::<Internet>().browser.as_ref().context("internet.browser is off.")?;
+        let proxy = proxy::Proxy::start(viewer.private_hosts.clone()).await?;
         // Not in the state: Chromium makes a socket here, whose path must be short.
         let home = TempDir::with_prefix("evie-browser-")?;
         let launch = json!({
-            "executablePath": chromium(config)?,
+            "executablePath": chromium(&viewer.config)?,
             "headless": true,
             "chromiumSandbox": settings.has_sandbox,
             // Loopback must not go around the gate, and neither must WebRTC or QUIC.
@@ -75,14 +76,15 @@ impl Browser {
 
         let mut command = process::command(&settings.command);
         command.args(["--config=config.json", "--image-responses=omit", "--snapshot-mode=none", "--no-webmcp"]);
-        let passed =
-            ["PATH", "LANG", "FONTCONFIG_FILE"].into_iter().filter_map(|name| Some((name, config.env.get(name)?)));
+        let passed = ["PATH", "LANG", "FONTCONFIG_FILE"]
+            .into_iter()
+            .filter_map(|name| Some((name, viewer.config.env.get(name)?)));
         command
             .env_clear()
             .envs(passed)
             .env("HOME", home.path())
             .env("TMPDIR", home.path())
-            .env("TZ", config.zone.name());
+            .env("TZ", viewer.zone.name());
         command.current_dir(home.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let missing = || format!("{} cannot be started. {ADVICE}", settings.command.display());
         let mut tree = Tree::spawn(&mut command).with_context(missing)?;

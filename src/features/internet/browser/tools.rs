@@ -5,26 +5,11 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::{engine::{config::agent::Agent, people::viewer::Viewer, policy::{Effect, arguments}, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, provenance::{Provenance, Source}}}, features::internet::{addresses, settings::Internet, tools}, sys::text};
 use super::{Browser, Step};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        policy::{Effect, arguments},
-        tools::{
-            permit::Permit,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::{
-            Trust,
-            provenance::{Provenance, Source},
-        },
-    },
-    features::internet::{addresses, tools},
-    sys::text,
-};
 
-fn offered(config: &Config, description: &str) -> Option<String> {
-    config.internet.browser.as_ref().map(|_| description.into())
+fn offered(viewer: &Viewer, description: &str) -> Option<String> {
+    viewer.settings::<Internet>().browser.as_ref().map(|_| description.into())
 }
 
 /// The server would also take a selector, which is code.
@@ -54,7 +39,7 @@ async fn take(context: &ToolContext, step: Step<'_>, part: Option<usize>) -> Res
                 matches!(step, Step::Open(_)),
                 "No page is open: the browser closes after each answer. Use browser_open."
             );
-            *running = Some(Browser::start(&context.config).await?);
+            *running = Some(Browser::start(&context.viewer).await?);
         }
         running.as_mut().context("The browser has ended")?.take(step).await
     };
@@ -80,8 +65,8 @@ impl Tool for Open {
     const IS_DEFERRED: bool = true;
     const CAN_RUN_BESIDE: bool = false;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        offered(config, Self::DESCRIPTION)
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        offered(viewer, Self::DESCRIPTION)
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
@@ -109,8 +94,8 @@ impl Tool for Read {
     const IS_DEFERRED: bool = true;
     const CAN_RUN_BESIDE: bool = false;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        offered(config, Self::DESCRIPTION)
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        offered(viewer, Self::DESCRIPTION)
     }
 
     async fn intent(&self, _: &ToolContext) -> Result<Intent> {
@@ -135,8 +120,8 @@ impl Tool for Click {
     const IS_DEFERRED: bool = true;
     const CAN_RUN_BESIDE: bool = false;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        offered(config, Self::DESCRIPTION)
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        offered(viewer, Self::DESCRIPTION)
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
@@ -168,8 +153,8 @@ impl Tool for Type {
     const IS_DEFERRED: bool = true;
     const CAN_RUN_BESIDE: bool = false;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        offered(config, Self::DESCRIPTION)
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        offered(viewer, Self::DESCRIPTION)
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {

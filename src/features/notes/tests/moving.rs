@@ -123,8 +123,8 @@ async fn a_receipt_names_the_links_that_its_turn_broke_and_no_others() {
     let command = "rm Gone.md; mkdir sub; mv Moved.md sub; sed -i s/Old/New/ Kept.md";
     let id = turn.id;
     let change = move |notes: handle::Notes| {
-        let call = notes.begin(id, &workspace::Workspace::of(notes.config, &notes.config.default_agent)?)?;
-        std::process::Command::new("sh").args(["-c", command]).current_dir(&notes.config.notes_dir).status()?;
+        let call = notes.begin(id, &workspace::Workspace::of(notes.viewer, &notes.viewer.default_agent)?)?;
+        std::process::Command::new("sh").args(["-c", command]).current_dir(&notes.viewer.notes_dir).status()?;
         notes.end(&call)
     };
     home.notes.run(change).await.unwrap();

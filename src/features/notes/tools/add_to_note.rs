@@ -116,10 +116,10 @@ impl AddToNote {
         let (agent, turn) = (context.agent.clone(), context.task.id);
         let name = self.path.as_deref().unwrap_or("today").trim().to_owned();
         sharing::check_reach(context, &name)?;
-        let now = context.store.now().with_timezone(&context.config.zone).naive_local();
+        let now = context.store.now().with_timezone(&context.viewer.zone).naive_local();
         let find = move |notes: Notes| {
-            let scope = Scope::of(notes.config, &agent)?;
-            let settings = VaultSettings::read(notes.config, &scope.base);
+            let scope = Scope::of(notes.viewer, &agent)?;
+            let settings = VaultSettings::read(notes.viewer, &scope.base);
             let is_only_a_day = !name.contains(char::is_alphabetic)
                 || ["today", "tomorrow", "yesterday"].contains(&&*name.to_lowercase());
             let day = checkbox::parse_day(&name, now.date()).ok().filter(|_| is_only_a_day);

@@ -5,19 +5,7 @@ use rustix::fs::OFlags;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        files::{edit::present::Wanted, handle::Notes, scope::Scope},
-        tools::{
-            permit::Permit,
-            sharing,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::Trust,
-    },
-    sys::safe_fs,
-};
+use crate::{engine::{config::agent::Agent, files::{edit::present::Wanted, handle::Notes, scope::Scope}, people::viewer::Viewer, tools::{permit::Permit, sharing, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, sys::safe_fs};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub struct CopyFile {
@@ -32,15 +20,15 @@ impl Tool for CopyFile {
     const DESCRIPTION: &str = "Copy a file, such as into or out of the shared folder.";
     const RESULT: Trust = Trust::Own;
 
-    fn description(config: &Config, _: &Agent) -> Option<String> {
-        config.member().map(|_| Self::DESCRIPTION.into())
+    fn description(viewer: &Viewer, _: &Agent) -> Option<String> {
+        viewer.member().map(|_| Self::DESCRIPTION.into())
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         [&self.from, &self.to].into_iter().try_for_each(|path| sharing::check_reach(context, path.trim()))?;
         let (call, agent) = (self.clone(), context.agent.clone());
         let find = move |notes: Notes| {
-            let scope = Scope::of(notes.config, &agent)?;
+            let scope = Scope::of(notes.viewer, &agent)?;
             let from = notes.file_meant(&scope, call.from.trim())?;
             ensure!(from.is_file(), "{} is a folder. Copy its files one by one.", call.from);
             let mut to = scope.base.join(call.to.trim());
@@ -57,7 +45,7 @@ impl Tool for CopyFile {
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         let (agent, to) = (context.agent.clone(), permit.path()?.to_owned());
         let open = move |notes: Notes| {
-            let scope = Scope::of(notes.config, &agent)?;
+            let scope = Scope::of(notes.viewer, &agent)?;
             let from = notes.file_meant(&scope, self.from.trim())?;
             Ok((safe_fs::open(&from, OFlags::RDONLY)?, notes.outside_files()?.trust_of(&from), scope.shown(&to)))
         };

@@ -36,13 +36,13 @@ impl Tool for DeleteNote {
         let (agent, name) = (context.agent.clone(), self.path.trim().to_owned());
         sharing::check_reach(context, &name)?;
         let find = move |notes: Notes| {
-            let scope = Scope::of(notes.config, &agent)?;
+            let scope = Scope::of(notes.viewer, &agent)?;
             let real = notes.file_meant(&scope, &name)?;
             // Everybody else has the shell for that.
-            let is_members = notes.viewer.is_member() && Workspace::all(notes.config)?.iter().all(|it| it.root != real);
+            let is_members = notes.viewer.is_member() && Workspace::all(notes.viewer)?.iter().all(|it| it.root != real);
             ensure!(is_members || !real.is_dir(), "{name} is a folder. Delete its files one by one, or use bash.");
-            match Workspace::holding(notes.config, &real)? {
-                Some((_, path)) if !notes.config.notes.excludes(path) => Ok(scope.shown(&real)),
+            match Workspace::holding(notes.viewer, &real)? {
+                Some((_, path)) if !notes.viewer.notes.excludes(path) => Ok(scope.shown(&real)),
                 _ => bail!(
                     "{name} is not in the history, so this could not be undone. If the user still wants it, use bash."
                 ),
@@ -55,7 +55,7 @@ impl Tool for DeleteNote {
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         let agent = context.agent.clone();
         let delete = move |editor: &Editor, real: &Path| {
-            let path = Scope::of(editor.notes.config, &agent)?.shown(real);
+            let path = Scope::of(editor.notes.viewer, &agent)?.shown(real);
             if real.is_dir() {
                 editor.remove_folder(real)?;
                 return Ok(format!("Deleted {path}, with all that was in it."));

@@ -64,7 +64,7 @@ impl Tool for SendFile {
                 Message::plain(format!("{} {caption}", real.display()))
             } else {
                 let name = text::file_name(&real.file_name().unwrap_or_default().to_string_lossy());
-                let copy = keep_copy(file, bytes, &notes.config.state_dir)?;
+                let copy = keep_copy(file, bytes, &notes.viewer.config.state_dir)?;
                 Message { file: Some(Attachment { name, copy }), ..Message::plain(caption) }.with_trust(permit.trust)
             };
             let message = Message { path, ..message };

@@ -9,42 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{
-    engine::{
-        config::{Config, check::Check, prompt::PromptSource, values::WrittenPrompt},
-        people::{
-            self,
-            names::{self, Named},
-            person::Person,
-            viewer::Viewer,
-        },
-        policy::{
-            Effect, Scheduling, arguments,
-            grant::{Grant, GrantedSchedule, Need},
-        },
-        queue::task::Task,
-        store::Db,
-        tools::{
-            permit::Permit,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::{Trust, provenance::Provenance},
-    },
-    features::{
-        internet::addresses,
-        reminders::{
-            changes,
-            list::ScheduleEntry,
-            schedule::{Schedule, ScheduleSetup},
-            store::{ChatSchedule, Progress},
-            tools,
-        },
-    },
-    sys::{
-        text,
-        timing::{self, Time, Timing},
-    },
-};
+use crate::{engine::{config::{check::Check, prompt::PromptSource, values::WrittenPrompt}, people::{names::{Named, self}, person::Person, self, viewer::Viewer}, policy::{Effect, Scheduling, arguments, grant::{Grant, GrantedSchedule, Need}}, queue::task::Task, store::Db, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, provenance::Provenance}}, features::{internet::{addresses, settings::Internet}, reminders::{changes, list::ScheduleEntry, schedule::{Schedule, ScheduleSetup}, store::{ChatSchedule, Progress}, tools, visible::all_schedules}}, sys::{text, timing::{Time, Timing, self}}};
 
 const MAX_TEXT_CHARS: usize = 4000;
 const MAX_NAME_CHARS: usize = 64;
@@ -110,7 +75,8 @@ impl Tool for AddSchedule {
     const RESULT: Trust = Trust::Own;
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        let (call, viewer, task, now) = (self.clone(), context.viewer(), context.task.clone(), context.store.now());
+        let (call, viewer, task, now) =
+            (self.clone(), context.viewer.clone(), context.task.clone(), context.store.now());
         let propose = move |db: &Db| {
             let proposal = call.propose(db, &viewer, &task, now)?;
             Ok((proposal.scheduling(db, &viewer, &task)?, proposal))
@@ -121,14 +87,14 @@ impl Tool for AddSchedule {
         arguments[if proposal.schedule.is_prompt() { "prompt" } else { "message" }] = proposal.text().into();
         arguments.as_object_mut().into_iter().for_each(|arguments| arguments.retain(|_, value| !value.is_null()));
         let intent = Intent::new(Effect::AddSchedule(scheduling), arguments.to_string());
-        Ok(intent.showing(proposal.text().into()).saying(proposal.summary(now, context.config.zone)))
+        Ok(intent.showing(proposal.text().into()).saying(proposal.summary(now, context.viewer.zone)))
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         if let Some(prompt) = self.prompt.as_ref().filter(|_| !permit.is_approved) {
             addresses::record_in_job(context, prompt).await?;
         }
-        let (viewer, task, agent) = (context.viewer(), context.task.clone(), context.agent.name.clone());
+        let (viewer, task, agent) = (context.viewer.clone(), context.task.clone(), context.agent.name.clone());
         let add = move |db: &Db| {
             let proposal = self.propose(db, &viewer, &task, permit.called_at)?;
             let kept_text = proposal.old.as_ref().filter(|_| self.message.is_none() && self.prompt.is_none());
@@ -160,16 +126,16 @@ fn merged(new: &Option<String>, old: Option<String>) -> Option<String> {
 impl AddSchedule {
     /// A delay counts from `now`.
     fn propose(&self, db: &Db, viewer: &Viewer, task: &Task, now: Time) -> Result<Proposal> {
-        let (config, name) = (viewer.config(), self.name.trim());
+        let (viewer, name) = (viewer, self.name.trim());
         let old = (self.change == Some(true)).then(|| tools::find(db, viewer, &task.conversation, name)).transpose()?;
         if old.is_none() {
-            check_name(db, config, task, name)?;
+            check_name(db, viewer, task, name)?;
         }
         let stored = old.as_ref().and_then(|old| old.from_chat.as_ref());
         let recipient = match (&self.to, stored.and_then(|stored| stored.recipient.clone())) {
             (Some(name), _) if ["me", NONE].contains(&name.trim().to_lowercase().as_str()) => None,
-            (Some(name), _) => Some(names::find(db, config, name)?),
-            (None, Some(chat)) => Some(Named { name: names::name_of(db, config, Some(&chat))?, chat }),
+            (Some(name), _) => Some(names::find(db, &viewer.config, name)?),
+            (None, Some(chat)) => Some(Named { name: names::name_of(db, &viewer.config, Some(&chat))?, chat }),
             (None, None) => None,
         };
         let recipient = recipient.filter(|named| named.chat != task.conversation.chat);
@@ -178,8 +144,8 @@ impl AddSchedule {
         let mut setup = stored.map(|stored| stored.setup.clone()).unwrap_or_default();
         setup.name.get_or_insert(name.into());
         self.set_text(&mut setup)?;
-        self.set_times(&mut setup, now, config.zone, is_at_once)?;
-        let schedule = Check::proposal(|check| setup.check(check, config.zone, name))?;
+        self.set_times(&mut setup, now, viewer.zone, is_at_once)?;
+        let schedule = Check::proposal(|check| setup.check(check, viewer.zone, name))?;
         ensure!(
             recipient.is_none() || !schedule.is_prompt(),
             "another person can only be sent a message, not a prompt"
@@ -202,7 +168,9 @@ impl AddSchedule {
             check_times(&schedule, progress.since(), now)?;
         }
         let mut needs = self.needs(db, &schedule, old.as_ref())?;
-        needs.retain(|need| !matches!(need, Need::Host { host, .. } if config.internet.open_hosts.contains(host)));
+        needs.retain(
+            |need| !matches!(need, Need::Host { host, .. } if viewer.settings::<Internet>().open_hosts.contains(host)),
+        );
         Ok(Proposal { setup, schedule, progress, recipient, needs, old })
     }
 
@@ -299,15 +267,17 @@ impl AddSchedule {
     }
 }
 
-fn check_name(db: &Db, config: &Config, task: &Task, name: &str) -> Result<()> {
+fn check_name(db: &Db, viewer: &Viewer, task: &Task, name: &str) -> Result<()> {
     let is_plain = !name.contains(|c: char| c.is_control() || "/+#".contains(c));
     let is_short = name.chars().count() <= MAX_NAME_CHARS;
     ensure!(is_plain && is_short, "the name must have 1 to {MAX_NAME_CHARS} characters, and no /, + or #");
     let conversation = db.current(&task.conversation)?;
-    let mut neighbours = people::all_schedules(db, config)?;
-    neighbours.retain(|entry| {
-        if entry.in_config { config.view.is_none() } else { entry.target.as_ref() == Some(&conversation) }
-    });
+    let mut neighbours = all_schedules(db, viewer)?;
+    neighbours.retain(
+        |entry| {
+            if entry.in_config { !viewer.is_member() } else { entry.target.as_ref() == Some(&conversation) }
+        },
+    );
     let is_taken = neighbours.iter().any(|entry| entry.is_named(name));
     ensure!(!is_taken, "the name {name:?} is in use; choose another, or change that one with change: true");
     let own = neighbours.iter().filter(|entry| !entry.in_config).count();
@@ -379,7 +349,7 @@ impl Proposal {
     }
 
     /// Returns what to tell the agent. The next times show it a rule that does not mean what it thought.
-    fn store(self, db: &Db, config: &Config, task: &Task, agent: &str, trust: Trust) -> Result<String> {
+    fn store(self, db: &Db, viewer: &Viewer, task: &Task, agent: &str, trust: Trust) -> Result<String> {
         let prompt = self.text().to_owned();
         let Self { setup, schedule, progress, recipient, needs, old } = self;
         let (conversation, person) = (task.conversation.clone(), task.person.clone());
@@ -398,8 +368,8 @@ impl Proposal {
         if old.is_some() {
             db.remove_follow_ups(id)?;
         }
-        let entry = changes::record(db, config, task.root(), id, old.as_ref())?.context("it was not stored")?;
-        let zone = config.zone;
+        let entry = changes::record(db, viewer, task.root(), id, old.as_ref())?.context("it was not stored")?;
+        let zone = viewer.zone;
         let times: Vec<_> = entry.series().after(progress.cursor).take(3).collect();
         if let Some(Named { name, .. }) = recipient.filter(|_| times.iter().all(|time| *time <= db.now)) {
             return Ok(format!("It is on its way to {name}."));
@@ -409,7 +379,7 @@ impl Proposal {
         let rhythm =
             if schedule.timing.is_once() { String::new() } else { format!(", {}", entry.rhythm(db.now, zone)) };
         let paused = if progress.paused { " It is paused; the user can resume it in /schedules." } else { "" };
-        let theirs = entry.recipient().map(|chat| people::member_of(db, config, chat)).transpose()?.flatten();
+        let theirs = entry.recipient().map(|chat| people::member_of(db, &viewer.config, chat)).transpose()?.flatten();
         let theirs = theirs.and_then(|member| member.zone).filter(|theirs| *theirs != zone);
         let theirs = theirs.map(|theirs| format!(" They live in {theirs}; set timezone if the user means their time."));
         let theirs = theirs.unwrap_or_default();

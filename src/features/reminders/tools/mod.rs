@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{changes, list::ScheduleEntry};
+use super::{changes, list::ScheduleEntry, visible::visible_schedules};
 use crate::{
     engine::{
         config::prompt::PromptSource,
@@ -27,7 +27,7 @@ const MAX_PRESSES: usize = 15;
 
 fn own_schedules(db: &Db, viewer: &Viewer, conversation: &Conversation) -> Result<Vec<ScheduleEntry>> {
     let conversation = db.current(conversation)?;
-    let mut entries = viewer.schedules(db)?;
+    let mut entries = visible_schedules(db, &viewer)?;
     entries.retain(|entry| entry.is_alive() && entry.target.as_ref() == Some(&conversation));
     Ok(entries)
 }
@@ -53,7 +53,7 @@ impl Tool for ListSchedules {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let (viewer, conversation) = (context.viewer(), context.task.conversation.clone());
+        let (viewer, conversation) = (context.viewer.clone(), context.task.conversation.clone());
         context.store.run(move |db| list(db, &viewer, &conversation)).await
     }
 }
@@ -68,7 +68,7 @@ fn list(db: &Db, viewer: &Viewer, conversation: &Conversation) -> Result<Output>
             Some(PromptSource::Script(_)) => "written by a script".into(),
             None => "only for a route".into(),
         };
-        let to = entry.recipient().map(|chat| names::name_of(db, viewer, Some(chat))).transpose()?;
+        let to = entry.recipient().map(|chat| names::name_of(db, &viewer.config, Some(chat))).transpose()?;
         let to = to.map(|name| format!("to {name}: ")).unwrap_or_default();
         lines.push(format!("{}; {to}{text}", entry.describe(db.now, viewer.zone)));
     }
@@ -90,14 +90,15 @@ impl Tool for RemoveSchedule {
     const RESULT: Trust = Trust::Own;
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
-        let (viewer, conversation, name) = (context.viewer(), context.task.conversation.clone(), self.name.clone());
+        let (viewer, conversation, name) =
+            (context.viewer.clone(), context.task.conversation.clone(), self.name.clone());
         let entry = context.store.run(move |db| find(db, &viewer, &conversation, &name)).await?;
         Ok(Intent::new(Effect::RemoveSchedule, self.name.trim())
             .saying(format!("remove the schedule \"{}\"", entry.title())))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let (viewer, task) = (context.viewer(), context.task.clone());
+        let (viewer, task) = (context.viewer.clone(), context.task.clone());
         let remove = move |db: &Db| {
             let entry = find(db, &viewer, &task.conversation, &self.name)?;
             let (id, said) = (entry.ensure_row(db)?, entry.remove(db)?);

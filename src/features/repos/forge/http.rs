@@ -1,11 +1,6 @@
 //! Requests to GitHub's or Gitea's API: the token, pages and rate limits.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, sync::{Mutex, PoisonError}, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use chrono::{DateTime, TimeDelta};
@@ -13,11 +8,8 @@ use reqwest::{Method, StatusCode, Url, header::HeaderMap};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{
-    engine::config::Config,
-    features::automations::sources::source::{Forge, ForgeKind},
-    sys::{clock::Clock, http, text, timing::Time},
-};
+use crate::sys::{clock::Clock, http, proxy::Proxy, text, timing::Time};
+use super::{Forge, ForgeKind};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: usize = 20_000_000;
@@ -45,7 +37,7 @@ impl std::error::Error for RateLimited {}
 
 #[derive(Clone, Copy)]
 pub struct Client<'a> {
-    pub config: &'a Config,
+    pub proxy: &'a Proxy,
     pub forge: &'a Forge,
 }
 
@@ -100,7 +92,7 @@ impl Client<'_> {
             bail!(RateLimited(*until));
         }
         let doubt = if method == Method::GET { "" } else { "; it may have been done all the same, so look first" };
-        let request = http::client(&self.config.proxy).await?.request(method, url).timeout(TIMEOUT);
+        let request = http::client(self.proxy).await?.request(method, url).timeout(TIMEOUT);
         let mut request = request.header("accept", "application/json").header("x-github-api-version", "2022-11-28");
         if let Some(token) = token {
             request = request.header("authorization", format!("token {token}"));

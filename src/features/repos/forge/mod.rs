@@ -5,16 +5,13 @@ pub mod http;
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use reqwest::Method;
+use reqwest::{Method, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::http::Client;
-use crate::{
-    engine::config::Config,
-    features::{automations::sources::source::ForgeKind, git::remote::Repo},
-    sys::timing::Time,
-};
+use super::settings::Repo;
+use crate::{engine::config::Config, sys::timing::Time};
 
 /// An issue or a pull request.
 #[derive(Deserialize)]
@@ -83,7 +80,7 @@ impl Comment {
 impl<'a> Client<'a> {
     pub fn of(config: &'a Config, repo: &'a Repo) -> Result<Self> {
         let lacking = || format!("{} is not on GitHub or Gitea, so it has no issues or pull requests.", repo.name);
-        Ok(Self { config, forge: repo.forge.as_ref().with_context(lacking)? })
+        Ok(Self { proxy: &config.proxy, forge: repo.forge.as_ref().with_context(lacking)? })
     }
 
     fn full_name(&self) -> String {
@@ -175,4 +172,20 @@ impl<'a> Client<'a> {
         let url = self.in_repo(&["pulls", &number.to_string()], &[]);
         self.send(Method::PATCH, url, Some(json!({ "title": title, "body": body }))).await
     }
+}
+
+/// Where a repository has its issues and pull requests.
+#[derive(Clone, PartialEq)]
+pub struct Forge {
+    pub kind: ForgeKind,
+    pub api: Url,
+    pub owner: String,
+    pub name: String,
+    pub token: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ForgeKind {
+    GitHub,
+    Gitea,
 }

@@ -4,18 +4,8 @@ use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::{engine::{config::agent::Agent, people::viewer::Viewer, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, sys::text};
 use super::{chosen, remote::fetch, with_repos};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        tools::{
-            permit::Permit,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::Trust,
-    },
-    sys::text,
-};
 
 /// That of a minified file would fill the answer.
 const MAX_LINE_CHARS: usize = 300;
@@ -39,8 +29,8 @@ impl Tool for ReadCode {
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
 
-    fn description(config: &Config, agent: &Agent) -> Option<String> {
-        with_repos(Self::DESCRIPTION, config, agent)
+    fn description(viewer: &Viewer, agent: &Agent) -> Option<String> {
+        with_repos(Self::DESCRIPTION, viewer, agent)
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {

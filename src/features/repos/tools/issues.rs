@@ -4,20 +4,8 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::{engine::{config::agent::Agent, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, features::repos::forge::{Item, http::Client}, sys::{redact, text}};
 use super::{chosen, with_repos};
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        policy::Effect,
-        tools::{
-            permit::Permit,
-            tool::{Intent, Output, Tool, ToolContext},
-        },
-        trust::Trust,
-    },
-    features::repos::forge::{Item, http::Client},
-    sys::{redact, text},
-};
 
 const PAGE: usize = 50;
 
@@ -56,8 +44,8 @@ impl Tool for ReadIssues {
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
 
-    fn description(config: &Config, agent: &Agent) -> Option<String> {
-        with_repos(Self::DESCRIPTION, config, agent)
+    fn description(viewer: &Viewer, agent: &Agent) -> Option<String> {
+        with_repos(Self::DESCRIPTION, viewer, agent)
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
@@ -65,7 +53,7 @@ impl Tool for ReadIssues {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let client = Client::of(&context.config, chosen(context, &self.repo)?)?;
+        let client = Client::of(&context.viewer.config, chosen(context, &self.repo)?)?;
         match self.number.filter(|number| *number > 0) {
             Some(number) => Ok(text::part(&read(client, number).await?, self.part, "repeat the call")?.into()),
             None => Ok(self.list(client).await?.into()),
@@ -127,13 +115,13 @@ impl Tool for WriteIssue {
     const RESULT: Trust = Trust::Own;
     const IS_DEFERRED: bool = true;
 
-    fn description(config: &Config, agent: &Agent) -> Option<String> {
-        with_repos(Self::DESCRIPTION, config, agent)
+    fn description(viewer: &Viewer, agent: &Agent) -> Option<String> {
+        with_repos(Self::DESCRIPTION, viewer, agent)
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let repo = chosen(context, &self.repo)?;
-        Client::of(&context.config, repo)?;
+        Client::of(&context.viewer.config, repo)?;
         let (summary, shown) = match (self.number, &self.title) {
             (Some(number @ 1..), None) => (format!("post a comment on #{number}"), self.body.clone()),
             (None | Some(0), Some(title)) => ("open an issue".into(), format!("{title}\n\n{}", self.body)),
@@ -143,7 +131,7 @@ impl Tool for WriteIssue {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let client = Client::of(&context.config, chosen(context, &self.repo)?)?;
+        let client = Client::of(&context.viewer.config, chosen(context, &self.repo)?)?;
         // As the approval showed it.
         let body = redact::text(&self.body);
         let url = match self.title {

@@ -4,18 +4,8 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::engine::{config::agent::Agent, people::viewer::Viewer, policy::{Effect, Scheduling}, queue::task::{NewTask, Origin}, store::Db, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust};
 use super::{chosen, remote::check_can_open_pull_requests, with_repos};
-use crate::engine::{
-    config::{Config, agent::Agent},
-    policy::{Effect, Scheduling},
-    queue::task::{NewTask, Origin},
-    store::Db,
-    tools::{
-        permit::Permit,
-        tool::{Intent, Output, Tool, ToolContext},
-    },
-    trust::Trust,
-};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct StartJob {
@@ -32,13 +22,13 @@ impl Tool for StartJob {
     const RESULT: Trust = Trust::Own;
     const IS_DEFERRED: bool = true;
 
-    fn description(config: &Config, agent: &Agent) -> Option<String> {
-        with_repos(Self::DESCRIPTION, config, agent)
+    fn description(viewer: &Viewer, agent: &Agent) -> Option<String> {
+        with_repos(Self::DESCRIPTION, viewer, agent)
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let repo = chosen(context, &self.repo)?;
-        check_can_open_pull_requests(&context.config, repo)?;
+        check_can_open_pull_requests(&context.viewer.config, repo)?;
         // A job has rights and grants of its own, which no other job and no delegate may borrow.
         ensure!(context.task.is_message(), "Only a person's message can start a job. In the config, repo = NAME does.");
         let scheduling = Scheduling::Sending(context.said().await?.provenance(&self.task));

@@ -5,27 +5,27 @@ pub mod issues;
 pub mod job;
 pub mod remote;
 
-use crate::{
-    engine::{
-        config::{Config, agent::Agent},
-        tools::tool::ToolContext,
-    },
-    features::git::remote::Repo,
-};
+use crate::engine::{config::agent::Agent, people::viewer::Viewer, tools::tool::ToolContext};
+use super::settings::{Repo, RepoSettings};
 
 /// A repository's agent reaches only its own.
-fn reachable<'a>(config: &'a Config, agent: &Agent) -> Vec<&'a Repo> {
-    config.repos.iter().filter(|repo| agent.repo.as_ref().is_none_or(|own| *own == repo.name)).collect()
+fn reachable<'a>(viewer: &'a Viewer, agent: &Agent) -> Vec<&'a Repo> {
+    viewer
+        .settings::<RepoSettings>()
+        .repos
+        .iter()
+        .filter(|repo| agent.repo.as_ref().is_none_or(|own| *own == repo.name))
+        .collect()
 }
 
-fn with_repos(description: &str, config: &Config, agent: &Agent) -> Option<String> {
-    let names = Vec::from_iter(reachable(config, agent).iter().map(|repo| repo.name.as_str())).join(", ");
+fn with_repos(description: &str, viewer: &Viewer, agent: &Agent) -> Option<String> {
+    let names = Vec::from_iter(reachable(viewer, agent).iter().map(|repo| repo.name.as_str())).join(", ");
     (!names.is_empty()).then(|| format!("{description} Repositories: {names}."))
 }
 
 /// The name can be left out where there is only one.
 fn chosen<'a>(context: &'a ToolContext, name: &Option<String>) -> anyhow::Result<&'a Repo> {
-    let all = reachable(&context.config, &context.agent);
+    let all = reachable(&context.viewer, &context.agent);
     let is_it = |repo: &&&Repo| name.as_ref().map_or(all.len() == 1, |name| repo.name.eq_ignore_ascii_case(name));
     let names = || Vec::from_iter(all.iter().map(|repo| repo.name.as_str())).join(", ");
     all.iter().find(is_it).copied().ok_or_else(|| anyhow::anyhow!("Give one of these as repo: {}.", names()))

@@ -10,6 +10,7 @@ use crate::{
     engine::{
         config::{Config, agent::Agent},
         log::message::Message,
+        people::viewer::Viewer,
         policy::Effect,
         store::Db,
         tools::{
@@ -18,13 +19,11 @@ use crate::{
         },
         trust::Trust,
     },
-    features::{
-        git::remote::Repo,
-        repos::{
-            clone::{Fetched, Outgoing},
-            forge::http::Client,
-            jobs::Job,
-        },
+    features::repos::{
+        clone::{Fetched, Outgoing},
+        forge::http::Client,
+        jobs::Job,
+        settings::{Repo, RepoSettings},
     },
     sys::{redact, text},
 };
@@ -34,7 +33,10 @@ fn in_clone(agent: &Agent, description: &str) -> Option<String> {
 }
 
 fn own_repo(context: &ToolContext) -> Result<&Repo> {
-    context.config.repo(context.agent.repo.as_ref().context("This agent does not work in a repository.")?)
+    context
+        .viewer
+        .settings::<RepoSettings>()
+        .repo(context.agent.repo.as_ref().context("This agent does not work in a repository.")?)
 }
 
 pub fn check_can_open_pull_requests(config: &Config, repo: &Repo) -> Result<()> {
@@ -71,7 +73,7 @@ impl Tool for GitPull {
     const DESCRIPTION: &str = "Fetch origin, and merge it into the current branch unless that conflicts.";
     const RESULT: Trust = Trust::Own;
 
-    fn description(_: &Config, agent: &Agent) -> Option<String> {
+    fn description(_: &Viewer, agent: &Agent) -> Option<String> {
         in_clone(agent, Self::DESCRIPTION)
     }
 
@@ -96,7 +98,7 @@ impl Tool for GitPush {
     const DESCRIPTION: &str = "Push the current branch's commits to origin. The user may be asked.";
     const RESULT: Trust = Trust::Own;
 
-    fn description(_: &Config, agent: &Agent) -> Option<String> {
+    fn description(_: &Viewer, agent: &Agent) -> Option<String> {
         in_clone(agent, Self::DESCRIPTION)
     }
 
@@ -135,13 +137,13 @@ impl Tool for PullRequest {
         "Push the current branch, and open its pull request or update it. The user may be asked, and gets the link.";
     const RESULT: Trust = Trust::Own;
 
-    fn description(_: &Config, agent: &Agent) -> Option<String> {
+    fn description(_: &Viewer, agent: &Agent) -> Option<String> {
         in_clone(agent, Self::DESCRIPTION)
     }
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let repo = own_repo(context)?;
-        check_can_open_pull_requests(&context.config, repo)?;
+        check_can_open_pull_requests(&context.viewer.config, repo)?;
         let found = outgoing(context).await?;
         let outgoing @ Outgoing { branch, base, summary, is_ahead_of_base, .. } = self.approved.get_or_init(|| found);
         ensure!(branch != base, "This is the base branch. Run `git switch -c NAME`, and try again.");
@@ -156,7 +158,7 @@ impl Tool for PullRequest {
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let (repo, outgoing) = (own_repo(context)?, self.approved.get().context("Nothing was approved.")?);
-        let client = Client::of(&context.config, repo)?;
+        let client = Client::of(&context.viewer.config, repo)?;
         // The server is asked, and not a record of Evie's, so that a lost answer leads to no second one.
         let open = client.pull_request_from(&outgoing.branch).await?;
         let earlier = job(context).await?.and_then(|job| job.pull_request);

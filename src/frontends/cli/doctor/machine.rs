@@ -1,26 +1,12 @@
 //! The folders, the sandbox and the programs of this machine.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
+use crate::{engine::{files::{handle::Workspaces, presence}, people::{registry::Registry, viewer::Viewer}, policy::{home::Home, paths::Paths, shell}, store::Store}, features::documents, prompt_script::{Trigger, self}, sys::{safe_fs, sandbox::{Rights, probe::Support}}};
 use super::{Finding, Verdict};
-use crate::{
-    engine::{
-        config::Config,
-        files::{handle::Workspaces, presence},
-        people::registry::ConfigHandle,
-        policy::{home::Home, paths::Paths, shell},
-        store::Store,
-    },
-    features::documents,
-    prompt_script::{self, Trigger},
-    sys::{
-        safe_fs,
-        sandbox::{Rights, probe::Support},
-    },
-};
 
 const MIN_FREE_BYTES: u64 = 200_000_000;
 const LIST_MISSING: &str = r#"for name; do command -v "$name" >/dev/null || echo "$name"; done"#;
@@ -29,25 +15,25 @@ const SHELL_PATIENCE: Duration = Duration::from_secs(30);
 const COMMON_PROGRAMS: [&str; 13] =
     ["ls", "rg", "fd", "jq", "git", "curl", "wget", "python3", "node", "pandoc", "pdftotext", "ffmpeg", "sqlite3"];
 
-pub async fn config_warnings(config: Arc<Config>) -> Vec<Finding> {
-    config.warnings.iter().map(|warning| Finding::new("Config", Verdict::Warn, warning)).collect()
+pub async fn config_warnings(viewer: Viewer) -> Vec<Finding> {
+    viewer.config.warnings.iter().map(|warning| Finding::new("Config", Verdict::Warn, warning)).collect()
 }
 
-pub async fn folders(config: Arc<Config>) -> Vec<Finding> {
-    let store = Store::inspect(&config.state_dir).and_then(|store| store.check().map(|()| store));
+pub async fn folders(viewer: Viewer) -> Vec<Finding> {
+    let store = Store::inspect(&viewer.config.state_dir).and_then(|store| store.check().map(|()| store));
     let present = match &store {
-        Ok(store) => check_notes(&config, store).await,
+        Ok(store) => check_notes(&viewer, store).await,
         Err(_) => Ok(()),
     };
     vec![
-        Finding::of("Notes", present.and_then(|()| folder(&config.notes_dir))),
-        Finding::of("State", store.and_then(|_| folder(&config.state_dir))),
+        Finding::of("Notes", present.and_then(|()| folder(&viewer.notes_dir))),
+        Finding::of("State", store.and_then(|_| folder(&viewer.config.state_dir))),
     ]
 }
 
-async fn check_notes(config: &Arc<Config>, store: &Store) -> Result<()> {
-    presence::create_workspaces(config, store)?;
-    Workspaces::new(ConfigHandle::new(config.clone()), store.clone()).owners().check_present().await
+async fn check_notes(viewer: &Viewer, store: &Store) -> Result<()> {
+    presence::create_workspaces(viewer, store)?;
+    Workspaces::new(Registry::new(viewer.config.clone()), store.clone()).owners().check_present().await
 }
 
 fn folder(dir: &Path) -> Result<String> {
@@ -63,9 +49,9 @@ fn folder(dir: &Path) -> Result<String> {
     Ok(found)
 }
 
-pub async fn shell(config: Arc<Config>) -> Vec<Finding> {
-    let support = Support::probe(&config);
-    let sandbox = match (run(&config, support, "ls >/dev/null", &[]).await, support.lack()) {
+pub async fn shell(viewer: Viewer) -> Vec<Finding> {
+    let support = Support::probe(&viewer);
+    let sandbox = match (run(&viewer, support, "ls >/dev/null", &[]).await, support.lack()) {
         (Ok(_), Some(lack)) => {
             let text =
                 format!("{lack} Commands work, but each asks first. The README says which machines have the sandbox.");
@@ -73,13 +59,13 @@ pub async fn shell(config: Arc<Config>) -> Vec<Finding> {
         }
         (ran, _) => Finding::of("Sandbox", ran.map(|_| "a confined command works in the notes".into())),
     };
-    vec![sandbox, Finding::of("Programs", programs(&config, support).await), documents(&config, support).await]
+    vec![sandbox, Finding::of("Programs", programs(&viewer, support).await), documents(&viewer, support).await]
 }
 
-async fn documents(config: &Config, support: Support) -> Finding {
+async fn documents(viewer: &Viewer, support: Support) -> Finding {
     let is_missing =
         |program: &documents::Program, missing: &str| program.names.iter().all(|name| missing.contains(name));
-    match run(config, support, LIST_MISSING, &documents::PROGRAMS.map(|program| program.names).concat()).await {
+    match run(viewer, support, LIST_MISSING, &documents::PROGRAMS.map(|program| program.names).concat()).await {
         Ok(missing) if documents::PROGRAMS.iter().any(|program| is_missing(program, &missing)) => {
             let lacking = documents::PROGRAMS.iter().filter(|program| is_missing(program, &missing));
             let lacking = Vec::from_iter(lacking.map(ToString::to_string)).join(", ");
@@ -89,12 +75,12 @@ async fn documents(config: &Config, support: Support) -> Finding {
     }
 }
 
-async fn programs(config: &Config, support: Support) -> Result<String> {
-    let context = config.prompt_context(Trigger::SystemPrompt, None);
-    let prompt = prompt_script::resolve(&config.pi.system_prompt, &context).await;
+async fn programs(viewer: &Viewer, support: Support) -> Result<String> {
+    let context = viewer.prompt_context(Trigger::SystemPrompt, None);
+    let prompt = prompt_script::resolve(&viewer.system_prompt, &context).await;
     let prompt = prompt.context("the system prompt failed; `evie prompt system` shows why")?;
     let names: Vec<_> = named_programs(&prompt).chain(["bash"]).collect::<BTreeSet<_>>().into_iter().collect();
-    let missing = run(config, support, LIST_MISSING, &names).await?;
+    let missing = run(viewer, support, LIST_MISSING, &names).await?;
     ensure!(
         missing.is_empty(),
         "the agent's shell lacks {}; install that under /usr, or add its folder to PATH and to sandbox.read",
@@ -113,20 +99,20 @@ fn named_programs(prompt: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Runs `script` as the agent's shell would, and returns its output.
-async fn run(config: &Config, support: Support, script: &str, arguments: &[&str]) -> Result<String> {
+async fn run(viewer: &Viewer, support: Support, script: &str, arguments: &[&str]) -> Result<String> {
     let scratch = tempfile::tempdir()?;
-    let agent = &config.default_agent;
+    let agent = &viewer.default_agent;
     let dir = safe_fs::real_path(scratch.path())?;
     let home = Home { temp: dir.join("tmp"), dir };
     let rights = Rights {
         no_links_or_modes: false,
-        paths: Paths::of(config, agent),
+        paths: Paths::of(viewer, agent),
         home,
         read_only: false,
         network: false,
         support,
     };
-    let command = shell::prepare(config, agent, Some(rights))?;
+    let command = shell::prepare(viewer, agent, Some(rights))?;
     let finished = shell::run(command, script, arguments, SHELL_PATIENCE, None, &CancellationToken::new()).await;
     let finished = finished.context("install bash under /usr or /bin")?;
     ensure!(finished.code == Some(0), "a command fails in the notes; check their permissions: {}", finished.output);

@@ -6,12 +6,10 @@ pub mod report;
 pub mod services;
 pub mod window;
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 
-use crate::engine::config::Config;
+use crate::engine::people::viewer::Viewer;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
@@ -42,30 +40,30 @@ impl Finding {
 }
 
 /// The findings, each as soon as it is known. A check of something that is not configured gives none.
-pub fn examine(config: Arc<Config>) -> impl Stream<Item = Finding> {
+pub fn examine(viewer: Viewer) -> impl Stream<Item = Finding> {
     let checks = [
-        machine::config_warnings(config.clone()).boxed_local(),
-        machine::folders(config.clone()).boxed_local(),
-        in_notes(config.clone(), machine::shell).boxed_local(),
-        services::telegram(config.clone()).boxed_local(),
-        in_notes(config.clone(), model::models).boxed_local(),
+        machine::config_warnings(viewer.clone()).boxed_local(),
+        machine::folders(viewer.clone()).boxed_local(),
+        in_notes(viewer.clone(), machine::shell).boxed_local(),
+        services::telegram(viewer.clone()).boxed_local(),
+        in_notes(viewer.clone(), model::models).boxed_local(),
         // After the turn, because most servers tell only the context of a model that is loaded.
-        window::context(config.clone()).boxed_local(),
-        services::internet(config.clone()).boxed_local(),
-        services::calendars(config.clone()).boxed_local(),
-        services::mailboxes(config.clone()).boxed_local(),
-        services::remotes(config.clone()).boxed_local(),
-        in_notes(config.clone(), services::mcp_servers).boxed_local(),
-        services::transcription(config.clone()).boxed_local(),
+        window::context(viewer.clone()).boxed_local(),
+        services::internet(viewer.clone()).boxed_local(),
+        services::calendars(viewer.clone()).boxed_local(),
+        services::mailboxes(viewer.clone()).boxed_local(),
+        services::remotes(viewer.clone()).boxed_local(),
+        in_notes(viewer.clone(), services::mcp_servers).boxed_local(),
+        services::transcription(viewer.clone()).boxed_local(),
     ];
-    let others = Vec::from_iter(config.all_agents().filter(|agent| agent.acp.is_some()).cloned());
+    let others = Vec::from_iter(viewer.all_agents().filter(|agent| agent.acp.is_some()).cloned());
     let others = others.into_iter().map(move |agent| {
-        in_notes(config.clone(), async move |config| model::other_agent(config, &agent).await).boxed_local()
+        in_notes(viewer.clone(), async move |viewer| model::other_agent(viewer, &agent).await).boxed_local()
     });
     stream::iter(checks.into_iter().chain(others)).then(|check| check).flat_map(stream::iter)
 }
 
 /// Without the notes such a check would blame something else. That they are gone has been said.
-async fn in_notes(config: Arc<Config>, check: impl AsyncFnOnce(Arc<Config>) -> Vec<Finding>) -> Vec<Finding> {
-    if config.notes_dir.is_dir() { check(config).await } else { Vec::new() }
+async fn in_notes(viewer: Viewer, check: impl AsyncFnOnce(Viewer) -> Vec<Finding>) -> Vec<Finding> {
+    if viewer.notes_dir.is_dir() { check(viewer).await } else { Vec::new() }
 }

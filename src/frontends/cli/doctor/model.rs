@@ -1,32 +1,12 @@
 //! One real turn with a tool call, for each model that the config names.
 
-use std::{
-    collections::BTreeSet,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, time::{Duration, Instant}};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
+use crate::{backends::{acp::Acp, pi::Pi}, engine::{backend::{Backend, Session, event::{Event, Recovery, Request, Response}, launch::{Launch, Prompt, ToolSpec}}, config::{agent::Agent, pi}, failure::Advice, ids::TurnId, layout, people::viewer::Viewer, store::Store, turn::{answer::CleanAnswer, default_model::usual_model}}, sys::{random, safe_fs, sandbox::probe::Support}};
 use super::Finding;
-use crate::{
-    backends::{acp::Acp, pi::Pi},
-    engine::{
-        backend::{
-            Backend, Session,
-            event::{Event, Recovery, Request, Response},
-            launch::{Launch, Prompt, ToolSpec},
-        },
-        config::{Config, agent::Agent, pi},
-        failure::Advice,
-        ids::TurnId,
-        layout,
-        store::Store,
-        turn::{answer::CleanAnswer, default_model::usual_model},
-    },
-    sys::{random, safe_fs, sandbox::probe::Support},
-};
 
 const TOOL: &str = "get_code";
 const SYSTEM_PROMPT: &str = "You are being tested. Do exactly as you are asked.";
@@ -35,13 +15,13 @@ const MAX_STEPS: usize = 5;
 const PATIENCE: Duration = Duration::from_secs(600);
 const AGENT_PATIENCE: Duration = Duration::from_secs(120);
 
-pub async fn models(config: Arc<Config>) -> Vec<Finding> {
-    let usual = config.default_agent.model.as_deref();
-    let others: BTreeSet<_> = config.models().filter(|name| Some(*name) != usual).collect();
+pub async fn models(viewer: Viewer) -> Vec<Finding> {
+    let usual = viewer.default_agent.model.as_deref();
+    let others: BTreeSet<_> = viewer.models().filter(|name| Some(*name) != usual).collect();
     let mut findings = Vec::new();
     for name in [usual].into_iter().chain(others.into_iter().map(Some)) {
-        let limit = PATIENCE.min(config.pi.turn_timeout);
-        let tried = tokio::time::timeout(limit, try_model(&config, name)).await.unwrap_or_else(|_| {
+        let limit = PATIENCE.min(viewer.config.pi.turn_timeout);
+        let tried = tokio::time::timeout(limit, try_model(&viewer, name)).await.unwrap_or_else(|_| {
             Err(anyhow!(
                 "no answer in {}; check its server, or choose a smaller model",
                 humantime::format_duration(limit)
@@ -53,18 +33,19 @@ pub async fn models(config: Arc<Config>) -> Vec<Finding> {
 }
 
 /// One that is not pi. It runs read-only.
-pub async fn other_agent(config: Arc<Config>, agent: &Agent) -> Vec<Finding> {
-    let tried = tokio::time::timeout(AGENT_PATIENCE.min(config.pi.turn_timeout), try_agent(&config, agent)).await;
+pub async fn other_agent(viewer: Viewer, agent: &Agent) -> Vec<Finding> {
+    let tried =
+        tokio::time::timeout(AGENT_PATIENCE.min(viewer.config.pi.turn_timeout), try_agent(&viewer, agent)).await;
     let tried = tried.unwrap_or(Err(anyhow!("no answer in time; check its login and its network")));
     vec![Finding::of(format!("Agent {}", agent.name), tried)]
 }
 
-async fn try_agent(config: &Arc<Config>, agent: &Agent) -> Result<String> {
+async fn try_agent(viewer: &Viewer, agent: &Agent) -> Result<String> {
     let launch = Launch {
         agent: agent.name.clone(),
         // A repository's clone may not be there yet.
-        workspace: if agent.workspace.is_dir() { &agent.workspace } else { &config.notes_dir }.clone(),
-        is_read_only: Support::probe(config).lack().is_none(),
+        workspace: if agent.workspace.is_dir() { &agent.workspace } else { &viewer.notes_dir }.clone(),
+        is_read_only: Support::probe(viewer).lack().is_none(),
         session: None,
         model: agent.model.clone(),
         thinking: None,
@@ -75,9 +56,9 @@ async fn try_agent(config: &Arc<Config>, agent: &Agent) -> Result<String> {
         own_skills: Vec::new(),
         mcp_servers: Vec::new(),
     };
-    safe_fs::private_dir(&config.state_dir)?;
+    safe_fs::private_dir(&viewer.config.state_dir)?;
     let began = Instant::now();
-    let mut session = Acp.start(config.clone(), launch, SYSTEM_PROMPT.into()).await?;
+    let mut session = Acp.start(viewer.clone(), launch, SYSTEM_PROMPT.into()).await?;
     let (tried, model) = (converse(&mut *session).await, session.model_name().unwrap_or_default());
     session.stop().await;
     tried.map(|()| {
@@ -90,8 +71,8 @@ fn tool() -> ToolSpec {
     ToolSpec { name: TOOL, description: "Returns the code.".into(), parameters, is_deferred: false }
 }
 
-async fn try_model(config: &Arc<Config>, name: Option<&str>) -> Result<String> {
-    let mut pi = start(config, name).await?;
+async fn try_model(viewer: &Viewer, name: Option<&str>) -> Result<String> {
+    let mut pi = start(viewer, name).await?;
     let model = pi.model().cloned().context(Pi.no_model_advice())?;
     ensure!(!model.is_too_small(), pi::window_too_small(model.context_window));
     let began = Instant::now();
@@ -101,34 +82,35 @@ async fn try_model(config: &Arc<Config>, name: Option<&str>) -> Result<String> {
     tried.map(|()| format!("{name} called a tool and answered, in {:.1} s", began.elapsed().as_secs_f32()))
 }
 
-async fn start(config: &Arc<Config>, name: Option<&str>) -> Result<Box<dyn Session>> {
-    safe_fs::private_dir(&config.state_dir)?;
+async fn start(viewer: &Viewer, name: Option<&str>) -> Result<Box<dyn Session>> {
+    safe_fs::private_dir(&viewer.config.state_dir)?;
     for dir in [layout::PI, layout::CACHE] {
-        safe_fs::private_dir(&config.state_dir.join(dir))?;
+        safe_fs::private_dir(&viewer.config.state_dir.join(dir))?;
     }
     // A fallback is found as in a turn: among the models that pi has a key for.
-    let fallback = name.filter(|name| config.pi.fallback_models.iter().any(|fallback| fallback == name));
+    let fallback = name.filter(|name| viewer.config.pi.fallback_models.iter().any(|fallback| fallback == name));
     let launch = Launch {
-        agent: config.default_agent.name.clone(),
+        agent: viewer.default_agent.name.clone(),
         is_read_only: false,
         skills: Vec::new(),
         own_skills: Vec::new(),
         mcp_servers: Vec::new(),
         has_add_ons: true,
-        workspace: config.notes_dir.clone(),
+        workspace: viewer.notes_dir.clone(),
         session: None,
-        model: name.filter(|_| fallback.is_none()).map(|name| Pi.model_name(config, name)),
+        model: name.filter(|_| fallback.is_none()).map(|name| Pi.model_name(&viewer.config, name)),
         thinking: None,
         tools: vec![tool()],
         only_tools: Some(vec![TOOL.into()]),
     };
-    let started = Pi.start(config.clone(), launch, SYSTEM_PROMPT.into()).await;
+    let started = Pi.start(viewer.clone(), launch, SYSTEM_PROMPT.into()).await;
     let mut pi = started.context("pi does not start; check the model's name, and that Node is 22.19 or later")?;
     if let Some(name) = fallback {
-        let is_known = pi.switch_model(&[name.into(), Pi.model_name(config, name)]).await?;
+        let is_known = pi.switch_model(&[name.into(), Pi.model_name(&viewer.config, name)]).await?;
         ensure!(is_known, "pi does not know this fallback, or has no key for it; write it as provider/model-id");
     } else if name.is_none() {
-        let usual = Store::inspect(&config.state_dir)?.run_blocking(|db| usual_model(db, config, &Pi))?;
+        let usual =
+            Store::inspect(&viewer.config.state_dir)?.run_blocking(|db| usual_model(db, &viewer.config, &Pi))?;
         pi.switch_model(usual.as_slice()).await?;
     }
     Ok(pi)

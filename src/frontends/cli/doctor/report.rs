@@ -3,17 +3,13 @@
 use anyhow::Result;
 use futures_util::StreamExt;
 
+use crate::{engine::people::viewer::Viewer, frontends::cli::doctor, sys::{redact, text}};
 use super::{Finding, Verdict};
-use crate::{
-    engine::config::Config,
-    frontends::cli::doctor,
-    sys::{redact, text},
-};
 
 /// Whether nothing failed.
-pub async fn run(config: Config) -> Result<bool> {
+pub async fn run(viewer: Viewer) -> Result<bool> {
     let mut failures = 0;
-    let mut findings = std::pin::pin!(doctor::examine(config.into()));
+    let mut findings = std::pin::pin!(doctor::examine(viewer));
     while let Some(Finding { subject, verdict, text }) = findings.next().await {
         failures += usize::from(verdict == Verdict::Fail);
         let label = match verdict {

@@ -1,46 +1,28 @@
 //! The services that Evie calls herself.
 
-use std::sync::Arc;
-
 use anyhow::{Context, anyhow};
 use chrono::TimeDelta;
 
+use crate::{backends::mcp, engine::people::viewer::Viewer, features::{calendar::{events::{Events, self}, settings::CalendarSettings}, git::access, internet::{browser::{Browser, Step}, search, settings::Internet}, mail::{imap::{Connection, INBOX}, settings::MailSettings}, repos::{forge::http, settings::RepoSettings}, speech::{Recording, self, settings::SpeechSettings}, sync::settings::SyncSettings}, frontends::telegram, sys::{clock::Clock, text, timing, tls::Untrusted}};
 use super::{Finding, Verdict};
-use crate::{
-    backends::mcp,
-    engine::config::Config,
-    features::{
-        calendar::events::{self, Events},
-        git::access,
-        internet::{
-            browser::{Browser, Step},
-            search,
-        },
-        mail::imap::{Connection, INBOX},
-        repos::forge::http,
-        speech::{self, Recording},
-    },
-    frontends::telegram,
-    sys::{clock::Clock, text, timing, tls::Untrusted},
-};
 
-pub async fn telegram(config: Arc<Config>) -> Vec<Finding> {
-    let Some(bot) = &config.telegram else { return Vec::new() };
-    let name = telegram::try_token(bot, &config.proxy).await;
+pub async fn telegram(viewer: Viewer) -> Vec<Finding> {
+    let Some(bot) = &viewer.config.telegram else { return Vec::new() };
+    let name = telegram::try_token(bot, &viewer.config.proxy).await;
     vec![Finding::of("Telegram", name.map(|name| format!("the token works for @{name}")))]
 }
 
-pub async fn internet(config: Arc<Config>) -> Vec<Finding> {
+pub async fn internet(viewer: Viewer) -> Vec<Finding> {
     let mut findings = Vec::new();
-    if config.internet.search.is_some() {
-        let hits = search::search(&config, "wikipedia").await;
+    if viewer.settings::<Internet>().search.is_some() {
+        let hits = search::search(&viewer, "wikipedia").await;
         findings.push(Finding::of(
             "Web search",
             hits.map(|hits| format!("a search gave {}", text::count(hits.len(), "result"))),
         ));
     }
-    if config.internet.browser.is_some() {
-        let look = async { Browser::start(&config).await?.take(Step::Look).await };
+    if viewer.settings::<Internet>().browser.is_some() {
+        let look = async { Browser::start(&viewer).await?.take(Step::Look).await };
         findings.push(Finding::of("Browser", look.await.map(|_| "Chromium starts, and shows a page".into())));
     }
     findings
@@ -54,12 +36,12 @@ fn with_fingerprint(error: anyhow::Error) -> anyhow::Error {
     )
 }
 
-pub async fn calendars(config: Arc<Config>) -> Vec<Finding> {
-    let today = timing::day(Clock::system().now(), config.zone);
+pub async fn calendars(viewer: Viewer) -> Vec<Finding> {
+    let today = timing::day(Clock::system().now(), viewer.zone);
     let mut findings = Vec::new();
-    for calendar in &config.calendars {
+    for calendar in &viewer.settings::<CalendarSettings>().calendars {
         let subject = format!("Calendar {}", calendar.name);
-        findings.push(match events::events_of(&config, calendar, today, today + TimeDelta::days(30)).await {
+        findings.push(match events::events_of(&viewer, calendar, today, today + TimeDelta::days(30)).await {
             Ok(events) if !events.problems.is_empty() => {
                 Finding::new(subject, Verdict::Warn, events.problems.join(" "))
             }
@@ -80,9 +62,9 @@ pub async fn calendars(config: Arc<Config>) -> Vec<Finding> {
     findings
 }
 
-pub async fn mailboxes(config: Arc<Config>) -> Vec<Finding> {
+pub async fn mailboxes(viewer: Viewer) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for mailbox in config.mailboxes() {
+    for mailbox in viewer.settings::<MailSettings>().mailboxes.iter() {
         let unread = async {
             let mut server = Connection::open(mailbox).await?;
             server.select(INBOX, false).await?;
@@ -93,40 +75,40 @@ pub async fn mailboxes(config: Arc<Config>) -> Vec<Finding> {
     findings
 }
 
-pub async fn remotes(config: Arc<Config>) -> Vec<Finding> {
+pub async fn remotes(viewer: Viewer) -> Vec<Finding> {
     let try_remote = async |remote| {
-        let branches = access::try_remote(&config, remote).await?;
+        let branches = access::try_remote(&viewer.config, remote).await?;
         Ok(if branches == 0 { "the remote answers, and is empty".into() } else { "the remote answers".into() })
     };
     let mut findings = Vec::new();
-    if let Some(sync) = &config.sync {
+    if let Some(sync) = &viewer.settings::<SyncSettings>().sync {
         findings.push(Finding::of("Sync", try_remote(&sync.remote).await));
     }
-    for repo in &config.repos {
+    for repo in &viewer.settings::<RepoSettings>().repos {
         findings.push(Finding::of(format!("Repository {}", repo.name), try_remote(&repo.remote).await));
         if let Some(forge) = repo.forge.as_ref().filter(|forge| forge.token.is_some()) {
-            let items = http::Client { config: &config, forge }.items("open", |_| true).await;
+            let items = http::Client { proxy: &viewer.config.proxy, forge }.items("open", |_| true).await;
             findings.push(Finding::of(format!("Issues of {}", repo.name), items.map(|_| "the token works".into())));
         }
     }
     findings
 }
 
-pub async fn transcription(config: Arc<Config>) -> Vec<Finding> {
-    let Some(server) = &config.transcription else { return Vec::new() };
+pub async fn transcription(viewer: Viewer) -> Vec<Finding> {
+    let Some(server) = &viewer.settings::<SpeechSettings>().transcription else { return Vec::new() };
     // A second of it, in the format of Telegram's voice notes. Some servers take only WAV.
     let recording =
         Recording { name: "voice.ogg".into(), mime: "audio/ogg", bytes: include_bytes!("silence.ogg").into() };
-    let heard = speech::transcribe(server, &config.proxy, recording).await;
+    let heard = speech::transcribe(server, &viewer.config.proxy, recording).await;
     let heard =
         heard.with_context(|| format!("check base_url, api_key and model ({}) in [transcription]", server.model));
     vec![Finding::of("Transcription", heard.map(|_| format!("{} takes a recording", server.model)))]
 }
 
-pub async fn mcp_servers(config: Arc<Config>) -> Vec<Finding> {
+pub async fn mcp_servers(viewer: Viewer) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for server in &config.mcp_servers {
-        let tried = mcp::try_out(config.clone(), server.clone()).await;
+    for server in &viewer.mcp_servers {
+        let tried = mcp::try_out(viewer.clone(), server.clone()).await;
         findings.push(Finding::of(format!("MCP server {}", server.name), tried.map(|()| "it answers".into())));
     }
     findings

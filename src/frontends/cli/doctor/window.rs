@@ -1,22 +1,14 @@
 //! Compares the context that a `base_url` server has with the one that Evie uses.
 
-use std::sync::Arc;
-
+use crate::{backends::model_server::{Need, self}, engine::{config::pi::{MIN_CONTEXT_WINDOW, self}, people::viewer::Viewer}};
 use super::{Finding, Verdict};
-use crate::{
-    backends::model_server::{self, Need},
-    engine::config::{
-        Config,
-        pi::{self, MIN_CONTEXT_WINDOW},
-    },
-};
 
-pub async fn context(config: Arc<Config>) -> Vec<Finding> {
-    let Some(model) = &config.default_agent.model else { return Vec::new() };
-    let named = config.named_models.get(model);
-    let (endpoint, model) = named.map_or((&config.pi.endpoint, model), |named| (&named.endpoint, &named.id));
+pub async fn context(viewer: Viewer) -> Vec<Finding> {
+    let Some(model) = &viewer.default_agent.model else { return Vec::new() };
+    let named = viewer.config.named_models.get(model);
+    let (endpoint, model) = named.map_or((&viewer.config.pi.endpoint, model), |named| (&named.endpoint, &named.id));
     let Some(endpoint) = endpoint else { return Vec::new() };
-    let told = model_server::ask(&config, endpoint, model, Need::Now).await;
+    let told = model_server::ask(&viewer.config, endpoint, model, Need::Now).await;
     let used = told.context_window(endpoint);
     let key = "EVIE_CONTEXT_WINDOW or pi.context_window";
     let (verdict, text) = match told.context_window {

@@ -17,7 +17,7 @@ use crate::{
         people::person::Person,
         store::{Db, Queue},
     },
-    features::automations::routes::router,
+    features::automations::{routes::router, settings::Automations},
     frontends::{
         api::wire,
         web::{
@@ -90,7 +90,7 @@ fn row(event: Event, zone: Tz) -> Row {
 
 async fn latest(visitor: &Visitor, pattern: Pattern) -> Result<Markup> {
     let events = visitor.query(move |db, _| db.recent_events(&pattern, MAX_LISTED)).await?;
-    let zone = visitor.config.zone;
+    let zone = visitor.viewer.zone;
     let render = move || Markup::of(&List { rows: events.into_iter().rev().map(|event| row(event, zone)).collect() });
     blocking::run(render).await?
 }
@@ -139,9 +139,13 @@ pub struct Sample {
 
 /// Those of the routes that listen to the topic come first.
 fn outcomes(db: &Db, visitor: &Visitor, topic: &str, payload: &Value) -> Result<Vec<RouteOutcome>> {
-    let mut outcomes = router::dry_run(db, &visitor.config, topic, payload)?;
-    for route in
-        visitor.config.routes.iter().filter(|route| route.person() == Person::Owner && !route.listens_to(topic))
+    let mut outcomes = router::dry_run(db, &visitor.viewer, topic, payload)?;
+    for route in visitor
+        .viewer
+        .settings::<Automations>()
+        .routes
+        .iter()
+        .filter(|route| route.person() == Person::Owner && !route.listens_to(topic))
     {
         let topics = Vec::from_iter(route.on.iter().map(Pattern::as_str)).join(", ");
         outcomes.push(RouteOutcome::new(&route.name, &format!("does not match: it listens to {topics}")));

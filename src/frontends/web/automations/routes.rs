@@ -12,6 +12,7 @@ use crate::{
     features::{
         automations::{
             routes::route::Route,
+            settings::Automations,
             sources::source::{Source, SourceKind},
         },
         reminders::series,
@@ -63,7 +64,7 @@ fn kind(source: &Source) -> &'static str {
 pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): Query<Paging>) -> Reply {
     let results = visitor.query(|db, _| db.last_outcomes(MAX_EVENTS)).await?;
     let health = web.api.commands.health.parts();
-    let when = |time| series::near_moment(time, visitor.commands.store.now(), visitor.config.zone);
+    let when = |time| series::near_moment(time, visitor.commands.store.now(), visitor.viewer.zone);
     let events = |topic: &str| address::with_query("/automations/events", &[("topic", topic)]);
     let source = |source: &Source| {
         let part = health.get(&format!("source/{}", source.name)).cloned().unwrap_or_default();
@@ -94,14 +95,14 @@ pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): 
             events: events(if let [only] = topics[..] { only } else { "#" }),
         }
     };
-    let sources = visitor.config.sources.iter().filter(|source| !is_private(&source.topic()));
-    let routes = visitor.config.routes.iter().filter(|route| route.person() == Person::Owner);
+    let sources = visitor.viewer.settings::<Automations>().sources.iter().filter(|source| !is_private(&source.topic()));
+    let routes = visitor.viewer.settings::<Automations>().routes.iter().filter(|route| route.person() == Person::Owner);
     let rows = sources.map(source).chain(routes.map(route));
     show(RoutesPage { frame: automations::frame(&visitor, HERE), list: paging.of(rows) })
 }
 
-pub async fn reload(Owner(visitor): Owner) -> Reply {
-    let outcome = crate::engine::config::reload::reload(&visitor.commands.config, &visitor.commands.store).await;
+pub async fn reload(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
+    let outcome = web.api.commands.registry.reload(&visitor.commands.store).await;
     // The owner needs to see what is wrong with their config.
     let outcome = outcome.map_err(|error| Advice(format!("{error:#}")).into());
     Ok(visitor.go_to(HERE, outcome.map(|()| "Reloaded the config.".into())))

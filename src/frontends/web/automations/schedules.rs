@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     engine::{failure::Advice, ids::ScheduleId, log::message::ScheduleAction, people::names, store::Db},
-    features::reminders::{control, list::ScheduleEntry, series},
+    features::reminders::{control, list::ScheduleEntry, series, visible::private_schedules},
     frontends::web::{
         automations,
         page::{Frame, Paged, Paging, Reply, show},
@@ -38,18 +38,18 @@ struct Row {
 }
 
 fn visible(db: &Db, visitor: &Visitor) -> Result<Vec<ScheduleEntry>> {
-    let mut entries = visitor.commands.viewer.private_schedules(db)?;
+    let mut entries = private_schedules(db, &visitor.commands.viewer)?;
     entries.retain(ScheduleEntry::is_alive);
     Ok(entries)
 }
 
 fn row(db: &Db, visitor: &Visitor, entry: ScheduleEntry) -> Result<Row> {
-    let zone = visitor.config.zone;
+    let zone = visitor.viewer.zone;
     let next = entry.next_times(db.now).next().filter(|_| !entry.progress.paused);
     let mut details = Vec::from_iter(next.map(|time| format!("Next {}", series::near_moment(time, db.now, zone))));
     details.extend((next.is_none() || !entry.schedule.timing.is_once()).then(|| entry.rhythm(db.now, zone)));
     if let Some(recipient) = entry.recipient() {
-        details.push(format!("for {}", names::name_of(db, &visitor.config, Some(recipient))?));
+        details.push(format!("for {}", names::name_of(db, &visitor.viewer.config, Some(recipient))?));
     }
     details.extend(entry.in_config.then(|| "from the config file".into()));
     Ok(Row {
@@ -88,7 +88,7 @@ pub async fn act(visitor: Visitor, Form(Pressed { id, action, state }): Form<Pre
         if let Some(why) = control::outdated(&entry, action, state.as_deref()) {
             bail!(Advice(why));
         }
-        control::act(db, &visitor.config, &entry, action, &visitor.act("")).map(|said| said.text())
+        control::act(db, &visitor.viewer, &entry, action, &visitor.act("")).map(|said| said.text())
     };
     Ok(visitor.go_to(HERE, visitor.query(act).await))
 }

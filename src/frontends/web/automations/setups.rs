@@ -7,7 +7,7 @@ use axum::{Form, extract::Query};
 use serde::Deserialize;
 
 use crate::{
-    engine::{commands::Input, ids::SetupId, journal::act::Via, log::message::SetupAction, store::Db},
+    engine::{commands::Input, ids::AdditionId, journal::act::Via, log::message::SetupAction, store::Db},
     features::automations::setups::{commands, registry::LoadedSetup, stored::Secret, visibility::condition},
     frontends::web::{
         automations,
@@ -26,7 +26,7 @@ struct SetupsPage {
 }
 
 struct Row {
-    id: SetupId,
+    id: AdditionId,
     name: String,
     condition: String,
     reach: String,
@@ -47,7 +47,7 @@ fn at_home(visitor: &Visitor) -> Input {
 }
 
 pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
-    let all = visitor.query(|db, visitor| commands::visible(db, &visitor.config, &at_home(visitor))).await?;
+    let all = visitor.query(|db, visitor| commands::visible(db, &visitor.viewer, &at_home(visitor))).await?;
     let action = |(label, action): (String, SetupAction)| {
         (label, serde_json::json!(action).to_string(), action == SetupAction::Remove)
     };
@@ -66,7 +66,7 @@ pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
 
 #[derive(Deserialize)]
 pub struct Pressed {
-    id: SetupId,
+    id: AdditionId,
     action: String,
     state: Option<String>,
 }
@@ -83,14 +83,14 @@ pub async fn act(visitor: Visitor, Form(Pressed { id, action, state }): Form<Pre
 
 #[derive(Deserialize)]
 pub struct Entered {
-    id: SetupId,
+    id: AdditionId,
     name: String,
     value: String,
 }
 
 pub async fn enter_secret(visitor: Visitor, Form(Entered { id, name, value }): Form<Entered>) -> Reply {
     let enter = move |db: &Db, visitor: &Visitor| {
-        commands::enter_secret(db, &visitor.config, &at_home(visitor), id, &name, &value)
+        commands::enter_secret(db, &visitor.viewer, &at_home(visitor), id, &name, &value)
     };
     Ok(visitor.go_to(HERE, visitor.query(enter).await))
 }

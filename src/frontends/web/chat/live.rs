@@ -39,9 +39,9 @@ pub struct Status {
 impl Status {
     pub fn of(db: &Db, visitor: &Visitor, conversation: &Conversation) -> Result<Self> {
         let Summary { agent, model, mode, context_tokens, context_window, is_busy } =
-            conversations::summary(db, &visitor.config, conversation)?;
+            conversations::summary(db, &visitor.viewer, conversation)?;
         let parts = [
-            (agent != visitor.config.default_agent.name).then_some(agent),
+            (agent != visitor.viewer.default_agent.name).then_some(agent),
             model,
             (mode != "auto").then(|| format!("{mode} mode")),
             (context_tokens * 100).checked_div(context_window).map(|percent| format!("{percent}% of the context")),
@@ -99,7 +99,7 @@ async fn follow(
     let store = &visitor.commands.store;
     let (mut messages, mut queue) = (store.watch(Queue::Messages), store.watch(Queue::Turns));
     let mut turns = visitor.commands.turns.watch();
-    let zone = visitor.config.zone;
+    let zone = visitor.viewer.zone;
     let mut told = None;
     let mut told_list = None;
     loop {

@@ -47,7 +47,7 @@ fn listed(db: &Db, visitor: &Visitor, it: &ListedConversation, current: Option<&
     Listed {
         address: address::chat(&it.conversation),
         title: conversations::title(it),
-        active: it.active.map(|time| series::near_moment(time, db.now, visitor.config.zone)).unwrap_or_default(),
+        active: it.active.map(|time| series::near_moment(time, db.now, visitor.viewer.zone)).unwrap_or_default(),
         is_pinned: it.is_pinned,
         is_current,
         unread: if is_current { 0 } else { it.unread },
@@ -56,7 +56,7 @@ fn listed(db: &Db, visitor: &Visitor, it: &ListedConversation, current: Option<&
 }
 
 fn own_conversations(db: &Db, visitor: &Visitor) -> Result<Vec<ListedConversation>> {
-    conversations::list(db, &visitor.config, &visitor.person)
+    conversations::list(db, &visitor.viewer.config, &visitor.person)
 }
 
 #[derive(Template)]
@@ -144,7 +144,7 @@ pub async fn show_chat(
     };
     let (page, entries) = visitor.query(look).await?;
     let (zone, first) =
-        (visitor.config.zone, entries.first().map(|entry| entry.id).filter(|_| entries.len() == MAX_ENTRIES));
+        (visitor.viewer.zone, entries.first().map(|entry| entry.id).filter(|_| entries.len() == MAX_ENTRIES));
     let render = blocking::run(move || entry::render_latest(&entries, zone));
     let (entries, cut_at) = render.await??;
     show(ChatPage { entries, earlier: cut_at.or(first), ..page })
@@ -166,7 +166,7 @@ pub async fn change(visitor: Visitor, Path(conversation): Path<Conversation>, Fo
         Change::Rename { title } => conversations::rename(db, &conversation, &title),
         Change::Pin => db.pin_conversation(&conversation, true),
         Change::Unpin => db.pin_conversation(&conversation, false),
-        Change::Remove => conversations::remove(db, &visitor.config, &conversation),
+        Change::Remove => conversations::remove(db, &visitor.viewer, &conversation),
     };
     Ok(match visitor.query(apply).await {
         Ok(()) if is_removal => {

@@ -178,10 +178,10 @@ pub async fn upload(
         if notes.store.run_blocking(|db| db.received(&to.chat, &own_id))?.is_some() {
             return Ok(());
         }
-        let agent = notes.store.run_blocking(|db| people::agent_for(db, notes.config, &to, &db.settings(&to)?))?;
+        let agent = notes.store.run_blocking(|db| people::agent_for(db, notes.viewer, &to, &db.settings(&to)?))?;
         let mut saved = notes.save_attachment(&act, agent, &name, &bytes)?;
         // The app's pages take a relative path for one in the default agent's notes.
-        if agent.workspace != notes.config.default_agent.workspace {
+        if agent.workspace != notes.viewer.default_agent.workspace {
             saved = agent.workspace.join(saved);
         }
         let received = Received { text: String::new(), file: Some(saved) };

@@ -87,7 +87,7 @@ async fn search(visitor: &Visitor, typed: &str) -> Reply<Results> {
         Ok(query) => query,
         Err(error) => return Ok(Results { remark: Some(error.to_string()), ..Results::default() }),
     };
-    let found = visitor.commands.notes.search(&visitor.config.default_agent, &query, LIMITS).await?;
+    let found = visitor.commands.notes.search(&visitor.viewer.default_agent, &query, LIMITS).await?;
     let mut rows: Vec<_> = found.found.iter().map(|it| Row::at(&it.path, it.passages.first(), &query)).collect();
     // Whoever types a note's name wants that note.
     rows.sort_by_cached_key(|row| !fold(&row.name).starts_with(&fold(typed)));

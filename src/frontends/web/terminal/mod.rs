@@ -61,7 +61,7 @@ impl FromRequestParts<Web> for Permitted {
 
     async fn from_request_parts(request: &mut Parts, web: &Web) -> Reply<Self> {
         let Owner(visitor) = Owner::from_request_parts(request, web).await?;
-        let Some(http) = visitor.config.http.as_ref().filter(|http| http.terminal) else {
+        let Some(http) = visitor.viewer.config.http.as_ref().filter(|http| http.terminal) else {
             return Err(Problem::not_found("The terminal is off. To turn it on, set terminal = true under [http]."));
         };
         Ok(Self { modules_dir: http.modules_dir.clone(), visitor })
@@ -124,12 +124,12 @@ pub async fn start(
     Form(Wanted { program }): Form<Wanted>,
 ) -> Reply {
     let start = async {
-        let (config, sandbox) = (visitor.config.clone(), web.sandbox);
-        let command = blocking::run(move || program.command(&config, sandbox)).await??;
+        let (viewer, sandbox) = (visitor.viewer.clone(), web.sandbox);
+        let command = blocking::run(move || program.command(&viewer, sandbox)).await??;
         let mut all = web.terminals.all();
         ensure!(all.len() < MAX_TABS, Advice(format!("{MAX_TABS} tabs are open. Close one first.")));
         let id = visitor.commands.store.now().timestamp_micros();
-        all.insert(id, Session::start(program, command, &visitor.commands.config)?);
+        all.insert(id, Session::start(program, command, &web.api.commands.registry)?);
         Ok(id)
     };
     Ok(match start.await {

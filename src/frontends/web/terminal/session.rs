@@ -1,34 +1,13 @@
 //! A program on a pseudo-terminal. It outlives the page that shows it, and keeps its latest output for the next.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::{HashMap, VecDeque}, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tokio::{process::Command, sync::watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{
-    backends::pi::launch,
-    engine::{
-        config::Config,
-        failure::Advice,
-        log::conversation::{Channel, Chat},
-        people::registry::ConfigHandle,
-        policy::{
-            home::{Home, Privilege},
-            paths::Paths,
-            shell,
-        },
-    },
-    sys::{
-        process::{Tree, pty::Pty},
-        sandbox::{Rights, probe::Support},
-    },
-};
+use crate::{backends::pi::launch, engine::{failure::Advice, log::conversation::{Channel, Chat}, people::{registry::Registry, viewer::Viewer}, policy::{home::{Home, Privilege}, paths::Paths, shell}}, sys::{process::{Tree, pty::Pty}, sandbox::{Rights, probe::Support}}};
 
 const KEPT_BYTES: usize = 256 * 1024;
 const CHUNK_BYTES: usize = 16 * 1024;
@@ -69,58 +48,58 @@ pub struct Session {
 
 impl Program {
     /// Looks at the file system, so call it off the async threads.
-    pub fn command(self, config: &Config, support: Support) -> Result<Command> {
+    pub fn command(self, viewer: &Viewer, support: Support) -> Result<Command> {
         let mut command = match self {
             Self::Pi => {
-                launch::missing(config).map_or(Ok(()), |advice| Err(Advice(advice)))?;
-                launch::login_screen(config)
+                launch::missing(&viewer.config).map_or(Ok(()), |advice| Err(Advice(advice)))?;
+                launch::login_screen(viewer)
             }
-            Self::Shell => confined_shell(config, support)?,
+            Self::Shell => confined_shell(viewer, support)?,
         };
         command.env("TERM", "xterm-256color");
         Ok(command)
     }
 }
 
-fn confined_shell(config: &Config, support: Support) -> Result<Command> {
+fn confined_shell(viewer: &Viewer, support: Support) -> Result<Command> {
     let lack = support.lack().unwrap_or_default();
     ensure!(lack.is_empty(), Advice(format!("{lack} So there is no shell here, because nothing would confine it.")));
     // No conversation can have this name, so no agent's command can leave anything in its home.
     let own = Chat { channel: Channel::Terminal, address: ".web-terminal".into() };
-    let agent = &config.default_agent;
+    let agent = &viewer.default_agent;
     let rights = Rights {
-        paths: Paths::of(config, agent),
-        home: Home::of(config, &own.into(), Privilege::Plain)?,
+        paths: Paths::of(viewer, agent),
+        home: Home::of(viewer, &own.into(), Privilege::Plain)?,
         read_only: false,
         network: agent.sandbox.network,
         no_links_or_modes: false,
         support,
     };
-    let mut command = shell::prepare(config, agent, Some(rights))?;
+    let mut command = shell::prepare(viewer, agent, Some(rights))?;
     command.args(["--norc", "--noprofile", "-i"]).env("PS1", r"\W $ ");
     Ok(command)
 }
 
 impl Session {
     /// It ends by itself once `config` has the terminal off.
-    pub fn start(program: Program, command: Command, config: &ConfigHandle) -> Result<Self> {
+    pub fn start(program: Program, command: Command, registry: &Registry) -> Result<Self> {
         let (pty, tree) = Pty::spawn(command).context("cannot start the terminal's program")?;
         let pty = Arc::new(pty);
         let (sender, output) = watch::channel(Output::default());
         Ok(Self {
             program,
             typed: Arc::default(),
-            _reading: AbortOnDropHandle::new(tokio::spawn(run(pty.clone(), tree, sender, config.watch()))),
+            _reading: AbortOnDropHandle::new(tokio::spawn(run(pty.clone(), tree, sender, registry.watch()))),
             pty,
             output,
         })
     }
 }
 
-async fn run(pty: Arc<Pty>, mut tree: Tree, output: watch::Sender<Output>, mut config: watch::Receiver<Arc<Config>>) {
+async fn run(pty: Arc<Pty>, mut tree: Tree, output: watch::Sender<Output>, mut owner: watch::Receiver<Viewer>) {
     tokio::select! {
         () = read(&pty, &output) => {}
-        _ = config.wait_for(|config| !config.has_terminal()) => {}
+        _ = owner.wait_for(|viewer| !viewer.has_terminal()) => {}
     }
     tree.kill().await;
     output.send_modify(|output| output.has_ended = true);

@@ -62,10 +62,10 @@ struct Upload {
 impl Upload {
     /// `None` if the file is over the limit.
     async fn receive(out: &Publisher, ftp: &Ftp, mut data: TcpStream) -> Result<Option<Self>> {
-        let (config, dir) = (out.config(), folder(out, ftp));
+        let (viewer, dir) = (out.viewer(), folder(out, ftp));
         let most = u64::from(ftp.max_mb) * 1_000_000;
         let begin = move || {
-            let dir = safe_fs::anchored_path(&dir, config.writable_paths())?;
+            let dir = safe_fs::anchored_path(&dir, viewer.writable_paths())?;
             let upload = uploads::begin(&dir)?;
             ensure!(disk::has_room(&dir, most), "the disk with {} has no room for max_mb more", dir.display());
             Ok(upload)
@@ -98,10 +98,10 @@ impl Upload {
     }
 
     async fn keep(self, out: &Publisher, wanted: &Path) -> Result<Value> {
-        let (config, name) = (out.config(), wanted.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        let (viewer, name) = (out.viewer(), wanted.file_name().unwrap_or_default().to_string_lossy().into_owned());
         let is_reserved = move |path: &Path| {
-            let is_in_notes = Workspace::holding(&config, path).is_ok_and(|found| found.is_some());
-            memory::is_memory(&config, path) || (is_in_notes && portable::twin(path).is_some())
+            let is_in_notes = Workspace::holding(&viewer, path).is_ok_and(|found| found.is_some());
+            memory::is_memory(&viewer, path) || (is_in_notes && portable::twin(path).is_some())
         };
         blocking::run(move || uploads::finish(self.file, &name, is_reserved)).await?
     }
