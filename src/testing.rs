@@ -5,18 +5,22 @@ use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use tempfile::TempDir;
 
-use crate::engine::{
-    config::Config,
-    files::{
-        handle::{NotesHandle, Workspaces},
-        presence::create_workspaces,
+use crate::{
+    engine::{
+        config::Config,
+        files::{
+            handle::{NotesHandle, Workspaces},
+            presence::create_workspaces,
+        },
+        ids::TurnId,
+        layout,
+        log::{Body, LogEntry, conversation::Conversation},
+        people::{person::Person, registry::Registry, viewer::Viewer},
+        queue::task::NewTask,
+        store::{Db, Queue, Store},
     },
-    ids::TurnId,
-    layout,
-    log::{Body, LogEntry, conversation::Conversation},
-    people::{person::Person, registry::Registry},
-    queue::task::NewTask,
-    store::{Db, Queue, Store},
+    features,
+    sys::clock::Clock,
 };
 
 pub struct Fixture {
@@ -32,18 +36,18 @@ pub async fn soon<T>(future: impl Future<Output = T>) -> T {
 }
 
 impl Fixture {
-    pub fn new(viewer: &str) -> Self {
+    pub fn new(config: &str) -> Self {
         let dir = TempDir::new().unwrap();
         let file = dir.path().join("config.toml");
         fs::write(&file, format!("notes_dir = 'notes'\nstate_dir = 'state'\ntimezone = 'UTC'\n{config}")).unwrap();
-        let viewer = Config::load(&file, features::ALL).unwrap();
+        let viewer = Viewer::new(Arc::new(Config::load(&file, features::ALL).unwrap()));
         for folder in [layout::CACHE, layout::HOMES, layout::OUTBOX] {
-            fs::create_dir_all(viewer.state_dir.join(folder)).unwrap();
+            fs::create_dir_all(viewer.config.state_dir.join(folder)).unwrap();
         }
-        let store = Store::in_memory();
+        let store = Store::in_memory(Clock::system(), features::ALL);
         create_workspaces(&viewer, &store).unwrap();
-        let viewer = Registry::new(Arc::new(viewer));
-        Self { notes: Workspaces::new(viewer.clone(), store.clone()).owners(), viewer, store, dir }
+        let registry = Registry::new(viewer.config);
+        Self { notes: Workspaces::new(registry.clone(), store.clone()).owners(), registry, store, dir }
     }
 
     pub fn path(&self, note: &str) -> PathBuf {
@@ -73,6 +77,6 @@ impl Fixture {
         let has_text =
             move |entry: &LogEntry| matches!(&entry.body, Body::New(message) if message.text().contains(text));
         let look = move |db: &Db| Ok(db.log_after(&Conversation::main_terminal(), None)?.into_iter().find(has_text));
-        soon(self.store.until(Queue::Messages, look)).await.unwrap()
+        soon(self.store.until(Queue::MESSAGES, look)).await.unwrap()
     }
 }

@@ -1,67 +1,41 @@
-//! Prunes what is old, and hands memory back when Evie falls idle.
+//! Prunes what is old.
 
 use std::{
     fs,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use anyhow::Result;
-use tokio::sync::watch;
 
 use crate::{
     backends::acp,
     engine::{
         files::handle::{Notes, NotesHandle},
         layout,
-        live::Turns,
-        people::registry::Registry,
         policy::home,
-        store::{Queue, Store},
     },
-    features::automations::{settings::Automations, sources::source::SourceKind},
-    sys::memory,
+    sys::disk::{changed_before, entries},
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
-/// Long enough to stay out of the way of a start, and of the next message in an exchange.
+/// Long enough to stay out of the way of a start.
 const SETTLE: Duration = Duration::from_secs(2);
 
-pub async fn run(registry: Registry, store: Store, notes: NotesHandle, turns: Turns) -> Result<()> {
-    let mut turns = turns.watch();
-    // A command such as /find and a page of the web app are no turns, and free memory too.
-    let mut others = [Queue::Messages, Queue::Visits].map(|queue| store.watch(queue));
-    let mut next_prune = tokio::time::Instant::now();
+pub async fn run(notes: NotesHandle) -> Result<()> {
+    tokio::time::sleep(SETTLE).await;
     loop {
-        while tokio::time::timeout(SETTLE, any_change(&mut turns, &mut others)).await.is_ok()
-            && next_prune.elapsed() < HOUR
-        {}
-        if next_prune <= tokio::time::Instant::now() {
-            if let Err(error) = notes.run(prune).await {
-                tracing::warn!("pruning failed, and is tried again later: {error:#}");
-            }
-            let viewer = registry.owner();
-            let shortest = viewer
-                .config
-                .task_retention
-                .min(viewer.config.event_retention)
-                .min(viewer.notes.history_retention)
-                .min(viewer.notes.search_retention);
-            next_prune = tokio::time::Instant::now() + shortest.min(6 * HOUR);
+        if let Err(error) = notes.run(prune).await {
+            tracing::warn!("pruning failed, and is tried again later: {error:#}");
         }
-        if turns.borrow().is_empty() {
-            let _ = store.run(|db| db.release_memory()).await;
-            memory::release_freed();
-        }
-        let _ = tokio::time::timeout_at(next_prune, any_change(&mut turns, &mut others)).await;
-    }
-}
-
-async fn any_change<T>(turns: &mut watch::Receiver<T>, [messages, visits]: &mut [watch::Receiver<()>; 2]) {
-    tokio::select! {
-        _ = turns.changed() => {}
-        _ = messages.changed() => {}
-        _ = visits.changed() => {}
+        let owner = notes.viewer();
+        let retentions = [
+            owner.config.task_retention,
+            owner.config.event_retention,
+            owner.notes.history_retention,
+            owner.notes.search_retention,
+        ];
+        tokio::time::sleep(retentions.into_iter().fold(6 * HOUR, Duration::min)).await;
     }
 }
 
@@ -71,12 +45,10 @@ fn prune(notes: Notes) -> Result<()> {
     notes.record_authors()?;
     let (sessions, unsent, settled) = notes.store.run_blocking(|db| {
         db.prune_inbox()?;
-        db.prune_grants()?;
-        db.prune_logins()?;
         db.prune_addresses()?;
         db.prune_known_lines(viewer.notes.history_retention)?;
         db.prune_received(viewer.config.task_retention)?;
-        db.prune_events(viewer.config.event_retention)?;
+        db.prune_windows()?;
         db.prune_turns(viewer.config.task_retention)?;
         db.prune_messages(viewer.config.task_retention, viewer.notes.history_retention)?;
         db.prune_transcript(viewer.notes.search_retention)?;
@@ -96,25 +68,7 @@ fn prune(notes: Notes) -> Result<()> {
     for home in entries(&state.join(layout::HOMES)) {
         older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| home::remove(&tmp));
     }
-    // An event's picture goes with its event. An FTP upload is a file of its own, and often the only copy.
-    for source in &viewer.settings::<Automations>().sources {
-        let age = match &source.kind {
-            SourceKind::Ftp(ftp) => ftp.keep,
-            _ => Some(viewer.config.event_retention),
-        };
-        age.into_iter().flat_map(|age| older(&source.uploads(&viewer.config), age)).try_for_each(fs::remove_file)?;
-    }
-    notes.prune_jobs()?;
+    viewer.hooks().try_for_each(|hooks| hooks.prune(notes))?;
     let old = notes.store.run_blocking(|db| db.prune_receipts(viewer.notes.history_retention))?;
     notes.prune_history(&old)
-}
-
-fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-fn changed_before(dir: &Path, time: SystemTime) -> impl Iterator<Item = PathBuf> + use<> {
-    entries(dir).filter(move |path| {
-        path.symlink_metadata().and_then(|file| file.modified()).is_ok_and(|changed| changed <= time)
-    })
 }

@@ -10,7 +10,27 @@ use axum::serve::ListenerExt;
 use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{backends::pi::Pi, engine::{commands::Commands, files::{handle::Workspaces, presence}, journal::Journal, layout, live::{Health, Turns}, people::{registry::Registry, viewer::Viewer}, policy::home, store::{Queue, Store}, turn::SessionManager}, features::{automations::{self, setups::worker, sources}, calendar::saved, notes::worker as vault, reminders::worker::Scheduler, sync::worker as sync}, frontends::{api::{Api, self, serve}, telegram, web}, sys::{clock::Clock, http, process::orphans, safe_fs, sandbox::probe::Support}};
+use crate::{
+    backends::{acp::Acp, pi::Pi},
+    engine::{
+        backend::Backends,
+        commands::Engine,
+        feature::Runs,
+        files::{handle::Workspaces, presence},
+        journal::Journal,
+        layout,
+        live::{Health, Turns},
+        people::{registry::Registry, viewer::Viewer},
+        policy::{home, paths::probe_sandbox},
+        store::{Queue, Store},
+        turn::SessionManager,
+    },
+    frontends::{
+        api::{self, Api, serve},
+        telegram, web,
+    },
+    sys::{clock::Clock, http, process::orphans, safe_fs, sandbox::probe::Support},
+};
 
 /// How long running turns get. With the rest, a shutdown takes under 20 seconds.
 const TURN_GRACE: Duration = Duration::from_secs(10);
@@ -62,11 +82,11 @@ impl Daemon {
         }
         orphans::adopt()?;
         let store = open_state(&viewer)?;
-        let sandbox = Support::probe(&viewer);
+        let sandbox = probe_sandbox(&viewer);
         let started = store.now();
-        let handle = Registry::new(viewer.config.clone());
-        handle.refresh(&store).await?;
-        let workspaces = Workspaces::new(handle.clone(), store.clone());
+        let registry = Registry::new(viewer.config.clone());
+        registry.refresh(&store).await?;
+        let workspaces = Workspaces::new(registry.clone(), store.clone());
         let journal = Journal::new(workspaces.clone());
         let turns = Turns::default();
         let health = Health::default();
@@ -78,9 +98,11 @@ impl Daemon {
             let bound = TcpListener::bind(http.listen).await;
             listener = Some(bound.with_context(|| format!("cannot listen on {} (http.listen)", http.listen))?);
         }
-        let commands = Commands {
+        let engine = Engine {
+            started,
+            closing: closing.clone(),
             bound: listener.as_ref().map(TcpListener::local_addr).transpose()?,
-            registry: handle.clone(),
+            registry: registry.clone(),
             store: store.clone(),
             workspaces: workspaces.clone(),
             journal: journal.clone(),
@@ -88,13 +110,13 @@ impl Daemon {
             health: health.clone(),
         };
         let sessions = SessionManager {
-            registry: handle.clone(),
+            registry: registry.clone(),
             store: store.clone(),
             workspaces: workspaces.clone(),
             journal,
             turns: turns.clone(),
             health: health.clone(),
-            backend: Arc::new(Pi),
+            backends: Backends { usual: Arc::new(Pi), acp: Arc::new(Acp) },
             sandbox,
             closing: closing.clone(),
             halt: halt.clone(),
@@ -103,8 +125,7 @@ impl Daemon {
 
         let mut workers = JoinSet::new();
         let mut services = JoinSet::new();
-        services.spawn(worker::follow(handle.clone(), store.clone()));
-        let api = Api { commands: commands.clone(), started };
+        let api = Api { engine: engine.clone(), started };
         let router = api::router(api.clone(), api::own_token(&viewer.config.state_dir)?);
         if let Some(listener) = listener {
             tracing::info!("listening on http://{}", listener.local_addr()?);
@@ -114,30 +135,28 @@ impl Daemon {
         }
         services.spawn(serve::serve(serve::bind_socket(&viewer.config.state_dir, role.socket())?, router));
         if let Some(telegram) = viewer.config.telegram.clone().filter(|_| is_daemon) {
-            services.spawn(telegram::run(telegram, commands, health.clone(), closing.clone()));
-        }
-        // What the config file has Evie do is the owner's.
-        let notes = workspaces.owners();
-        if is_daemon {
-            workers.spawn(sources::run(handle.clone(), store.clone(), notes.clone(), health.clone(), closing.clone()));
-            services.spawn(saved::keep_fresh(handle.clone()));
+            services.spawn(telegram::run(telegram, engine.clone(), health.clone(), closing.clone()));
         }
         if role != Role::OneOff {
             workers.spawn(sessions.run(!is_daemon));
         }
-        if is_daemon || (role == Role::Chat && !viewer.config.has_bot()) {
-            workers.spawn(automations::run(handle.clone(), store.clone(), workspaces.clone(), closing.clone()));
-            services.spawn(sync::run(handle.clone(), store.clone(), notes.clone(), turns.clone(), health.clone()));
-            services.spawn(housekeeping::run(handle.clone(), store.clone(), notes.clone(), turns));
-            services.spawn(missing_notes::watch(handle.clone(), store.clone(), notes.clone()));
-            services.spawn(vault::follow(store.clone(), notes.clone()));
-            services.spawn(vault::follow_members(handle.clone(), store.clone(), workspaces));
-            let closing = closing.clone();
-            workers.spawn(
-                Scheduler { registry: handle.clone(), store: store.clone(), notes, health, closing, started }.run(),
-            );
+        let is_in_background = is_daemon || (role == Role::Chat && !viewer.config.has_bot());
+        if is_in_background {
+            services.spawn(housekeeping::run(workspaces.owners()));
+            services.spawn(missing_notes::watch(registry.clone(), store.clone(), workspaces.owners()));
         }
-        Ok(Self { registry: handle, store, sandbox, closing, halt, workers, services, role })
+        for worker in viewer.config.features.workers() {
+            let is_wanted = match worker.runs {
+                Runs::Always => true,
+                Runs::InBackground => is_in_background,
+                Runs::InDaemon => is_daemon,
+            };
+            if is_wanted {
+                let tasks = if worker.finishes { &mut workers } else { &mut services };
+                tasks.spawn((worker.run)(engine.clone()));
+            }
+        }
+        Ok(Self { registry, store, sandbox, closing, halt, workers, services, role })
     }
 
     /// Runs until `until` is done. If a part ends before that, so does Evie, with an error.
@@ -163,7 +182,7 @@ impl Daemon {
         if self.role == Role::Daemon && viewer.config.has_bot() {
             let _ = timeout(
                 SEND_GRACE,
-                self.store.until(Queue::Messages, |db| Ok((db.unsent_count()? == 0).then_some(()))),
+                self.store.until(Queue::MESSAGES, |db| Ok((db.unsent_count()? == 0).then_some(()))),
             )
             .await;
         }
@@ -181,7 +200,7 @@ fn open_state(viewer: &Viewer) -> Result<Store> {
     safe_fs::private_dir(state).with_context(|| format!("cannot use {} as state_dir", state.display()))?;
     // Evie may have been killed while a command filled the disk.
     home::make_room(state, home::all(state));
-    let store = Store::open(state, Clock::system())?;
+    let store = Store::open(state, Clock::system(), viewer.config.features)?;
     for dir in [layout::PI, layout::SESSIONS, layout::OUTBOX, layout::HOMES, layout::CACHE] {
         safe_fs::private_dir(&state.join(dir))?;
     }

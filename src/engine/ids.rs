@@ -1,32 +1,42 @@
 //! Ids and names.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
+/// Defines the type of a table's ids.
 macro_rules! row_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
         #[serde(transparent)]
         pub struct $name(pub i64);
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
                 self.0.fmt(f)
+            }
+        }
+
+        impl rusqlite::ToSql for $name {
+            fn to_sql(&self, assign: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                self.0.to_sql(assign)
+            }
+        }
+
+        impl rusqlite::types::FromSql for $name {
+            fn column_result(value: rusqlite::types::ValueRef) -> rusqlite::types::FromSqlResult<Self> {
+                value.as_i64().map($name)
             }
         }
     };
 }
+pub(crate) use row_id;
 
 row_id!(
     /// The number that people quote. Tasks, queued commands and undos take theirs from one counter.
     TurnId
 );
-row_id!(ScheduleId);
 row_id!(EventId);
 row_id!(GrantId);
-row_id!(LoginId);
 row_id!(AdditionId);
 row_id!(
     /// An entry in a conversation's log.

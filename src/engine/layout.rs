@@ -37,7 +37,7 @@ pub const SHARED_SSH_KEY: &str = "ssh/id_ed25519";
 pub const KNOWN_HOSTS: &str = "ssh/known_hosts";
 /// The clone of each `[[repo]]`, by its name.
 pub const REPOS: &str = "repos";
-/// The clone of each repository job, by its number.
+/// The clone of each job that has its own, by its number.
 pub const JOBS: &str = "jobs";
 /// Copies of the skills that ship with Evie. They are written anew when they differ.
 pub const SHIPPED_SKILLS: &str = "skills";

@@ -8,6 +8,7 @@ pub mod failure;
 pub mod feature;
 pub mod fetch;
 pub mod files;
+pub mod hooks;
 pub mod ids;
 pub mod journal;
 pub mod layout;

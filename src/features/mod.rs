@@ -1,4 +1,4 @@
-//! TODO
+//! The features. Each has a folder, a `mod` line and a place in [`ALL`].
 
 pub mod agenda;
 pub mod automations;
@@ -19,7 +19,29 @@ pub mod shell;
 pub mod sign_in;
 pub mod speech;
 pub mod sync;
+#[cfg(test)]
+mod tests;
 
 use crate::engine::feature::Features;
 
-pub const ALL: Features = Features(&[]);
+/// What the daemon runs. A feature stands after those whose settings it reads while it checks its own.
+pub const ALL: Features = Features(&[
+    shell::FEATURE,
+    notes::FEATURE,
+    agenda::FEATURE,
+    documents::FEATURE,
+    reminders::FEATURE,
+    recall::FEATURE,
+    delegation::FEATURE,
+    internet::FEATURE,
+    mail::FEATURE,
+    calendar::FEATURE,
+    sync::FEATURE,
+    repos::FEATURE,
+    automations::FEATURE,
+    help::FEATURE,
+    grants::FEATURE,
+    household::FEATURE,
+    sign_in::FEATURE,
+    speech::FEATURE,
+]);

@@ -1,6 +1,10 @@
 //! Room on a disk.
 
-use std::{os::unix::fs::MetadataExt, path::Path};
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 /// What stays free for the database, so that Evie can still answer and say what is wrong.
 pub const RESERVE_BYTES: u64 = 1_000_000;
@@ -33,4 +37,14 @@ pub fn bytes(top: &Path) -> u64 {
         }
     }
     total
+}
+
+pub fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub fn changed_before(dir: &Path, time: SystemTime) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(dir).filter(move |path| {
+        path.symlink_metadata().and_then(|file| file.modified()).is_ok_and(|changed| changed <= time)
+    })
 }

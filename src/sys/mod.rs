@@ -9,7 +9,6 @@ pub mod hash;
 pub mod http;
 pub mod markdown;
 pub mod media;
-pub mod memory;
 pub mod network;
 pub mod outside;
 pub mod pattern;

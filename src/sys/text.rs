@@ -134,6 +134,13 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }
 
+/// In quotes. `None` unless it looks like a name, and not like a sentence or markup.
+pub fn quoted_name(name: &str) -> Option<String> {
+    let is_plain = !name.contains(|c: char| c.is_control() || "\"<>`{}\\".contains(c)) && visible(name) == name;
+    let is_short = name.chars().count() <= 80 && name.split('/').all(|part| part.chars().count() <= 40);
+    (is_plain && is_short).then(|| format!("\"{name}\""))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

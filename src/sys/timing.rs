@@ -209,6 +209,27 @@ pub fn in_rhythm(timing: &Timing, anchor: Time, time: Time) -> Time {
     anchor + TimeDelta::milliseconds(passed - passed.rem_euclid(period))
 }
 
+/// `Mon 1 Mar`, with its year unless that is this one.
+pub fn day_words(time: Time, now: Time, zone: Tz) -> String {
+    let then = day(time, zone);
+    then.format(if then.year() == day(now, zone).year() { "%a %-d %b" } else { "%a %-d %b %Y" }).to_string()
+}
+
+/// `Mon 1 Mar at 17:00`. It holds on whichever day it is read.
+pub fn moment(time: Time, now: Time, zone: Tz) -> String {
+    format!("{} at {}", day_words(time, now, zone), time.with_timezone(&zone).format("%H:%M"))
+}
+
+/// Like [`moment`], but with today and tomorrow.
+pub fn near_moment(time: Time, now: Time, zone: Tz) -> String {
+    let clock = time.with_timezone(&zone).format("%H:%M");
+    match (day(time, zone) - day(now, zone)).num_days() {
+        0 => format!("today at {clock}"),
+        1 => format!("tomorrow at {clock}"),
+        _ => moment(time, now, zone),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use chrono_tz::Europe::Berlin;

@@ -21,11 +21,14 @@ use crate::{
         failure::Advice,
         layout,
         people::viewer::Viewer,
-        policy::{home::Home, paths::Paths, shell},
+        policy::{
+            paths::{self, probe_sandbox},
+            shell,
+        },
     },
     sys::{
         safe_fs,
-        sandbox::{Rights, probe::Support},
+        sandbox::{Rights, home::Home, paths::Paths},
         text,
     },
 };
@@ -82,7 +85,7 @@ impl Program {
         let acp = agent.acp.as_ref().with_context(|| format!("the agent {} is pi; `evie pi` runs that", agent.name))?;
         let preset = presets::find(&acp.program, !acp.arguments.is_empty());
         let file = locate(&viewer.config, &agent.name, acp, preset)?;
-        let support = Support::probe(viewer);
+        let support = probe_sandbox(viewer);
         if support.lack().is_some() && (agent.mode != Mode::Bypass || is_read_only) {
             bail!(Advice(format!(
                 "This machine cannot confine the agent {}, so I neither start it nor can hold it to /plan. With mode = \"bypass\" it runs unconfined.",
@@ -105,7 +108,7 @@ impl Program {
         }
         // Landlock still keeps other processes' memory and environment from it.
         readable.extend(preset.reads_proc.then(|| "/proc".into()));
-        let paths = readable.into_iter().fold(Paths::of(viewer, agent), Paths::with_readable);
+        let paths = readable.into_iter().fold(paths::of(viewer, agent), Paths::with_readable);
         // Not `read_only`, which also forbids the `chmod` and `touch` that an agent needs in its home.
         let paths = if is_read_only { paths.without_writing() } else { paths };
         let home_dirs = Home { temp: home.join("tmp"), dir: home.clone() };

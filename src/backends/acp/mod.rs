@@ -16,8 +16,14 @@ use std::{ffi::OsString, os::unix::process::CommandExt, path::Path, process::Com
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use crate::{engine::{backend::{Abilities, Backend, Session, SessionFile, launch::Launch}, people::viewer::Viewer}, sys::{random, sandbox::Confinement}};
 use self::launch::Program;
+use crate::{
+    engine::{
+        backend::{Abilities, Backend, Session, SessionFile, launch::Launch},
+        people::viewer::Viewer,
+    },
+    sys::{random, sandbox::Confinement},
+};
 
 /// That of the file that says which of the agent's own sessions a conversation has.
 pub const SESSION_ENDING: &str = "acp";
@@ -31,7 +37,21 @@ impl Backend for Acp {
     }
 
     fn abilities(&self) -> Abilities {
-        Abilities { steer: false, compact: false, choose_model: true }
+        Abilities {
+            steer: false,
+            compact: false,
+            choose_model: true,
+            has_config_models: false,
+            limits_tools: false,
+            defers_tools: false,
+            copies_sessions: false,
+            reports_each_call: false,
+            works_unseen: true,
+        }
+    }
+
+    fn session_ending(&self) -> &'static str {
+        SESSION_ENDING
     }
 
     fn no_model_advice(&self) -> &'static str {

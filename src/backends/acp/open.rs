@@ -6,8 +6,22 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{engine::{backend::{Model, event::Event, launch::Launch, skills}, config::agent::Agent, failure::Advice, people::viewer::Viewer}, sys::{blocking, random, safe_fs}};
-use super::{choices::Choices, connection::{Connection, Refusal}, launch::{Program, TOKEN_VARIABLE}, session::{AcpSession, SkillText}, tool_server::{ToolServer, self}};
+use super::{
+    choices::Choices,
+    connection::{Connection, Refusal},
+    launch::{Program, TOKEN_VARIABLE},
+    session::{AcpSession, SkillText},
+    tool_server::{self, ToolServer},
+};
+use crate::{
+    engine::{
+        backend::{Model, event::Event, launch::Launch, skills},
+        config::agent::Agent,
+        failure::Advice,
+        people::viewer::Viewer,
+    },
+    sys::{blocking, random, safe_fs},
+};
 
 const PROTOCOL_VERSION: u32 = 1;
 const STALE: &str =

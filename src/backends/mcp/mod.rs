@@ -5,7 +5,14 @@
 
 pub mod remote;
 
-use std::{collections::BTreeMap, io::Write, os::unix::process::CommandExt, path::{Path, PathBuf}, process::{Command, Stdio}, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io::Write,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::StreamExt;
@@ -16,7 +23,27 @@ use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-use crate::{engine::{config::{Config, add_on::{McpServer, McpTransport}}, layout, people::viewer::Viewer, policy::{home::Home, paths::Paths, shell}}, sys::{blocking, process::{Tail, Tree, self}, redact, safe_fs, sandbox::{Confinement, Rights, probe::Support}, text}};
+use crate::{
+    engine::{
+        config::{
+            Config,
+            add_on::{McpServer, McpTransport},
+        },
+        layout,
+        people::viewer::Viewer,
+        policy::{
+            paths::{self, probe_sandbox},
+            shell,
+        },
+    },
+    sys::{
+        blocking,
+        process::{self, Tail, Tree},
+        redact, safe_fs,
+        sandbox::{Confinement, Rights, home::Home},
+        text,
+    },
+};
 
 const PLAN_PREFIX: &str = "tmp-mcp-";
 
@@ -55,12 +82,12 @@ pub fn write_plan(viewer: &Viewer, server: &McpServer, workspace: &Path) -> Resu
                 )?;
                 // It also runs between tool calls, when no receipt would show what it writes.
                 rights = Some(Rights {
-                    paths: Paths::of(viewer, &agent),
+                    paths: paths::of(viewer, &agent),
                     home: Home { temp: dir.join("tmp"), dir },
                     read_only: true,
                     network: false,
                     no_links_or_modes: true,
-                    support: Support::probe(viewer),
+                    support: probe_sandbox(viewer),
                 });
             }
             let like_shell = shell::prepare(viewer, &agent, rights.clone())?;

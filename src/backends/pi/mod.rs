@@ -12,8 +12,12 @@ use std::{path::Path, time::Duration};
 use anyhow::Result;
 use async_trait::async_trait;
 
-use crate::engine::{backend::{Abilities, Backend, Session, SessionFile, launch::Launch}, config::Config, people::viewer::Viewer};
 use super::mcp;
+use crate::engine::{
+    backend::{Abilities, Backend, Session, SessionFile, launch::Launch},
+    config::Config,
+    people::viewer::Viewer,
+};
 
 pub struct Pi;
 
@@ -24,7 +28,17 @@ impl Backend for Pi {
     }
 
     fn abilities(&self) -> Abilities {
-        Abilities { steer: true, compact: true, choose_model: true }
+        Abilities {
+            steer: true,
+            compact: true,
+            choose_model: true,
+            has_config_models: true,
+            limits_tools: true,
+            defers_tools: true,
+            copies_sessions: true,
+            reports_each_call: true,
+            works_unseen: false,
+        }
     }
 
     fn no_model_advice(&self) -> &'static str {

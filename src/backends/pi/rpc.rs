@@ -9,8 +9,22 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 
-use crate::{backends::{child::Child, json::parse_json}, engine::{backend::{Compaction, Model, Session, Skill, event::Event, launch::{Image, Launch, Prompt}}, failure::Advice, log::settings::OutsideRequest, people::viewer::Viewer, queue::turn::Usage}, sys::{blocking, text}};
 use super::{event, launch, providers};
+use crate::{
+    backends::{child::Child, json::parse_json},
+    engine::{
+        backend::{
+            Compaction, Model, Session, Skill,
+            event::Event,
+            launch::{Image, Launch, Prompt},
+        },
+        failure::Advice,
+        log::settings::OutsideRequest,
+        people::viewer::Viewer,
+        queue::turn::Usage,
+    },
+    sys::{blocking, text},
+};
 
 const MAX_BACKLOG: usize = 100_000;
 /// A living pi touches its locks every 15 seconds, and holds most for milliseconds.

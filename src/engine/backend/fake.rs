@@ -11,7 +11,19 @@ use super::{
     event::{Event, ModelAnswer, Reply, Request, Response},
     launch::{Launch, Prompt},
 };
-use crate::engine::{config::Config, queue::turn::Usage};
+use crate::engine::{config::Config, people::viewer::Viewer, queue::turn::Usage};
+
+pub const LIKE_PI: Abilities = Abilities {
+    steer: true,
+    compact: true,
+    choose_model: true,
+    has_config_models: true,
+    limits_tools: true,
+    defers_tools: true,
+    copies_sessions: true,
+    reports_each_call: true,
+    works_unseen: false,
+};
 
 pub struct Fake {
     abilities: Abilities,

@@ -29,7 +29,7 @@ pub struct Launch {
     /// Whether it loads what the owner has installed in it: skills, prompts, extensions and MCP servers.
     pub has_add_ons: bool,
     pub skills: Vec<ShippedSkill>,
-    /// This and the next come from the config and from set-ups.
+    /// Those that the config names, or that were added from a chat.
     pub own_skills: Vec<Skill>,
     pub mcp_servers: Vec<McpServer>,
 }

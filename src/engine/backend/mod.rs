@@ -6,13 +6,22 @@ pub mod fake;
 pub mod launch;
 pub mod skills;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 
-use crate::engine::{config::{Config, pi::MIN_CONTEXT_WINDOW}, ids::TurnId, log::settings::OutsideRequest, people::viewer::Viewer, queue::turn::Usage};
-use self::{event::Event, launch::{Launch, Prompt}};
+use self::{
+    event::Event,
+    launch::{Launch, Prompt},
+};
+use crate::engine::{
+    config::{Config, agent::Agent, pi::MIN_CONTEXT_WINDOW},
+    ids::TurnId,
+    log::settings::OutsideRequest,
+    people::viewer::Viewer,
+    queue::turn::Usage,
+};
 
 #[async_trait]
 pub trait Backend: Send + Sync {
@@ -20,6 +29,11 @@ pub trait Backend: Send + Sync {
     fn name(&self) -> &'static str;
 
     fn abilities(&self) -> Abilities;
+
+    /// That of its sessions' files.
+    fn session_ending(&self) -> &'static str {
+        "jsonl"
+    }
 
     /// What to tell a user who has no model yet.
     fn no_model_advice(&self) -> &'static str;
@@ -44,13 +58,40 @@ pub trait Backend: Send + Sync {
     async fn start(&self, viewer: Viewer, launch: Launch, system_prompt: String) -> Result<Box<dyn Session>>;
 }
 
-/// What not every back end can do. Evie calls the matching methods of [`Session`] only where these are true.
+/// How back ends differ. Evie calls the methods of [`Session`] that match the first three only where those are true.
 #[derive(Clone, Copy)]
 pub struct Abilities {
     /// Take a further message in the middle of a turn.
     pub steer: bool,
     pub compact: bool,
     pub choose_model: bool,
+    /// It runs the models that the config names, and is the one whose model `evie status` reports on.
+    pub has_config_models: bool,
+    /// Its tools can be cut down to those that only read, or to none.
+    pub limits_tools: bool,
+    /// It keeps rarely needed tools out of the prompt, until the model searches for them.
+    pub defers_tools: bool,
+    /// A session's file can be copied, for a turn beside it.
+    pub copies_sessions: bool,
+    /// It reports what each model call has cost, and not only the whole turn at its end.
+    pub reports_each_call: bool,
+    /// It opens files and runs commands by itself, and those share its network. So it gets no outside content without an
+    /// approval, and its changes are found by comparing the notes before and after its turn.
+    pub works_unseen: bool,
+}
+
+/// The back ends that an agent can have.
+#[derive(Clone)]
+pub struct Backends {
+    pub usual: Arc<dyn Backend>,
+    /// For an agent whose `acp` names a program.
+    pub acp: Arc<dyn Backend>,
+}
+
+impl Backends {
+    pub fn of(&self, agent: &Agent) -> Arc<dyn Backend> {
+        if agent.acp.is_some() { self.acp.clone() } else { self.usual.clone() }
+    }
 }
 
 /// One running agent. Dropping it ends the agent.

@@ -1,13 +1,16 @@
 //! Presses. What a button does is stored with its message, so it needs no model and outlives a restart.
 
 use anyhow::Result;
+use futures_util::{FutureExt, future::BoxFuture};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
 
-use super::{Commands, Commit, Input, Sender, turns::ask_again};
+use super::{Commit, Engine, Input, Sender, table::Users, turns::ask_again};
 use crate::{
     engine::{
         files::system_prompt,
         ids::{MessageId, TurnId},
-        journal::{act::Via, receipt::Approval, undo::UndoRequest},
+        journal::{receipt::Approval, undo::UndoRequest},
         log::{
             Body, Cause, LogEntry,
             message::{Action, Message},
@@ -16,16 +19,56 @@ use crate::{
         queue::task::NewTask,
         store::Db,
     },
-    features::{
-        grants,
-        reminders::{buttons, commands},
-    },
-    sys::text,
+    sys::{serde_names, text},
 };
 
 const GO_ON: &str = "Continue from where you stopped with this request, and do not repeat what is done: ";
 
-impl Commands {
+/// What a feature's buttons do: an enum with a variant for each. It is stored with the message, so a variant's name
+/// must stay, and no other feature may have it.
+pub trait ButtonAction: Serialize + DeserializeOwned + Send + 'static {
+    /// In a group, members see the buttons under other people's messages too.
+    fn users(&self) -> Users;
+
+    fn press(self, press: Press) -> impl Future<Output = Commit> + Send;
+}
+
+/// One press of a button that is still live.
+#[derive(Clone, Copy)]
+pub struct Press<'a> {
+    pub sender: &'a Sender,
+    pub input: &'a Input,
+    /// The message that has the button, and its place in the log.
+    pub message: &'a Message,
+    pub entry: &'a LogEntry,
+}
+
+impl<T: ButtonAction> From<T> for Action {
+    fn from(action: T) -> Self {
+        Self::OfFeature(json!(action))
+    }
+}
+
+/// A [`ButtonAction`] type as a value, so that it fits into a `Feature`.
+#[derive(Clone, Copy)]
+pub struct ButtonType {
+    pub names: fn() -> &'static [&'static str],
+    press: for<'a> fn(&Value, Press<'a>) -> Option<BoxFuture<'a, Commit>>,
+}
+
+impl ButtonType {
+    pub const fn of<T: ButtonAction>() -> Self {
+        Self {
+            names: serde_names::of::<T>,
+            press: |stored, press| {
+                let action = T::deserialize(stored).ok()?;
+                action.users().include(press.input).then(|| action.press(press).boxed())
+            },
+        }
+    }
+}
+
+impl Engine {
     /// `None` if the button is no longer live, is not this person's, or is in another chat than the press.
     pub async fn press(&self, input: &Input, id: MessageId, button: usize) -> Result<Option<Commit>> {
         let Some(entry) = self.store.run(move |db| db.log_entry(id)).await? else { return Ok(None) };
@@ -38,17 +81,16 @@ impl Commands {
         if !self.store.run(move |db| may_press(db, &presser, &action, cause)).await? {
             return Ok(None);
         }
-        Ok(Some(self.for_sender(&input).await?.act(&input, &entry, message, button.action.clone()).await))
+        let sender = self.for_sender(&input).await?;
+        Ok(sender.act(Press { sender: &sender, input: &input, message, entry: &entry }, button.action.clone()).await)
     }
 }
 
 impl Sender {
-    async fn act(&self, input: &Input, entry: &LogEntry, message: &Message, action: Action) -> Commit {
-        let (id, viewer) = (entry.id, self.viewer.clone());
-        match action {
-            Action::Member(chat, action) => self.act_on_member(input, id, chat, action).await,
+    async fn act(&self, press: Press<'_>, action: Action) -> Option<Commit> {
+        let (input, id) = (press.input, press.entry.id);
+        Some(match action {
             Action::Answer(answer) => Box::new(move |db| db.answer(id, &answer).map(|_| None)),
-            Action::Done => buttons::press(input, entry, message, None, viewer),
             Action::Choose(command) => input.queue(command),
             Action::Retry(tasks) => once(id, "Retrying.", ask_again(input, tasks)),
             Action::Continue(task) => go_on(input, id, task),
@@ -70,26 +112,11 @@ impl Sender {
                 system_prompt::approve(db, &agent, &lines)?;
                 db.close_buttons(id, "✅ Kept, from the next /new on").map(|_| None)
             }),
-            Action::Snooze { until } => buttons::press(input, entry, message, Some(until), viewer),
-            Action::Checkbox { rung, snooze } => {
-                let pressed = self.press_checkbox(input, id, message, rung, snooze).await;
-                pressed.unwrap_or_else(|error| self.report(input, "The note is not changed", &error))
+            Action::OfFeature(stored) => {
+                let pressed = self.viewer.config.features.buttons().find_map(|buttons| (buttons.press)(&stored, press));
+                pressed?.await
             }
-            Action::Schedule(id, action, offered) => {
-                input.reply_with(move |db, input| commands::act(db, &viewer, input, id, action, offered.as_deref()))
-            }
-            Action::ShowSchedule(id) => input.reply_with(move |db, input| commands::show(db, &viewer, input, id)),
-            Action::SchedulePage(page) => input.reply_with(move |db, input| commands::page(db, &viewer, input, page)),
-            Action::Decline(id) => input.reply_with(move |db, input| buttons::decline(db, &viewer, input, id)),
-            Action::Conflict(conflict, how) => self.resolve(input, id, *conflict, how).await,
-            Action::Setup(id, action, offered) => {
-                let commands = self.clone();
-                input.reply_with(move |db, input| {
-                    commands.act_on_setup(db, input, Via::Chat, id, action, offered.as_deref())
-                })
-            }
-            Action::Revoke(id) => input.reply_with(move |db, input| grants::revoke(db, &input.person, id)),
-        }
+        })
     }
 
     async fn approve_memory(&self, input: &Input, agent: String, digest: String) -> Commit {
@@ -111,29 +138,17 @@ impl Sender {
 fn may_press(db: &Db, input: &Input, action: &Action, cause: Option<Cause>) -> Result<bool> {
     let is_own = |id: &TurnId| db.task(*id).ok().flatten().is_some_and(|task| task.person == input.person);
     Ok(match action {
-        Action::Member(..) | Action::Conflict(..) => input.person == Person::Owner,
         _ if !input.is_member_in_group() => true,
         Action::Answer(_) => {
             matches!(cause, Some(Cause::Question { person: Some(asked), .. }) if asked == input.person)
         }
         Action::Retry(tasks) => tasks.iter().all(is_own),
         Action::Continue(task) => is_own(task),
-        // A reminder in a group is everybody's. The others find only what is in the member's own config.
-        Action::Done
-        | Action::Snooze { .. }
-        | Action::Diff(_)
-        | Action::Undo { .. }
-        | Action::PickFile { .. }
-        | Action::ApproveMemory { .. }
-        | Action::Schedule(..)
-        | Action::ShowSchedule(_)
-        | Action::SchedulePage(_) => true,
-        Action::Choose(_)
-        | Action::ApprovePrompt { .. }
-        | Action::Checkbox { .. }
-        | Action::Decline(_)
-        | Action::Setup(..)
-        | Action::Revoke(_) => false,
+        // These find only what the member's own viewer sees.
+        Action::Diff(_) | Action::Undo { .. } | Action::PickFile { .. } | Action::ApproveMemory { .. } => true,
+        Action::Choose(_) | Action::ApprovePrompt { .. } => false,
+        // Its feature decides.
+        Action::OfFeature(_) => true,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Commit, Input, Sender, table::Call};
+use super::{Commit, Input, Sender, table::Invocation};
 use crate::{
     engine::{
         config::Config,
@@ -106,46 +106,46 @@ impl Sender {
 
 /// The turn that the command names. Without a number it is the last one before the command arrived, so that a
 /// command that is handled again after a crash still means the same turn.
-async fn meant_turn(Call { commands, input, arguments }: Call<'_>) -> Result<Option<TurnId>> {
+async fn meant_turn(Invocation { sender, input, arguments }: Invocation<'_>) -> Result<Option<TurnId>> {
     if arguments.is_empty() {
-        let (own, viewer) = (input.clone(), commands.viewer.clone());
+        let (own, viewer) = (input.clone(), sender.viewer.clone());
         let asked = move |db: &Db| {
             db.receipts(&ReceiptFilter { is_asked: Some(true), ..own.receipts(db, &viewer.config)? }, MAX_LISTED)
         };
-        let turns = commands.store.run(asked).await?;
+        let turns = sender.store.run(asked).await?;
         // A time that is yet to come was read from a clock that has gone back since.
-        let is_earlier = |time| time <= input.arrived || time > commands.store.now();
+        let is_earlier = |time| time <= input.arrived || time > sender.store.now();
         return Ok(turns.into_iter().find(|turn| is_earlier(turn.time)).map(|turn| turn.id));
     }
     let Ok(turn) = arguments.trim_start_matches('#').parse().map(TurnId) else { return Ok(None) };
-    Ok(commands.is_visible(input, turn).await?.then_some(turn))
+    Ok(sender.is_visible(input, turn).await?.then_some(turn))
 }
 
-fn no_such_turn(call: Call) -> Commit {
+fn no_such_turn(call: Invocation) -> Commit {
     call.input.say(if call.arguments.is_empty() { NO_CHANGES } else { NO_SUCH_TURN })
 }
 
-pub async fn undo(call: Call<'_>) -> Result<Commit> {
-    let Call { commands, input, arguments } = call;
+pub async fn undo(call: Invocation<'_>) -> Result<Commit> {
+    let Invocation { sender, input, arguments } = call;
     let conversation = input.conversation.clone();
-    if arguments.is_empty() && commands.store.run(move |db| db.is_busy_for_user(&conversation)).await? {
+    if arguments.is_empty() && sender.store.run(move |db| db.is_busy_for_user(&conversation)).await? {
         return Ok(input.say("I am still working on your last message, so I undid nothing. Wait or /stop, then /undo."));
     }
     let (number, file) = arguments
         .split_once(char::is_whitespace)
         .map_or((arguments, None), |(number, file)| (number, Some(file.trim().into())));
-    let Some(turn) = meant_turn(Call { arguments: number, ..call }).await? else { return Ok(no_such_turn(call)) };
-    Ok(input.reply(commands.undo(UndoRequest { only: file, ..input.undo_of(turn) }).await?.message))
+    let Some(turn) = meant_turn(Invocation { arguments: number, ..call }).await? else { return Ok(no_such_turn(call)) };
+    Ok(input.reply(sender.undo(UndoRequest { only: file, ..input.undo_of(turn) }).await?.message))
 }
 
-pub async fn diff(call: Call<'_>) -> Result<Commit> {
+pub async fn diff(call: Invocation<'_>) -> Result<Commit> {
     let Some(turn) = meant_turn(call).await? else { return Ok(no_such_turn(call)) };
-    call.commands.show_diff(call.input, turn).await
+    call.sender.show_diff(call.input, turn).await
 }
 
-pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let zone = commands.viewer.clone().zone;
-    let (own, viewer) = (input.clone(), commands.viewer.clone());
+pub async fn list(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
+    let zone = sender.viewer.clone().zone;
+    let (own, viewer) = (input.clone(), sender.viewer.clone());
     let look = move |db: &Db| {
         let filter =
             if own.conversation.is_terminal() { ReceiptFilter::default() } else { own.receipts(db, &viewer.config)? };
@@ -159,9 +159,9 @@ pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
         turns.into_iter().map(describe).collect::<Result<Vec<_>>>()
     };
     let mut message = Message::default();
-    for (author, cause, turn) in commands.store.run(look).await? {
+    for (author, cause, turn) in sender.store.run(look).await? {
         let id = turn.id;
-        let Some(receipt) = commands.for_turn(id).await?.changes.receipt(id).await? else { continue };
+        let Some(receipt) = sender.for_turn(id).await?.changes.receipt(id).await? else { continue };
         let mut heading = format!("Turn {id}, {}", timing::local(turn.time, zone));
         heading.extend(author.map(|name| format!(", by {name}")));
         heading += match receipt.undone {

@@ -9,8 +9,33 @@ pub mod turns;
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{failure, files::handle::{NotesHandle, Workspaces}, ids::TurnId, journal::{Changes, Journal, act::{Act, Via}}, live::{Health, Turns}, log::{Cause, conversation::Conversation, message::{Answer, Message}}, people::{person::Person, registry::Registry, viewer::Viewer}, queue::{command::SessionCommand, task::{NewTask, Origin}}, store::{Db, Store}, trust::Trust}, sys::{random, timing::Time}};
+use crate::{
+    engine::{
+        failure,
+        files::handle::{NotesHandle, Workspaces},
+        ids::TurnId,
+        journal::{
+            Changes, Journal,
+            act::{Act, Via},
+        },
+        live::{Health, Turns},
+        log::{
+            Cause,
+            conversation::Conversation,
+            message::{Answer, Message},
+        },
+        people::{person::Person, registry::Registry, viewer::Viewer},
+        queue::{
+            command::SessionCommand,
+            task::{NewTask, Origin},
+        },
+        store::{Db, Store},
+        trust::Trust,
+    },
+    sys::{random, timing::Time},
+};
 
 /// A burst of messages gets one reminder of an open question.
 const REMINDER_PAUSE: Duration = Duration::from_secs(30);
@@ -18,8 +43,9 @@ const WAITS_FOR_TURN: &str = "That waits for the running turn. /stop ends it now
 const USE_THE_BUTTONS: &str = "My question above is still open, and only its buttons answer it. I have kept your \
     message, and will answer it as soon as I can.";
 
+/// The running parts, for front ends and workers. It reaches everybody's notes and changes.
 #[derive(Clone)]
-pub struct Commands {
+pub struct Engine {
     pub registry: Registry,
     pub store: Store,
     pub workspaces: Workspaces,
@@ -28,6 +54,9 @@ pub struct Commands {
     pub health: Health,
     /// Where `[http]` listens, if it does.
     pub bound: Option<SocketAddr>,
+    pub started: Time,
+    /// Evie is shutting down, so nothing new should begin.
+    pub closing: CancellationToken,
 }
 
 /// What one person reaches in one conversation.
@@ -42,7 +71,7 @@ pub struct Sender {
     /// Where `[http]` listens, if it does.
     pub bound: Option<SocketAddr>,
     /// It reaches everybody's, so it is not handed on.
-    engine: Commands,
+    engine: Engine,
 }
 
 impl Sender {
@@ -78,7 +107,7 @@ impl Input {
         Act::by(&self.person, &self.conversation, Via::Chat, cause)
     }
 
-    fn is_member_in_group(&self) -> bool {
+    pub fn is_member_in_group(&self) -> bool {
         self.person.is_member_in_group(&self.conversation)
     }
 
@@ -121,7 +150,7 @@ impl Input {
     }
 }
 
-impl Commands {
+impl Engine {
     /// Text that an allowed user or a member typed.
     pub async fn typed(&self, input: &Input, text: &str) -> Commit {
         let Some(Typed { name, arguments }) = parse(text) else { return message(input.task(text)) };

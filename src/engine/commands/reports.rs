@@ -1,16 +1,27 @@
-//! Commands that only show something. None needs the agent.
+//! Engine that only show something. None needs the agent.
 
 use anyhow::Result;
 use chrono::Datelike;
 
-use crate::{engine::{files::{daily_log, handle::Notes}, journal::receipt::Approval, log::message::Message, people::{budget, self, viewer::Viewer}, queue::turn::State, store::Db, trust::Trust}, sys::{text, timing}};
-use super::{Commit, Input, table::Call};
+use super::{Commit, Input, table::Invocation};
+use crate::{
+    engine::{
+        files::{daily_log, handle::Notes},
+        journal::receipt::Approval,
+        log::message::Message,
+        people::{self, budget, viewer::Viewer},
+        queue::turn::State,
+        store::Db,
+        trust::Trust,
+    },
+    sys::{text, timing},
+};
 
 const MAX_LOG_LINES: usize = 40;
 const ASK_IN_PRIVATE: &str = "That covers every chat, so ask me in private.";
 
-pub async fn status(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let (viewer, held) = (commands.viewer.clone(), commands.notes.run(|notes| notes.all_held_memory()).await?);
+pub async fn status(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
+    let (viewer, held) = (sender.viewer.clone(), sender.notes.run(|notes| notes.all_held_memory()).await?);
     Ok(input.reply_with(move |db, input| {
         let is_in_private = people::rights_in(db, &viewer.config, &input.person, &input.conversation)?.sees_reports;
         let offer = |message: Message, Approval { warning, button }| message.and_plain(warning).and_buttons([button]);
@@ -18,8 +29,8 @@ pub async fn status(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
     }))
 }
 
-pub async fn usage(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let viewer = commands.viewer.clone();
+pub async fn usage(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
+    let viewer = sender.viewer.clone();
     Ok(input.reply_with(move |db, input| usage_report(db, &viewer, input)))
 }
 
@@ -93,9 +104,9 @@ fn usage_report(db: &Db, viewer: &Viewer, input: &Input) -> Result<Message> {
     Ok(if limits.is_empty() { message } else { message.and_plain(format!("Daily limit: {}", limits.join(" or "))) })
 }
 
-pub async fn log(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
+pub async fn log(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
     let reader = input.clone();
-    Ok(input.reply(commands.notes.run(move |notes| log_report(notes, &reader)).await?))
+    Ok(input.reply(sender.notes.run(move |notes| log_report(notes, &reader)).await?))
 }
 
 fn log_report(notes: Notes, input: &Input) -> Result<Message> {

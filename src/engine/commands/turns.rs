@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Commit, Input, table::Call};
+use super::{Commit, Input, table::Invocation};
 use crate::{
     engine::{
         ids::TurnId,
@@ -21,7 +21,7 @@ use crate::{
 
 const MAX_RETRIED: usize = 100;
 
-pub async fn new(Call { input, arguments, .. }: Call<'_>) -> Result<Commit> {
+pub async fn new(Invocation { input, arguments, .. }: Invocation<'_>) -> Result<Commit> {
     let start = input.queue(SessionCommand::New);
     if arguments.is_empty() {
         return Ok(start);
@@ -34,19 +34,19 @@ pub async fn new(Call { input, arguments, .. }: Call<'_>) -> Result<Commit> {
 }
 
 /// Ends the running turn at once, and drops the messages that wait behind it.
-pub async fn stop(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let sender = input.clone();
+pub async fn stop(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
+    let asker = input.clone();
     let stoppable = move |db: &Db| {
         let mut open = Vec::new();
         for turn in db.open_turns()? {
             let person = db.task(turn.id)?.map_or(Person::Owner, |task| task.person);
-            let is_here = turn.conversation == sender.conversation && turn.kind != TurnKind::Call;
-            open.extend((is_here && sender.may_act_for(&person)).then_some(turn));
+            let is_here = turn.conversation == asker.conversation && turn.kind != TurnKind::Call;
+            open.extend((is_here && asker.may_act_for(&person)).then_some(turn));
         }
         Ok(open)
     };
-    let open = commands.store.run(stoppable).await?;
-    let stopped = commands.turns.stop(|id| open.iter().any(|turn| turn.id == id));
+    let open = sender.store.run(stoppable).await?;
+    let stopped = sender.turns.stop(|id| open.iter().any(|turn| turn.id == id));
     Ok(input.reply_with(move |db, _| {
         let mut dropped = 0;
         for turn in open
@@ -63,7 +63,7 @@ pub async fn stop(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
     }))
 }
 
-pub async fn retry(Call { input, arguments, .. }: Call<'_>) -> Result<Commit> {
+pub async fn retry(Invocation { input, arguments, .. }: Invocation<'_>) -> Result<Commit> {
     let ids = arguments.split_whitespace().filter_map(|id| id.parse().ok()).map(TurnId);
     Ok(ask_again(input, ids.take(MAX_RETRIED).collect()))
 }
@@ -95,7 +95,7 @@ fn repeat(db: &Db, task: Task) -> Result<TurnId> {
     let is_unanswered = state != State::Done;
     match &mut origin {
         Origin::Message { is_in_inbox, .. } => *is_in_inbox = state == State::Failed || (*is_in_inbox && is_unanswered),
-        Origin::Schedule { by_hand, .. } => *by_hand = true,
+        Origin::Job(job) => job.by_hand = true,
         _ => {}
     }
     let repeats = is_unanswered.then_some(repeats.unwrap_or(id));
@@ -107,7 +107,7 @@ fn repeat(db: &Db, task: Task) -> Result<TurnId> {
 }
 
 /// Switching on is immediate. Switching off must not overtake what was asked in plan mode.
-pub async fn plan(Call { input, arguments, .. }: Call<'_>) -> Result<Commit> {
+pub async fn plan(Invocation { input, arguments, .. }: Invocation<'_>) -> Result<Commit> {
     let wanted = match arguments.to_lowercase().as_str() {
         "on" => Some(true),
         "off" => Some(false),

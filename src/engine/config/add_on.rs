@@ -6,8 +6,13 @@ use reqwest::{Url, header::HeaderMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{
+    addition::Addition,
+    agent::Agent,
+    check::Check,
+    values::{Verbatim, headers, http_url},
+};
 use crate::engine::log::conversation::Conversation;
-use super::{addition::Addition, agent::Agent, check::Check, values::{Verbatim, headers, http_url}};
 
 /// The limits of the Agent Skills format.
 const MAX_NAME_CHARS: usize = 64;

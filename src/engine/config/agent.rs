@@ -5,8 +5,11 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, sync::Arc, time
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::{events::event::Pattern, ids::is_name}, sys::redact};
 use super::{addition::Addition, check::Check, prompt::PromptSource, values::WrittenPrompt};
+use crate::{
+    engine::{events::event::Pattern, ids::is_name},
+    sys::{redact, sandbox::limits::Limits},
+};
 
 /// The name of the agent that `[pi]` describes. No other may have it.
 pub const DEFAULT_AGENT: &str = "default";
@@ -149,14 +152,6 @@ pub struct Sandbox {
     pub limits: Limits,
     /// Variables that the shell gets beyond the usual few.
     pub env: Vec<String>,
-}
-
-/// What one command may take, with all that it starts.
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub memory_mb: u64,
-    pub processes: u64,
-    pub disk_mb: u64,
 }
 
 impl Agent {

@@ -141,7 +141,7 @@ impl<'a> Check<'a> {
         }
         let agent = self.agent(agent).or(repo.clone());
         let fresh_session = agent.is_some() || model.is_some();
-        Overrides { agent, model: model.clone(), fresh_session, lasting_session: None, is_repo_job: repo.is_some() }
+        Overrides { agent, model: model.clone(), fresh_session, lasting_session: None, in_clone: repo.is_some() }
     }
 
     /// The keys `chat_id` and `topic`.

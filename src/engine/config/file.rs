@@ -1,14 +1,35 @@
 //! The top level of the config file, and the pass that validates all of it.
 
-use std::{collections::BTreeMap, path::{Path, PathBuf}, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use chrono_tz::Tz;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
 
-use crate::{engine::{feature::Features, layout, people::profile::Profile}, sys::{proxy::Proxy, timing}};
-use super::{Config, add_on::{McpSetup, SkillSetup}, agent::{Agent, AgentSetup, SandboxSetup}, check::Check, env::Env, feature_settings::AllSettings, http::HttpSection, models::ModelSection, notes::NotesSection, pi::PiSection, security::{Budget, Security}, tables::{ChatSection, repeated, self}, telegram::Telegram};
+use super::{
+    Config,
+    add_on::{McpSetup, SkillSetup},
+    agent::{Agent, AgentSetup, SandboxSetup},
+    check::Check,
+    env::Env,
+    feature_settings::AllSettings,
+    http::HttpSection,
+    models::ModelSection,
+    notes::NotesSection,
+    pi::PiSection,
+    security::{Budget, Security},
+    tables::{self, ChatSection, repeated},
+    telegram::Telegram,
+};
+use crate::{
+    engine::{feature::Features, layout, people::profile::Profile},
+    sys::{proxy::Proxy, timing},
+};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -124,6 +145,7 @@ impl File {
             mcp_servers: tables::named(check, env, "mcp", &self.mcp, McpSetup::check),
             jobs: Vec::new(),
             private_hosts: Vec::new(),
+            allowed: Vec::new(),
             features: AllSettings::default(),
         };
         Config {

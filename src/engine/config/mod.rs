@@ -20,14 +20,22 @@ pub mod reader;
 pub mod security;
 pub mod tables;
 pub mod telegram;
-#[cfg(test)]
-mod tests;
 pub mod values;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use crate::{engine::{events::event::Pattern, feature::Features, ids::AdditionId, layout, people::profile::Profile}, sys::proxy::Proxy};
-use self::{env::Env, http::Http, models::NamedModel, pi::SessionManagerConfig, security::{Budget, Security}, telegram::Telegram};
+use self::{
+    env::Env,
+    http::Http,
+    models::NamedModel,
+    pi::SessionManagerConfig,
+    security::{Budget, Security},
+    telegram::Telegram,
+};
+use crate::{
+    engine::{events::event::Pattern, feature::Features, ids::AdditionId, layout, people::profile::Profile},
+    sys::proxy::Proxy,
+};
 
 /// What `evie init` writes.
 pub const DEFAULT_FILE: &str = include_str!("default.toml");

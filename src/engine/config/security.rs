@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::sys::timing;
 use super::agent::Mode;
+use crate::sys::timing;
 
 /// For `deserialize_with`: reads a value as text, and parses that.
 pub fn parsed<'de, D: Deserializer<'de>, T>(value: D, parse: impl FnOnce(&str) -> Result<T>) -> Result<T, D::Error> {

@@ -6,8 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use toml::Value;
 
+use super::{
+    add_on::{McpServer, Skill},
+    agent::{Agent, AgentSetup},
+    check::Check,
+    env::Env,
+    reader::read,
+};
 use crate::engine::{log::conversation::Conversation, people::profile::Profile};
-use super::{add_on::{McpServer, Skill}, agent::{Agent, AgentSetup}, check::Check, env::Env, reader::read};
 
 /// `[[chat]]`: the agent that answers in a chat or a topic.
 #[derive(Deserialize, JsonSchema)]

@@ -1,13 +1,9 @@
 //! An event: JSON on a slash-separated topic.
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{
-    engine::{ids::EventId, log::conversation::Chat},
-    sys::{redact, text, timing::Time},
-};
+use crate::{engine::log::conversation::Chat, sys::text};
 
 /// An event that this many others led to is stored, and routed nowhere.
 pub const MAX_HOPS: u32 = 8;
@@ -15,31 +11,6 @@ pub const MAX_PAYLOAD_BYTES: usize = 1_000_000;
 const MAX_TOPIC_BYTES: usize = 1000;
 /// The events of anybody but the owner have this level first, and then their chat. No wildcard stands for it.
 const PRIVATE: &str = "$private/";
-
-#[derive(Clone, Debug)]
-pub struct Event {
-    pub id: EventId,
-    pub topic: String,
-    pub payload: Value,
-    /// How many events led to this one.
-    pub hops: u32,
-    pub time: Time,
-    /// One for each route whose topic matched. `None` until it is routed.
-    pub outcomes: Option<Vec<RouteOutcome>>,
-}
-
-/// What one route did with an event.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RouteOutcome {
-    pub route: String,
-    pub text: String,
-}
-
-impl RouteOutcome {
-    pub fn new(route: &str, text: &str) -> Self {
-        Self { route: route.into(), text: redact::text(text) }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct NewEvent {

@@ -1,4 +1,5 @@
 //! TODO
 
 pub mod event;
+pub mod shared_state;
 pub mod store;

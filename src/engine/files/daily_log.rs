@@ -5,8 +5,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use chrono::NaiveDate;
 
-use crate::{engine::{log::conversation::Conversation, people::{self, viewer::Viewer}, store::Db, trust::address}, sys::{redact, safe_fs, text, timing}};
 use super::{handle::Notes, workspace::Workspace};
+use crate::{
+    engine::{
+        log::conversation::Conversation,
+        people::{self, viewer::Viewer},
+        store::Db,
+        trust::address,
+    },
+    sys::{redact, safe_fs, text, timing},
+};
 
 const MAX_BYTES: u64 = 50_000_000;
 /// Stands for the conversation in an entry that is about none.

@@ -1,11 +1,24 @@
 //! The way to the notes from async code. Everything done there blocks, so it runs on a thread of its own.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::Result;
 
-use crate::{engine::{log::conversation::Conversation, people::{registry::Registry, viewer::Viewer}, store::Store}, sys::blocking};
 use super::{daily_log, history::recording::History};
+use crate::{
+    engine::{
+        hooks::Hooks,
+        log::conversation::Conversation,
+        people::{registry::Registry, viewer::Viewer},
+        store::Store,
+    },
+    sys::blocking,
+};
 
 /// Everybody's notes. It opens none without a viewer.
 #[derive(Clone)]
@@ -39,6 +52,22 @@ impl<'a> Notes<'a> {
 
     pub fn owners(&self) -> Self {
         self.of(self.owner)
+    }
+
+    /// That of the first feature that has one.
+    pub fn first_answer<T>(&self, ask: impl Fn(&dyn Hooks) -> Result<Option<T>>) -> Result<Option<T>> {
+        self.viewer.hooks().find_map(|hooks| ask(hooks).transpose()).transpose()
+    }
+
+    /// If there is nothing at `real`: the only file of its name below `root`, as after a move to another folder.
+    pub fn moved_by_hand(&self, root: &Path, real: &Path) -> Option<PathBuf> {
+        let name = real.file_name().filter(|_| real.symlink_metadata().is_err())?;
+        self.known_files(root).remove(name).filter(|named| named.len() == 1)?.pop()
+    }
+
+    /// The real paths below `root`, as far as a feature knows them.
+    pub fn known_files(&self, root: &Path) -> HashMap<OsString, Vec<PathBuf>> {
+        self.viewer.hooks().flat_map(|hooks| hooks.files_by_name(*self, root)).collect()
     }
 }
 

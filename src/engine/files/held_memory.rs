@@ -234,13 +234,13 @@ impl<'a> Notes<'a> {
     }
 
     fn held(&self, keeper: &Agent) -> Result<Held> {
-        Ok(self.store.run_blocking(|db| db.fact(Fact::HeldMemory(keeper.root_name())))?.unwrap_or_default())
+        Ok(self.store.run_blocking(|db| db.fact(&held_for(keeper.root_name())))?.unwrap_or_default())
     }
 
     /// The change that follows takes a new watch to the disk. Losing anything else only means judging again.
     fn change_held<T>(&self, keeper: &Agent, change: impl FnOnce(&Db, &mut Held) -> Result<T>) -> Result<T> {
         self.store.unsynced().run_blocking(|db| {
-            let fact = Fact::HeldMemory(keeper.root_name());
+            let fact = &held_for(keeper.root_name());
             let old: Held = db.fact(fact)?.unwrap_or_default();
             let mut held = old.clone();
             let result = change(db, &mut held)?;
@@ -405,4 +405,9 @@ impl<'a> Notes<'a> {
             Ok(None)
         })
     }
+}
+
+/// The changes to an agent's instruction files that wait for approval.
+fn held_for(agent: &str) -> Fact<Held> {
+    Fact::new(format!("held/{agent}"))
 }

@@ -1,12 +1,20 @@
 //! The instruction files at the top of a workspace. Only the daemon loads them.
 
-use std::{collections::{BTreeMap, HashSet}, io::Read, os::unix::fs::MetadataExt, path::{Path, PathBuf}};
+use std::{
+    collections::{BTreeMap, HashSet},
+    io::Read,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, ensure};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::{config::agent::Agent, people::viewer::Viewer, policy::paths::Paths, trust::said::line_key}, sys::{safe_fs, text}};
+use crate::{
+    engine::{config::agent::Agent, people::viewer::Viewer, policy::paths, trust::said::line_key},
+    sys::{safe_fs, text},
+};
 
 pub const FILES: [&str; 4] = ["AGENTS.md", "SOUL.md", "USER.md", "MEMORY.md"];
 /// Those that are about a person, and not about how Evie works.
@@ -48,7 +56,7 @@ pub fn is_memory(viewer: &Viewer, real: &Path) -> bool {
 pub fn read(viewer: &Viewer, agent: &Agent) -> Files {
     let workspace = safe_fs::real_path(&agent.workspace).unwrap_or_default();
     let load = |name: &str, real: &Path| -> Result<String> {
-        let may_read = real == workspace.join(name) || Paths::of(viewer, agent).may_read(real);
+        let may_read = real == workspace.join(name) || paths::of(viewer, agent).may_read(real);
         ensure!(may_read, "it links to {}, outside the sandbox; add that to sandbox.read", real.display());
         let mut bytes = Vec::new();
         let most = viewer.notes.max_memory_bytes as u64 + READ_BEYOND_THE_CAP;

@@ -5,8 +5,18 @@ use std::{fs, os::unix::fs::MetadataExt, path::Path, time::SystemTime};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::{config::agent::Agent, failure::Advice, journal::act::Act, log::{conversation::Conversation, message::Message}, people::viewer::Viewer, store::{Store, facts::Fact}}, sys::{hash::sha256, safe_fs}};
 use super::{edit::Editor, handle::Notes, workspace::Workspace};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        failure::Advice,
+        journal::act::Act,
+        log::{conversation::Conversation, message::Message},
+        people::viewer::Viewer,
+        store::{Store, facts::Fact},
+    },
+    sys::{hash::sha256, safe_fs},
+};
 
 /// The folder in which there last were notes.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -22,7 +32,7 @@ fn place(dir: &Path) -> String {
 }
 
 fn known(store: &Store, agent: &Agent) -> Result<Option<Folder>> {
-    let folder = store.run_blocking(|db| db.fact::<Folder>(Fact::Folder(&agent.name)))?;
+    let folder = store.run_blocking(|db| db.fact::<Folder>(&folder_of(&agent.name)))?;
     Ok(folder.filter(|folder| folder.place == place(&agent.workspace)))
 }
 
@@ -131,8 +141,13 @@ impl Notes<'_> {
         }
         if let Some(folder) = check(self.store, agent)? {
             // On a full disk, a later check records it.
-            let _ = self.store.run_blocking(|db| db.set_fact(Fact::Folder(&agent.name), &folder));
+            let _ = self.store.run_blocking(|db| db.set_fact(&folder_of(&agent.name), &folder));
         }
         Ok(())
     }
+}
+
+/// Which folder an agent's workspace was.
+fn folder_of(agent: &str) -> Fact<Folder> {
+    Fact::new(format!("folder/{agent}"))
 }

@@ -1,8 +1,8 @@
-//! What the daemon itself writes into the notes: the inbox, attachments and results.
+//! What the daemon itself writes into the notes: the inbox, and results.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
 use super::{
@@ -17,21 +17,13 @@ use super::{
 };
 use crate::{
     engine::{
-        config::agent::Agent,
-        failure::Advice,
-        ids::is_name,
-        journal::act::Act,
-        log::conversation::Conversation,
-        people,
-        policy::paths::{Paths, Place},
-        store::facts::Fact,
-        trust::provenance::Writer,
+        config::agent::Agent, failure::Advice, ids::is_name, journal::act::Act, log::conversation::Conversation,
+        people, policy::paths, store::facts::Fact, trust::provenance::Writer,
     },
-    features::notes::vault_settings::VaultSettings,
-    sys::{hash::sha256, portable, redact, replace, safe_fs, text},
+    sys::{hash::sha256, redact, replace, safe_fs, sandbox::paths::Place},
 };
 
-/// What a schedule or a route has for its `save_to`.
+/// What a job has for its `save_to`.
 pub struct SavedResult {
     pub to: Conversation,
     /// The same for each try of it.
@@ -48,12 +40,12 @@ pub struct SavedResult {
 
 impl Notes<'_> {
     /// Resolves `relative`, which may lead through links that the agent planted.
-    fn target(&self, agent: &Agent, relative: &Path) -> Result<PathBuf> {
+    pub fn target(&self, agent: &Agent, relative: &Path) -> Result<PathBuf> {
         self.check_present(&Workspace::of(self.viewer, agent)?)?;
         let real = safe_fs::real_path(&safe_fs::as_stored(&agent.workspace.join(relative)))?;
         // The twin that it takes in place of a new name may be a link too.
         let real = safe_fs::real_path(&self.fitted(&real)?)?;
-        let is_inside = Paths::of(self.viewer, agent).place(&real) == Place::Writable;
+        let is_inside = paths::of(self.viewer, agent).place(&real) == Place::Writable;
         let refusal = |why| Advice(format!("I do not write {}: {why}", relative.display()));
         ensure!(is_inside, refusal("it leads out of the notes. Remove the link, or add its target to sandbox.write."));
         ensure!(!real.ancestors().any(scan::is_repository), refusal("it is inside a .git. Choose another path."));
@@ -110,8 +102,7 @@ impl Notes<'_> {
     }
 
     fn save_kept_for(&self, agent: &Agent) -> Result<()> {
-        let kept: Vec<String> =
-            self.store.run_blocking(|db| db.fact(Fact::UnsavedNotes(&agent.name)))?.unwrap_or_default();
+        let kept: Vec<String> = self.store.run_blocking(|db| db.fact(&unsaved_notes(&agent.name)))?.unwrap_or_default();
         for (index, entry) in kept.iter().enumerate() {
             let home = match self.viewer.member() {
                 Some(member) => Some(member.chat.clone().into()),
@@ -132,9 +123,9 @@ impl Notes<'_> {
 
     fn change_kept(&self, agent: &Agent, change: impl Fn(&mut Vec<String>)) -> Result<()> {
         self.store.run_retrying_blocking(|db| {
-            let mut kept = db.fact(Fact::UnsavedNotes(&agent.name))?.unwrap_or_default();
+            let mut kept = db.fact(&unsaved_notes(&agent.name))?.unwrap_or_default();
             change(&mut kept);
-            db.set_fact(Fact::UnsavedNotes(&agent.name), &kept)
+            db.set_fact(&unsaved_notes(&agent.name), &kept)
         })
     }
 
@@ -174,32 +165,6 @@ impl Notes<'_> {
         let act = Act { hops: *hops, writer: *writer, ..Act::unasked(to, &format!("Saved for the {source}")) };
         self.append(&act, call.clone(), &self.target(&self.viewer.default_agent, path)?, [&(header + &text), &later])
     }
-
-    /// Saves under a safe name that no other file has, and returns the path in the agent's workspace.
-    pub fn save_attachment(&self, act: &Act, agent: &Agent, wanted: &str, bytes: &[u8]) -> Result<PathBuf> {
-        let name = text::file_name(wanted);
-        let (stem, extension) =
-            name.rsplit_once('.').map_or((&*name, String::new()), |(stem, end)| (stem, format!(".{end}")));
-        let day = self.store.now().with_timezone(&self.viewer.zone).format("%Y-%m-%d");
-        let attachments = VaultSettings::read(self.viewer, &safe_fs::real_path(&agent.workspace)?).attachments;
-        let folder = self.target(agent, &attachments)?;
-        for suffix in [String::new()].into_iter().chain((2..10_000).map(|number| format!("-{number}"))) {
-            let name = format!("{day}-{stem}{suffix}{extension}");
-            let real = folder.join(&name);
-            let is_free = || {
-                real.symlink_metadata().is_err()
-                    && portable::twin(&real).is_none()
-                    && !memory::is_memory(self.viewer, &real)
-            };
-            let create =
-                |present: &Present| Ok(if present.found.is_none() { Wanted::bytes(bytes) } else { Wanted::AsItIs });
-            if is_free() && self.act(act, |editor| Ok(is_free() && editor.write(&real, create)?))? {
-                let base = safe_fs::real_path(&agent.workspace)?;
-                return Ok(real.strip_prefix(base).map_or(attachments.join(name), Into::into));
-            }
-        }
-        bail!("too many attachments are named {name}")
-    }
 }
 
 fn as_list_item(text: &str) -> String {
@@ -220,4 +185,9 @@ fn without_entry(inbox: &str, item: &str) -> Option<String> {
     let start = (0..lines.len()).rfind(is_entry)?;
     lines.drain(start..start + wanted.len());
     Some(lines.concat())
+}
+
+/// What waits to be added to an agent's inbox note, because that could not be written.
+fn unsaved_notes(agent: &str) -> Fact<Vec<String>> {
+    Fact::new(format!("unsaved-notes/{agent}"))
 }

@@ -4,8 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::{engine::{config::agent::Agent, people::viewer::Viewer, policy::{Call, Effect, paths::Paths}}, sys::safe_fs::real_path};
 use super::workspace::Workspace;
+use crate::{
+    engine::{
+        config::agent::Agent,
+        people::viewer::Viewer,
+        policy::{Call, Effect, paths},
+    },
+    sys::{safe_fs::real_path, sandbox::paths::Paths},
+};
 
 pub struct Scope<'a> {
     pub viewer: &'a Viewer,
@@ -25,7 +32,7 @@ impl<'a> Scope<'a> {
     /// Looks at the file system, so call it off the async threads.
     pub fn of(viewer: &'a Viewer, agent: &Agent) -> Result<Self> {
         let workspace = Workspace::of(viewer, agent)?;
-        Ok(Self { viewer, paths: Paths::of(viewer, agent), base: real_path(&agent.workspace)?, workspace })
+        Ok(Self { viewer, paths: paths::of(viewer, agent), base: real_path(&agent.workspace)?, workspace })
     }
 
     /// The folders that it may read and that can hold indexed files.

@@ -1,6 +1,6 @@
 //! Changes: what a turn did, its lines on the receipt, and the way back.
 //!
-//! Receipts and undo go through the kinds in [`Changes::new`], and know nothing else about them.
+//! Receipts and undo go through the kinds that the features list, and know nothing else about them.
 
 pub mod act;
 pub mod entries;
@@ -16,28 +16,21 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures_util::future::try_join_all;
 
-use self::{entries::Change, on_servers::ServiceEdits, receipt::Receipt, stored::StoredKind};
-use crate::{
-    engine::{
-        files::{
-            edit::store::FileEdit,
-            handle::{NotesHandle, Workspaces},
-        },
-        ids::TurnId,
-        log::conversation::Conversation,
-        people::viewer::Viewer,
-        store::{Queue, Store},
+use self::{
+    entries::Change,
+    on_servers::{Operation, ServerKind},
+    receipt::Receipt,
+    stored::{Stored, StoredKind},
+};
+use crate::engine::{
+    files::{
+        edit::store::FileEdit,
+        handle::{NotesHandle, Workspaces},
     },
-    features::{
-        automations::{
-            setups::changes::{ScopeChange, SetupChange},
-            shared_state::StateChange,
-        },
-        reminders::{
-            presses::{Answered, Pause},
-            store::ScheduleChange,
-        },
-    },
+    ids::TurnId,
+    log::conversation::Conversation,
+    people::viewer::Viewer,
+    store::{Queue, Store},
 };
 
 /// One undo.
@@ -72,6 +65,21 @@ pub trait ChangeKind: Send + Sync {
 
     /// Takes back what has not been undone yet. Returns a line for each thing that it left alone.
     async fn undo(&self, undoing: &Undoing) -> Result<Vec<String>>;
+}
+
+/// A kind of change as a value, so that it fits into a `Feature`.
+pub struct ChangeType(fn(NotesHandle) -> Arc<dyn ChangeKind>);
+
+impl ChangeType {
+    /// For changes that lie in the database alone.
+    pub const fn stored<T: Stored>() -> Self {
+        Self(|notes| Arc::new(StoredKind::<T>::new(&notes)))
+    }
+
+    /// For changes that another machine keeps.
+    pub const fn on_server<T: Operation>() -> Self {
+        Self(|notes| Arc::new(ServerKind::<T>::new(notes)))
+    }
 }
 
 struct FileEdits(NotesHandle);
@@ -131,16 +139,8 @@ pub struct Changes {
 impl Changes {
     pub fn new(notes: NotesHandle) -> Self {
         let store = notes.store().clone();
-        let kinds: Vec<Arc<dyn ChangeKind>> = vec![
-            Arc::new(FileEdits(notes.clone())),
-            Arc::new(StoredKind::<Answered>::new(&notes)),
-            Arc::new(StoredKind::<ScheduleChange>::new(&notes)),
-            Arc::new(StoredKind::<Pause>::new(&notes)),
-            Arc::new(ServiceEdits(store.clone(), notes.clone())),
-            Arc::new(StoredKind::<SetupChange>::new(&notes)),
-            Arc::new(StoredKind::<ScopeChange>::new(&notes)),
-            Arc::new(StoredKind::<StateChange>::new(&notes)),
-        ];
+        let mut kinds: Vec<Arc<dyn ChangeKind>> = vec![Arc::new(FileEdits(notes.clone()))];
+        kinds.extend(notes.viewer().config.features.changes().map(|kind| kind.0(notes.clone())));
         Self { store, kinds, undoing: Arc::default() }
     }
 
@@ -181,7 +181,7 @@ impl Changes {
             // What was made and removed again must not stand in the way of /undo.
             self.store.run(move |db| db.forget_receipt(turn)).await?;
         } else {
-            self.store.wake(Queue::Sync);
+            self.store.wake(Queue::CHANGES);
         }
         Ok(receipt)
     }

@@ -1,19 +1,52 @@
-//! Changes to calendars and mailboxes, on the receipt and with their undo.
+//! Changes that a server keeps, on the receipt and with their undo.
 //!
 //! A change is written down before the server is asked. Where its answer was lost, the server is asked whether it
 //! has made the change. So a crash neither hides one nor has it made twice.
 
+use std::marker::PhantomData;
+
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{engine::{files::handle::NotesHandle, ids::TurnId, people::viewer::Viewer, store::{Db, Store}, tools::tool::ToolContext}, features::{calendar::change::EventChange, mail::change::{MailChange, Planned}}, sys::hash::sha256};
-use super::{ChangeKind, Undoing, entries::{Change, Entry}, receipt::Receipt};
+use super::{
+    ChangeKind, Undoing,
+    entries::{Change, Entry},
+    receipt::Receipt,
+};
+use crate::{
+    engine::{
+        files::handle::NotesHandle,
+        ids::TurnId,
+        people::viewer::Viewer,
+        store::{Db, Store},
+        tools::tool::ToolContext,
+    },
+    sys::hash::sha256,
+};
+
+/// What one kind of server is asked to do.
+pub trait Operation: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// That of its entries in the journal.
+    const KIND: &str;
+
+    fn is_made(&self, viewer: &Viewer) -> impl Future<Output = Result<bool>> + Send;
+
+    /// Whether what it adds is there, though perhaps changed since. A second try would then add a second.
+    fn has_added(&self, _viewer: &Viewer) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(false) }
+    }
+
+    /// It does nothing where the change is made already.
+    fn make(&mut self, viewer: &Viewer) -> impl Future<Output = Result<()>> + Send;
+
+    fn inverse(self) -> Self;
+}
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct ServerChange {
-    pub operation: Operation,
+pub struct ServerChange<T> {
+    pub operation: T,
     /// For the receipt, and for that of its undo.
     pub line: String,
     pub line_back: String,
@@ -21,64 +54,22 @@ pub struct ServerChange {
     pub first_call: String,
 }
 
-impl Change for ServerChange {
-    const KIND: &str = "service";
+impl<T: Operation> Change for ServerChange<T> {
+    const KIND: &str = T::KIND;
 
     fn subject(&self) -> Vec<u8> {
         self.first_call.clone().into()
     }
 }
 
-impl ServerChange {
-    pub fn new(operation: Operation, line: String, line_back: String) -> Self {
+impl<T> ServerChange<T> {
+    pub fn new(operation: T, line: String, line_back: String) -> Self {
         Self { operation, line, line_back, first_call: String::new() }
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Operation {
-    Event(EventChange),
-    Mail(MailChange),
-}
-
-impl From<Planned> for ServerChange {
-    fn from(Planned { change, line, line_back }: Planned) -> Self {
-        Self::new(Operation::Mail(change), line, line_back)
-    }
-}
-
-impl Operation {
-    async fn is_made(&self, viewer: &Viewer) -> Result<bool> {
-        match self {
-            Self::Event(change) => change.is_made(viewer).await,
-            Self::Mail(change) => change.is_made(viewer).await,
-        }
-    }
-
-    /// A second try would add a second event.
-    async fn has_added(&self, viewer: &Viewer) -> Result<bool> {
-        if let Self::Event(change) = self { change.has_added(viewer).await } else { Ok(false) }
-    }
-
-    /// It does nothing where the change is made already.
-    async fn make(&mut self, viewer: &Viewer) -> Result<()> {
-        match self {
-            Self::Event(change) => change.make(viewer).await,
-            Self::Mail(change) => change.make(viewer).await,
-        }
-    }
-
-    fn inverse(self) -> Self {
-        match self {
-            Self::Event(change) => Self::Event(EventChange { old: change.new, new: change.old, ..change }),
-            Self::Mail(change) => Self::Mail(change.inverse()),
-        }
-    }
-}
-
 /// Asks the server whether the change is made, and notes that if the entry was in doubt.
-async fn settle(store: &Store, viewer: &Viewer, entry: &Entry<ServerChange>) -> Result<bool> {
+async fn settle<T: Operation>(store: &Store, viewer: &Viewer, entry: &Entry<ServerChange<T>>) -> Result<bool> {
     let operation = &entry.change.operation;
     let is_made = operation.is_made(viewer).await? || operation.has_added(viewer).await?;
     if !entry.is_done {
@@ -90,15 +81,15 @@ async fn settle(store: &Store, viewer: &Viewer, entry: &Entry<ServerChange>) -> 
 
 /// Makes the change that `plan` works out, unless an earlier try of the same `call` has. `turn` gives the turn whose
 /// receipt lists it. Returns its line, or `None` if there was nothing to change.
-pub async fn perform(
+pub async fn perform<T: Operation>(
     store: &Store,
     viewer: &Viewer,
     call: String,
-    turn: impl FnOnce(&Db, &ServerChange) -> Result<TurnId> + Send + 'static,
-    plan: impl AsyncFnOnce() -> Result<Option<ServerChange>>,
+    turn: impl FnOnce(&Db, &ServerChange<T>) -> Result<TurnId> + Send + 'static,
+    plan: impl AsyncFnOnce() -> Result<Option<ServerChange<T>>>,
 ) -> Result<Option<String>> {
     let own_call = call.clone();
-    if let Some(earlier) = store.run(move |db| db.last_try(&own_call)).await?
+    if let Some(earlier) = store.run(move |db| db.last_try::<ServerChange<T>>(&own_call)).await?
         && settle(store, viewer, &earlier).await?
     {
         return Ok(Some(earlier.change.line));
@@ -129,10 +120,10 @@ pub async fn perform(
 }
 
 /// Returns what to tell the agent.
-pub async fn for_tool(
+pub async fn for_tool<T: Operation>(
     context: &ToolContext,
     arguments: Value,
-    plan: impl AsyncFnOnce() -> Result<Option<ServerChange>>,
+    plan: impl AsyncFnOnce() -> Result<Option<ServerChange<T>>>,
 ) -> Result<String> {
     let (task, turn) = (&context.task, context.task.root());
     let call = format!("{}/{}", task.repeats.unwrap_or(turn), sha256(arguments.to_string()));
@@ -140,28 +131,36 @@ pub async fn for_tool(
     Ok(line.unwrap_or("It is so already.".into()))
 }
 
-pub struct ServiceEdits(pub Store, pub NotesHandle);
+pub struct ServerKind<T> {
+    store: Store,
+    notes: NotesHandle,
+    operation: PhantomData<fn() -> T>,
+}
 
-impl ServiceEdits {
-    async fn entries(&self, turn: TurnId) -> Result<Vec<Entry<ServerChange>>> {
+impl<T: Operation> ServerKind<T> {
+    pub fn new(notes: NotesHandle) -> Self {
+        Self { store: notes.store().clone(), notes, operation: PhantomData }
+    }
+
+    async fn entries(&self, turn: TurnId) -> Result<Vec<Entry<ServerChange<T>>>> {
         // They are the owner's, also in a group.
-        if self.1.viewer().is_member() {
+        if self.notes.viewer().is_member() {
             return Ok(Vec::new());
         }
-        self.0.run(move |db| db.entries(turn)).await
+        self.store.run(move |db| db.entries(turn)).await
     }
 }
 
 #[async_trait]
-impl ChangeKind for ServiceEdits {
+impl<T: Operation> ChangeKind for ServerKind<T> {
     fn name(&self) -> &'static str {
-        ServerChange::KIND
+        T::KIND
     }
 
     async fn close(&self, turn: TurnId) -> Result<()> {
         for entry in self.entries(turn).await?.iter().filter(|entry| !entry.is_done) {
             // Where the server is still away, the receipt says that it is in doubt.
-            let _ = settle(&self.0, &self.1.viewer(), entry).await;
+            let _ = settle(&self.store, &self.notes.viewer(), entry).await;
         }
         Ok(())
     }
@@ -170,7 +169,7 @@ impl ChangeKind for ServiceEdits {
         let mut entries = self.entries(turn).await?;
         let undone = entries.iter().filter(|entry| entry.is_undone).count();
         entries.sort_by_key(|entry| entry.is_done);
-        let line = |entry: &Entry<ServerChange>| match entry.is_done {
+        let line = |entry: &Entry<ServerChange<T>>| match entry.is_done {
             true => entry.change.line.clone(),
             false => format!("⚠️ {}: the server's answer was lost, so this may not have happened", entry.change.line),
         };
@@ -179,7 +178,7 @@ impl ChangeKind for ServiceEdits {
 
     async fn undo(&self, &Undoing { turn, undo, .. }: &Undoing) -> Result<Vec<String>> {
         self.close(turn).await?;
-        let viewer = self.1.viewer();
+        let viewer = self.notes.viewer();
         let mut refusals = Vec::new();
         for Entry { id, change, .. } in self.entries(turn).await?.into_iter().rev().filter(|it| !it.is_undone) {
             let ServerChange { operation, line, line_back, first_call } = change;
@@ -187,12 +186,12 @@ impl ChangeKind for ServiceEdits {
                 ServerChange { operation: operation.inverse(), line: line_back, line_back: line.clone(), first_call };
             let call = format!("undo/{undo}/{id}");
             if let Err(error) =
-                perform(&self.0, &viewer, call, move |_, _| Ok(undo), async move || Ok(Some(inverse))).await
+                perform(&self.store, &viewer, call, move |_, _| Ok(undo), async move || Ok(Some(inverse))).await
             {
                 refusals.push(format!("{line}: {error:#}"));
                 continue;
             }
-            self.0.run_retrying(move |db| db.mark_undone(id, undo)).await?;
+            self.store.run_retrying(move |db| db.mark_undone(id, undo)).await?;
         }
         Ok(refusals)
     }

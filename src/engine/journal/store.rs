@@ -71,7 +71,7 @@ impl Db<'_> {
         let bump = "UPDATE receipts SET changed = ?, id = (SELECT max(id) + 1 FROM receipts) WHERE turn = ?";
         if self.execute(bump, params![self.now_ms(), turn])? == 0 {
             let add = "INSERT INTO receipts (turn, conversation, changed, author, hops)
-                       SELECT turns.id, turns.conversation, ?, person, coalesce(details ->> '$.event.hops' + 1, 0)
+                       SELECT turns.id, turns.conversation, ?, person, coalesce(details ->> '$.job.hops' + 1, 0)
                        FROM turns LEFT JOIN tasks USING (id) WHERE turns.id = ?";
             self.execute(add, params![self.now_ms(), turn])?;
         }

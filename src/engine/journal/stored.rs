@@ -6,8 +6,17 @@ use std::marker::PhantomData;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use crate::engine::{files::handle::{Notes, NotesHandle}, ids::TurnId, people::viewer::Viewer, store::Db};
-use super::{ChangeKind, Undoing, entries::{Change, Entry}, receipt::Receipt};
+use super::{
+    ChangeKind, Undoing,
+    entries::{Change, Entry},
+    receipt::Receipt,
+};
+use crate::engine::{
+    files::handle::{Notes, NotesHandle},
+    ids::TurnId,
+    people::viewer::Viewer,
+    store::Db,
+};
 
 pub const CHANGED_SINCE: &str = "it has been changed since";
 

@@ -154,7 +154,7 @@ impl Journal {
     pub async fn recover(&self) -> Result<()> {
         let settle_files = |notes: Notes| {
             drop(notes.editor(None)?);
-            notes.take_back_half_a_pull()
+            notes.viewer.hooks().try_for_each(|hooks| hooks.recover(notes))
         };
         if let Err(error) = self.workspaces.owners().run(settle_files).await {
             tracing::error!("cannot settle the edits that a restart has cut off: {error:#}");

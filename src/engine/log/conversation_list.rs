@@ -62,7 +62,7 @@ impl Db<'_> {
 
     /// It is listed from now on, also while it is empty.
     pub fn start_conversation(&self, conversation: &Conversation) -> Result<()> {
-        self.wake(Queue::Messages);
+        self.wake(Queue::MESSAGES);
         let sql = "INSERT OR IGNORE INTO conversation_labels VALUES (?, NULL, 0, ?)";
         self.execute(sql, params![conversation, self.now_ms()]).map(drop)
     }
@@ -93,7 +93,7 @@ impl Db<'_> {
         for table in tables {
             self.execute(&format!("DELETE FROM {table} WHERE conversation = ?"), [conversation])?;
         }
-        self.wake(Queue::Messages);
+        self.wake(Queue::MESSAGES);
         Ok(())
     }
 }

@@ -52,7 +52,7 @@ impl Db<'_> {
     }
 
     pub fn add_to_inbox(&self, account: &str, id: &ExternalId, lane: &InboxLane, body: &Value) -> Result<()> {
-        self.wake(Queue::Inbox);
+        self.wake(Queue::INBOX);
         let row = params![account, id, lane.conversation, lane.is_urgent, body, self.now_ms()];
         self.insert("INSERT INTO inbox VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).map(drop)
     }

@@ -2,20 +2,10 @@
 
 use std::path::PathBuf;
 
-use chrono::NaiveDateTime;
 use serde::{Deserialize, Serialize};
 
-use super::conversation::Chat;
 use crate::{
-    engine::{
-        config::addition::Reach,
-        ids::{AdditionId, GrantId, ScheduleId, TurnId},
-        people::member::Cap,
-        policy::grant::Grant,
-        queue::command::SessionCommand,
-        trust::Trust,
-    },
-    features::reminders::snooze::Snooze,
+    engine::{ids::TurnId, policy::grant::Grant, queue::command::SessionCommand, trust::Trust},
     sys::redact,
 };
 
@@ -103,88 +93,9 @@ pub enum Action {
     },
     /// Has the agent go on with a task that reached the limit on steps.
     Continue(TurnId),
-    Done,
-    Snooze {
-        #[serde(alias = "minutes")]
-        until: Snooze,
-    },
-    /// With the state of the schedule for which it was offered.
-    Schedule(ScheduleId, ScheduleAction, #[serde(default)] Option<String>),
-    /// Shows this page of the schedules, from 0.
-    SchedulePage(usize),
-    /// Shows one schedule, with its buttons.
-    ShowSchedule(ScheduleId),
-    /// Ends a schedule by which somebody else reminds this chat.
-    Decline(ScheduleId),
-    Member(Chat, MemberAction),
-    Revoke(GrantId),
-    /// With the state of the set-up for which it was offered.
-    Setup(AdditionId, SetupAction, #[serde(default)] Option<String>),
-    Conflict(Box<Conflict>, Resolution),
-    /// Ticks a checkbox that has rung or has it ring again later.
-    Checkbox {
-        rung: RungCheckbox,
-        snooze: Option<Snooze>,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum MemberAction {
-    /// Shows their spending, with the buttons below.
-    Show,
-    Cap(Option<Cap>),
-    Remove {
-        confirmed: bool,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SetupAction {
-    /// Shows what it does, with the buttons below.
-    Show,
-    /// Its sources that poll look now.
-    Run,
-    Share(Reach),
-    Remove,
-}
-
-/// A note that a sync could not merge, and its copy. Both paths are in the notes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Conflict {
-    pub note: PathBuf,
-    pub copy: PathBuf,
-    /// So that a press drops only what its message showed.
-    pub note_digest: String,
-    pub copy_digest: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Resolution {
-    Theirs,
-    Ours,
-    Merge,
-}
-
-/// It is known by its text and its time, so it is still found after its note has moved.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RungCheckbox {
-    pub workspace: String,
-    /// In that workspace.
-    pub note: PathBuf,
-    pub text: String,
-    pub alarm: NaiveDateTime,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ScheduleAction {
-    Run,
-    Pause,
-    Resume,
-    Remove,
+    /// Any `ButtonAction` becomes this, with `into()`.
+    #[serde(untagged)]
+    OfFeature(serde_json::Value),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -225,8 +136,8 @@ impl Action {
 }
 
 impl Button {
-    pub fn new(label: impl Into<String>, action: Action) -> Self {
-        Self { label: label.into(), action }
+    pub fn new(label: impl Into<String>, action: impl Into<Action>) -> Self {
+        Self { label: label.into(), action: action.into() }
     }
 }
 

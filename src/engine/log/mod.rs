@@ -23,7 +23,7 @@ use self::{
 };
 use crate::{
     engine::{
-        ids::{ExternalId, MessageId, ScheduleId, TurnId},
+        ids::{ExternalId, MessageId, TurnId},
         people::person::Person,
         store::{Db, Queue, facts::Fact, sql::time},
     },
@@ -59,8 +59,10 @@ pub enum Cause {
         /// Whose turn it is.
         person: Option<Person>,
     },
-    Schedule(ScheduleId),
-    Route(String),
+    /// It is from the recurring job with this key.
+    Job(String),
+    /// It is one of what may be thousands from this sender, so other messages may overtake it.
+    Bulk(String),
 }
 
 #[derive(Clone, Debug)]
@@ -105,8 +107,8 @@ impl Db<'_> {
     }
 
     pub fn delete_preview(&self, conversation: &Conversation) -> Result<()> {
-        if let Some(preview) = self.fact(Fact::Preview(conversation))? {
-            self.forget(Fact::Preview(conversation))?;
+        if let Some(preview) = self.fact(&preview_id(conversation))? {
+            self.forget(&preview_id(conversation))?;
             self.append(conversation, &Body::Delete(preview), None)?;
         }
         Ok(())
@@ -130,7 +132,7 @@ impl Db<'_> {
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
         // A chat's messages are sent in one order, and what is fetched has no place in that.
         let chat = if to.is_fetched() { to.to_string() } else { to.chat.to_string() };
-        self.wake(Queue::Messages);
+        self.wake(Queue::MESSAGES);
         self.insert(sql, params![to, to.channel(), chat, is_incoming, body, cause, has_buttons, now, finished])
             .map(MessageId)
     }
@@ -158,4 +160,15 @@ impl Db<'_> {
         let unread = "DELETE FROM cursors WHERE conversation NOT IN (SELECT conversation FROM messages)";
         self.execute(unread, []).map(drop)
     }
+}
+
+impl Db<'_> {
+    pub fn conversations_with_preview(&self) -> Result<Vec<Conversation>> {
+        self.column("SELECT substr(key, 9) FROM facts WHERE key GLOB 'preview/*'", [])
+    }
+}
+
+/// The channel's id for a preview that must be deleted.
+pub fn preview_id(conversation: &Conversation) -> Fact<ExternalId> {
+    Fact::new(format!("preview/{conversation}"))
 }

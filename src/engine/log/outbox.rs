@@ -11,12 +11,15 @@ use super::{
     entry,
     message::Message,
 };
-use crate::engine::{
-    ids::{ExternalId, MessageId},
-    store::{Db, Queue},
+use crate::{
+    engine::{
+        ids::{ExternalId, MessageId},
+        store::{Db, Queue, facts::Fact},
+    },
+    sys::timing::Time,
 };
 
-/// With more messages from routes than this waiting in a chat, the others overtake them.
+/// With more bulk messages than this waiting in a chat, the others overtake them.
 const FLOOD: usize = 10;
 
 impl Db<'_> {
@@ -26,10 +29,10 @@ impl Db<'_> {
     }
 
     fn next_unsent_id(&self, chat: &Chat) -> Result<Option<MessageId>> {
-        let sql = "SELECT count(*) FROM outbox WHERE chat = ? AND finished IS NULL AND cause ->> 'route' IS NOT NULL";
+        let sql = "SELECT count(*) FROM outbox WHERE chat = ? AND finished IS NULL AND cause ->> 'bulk' IS NOT NULL";
         let is_flooded = self.count(sql, [chat])? > FLOOD;
         let sql = "SELECT id FROM outbox WHERE chat = ? AND finished IS NULL
-                   ORDER BY ? AND cause ->> 'route' IS NOT NULL AND parts_sent = 0, id LIMIT 1";
+                   ORDER BY ? AND cause ->> 'bulk' IS NOT NULL AND parts_sent = 0, id LIMIT 1";
         Ok(self.column(sql, params![chat, is_flooded])?.pop())
     }
 
@@ -58,7 +61,7 @@ impl Db<'_> {
 
     /// It was delivered, or refused for good.
     pub fn finish_sending(&self, id: MessageId, refusal: Option<&str>) -> Result<()> {
-        self.wake(Queue::Messages);
+        self.wake(Queue::MESSAGES);
         let sql = "UPDATE messages SET finished = ?, refusal = ? WHERE id = ? AND finished IS NULL";
         self.execute(sql, params![self.now_ms(), refusal, id]).map(drop)
     }
@@ -93,4 +96,9 @@ impl Db<'_> {
         let sql = "SELECT body ->> '$.new.file.copy' AS copy FROM outbox WHERE finished IS NULL AND copy IS NOT NULL";
         Ok(self.column::<String>(sql, [])?.into_iter().map(PathBuf::from).collect())
     }
+}
+
+/// The channel has asked that nothing be sent to this chat until then.
+pub fn quiet_until(chat: &Chat) -> Fact<Time> {
+    Fact::new(format!("quiet/{chat}"))
 }

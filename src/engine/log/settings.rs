@@ -135,13 +135,13 @@ impl Db<'_> {
 
     /// The conversation under the address that its chat has now.
     pub fn current(&self, conversation: &Conversation) -> Result<Conversation> {
-        let moved = self.fact(Fact::MovedTo(&conversation.chat))?;
+        let moved = self.fact(&moved_to(&conversation.chat))?;
         Ok(moved.map_or(conversation.clone(), |chat| Conversation { chat, topic: conversation.topic.clone() }))
     }
 
     /// A chat without topics has got a new address.
     pub fn move_chat(&self, from: &Chat, to: &Chat) -> Result<()> {
-        self.set_fact(Fact::MovedTo(from), to)?;
+        self.set_fact(&moved_to(from), to)?;
         let tables = [
             "conversations",
             "tasks",
@@ -151,7 +151,6 @@ impl Db<'_> {
             "cursors",
             "pending_context",
             "transcript",
-            "schedules",
             "receipts",
         ];
         for table in tables {
@@ -163,10 +162,8 @@ impl Db<'_> {
         // The ids of what was sent to the old address mean other messages at the new one.
         self.execute("DELETE FROM sent_parts WHERE message IN (SELECT id FROM messages WHERE chat = ?)", [from])?;
         self.execute("UPDATE messages SET chat = ? WHERE chat = ?", [to, from])?;
-        self.wake(Queue::Messages);
-        self.wake(Queue::Schedules);
-        self.wake(Queue::Setups);
-        Ok(())
+        self.wake(Queue::ALL);
+        self.features.hooks().try_for_each(|hooks| hooks.chat_moved(self, from, to))
     }
 
     /// The conversation as it was called before its chat moved. Its lane keeps that name, and so its order.
@@ -174,4 +171,9 @@ impl Db<'_> {
         let sql = "SELECT substr(key, 7) FROM facts WHERE key GLOB 'moved/*' AND value = ?";
         Ok(self.column(sql, [Json(conversation)])?.pop().unwrap_or(conversation.clone()))
     }
+}
+
+/// The address that a chat has now, such as a Telegram group that became a supergroup.
+fn moved_to(chat: &Chat) -> Fact<Chat> {
+    Fact::new(format!("moved/{chat}"))
 }

@@ -5,8 +5,16 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::NaiveDate;
 
-use crate::{engine::{log::{conversation::Conversation, message::Message}, people, queue::{task::Task, turn::Usage}, store::{Db, facts::Fact}}, sys::timing};
 use super::{member::Cap, person::Person, viewer::Viewer};
+use crate::{
+    engine::{
+        log::{conversation::Conversation, message::Message},
+        people,
+        queue::{task::Task, turn::Usage},
+        store::{Db, facts::Fact},
+    },
+    sys::timing,
+};
 
 const MAX_WAITING_GUESTS: usize = 10;
 
@@ -77,12 +85,17 @@ pub fn admits_guest(db: &Db, viewer: &Viewer, group: &Conversation) -> Result<bo
 pub fn announce_pause(db: &Db, viewer: &Viewer) -> Result<()> {
     let today = today(db, viewer);
     if let Some(owner) = people::owner(db, &viewer.config)?
-        && db.fact(Fact::BudgetNotice)? != Some(today)
+        && db.fact(&pause_announced_on())? != Some(today)
     {
-        db.set_fact(Fact::BudgetNotice, &today)?;
+        db.set_fact(&pause_announced_on(), &today)?;
         let text = "Today's budget is spent, so scheduled and event turns are paused until midnight. \
                     Reminders and your own messages still work. /usage shows where it went.";
         db.send(&owner, Message::plain(text))?;
     }
     Ok(())
+}
+
+/// The day on which the owner was last told that the budget is spent.
+fn pause_announced_on() -> Fact<NaiveDate> {
+    Fact::new("budget-notice")
 }

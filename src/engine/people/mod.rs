@@ -13,14 +13,26 @@ pub mod viewer;
 
 use anyhow::Result;
 
-use crate::engine::{config::{Config, agent::Agent}, log::{conversation::{Channel, Chat, Conversation}, message::Message, settings::Settings}, store::{Db, facts::Fact}};
-use self::{member::Member, person::{Person, Rights}, viewer::Viewer};
+use self::{
+    member::Member,
+    person::{Person, Rights},
+    viewer::Viewer,
+};
+use crate::engine::{
+    config::{Config, agent::Agent},
+    log::{
+        conversation::{Channel, Chat, Conversation},
+        message::Message,
+        settings::Settings,
+    },
+    store::{Db, facts::Fact},
+};
 
 /// The private chats of the config's users, else of the one who paired. The first is the owner's.
 pub fn allowed_users(db: &Db, config: &Config) -> Result<Vec<Chat>> {
     match &config.telegram {
         None => Ok(Vec::new()),
-        Some(telegram) if telegram.allowed_users.is_empty() => Ok(db.fact(Fact::Owner)?.into_iter().collect()),
+        Some(telegram) if telegram.allowed_users.is_empty() => Ok(db.fact(&paired_owner())?.into_iter().collect()),
         Some(telegram) => Ok(telegram.allowed_users.clone()),
     }
 }
@@ -110,4 +122,9 @@ pub fn agent_for<'a>(
     }
     let name = settings.agent.as_ref().or(of_topic).or(of_chat);
     Ok(name.and_then(|name| viewer.agents.get(name)).unwrap_or(&viewer.default_agent))
+}
+
+/// The private chat of the user who paired.
+pub fn paired_owner() -> Fact<Chat> {
+    Fact::new("owner")
 }

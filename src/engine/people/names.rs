@@ -15,7 +15,7 @@ use crate::{
             settings::Settings,
         },
         people,
-        policy::paths::Paths,
+        policy::paths,
         queue::command::SessionCommand,
         store::{Db, facts::Fact},
         trust::Trust,
@@ -38,7 +38,7 @@ pub struct Named {
 pub fn everybody(db: &Db, config: &Config) -> Result<Vec<Named>> {
     let mut all = Vec::new();
     for (place, chat) in people::allowed_users(db, config)?.into_iter().enumerate() {
-        let name = db.fact::<String>(Fact::Name(&chat))?.map(|name| text::one_line(&text::visible(&name), 40));
+        let name = db.fact::<String>(&first_name(&chat))?.map(|name| text::one_line(&text::visible(&name), 40));
         all.extend(name.or((place == 0).then(|| format!("the {OWNER}"))).map(|name| Named { chat, name }));
     }
     all.extend(people::members(db, config)?.into_iter().map(|it| Named { chat: it.chat, name: it.name }));
@@ -91,7 +91,7 @@ pub fn prepare_folders(viewer: &Viewer) -> Result<()> {
     let dir = &viewer.config.members_dir;
     let advice = "Set members_dir in the config to a folder of its own; with Docker, update compose.yaml.";
     let real = safe_fs::real_path(dir)?;
-    let is_exposed = viewer.all_agents().any(|agent| Paths::of(viewer, agent).shell_can_write(&real));
+    let is_exposed = viewer.all_agents().any(|agent| paths::of(viewer, agent).shell_can_write(&real));
     ensure!(!is_exposed, "Members' notes would lie in {}, where your agent reads and writes. {advice}", dir.display());
     fs::create_dir_all(dir).with_context(|| format!("I cannot create {}. {advice}", dir.display()))?;
     if let Some(problem) = safe_fs::why_not_writable(dir) {
@@ -105,7 +105,7 @@ pub fn prepare_folders(viewer: &Viewer) -> Result<()> {
 
 /// Returns the message with the link. An earlier link for this name stops working.
 pub fn invite(db: &Db, viewer: &Viewer, name: String) -> Result<Message> {
-    let bot = db.fact::<String>(Fact::BotName)?.filter(|_| viewer.config.has_bot());
+    let bot = db.fact::<String>(&bot_name())?.filter(|_| viewer.config.has_bot());
     let bot = bot.context("Members write on Telegram, and I am not connected to it. `evie status` says why.")?;
     let is_taken =
         fold(&name) == OWNER || everybody(db, &viewer.config)?.iter().any(|it| fold(&it.name) == fold(&name));
@@ -204,4 +204,14 @@ pub fn who_sees_what(db: &Db, viewer: &Viewer, chat: &Chat) -> Result<String> {
         ),
         Person::Guest => format!("Everybody in this group reads my answers, which can quote the notes. {members}"),
     })
+}
+
+/// The bot's user name, for links to it.
+pub fn bot_name() -> Fact<String> {
+    Fact::new("bot-name")
+}
+
+/// The first name of the person in this private chat.
+pub fn first_name(chat: &Chat) -> Fact<String> {
+    Fact::new(format!("name/{chat}"))
 }

@@ -19,6 +19,7 @@ use crate::engine::{
     },
     layout,
     log::conversation::Conversation,
+    policy::grant::Need,
     queue::task::Overrides,
 };
 
@@ -47,6 +48,8 @@ pub struct Profile {
     pub jobs: Vec<KnownJob>,
     /// The only private names and addresses that the network gate lets pass. In lower case, perhaps with a port.
     pub private_hosts: Vec<String>,
+    /// What every task may do without asking, as if it had a grant.
+    pub allowed: Vec<Need>,
     pub features: AllSettings,
 }
 
@@ -132,6 +135,7 @@ impl Profile {
             mcp_servers: Vec::new(),
             jobs: Vec::new(),
             private_hosts: Vec::new(),
+            allowed: self.allowed.clone(),
             features: self.features.for_member(membership),
         }
     }

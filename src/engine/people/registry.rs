@@ -7,7 +7,11 @@ use tokio::sync::watch;
 
 use super::viewer::Viewer;
 use crate::{
-    engine::{config::Config, files::presence::create_workspaces, store::Store},
+    engine::{
+        config::Config,
+        files::presence::create_workspaces,
+        store::{Queue, Store},
+    },
     sys::blocking,
 };
 
@@ -53,7 +57,7 @@ impl Registry {
         };
         let loaded = blocking::run(load).await?.context("the config was not reloaded, and the old one stays");
         loaded.inspect_err(|error| tracing::error!("{error:#}"))?;
-        store.wake_all();
+        store.wake(Queue::ALL);
         tracing::info!("reloaded the config");
         Ok(())
     }
@@ -62,7 +66,7 @@ impl Registry {
     fn update(&self, store: &Store, reloaded: Option<Viewer>) -> Result<Viewer> {
         let _alone = self.changing.lock().unwrap_or_else(PoisonError::into_inner);
         let mut owner = reloaded.unwrap_or_else(|| self.owner());
-        for hooks in owner.config.features.hooks() {
+        for hooks in owner.hooks() {
             owner = hooks.with_additions(store, owner)?;
         }
         if !owner.is_same_as(&self.owner()) {

@@ -39,9 +39,8 @@ impl Db<'_> {
     }
 
     pub fn put_member(&self, member: &Member) -> Result<()> {
-        // Their schedules and checkboxes follow their zone, and rest once they are removed.
-        self.wake(Queue::Schedules);
-        self.wake(Queue::Setups);
+        // What they have set up follows their zone, and rests once they are removed.
+        self.wake(Queue::ALL);
         let sql = "INSERT INTO members VALUES (?1, ?2) ON CONFLICT DO UPDATE SET member = ?2";
         self.execute(sql, params![member.chat, Json(member)]).map(drop)
     }

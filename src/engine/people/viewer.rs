@@ -5,8 +5,12 @@ use std::{ops::Deref, sync::Arc};
 
 use anyhow::{Context, Result};
 
-use crate::engine::{config::Config, ids::TurnId, log::conversation::Conversation, people, store::Db};
-use super::{member::Member, person::Person, profile::{Membership, Profile, SHARED_AGENT}};
+use super::{
+    member::Member,
+    person::Person,
+    profile::{Membership, Profile, SHARED_AGENT},
+};
+use crate::engine::{config::Config, hooks::Hooks, ids::TurnId, log::conversation::Conversation, people, store::Db};
 
 /// It dereferences to the person's [`Profile`].
 #[derive(Clone)]
@@ -110,6 +114,10 @@ impl Viewer {
     /// Whether both have the same profile, from the same reading of the file.
     pub fn is_same_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.owners, &other.owners) && self.membership == other.membership
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &'static dyn Hooks> + use<> {
+        self.config.features.hooks()
     }
 
     /// Whether they have the web app's terminal.

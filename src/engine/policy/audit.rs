@@ -1,7 +1,10 @@
 //! Everything in a config, or about this kernel, that weakens the defences.
 
-use crate::{engine::{config::agent::Mode, people::viewer::Viewer, trust::Trust}, features::{automations::{settings::Automations, sources::source::SourceKind}, reminders::{schedule::Kind, settings::ReminderSettings}}, sys::{safe_fs::real_path, sandbox::probe::Support}};
-use super::paths::Paths;
+use super::paths;
+use crate::{
+    engine::{config::agent::Mode, people::viewer::Viewer},
+    sys::{safe_fs::real_path, sandbox::probe::Support},
+};
 
 pub fn weaknesses(viewer: &Viewer, support: Support) -> Vec<String> {
     let mut found = Vec::new();
@@ -35,7 +38,7 @@ pub fn weaknesses(viewer: &Viewer, support: Support) -> Vec<String> {
         if agent.sandbox.network {
             found.push(format!("{who} has an open network (sandbox.network), so it can send the notes anywhere"));
         }
-        let paths = Paths::of(viewer, agent);
+        let paths = paths::of(viewer, agent);
         // Writing the directory of a link is as good as writing its target.
         let writable = |path: &&std::path::PathBuf| {
             path.ancestors().any(|path| real_path(path).is_ok_and(|real| paths.shell_can_write(&real)))
@@ -47,12 +50,7 @@ pub fn weaknesses(viewer: &Viewer, support: Support) -> Vec<String> {
             ));
         }
     }
-    let networked = viewer
-        .settings::<ReminderSettings>()
-        .schedules
-        .iter()
-        .filter(|schedule| matches!(schedule.kind, Kind::Prompt { grants, .. } if grants.network));
-    found.extend(networked.map(|schedule| format!("schedule {} has an open network", schedule.name)));
+
     found.extend(
         viewer
             .config
@@ -61,17 +59,7 @@ pub fn weaknesses(viewer: &Viewer, support: Support) -> Vec<String> {
             .iter()
             .map(|tools| format!("the tools {tools} run outside the sandbox without asking")),
     );
-    let open = viewer
-        .settings::<Automations>()
-        .sources
-        .iter()
-        .filter(|source| source.kind == SourceKind::Webhook { secret: None });
-    found.extend(open.map(|source| format!("the hook {} is open: anybody who reaches it can post", source.name)));
-    let trusted = viewer.settings::<Automations>().routes.iter().filter(|route| route.trust > Trust::Untrusted);
-    found.extend(
-        trusted
-            .map(|route| format!("route {} is trusted: its events reach an agent with the owner's tools", route.name)),
-    );
+    found.extend(viewer.hooks().flat_map(|hooks| hooks.weaknesses(viewer)));
     if viewer.has_terminal() {
         found
             .push("the web app has a terminal, so the owner's browser can run anything as Evie (http.terminal)".into());

@@ -4,25 +4,21 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{
-    ids::ScheduleId,
-    people::person::Person,
-    queue::task::{Origin, Task},
-};
+use crate::engine::{people::person::Person, queue::task::Task};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub person: Person,
     pub agent: String,
-    /// Then it holds only for that schedule's turns.
-    pub schedule: Option<GrantedSchedule>,
+    /// Then it holds only for that job's runs.
+    pub job: Option<GrantedJob>,
     pub need: Need,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GrantedSchedule {
-    pub id: ScheduleId,
-    /// Of one that was made in a chat. The agent can change that, and the grant is only for this one.
+pub struct GrantedJob {
+    pub key: String,
+    /// Of one whose prompt the agent can change. The grant is only for this one.
     pub prompt: Option<String>,
 }
 
@@ -36,21 +32,21 @@ pub enum Need {
         tool: String,
         host: String,
     },
-    /// The shell's. Only a schedule can be granted this.
+    /// The shell's. Only a recurring job can be granted this.
     Network,
 }
 
 impl Grant {
     /// A task that has been handed on has no grants: the agent above it may be a stricter one.
     pub fn covers(&self, task: &Task, agent: &str) -> bool {
-        let is_its_turn = |schedule: &GrantedSchedule| {
-            matches!(task.origin, Origin::Schedule { id, .. } if id == schedule.id)
-                && schedule.prompt.as_ref().is_none_or(|prompt| *prompt == task.prompt)
+        let is_its_turn = |granted: &GrantedJob| {
+            task.origin.job().is_some_and(|job| job.key.as_ref() == Some(&granted.key))
+                && granted.prompt.as_ref().is_none_or(|prompt| *prompt == task.prompt)
         };
         self.person == task.person
             && self.agent == agent
             && task.origin.callers().is_empty()
-            && self.schedule.as_ref().is_none_or(is_its_turn)
+            && self.job.as_ref().is_none_or(is_its_turn)
     }
 }
 

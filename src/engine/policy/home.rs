@@ -3,12 +3,16 @@
 //! Programs obey files in their home, such as `.curlrc`. So a command shares its home only with
 //! commands of the same privilege. All of a conversation's share the temp directory.
 
-use std::{fs, io::{Write, self}, os::unix::fs::PermissionsExt, path::{Path, PathBuf}};
+use std::{
+    fs, io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
-use rustix::fs::OFlags;
-use serde::{Deserialize, Serialize};
-
-use crate::{engine::{layout, log::conversation::Conversation, people::viewer::Viewer}, sys::{disk, safe_fs}};
+use crate::{
+    engine::{layout, log::conversation::Conversation, people::viewer::Viewer},
+    sys::{disk, safe_fs, sandbox::home::Home},
+};
 
 #[derive(Clone, Copy)]
 pub enum Privilege {
@@ -20,43 +24,17 @@ pub enum Privilege {
     Approved,
 }
 
-/// Real paths.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Home {
-    pub dir: PathBuf,
-    pub temp: PathBuf,
-}
-
-impl Home {
-    pub fn of(viewer: &Viewer, conversation: &Conversation, privilege: Privilege) -> io::Result<Self> {
-        let homes = safe_fs::real_path(&viewer.config.state_dir.join(layout::HOMES))?;
-        let member = viewer.member().map(|member| format!("+{}", member.chat)).unwrap_or_default();
-        let name = conversation.to_string().replace(':', "_") + &member;
-        let suffix = match privilege {
-            Privilege::Plain => "",
-            Privilege::Online => "+online",
-            Privilege::OnlineAndMarked => "+online+marked",
-            Privilege::Approved => "+approved",
-        };
-        Ok(Self { dir: homes.join(format!("{name}{suffix}")), temp: homes.join(name).join("tmp") })
-    }
-
-    /// Makes both usable, whatever an earlier command has done to them.
-    pub fn prepare(&self) -> io::Result<()> {
-        for dir in self.temp.parent().into_iter().chain([&*self.temp, &*self.dir]) {
-            if dir.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
-                fs::remove_file(dir)?;
-            }
-            safe_fs::private_dir(dir)?;
-        }
-        if let Ok(mut file) =
-            safe_fs::open(&self.dir.join(".gitconfig"), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)
-        {
-            // A command must also run on a full disk: it may be the one that makes room.
-            let _ = file.write_all(b"[user]\n\tname = Evie\n\temail = evie@localhost\n");
-        }
-        Ok(())
-    }
+pub fn of(viewer: &Viewer, conversation: &Conversation, privilege: Privilege) -> io::Result<Home> {
+    let homes = safe_fs::real_path(&viewer.config.state_dir.join(layout::HOMES))?;
+    let member = viewer.member().map(|member| format!("+{}", member.chat)).unwrap_or_default();
+    let name = conversation.to_string().replace(':', "_") + &member;
+    let suffix = match privilege {
+        Privilege::Plain => "",
+        Privilege::Online => "+online",
+        Privilege::OnlineAndMarked => "+online+marked",
+        Privilege::Approved => "+approved",
+    };
+    Ok(Home { dir: homes.join(format!("{name}{suffix}")), temp: homes.join(name).join("tmp") })
 }
 
 /// While the state's disk is full, removes those of `folders` that make a difference. Returns whether it removed any.

@@ -10,10 +10,13 @@ pub mod store;
 
 use wildmatch::WildMatch;
 
-use self::{grant::Need, paths::Place};
-use crate::engine::{
-    config::{agent::Mode, security::Security},
-    trust::{Trust, provenance::Provenance},
+use self::grant::Need;
+use crate::{
+    engine::{
+        config::{agent::Mode, security::Security},
+        trust::{Trust, provenance::Provenance},
+    },
+    sys::sandbox::paths::Place,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -103,8 +106,6 @@ pub struct Situation<'a> {
     pub may_schedule: bool,
     /// What the grants for this task allow.
     pub granted: &'a [Need],
-    /// Hosts where no stranger can read the requests.
-    pub open_hosts: &'a [String],
     /// A member cannot approve what would reach beyond their own notes and the shared folder.
     pub is_member: bool,
 }
@@ -141,9 +142,7 @@ impl Situation<'_> {
     }
 
     pub fn is_host_granted(&self, call: Call) -> bool {
-        let is_open =
-            call.tool == "fetch_url" && call.host.is_some_and(|host| self.open_hosts.iter().any(|open| open == host));
-        is_open || call.host_need().is_some_and(|need| self.granted.contains(&need))
+        call.host_need().is_some_and(|need| self.granted.contains(&need))
     }
 }
 
@@ -240,8 +239,9 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
 
 #[cfg(test)]
 mod tests {
-    use super::{Effect::*, paths::Place::*, *};
+    use super::{Effect::*, *};
     use crate::engine::trust::provenance::{Provenance::*, Source};
+    use crate::sys::sandbox::paths::Place::*;
 
     /// Each row is a call and its verdict in each situation: `.` allows, `?` asks, `x` denies.
     #[test]
@@ -257,7 +257,8 @@ mod tests {
             Need::Tool("write".into()),
             Need::Host { tool: "bash".into(), host: "a".into() },
         ];
-        let open_hosts = ["weather".to_owned()];
+        let open = [Need::Host { tool: "fetch_url".into(), host: "weather".into() }];
+        let granted = [&granted[..], &open].concat();
         let auto = Situation {
             mode: Mode::Auto,
             security: &security,
@@ -269,8 +270,7 @@ mod tests {
             network_granted: false,
             may_schedule: true,
             is_member: false,
-            granted: &[],
-            open_hosts: &open_hosts,
+            granted: &open,
         };
         let situations = [
             auto,

@@ -1,13 +1,28 @@
 //! Runs one of the agent's commands.
 
-use std::{ffi::{OsStr, OsString}, path::PathBuf, process::Stdio, time::Duration};
+use std::{
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+    process::Stdio,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use tokio::{net::unix::pipe, process::Command};
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{config::agent::Agent, people::viewer::Viewer}, sys::{process::{Tail, Tree, self}, safe_fs, sandbox::{Confinement, Rights, limits::{Allowance, Exceeded}}}};
-use super::paths::Paths;
+use crate::{
+    engine::{config::agent::Agent, people::viewer::Viewer},
+    sys::{
+        process::{self, Tail, Tree},
+        safe_fs,
+        sandbox::{
+            Confinement, Rights,
+            limits::{Allowance, Exceeded},
+            paths::Paths,
+        },
+    },
+};
 
 const MAX_OUTPUT_BYTES: usize = 50_000;
 

@@ -36,13 +36,4 @@ impl Db<'_> {
     pub fn revoke(&self, id: GrantId) -> Result<()> {
         self.execute("DELETE FROM grants WHERE id = ?", [id]).map(drop)
     }
-
-    /// A schedule's grants outlive it for as long as its last turn, or an undo, may need them.
-    pub fn prune_grants(&self) -> Result<()> {
-        let sql =
-            "DELETE FROM grants WHERE grant ->> '$.schedule.id' IS NOT NULL AND grant ->> '$.schedule.id' NOT IN (
-            SELECT id FROM schedules UNION SELECT change ->> 'schedule' FROM journal WHERE kind = 'schedule'
-            UNION SELECT details ->> '$.schedule.id' FROM tasks WHERE origin = 'schedule' AND finished IS NULL)";
-        self.execute(sql, []).map(drop)
-    }
 }

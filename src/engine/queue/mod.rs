@@ -21,7 +21,7 @@ use crate::{
         journal::act::Act,
         log::conversation::Conversation,
         people::store::IS_NO_MEMBERS,
-        store::{Db, Queue, sql::time},
+        store::{Db, Queue, facts::Fact, sql::time},
     },
     sys::redact,
 };
@@ -51,6 +51,8 @@ fn summary(row: &Row) -> rusqlite::Result<TurnSummary> {
     Ok(TurnSummary {
         id: row.get("id")?,
         kind: row.get("kind")?,
+        kind_name: row.get("kind")?,
+        cause: row.get("cause")?,
         conversation: row.get("conversation")?,
         source: row.get("source")?,
         // The result and the error are stored without secrets. The prompt cannot be.
@@ -83,7 +85,7 @@ impl Db<'_> {
         let lane = self.lane_of(&conversation)?;
         let sql = "INSERT INTO commands (id, conversation, lane, command, typed, created) VALUES (?, ?, ?, ?, ?, ?)";
         self.insert(sql, params![id, conversation, lane, command, command.typed(), self.now_ms()])?;
-        self.wake(Queue::Turns);
+        self.wake(Queue::TURNS);
         Ok(id)
     }
 
@@ -140,7 +142,7 @@ impl Db<'_> {
         let sql =
             "SELECT count(*) FROM queue WHERE conversation = ? AND (state = 'running' OR kind IN ('user', 'command'))
                    AND kind NOT IN ('call', 'background') AND lane != ?";
-        Ok(self.count(sql, params![self.current(conversation)?, Lane::RepoJobs])? > 0)
+        Ok(self.count(sql, params![self.current(conversation)?, Lane::Clones])? > 0)
     }
 
     /// Lanes with work, the one that has waited longest first.
@@ -151,7 +153,7 @@ impl Db<'_> {
     /// An interrupted task goes first, then what people typed, then jobs by priority. `paused` holds jobs back.
     pub fn first_in_lane(&self, lane: &Lane, paused: bool) -> Result<Option<TurnId>> {
         let sql = "SELECT id FROM queue WHERE lane = ? AND coalesce(not_before <= ?, 1)
-                   AND NOT (? AND kind IN ('schedule', 'event', 'call', 'job', 'background'))
+                   AND NOT (? AND kind NOT IN ('user', 'command', 'delegate'))
                    ORDER BY state != 'running', kind NOT IN ('user', 'command'), priority DESC, id LIMIT 1";
         Ok(self.column(sql, params![lane, self.now_ms(), paused])?.pop())
     }
@@ -173,7 +175,7 @@ impl Db<'_> {
             Ending::Failed(error) => (State::Failed, None, Some(redact::text(error))),
             Ending::Stopped => (State::Stopped, None, None),
         };
-        self.wake(Queue::Turns);
+        self.wake(Queue::TURNS);
         let set = "state = ?, result = ?, error = ?, finished = ? WHERE id = ? AND finished IS NULL";
         self.update_turn(set, params![state, result, error, self.now_ms(), id])
     }
@@ -196,4 +198,20 @@ impl Db<'_> {
         self.execute("DELETE FROM commands WHERE finished < ?", [self.ago_ms(age)])?;
         self.execute("DELETE FROM undos WHERE created < ?", [self.ago_ms(age)]).map(drop)
     }
+}
+
+impl Db<'_> {
+    pub fn note_typing(&self, conversation: &Conversation) -> Result<()> {
+        self.wake(Queue::TURNS);
+        self.set_fact(&typing(conversation), &true)
+    }
+
+    pub fn conversations_with_typing(&self) -> Result<Vec<Conversation>> {
+        self.column("SELECT substr(key, 8) FROM facts WHERE key GLOB 'typing/*'", [])
+    }
+}
+
+/// Somebody has begun to write there, so its agent should start.
+pub fn typing(conversation: &Conversation) -> Fact<bool> {
+    Fact::new(format!("typing/{conversation}"))
 }

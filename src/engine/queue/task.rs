@@ -6,12 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::turn::{Lane, State, TurnKind};
 use crate::{
-    engine::{
-        ids::{ScheduleId, TurnId},
-        log::conversation::Conversation,
-        people::person::Person,
-        trust::Trust,
-    },
+    engine::{ids::TurnId, log::conversation::Conversation, people::person::Person, trust::Trust},
     sys::timing::Time,
 };
 
@@ -68,7 +63,7 @@ impl NewTask {
     }
 }
 
-/// Where a task comes from. `hops` is how many events led to it, and `save_to` a note that also gets the answer.
+/// Where a task comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
@@ -80,38 +75,20 @@ pub enum Origin {
         /// It repeats a message that failed, which put its text in the inbox note.
         is_in_inbox: bool,
     },
-    Schedule {
-        id: ScheduleId,
-        name: String,
-        overrides: Overrides,
-        grants: JobRights,
-        /// Somebody pressed Run or Retry.
-        by_hand: bool,
-        /// Stands above the answer, such as that it is late.
-        heading: Option<String>,
-        save_to: Option<PathBuf>,
-    },
-    /// A route's `prompt`.
-    Event {
-        route: String,
-        hops: u32,
-        overrides: Overrides,
-        save_to: Option<PathBuf>,
-        picture: Option<PathBuf>,
-        #[serde(default)]
-        priority: i32,
-    },
-    /// A route's `call`. The answer goes back to the route.
+    /// A feature has queued it, and its answer goes to the chat.
+    Job(Box<Job>),
+    /// One model call without tools. The answer goes back to the feature that has asked.
     Call {
-        route: String,
+        name: String,
+        /// What caused it, in plain words.
+        cause: String,
+        /// How many events led to it.
         hops: u32,
         model: Option<String>,
         picture: Option<PathBuf>,
         system_prompt: Option<String>,
         agent: Option<String>,
     },
-    /// A job in a repository that a message asked for.
-    RepoJob { repo: String, asked_in: TurnId },
     /// Another agent handed it over, and gets the answer.
     Delegate {
         agent: String,
@@ -128,6 +105,36 @@ pub enum Origin {
     },
     /// Another agent handed it over, and has gone on. The answer goes to the chat.
     Background { agent: String, callers: Vec<String>, asked_in: TurnId },
+}
+
+/// A task that no person waits for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    /// One word for its sort, which the API shows as its origin.
+    pub kind: String,
+    pub name: String,
+    /// What caused it, in plain words.
+    pub cause: String,
+    /// The same for each run of a job that recurs. What the user allows for good then holds for that job alone.
+    pub key: Option<String>,
+    /// The agent can change its prompt, so a grant holds only for this one.
+    pub prompt_may_change: bool,
+    /// The message that asked for it.
+    pub asked_in: Option<TurnId>,
+    pub overrides: Overrides,
+    pub rights: JobRights,
+    /// How many events led to the one that has set it off, if one has.
+    pub hops: Option<u32>,
+    /// Of the jobs that wait in a chat, the one with the highest goes first.
+    pub priority: i32,
+    pub picture: Option<PathBuf>,
+    /// Stands above the answer, such as that it is late.
+    pub heading: Option<String>,
+    /// A note that also gets the answer.
+    pub save_to: Option<PathBuf>,
+    /// Somebody has pressed a button for this very run.
+    pub by_hand: bool,
 }
 
 /// A sub-agent is a copy of its caller.
@@ -147,15 +154,9 @@ pub struct Overrides {
     pub fresh_session: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lasting_session: Option<String>,
-    /// `agent` names a repository. The job gets a clone and a branch of its own, and ends in a pull request.
+    /// It works in a clone of its own, and its prompt goes to the skill `job`.
     #[serde(default)]
-    pub is_repo_job: bool,
-}
-
-impl Overrides {
-    pub fn repo_job(&self) -> Option<&str> {
-        self.agent.as_deref().filter(|_| self.is_repo_job)
-    }
+    pub in_clone: bool,
 }
 
 /// What the config lets a job do without asking.
@@ -179,22 +180,33 @@ impl Origin {
     pub fn kind(&self) -> TurnKind {
         match self {
             Self::Message { .. } => TurnKind::Message,
-            Self::Schedule { .. } => TurnKind::Schedule,
-            Self::Event { .. } => TurnKind::Event,
+            Self::Job(_) => TurnKind::Job,
             Self::Call { .. } => TurnKind::Call,
-            Self::RepoJob { .. } => TurnKind::Job,
             Self::Delegate { .. } => TurnKind::Delegate,
             Self::Background { .. } => TurnKind::Background,
         }
     }
 
-    /// The name of the schedule, the route or the agent.
+    pub fn job(&self) -> Option<&Job> {
+        if let Self::Job(job) = self { Some(job) } else { None }
+    }
+
+    /// What caused the task, in plain words.
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Message { .. } => "a message".into(),
+            Self::Job(job) => job.cause.clone(),
+            Self::Call { cause, .. } => cause.clone(),
+            Self::Delegate { agent, .. } | Self::Background { agent, .. } => format!("delegation to {agent}"),
+        }
+    }
+
+    /// The name of the job, the call or the agent.
     pub fn source(&self) -> Option<&str> {
         match self {
             Self::Message { .. } => None,
-            Self::Schedule { name, .. } => Some(name),
-            Self::Event { route, .. } | Self::Call { route, .. } => Some(route),
-            Self::RepoJob { repo, .. } => Some(repo),
+            Self::Job(job) => Some(&job.name),
+            Self::Call { name, .. } => Some(name),
             Self::Delegate { agent, .. } | Self::Background { agent, .. } => Some(agent),
         }
     }
@@ -203,9 +215,8 @@ impl Origin {
         let fresh = Overrides { fresh_session: true, ..Overrides::default() };
         match self {
             Self::Message { .. } => Overrides::default(),
-            Self::Schedule { overrides, .. } | Self::Event { overrides, .. } => overrides.clone(),
+            Self::Job(job) => job.overrides.clone(),
             Self::Call { model, agent, .. } => Overrides { model: model.clone(), agent: agent.clone(), ..fresh },
-            Self::RepoJob { repo, .. } => Overrides { agent: Some(repo.clone()), is_repo_job: true, ..fresh },
             Self::Delegate { copy: Some(Subagent { of, .. }), .. } => {
                 Overrides { agent: of.agent.clone(), model: of.model.clone(), ..fresh }
             }
@@ -219,26 +230,25 @@ impl Origin {
     pub fn pictures(&self) -> &[PathBuf] {
         match self {
             Self::Message { images, .. } => images,
-            Self::Event { picture, .. } | Self::Call { picture, .. } => picture.as_slice(),
+            Self::Job(job) => job.picture.as_slice(),
+            Self::Call { picture, .. } => picture.as_slice(),
             _ => &[],
         }
     }
 
     pub fn job_rights(&self) -> JobRights {
         match self {
-            Self::Schedule { grants, .. } | Self::Delegate { grants, .. } => *grants,
-            Self::Message { .. }
-            | Self::Event { .. }
-            | Self::Call { .. }
-            | Self::RepoJob { .. }
-            | Self::Background { .. } => JobRights::default(),
+            Self::Job(job) => job.rights,
+            Self::Delegate { grants, .. } => *grants,
+            Self::Message { .. } | Self::Call { .. } | Self::Background { .. } => JobRights::default(),
         }
     }
 
     pub fn hops(&self) -> u32 {
         match self {
-            Self::Event { hops, .. } | Self::Call { hops, .. } | Self::Delegate { hops, .. } => *hops,
-            Self::Message { .. } | Self::Schedule { .. } | Self::RepoJob { .. } | Self::Background { .. } => 0,
+            Self::Job(job) => job.hops.unwrap_or(0),
+            Self::Call { hops, .. } | Self::Delegate { hops, .. } => *hops,
+            Self::Message { .. } | Self::Background { .. } => 0,
         }
     }
 
@@ -265,7 +275,7 @@ impl Task {
     }
 
     pub fn is_skill(&self) -> bool {
-        matches!(self.origin, Origin::Message { is_skill: true, .. }) || self.repo_job().is_some()
+        matches!(self.origin, Origin::Message { is_skill: true, .. }) || self.clone_id().is_some()
     }
 
     /// Whether a person has typed `/name`.
@@ -274,9 +284,9 @@ impl Task {
         self.is_message() && self.is_skill() && typed.trim_start_matches("skill:") == name
     }
 
-    /// The number of the repository job that this is. A retry keeps it.
-    pub fn repo_job(&self) -> Option<TurnId> {
-        self.origin.overrides().is_repo_job.then(|| self.repeats.unwrap_or(self.id))
+    /// The number of the clone that it works in, if it has one of its own. A retry keeps it.
+    pub fn clone_id(&self) -> Option<TurnId> {
+        self.origin.overrides().in_clone.then(|| self.repeats.unwrap_or(self.id))
     }
 
     pub fn session_use(&self) -> SessionUse {
@@ -321,6 +331,6 @@ impl Task {
 
     /// What caused it, in plain words.
     pub fn cause(&self) -> String {
-        self.kind().cause(self.origin.source())
+        self.origin.cause()
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use rusqlite::{Row, params};
+use serde_json::json;
 
 use super::{
     Queued,
@@ -39,10 +40,6 @@ fn task(row: &Row) -> rusqlite::Result<Task> {
     })
 }
 
-/// A route's unfinished tasks.
-const OPEN_OF_ROUTE: &str =
-    "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND origin = 'event' AND source = ?";
-
 impl Db<'_> {
     pub fn enqueue(&self, new: &NewTask) -> Result<TurnId> {
         let NewTask { person, origin, prompt, words, repeats, .. } = new;
@@ -52,8 +49,8 @@ impl Db<'_> {
                 Lane::Delegate { root: *root, depth: callers.len(), number: copy.as_ref().map(|copy| copy.number) }
             }
             Origin::Background { agent, .. } => Lane::Background(self.first_address(&conversation)?, agent.clone()),
-            Origin::Call { route, .. } => Lane::Call(route.clone()),
-            _ if origin.overrides().is_repo_job => Lane::RepoJobs,
+            Origin::Call { name, .. } => Lane::Call(name.clone()),
+            _ if origin.overrides().in_clone => Lane::Clones,
             _ => self.lane_of(&conversation)?,
         };
         // No task is trusted further than its person.
@@ -67,11 +64,12 @@ impl Db<'_> {
         }
         let sql =
             "INSERT INTO tasks (conversation, lane, person, origin, source, details, prompt, words, trust, repeats,
-                                      created, priority)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let priority = if let Origin::Event { priority, .. } = origin { *priority } else { 0 };
-        let (kind, source) = (origin.kind(), origin.source());
-        self.wake(Queue::Turns);
+                                      created, priority, cause)
+            VALUES (?, ?,  ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let priority = origin.job().map_or(0, |job| job.priority);
+        let kind = origin.job().map_or(json!(origin.kind()), |job| json!(job.kind));
+        let (kind, source) = (kind.as_str(), origin.source());
+        self.wake(Queue::TURNS);
         self.insert(
             sql,
             params![
@@ -86,7 +84,8 @@ impl Db<'_> {
                 trust,
                 repeats,
                 self.now_ms(),
-                priority
+                priority,
+                origin.cause()
             ],
         )
         .map(TurnId)
@@ -94,10 +93,6 @@ impl Db<'_> {
 
     pub fn task(&self, id: TurnId) -> Result<Option<Task>> {
         self.row("SELECT * FROM tasks WHERE id = ?", [id], task)
-    }
-
-    pub fn task_with_origin(&self, origin: &Origin) -> Result<Option<TurnId>> {
-        Ok(self.column("SELECT id FROM tasks WHERE details = ? LIMIT 1", [origin])?.pop())
     }
 
     /// Those that have this very origin, with their prompts, unless they have failed or were stopped.
@@ -125,7 +120,7 @@ impl Db<'_> {
     pub fn postpone(&self, id: TurnId, until: Time) -> Result<()> {
         let sql = "UPDATE tasks SET state = 'queued', tries = 0, not_before = ?, postponed = postponed + 1
                    WHERE id = ? AND finished IS NULL";
-        self.wake(Queue::Turns);
+        self.wake(Queue::TURNS);
         self.execute(sql, params![until.timestamp_millis(), id]).map(drop)
     }
 
@@ -150,7 +145,7 @@ impl Db<'_> {
                 break;
             }
             self.execute("UPDATE tasks SET lane = ? WHERE id = ?", params![side_lane, task.id])?;
-            self.wake(Queue::Turns);
+            self.wake(Queue::TURNS);
         }
         Ok(())
     }
@@ -173,14 +168,6 @@ impl Db<'_> {
                    AND NOT EXISTS (SELECT 1 FROM commands WHERE lane = ?1 AND finished IS NULL AND id < tasks.id)
                    ORDER BY id LIMIT 100";
         self.rows(sql, [lane], task)
-    }
-
-    pub fn open_tasks_of_route(&self, route: &str) -> Result<usize> {
-        self.count(OPEN_OF_ROUTE, [route])
-    }
-
-    pub fn has_twin_task(&self, route: &str, prompt: &str) -> Result<bool> {
-        Ok(self.count(&format!("{OPEN_OF_ROUTE} AND prompt = ? AND state = 'queued'"), [route, prompt])? > 0)
     }
 
     /// The agent is about to get it. False if it has been stopped meanwhile.

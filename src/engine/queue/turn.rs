@@ -23,10 +23,10 @@ pub enum Lane {
     Conversation(Conversation),
     /// Messages that overtake a job of this conversation while it waits for approval.
     BesideJob(Conversation),
-    /// The model calls of one route.
+    /// The model calls of this name.
     Call(String),
-    /// The jobs in all repositories, so that together they take only one process from the chats.
-    RepoJobs,
+    /// All jobs that have a clone of their own, so that together they take only one process from the chats.
+    Clones,
     Delegate {
         root: TurnId,
         depth: usize,
@@ -42,8 +42,8 @@ impl fmt::Display for Lane {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Conversation(conversation) | Self::BesideJob(conversation) => conversation.fmt(f),
-            Self::Call(route) => write!(f, "the calls of route {route}"),
-            Self::RepoJobs => write!(f, "the jobs in repositories"),
+            Self::Call(name) => write!(f, "the calls of {name}"),
+            Self::Clones => write!(f, "the jobs in clones"),
             Self::Background(conversation, agent) => write!(f, "the work of {agent} for {conversation}"),
             Self::Delegate { root, .. } => write!(f, "a delegate of task {root}"),
         }
@@ -72,37 +72,26 @@ impl fmt::Display for State {
     }
 }
 
-/// The first seven are tasks, one for each [`Origin`](super::task::Origin).
+/// Each but `Command` and `Undo` is a task, with the like [`Origin`](super::task::Origin).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TurnKind {
     #[serde(rename = "user")]
     Message,
-    Schedule,
-    Event,
     Call,
-    Job,
     Delegate,
     Background,
     Command,
     Undo,
+    /// It is stored under the word that its feature has for it.
+    #[serde(other)]
+    Job,
 }
 
 impl TurnKind {
-    /// Whether its answer goes to the chat, and not to a route or another agent.
+    /// Whether its answer goes to the chat, and not to a feature or another agent.
     pub fn answers_in_chat(self) -> bool {
         !matches!(self, Self::Call | Self::Delegate)
-    }
-
-    /// What caused it, in plain words. `source` is the schedule, the route or the agent.
-    pub fn cause(self, source: Option<&str>) -> String {
-        match (self, source) {
-            (Self::Schedule, Some(name)) => format!("schedule {name}"),
-            (Self::Event | Self::Call, Some(name)) => format!("route {name}"),
-            (Self::Job, Some(name)) => format!("job in {name}"),
-            (Self::Delegate | Self::Background, Some(name)) => format!("delegation to {name}"),
-            _ => "a message".into(),
-        }
     }
 }
 
@@ -111,6 +100,10 @@ impl TurnKind {
 pub struct TurnSummary {
     pub id: TurnId,
     pub kind: TurnKind,
+    /// The word that `kind` is stored as.
+    pub kind_name: String,
+    /// In plain words.
+    pub cause: String,
     pub conversation: Conversation,
     pub source: Option<String>,
     /// The prompt, or the command as it was typed. Secrets are redacted.
@@ -123,12 +116,6 @@ pub struct TurnSummary {
     pub error: Option<String>,
     pub usage: Usage,
     pub created: Time,
-}
-
-impl TurnSummary {
-    pub fn cause(&self) -> String {
-        self.kind.cause(self.source.as_deref())
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

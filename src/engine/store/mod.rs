@@ -1,10 +1,11 @@
-//! SQLite. No SQL stands outside this module. Writers wake readers, so nothing polls.
+//! SQLite. Each table's SQL stands with its owner. Writers wake readers, so nothing polls.
 
 pub mod facts;
 pub mod fault;
 pub mod file;
 pub mod lanes;
 pub mod open;
+pub mod rate_limit;
 pub mod sql;
 #[cfg(test)]
 mod tests;
@@ -12,7 +13,8 @@ pub mod time;
 pub mod tries;
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
+    collections::{HashMap, HashSet},
     fs::File,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
@@ -25,11 +27,11 @@ use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::watch;
 
 use self::{
-    facts::Fact,
     fault::{Damaged, is_passing},
+    time::timeline_fact,
 };
 use crate::{
-    engine::{ids::TurnId, queue::turn::TurnSummary},
+    engine::{feature::Features, ids::TurnId, queue::turn::TurnSummary},
     sys::{
         blocking,
         clock::{Clock, Correction, Skew},
@@ -38,25 +40,22 @@ use crate::{
     },
 };
 
-/// What a reader can wait on.
-#[derive(Clone, Copy)]
-pub enum Queue {
-    Inbox,
-    Turns,
-    Messages,
-    Schedules,
-    Events,
-    Logins,
-    Setups,
-    /// The notes have changes to push.
-    Sync,
-    /// Requests to the web app, which are not stored.
-    Visits,
-    Routes,
+/// What a reader can wait on. A feature names its own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Queue(pub &'static str);
+
+impl Queue {
+    pub const INBOX: Self = Self("inbox");
+    pub const TURNS: Self = Self("turns");
+    pub const MESSAGES: Self = Self("messages");
+    pub const EVENTS: Self = Self("events");
+    /// Somebody waits for changes that have just been made.
+    pub const CHANGES: Self = Self("changes");
+    /// The config, the people, a chat's address or the clock has changed. That wakes every other queue too.
+    pub const ALL: Self = Self("all");
 }
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-const QUEUES: usize = Queue::Routes as usize + 1;
 
 type Work<'a> = Box<dyn FnOnce(&Db) -> Result<()> + 'a>;
 
@@ -71,7 +70,8 @@ struct Shared {
     clock: Clock,
     /// Only used by whoever holds the connection.
     timekeeper: Mutex<time::Timekeeper>,
-    wakers: [watch::Sender<()>; QUEUES],
+    wakers: Mutex<HashMap<Queue, watch::Sender<()>>>,
+    features: Features,
     path: PathBuf,
     damage: watch::Sender<Option<Damaged>>,
     /// When the file had last been changed, as of the last check that found it sound.
@@ -117,19 +117,28 @@ pub struct Db<'a> {
     pub settled: Time,
     pub correction: Option<Correction>,
     pub skew: Skew,
-    woken: [Cell<bool>; QUEUES],
+    pub features: Features,
+    woken: RefCell<HashSet<Queue>>,
+    must_store_time: Cell<bool>,
 }
 
 impl Store {
-    fn new(connection: Connection, path: PathBuf, lock: Option<File>, clock: Clock) -> Result<Self> {
+    fn new(
+        connection: Connection,
+        path: PathBuf,
+        lock: Option<File>,
+        clock: Clock,
+        features: Features,
+    ) -> Result<Self> {
         let unset = time::Timekeeper::new(Default::default()).read(clock.now());
-        let timeline = Db::new(&connection, unset).fact(Fact::Timeline)?.unwrap_or_default();
+        let timeline = Db::new(&connection, unset, features).fact(&timeline_fact())?.unwrap_or_default();
         let shared = Shared {
             is_read_only: connection.is_readonly(rusqlite::MAIN_DB)?,
             clock,
             timekeeper: Mutex::new(time::Timekeeper::new(timeline)),
             connection: Mutex::new(OpenDatabase::new(connection, &path)?),
-            wakers: std::array::from_fn(|_| watch::Sender::new(())),
+            wakers: Mutex::default(),
+            features,
             path,
             damage: watch::Sender::new(None),
             sound_at: Mutex::new(None),
@@ -224,19 +233,17 @@ impl Store {
 
     fn commit(&self, sql: &mut Connection, reading: time::Reading, work: Work) -> Result<()> {
         let transaction = sql.transaction_with_behavior(TransactionBehavior::Deferred)?;
-        let db = Db::new(&transaction, reading);
+        let db = Db::new(&transaction, reading, self.shared.features);
         work(&db)?;
-        let woken = db.woken;
+        let woken = db.woken.take();
         transaction.commit()?;
-        for (waker, _) in self.shared.wakers.iter().zip(woken).filter(|(_, is_woken)| is_woken.get()) {
-            waker.send_replace(());
-        }
+        woken.into_iter().for_each(|queue| self.wake(queue));
         Ok(())
     }
 
     /// Changes after each commit that touched `queue`.
     pub fn watch(&self, queue: Queue) -> watch::Receiver<()> {
-        self.shared.wakers[queue as usize].subscribe()
+        self.shared.wakers.lock().unwrap_or_else(PoisonError::into_inner).entry(queue).or_default().subscribe()
     }
 
     /// Waits until `look` finds something, looking again whenever `queue` changes.
@@ -260,12 +267,15 @@ impl Store {
             let turn = db.turn(id)?.context("the task is gone")?;
             Ok(turn.state.is_finished().then_some(turn))
         };
-        self.until(Queue::Turns, if_finished).await
+        self.until(Queue::TURNS, if_finished).await
     }
 
-    pub fn wake_all(&self) {}
     pub fn wake(&self, queue: Queue) {
-        self.shared.wakers[queue as usize].send_replace(());
+        for (watched, waker) in &*self.shared.wakers.lock().unwrap_or_else(PoisonError::into_inner) {
+            if queue == *watched || queue == Queue::ALL {
+                waker.send_replace(());
+            }
+        }
     }
 
     /// A consistent copy of the database, taken while others write.
@@ -276,23 +286,32 @@ impl Store {
 }
 
 impl<'a> Db<'a> {
-    fn new(sql: &'a Connection, time::Reading { now, settled, correction, skew, .. }: time::Reading) -> Self {
-        Self { sql, now, settled, correction, skew, woken: Default::default() }
+    fn new(
+        sql: &'a Connection,
+        time::Reading { now, settled, correction, skew, .. }: time::Reading,
+        features: Features,
+    ) -> Self {
+        Self {
+            sql,
+            now,
+            settled,
+            correction,
+            skew,
+            features,
+            woken: RefCell::default(),
+            must_store_time: Cell::new(false),
+        }
     }
 
-    fn is_woken(&self, queue: Queue) -> bool {
-        self.woken[queue as usize].get()
+    /// Stores the clock's reading with this transaction. Whoever stores how far they have got in time needs this, or
+    /// after a restart that could look like a clock that has gone back.
+    pub fn store_time(&self) {
+        self.must_store_time.set(true);
     }
 
     /// Wakes the readers of `queue` once this transaction is committed.
     pub fn wake(&self, queue: Queue) {
-        self.woken[queue as usize].set(true);
-    }
-
-    /// Hands SQLite's caches back.
-    pub fn release_memory(&self) -> Result<()> {
-        self.sql.flush_prepared_statement_cache();
-        Ok(self.sql.execute_batch("PRAGMA shrink_memory")?)
+        self.woken.borrow_mut().insert(queue);
     }
 }
 

@@ -12,7 +12,10 @@ use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags};
 
 use super::{Store, fault::with_remedy, file};
-use crate::{engine::layout, sys::clock::Clock};
+use crate::{
+    engine::{feature::Features, layout},
+    sys::clock::Clock,
+};
 
 /// Append only: a released migration never changes. The count is the database's format version.
 const MIGRATIONS: &[&str] = &[
@@ -26,6 +29,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/008_setups.sql"),
     include_str!("migrations/009_journal.sql"),
     include_str!("migrations/010_provenance.sql"),
+    include_str!("migrations/011_features.sql"),
 ];
 
 /// Another process has this state directory.
@@ -40,7 +44,7 @@ impl fmt::Display for Locked {
 
 impl Store {
     /// Opens the state for the one process that may change it.
-    pub fn open(state_dir: &Path, clock: Clock) -> Result<Self> {
+    pub fn open(state_dir: &Path, clock: Clock, features: Features) -> Result<Self> {
         let lock = File::options().create(true).append(true).mode(0o600).open(state_dir.join(layout::LOCK));
         let lock = lock.with_context(|| format!("cannot write in {}", state_dir.display()))?;
         // A process that was just killed may hold it a moment longer.
@@ -53,7 +57,7 @@ impl Store {
             version(&connection)?;
             connection.execute_batch("PRAGMA journal_mode = WAL")?;
             migrate(&mut connection)?;
-            Self::new(connection, path.clone(), Some(lock), clock)
+            Self::new(connection, path.clone(), Some(lock), clock, features)
         };
         open().map_err(|error| with_remedy(error, &path)).with_context(|| format!("cannot open {}", path.display()))
     }
@@ -66,12 +70,12 @@ impl Store {
             if path.try_exists()? {
                 let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
                 if version(&connection)? == MIGRATIONS.len() {
-                    return Self::new(connection, path.clone(), None, Clock::system());
+                    return Self::new(connection, path.clone(), None, Clock::system(), Features(&[]));
                 }
                 rusqlite::backup::Backup::new(&connection, &mut memory)?.step(-1)?;
             }
             migrate(&mut memory)?;
-            Self::new(memory, path.clone(), None, Clock::system())
+            Self::new(memory, path.clone(), None, Clock::system(), Features(&[]))
         };
         open().map_err(|error| with_remedy(error, &path)).with_context(|| format!("cannot read {}", path.display()))
     }
@@ -101,9 +105,9 @@ fn migrate(connection: &mut Connection) -> Result<()> {
 
 #[cfg(test)]
 impl Store {
-    pub fn in_memory() -> Self {
+    pub fn in_memory(clock: Clock, features: Features) -> Self {
         let mut connection = Connection::open_in_memory().unwrap();
         migrate(&mut connection).unwrap();
-        Self::new(connection, PathBuf::new(), None, Clock::system()).unwrap()
+        Self::new(connection, PathBuf::new(), None, clock, features).unwrap()
     }
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::Db;
 use crate::{
     engine::{
-        ids::{AdditionId, EventId, ExternalId, GrantId, LoginId, MessageId, ScheduleId, TurnId},
+        ids::ExternalId,
         journal::act::Via,
         log::{
             Body, Cause,
@@ -101,22 +101,6 @@ pub fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T>
     row.get(column).map(|Json(value)| value)
 }
 
-macro_rules! stored_as_integer {
-    ($($id:ident),*) => {$(
-        impl ToSql for $id {
-            fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
-                self.0.to_sql(assign)
-            }
-        }
-
-        impl FromSql for $id {
-            fn column_result(value: ValueRef) -> FromSqlResult<Self> {
-                value.as_i64().map($id)
-            }
-        }
-    )*};
-}
-
 /// For types that serde writes as a string.
 macro_rules! stored_as_text {
     ($($kind:ty),*) => {$(
@@ -151,6 +135,5 @@ macro_rules! stored_as_json {
     )*};
 }
 
-stored_as_integer!(TurnId, MessageId, ScheduleId, EventId, GrantId, LoginId, AdditionId);
 stored_as_text!(Channel, Chat, Conversation, ExternalId, State, Trust, TurnKind, Via, Writer);
 stored_as_json!(Answer, Body, Cause, Lane, Origin, Person, SessionCommand);

@@ -3,36 +3,35 @@
 use anyhow::{Result, bail};
 
 use super::{Db, Queue, Store};
-use crate::engine::{
-    ids::TurnId,
-    log::{
-        Body,
-        conversation::{Chat, Conversation},
-        message::{Action, Answer, Button, Message},
+use crate::{
+    engine::{
+        feature::Features,
+        ids::TurnId,
+        log::{
+            Body,
+            conversation::{Chat, Conversation},
+            message::{Action, Answer, Button, Message},
+        },
+        people::person::Person,
+        queue::{
+            Ending, Queued,
+            command::SessionCommand,
+            task::{Job, NewTask, Origin},
+            turn::Lane,
+        },
+        trust::Trust,
     },
-    people::person::Person,
-    queue::{
-        Ending, Queued,
-        command::SessionCommand,
-        task::{NewTask, Origin, Overrides},
-        turn::Lane,
-    },
-    trust::Trust,
+    sys::clock::Clock,
 };
 
 fn with_db(test: impl FnOnce(&Db, &Conversation) -> Result<()>) {
-    Store::in_memory().run_blocking(|db| test(db, &Conversation::main_terminal())).unwrap();
+    Store::in_memory(Clock::system(), Features(&[]))
+        .run_blocking(|db| test(db, &Conversation::main_terminal()))
+        .unwrap();
 }
 
 fn job(to: &Conversation) -> NewTask {
-    let origin = Origin::Event {
-        route: "r".into(),
-        hops: 0,
-        overrides: Overrides::default(),
-        save_to: None,
-        picture: None,
-        priority: 0,
-    };
+    let origin = Origin::Job(Box::new(Job { kind: "event".into(), ..Job::default() }));
     NewTask { origin, ..NewTask::message(to, &Person::Owner, "job") }
 }
 
@@ -72,8 +71,8 @@ fn what_people_type_keeps_its_order_and_goes_before_jobs_that_have_not_begun() {
 
 #[test]
 fn a_failed_transaction_leaves_nothing_and_wakes_nobody() {
-    let store = Store::in_memory();
-    let turns = store.watch(Queue::Turns);
+    let store = Store::in_memory(Clock::system(), Features(&[]));
+    let turns = store.watch(Queue::TURNS);
     let queue = |db: &Db| db.enqueue(&job(&Conversation::main_terminal()));
     assert!(store.run_blocking(|db| queue(db).and_then(|_| -> Result<()> { bail!("no") })).is_err());
     assert!(!turns.has_changed().unwrap() && store.run_blocking(|db| db.open_turns()).unwrap().is_empty());

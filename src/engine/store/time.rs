@@ -42,11 +42,11 @@ impl Timekeeper {
         Reading { now, settled: self.timeline.settled(now), correction, skew, jump }
     }
 
-    /// At the end of a transaction. No schedule's cursor is ever later than the stored reading.
+    /// At the end of a transaction.
     pub fn save_if_due(&mut self, db: &Db, has_written: bool) -> Result<()> {
         let age = self.saved_at.map(|time| time.elapsed());
         let is_due = match has_written {
-            true => db.is_woken(Queue::Schedules) || age.is_none_or(|age| age > SAVE_EVERY),
+            true => db.must_store_time.get() || age.is_none_or(|age| age > SAVE_EVERY),
             false => age.is_some_and(|age| age > SAVE_WHILE_IDLE),
         };
         if is_due { self.save(db) } else { Ok(()) }
@@ -54,22 +54,27 @@ impl Timekeeper {
 
     /// Whoever waits for a time looks again. What waits for a span, such as a throttle, waits no longer than that.
     pub fn follow_jump(&mut self, db: &Db, jump: TimeDelta) -> Result<()> {
-        [Queue::Schedules, Queue::Turns, Queue::Routes].into_iter().for_each(|queue| db.wake(queue));
+        db.wake(Queue::ALL);
         if jump < TimeDelta::zero() {
             tracing::warn!("the clock has gone back to {}; schedules go on from there", db.now.format("%F %R UTC"));
             let shifts = [
                 "UPDATE windows SET until = until + ?",
-                "UPDATE route_runs SET due = due + ?",
                 "UPDATE tasks SET not_before = not_before + ? WHERE finished IS NULL",
             ];
             shifts.iter().try_for_each(|sql| db.execute(sql, [jump.num_milliseconds()]).map(drop))?;
             db.execute("DELETE FROM facts WHERE key GLOB 'quiet/*'", [])?;
+            db.features.hooks().try_for_each(|hooks| hooks.clock_went_back(db, jump))?;
         }
         self.save(db)
     }
 
     fn save(&mut self, db: &Db) -> Result<()> {
         self.saved_at = Some(Instant::now());
-        db.set_fact(Fact::Timeline, &self.timeline)
+        db.set_fact(&timeline_fact(), &self.timeline)
     }
+}
+
+/// What the clock has said so far.
+pub fn timeline_fact() -> Fact<Timeline> {
+    Fact::new("timeline")
 }

@@ -8,14 +8,11 @@ use super::{
     question,
     tool::{Audience, Intent, ToolContext},
 };
-use crate::{
-    engine::{
-        config::agent::{Agent, Mode},
-        policy::{self, Call, Effect, Situation, Verdict},
-        store::Db,
-        trust::Trust,
-    },
-    features::internet::settings::Internet,
+use crate::engine::{
+    config::agent::{Agent, Mode},
+    policy::{self, Call, Effect, Situation, Verdict},
+    store::Db,
+    trust::Trust,
 };
 
 /// The error is the reason for a refusal, for the agent.
@@ -28,7 +25,8 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
         let granted: Vec<_> = grants.map(|stored| stored.grant.need).collect();
         Ok((db.settings(&own_task.conversation)?, db.trust_of(&own_task)?, granted))
     };
-    let (settings, trust, granted) = context.store.run(look).await?;
+    let (settings, trust, mut granted) = context.store.run(look).await?;
+    granted.extend(viewer.allowed.iter().cloned());
 
     let agents = chain(context)?;
     let job = task.origin.job_rights();
@@ -43,7 +41,6 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
         network_granted: task.shares_session() && settings.network,
         may_schedule: task.is_attended() || job.may_schedule,
         granted: &granted,
-        open_hosts: &viewer.settings::<Internet>().open_hosts,
         is_member: viewer.is_member(),
     };
     let call = Call { tool, subject: &intent.subject, effect: intent.effect, host: intent.host.as_deref() };
@@ -61,7 +58,7 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
     let is_host_granted = situation.is_host_granted(call);
     let is_listed =
         !matches!(call.effect, Effect::ShowOutside) && call.matches(&viewer.config.security.outside_content);
-    if is_listed && agent.acp.is_some() {
+    if is_listed && context.abilities.works_unseen {
         own_calls::ask_to_show(context, &[format!("What it gets from {tool}: {}", intent.subject)]).await?;
     }
     if is_host_granted || is_listed {

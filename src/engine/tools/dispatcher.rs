@@ -1,14 +1,36 @@
 //! The one way by which a call runs: parse, judge, ask, snapshot, run, record and mark.
 
-use std::{collections::{HashMap, HashSet}, path::PathBuf};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::{engine::{backend::event::{Event, Request, Response}, config::agent::Mode, files::{handle::Notes, history::store::OpenCall, known_lines::Reader, system_prompt, workspace::Workspace}, ids::TurnId, policy::{Effect, arguments::FreeText}, trust::{Trust, provenance::Provenance}}, features::internet::addresses, sys::{hash::sha256, text}};
-use super::{TOOLS, approval, files::{OpenFile, self}, listed::{Call, Listed}, offer::Toolset, own_calls, permit::Permit, pull, question, tool::{Audience, Intent, Output, ToolContext}};
+use super::{
+    approval,
+    files::{self, OpenFile},
+    offer::Toolset,
+    own_calls,
+    permit::Permit,
+    pull, question,
+    tool::{Audience, Intent, Output, ToolContext},
+    tool_type::{AnyCall, ToolType},
+};
+use crate::{
+    engine::{
+        backend::event::{Event, Request, Response},
+        config::agent::Mode,
+        files::{handle::Notes, history::store::OpenCall, known_lines::Reader, system_prompt, workspace::Workspace},
+        ids::TurnId,
+        policy::{Effect, arguments::FreeText},
+        trust::{Trust, provenance::Provenance},
+    },
+    sys::hash::sha256,
+};
 
 /// These only find or call other tools, and each of those calls comes here by itself.
 const GATEWAYS: [&str; 2] = ["codemode", "tool_search"];
@@ -112,7 +134,7 @@ impl Dispatcher {
         }
         self.wait_for_readers().await;
         record(&self.context, self.turn_snapshot).await;
-        if self.watches_prompt || self.context.agent.acp.is_some() {
+        if self.watches_prompt || self.context.abilities.works_unseen {
             let ToolContext { store, viewer, task, .. } = &self.context;
             system_prompt::end_watch(store, viewer, task.id).await;
         }
@@ -134,7 +156,7 @@ impl Dispatcher {
 
     #[cfg(test)]
     pub async fn call<T: tool::Tool>(&mut self, input: Value) -> Result<Response> {
-        self.allow_tool(&super::listed::tool::<T>(), input).await?.work.await
+        self.allow_tool(&ToolType::of::<T>(), input).await?.work.await
     }
 
     async fn allow(&mut self, request: Request) -> Result<Allowed> {
@@ -149,7 +171,12 @@ impl Dispatcher {
         Ok(match request {
             Request::Run { tool, input } => {
                 let toolset = Toolset::of(&context.task);
-                let listed = TOOLS.iter().find(|listed| listed.name == tool && toolset.includes(listed));
+                let listed = context
+                    .viewer
+                    .config
+                    .features
+                    .tools()
+                    .find(|listed| listed.name == tool && toolset.includes(listed));
                 self.allow_tool(listed.with_context(|| format!("There is no tool named {tool}."))?, input).await?
             }
             Request::OpenFile { tool, path, access } => {
@@ -208,7 +235,7 @@ impl Dispatcher {
         })
     }
 
-    async fn allow_tool(&mut self, &tool: &Listed, input: Value) -> Result<Allowed> {
+    async fn allow_tool(&mut self, &tool: &ToolType, input: Value) -> Result<Allowed> {
         let key = sha256(format!("{} {input}", tool.name));
         let count = self.calls.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
         let key = format!("{}/{key}/{count}", self.context.task.id);
@@ -230,7 +257,7 @@ impl Dispatcher {
         permit.has_unread_address |= has_unread_address;
         // Read back from a draft or an event, an address must not pass for a stranger's link.
         if permit.effect == Effect::ChangeService {
-            addresses::remember(&self.context, arguments, Provenance::Composed).await?;
+            self.context.remember_addresses(arguments, Provenance::Composed).await?;
         }
         let context = self.context.clone();
         let looks = matches!(
@@ -280,13 +307,13 @@ impl Dispatcher {
 
 async fn run(
     context: &ToolContext,
-    tool: Listed,
-    call: Box<dyn Call>,
+    tool: ToolType,
+    call: Box<dyn AnyCall>,
     permit: Permit,
     is_pull: bool,
 ) -> Result<String> {
     // What is saved in the workspace, such an agent reads by itself.
-    let asks_first = context.agent.acp.is_some() && tool.result < Trust::Own && permit.may_write();
+    let asks_first = context.abilities.works_unseen && tool.result < Trust::Own && permit.may_write();
     if asks_first {
         own_calls::ask_to_show(context, &[format!("The file that {} saves", tool.name)]).await?;
     }
@@ -304,12 +331,10 @@ async fn run(
         let result = call.run(context, permit).await;
         record(context, before).await;
         let Some(since) = since else { return anyhow::Ok(result) };
-        let renamed = context.notes.run(move |notes| notes.fit_new_names(turn, since)).await;
-        let renamed =
-            renamed.inspect_err(|error| tracing::warn!("cannot make new names fit: {error:#}")).unwrap_or_default();
-        let renamed = text::clip(&renamed.join("; "), 2000);
-        let remark = format!("[Not every device could hold these names, so I have changed them: {renamed}]");
-        Ok(with_remark(result, (!renamed.is_empty()).then_some(remark)))
+        let look = move |notes: Notes| Ok(notes.first_answer(|hooks| hooks.after_command(notes, turn, since)));
+        let remark = context.notes.run(look).await?;
+        let remark = remark.inspect_err(|error| tracing::warn!("turn {turn}: {error:#}")).unwrap_or_default();
+        Ok(with_remark(result, remark))
     };
     let ran = run.await;
     if is_pull && let Err(error) = pull::end_pull(context, turn).await {
@@ -319,7 +344,7 @@ async fn run(
     let result = with_remark(ran?, held);
     // An error can hold outside content too.
     let trust = result.as_ref().map_or(tool.result, |output| output.trust.min(tool.result));
-    if trust < Trust::Own && context.agent.acp.is_some() && !asks_first {
+    if trust < Trust::Own && context.abilities.works_unseen && !asks_first {
         let text = result.as_ref().map_or_else(|error| format!("{error:#}"), |output| output.text.clone());
         own_calls::ask_to_show(context, &[text]).await.context("The call has run, but you may not see its result")?;
     }
@@ -328,7 +353,7 @@ async fn run(
         if let Ok(output) = &result
             && tool.result < Trust::Own
         {
-            addresses::remember(context, output.text.clone(), Provenance::Seen(tool.links)).await?;
+            context.remember_addresses(output.text.clone(), Provenance::Seen(tool.links)).await?;
         }
     }
     result.map(|output| output.text)

@@ -29,8 +29,12 @@ use crate::{
         policy::Effect,
         trust::{Trust, provenance::Provenance, said},
     },
-    features::documents::view::{self, View},
-    sys::{blocking, format::Format, media, text},
+    sys::{
+        blocking,
+        format::Format,
+        media::{self, Decoded},
+        text,
+    },
 };
 
 const HEAD_BYTES: u64 = 8000;
@@ -123,7 +127,11 @@ pub async fn file_named(context: &ToolContext, path: PathBuf) -> Result<Option<P
         }
         let scope = Scope::of(notes.viewer, &agent)?;
         let name = [&scope.base, &agent.workspace].into_iter().find_map(|base| path.strip_prefix(base).ok()?.to_str());
-        Ok(name.map(|name| notes.file_named(&scope, name)).transpose()?.flatten().map(PathBuf::from))
+        Ok(name
+            .map(|name| notes.first_answer(|hooks| hooks.file_named(notes, &scope, name)))
+            .transpose()?
+            .flatten()
+            .map(PathBuf::from))
     };
     context.notes.run(find).await
 }
@@ -210,7 +218,7 @@ pub async fn view(
     page: usize,
     is_partial: bool,
 ) -> Result<Response> {
-    let ToolContext { viewer, notes, agent, stop, .. } = &context;
+    let ToolContext { notes, agent, .. } = &context;
     let (real, own_permit) = (permit.path()?, permit.clone());
     let read_head = move || {
         let mut head = Vec::new();
@@ -220,11 +228,12 @@ pub async fn view(
     let head = blocking::run(read_head).await??;
     let format = Format::of_file(&head, real).filter(|format| *format != Format::Html || page > 0);
     let (view, text) = match format {
-        Some(format) => (view::document(viewer.clone(), real.into(), format, page.max(1), stop).await?, None),
+        Some(format) => (document(&context, real, format, page.max(1)).await?, None),
         None if media::image_type(&head).is_some() => (View { content: permit.read_file().await?, remark: None }, None),
         None if media::is_text(&head) => {
             let bytes = permit.read_file().await?;
-            (view::text(&bytes), Some(bytes))
+            let Decoded { text, is_whole } = media::decode(&bytes, None);
+            (View { content: text.into(), remark: (!is_whole).then(|| media::NOT_UTF8.into()) }, Some(bytes))
         }
         None => bail!(NOT_READABLE),
     };
@@ -236,14 +245,34 @@ pub async fn view(
             None => Ok(()),
         };
         _ = remembered.inspect_err(|error| tracing::warn!("cannot remember what was read: {error:#}"));
-        Ok((notes.outside_files()?.trust_of(&real), notes.backlinks(&agent, &real)))
+        Ok((
+            notes.outside_files()?.trust_of(&real),
+            notes.first_answer(|hooks| hooks.about_a_file(notes, &agent, &real)),
+        ))
     };
-    let (trust, backlinks) = notes.run(look).await?;
+    let (trust, about) = notes.run(look).await?;
     if trust < Trust::Own {
         context.lower_trust(trust).await?;
     }
-    let backlinks =
-        backlinks.inspect_err(|error| tracing::warn!("cannot look for backlinks: {error:#}")).unwrap_or_default();
-    let remarks = view.remark.into_iter().chain(backlinks).map(|remark| format!("[{remark}]"));
+    let about =
+        about.inspect_err(|error| tracing::warn!("a remark on a file is left out: {error:#}")).unwrap_or_default();
+    let remarks = view.remark.into_iter().chain(about).map(|remark| format!("[{remark}]"));
     Ok(Response::File { content: view.content, remark: remarks.reduce(|first, second| format!("{first}\n{second}")) })
+}
+
+/// What `read` shows of a file.
+pub struct View {
+    /// Text, or a picture.
+    pub content: Vec<u8>,
+    /// What else the agent should know.
+    pub remark: Option<String>,
+}
+
+async fn document(context: &ToolContext, real: &Path, format: Format, page: usize) -> Result<View> {
+    for hooks in context.viewer.hooks() {
+        if let Some(view) = hooks.view_document(context, real, format, page).await? {
+            return Ok(view);
+        }
+    }
+    bail!(NOT_READABLE)
 }

@@ -2,8 +2,17 @@
 
 use serde_json::Value;
 
-use crate::{engine::{backend::launch::ToolSpec, config::agent::Agent, people::viewer::Viewer, queue::task::{Origin, Task}, trust::Trust}, sys::text};
-use super::{TOOLS, listed::Listed, tool::Audience};
+use super::{tool::Audience, tool_type::ToolType};
+use crate::{
+    engine::{
+        backend::launch::ToolSpec,
+        config::agent::Agent,
+        people::viewer::Viewer,
+        queue::task::{Origin, Task},
+        trust::Trust,
+    },
+    sys::text,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Toolset {
@@ -22,18 +31,24 @@ impl Toolset {
         }
     }
 
-    pub fn includes(self, tool: &Listed) -> bool {
+    pub fn includes(self, tool: &ToolType) -> bool {
         matches!((self, tool.audience), (Self::Full, _) | (Self::ReadOnly, Audience::Everybody))
     }
 
     /// Evie's own tools.
     pub fn specs(self, viewer: &Viewer, agent: &Agent) -> Vec<ToolSpec> {
-        TOOLS.iter().filter(|tool| self.includes(tool)).filter_map(|tool| tool.spec(viewer, agent)).collect()
+        viewer
+            .config
+            .features
+            .tools()
+            .filter(|tool| self.includes(tool))
+            .filter_map(|tool| tool.spec(viewer, agent))
+            .collect()
     }
 
     /// Patterns of the only tools that the model gets, the back end's included. `None` is all.
-    pub fn patterns(self, agent: &Agent) -> Option<Vec<String>> {
-        let own = TOOLS.iter().filter(|tool| self.includes(tool)).map(|tool| tool.name);
+    pub fn patterns(self, viewer: &Viewer, agent: &Agent) -> Option<Vec<String>> {
+        let own = viewer.config.features.tools().filter(|tool| self.includes(tool)).map(|tool| tool.name);
         match self {
             Self::Full => agent.tools.clone(),
             Self::ReadOnly => Some(["read"].into_iter().chain(own).map(Into::into).collect()),

@@ -17,10 +17,10 @@ use crate::{
         config::agent::Mode,
         failure::Advice,
         files::system_prompt,
-        policy::{Effect, paths::Place, shell},
+        policy::{Effect, shell},
         trust::Trust,
     },
-    sys::{redact, text},
+    sys::{redact, sandbox::paths::Place, text},
 };
 
 /// What a grant for it is known by.

@@ -134,3 +134,14 @@ impl Permit {
 fn name_the_file(error: anyhow::Error, real: &Path) -> anyhow::Error {
     if error.is::<std::io::Error>() { error.context(format!("Cannot write {}", real.display())) } else { error }
 }
+
+/// For what comes from outside. It must replace nothing, and must not become an instruction file.
+pub async fn check_new_file(context: &ToolContext, permit: &Permit) -> Result<()> {
+    let real = permit.path()?.to_owned();
+    let check = move |notes: Notes| {
+        ensure!(real.symlink_metadata().is_err(), EXISTS);
+        ensure!(!memory::is_memory(notes.viewer, &real), "That is an instruction file. Choose another name.");
+        Ok(())
+    };
+    context.notes.run(check).await
+}

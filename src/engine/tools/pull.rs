@@ -3,18 +3,15 @@
 use anyhow::{Result, bail, ensure};
 
 use super::tool::ToolContext;
-use crate::{
-    engine::{
-        ids::TurnId,
-        journal::{
-            Changes,
-            act::{Act, Via},
-        },
-        policy::shell,
-        store::Db,
-        trust::provenance::Writer,
+use crate::engine::{
+    ids::TurnId,
+    journal::{
+        Changes,
+        act::{Act, Via},
     },
-    features::sync::tools::is_synced,
+    policy::shell,
+    store::Db,
+    trust::provenance::Writer,
 };
 
 /// Whether the command is a pull into the workspace. Fails where a tool must be used in its place.
@@ -33,11 +30,9 @@ pub fn is_pull(context: &ToolContext, command: &str) -> Result<bool> {
     if !has(&["pull", "push", "fetch"]) || steps.iter().any(leaves) {
         return Ok(false);
     }
-    if context.agent.repo.is_some() {
-        bail!("Nothing was run: the shell cannot reach the remote. Use git_pull, git_push or pull_request.");
-    }
-    if is_synced(&context.viewer, &context.agent) {
-        bail!("Nothing was run: the notes are committed, pulled and pushed for you. To do it now, use sync_notes.");
+    if let Some(advice) = context.viewer.hooks().find_map(|hooks| hooks.instead_of_git(&context.viewer, &context.agent))
+    {
+        bail!("Nothing was run: {advice}");
     }
     let edits_no_file = |step: &Vec<&str>| match step[..] {
         [] => true,

@@ -15,9 +15,9 @@ use crate::{
         },
         policy::{
             self, Call, Effect, Situation, Verdict,
-            grant::{Grant, GrantedSchedule, Need},
+            grant::{Grant, GrantedJob, Need},
         },
-        queue::task::Origin,
+        queue::turn::TurnKind,
         store::{Db, Queue},
     },
     sys::{safe_fs, text},
@@ -65,17 +65,16 @@ fn summary(context: &ToolContext, intent: &Intent, call: Call) -> String {
 }
 
 /// A button for each grant that would have spared this question, the narrowest first.
-async fn grant_buttons(context: &ToolContext, call: Call<'_>, now: Situation<'_>) -> Result<Vec<Button>> {
+fn grant_buttons(context: &ToolContext, call: Call, now: Situation) -> Vec<Button> {
     let task = &context.task;
-    let schedule = match task.origin {
-        Origin::Message { .. } | Origin::Event { .. } | Origin::RepoJob { .. } => None,
-        Origin::Schedule { id, .. } => {
-            let is_in_config = context.store.run(move |db| db.is_config_schedule(id)).await?;
-            Some(GrantedSchedule { id, prompt: (!is_in_config).then(|| task.prompt.clone()) })
-        }
-        Origin::Call { .. } | Origin::Delegate { .. } | Origin::Background { .. } => return Ok(Vec::new()),
-    };
-    let network = schedule.as_ref().map(|_| Need::Network);
+    if !matches!(task.kind(), TurnKind::Message | TurnKind::Job) {
+        return Vec::new();
+    }
+    let job = task.origin.job().filter(|job| job.key.is_some());
+    let granted_job = job.and_then(|job| {
+        Some(GrantedJob { key: job.key.clone()?, prompt: job.prompt_may_change.then(|| task.prompt.clone()) })
+    });
+    let network = job.map(|_| Need::Network);
     // One press must not open every host.
     let wider = if matches!(call.effect, Effect::Fetch { .. }) {
         [None, None]
@@ -94,12 +93,12 @@ async fn grant_buttons(context: &ToolContext, call: Call<'_>, now: Situation<'_>
             Need::Tool(_) => "this tool".into(),
             Need::Network => "the network".into(),
         };
-        let scope = if schedule.is_some() { " for this schedule" } else { "" };
+        let scope = job.map(|job| format!(" for this {}", job.kind)).unwrap_or_default();
         let grant =
-            Grant { person: task.person.clone(), agent: context.agent.name.clone(), schedule: schedule.clone(), need };
+            Grant { person: task.person.clone(), agent: context.agent.name.clone(), job: granted_job.clone(), need };
         button(format!("Always allow {what}{scope}"), Answer::Always(Box::new(grant)))
     };
-    Ok(needs.filter(would_do).map(offer).collect())
+    needs.filter(would_do).map(offer).collect()
 }
 
 /// The error is the reason for a refusal, for the agent.
@@ -137,7 +136,7 @@ pub async fn ask_approval(
     let mut message = message
         .and_buttons([button("Approve", Answer::Approve), button("Deny", Answer::Deny)])
         .and_buttons(offers_network.then(|| button("Allow network until /new", Answer::AllowNetwork)));
-    for grant in grant_buttons(context, call, now).await? {
+    for grant in grant_buttons(context, call, now) {
         message = message.and_buttons([grant]);
     }
 
@@ -197,7 +196,7 @@ async fn ask(context: &ToolContext, message: Message, takes_text: bool) -> Resul
     let id = store.run(send).await?;
     let answer = move |db: &Db| Ok(db.log_entry(id)?.and_then(|question| question.answer));
     let in_time =
-        tokio::time::timeout(context.viewer.config.security.approval_timeout, store.until(Queue::Messages, answer));
+        tokio::time::timeout(context.viewer.config.security.approval_timeout, store.until(Queue::MESSAGES, answer));
     context.turns.set_asking(context.task.id, true);
     let waited = context.stop.run_until_cancelled(in_time).await;
     context.turns.set_asking(context.task.id, false);

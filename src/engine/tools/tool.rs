@@ -1,6 +1,11 @@
 //! What a tool is.
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc};
+use std::{
+    any::Any,
+    collections::HashSet,
+    path::PathBuf,
+    sync::{Arc, PoisonError},
+};
 
 use anyhow::Result;
 use schemars::JsonSchema;
@@ -8,8 +13,33 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{config::agent::Agent, files::{handle::{Notes, NotesHandle}, memory, workspace::Workspace}, live::{Health, Turns}, people::{names, viewer::Viewer}, policy::{Effect, home::{Home, Privilege}, paths::Paths}, queue::task::Task, store::Store, trust::{Trust, provenance::{Provenance, Source}, said::Said}}, features::internet::browser::Browser, sys::{safe_fs, sandbox::probe::Support}};
 use super::{own_calls, permit::Permit, sharing};
+use crate::{
+    engine::{
+        backend::Abilities,
+        config::agent::Agent,
+        files::{
+            handle::{Notes, NotesHandle},
+            memory,
+            workspace::Workspace,
+        },
+        live::{Health, Turns},
+        people::{names, viewer::Viewer},
+        policy::{
+            Effect,
+            home::{self, Privilege},
+            paths,
+        },
+        queue::task::Task,
+        store::Store,
+        trust::{
+            Trust,
+            provenance::{Provenance, Source},
+            said::Said,
+        },
+    },
+    sys::{safe_fs, sandbox::probe::Support},
+};
 
 /// The type's fields are the tool's arguments, and their doc comments are what the model reads about them.
 /// Every word of those and of the description is paid for in every request.
@@ -63,13 +93,38 @@ pub struct ToolContext {
     pub closing: CancellationToken,
     /// The tool, the summary and the text of each call that the user has denied in this turn.
     pub denied: Arc<Mutex<HashSet<[String; 3]>>>,
-    /// The key of the address that was opened last.
-    pub last_address: Arc<Mutex<Option<String>>>,
-    /// It is started by its first use, and ends with the turn.
-    pub browser: Arc<Mutex<Option<Browser>>>,
+    /// Those of the agent's back end.
+    pub abilities: Abilities,
+    /// See [`Self::state`].
+    pub state: Arc<std::sync::Mutex<Vec<Arc<dyn Any + Send + Sync>>>>,
 }
 
 impl ToolContext {
+    /// A value that tools keep from call to call. There is one of each type, and it is dropped when the turn ends.
+    pub fn state<T: Default + Send + 'static>(&self) -> Arc<Mutex<T>> {
+        let mut all = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(found) = all.iter().find_map(|state| state.clone().downcast().ok()) {
+            return found;
+        }
+        let new = Arc::<Mutex<T>>::default();
+        all.push(new.clone());
+        new
+    }
+
+    /// The addresses in `text` have that provenance in this conversation.
+    pub async fn remember_addresses(&self, text: String, provenance: Provenance) -> Result<()> {
+        let conversation = self.task.conversation.clone();
+        self.store.unsynced().run(move |db| db.remember_addresses(&conversation, &text, provenance)).await
+    }
+
+    /// Before a text of this trust reaches the model in another way than as a tool's result, such as in a refusal.
+    pub async fn reveal(&self, text: &str, trust: Trust) -> Result<()> {
+        if trust < Trust::Own && self.abilities.works_unseen {
+            own_calls::ask_to_show(self, &[text.into()]).await?;
+        }
+        self.lower_trust(trust).await
+    }
+
     /// What the person has just said.
     pub async fn said(&self) -> Result<Said> {
         let turn = self.task.root();
@@ -80,7 +135,7 @@ impl ToolContext {
     pub async fn lower_trust(&self, trust: Trust) -> Result<()> {
         let task = self.task.clone();
         self.store.run(move |db| db.lower_trust(&task, trust).map(drop)).await?;
-        if self.agent.acp.is_some() { own_calls::guard_prompt(self).await } else { Ok(()) }
+        if self.abilities.works_unseen { own_calls::guard_prompt(self).await } else { Ok(()) }
     }
 }
 
@@ -158,14 +213,14 @@ impl Intent {
         let agent = context.agent.clone();
         let conversation = context.task.conversation.clone();
         let resolve = move |notes: Notes| {
-            let home = Home::of(notes.viewer, &conversation, Privilege::Plain)?;
+            let home = home::of(notes.viewer, &conversation, Privilege::Plain)?;
             // The model is told of `$TMPDIR`, and takes it for a path.
             let absolute = match path.iter().position(|part| part == "$TMPDIR") {
                 Some(at) => home.temp.join(path.iter().skip(at + 1).collect::<PathBuf>()),
                 None => agent.workspace.join(&path),
             };
             let real = safe_fs::real_path(&safe_fs::as_stored(&absolute))?;
-            let place = Paths::of(notes.viewer, &agent).with_writable(home.dir).place(&real);
+            let place = paths::of(notes.viewer, &agent).with_writable(home.dir).place(&real);
             let effect = match writes {
                 true => {
                     notes.check_name(&real)?;

@@ -5,8 +5,24 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use tokio::{sync::watch, time::Instant};
 
-use crate::{engine::{people::{budget, viewer::Viewer}, queue::{Queued, task::Task, turn::{Lane, self}}, store::{Db, Queue, facts::Fact}}, sys::{memory, timing::{Time, self}}};
-use super::{SessionManager, commands, context::TurnContext, outcome, process::AgentProcess, record::End, run::Turn, slots::Slots};
+use super::{
+    SessionManager, commands, context::TurnContext, outcome, process::AgentProcess, record::End, run::Turn,
+    slots::Slots,
+};
+use crate::{
+    engine::{
+        backend::Backends,
+        people::{budget, viewer::Viewer},
+        queue::{
+            Queued,
+            task::Task,
+            turn::{self, Lane},
+            typing,
+        },
+        store::{Db, Queue},
+    },
+    sys::timing::{self, Time},
+};
 
 /// A conversation with a backlog keeps its slot this long before it lets a waiting one in.
 const FAIR_SHARE: Duration = Duration::from_secs(30);
@@ -33,20 +49,22 @@ enum Next {
     Nothing,
 }
 
-fn next(db: &Db, viewer: &Viewer, lane: &Lane) -> Result<Next> {
+fn next(db: &Db, backends: &Backends, viewer: &Viewer, lane: &Lane) -> Result<Next> {
     let is_paused = budget::is_spent(db, viewer)?;
     if let Some(queued) = db.next_in_lane(lane, is_paused)? {
         let context = match &queued {
-            Queued::Task(task) => TurnContext::of_task(db, viewer.clone(), task)?,
-            Queued::Command(command) => TurnContext::of_conversation(db, viewer.clone(), &command.conversation)?,
+            Queued::Task(task) => TurnContext::of_task(db, backends, viewer.clone(), task)?,
+            Queued::Command(command) => {
+                TurnContext::of_conversation(db, backends, viewer.clone(), &command.conversation)?
+            }
         };
         return Ok(Next::Run { queued, context: Box::new(context) });
     }
     if let Lane::Conversation(conversation) = lane
-        && db.fact::<bool>(Fact::Typing(conversation))?.is_some()
+        && db.fact::<bool>(&typing(conversation))?.is_some()
     {
-        db.forget(Fact::Typing(conversation))?;
-        return Ok(Next::Prepare(TurnContext::of_conversation(db, viewer.clone(), conversation)?.into()));
+        db.forget(&typing(conversation))?;
+        return Ok(Next::Prepare(TurnContext::of_conversation(db, backends, viewer.clone(), conversation)?.into()));
     }
     if is_paused && db.next_in_lane(lane, false)?.is_some() {
         budget::announce_pause(db, viewer)?;
@@ -57,15 +75,9 @@ fn next(db: &Db, viewer: &Viewer, lane: &Lane) -> Result<Next> {
 
 impl Actor {
     pub fn new(sessions: SessionManager, slots: Arc<Slots>, lane: Lane) -> Self {
-        let SessionManager { backend, store, workspaces, sandbox, .. } = sessions.clone();
-        let changed = store.watch(Queue::Turns);
-        Self {
-            process: AgentProcess::new(backend, store, workspaces, sandbox, slots.clone()),
-            changed,
-            sessions,
-            slots,
-            lane,
-        }
+        let SessionManager { store, workspaces, sandbox, .. } = sessions.clone();
+        let changed = store.watch(Queue::TURNS);
+        Self { process: AgentProcess::new(store, workspaces, sandbox, slots.clone()), changed, sessions, slots, lane }
     }
 
     /// Returns when there is neither work nor a running agent.
@@ -74,8 +86,8 @@ impl Actor {
         while !self.sessions.closing.is_cancelled() {
             self.changed.mark_unchanged();
             let viewer = self.sessions.registry.refresh(&self.sessions.store).await?;
-            let lane = self.lane.clone();
-            match self.sessions.store.run_retrying(move |db| next(db, &viewer, &lane)).await? {
+            let (lane, backends) = (self.lane.clone(), self.sessions.backends.clone());
+            match self.sessions.store.run_retrying(move |db| next(db, &backends, &viewer, &lane)).await? {
                 Next::Run { queued, context } => {
                     match queued {
                         Queued::Task(task) => self.run_task(*task, *context).await?,
@@ -98,9 +110,7 @@ impl Actor {
             }
         }
         self.process.stop().await;
-        if self.slots.are_all_free() {
-            memory::release_freed();
-        }
+
         Ok(())
     }
 

@@ -2,8 +2,29 @@
 
 use anyhow::{Context, Result};
 
-use crate::{engine::{backend::{Backend, Compaction, Skill}, events::event::NewEvent, failure, ids::TurnId, log::{Cause, conversation::Conversation, message::{Action, Button, EXAMPLES, Message}, settings::Settings}, people::{budget, names, self, usage::Spending, viewer::Viewer}, queue::{Ending, command::{QueuedCommand, SessionCommand}, turn::Usage}, store::{Db, Store}}, sys::text};
 use super::{SessionManager, context::TurnContext, limits::Limit, process::AgentProcess};
+use crate::{
+    engine::{
+        backend::{Backend, Compaction, Skill},
+        events::event::NewEvent,
+        failure,
+        ids::TurnId,
+        log::{
+            Cause,
+            conversation::Conversation,
+            message::{Action, Button, EXAMPLES, Message},
+            settings::Settings,
+        },
+        people::{self, budget, names, usage::Spending, viewer::Viewer},
+        queue::{
+            Ending,
+            command::{QueuedCommand, SessionCommand},
+            turn::Usage,
+        },
+        store::{Db, Store},
+    },
+    sys::text,
+};
 
 const MAX_MODEL_BUTTONS: usize = 30;
 
@@ -41,7 +62,7 @@ pub async fn run(
 ) -> Result<()> {
     let QueuedCommand { id, conversation, command } = queued;
     let registration = sessions.turns.register(id, &conversation, true);
-    let backend = context.backend(&*sessions.backend);
+    let backend = &*context.backend;
     let mut runner = Runner { id, backend, store: &sessions.store, process, context };
     let work = tokio::time::timeout(context.viewer.config.pi.turn_timeout, runner.run(&command));
     // `None` if it was stopped.
@@ -152,7 +173,7 @@ impl Runner<'_> {
     async fn welcome(&mut self) -> Result<Done> {
         let (viewer, chat) = (self.context.viewer.clone(), self.context.conversation.chat.clone());
         let privacy = self.store.run(move |db| names::who_sees_what(db, &viewer, &chat)).await?;
-        let model = match self.context.model(self.backend) {
+        let model = match self.context.model() {
             Some(model) => Ok(Some(model)),
             None => self.process.session_for(self.context).await.map(|session| session.model_name()),
         };

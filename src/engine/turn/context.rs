@@ -1,9 +1,25 @@
 //! Who runs a turn, and how: the agent, its model, its tools and its session.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
-use crate::{backends::acp::{Acp, self}, engine::{backend::{Backend, launch::Launch, skills::ShippedSkill}, config::{add_on::AddOn, agent::Agent}, failure::Advice, ids::TurnId, layout, log::{conversation::Conversation, settings::Settings}, people::{person::Person, self, viewer::Viewer}, queue::task::{Origin, Overrides, SessionUse, Task}, store::Db, tools::offer::Toolset}, features::repos::jobs::{Job, self}, sys::random};
 use super::slots::SlotNeed;
+use crate::{
+    engine::{
+        backend::{Abilities, Backend, Backends, launch::Launch},
+        config::{add_on::AddOn, agent::Agent},
+        failure::Advice,
+        ids::TurnId,
+        layout,
+        log::{conversation::Conversation, settings::Settings},
+        people::{self, person::Person, viewer::Viewer},
+        queue::task::{Origin, Overrides, SessionUse, Task},
+        store::Db,
+        tools::offer::Toolset,
+    },
+    sys::random,
+};
 
 /// Fixed when the turn is taken from the queue.
 #[derive(Clone)]
@@ -13,10 +29,12 @@ pub struct TurnContext {
     pub agent: Agent,
     pub settings: Settings,
     pub overrides: Overrides,
-    pub repo_job: Option<Job>,
+    pub backend: Arc<dyn Backend>,
+    /// The number of its own clone, if it has one.
+    pub clone_id: Option<TurnId>,
     pub session_use: SessionUse,
     pub toolset: Toolset,
-    /// That of a route's `call`, if it has its own.
+    /// The system prompt of a call, if it has its own.
     pub call_prompt: Option<String>,
     pub slot: SlotNeed,
     /// Messages up to here were waiting already. They do not steer, and get turns of their own.
@@ -25,23 +43,25 @@ pub struct TurnContext {
 
 impl TurnContext {
     /// As for a person's message. A command uses this, so that it finds the conversation's agent running.
-    pub fn of_conversation(db: &Db, viewer: Viewer, conversation: &Conversation) -> Result<Self> {
-        Self::new(db, Viewer::of(db, &viewer, &Person::Owner, conversation)?, conversation)
+    pub fn of_conversation(db: &Db, backends: &Backends, viewer: Viewer, conversation: &Conversation) -> Result<Self> {
+        Self::new(db, backends, Viewer::of(db, &viewer, &Person::Owner, conversation)?, conversation)
     }
 
-    fn new(db: &Db, viewer: Viewer, conversation: &Conversation) -> Result<Self> {
+    fn new(db: &Db, backends: &Backends, viewer: Viewer, conversation: &Conversation) -> Result<Self> {
         let new_file = format!("{}-{}.jsonl", db.now.format("%Y%m%d-%H%M%S"), random::hex(4)?);
         let mut settings = db.change_settings(conversation, |settings| {
             settings.session.get_or_insert(new_file);
         })?;
         // A group's agent is one of the owner's.
         settings.agent.take_if(|_| viewer.is_member());
+        let agent = people::agent_for(db, &viewer, conversation, &settings)?.clone();
         Ok(Self {
             conversation: conversation.clone(),
-            agent: people::agent_for(db, &viewer, conversation, &settings)?.clone(),
+            backend: backends.of(&agent),
+            agent,
             settings,
             overrides: Overrides::default(),
-            repo_job: None,
+            clone_id: None,
             session_use: SessionUse::Shared,
             toolset: Toolset::Full,
             call_prompt: None,
@@ -51,28 +71,31 @@ impl TurnContext {
         })
     }
 
-    pub fn of_task(db: &Db, viewer: Viewer, task: &Task) -> Result<Self> {
-        let usual = Self::new(db, Viewer::of(db, &viewer, &task.person, &task.conversation)?, &task.conversation)?;
+    pub fn of_task(db: &Db, backends: &Backends, viewer: Viewer, task: &Task) -> Result<Self> {
+        let usual =
+            Self::new(db, backends, Viewer::of(db, &viewer, &task.person, &task.conversation)?, &task.conversation)?;
         let overrides = task.origin.overrides();
         let named = overrides.agent.as_ref().and_then(|name| usual.viewer.agent(name).ok());
         let mut agent = named.unwrap_or(&usual.agent).clone();
-        if let Some(id) = task.repo_job() {
-            agent.workspace = jobs::folder(&usual.viewer.config, id);
+        if let Some(id) = task.clone_id() {
+            agent.workspace = usual.viewer.config.state_dir.join(layout::JOBS).join(id.to_string());
         }
         let mut settings = usual.settings.clone();
-        // Only pi can be held to reading the notes, so it stands in.
-        if Toolset::of(task) != Toolset::Full && agent.acp.take().is_some() {
+        // The usual back end stands in for one that cannot be held to reading the notes.
+        if Toolset::of(task) != Toolset::Full && !backends.of(&agent).abilities().limits_tools {
+            agent.acp = None;
             agent.model = usual.viewer.default_agent.model.clone();
             settings.model = None;
         }
-        // Another program's session cannot be copied.
+        let backend = backends.of(&agent);
         let session_use = match task.session_use() {
-            SessionUse::Copy if agent.acp.is_some() => SessionUse::Fresh,
+            SessionUse::Copy if !backend.abilities().copies_sessions => SessionUse::Fresh,
             other => other,
         };
         Ok(Self {
             agent,
-            repo_job: task.repo_job().map(|id| Job::of(db, id)).transpose()?,
+            backend,
+            clone_id: task.clone_id(),
             overrides,
             session_use,
             settings,
@@ -92,9 +115,9 @@ impl TurnContext {
         })
     }
 
-    /// `usual` is pi.
-    pub fn backend<'a>(&self, usual: &'a dyn Backend) -> &'a dyn Backend {
-        if self.agent.acp.is_some() { &Acp } else { usual }
+    /// Those of its back end.
+    pub fn abilities(&self) -> Abilities {
+        self.backend.abilities()
     }
 
     /// Those that can work in this conversation.
@@ -119,9 +142,9 @@ impl TurnContext {
     }
 
     /// The job's, else the one chosen with `/model`, else the agent's.
-    pub fn model(&self, backend: &dyn Backend) -> Option<String> {
+    pub fn model(&self) -> Option<String> {
         let configured =
-            |model: &Option<String>| model.as_deref().map(|model| backend.model_name(&self.viewer.config, model));
+            |model: &Option<String>| model.as_deref().map(|model| self.backend.model_name(&self.viewer.config, model));
         let chosen = self.settings.model.clone().filter(|_| self.overrides.agent.is_none());
         configured(&self.overrides.model).or(chosen).or(configured(&self.agent.model))
     }
@@ -130,22 +153,22 @@ impl TurnContext {
         all.iter().filter(|add_on| add_on.is_for(&self.conversation, &self.agent)).cloned().collect()
     }
 
-    pub fn launch(&self, backend: &dyn Backend) -> Launch {
+    pub fn launch(&self) -> Launch {
         let session = self.settings.session.as_ref().filter(|_| self.session_use != SessionUse::Fresh);
         let session = self.overrides.lasting_session.as_ref().or(session);
-        let ending = if self.agent.acp.is_some() { acp::SESSION_ENDING } else { "jsonl" };
+        let ending = self.backend.session_ending();
         Launch {
             workspace: self.agent.workspace.clone(),
             agent: self.agent.name.clone(),
-            is_read_only: self.agent.acp.is_some() && self.settings.plan,
+            is_read_only: self.abilities().works_unseen && self.settings.plan,
             session: session
                 .map(|name| self.viewer.config.state_dir.join(layout::SESSIONS).join(name).with_extension(ending)),
-            model: self.model(backend),
+            model: self.model(),
             thinking: self.settings.thinking.clone().filter(|_| self.session_use == SessionUse::Shared),
             tools: self.toolset.specs(&self.viewer, &self.agent),
-            only_tools: self.toolset.patterns(&self.agent),
+            only_tools: self.toolset.patterns(&self.viewer, &self.agent),
             has_add_ons: !self.viewer.is_member(),
-            skills: ShippedSkill::of(&self.viewer, &self.agent),
+            skills: self.viewer.hooks().flat_map(|hooks| hooks.skills(&self.viewer, &self.agent)).copied().collect(),
             own_skills: self.own(&self.viewer.skills),
             mcp_servers: if self.toolset == Toolset::Full { self.own(&self.viewer.mcp_servers) } else { Vec::new() },
         }

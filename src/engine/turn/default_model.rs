@@ -15,7 +15,7 @@ use crate::engine::{
 
 /// The user's default in the back end's own settings, else the back end's first choice.
 pub fn usual_model(db: &Db, config: &Config, backend: &dyn Backend) -> Result<Option<String>> {
-    Ok(backend.preferred_model(config).or(db.fact(Fact::DefaultModel)?))
+    Ok(backend.preferred_model(config).or(db.fact(&first_choice())?))
 }
 
 /// For a session that has just been started without a model's name.
@@ -36,7 +36,7 @@ pub async fn keep(
     let Some(chosen) = session.model_name() else { return Ok(()) };
     let to = context.conversation.clone();
     let remember = move |db: &Db| {
-        let before: Option<String> = db.fact(Fact::DefaultModel)?;
+        let before: Option<String> = db.fact(&first_choice())?;
         if before.as_ref() == Some(&chosen) {
             return Ok(());
         }
@@ -48,7 +48,12 @@ pub async fn keep(
             );
             db.send(&to, Message::plain(text))?;
         }
-        db.set_fact(Fact::DefaultModel, &chosen)
+        db.set_fact(&first_choice(), &chosen)
     };
     store.run(remember).await
+}
+
+/// The model that the back end chose where the config names none.
+fn first_choice() -> Fact<String> {
+    Fact::new("default-model")
 }

@@ -11,10 +11,7 @@ use crate::{
         failure::ModelFailure,
         log::message::{Action, Button, Message},
         people::person::Person,
-        queue::{
-            task::{Origin, Task},
-            turn::TurnKind,
-        },
+        queue::{task::Task, turn::TurnKind},
         store::Db,
         trust::Trust,
     },
@@ -27,10 +24,7 @@ const MAX_QUOTED_CHARS: usize = 1000;
 
 /// `None` unless `task` is a job that found no model, and has tries left.
 pub fn delay_before_next_try(task: &Task, error: &anyhow::Error) -> Option<Duration> {
-    let is_job = matches!(
-        task.kind(),
-        TurnKind::Schedule | TurnKind::Event | TurnKind::Call | TurnKind::Job | TurnKind::Background
-    );
+    let is_job = matches!(task.kind(), TurnKind::Call | TurnKind::Job | TurnKind::Background);
     ModelFailure::of(error).filter(|failure| is_job && failure.is_outage())?;
     DELAYS.get(task.postponed).copied().map(Duration::from_secs)
 }
@@ -46,12 +40,15 @@ impl Outcome {
         if !self.viewer.is_member() {
             db.publish(&NewEvent { hops: task.origin.hops() + 1, ..NewEvent::failure("task", task.id, error) })?;
         }
-        // A schedule that keeps failing is reported at first, and at the third time; not at every one.
-        if let Some(schedule) = self.run_history()
-            && !schedule.add_failed_turn(db, &explanation)?
-            && !matches!(task.origin, Origin::Schedule { by_hand: true, .. })
-        {
-            return Ok(());
+        // A feature may spare the chat a report of each run that fails, unless somebody waits for this one.
+        if let Some(job) = task.origin.job() {
+            let mut is_news = true;
+            for hooks in self.viewer.hooks() {
+                is_news &= hooks.job_failed(db, task, &explanation)?;
+            }
+            if !is_news && !job.by_hand {
+                return Ok(());
+            }
         }
         let retry = Button::new("Retry", Action::Retry(self.tasks().map(|task| task.id).collect()));
         let message = match limit {

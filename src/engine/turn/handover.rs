@@ -4,15 +4,13 @@ use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
 use super::context::TurnContext;
-use crate::{
-    engine::{
-        backend::event::{Event, Reply, Request},
-        log::pending_context::ContextItem,
-        queue::task::Task,
-        store::{Db, Store},
-        trust::Trust,
-    },
-    features::automations::shared_state,
+use crate::engine::{
+    backend::event::{Event, Reply, Request},
+    events::shared_state,
+    log::pending_context::ContextItem,
+    queue::task::Task,
+    store::{Db, Store},
+    trust::Trust,
 };
 
 /// Puts a request before the turn's dispatcher.

@@ -4,7 +4,11 @@ use std::fmt;
 
 use anyhow::Result;
 
-use crate::engine::{people::{budget, member::Cap, viewer::Viewer}, queue::task::Task, store::Db};
+use crate::engine::{
+    people::{budget, member::Cap, viewer::Viewer},
+    queue::task::Task,
+    store::Db,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limit {

@@ -7,6 +7,7 @@ pub mod context;
 pub mod default_model;
 pub mod failed;
 pub mod handover;
+pub mod introduction;
 pub mod limits;
 pub mod model_health;
 pub mod outcome;
@@ -24,8 +25,24 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{backend::Backend, files::handle::{Notes, Workspaces}, ids::TurnId, journal::Journal, live::{Health, Turns}, log::message::Message, people::{registry::Registry, viewer::Viewer}, queue::{Ending, turn::{Lane, TurnSummary}}, store::{Db, Queue, Store, lanes::Lanes}}, sys::sandbox::probe::Support};
 use self::{actor::Actor, slots::Slots};
+use crate::{
+    engine::{
+        backend::Backends,
+        files::handle::{Notes, Workspaces},
+        ids::TurnId,
+        journal::Journal,
+        live::{Health, Turns},
+        log::message::Message,
+        people::{registry::Registry, viewer::Viewer},
+        queue::{
+            Ending,
+            turn::{Lane, TurnSummary},
+        },
+        store::{Db, Queue, Store, lanes::Lanes},
+    },
+    sys::sandbox::probe::Support,
+};
 
 #[derive(Clone)]
 pub struct SessionManager {
@@ -35,7 +52,7 @@ pub struct SessionManager {
     pub journal: Journal,
     pub turns: Turns,
     pub health: Health,
-    pub backend: Arc<dyn Backend>,
+    pub backends: Backends,
     pub sandbox: Support,
     /// Begin nothing new.
     pub closing: CancellationToken,
@@ -53,7 +70,7 @@ impl SessionManager {
                 tracing::error!("cannot record what turn {turn} changed: {error:#}");
             }
         }
-        let backend = self.backend.clone();
+        let backend = self.backends.usual.clone();
         let recover = move |notes: Notes| {
             backend.recover(&notes.viewer.config);
             if let Err(error) = notes.end_open_calls(None) {
@@ -70,7 +87,7 @@ impl SessionManager {
         let slots = Arc::new(Slots::new(self.registry.owner().config.pi.max_processes));
         let busy = if terminal_only { lanes_without_chats } else { lanes_with_work };
         let work = |lane| Actor::new(self.clone(), slots.clone(), lane).run();
-        Lanes { queue: Queue::Turns, busy, set_aside }.drain(&self.store, &self.closing, work).await
+        Lanes { queue: Queue::TURNS, busy, set_aside }.drain(&self.store, &self.closing, work).await
     }
 }
 
@@ -94,7 +111,7 @@ fn cancel_leftovers(db: &Db) -> Result<()> {
     for conversation in db.conversations_with_preview()? {
         db.delete_preview(&conversation)?;
     }
-    // The route or the agent that waited for these is gone, and will ask again.
+    // The feature or the agent that waited for these is gone, and will ask again.
     for turn in db.open_turns()?.iter().filter(|turn| !turn.kind.answers_in_chat()) {
         db.end_turn(turn.id, &Ending::Stopped)?;
     }
@@ -114,7 +131,7 @@ fn lanes_without_chats(db: &Db) -> Result<Vec<Lane>> {
             conversation.is_terminal()
         }
         Lane::Call(_) | Lane::Delegate { .. } => true,
-        Lane::RepoJobs => false,
+        Lane::Clones => false,
     });
     Ok(lanes)
 }

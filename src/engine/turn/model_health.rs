@@ -11,7 +11,7 @@ pub const HEALTH: &str = "model";
 
 pub fn report(health: &Health, context: &TurnContext, record: &Record, end: &End) {
     // A chat's own choice of model is that chat's affair.
-    let is_usual = context.agent.acp.is_none()
+    let is_usual = context.abilities().has_config_models
         && context.settings.model.is_none()
         && context.agent.model == context.viewer.default_agent.model;
     if !is_usual {

@@ -4,8 +4,39 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::{engine::{config::agent::Agent, failure::{Advice, ModelFailure, self}, files::{handle::{Notes, NotesHandle}, saving::SavedResult}, journal::{act::Act, receipt::Receipt}, log::{Cause, message::{Block, Message}, settings::Settings}, people::viewer::Viewer, queue::{Ending, task::{Origin, SessionUse, Task}}, store::Db, trust::{Trust, provenance::Writer}}, features::{reminders::runs::RunHistory, repos::jobs::{Job, KEPT_DAYS}}, sys::{redact, safe_fs, text}};
-use super::{SessionManager, failed, limits::Limit, model_health, record::{End, Record}, recovery, run::Turn};
+use super::{
+    SessionManager, failed,
+    limits::Limit,
+    model_health,
+    record::{End, Record},
+    recovery,
+    run::Turn,
+};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        failure::{self, Advice, ModelFailure},
+        files::{
+            handle::{Notes, NotesHandle},
+            saving::SavedResult,
+        },
+        hooks::Shortfall,
+        journal::{act::Act, receipt::Receipt},
+        log::{
+            Cause,
+            message::{Block, Message},
+            settings::Settings,
+        },
+        people::viewer::Viewer,
+        queue::{
+            Ending,
+            task::{Origin, SessionUse, Task},
+        },
+        store::{Db, Store},
+        trust::{Trust, provenance::Writer},
+    },
+    sys::{redact, safe_fs, text},
+};
 
 const PRINTED_CALL: &str = "The model wrote a tool call as text, so that call did nothing. Its server may need tool \
     calls switched on, or the model may be too small for them; `evie doctor` tries it.";
@@ -30,13 +61,10 @@ pub async fn finish(turn: Turn<'_>, end: End) -> Result<()> {
     let Turn { sessions, registration, context, task, joined, mut record, .. } = turn;
     registration.turn.ended.cancel();
     model_health::report(&sessions.health, &context, &record, &end);
-    let end = judge(end, &task, &record);
-    let end = match (end, task.repo_job()) {
-        (End::Answered, Some(id)) => {
-            judge_repo_job(&sessions.store.run_retrying(move |db| Job::of(db, id)).await?, &mut record)
-        }
-        (end, _) => end,
-    };
+    let mut end = judge(end, &task, &record);
+    if matches!(end, End::Answered) && task.origin.job().is_some() {
+        end = judge_job(&sessions.store, &task, &mut record).await?;
+    }
     if let End::Failed(error) = &end {
         tracing::error!("task {} ({} in {}) failed: {error:#}", task.id, task.cause(), task.conversation);
         if let Some(delay) = failed::delay_before_next_try(&task, error) {
@@ -84,28 +112,24 @@ fn judge(end: End, task: &Task, record: &Record) -> End {
     }
 }
 
-/// What the model says of a pull request is not taken on trust.
-fn judge_repo_job(job: &Job, record: &mut Record) -> End {
-    if job.pull_request.is_none() && job.is_ready {
-        let advice = format!(
-            "It opened no pull request: the push was not approved, or did not work. Its work is kept for {KEPT_DAYS} days, and Retry goes on with it."
-        );
-        return End::Failed(Advice(advice).into());
+/// What the model says of its work is not taken on trust.
+async fn judge_job(store: &Store, task: &Task, record: &mut Record) -> Result<End> {
+    let (task, is_silent) = (task.clone(), record.is_silent());
+    let judge = move |db: &Db| {
+        db.features.hooks().map(|hooks| hooks.judge_job(db, &task, is_silent)).collect::<Result<Vec<_>>>()
+    };
+    for shortfall in store.run_retrying(judge).await?.into_iter().flatten() {
+        match shortfall {
+            Shortfall::Notice(notice) => record.notices.push(notice),
+            Shortfall::Failure(advice) => return Ok(End::Failed(advice.into())),
+        }
     }
-    if job.pull_request.is_none() && !record.is_silent() {
-        record.notices.push("The job opened no pull request.".into());
-    }
-    End::Answered
+    Ok(End::Answered)
 }
 
 impl Outcome {
     pub fn tasks(&self) -> impl Iterator<Item = &Task> {
         [&self.task].into_iter().chain(&self.joined)
-    }
-
-    pub fn run_history(&self) -> Option<RunHistory<'_>> {
-        let Origin::Schedule { id, name, .. } = &self.task.origin else { return None };
-        Some(RunHistory { id: *id, name, chat: &self.task.conversation })
     }
 
     /// The receipt, `save_to` and the inbox. None of them failing holds the reply back.
@@ -119,8 +143,10 @@ impl Outcome {
             }
         }
         match self.task.origin.clone() {
-            Origin::Schedule { save_to: Some(path), .. } | Origin::Event { save_to: Some(path), .. } => {
-                self.save_answer(notes, path).await;
+            Origin::Job(job) => {
+                if let Some(path) = job.save_to {
+                    self.save_answer(notes, path).await;
+                }
             }
             // A guest's message must not be a way to write in the notes.
             Origin::Message { is_skill: false, .. } if self.task.trust > Trust::Untrusted => {
@@ -287,7 +313,7 @@ impl Outcome {
         }
         if !self.answer.is_empty() {
             let mut message = Message::markdown(&self.answer).with_trust(trust);
-            if let Origin::Schedule { heading: Some(heading), .. } = &task.origin {
+            if let Some(heading) = task.origin.job().and_then(|job| job.heading.as_ref()) {
                 message.blocks.insert(0, Block::Plain(heading.clone()));
             }
             if let Origin::Background { agent, .. } = &task.origin {
@@ -309,8 +335,11 @@ impl Outcome {
             };
             db.send_for(Cause::Answer(task.id), to, Message::plain(text))?;
         }
-        let result = if self.answer.is_empty() { "nothing to say" } else { "answered" };
-        self.run_history().filter(|_| is_answered).map_or(Ok(()), |schedule| schedule.add_success(db, result))
+        if is_answered && task.origin.job().is_some() {
+            let result = if self.answer.is_empty() { "nothing to say" } else { "answered" };
+            self.viewer.hooks().try_for_each(|hooks| hooks.job_succeeded(db, task, result))?;
+        }
+        Ok(())
     }
 
     /// The conversation's own session learns what was said outside it.

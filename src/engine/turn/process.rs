@@ -6,14 +6,35 @@ use anyhow::{Context, Result};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::time::Instant;
 
-use crate::{engine::{backend::{Backend, Model, Session, SessionFile, launch::Launch}, files::{handle::{Notes, Workspaces}, system_prompt, workspace::Workspace}, layout, log::{conversation::Conversation, message::Message}, people::{person::Person, self, viewer::Viewer}, queue::task::SessionUse, store::{Db, Store}, tools::offer::Toolset, trust::Trust}, features::{notes::summary, repos::{clone, settings::RepoSettings}}, sys::sandbox::probe::Support};
-use super::{context::TurnContext, default_model, slots::{Slot, SlotNeed, Slots}};
+use super::{
+    context::TurnContext,
+    default_model,
+    introduction::about_the_chat,
+    slots::{Slot, SlotNeed, Slots},
+};
+use crate::{
+    engine::{
+        backend::{Model, Session, SessionFile, launch::Launch},
+        files::{
+            handle::{Notes, Workspaces},
+            system_prompt,
+            workspace::Workspace,
+        },
+        layout,
+        log::{conversation::Conversation, message::Message},
+        people::{self, person::Person, viewer::Viewer},
+        queue::task::SessionUse,
+        store::{Db, Store},
+        tools::offer::Toolset,
+        trust::Trust,
+    },
+    sys::sandbox::probe::Support,
+};
 
 const MAX_START: Duration = Duration::from_secs(120);
 const CALL_SYSTEM_PROMPT: &str = "You are one step in an automation. Answer with only what is asked for.";
 
 pub struct AgentProcess {
-    backend: Arc<dyn Backend>,
     store: Store,
     workspaces: Workspaces,
     sandbox: Support,
@@ -34,14 +55,8 @@ struct Running {
 }
 
 impl AgentProcess {
-    pub fn new(
-        backend: Arc<dyn Backend>,
-        store: Store,
-        workspaces: Workspaces,
-        sandbox: Support,
-        slots: Arc<Slots>,
-    ) -> Self {
-        Self { backend, store, workspaces, sandbox, slots, running: None }
+    pub fn new(store: Store, workspaces: Workspaces, sandbox: Support, slots: Arc<Slots>) -> Self {
+        Self { store, workspaces, sandbox, slots, running: None }
     }
 
     pub fn session(&mut self) -> Option<&mut (dyn Session + 'static)> {
@@ -59,7 +74,7 @@ impl AgentProcess {
 
     /// A session that fits the turn. If this is cancelled, no process is left.
     pub async fn session_for(&mut self, context: &TurnContext) -> Result<&mut (dyn Session + 'static)> {
-        let launch = context.launch(context.backend(&*self.backend));
+        let launch = context.launch();
         // One that has no usable model is started again: somebody may have logged in, or raised the server's context.
         let is_usable = |model: &Model| !model.is_too_small();
         let fits = |running: &Running| {
@@ -80,17 +95,11 @@ impl AgentProcess {
     }
 
     async fn start(&mut self, context: &TurnContext, launch: Launch, slot: Option<Slot>) -> Result<Running> {
-        let Self { backend, store, workspaces, .. } = &*self;
-        let TurnContext { viewer, agent, conversation, .. } = context;
+        let Self { store, workspaces, .. } = &*self;
+        let TurnContext { viewer, backend, agent, conversation, .. } = context;
         let notes = workspaces.of(&context.viewer);
-        if let Some(repo) = agent.repo.as_ref().filter(|_| context.toolset != Toolset::Empty) {
-            clone::clone_once(
-                &notes,
-                viewer.settings::<RepoSettings>().repo(repo)?,
-                &agent.workspace,
-                context.repo_job.as_ref(),
-            )
-            .await?;
+        for hooks in viewer.hooks() {
+            hooks.before_start(context, &notes).await?;
         }
         let own_agent = agent.clone();
         let prepare = move |notes: Notes| {
@@ -102,10 +111,11 @@ impl AgentProcess {
             (context.call_prompt.clone().unwrap_or(CALL_SYSTEM_PROMPT.into()), Trust::Own)
         } else {
             let (prompt, trust) = system_prompt::load(store, viewer, agent, conversation).await?;
-            let (agent, to, sandbox) = (agent.clone(), conversation.clone(), self.sandbox);
+            let (agent, to, sandbox, abilities) =
+                (agent.clone(), conversation.clone(), self.sandbox, backend.abilities());
             let complete = move |notes: Notes| {
                 let chat =
-                    notes.store.run_blocking(|db| summary::about_the_chat(db, notes.viewer, &agent, &to, sandbox))?;
+                    notes.store.run_blocking(|db| about_the_chat(db, notes.viewer, &agent, &to, sandbox, abilities))?;
                 let is_in_group =
                     notes.store.run_blocking(|db| people::person_of(db, &notes.viewer.config, &to.chat))?
                         == Person::Guest;
@@ -116,24 +126,20 @@ impl AgentProcess {
 
         let mut copy = None;
         if let Some(file) = launch.session.clone() {
-            let backend = backend.clone();
             let context = context.clone();
-            copy = notes
-                .run(move |notes| prepare_session_file(context.backend(&*backend), notes.store, &context, &file))
-                .await?;
+            copy = notes.run(move |notes| prepare_session_file(notes.store, &context, &file)).await?;
         }
         let session_file = copy.as_deref().map(Into::into).or(launch.session.clone());
         let start = async {
             let own_launch = Launch { session: session_file, ..launch.clone() };
-            let mut session = context.backend(&**backend).start(viewer.clone(), own_launch, system_prompt).await?;
-            if launch.model.is_none() && agent.acp.is_none() && backend.abilities().choose_model {
+            let mut session = backend.start(viewer.clone(), own_launch, system_prompt).await?;
+            if launch.model.is_none() && backend.abilities().has_config_models {
                 default_model::keep(store, backend, &mut *session, context).await?;
             }
             anyhow::Ok(session)
         };
         let started = tokio::time::timeout(MAX_START.min(viewer.config.pi.turn_timeout), start).await;
-        let session =
-            started.ok().with_context(|| format!("{} did not start in time", context.backend(&**backend).name()))??;
+        let session = started.ok().with_context(|| format!("{} did not start in time", backend.name()))??;
         Ok(Running { session, viewer: viewer.clone(), launch, since: Instant::now(), trust, slot, copy })
     }
 
@@ -150,13 +156,8 @@ impl AgentProcess {
 }
 
 /// Returns the copy, if the turn works on one.
-fn prepare_session_file(
-    backend: &dyn Backend,
-    store: &Store,
-    context: &TurnContext,
-    file: &Path,
-) -> Result<Option<TempPath>> {
-    let workspace = &context.agent.workspace;
+fn prepare_session_file(store: &Store, context: &TurnContext, file: &Path) -> Result<Option<TempPath>> {
+    let (backend, workspace) = (&context.backend, &context.agent.workspace);
     if context.session_use != SessionUse::Copy {
         let found = backend.prepare_session_file(file, workspace)?;
         if context.session_use == SessionUse::Shared {

@@ -6,8 +6,27 @@ use anyhow::Result;
 use chrono::TimeDelta;
 use chrono_tz::Tz;
 
-use crate::{engine::{backend::{Model, launch::{Image, Prompt}}, config::agent::Agent, log::{message::Message, pending_context::ContextItem}, people::viewer::Viewer, policy::paths::Paths, queue::{task::{Origin, SessionUse, Task}, turn::TurnKind}, store::{Db, Store}, trust::Trust}, features::automations::shared_state, sys::{blocking, media, safe_fs, text, timing::{Time, self}}};
 use super::{answer::SILENCE, context::TurnContext};
+use crate::{
+    engine::{
+        backend::{
+            Model,
+            launch::{Image, Prompt},
+        },
+        config::agent::Agent,
+        events::shared_state,
+        log::{message::Message, pending_context::ContextItem},
+        people::viewer::Viewer,
+        policy::paths,
+        queue::task::{SessionUse, Task},
+        store::{Db, Store},
+        trust::Trust,
+    },
+    sys::{
+        blocking, media, safe_fs, text,
+        timing::{self, Time},
+    },
+};
 
 /// pi scales a picture down to what its model takes.
 const MAX_IMAGE_BYTES: u64 = 50_000_000;
@@ -58,11 +77,12 @@ pub async fn build(
         }
     }
     if task.trust > Trust::Untrusted && !context.agent.events.show.is_empty() {
-        let (keys, task, is_acp) = (context.agent.events.show.clone(), task.clone(), context.agent.acp.is_some());
+        let (keys, task, works_unseen) =
+            (context.agent.events.show.clone(), task.clone(), context.abilities().works_unseen);
         let show = move |db: &Db| {
             let shown = shared_state::read(db, &keys)?;
             // It has changed since the user was asked about it.
-            if is_acp && shown.trust < db.trust_of(&task)? {
+            if works_unseen && shown.trust < db.trust_of(&task)? {
                 return Ok("left out".into());
             }
             db.lower_trust(&task, shown.trust).map(|_| shown.text)
@@ -99,15 +119,13 @@ fn preface(task: &Task, items: &[ContextItem], plan: bool, now: Time, zone: Tz) 
         notes.push(format!("This was written {}.", timing::local(task.created, zone)));
     }
     notes.extend(items.iter().map(|item| item.text.clone()));
-    if matches!(task.kind(), TurnKind::Schedule | TurnKind::Event) {
+    if task.origin.job().is_some_and(|job| job.asked_in.is_none()) {
         notes.push(format!(
             "From {}. Your answer goes to the user. If there is nothing to say, answer only {SILENCE}.",
             task.cause()
         ));
     }
-    if let Origin::Schedule { heading, .. } = &task.origin {
-        notes.extend(heading.clone());
-    }
+    notes.extend(task.origin.job().and_then(|job| job.heading.clone()));
     if task.session_use() == SessionUse::Copy {
         notes.push("A job of yours is paused until the user presses Approve or Deny. Leave its work to it.".into());
     }
@@ -124,7 +142,7 @@ fn preface(task: &Task, items: &[ContextItem], plan: bool, now: Time, zone: Tz) 
 
 /// Reads files, so call it off the async threads. One that is gone is left out: the prompt names it.
 fn images(viewer: &Viewer, agent: &Agent, files: &[PathBuf]) -> Vec<Image> {
-    let paths = Paths::of(viewer, agent);
+    let paths = paths::of(viewer, agent);
     let load = |path| {
         let real = safe_fs::real_path(&agent.workspace.join(path)).ok().filter(|real| paths.may_read(real))?;
         let bytes = safe_fs::read(&real, MAX_IMAGE_BYTES).ok()?;

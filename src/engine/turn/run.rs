@@ -22,7 +22,6 @@ use crate::{
             Session,
             event::{Event, Request},
             launch::Prompt,
-            skills::ShippedSkill,
         },
         config::pi,
         failure::Advice,
@@ -141,8 +140,8 @@ impl<'a> Turn<'a> {
         };
         self.registration.turn.ended.cancel();
         stop_tools.cancel();
-        // Another program than pi reports its usage only when it ends its turn.
-        if matches!(end, End::Stopped) || (self.context.agent.acp.is_some() && matches!(end, End::Failed(_))) {
+        let abilities = self.context.abilities();
+        if matches!(end, End::Stopped) || (!abilities.reports_each_call && matches!(end, End::Failed(_))) {
             match tokio::time::timeout(ABORT_PATIENCE, session.abort()).await {
                 // What the agent does while it is being stopped is paid for all the same.
                 Ok(Ok(events)) => {
@@ -154,7 +153,7 @@ impl<'a> Turn<'a> {
             }
         }
         // It changes files by itself, so it must have ended before the dispatcher takes its last look at them.
-        if self.context.agent.acp.is_some()
+        if self.context.abilities().works_unseen
             && !(matches!(end, End::Answered | End::Replied(_)) && self.task.shares_session())
         {
             process.stop().await;
@@ -175,8 +174,8 @@ impl<'a> Turn<'a> {
     async fn prepare(&mut self, process: &mut AgentProcess) -> Result<Option<End>> {
         process.session_for(&self.context).await?;
         self.prompt_trust = process.trust();
-        // For another program than pi, that waits for an approval.
-        if self.prompt_trust < Trust::Own && self.context.agent.acp.is_none() {
+        // For an agent that works unseen, that waits for an approval.
+        if self.prompt_trust < Trust::Own && !self.context.abilities().works_unseen {
             let task = self.task.clone();
             self.sessions.store.run(move |db| db.lower_trust_until_new(&task, Trust::Outside)).await?;
         }
@@ -186,17 +185,15 @@ impl<'a> Turn<'a> {
         }
         let skills = tokio::time::timeout(self.context.viewer.config.pi.turn_timeout, session.skills()).await;
         let skills =
-            skills.ok().with_context(|| format!("{} did not answer in time", self.sessions.backend.name()))??;
-        let (typed, arguments) = match self.task.repo_job() {
+            skills.ok().with_context(|| format!("{} did not answer in time", self.context.backend.name()))??;
+        let (typed, arguments) = match self.task.clone_id() {
             Some(_) => ("/job", self.task.prompt.as_str()),
             None => self.task.prompt.split_once(char::is_whitespace).unwrap_or((&self.task.prompt, "")),
         };
         let wanted = as_typed(typed.trim_start_matches('/'));
         let Some(skill) = skills.iter().find(|skill| as_typed(&skill.name) == wanted) else {
-            if ShippedSkill::needs_repository(&wanted) {
-                return Ok(Some(End::Replied(format!(
-                    "/{wanted} is for a chat whose agent works in a [[repo]]; /agent picks one. For the notes, use /sync."
-                ))));
+            if let Some(advice) = self.context.viewer.hooks().find_map(|hooks| hooks.about_missing_skill(&wanted)) {
+                return Ok(Some(End::Replied(advice)));
             }
             let typed = text::one_line(typed, 40);
             return Ok(Some(End::Replied(format!(
@@ -224,14 +221,14 @@ impl<'a> Turn<'a> {
             stop: stop.clone(),
             closing,
             denied: Default::default(),
-            last_address: Default::default(),
-            browser: Default::default(),
+            abilities: self.context.abilities(),
+            state: Default::default(),
         }
     }
 
     async fn converse(&mut self, session: &mut dyn Session, requests: &mpsc::UnboundedSender<Event>) -> Result<End> {
-        let backend = self.context.backend(&*self.sessions.backend);
-        let mut changed = self.sessions.store.watch(Queue::Turns);
+        let backend = self.context.backend.clone();
+        let mut changed = self.sessions.store.watch(Queue::TURNS);
         if self.progress == Progress::NotBegun
             && let Some(end) = self.begin(session, requests).await?
         {
@@ -273,7 +270,8 @@ impl<'a> Turn<'a> {
                 }
                 Event::CallFailed { error, reply } => {
                     reply.send(
-                        recovery::after_failed_call(backend, session, &self.context, &mut self.record, &error).await?,
+                        recovery::after_failed_call(&*backend, session, &self.context, &mut self.record, &error)
+                            .await?,
                     );
                 }
                 Event::Rejected(error) => return Err(error),
@@ -332,9 +330,9 @@ impl<'a> Turn<'a> {
         requests: &mpsc::UnboundedSender<Event>,
     ) -> Result<Option<End>> {
         self.record.lacks_model = session.model().is_none();
-        let model = session.model().ok_or_else(|| Advice(self.sessions.backend.no_model_advice().into()))?;
+        let model = session.model().ok_or_else(|| Advice(self.context.backend.no_model_advice().into()))?;
         let model = self.record.model.insert(model.clone());
-        // A route's call has neither tools nor a history, so it needs less.
+        // A call has neither tools nor a history, so it needs less.
         if self.context.toolset != Toolset::Empty && model.is_too_small() {
             bail!(Advice(pi::window_too_small(model.context_window)));
         }
@@ -342,7 +340,7 @@ impl<'a> Turn<'a> {
             self.check_limits().await?;
         }
         let mut told = None;
-        if self.context.agent.acp.is_some() {
+        if self.context.abilities().works_unseen {
             // Messages pass only a job that is running while it asks.
             let (store, id) = (&self.sessions.store, self.task.id);
             if !store.run_retrying(move |db| db.begin_try(id)).await? {
@@ -367,7 +365,7 @@ impl<'a> Turn<'a> {
         self.record.was_counted = true;
         self.record.context_through = items.last().map(|item| item.id);
         let prompt = self.prompt(&self.task, items, plan).await?;
-        if self.context.agent.acp.is_some() {
+        if self.context.abilities().works_unseen {
             handover::ask(requests, Request::BeginUnseenWork).await?;
             self.task.tools_began = true;
         }
@@ -452,8 +450,10 @@ impl<'a> Turn<'a> {
             Event::AnswerEnded(answer) => {
                 let is_remark = !answer.is_final && answer.error.is_none() && !answer.text.trim().is_empty();
                 record.add_answer(answer, self.context.toolset != Toolset::Empty);
-                // Another program's usage is that of the whole turn.
-                record.context_tokens.take_if(|_| self.context.agent.acp.is_some());
+                // The usage of a whole turn does not tell how full the context is.
+                if !self.context.abilities().reports_each_call {
+                    record.context_tokens = None;
+                }
                 if is_remark {
                     let id = self.task.id;
                     let said = record.said();
@@ -475,7 +475,7 @@ impl<'a> Turn<'a> {
             }
             Event::SummaryFailed(error) => tracing::warn!("task {}: the summary failed: {error}", self.task.id),
             Event::Notice(text)
-                if self.task.is_message() || (self.context.agent.acp.is_some() && self.task.shares_session()) =>
+                if self.task.is_message() || (self.context.abilities().works_unseen && self.task.shares_session()) =>
             {
                 let to = self.task.conversation.clone();
                 self.sessions.store.run(move |db| db.send(&to, Message::plain(text))).await?;

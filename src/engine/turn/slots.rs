@@ -10,7 +10,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use crate::engine::ids::TurnId;
 
 pub struct Slots {
-    count: usize,
     free: Arc<Semaphore>,
     /// How many slots are still needed: the conversations that wait, minus the idle ones that are stopping.
     wanted: watch::Sender<isize>,
@@ -35,7 +34,7 @@ pub struct Counted<'a>(&'a Slots, isize);
 
 impl Slots {
     pub fn new(count: usize) -> Self {
-        Self { count, free: Arc::new(Semaphore::new(count)), wanted: watch::Sender::new(0), lent: Mutex::default() }
+        Self { free: Arc::new(Semaphore::new(count)), wanted: watch::Sender::new(0), lent: Mutex::default() }
     }
 
     /// First come, first served.
@@ -64,10 +63,6 @@ impl Slots {
 
     pub fn has_free(&self) -> bool {
         self.free.available_permits() > 0
-    }
-
-    pub fn are_all_free(&self) -> bool {
-        self.free.available_permits() == self.count
     }
 
     pub fn is_wanted(&self) -> bool {

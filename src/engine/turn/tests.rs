@@ -10,9 +10,9 @@ use super::SessionManager;
 use crate::{
     engine::{
         backend::{
-            Abilities,
+            Abilities, Backends,
             event::{Event, FileAccess, ModelAnswer, Recovery, Request},
-            fake::{Fake, FakeAgent},
+            fake::{Fake, FakeAgent, LIKE_PI},
         },
         failure::{ModelError, ModelFailure},
         ids::TurnId,
@@ -30,8 +30,8 @@ use crate::{
     testing::{Fixture, soon},
 };
 
-const ABLE: Abilities = Abilities { steer: true, compact: true, choose_model: true };
-const PLAIN: Abilities = Abilities { steer: false, compact: false, choose_model: false };
+const PLAIN: Abilities =
+    Abilities { steer: false, compact: false, choose_model: false, has_config_models: false, ..LIKE_PI };
 
 struct Running {
     sessions: SessionManager,
@@ -42,14 +42,15 @@ struct Running {
 impl Running {
     fn start(home: &Fixture, abilities: Abilities) -> Self {
         let (backend, agents) = Fake::new(abilities);
+        let backend = Arc::new(backend);
         let sessions = SessionManager {
             health: Default::default(),
-            viewer: home.viewer.clone(),
+            registry: home.registry.clone(),
             store: home.store.clone(),
             workspaces: home.notes.workspaces().clone(),
             journal: Journal::new(home.notes.workspaces().clone()),
             turns: Turns::default(),
-            backend: Arc::new(backend),
+            backends: Backends { usual: backend.clone(), acp: backend },
             sandbox: Support { landlock: Landlock::Works, seccomp: true },
             closing: CancellationToken::new(),
             halt: CancellationToken::new(),
@@ -86,7 +87,7 @@ async fn waiting_messages_are_answered_in_order_by_one_agent_that_has_the_memory
     let home = Fixture::new("");
     home.put("USER.md", "Is vegetarian.");
     let turns = [home.write("one"), home.write("two")];
-    let mut evie = Running::start(&home, ABLE);
+    let mut evie = Running::start(&home, LIKE_PI);
     let mut agent = evie.next_agent().await;
     assert!(agent.system_prompt.contains("Is vegetarian."));
     for (turn, text) in turns.into_iter().zip(["one", "two"]) {
@@ -100,7 +101,7 @@ async fn waiting_messages_are_answered_in_order_by_one_agent_that_has_the_memory
 
 #[tokio::test]
 async fn a_message_joins_the_running_turn_only_if_the_back_end_can_steer() {
-    for abilities in [ABLE, PLAIN] {
+    for abilities in [LIKE_PI, PLAIN] {
         let home = Fixture::new("");
         let mut evie = Running::start(&home, abilities);
         let first = home.write("one");
@@ -119,7 +120,7 @@ async fn a_message_joins_the_running_turn_only_if_the_back_end_can_steer() {
 #[tokio::test]
 async fn a_crash_keeps_what_was_said_and_done_and_the_next_turn_gets_a_new_agent() {
     let home = Fixture::new("");
-    let mut evie = Running::start(&home, ABLE);
+    let mut evie = Running::start(&home, LIKE_PI);
     let turn = home.write("buy quinces");
     let agent = evie.at_work().await;
     agent.say("Let me see.", false);
@@ -138,7 +139,7 @@ async fn a_crash_keeps_what_was_said_and_done_and_the_next_turn_gets_a_new_agent
 #[tokio::test]
 async fn a_turn_that_a_shutdown_interrupts_is_continued_with_a_warning_and_costs_no_try() {
     let home = Fixture::new("");
-    let mut evie = Running::start(&home, ABLE);
+    let mut evie = Running::start(&home, LIKE_PI);
     let turn = home.write("work");
     let agent = evie.at_work().await;
     write_file(&agent, &home, "a.md").await;
@@ -146,7 +147,7 @@ async fn a_turn_that_a_shutdown_interrupts_is_continued_with_a_warning_and_costs
     evie.sessions.halt.cancel();
     soon(evie.task).await.unwrap().unwrap();
 
-    let mut evie = Running::start(&home, ABLE);
+    let mut evie = Running::start(&home, LIKE_PI);
     let mut agent = evie.next_agent().await;
     assert!(soon(agent.take_prompt()).await.preface.contains("You were interrupted"));
     agent.answer("done");
@@ -157,7 +158,7 @@ async fn a_turn_that_a_shutdown_interrupts_is_continued_with_a_warning_and_costs
 #[tokio::test]
 async fn the_limit_on_steps_refuses_the_next_model_call() {
     let home = Fixture::new("pi.max_steps = 2");
-    let mut evie = Running::start(&home, ABLE);
+    let mut evie = Running::start(&home, LIKE_PI);
     home.write("loop");
     let agent = evie.at_work().await;
     for allowed in [Some(()), None] {
@@ -170,7 +171,7 @@ async fn the_limit_on_steps_refuses_the_next_model_call() {
 #[tokio::test]
 async fn an_outage_switches_to_the_fallback_only_if_the_back_end_can_choose_a_model() {
     let error = ModelError { class: ModelFailure::Overloaded, text: "529".into() };
-    for (abilities, expected) in [(ABLE, Recovery::Retry), (PLAIN, Recovery::Keep)] {
+    for (abilities, expected) in [(LIKE_PI, Recovery::Retry), (PLAIN, Recovery::Keep)] {
         let home = Fixture::new("pi.fallback_models = ['other/model']");
         let mut evie = Running::start(&home, abilities);
         home.write("hi");
@@ -201,7 +202,7 @@ async fn new_waits_for_its_place_and_then_changes_the_session() {
     home.write("before");
     home.db(|db| db.enqueue_command(&Conversation::main_terminal(), &SessionCommand::New));
     home.write("after");
-    let mut evie = Running::start(&home, ABLE);
+    let mut evie = Running::start(&home, LIKE_PI);
     let first = evie.at_work().await;
     first.answer("ok");
     let mut second = evie.next_agent().await;
@@ -213,7 +214,7 @@ async fn new_waits_for_its_place_and_then_changes_the_session() {
 #[tokio::test]
 async fn a_guest_gets_no_session_and_no_tool_that_writes() {
     let home = Fixture::new("");
-    let mut evie = Running::start(&home, ABLE);
+    let mut evie = Running::start(&home, LIKE_PI);
     home.db(|db| db.enqueue(&NewTask::message(&Conversation::main_terminal(), &Person::Guest, "hi")));
     let agent = evie.at_work().await;
     assert_eq!(agent.launch.session, None);
@@ -225,7 +226,7 @@ async fn a_guest_gets_no_session_and_no_tool_that_writes() {
 #[tokio::test]
 async fn an_idle_agent_gives_its_slot_to_another_conversation() {
     let home = Fixture::new("pi.max_processes = 1");
-    let mut evie = Running::start(&home, ABLE);
+    let mut evie = Running::start(&home, LIKE_PI);
     home.write("one");
     let first = evie.at_work().await;
     let other = home.db(|db| db.enqueue(&NewTask::message(&"other".parse()?, &Person::Owner, "two")));

@@ -21,7 +21,11 @@ use crate::{
             expand::{Event, When},
             settings::CalendarSettings,
         },
-        notes::index::FoundCheckbox,
+        notes::{
+            checkboxes::dated_checkboxes,
+            index::FoundCheckbox,
+            indexing::{is_index_current, refresh_index},
+        },
         reminders::{list::ScheduleEntry, schedule::Kind},
     },
     sys::{
@@ -248,49 +252,47 @@ impl Agenda {
     }
 }
 
-impl Notes<'_> {
-    /// With the checkboxes that `agent` may read, and the reminders among `schedules` that have yet to come.
-    pub fn agenda(
-        &self,
-        agent: &Agent,
-        schedules: &[ScheduleEntry],
-        first: NaiveDate,
-        last: NaiveDate,
-        now: Time,
-    ) -> Result<Agenda> {
-        ensure!(first <= last, "The last day, {last}, is before the first, {first}.");
-        let zone = self.viewer.zone;
-        let mut agenda = Agenda {
-            first,
-            last,
-            items: vec![],
-            overdue: vec![],
-            problems: vec![],
-            is_incomplete: false,
-            trust: Trust::Own,
-            zone,
-            today: timing::day(now, zone),
-            has_calendar: !self.viewer.settings::<CalendarSettings>().calendars.is_empty(),
-        };
-        let scope = Scope::of(self.viewer, agent)?;
-        if self.check_present(&scope.workspace).is_err() {
-            agenda.problems.push("The notes are gone, so these are their tasks as I last saw them.".into());
-        }
-        if !self.is_index_current()? && !self.refresh_index(Some(PATIENCE))?.is_complete {
-            agenda
-                .problems
-                .push("The notes are still being indexed, so tasks may be missing. Try again in a minute.".into());
-        }
-        agenda.is_incomplete = !agenda.problems.is_empty();
-        let outside = self.outside_files()?;
-        for found in self.dated_checkboxes()?.into_iter().filter(|found| scope.includes(&found.path)) {
-            agenda.add_checkbox(found, &scope, &outside)?;
-        }
-        for entry in schedules.iter().filter(|entry| !entry.progress.paused && entry.progress.follows.is_none()) {
-            agenda.add_reminder(entry, now)?;
-        }
-        agenda.items.sort_by_key(|item| (item.day, item.time));
-        agenda.overdue.sort_by_key(|item| std::cmp::Reverse(item.day));
-        Ok(agenda)
+/// With the checkboxes that `agent` may read, and the reminders among `schedules` that have yet to come.
+pub fn make_agenda(
+    notes: Notes,
+    agent: &Agent,
+    schedules: &[ScheduleEntry],
+    first: NaiveDate,
+    last: NaiveDate,
+    now: Time,
+) -> Result<Agenda> {
+    ensure!(first <= last, "The last day, {last}, is before the first, {first}.");
+    let zone = notes.viewer.zone;
+    let mut agenda = Agenda {
+        first,
+        last,
+        items: vec![],
+        overdue: vec![],
+        problems: vec![],
+        is_incomplete: false,
+        trust: Trust::Own,
+        zone,
+        today: timing::day(now, zone),
+        has_calendar: !notes.viewer.settings::<CalendarSettings>().calendars.is_empty(),
+    };
+    let scope = Scope::of(notes.viewer, agent)?;
+    if notes.check_present(&scope.workspace).is_err() {
+        agenda.problems.push("The notes are gone, so these are their tasks as I last saw them.".into());
     }
+    if !is_index_current(notes)? && !refresh_index(notes, Some(PATIENCE))?.is_complete {
+        agenda
+            .problems
+            .push("The notes are still being indexed, so tasks may be missing. Try again in a minute.".into());
+    }
+    agenda.is_incomplete = !agenda.problems.is_empty();
+    let outside = notes.outside_files()?;
+    for found in dated_checkboxes(notes)?.into_iter().filter(|found| scope.includes(&found.path)) {
+        agenda.add_checkbox(found, &scope, &outside)?;
+    }
+    for entry in schedules.iter().filter(|entry| !entry.progress.paused && entry.progress.follows.is_none()) {
+        agenda.add_reminder(entry, now)?;
+    }
+    agenda.items.sort_by_key(|item| (item.day, item.time));
+    agenda.overdue.sort_by_key(|item| std::cmp::Reverse(item.day));
+    Ok(agenda)
 }

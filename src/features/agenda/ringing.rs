@@ -10,20 +10,21 @@ use anyhow::Result;
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
 use serde::{Deserialize, Serialize};
 
+use super::{buttons::CheckboxButton, days::make_agenda};
 use crate::{
     engine::{
         config::Config,
         files::{handle::Notes, scope::Scope, workspace::Workspace},
-        log::{
-            conversation::Conversation,
-            message::{Action, Message, RungCheckbox},
-        },
+        log::{conversation::Conversation, message::Message},
         people::{self, names, person::Person, viewer::Viewer},
         store::{Db, facts::Fact},
         trust::Trust,
     },
     features::{
-        notes::index::FoundCheckbox,
+        notes::{
+            checkboxes::{RungCheckbox, dated_checkboxes},
+            index::FoundCheckbox,
+        },
         reminders::{jumps::SMALL_STEP, snooze},
     },
     sys::{
@@ -75,7 +76,7 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
         None => notes.store.run_blocking(|db| people::owner(db, &notes.viewer.config))?,
     };
     let Some(owner) = owner else { return Ok(None) };
-    let fact = Fact::RungCheckboxes(&notes.viewer.default_agent.name);
+    let fact = &rung_in(&notes.viewer.default_agent.name);
     let (before, doubted) =
         notes.store.run_blocking(|db| Ok((db.fact::<Rung>(fact)?.unwrap_or_default(), db.now - db.settled)))?;
     let mut rung = before.clone();
@@ -89,7 +90,7 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
     let destinations = destinations(notes.viewer, &owner)?;
     let (outside, shared) = (notes.outside_files()?, notes.viewer.shared_dir());
     let mut by_task = BTreeMap::<_, Vec<Due>>::new();
-    for found in notes.dated_checkboxes()? {
+    for found in dated_checkboxes(notes)? {
         let Some(alarm) = found.checkbox.alarm else { continue };
         let time = timing::in_zone(alarm, notes.viewer.zone)?;
         if time > now {
@@ -211,7 +212,10 @@ fn send(db: &Db, viewer: &Viewer, to: &Conversation, due: &[Due], now: Time) -> 
         };
         let message = Message::plain(format!("⏰ {}", text::clip(&due.rung.text, 2000)))
             .and_plain(format!("In {}{late}", due.note));
-        tell(snooze::with_buttons(message, |snooze| Action::Checkbox { rung: due.rung.clone(), snooze }), due.trust)?;
+        tell(
+            snooze::with_buttons(message, |snooze| CheckboxButton::Checkbox { rung: due.rung.clone(), snooze }.into()),
+            due.trust,
+        )?;
     }
     let Some(trust) = listed.iter().map(|due| due.trust).min() else { return Ok(()) };
     listed.sort_by_key(|due| Reverse(due.time));
@@ -231,15 +235,25 @@ fn send_digest(notes: Notes, owner: &Conversation, now: Time) -> Result<Option<T
     if on(today)? > now {
         return on(today).map(Some);
     }
-    if notes.store.run_blocking(|db| db.fact(Fact::TaskDigest(&notes.viewer.default_agent.name)))? != Some(today) {
-        let agenda = notes.agenda(&notes.viewer.default_agent, &[], today, today, now)?;
+    if notes.store.run_blocking(|db| db.fact(&last_digest(&notes.viewer.default_agent.name)))? != Some(today) {
+        let agenda = make_agenda(notes, &notes.viewer.default_agent, &[], today, today, now)?;
         notes.store.run_retrying_blocking(|db| {
             if !agenda.items.is_empty() {
                 db.add_context(owner, &format!("The user was sent today's tasks: {}", agenda.text()), agenda.trust)?;
                 db.send(owner, Message::plain(format!("Your tasks for {}", agenda.text())).with_trust(agenda.trust))?;
             }
-            db.set_fact(Fact::TaskDigest(&notes.viewer.default_agent.name), &today)
+            db.set_fact(&last_digest(&notes.viewer.default_agent.name), &today)
         })?;
     }
     today.succ_opt().map(on).transpose()
+}
+
+/// Which checkboxes have rung lately, in the notes of this agent: the default one, or a member's.
+fn rung_in(agent: &str) -> Fact<Rung> {
+    Fact::new(format!("rung-checkboxes/{agent}"))
+}
+
+/// The last day for which the digest of that agent's tasks was made.
+fn last_digest(agent: &str) -> Fact<NaiveDate> {
+    Fact::new(format!("task-digest/{agent}"))
 }

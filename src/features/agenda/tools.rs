@@ -4,11 +4,11 @@ use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::days::make_agenda;
 use crate::{
     engine::{
         files::{handle::Notes, scope::Scope},
         tools::{
-            own_calls,
             permit::Permit,
             tool::{Intent, Output, Tool, ToolContext},
         },
@@ -16,7 +16,11 @@ use crate::{
     },
     features::{
         calendar::events,
-        notes::{checkboxes::CheckboxEdit, index::FoundCheckbox},
+        notes::{
+            checkboxes::{CheckboxEdit, open_checkboxes_with, was_ticked_on},
+            index::FoundCheckbox,
+            indexing::complete_index,
+        },
         reminders::visible::visible_schedules,
     },
     sys::{
@@ -54,7 +58,7 @@ impl Tool for Agenda {
         let make = move |notes: Notes| {
             let mut schedules = notes.store.run_blocking(|db| visible_schedules(db, &notes.viewer))?;
             schedules.retain(|entry| entry.target.as_ref() == Some(&conversation));
-            notes.agenda(&agent, &schedules, first, last, now)
+            make_agenda(notes, &agent, &schedules, first, last, now)
         };
         let mut agenda = context.notes.run(make).await?;
         agenda.add_events(events::events(&context.viewer.clone(), first, last).await);
@@ -82,7 +86,7 @@ impl Tool for TickTask {
         let Checkbox { due, scheduled, alarm, .. } = found.checkbox;
         let is_ahead = due.or(scheduled).map(|date| date.day).or(alarm.map(|alarm| alarm.date())) > Some(today);
         let same = found.clone();
-        let is_repeated = is_ahead && context.notes.run(move |notes| notes.was_ticked_on(&same, today)).await?;
+        let is_repeated = is_ahead && context.notes.run(move |notes| was_ticked_on(notes, &same, today)).await?;
         ensure!(!is_repeated, "It has been ticked today already. The one that is open is its next occurrence.");
         Ok(Intent::write_file(context, found.path, &format!("Tick: {}", found.checkbox.line.trim()))
             .await?
@@ -103,11 +107,11 @@ impl TickTask {
         let (Self { task, path }, agent) = (self.clone(), context.agent.clone());
         let find = move |notes: Notes| {
             let scope = Scope::of(notes.viewer, &agent)?;
-            notes.complete_index()?;
+            complete_index(notes)?;
             // The model may give the whole line.
             let wanted =
                 Checkbox::parse(&task).or_else(|| Checkbox::parse(&format!("- [ ] {task}"))).map_or(task, |it| it.text);
-            let mut all = notes.open_checkboxes_with(&wanted)?;
+            let mut all = open_checkboxes_with(notes, &wanted)?;
             let is_in_its_note = |it: &FoundCheckbox| {
                 path.as_ref().is_none_or(|path| fold(&it.path.to_string_lossy()).contains(&fold(path)))
             };
@@ -129,10 +133,7 @@ impl TickTask {
             Ok((choices.collect::<String>(), trust, all))
         };
         let (choices, trust, mut all) = context.notes.run(find).await?;
-        if trust < Trust::Own && context.agent.acp.is_some() {
-            own_calls::ask_to_show(context, std::slice::from_ref(&choices)).await?;
-        }
-        context.lower_trust(trust).await?;
+        context.reveal(&choices, trust).await?;
         match all.pop() {
             None => bail!("No open checkbox has all those words. Try fewer, or find it with search_notes."),
             Some(found) if all.is_empty() => Ok(found),

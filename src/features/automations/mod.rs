@@ -1,5 +1,7 @@
-//! Sources publish, routes match, actions enqueue.
+//! Sources publish events, and routes act on them. Both come from the config file, or from a set-up: the same tables,
+//! written by the model in a chat.
 
+pub mod hooks;
 pub mod mqtt;
 pub mod publish;
 pub mod regexp;
@@ -11,13 +13,62 @@ pub mod sources;
 pub mod uploads;
 
 use anyhow::Result;
-use tokio_util::sync::CancellationToken;
+use futures_util::FutureExt;
 
 use self::routes::{router, runner};
-use crate::engine::{files::handle::Workspaces, people::registry::Registry, store::Store};
+use crate::engine::{
+    commands::{
+        Engine,
+        buttons::ButtonType,
+        table::{Command, Section},
+    },
+    config::feature_settings::SettingsType,
+    feature::{Feature, Runs, Worker},
+    journal::ChangeType,
+    tools::tool_type::ToolType,
+};
+
+pub const FEATURE: Feature = Feature {
+    settings: Some(SettingsType::of::<settings::Automations>()),
+    tools: &[
+        ToolType::of::<setups::add::SetUp>(),
+        ToolType::of::<setups::RemoveSetup>(),
+        ToolType::of::<publish::Publish>(),
+        ToolType::of::<shared_state::SharedState>(),
+    ],
+    commands: &[Command::new(
+        Section::Lists,
+        "setups",
+        "List and remove what I watch, and what I have learned",
+        |call| setups::commands::list(call).boxed(),
+    )],
+    buttons: Some(ButtonType::of::<setups::commands::SetupButton>()),
+    changes: &[
+        ChangeType::stored::<setups::changes::SetupChange>(),
+        ChangeType::stored::<setups::changes::ScopeChange>(),
+        ChangeType::stored::<shared_state::StateChange>(),
+    ],
+    workers: &[
+        Worker {
+            runs: Runs::Always,
+            finishes: false,
+            run: |engine| setups::worker::follow(engine.registry, engine.store).boxed(),
+        },
+        Worker {
+            runs: Runs::InDaemon,
+            finishes: true,
+            run: |engine| {
+                sources::run(engine.registry, engine.store, engine.workspaces.owners(), engine.health, engine.closing)
+                    .boxed()
+            },
+        },
+        Worker { runs: Runs::InBackground, finishes: true, run: |engine| route_events(engine).boxed() },
+    ],
+    hooks: Some(&hooks::AutomationsHooks),
+};
 
 /// Routes stored events until shutdown.
-pub async fn run(registry: Registry, store: Store, workspaces: Workspaces, closing: CancellationToken) -> Result<()> {
+async fn route_events(Engine { registry, store, workspaces, closing, .. }: Engine) -> Result<()> {
     let runner = runner::Runner { registry: registry.clone(), store: store.clone(), workspaces };
     tokio::try_join!(router::run(&registry, &store, &closing), runner.run(&closing)).map(drop)
 }

@@ -4,8 +4,21 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::engine::{config::agent::Agent, events::event::{NewEvent, Pattern, self}, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust};
-use super::{mqtt::{Outgoing, self}, settings::Automations};
+use super::{
+    mqtt::{self, Outgoing},
+    settings::Automations,
+};
+use crate::engine::{
+    config::agent::Agent,
+    events::event::{self, NewEvent, Pattern},
+    people::viewer::Viewer,
+    policy::Effect,
+    tools::{
+        permit::Permit,
+        tool::{Intent, Output, Tool, ToolContext},
+    },
+    trust::Trust,
+};
 
 const MAX_PAYLOAD_CHARS: usize = 10_000;
 

@@ -6,8 +6,33 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{engine::{config::{Config, agent::Agent, check::Check, feature_settings::FeatureSettings, tables::{Placed, Unread, repeated}}, events::event::Pattern, people::profile::Membership, trust::Trust}, features::{git::remote::USUAL_INTERVAL, mail::settings::MailSettings, repos::settings::{Repo, RepoSettings}}};
-use super::{routes::{acts, mistakes, route::{Route, RouteSetup}}, setups::registry::LoadedSetup, sources::source::{Mqtt, Source, SourceKind, SourceSetup}};
+use super::{
+    routes::{
+        acts, mistakes,
+        route::{Route, RouteSetup},
+    },
+    setups::registry::LoadedSetup,
+    sources::source::{Mqtt, Source, SourceKind, SourceSetup},
+};
+use crate::{
+    engine::{
+        config::{
+            Config,
+            agent::Agent,
+            check::Check,
+            feature_settings::FeatureSettings,
+            tables::{Placed, Unread, repeated},
+        },
+        events::event::Pattern,
+        people::profile::Membership,
+        trust::Trust,
+    },
+    features::{
+        git::remote::USUAL_INTERVAL,
+        mail::settings::MailSettings,
+        repos::settings::{Repo, RepoSettings},
+    },
+};
 
 #[derive(Clone, Default)]
 pub struct Automations {

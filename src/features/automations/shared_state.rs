@@ -3,33 +3,35 @@
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::{engine::{config::agent::Agent, ids::TurnId, journal::{entries::Change, stored::{CHANGED_SINCE, Stored}}, people::viewer::Viewer, policy::Effect, store::{Db, facts::Fact}, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, sys::{redact, text}};
-
-const MAX_CHARS: usize = 2000;
-const MAX_WORD_CHARS: usize = 20;
-
-/// A route may have put anybody's text there. A number, a flag or one short word cannot be an instruction.
-pub fn read(db: &Db, keys: &[String]) -> Result<Output> {
-    let mut all = db.shared_state()?;
-    let shown: Map<_, _> = keys.iter().map(|key| (key.clone(), all.remove(key).unwrap_or_default())).collect();
-    let is_harmless = |value: &Value| match value {
-        Value::String(word) => {
-            word.len() <= MAX_WORD_CHARS && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:.".contains(c))
-        }
-        other => !other.is_array() && !other.is_object(),
-    };
-    let trust = if shown.values().all(is_harmless) { Trust::Own } else { Trust::Outside };
-    Ok(Output { text: text::clip(&redact::text(&Value::from(shown).to_string()), MAX_CHARS), trust })
-}
+use crate::{
+    engine::{
+        config::agent::Agent,
+        events::shared_state::{MAX_CHARS, read, state_fact},
+        ids::TurnId,
+        journal::{
+            entries::Change,
+            stored::{CHANGED_SINCE, Stored},
+        },
+        people::viewer::Viewer,
+        policy::Effect,
+        store::Db,
+        tools::{
+            permit::Permit,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::Trust,
+    },
+    sys::text,
+};
 
 /// Null removes the key.
 pub fn write(db: &Db, turn: TurnId, key: &str, new: Value) -> Result<()> {
     let mut all = db.shared_state()?;
     let old = if new.is_null() { all.remove(key) } else { all.insert(key.into(), new.clone()) }.unwrap_or_default();
     if old != new {
-        db.set_fact(Fact::SharedState, &all)?;
+        db.set_fact(&state_fact(), &all)?;
         db.record(turn, &StateChange { key: key.into(), old, new })?;
     }
     Ok(())

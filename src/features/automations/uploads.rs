@@ -1,14 +1,22 @@
 //! Files that come with events. An event names its file in `payload.path`.
 
-use std::{fs::{File, self}, io::{ErrorKind, Write}, path::{Path, PathBuf}};
+use std::{
+    fs::{self, File},
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::OFlags;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::{engine::{config::agent::Agent, layout, log::message::Attachment, people::viewer::Viewer, policy::paths::Paths}, features::notes::tools::send_file, sys::{blocking, disk, media::image_type, portable, random, safe_fs, text}};
 use super::settings::Automations;
+use crate::{
+    engine::{config::agent::Agent, layout, log::message::Attachment, people::viewer::Viewer, policy::paths},
+    features::notes::tools::send_file,
+    sys::{blocking, disk, media::image_type, portable, random, safe_fs, text},
+};
 
 const PICTURE_ENDINGS: [&str; 5] = ["jpg", "jpeg", "png", "gif", "webp"];
 /// Telegram's limit.
@@ -75,7 +83,7 @@ pub fn picture_of(payload: &Value) -> Option<PathBuf> {
 /// A copy of the event's picture, for a message. It blocks.
 pub fn attachment(viewer: &Viewer, payload: &Value) -> Result<Attachment> {
     let real = safe_fs::real_path(&picture_of(payload).context("the event has no picture")?)?;
-    let is_readable = Paths::of(viewer, &viewer.default_agent).may_read(&real);
+    let is_readable = paths::of(viewer, &viewer.default_agent).may_read(&real);
     ensure!(is_readable, "the picture is outside the notes; add its folder to sandbox.read");
     let file = safe_fs::open(&real, OFlags::RDONLY).context("the picture cannot be read")?;
     let bytes = file.metadata()?.len();

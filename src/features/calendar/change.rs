@@ -4,8 +4,15 @@ use anyhow::{Context, Result, ensure};
 use reqwest::{StatusCode, Url};
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::people::viewer::Viewer, sys::media};
-use super::{client::{Client, Request}, edit::essence, events};
+use super::{
+    client::{Client, Request},
+    edit::essence,
+    events,
+};
+use crate::{
+    engine::{journal::on_servers::Operation, people::viewer::Viewer},
+    sys::media,
+};
 
 const CHANGED: &str = "it has been changed elsewhere since";
 
@@ -48,18 +55,22 @@ impl EventChange {
         let answer = answer.ok()?;
         Ok(Some(Stored { etag: answer.etag, text: media::decode(&answer.body, answer.content_type.charset()).text }))
     }
+}
 
-    pub async fn is_made(&self, viewer: &Viewer) -> Result<bool> {
+impl Operation for EventChange {
+    const KIND: &str = "calendar";
+
+    async fn is_made(&self, viewer: &Viewer) -> Result<bool> {
         Ok(says(&self.get(&self.client(viewer).await?).await?, &self.new))
     }
 
     /// It adds an event that is there, though perhaps changed since.
-    pub async fn has_added(&self, viewer: &Viewer) -> Result<bool> {
+    async fn has_added(&self, viewer: &Viewer) -> Result<bool> {
         Ok(self.old.is_none() && self.get(&self.client(viewer).await?).await?.is_some())
     }
 
     /// Only if the event still is as `old`. Afterwards `new` is what the server has made of it.
-    pub async fn make(&mut self, viewer: &Viewer) -> Result<()> {
+    async fn make(&mut self, viewer: &Viewer) -> Result<()> {
         let client = self.client(viewer).await?;
         let found = self.get(&client).await?;
         if says(&found, &self.new) {
@@ -88,5 +99,9 @@ impl EventChange {
             self.new = Some(found.text);
         }
         Ok(())
+    }
+
+    fn inverse(self) -> Self {
+        Self { old: self.new, new: self.old, ..self }
     }
 }

@@ -1,6 +1,9 @@
 //! Calendars: ICS feeds, and CalDAV.
 
-use std::{collections::BTreeMap, sync::{Arc, LazyLock}};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use calcard::{Entry, Parser, icalendar::ICalendar};
@@ -9,8 +12,19 @@ use futures_util::future::join_all;
 use regex::Regex;
 use reqwest::Url;
 
-use crate::{engine::{people::viewer::Viewer, trust::Trust}, features::mail::settings::MailSettings, sys::{blocking, pattern::regex, text}};
-use super::{client::Client, download::{Download, Listing, Resource}, edit, expand::{Event, self}, saved, settings::{Calendar, CalendarSettings}};
+use super::{
+    client::Client,
+    download::{Download, Listing, Resource},
+    edit,
+    expand::{self, Event},
+    saved,
+    settings::{Calendar, CalendarSettings},
+};
+use crate::{
+    engine::{people::viewer::Viewer, trust::Trust},
+    features::mail::settings::MailSettings,
+    sys::{blocking, pattern::regex, text},
+};
 
 /// With a space after it, `BEGIN:VEVENT` would begin no event. Before a folded line, a space is part of the value.
 static LINE_END: LazyLock<Regex> = LazyLock::new(|| regex(r"[ \t]*(?:\r\n|\r|\n)+([^ \t\r\n])"));

@@ -6,8 +6,28 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{engine::{config::agent::Agent, journal::on_servers::{Operation, ServerChange, self}, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, question, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, provenance::Provenance}}, features::reminders::series, sys::{clock::Clock, text, timing}};
-use super::{change::EventChange, edit::{Fields, self}, events::{Writable, self}, expand::When, settings::CalendarSettings};
+use super::{
+    change::EventChange,
+    edit::{self, Fields},
+    events::{self, Writable},
+    expand::When,
+    settings::CalendarSettings,
+};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        journal::on_servers::{self, ServerChange},
+        people::viewer::Viewer,
+        policy::Effect,
+        tools::{
+            permit::Permit,
+            question,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::{Trust, provenance::Provenance},
+    },
+    sys::{clock::Clock, text, timing},
+};
 
 /// Of the title, the place and the description, each.
 const MAX_TEXT_CHARS: usize = 4000;
@@ -102,7 +122,7 @@ fn whole(text: &str) -> String {
 
 fn words(title: &str, (start, end): (When, When), zone: Tz) -> String {
     let day = |when: When| when.day().format("%a %-d %b %Y").to_string();
-    let moment = |when: When| when.time().map_or(day(when), |time| series::moment(time, Clock::system().now(), zone));
+    let moment = |when: When| when.time().map_or(day(when), |time| timing::moment(time, Clock::system().now(), zone));
     let until = match start.day() == end.day() {
         _ if start == end => String::new(),
         true => end.local().format("–%H:%M").to_string(),
@@ -138,7 +158,7 @@ impl ChangeEvent {
     }
 
     /// With the trust of the event as it is now.
-    async fn plan(&self, viewer: &Viewer, is_outside: bool) -> Result<(ServerChange, Trust)> {
+    async fn plan(&self, viewer: &Viewer, is_outside: bool) -> Result<(ServerChange<EventChange>, Trust)> {
         let (zone, mut fields) = (viewer.zone, Fields { is_outside, ..self.fields(viewer.zone)? });
         let Some(id) = &self.id else {
             ensure!(!self.remove, "To remove an event, give its id from agenda.");
@@ -149,7 +169,7 @@ impl ChangeEvent {
             let line_back = format!("📅 Removed from {calendar}: {what}");
             let href = url.join(&format!("{uid}.ics"))?.into();
             let change = EventChange { calendar: account, href, old: None, new: Some(text) };
-            return Ok((ServerChange::new(Operation::Event(change), line, line_back), Trust::Own));
+            return Ok((ServerChange::new(change, line, line_back), Trust::Own));
         };
         let found = events::find(viewer, id).await?;
         let (trust, account) = (found.trust(), found.account().to_owned());
@@ -176,12 +196,8 @@ impl ChangeEvent {
                 format!("📅 Changed back in {calendar}: {before}"),
             ),
         };
-        let operation = Operation::Event(EventChange {
-            calendar: account,
-            href: resource.href.clone(),
-            old: Some(resource.text.clone()),
-            new,
-        });
+        let operation =
+            EventChange { calendar: account, href: resource.href.clone(), old: Some(resource.text.clone()), new };
         Ok((ServerChange::new(operation, line, line_back), trust))
     }
 }

@@ -1,11 +1,37 @@
 //! `delegate` and `subagents`: tasks for another agent, or for copies of this one, through the same queue.
 
+pub mod hooks;
+
 use anyhow::{Result, bail, ensure};
 use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::engine::{config::agent::Agent, ids::TurnId, people::viewer::Viewer, policy::{Effect, Scheduling}, queue::{Ending, task::{NewTask, Origin, Subagent}, turn::State}, store::Db, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust};
+use crate::engine::{
+    config::agent::Agent,
+    feature::Feature,
+    ids::TurnId,
+    people::viewer::Viewer,
+    policy::{Effect, Scheduling},
+    queue::{
+        Ending,
+        task::{NewTask, Origin, Subagent},
+        turn::State,
+    },
+    store::Db,
+    tools::{
+        permit::Permit,
+        tool::{Intent, Output, Tool, ToolContext},
+        tool_type::ToolType,
+    },
+    trust::Trust,
+};
+
+pub const FEATURE: Feature = Feature {
+    tools: &[ToolType::of::<Delegate>(), ToolType::of::<Subagents>()],
+    hooks: Some(&hooks::DelegationHooks),
+    ..Feature::EMPTY
+};
 
 const MAX_DEPTH: usize = 3;
 const MAX_SUBAGENTS: usize = 4;
@@ -92,7 +118,7 @@ impl Tool for Subagents {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         ensure!(!context.task.is_subagent(), NO_SPAWNING);
-        ensure!(context.task.repo_job().is_none(), "A job in a repository has no sub-agents. Do this yourself.");
+        ensure!(context.task.clone_id().is_none(), "A job in a repository has no sub-agents. Do this yourself.");
         let is_sound =
             (1..=MAX_SUBAGENTS).contains(&self.tasks.len()) && self.tasks.iter().all(|task| !task.trim().is_empty());
         ensure!(is_sound, "Give 1 to {MAX_SUBAGENTS} tasks, none of them empty.");

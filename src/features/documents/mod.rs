@@ -2,17 +2,47 @@
 
 pub mod extract;
 pub mod feed;
+pub mod hooks;
+pub mod letter;
+pub mod mail_body;
+pub mod readable;
 pub mod view;
 
-use std::{fmt, fs::File, io::Read, path::{Path, PathBuf}, time::Duration};
+use std::{
+    fmt,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::OFlags;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{config::agent::Agent, layout, people::viewer::Viewer, policy::{home::Home, paths::Paths, shell}}, sys::{blocking, disk, format::Format, safe_fs, sandbox::{Rights, probe::Support}, scratch, text}};
 use self::extract::{Refusal, form::Remark};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        feature::Feature,
+        layout,
+        people::viewer::Viewer,
+        policy::{
+            paths::{self, probe_sandbox},
+            shell,
+        },
+    },
+    sys::{
+        blocking, disk,
+        format::Format,
+        safe_fs,
+        sandbox::{Rights, home::Home},
+        scratch, text,
+    },
+};
+
+pub const FEATURE: Feature = Feature { hooks: Some(&hooks::DocumentsHooks), ..Feature::EMPTY };
 
 /// Goes up when the same file gives another text.
 pub const READER_VERSION: u32 = 2;
@@ -186,12 +216,12 @@ fn prepare(viewer: &Viewer, real: &Path) -> Result<(TempDir, tokio::process::Com
     agent.sandbox.read.push(std::env::current_exe()?);
     let home = Home { dir: work.clone(), temp: work };
     let rights = Rights {
-        paths: Paths::of(viewer, &agent),
+        paths: paths::of(viewer, &agent),
         home,
         read_only: true,
         network: false,
         no_links_or_modes: false,
-        support: Support::probe(viewer),
+        support: probe_sandbox(viewer),
     };
     Ok((folder, shell::prepare(viewer, &agent, Some(rights))?))
 }

@@ -5,25 +5,17 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::people::viewer::Viewer, features::documents, sys::{format::Format, media::{Decoded, self}}};
 use super::extract::table;
+use crate::{
+    engine::{people::viewer::Viewer, tools::files::View},
+    features::documents,
+    sys::format::Format,
+};
 
 /// One read gives whole pages up to about this.
 const MAX_BYTES: usize = 20_000;
 /// A scanner may stamp a page number or its own name on a page.
 const MIN_LETTERS: usize = 25;
-
-pub struct View {
-    /// Text, or a picture.
-    pub content: Vec<u8>,
-    /// What else the agent should know.
-    pub remark: Option<String>,
-}
-
-pub fn text(bytes: &[u8]) -> View {
-    let Decoded { text, is_whole } = media::decode(bytes, None);
-    View { content: text.into(), remark: (!is_whole).then(|| media::NOT_UTF8.into()) }
-}
 
 /// From `page` on, which counts from 1.
 pub async fn document(

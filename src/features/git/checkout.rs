@@ -22,11 +22,14 @@ use crate::{
         config::agent::Agent,
         failure::Advice,
         files::handle::NotesHandle,
-        policy::{home::Home, paths::Paths, shell},
+        policy::{
+            paths::{self, probe_sandbox},
+            shell,
+        },
     },
     sys::{
         blocking, safe_fs,
-        sandbox::{Rights, probe::Support},
+        sandbox::{Rights, home::Home, probe::Support},
         text,
     },
 };
@@ -35,7 +38,15 @@ const MAX_PACKS: usize = 30;
 /// The folder's own settings that say how its files are stored. None of them can name a program.
 const OBEYED: [&str; 5] = ["core.filemode", "core.autocrlf", "core.eol", "core.ignorecase", "core.symlinks"];
 
+/// What a commit of the notes leaves out, beyond what any commit does.
+pub struct Withheld {
+    pub daily_log: bool,
+    /// Files with keys or passwords are left out, except those that match one of these.
+    pub allowed_secrets: Vec<String>,
+}
+
 pub struct Checkout<'a> {
+    pub withheld: Option<Withheld>,
     pub mirror: &'a Mirror,
     pub notes: &'a NotesHandle,
     /// A real path.
@@ -49,15 +60,15 @@ pub struct Checkout<'a> {
 impl<'a> Checkout<'a> {
     pub async fn open(mirror: &'a Mirror, notes: &'a NotesHandle, folder: &Path) -> Result<Self> {
         let root = safe_fs::real_path(folder)?;
-        let support = notes.run(|notes| Ok(Support::probe(notes.viewer))).await?;
-        Ok(Self { mirror, notes, dot_git: DotGit::of(&root), root, support, settings: HashMap::new() })
+        let support = notes.run(|notes| Ok(probe_sandbox(notes.viewer))).await?;
+        Ok(Self { withheld: None, mirror, notes, dot_git: DotGit::of(&root), root, support, settings: HashMap::new() })
     }
 
     pub async fn git(&self) -> Result<Git> {
         let (viewer, support, agent) = (self.mirror.viewer.clone(), self.support, Agent::new(self.root.clone()));
         let home = Home { dir: self.mirror.dir.clone(), temp: self.mirror.dir.join("tmp") };
         let prepare = move || {
-            let paths = Paths::of(&viewer, &agent);
+            let paths = paths::of(&viewer, &agent);
             let rights = Rights { paths, home, read_only: false, network: false, no_links_or_modes: false, support };
             shell::prepare_program("git", &viewer, &agent, Some(rights))
         };

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{checkout::Checkout, command::fields, dot_git::DotGit, mirror::Id};
+use super::{checkout::Checkout, command::fields, conflict_names::shown, dot_git::DotGit, mirror::Id};
 use crate::{
     engine::{
         files::{
@@ -18,7 +18,6 @@ use crate::{
         },
         people,
     },
-    features::sync::conflicts::shown,
     sys::{safe_fs, text},
 };
 

@@ -11,6 +11,7 @@ use anyhow::Result;
 use git2::{FileFavor, Index, IndexConflict, IndexEntry, MergeFileOptions, MergeOptions, Repository};
 
 use super::{
+    conflict_names::copy_name,
     ignoring::is_rules,
     mirror::{Id, Mirror},
     renames::{self, Homes},
@@ -20,7 +21,6 @@ use crate::{
         front_matter::with_each_key_once,
         merge::{both, both_whatever_the_line_ends, plain},
     },
-    features::sync::conflicts::copy_name,
     sys::{blocking, markdown::note, text},
 };
 

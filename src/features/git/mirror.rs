@@ -1,12 +1,25 @@
 //! The mirror of one remote. It is a cache: all in it is also at the remote, or in a working folder.
 
-use std::{collections::BTreeMap, fmt, fs, path::{Path, PathBuf}, str::FromStr, sync::{Arc, PoisonError}};
+use std::{
+    collections::BTreeMap,
+    fmt, fs,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::{Arc, PoisonError},
+};
 
 use anyhow::{Result, bail, ensure};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::{engine::{failure::Advice, layout, people::viewer::Viewer}, sys::{blocking, hash::sha256, safe_fs, text}};
-use super::{access, command::{Git, fields}, remote::{Remote, is_branch}};
+use super::{
+    access,
+    command::{Git, fields},
+    remote::{Remote, is_branch},
+};
+use crate::{
+    engine::{failure::Advice, layout, people::viewer::Viewer},
+    sys::{blocking, hash::sha256, safe_fs, text},
+};
 
 const BRANCHES: &str = "refs/remotes/origin/";
 /// A file in the mirror, so that the default branch is asked for only once.

@@ -1,12 +1,14 @@
-//! Folders that git shares with a remote: the notes with `[sync]`, and the clones of each `[[repo]]`.
+//! Talking to git remotes, for `sync` and `repos`. It adds nothing by itself, so it is not in the list.
 
 pub mod access;
 pub mod checkout;
 pub mod command;
+pub mod conflict_names;
 pub mod dot_git;
 pub mod ignoring;
 pub mod merge;
 pub mod mirror;
+pub mod pull;
 pub mod remote;
 pub mod renames;
 pub mod secrets;

@@ -6,7 +6,10 @@ use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::Url;
 
-use crate::{engine::config::{Config, check::Check}, sys::safe_fs::real_path};
+use crate::{
+    engine::config::{Config, check::Check},
+    sys::safe_fs::real_path,
+};
 
 pub const USUAL_INTERVAL: Duration = Duration::from_secs(300);
 pub const ADDRESSES: &str = "write it as \"git@HOST:ME/NAME.git\", \"https://HOST/ME/NAME.git\" or a path";
@@ -115,6 +118,8 @@ pub fn is_branch(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::features::repos::forge::ForgeKind;
+    use crate::features::repos::settings::forge;
 
     #[test]
     fn the_api_follows_from_any_spelling_of_the_address() {

@@ -13,12 +13,12 @@ use wildmatch::WildMatch;
 use super::{
     checkout::Checkout,
     command::{fields, listed},
+    conflict_names::shown,
     mirror::Id,
     secrets,
 };
 use crate::{
     engine::failure::Advice,
-    features::sync::{conflicts::shown, settings::SyncSettings},
     sys::{blocking, safe_fs, text},
 };
 
@@ -87,11 +87,13 @@ impl Checkout<'_> {
             let _ = self.notes.run(move |notes| notes.editor(None)?.remove_with_folders(&root, &real)).await;
         }
         let viewer = &self.mirror.viewer;
-        let sync = if self.is_notes() { viewer.settings::<SyncSettings>().sync.as_ref() } else { None };
+        let withheld = self.withheld.as_ref();
         let mut private = self.private_paths();
         let log = safe_fs::real_path(&viewer.notes.log_dir)?;
         let log = log.strip_prefix(&self.root).ok().filter(|log| log.iter().count() > 0);
-        private.extend(log.filter(|_| sync.is_some_and(|sync| !sync.chat_text)).map(PathBuf::from));
+        if withheld.is_some_and(|withheld| withheld.daily_log) {
+            private.extend(log.map(PathBuf::from));
+        }
         // A repository inside the folder is listed with a slash at its end.
         changes.retain(|(path, _)| {
             !path.as_os_str().as_bytes().ends_with(b"/")
@@ -99,9 +101,11 @@ impl Checkout<'_> {
                 && !private.iter().any(|private| path.starts_with(private))
         });
         let mut secret = Vec::new();
-        if let Some(sync) = sync.filter(|_| !changes.is_empty()) {
+        if let Some(withheld) = withheld
+            && !changes.is_empty()
+        {
             let (root, allowed) =
-                (self.root.clone(), Vec::from_iter(sync.secret_files.iter().map(|it| WildMatch::new(it))));
+                (self.root.clone(), Vec::from_iter(withheld.allowed_secrets.iter().map(|it| WildMatch::new(it))));
             let sort = move || {
                 let is_allowed = |path: &Path| allowed.iter().any(|pattern| pattern.matches(&path.to_string_lossy()));
                 let is_secret = |(path, is_deleted): &mut (PathBuf, bool)| {

@@ -16,10 +16,12 @@ use anyhow::{Context, Result, bail};
 use super::{
     checkout::Checkout,
     command::{fields, listed},
+    conflict_names::{is_copy, marked_name, shown},
     dot_git::DotGit,
     ignoring::{exclude, is_rules},
     merge::is_prose,
     mirror::Id,
+    pull::pull_whole,
 };
 use crate::{
     engine::{
@@ -34,7 +36,6 @@ use crate::{
         },
         people,
     },
-    features::sync::conflicts::{is_copy, marked_name, shown},
     sys::{blocking, random, safe_fs, text},
 };
 
@@ -122,7 +123,7 @@ impl Checkout<'_> {
             };
             let put_all = |editor: &Editor| files.iter().try_for_each(|file| put(editor, file));
             let written = match &recorded {
-                Some((old, new)) => notes.pull_whole(old, new, put_all),
+                Some((old, new)) => pull_whole(notes, old, new, put_all),
                 None => put_all(&notes.editor(None)?),
             };
             [&stage.new, &stage.old].into_iter().try_for_each(fs::remove_dir_all)?;

@@ -1,19 +1,34 @@
-//! `/grants`.
+//! `/grants`, which lists and revokes what a person has allowed for good.
 
 use anyhow::Result;
+use futures_util::FutureExt;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     engine::{
-        commands::{Commit, Input, table::Call},
+        commands::{
+            Commit, Input,
+            buttons::{ButtonAction, ButtonType, Press},
+            table::{Command, Invocation, Section, Users},
+        },
         config::prompt::PromptSource,
+        feature::Feature,
         ids::GrantId,
-        log::message::{Action, Button, Message},
+        log::message::{Button, Message},
         people::{self, person::Person, viewer::Viewer},
         policy::store::StoredGrant,
         store::Db,
     },
     features::reminders::visible::visible_schedules,
     sys::timing,
+};
+
+pub const FEATURE: Feature = Feature {
+    commands: &[Command::new(Section::Lists, "grants", "List and revoke what you have allowed for good", |call| {
+        list(call).boxed()
+    })],
+    buttons: Some(ButtonType::of::<GrantButton>()),
+    ..Feature::EMPTY
 };
 
 /// Telegram takes 100 buttons on a message.
@@ -24,8 +39,8 @@ pub fn in_force(db: &Db, viewer: &Viewer) -> Result<Vec<(GrantId, String)>> {
     let schedules = visible_schedules(db, &viewer)?;
     let describe = |StoredGrant { id, grant, created }: StoredGrant| {
         let mut words = grant.need.to_string();
-        if let Some(granted) = grant.schedule {
-            let entry = schedules.iter().find(|entry| entry.id == Some(granted.id))?;
+        if let Some(granted) = grant.job {
+            let entry = schedules.iter().find(|entry| entry.id.is_some_and(|id| id.key() == granted.key))?;
             let prompt = granted.prompt.map(PromptSource::Literal);
             prompt.is_none_or(|prompt| Some(&prompt) == entry.schedule.text()).then_some(())?;
             words += &format!(", for the schedule \"{}\"", entry.schedule.name);
@@ -38,8 +53,8 @@ pub fn in_force(db: &Db, viewer: &Viewer) -> Result<Vec<(GrantId, String)>> {
     Ok(db.grants()?.into_iter().filter(|stored| stored.grant.person == *viewer.person()).filter_map(describe).collect())
 }
 
-pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let viewer = commands.viewer.clone();
+pub async fn list(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
+    let viewer = sender.viewer.clone();
     Ok(input.reply_with(move |db, Input { person, conversation, .. }| {
         if !people::rights_in(db, &viewer.config, person, conversation)?.sees_reports {
             return Ok(Message::plain("Your grants hold in every chat, so ask me in private."));
@@ -58,7 +73,7 @@ pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
                 message.and_plain(format!("… and {} more, which show as you revoke these.", grants.len() - MAX_LISTED));
         }
         let revoke = |((id, _), number): &(&(GrantId, String), usize)| {
-            Button::new(format!("Revoke {number}"), Action::Revoke(*id))
+            Button::new(format!("Revoke {number}"), GrantButton::Revoke(*id))
         };
         Ok(numbered.chunks(3).fold(message, |message, row| message.and_buttons(row.iter().map(revoke))))
     }))
@@ -71,4 +86,22 @@ pub fn revoke(db: &Db, person: &Person, id: GrantId) -> Result<Message> {
     };
     db.revoke(id)?;
     Ok(Message::plain(format!("Revoked. I ask again before I use {}.", grant.need)))
+}
+
+/// The buttons of `/grants`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GrantButton {
+    Revoke(GrantId),
+}
+
+impl ButtonAction for GrantButton {
+    fn users(&self) -> Users {
+        Users::NotMembersInGroups
+    }
+
+    async fn press(self, press: Press<'_>) -> Commit {
+        let Self::Revoke(id) = self;
+        press.input.reply_with(move |db, input| revoke(db, &input.person, id))
+    }
 }

@@ -4,7 +4,25 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{engine::{events::event::{Pattern, self}, live::Health, people::{budget, person::Person, self, viewer::Viewer}, queue::{task::Task, turn::State}, store::Db, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, features::{automations::{settings::Automations, setups::visibility}, reminders::visible::visible_schedules}, sys::{redact, text, timing}};
+use crate::{
+    engine::{
+        events::event::{self, Pattern},
+        live::Health,
+        people::{self, budget, person::Person, viewer::Viewer},
+        queue::{task::Task, turn::State},
+        store::Db,
+        tools::{
+            permit::Permit,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::Trust,
+    },
+    features::{
+        automations::{routes::store::recent_events, settings::Automations, setups::visibility},
+        reminders::visible::visible_schedules,
+    },
+    sys::{redact, text, timing},
+};
 
 const MAX_EVENTS: usize = 15;
 const RECENT_TURNS: usize = 100;
@@ -80,7 +98,7 @@ impl Report<'_> {
             person if person == task.person && person != Person::Owner => pattern.in_private(chat),
             _ => anyhow::bail!("Events are only shown in a private chat."),
         };
-        let events = db.recent_events(&pattern, MAX_EVENTS)?;
+        let events = recent_events(db, &pattern, MAX_EVENTS)?;
         self.lines.extend(
             events.is_empty().then(|| "There are no such events. source/NAME/# covers all of a source's.".into()),
         );
@@ -140,10 +158,10 @@ impl Report<'_> {
         );
         let turns = turns.iter().map(|turn| {
             let (time, error) = (timing::local(turn.created, viewer.zone), turn.error.as_deref().unwrap_or_default());
-            format!("{time}, turn {} for {}: {} {error}", turn.id, turn.cause(), turn.state)
+            format!("{time}, turn {} for {}: {} {error}", turn.id, turn.cause.clone(), turn.state)
         });
         self.list("Recent work that has failed or is not done", turns.collect());
-        let fired = db.recent_events(&"timer/#".parse()?, MAX_EVENTS)?;
+        let fired = recent_events(db, &"timer/#".parse()?, MAX_EVENTS)?;
         let fired = fired.iter().map(|event| format!("{} {}", timing::local(event.time, viewer.zone), event.topic));
         self.list("Schedules that have fired lately, each to the chat in which it was made", fired.collect());
         let refused =

@@ -3,16 +3,50 @@
 use anyhow::{Context, Result, bail};
 use chrono::Datelike;
 use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
 
-use crate::{engine::{commands::{Commit, Input, Sender, table::Call}, ids::MessageId, log::{conversation::Chat, message::{Action, Button, MemberAction, Message}}, people::{budget, member::{Cap, Member, self}, names, person::Person, self, viewer::Viewer}, queue::Ending, store::{Db, fault}}, features::reminders::{store::Progress, visible::all_schedules}, sys::{timing::{Time, Timing, self}, words::fold}};
+use crate::{
+    engine::{
+        commands::{
+            Commit, Input, Sender,
+            buttons::{ButtonAction, Press},
+            table::{Invocation, Users},
+        },
+        ids::MessageId,
+        log::{
+            conversation::Chat,
+            message::{Button, Message},
+        },
+        people::{
+            self, budget,
+            member::{self, Cap, Member},
+            names,
+            person::Person,
+            viewer::Viewer,
+        },
+        queue::Ending,
+        store::{Db, fault},
+    },
+    features::{
+        reminders::{
+            store::{Progress, put_chat_schedule},
+            visible::all_schedules,
+        },
+        sign_in::store::end_logins_of,
+    },
+    sys::{
+        timing::{self, Time, Timing},
+        words::fold,
+    },
+};
 
 const ONLY_THE_OWNER: &str = "Only the owner can do that, and only in their private chat with me.";
 const CAPS: [Cap; 3] = [Cap::Dollars(0.25), Cap::Dollars(1.0), Cap::Tokens(500_000)];
 
 /// A link or somebody's spending must not show in a group.
-async fn is_owner_in_private(Call { commands, input, .. }: Call<'_>) -> Result<bool> {
-    let (viewer, Input { person, conversation, .. }) = (commands.viewer.clone(), input.clone());
-    commands
+async fn is_owner_in_private(Invocation { sender, input, .. }: Invocation<'_>) -> Result<bool> {
+    let (viewer, Input { person, conversation, .. }) = (sender.viewer.clone(), input.clone());
+    sender
         .store
         .run(move |db| Ok(people::rights_in(db, &viewer.config, &person, &conversation)?.sees_other_chats))
         .await
@@ -23,8 +57,8 @@ fn or_refusal(result: Result<Message>) -> Result<Message> {
     result.or_else(|error| if fault::is_lasting(&error) { Ok(Message::plain(error.to_string())) } else { Err(error) })
 }
 
-pub async fn invite(call: Call<'_>) -> Result<Commit> {
-    let Call { commands, input, arguments } = call;
+pub async fn invite(call: Invocation<'_>) -> Result<Commit> {
+    let Invocation { sender, input, arguments } = call;
     if !is_owner_in_private(call).await? {
         return Ok(input.say(ONLY_THE_OWNER));
     }
@@ -33,18 +67,18 @@ pub async fn invite(call: Call<'_>) -> Result<Commit> {
         Err(error) => return Ok(input.say(error.to_string())),
     };
     let prepared =
-        commands.notes.run(|notes| notes.check_all_present().and_then(|()| names::prepare_folders(notes.viewer)));
+        sender.notes.run(|notes| notes.check_all_present().and_then(|()| names::prepare_folders(notes.viewer)));
     if let Err(error) = prepared.await {
         return Ok(input.say(format!("I made no invitation. {error}")));
     }
-    let viewer = commands.viewer.clone();
+    let viewer = sender.viewer.clone();
     Ok(input.reply_with(move |db, _| or_refusal(names::invite(db, &viewer, name))))
 }
 
 /// Also `/people cap NAME AMOUNT` and `/people remove NAME`.
-pub async fn people(call: Call<'_>) -> Result<Commit> {
-    let Call { commands, input, arguments } = call;
-    let viewer = commands.viewer.clone();
+pub async fn people(call: Invocation<'_>) -> Result<Commit> {
+    let Invocation { sender, input, arguments } = call;
+    let viewer = sender.viewer.clone();
     if !is_owner_in_private(call).await? {
         return Ok(input.reply_with(move |db, input| {
             let names: Vec<_> = names::everybody(db, &viewer.config)?.into_iter().map(|named| named.name).collect();
@@ -70,7 +104,7 @@ fn list(db: &Db, viewer: &Viewer) -> Result<Message> {
     for member in people::members(db, &viewer.config)? {
         let show = Button::new(
             format!("Cap or remove {}", member.name),
-            Action::Member(member.chat.clone(), MemberAction::Show),
+            MemberButton::Member(member.chat.clone(), MemberAction::Show),
         );
         message = message.and_plain(describe(db, viewer, &member)?).and_buttons([show]);
     }
@@ -114,7 +148,7 @@ fn change(db: &Db, viewer: &Viewer, (verb, rest): (&str, &str)) -> Result<Messag
 
 fn act(db: &Db, viewer: &Viewer, member: Member, action: MemberAction) -> Result<Message> {
     let Member { chat, name, .. } = member.clone();
-    let button = |label: String, action| Button::new(label, Action::Member(chat.clone(), action));
+    let button = |label: String, action| Button::new(label, MemberButton::Member(chat.clone(), action));
     let kept = viewer.config.members_dir.join(&member.folder);
     Ok(match action {
         MemberAction::Show => Message::plain(describe(db, viewer, &member)?)
@@ -139,7 +173,7 @@ fn act(db: &Db, viewer: &Viewer, member: Member, action: MemberAction) -> Result
         .and_buttons([button(format!("Yes, remove {name}"), MemberAction::Remove { confirmed: true })]),
         MemberAction::Remove { confirmed: true } => {
             db.put_member(&Member { is_removed: true, ..member })?;
-            db.end_logins_of(&chat)?;
+            end_logins_of(db, &chat)?;
             let farewell = "The owner has removed you, so I no longer answer here, and your reminders have stopped. \
                             Your notes are kept; ask the owner for them.";
             db.send(&chat.into(), Message::plain(farewell))?;
@@ -151,30 +185,27 @@ fn act(db: &Db, viewer: &Viewer, member: Member, action: MemberAction) -> Result
     })
 }
 
-impl Sender {
-    pub async fn act_on_member(&self, input: &Input, message: MessageId, chat: Chat, action: MemberAction) -> Commit {
-        let (viewer, turns) = (self.viewer.clone(), self.turns.clone());
-        input.reply_with(move |db, _| {
-            let Some(member) = people::members(db, &viewer.config)?.into_iter().find(|member| member.chat == chat)
-            else {
-                return Ok(Message::plain("They are no longer a member. /people lists who is."));
-            };
-            if action == (MemberAction::Remove { confirmed: true }) {
-                db.close_buttons(message, "Removed")?;
-                for turn in db.open_turns()? {
-                    let is_theirs = db.task(turn.id)?.is_some_and(|task| task.person == Person::Member(chat.clone()));
-                    if is_theirs && turns.stop(|running| running == turn.id).is_empty() {
-                        db.end_turn(turn.id, &Ending::Stopped)?;
-                    }
+fn act_on_member(sender: &Sender, input: &Input, message: MessageId, chat: Chat, action: MemberAction) -> Commit {
+    let (viewer, turns) = (sender.viewer.clone(), sender.turns.clone());
+    input.reply_with(move |db, _| {
+        let Some(member) = people::members(db, &viewer.config)?.into_iter().find(|member| member.chat == chat) else {
+            return Ok(Message::plain("They are no longer a member. /people lists who is."));
+        };
+        if action == (MemberAction::Remove { confirmed: true }) {
+            db.close_buttons(message, "Removed")?;
+            for turn in db.open_turns()? {
+                let is_theirs = db.task(turn.id)?.is_some_and(|task| task.person == Person::Member(chat.clone()));
+                if is_theirs && turns.stop(|running| running == turn.id).is_empty() {
+                    db.end_turn(turn.id, &Ending::Stopped)?;
                 }
             }
-            act(db, &viewer, member, action)
-        })
-    }
+        }
+        act(db, &viewer, member, action)
+    })
 }
 
-pub async fn timezone(Call { commands, input, arguments }: Call<'_>) -> Result<Commit> {
-    let viewer = commands.viewer.clone();
+pub async fn timezone(Invocation { sender, input, arguments }: Invocation<'_>) -> Result<Commit> {
+    let viewer = sender.viewer.clone();
     let now = viewer.zone;
     let Some(Member { chat, .. }) = viewer.member().cloned() else {
         return Ok(
@@ -211,7 +242,36 @@ fn keep_local_times(db: &Db, viewer: &Viewer, member: &Chat, zone: Tz) -> Result
         };
         let moved = |time: Time| timing::in_zone(time.with_timezone(&entry.schedule.zone).naive_local(), zone);
         let (cursor, since) = (moved(entry.progress.cursor)?, Some(moved(entry.progress.since())?));
-        db.put_chat_schedule(entry.id, &stored, &Progress { cursor, since, ..entry.progress })?;
+        put_chat_schedule(db, entry.id, &stored, &Progress { cursor, since, ..entry.progress })?;
     }
     Ok(())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MemberAction {
+    /// Shows their spending, with the buttons below.
+    Show,
+    Cap(Option<Cap>),
+    Remove {
+        confirmed: bool,
+    },
+}
+
+/// The buttons of `/people`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MemberButton {
+    Member(Chat, MemberAction),
+}
+
+impl ButtonAction for MemberButton {
+    fn users(&self) -> Users {
+        Users::Owner
+    }
+
+    async fn press(self, Press { sender, input, entry, .. }: Press<'_>) -> Commit {
+        let Self::Member(chat, action) = self;
+        act_on_member(sender, input, entry.id, chat, action)
+    }
 }

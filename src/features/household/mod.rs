@@ -1,3 +1,30 @@
-//! TODO
+//! Inviting, capping and removing members, and their time zones. What a member sees is up to the engine.
 
 pub mod commands;
+
+use futures_util::FutureExt;
+
+use crate::engine::{
+    commands::{
+        buttons::ButtonType,
+        table::{Command, Section, Users},
+    },
+    feature::Feature,
+};
+
+pub const FEATURE: Feature = Feature {
+    commands: &[
+        Command::new(Section::People, "timezone", "Show or set your time zone", |call| {
+            commands::timezone(call).boxed()
+        }),
+        Command::new(Section::People, "people", "List the household, with each member's spending", |call| {
+            commands::people(call).boxed()
+        }),
+        Command::new(Section::People, "invite", "Invite NAME as a member, with notes of their own", |call| {
+            commands::invite(call).boxed()
+        })
+        .used_by(Users::NotMembers),
+    ],
+    buttons: Some(ButtonType::of::<commands::MemberButton>()),
+    ..Feature::EMPTY
+};

@@ -5,6 +5,7 @@ use std::{collections::HashSet, time::Duration};
 use anyhow::Result;
 use reqwest::Url;
 
+use super::noted_addresses::find_addresses;
 use crate::{
     engine::{
         files::handle::Notes,
@@ -30,11 +31,9 @@ const DAY: Duration = Duration::from_hours(24);
 /// Of those that the person has not written, in one job's prompt. An address can have several readings.
 const KNOWN_IN_A_JOB: usize = 10;
 
-/// The addresses in `text` have that provenance in this conversation.
-pub async fn remember(context: &ToolContext, text: String, provenance: Provenance) -> Result<()> {
-    let conversation = context.task.conversation.clone();
-    context.store.unsynced().run(move |db| db.remember_addresses(&conversation, &text, provenance)).await
-}
+/// The key of the address that this turn has opened last.
+#[derive(Default)]
+struct LastAddress(Option<String>);
 
 /// As far as the conversation knows. It blocks.
 fn recorded(notes: Notes, task: &Task, key: &str) -> Result<Provenance> {
@@ -63,12 +62,13 @@ fn admit_link(db: &Db, task: &Task, url: &Url) -> Result<bool> {
 /// `reads_on` is for a later part of a long page.
 pub async fn opening(context: &ToolContext, url: &Url, reads_on: bool) -> Result<Intent> {
     let key = address::key(url);
-    let is_same_page = context.last_address.lock().await.replace(key.clone()).as_ref() == Some(&key) && reads_on;
+    let is_same_page =
+        context.state::<LastAddress>().lock().await.0.replace(key.clone()).as_ref() == Some(&key) && reads_on;
     let (task, agent, own_url) = (context.task.clone(), context.agent.clone(), url.clone());
     let look = move |notes: Notes| {
         let (mut provenance, mut note) = (recorded(notes, &task, &key)?, None);
         if !provenance.is_known_address()
-            && let Some(found) = notes.find_addresses(&agent, &[key.clone()].into())?.remove(&key)
+            && let Some(found) = find_addresses(notes, &agent, &[key.clone()].into())?.remove(&key)
             && (found.provenance.is_known_address() || provenance == Provenance::Composed)
         {
             (provenance, note) = (found.provenance, Some(found.note));
@@ -123,7 +123,7 @@ pub async fn record_in_job(context: &ToolContext, prompt: &str) -> Result<()> {
             }
         }
         if !unknown.is_empty() {
-            let noted = notes.find_addresses(&agent, &unknown)?;
+            let noted = find_addresses(notes, &agent, &unknown)?;
             seen.extend(unknown.extract_if(|key| noted.get(key).is_some_and(|it| it.provenance.is_known_address())));
         }
         if seen.len() > KNOWN_IN_A_JOB {

@@ -1,9 +1,28 @@
-//! TODO
+//! The web: fetching pages, searching, and a browser.
+//!
+//! Each address that the model opens is judged by where it is from, which `addresses` works out.
 
 pub mod addresses;
 pub mod browser;
+pub mod hooks;
 pub mod noted_addresses;
 pub mod page;
 pub mod search;
 pub mod settings;
 pub mod tools;
+
+use crate::engine::{config::feature_settings::SettingsType, feature::Feature, tools::tool_type::ToolType};
+
+pub const FEATURE: Feature = Feature {
+    settings: Some(SettingsType::of::<settings::Internet>()),
+    tools: &[
+        ToolType::of::<tools::FetchUrl>(),
+        ToolType::of::<tools::WebSearch>(),
+        ToolType::of::<browser::tools::Open>(),
+        ToolType::of::<browser::tools::Read>(),
+        ToolType::of::<browser::tools::Click>(),
+        ToolType::of::<browser::tools::Type>(),
+    ],
+    hooks: Some(&hooks::InternetHooks),
+    ..Feature::EMPTY
+};

@@ -7,8 +7,11 @@ use reqwest::{StatusCode, Url, header::ACCEPT};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{engine::people::viewer::Viewer, sys::{http, text}};
 use super::settings::{Internet, SearchEngine};
+use crate::{
+    engine::people::viewer::Viewer,
+    sys::{http, text},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HITS: usize = 8;

@@ -7,7 +7,13 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::engine::{config::{Config, check::Check, feature_settings::FeatureSettings, values::http_url}, people::profile::Membership};
+use super::tools::FetchUrl;
+use crate::engine::{
+    config::{Config, check::Check, feature_settings::FeatureSettings, values::http_url},
+    people::profile::Membership,
+    policy::grant::Need,
+    tools::tool::Tool,
+};
 
 const BRAVE: &str = "https://api.search.brave.com";
 
@@ -68,7 +74,10 @@ impl FeatureSettings for Internet {
     fn check(Written { internet }: Written, check: &Check, config: &mut Config) -> Self {
         let check = check.inner("internet");
         config.owner.private_hosts = check.list("private_hosts", &internet.private_hosts, host).unwrap_or_default();
-        internet.validate(&check)
+        let internet = internet.validate(&check);
+        let allowed = |host: &String| Need::Host { tool: FetchUrl::NAME.into(), host: host.clone() };
+        config.owner.allowed.extend(internet.open_hosts.iter().map(allowed));
+        internet
     }
 
     fn for_member(&self, _: &Membership) -> Self {

@@ -1,13 +1,30 @@
 //! `fetch_url` and `web_search`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{engine::{config::agent::Agent, fetch::{Limits, self}, files::{edit::present::Wanted, handle::Notes, memory}, people::viewer::Viewer, tools::{permit::{EXISTS, Permit}, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, address, provenance::{Provenance, Source}, said::{Said, self}}}, sys::{markdown::note, redact, text, timing, words}};
 use super::{addresses, page, search, settings::Internet};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        fetch::{self, Limits},
+        files::edit::present::Wanted,
+        people::viewer::Viewer,
+        tools::{
+            permit::{Permit, check_new_file},
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::{
+            Trust, address,
+            provenance::{Provenance, Source},
+            said::{self, Said},
+        },
+    },
+    sys::{markdown::note, redact, text, timing, words},
+};
 
 /// Without its fragment, which no server is sent.
 pub fn parse_address(text: &str) -> Result<Url> {
@@ -72,20 +89,9 @@ impl Tool for FetchUrl {
         let page = format!("[From {source}; outside content]\n{}", text::part(&text, self.part, "repeat the call")?);
         // An address that only a grant let through may hold another, which the page could repeat.
         let provenance = if permit.has_unread_address { Provenance::Composed } else { Provenance::Seen(Source::Page) };
-        addresses::remember(context, format!("{url} {page}"), provenance).await?;
+        context.remember_addresses(format!("{url} {page}"), provenance).await?;
         Ok(page.into())
     }
-}
-
-/// For what comes from outside. It must replace nothing, and must not become an instruction file.
-pub async fn check_new_file(context: &ToolContext, permit: &Permit) -> Result<()> {
-    let real = permit.path()?.to_owned();
-    let check = move |notes: Notes| {
-        ensure!(real.symlink_metadata().is_err(), EXISTS);
-        ensure!(!memory::is_memory(notes.viewer, &real), "That is an instruction file. Choose another name.");
-        Ok(())
-    };
-    context.notes.run(check).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,8 +120,8 @@ impl Tool for WebSearch {
         let said = context.said().await?;
         let (echoes, found): (Vec<_>, Vec<_>) =
             hits.iter().map(|hit| &*hit.url).partition(|url| repeats(url, &self.query, &said));
-        addresses::remember(context, echoes.join(" "), Provenance::Composed).await?;
-        addresses::remember(context, found.join(" "), Provenance::Seen(Source::Search)).await?;
+        context.remember_addresses(echoes.join(" "), Provenance::Composed).await?;
+        context.remember_addresses(found.join(" "), Provenance::Seen(Source::Search)).await?;
         Ok(search::text(&hits).into())
     }
 }

@@ -6,8 +6,17 @@ use mail_parser::Address;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::people::viewer::Viewer, sys::{random, text}};
-use super::{imap::{Connection, Fetched, Role, self}, search::{Identity, Mail, Opened, PREVIEW_BYTES, Place, self}};
+use super::{
+    imap::{self, Connection, Fetched, Role},
+    search::{self, Identity, Mail, Opened, PREVIEW_BYTES, Place},
+};
+use crate::{
+    engine::{
+        journal::on_servers::{Operation, ServerChange},
+        people::viewer::Viewer,
+    },
+    sys::{random, text},
+};
 
 const FLAGGED: &str = r"\Flagged";
 const SEEN: &str = r"\Seen";
@@ -41,29 +50,26 @@ enum Kind {
     },
 }
 
-/// A change, with the words for it and for its inverse.
-pub struct Planned {
-    pub change: MailChange,
-    pub line: String,
-    pub line_back: String,
-}
-
 fn identity(mail: &Mail) -> Identity {
     Identity { uid: mail.uid, key: mail.key.clone(), message_id: mail.message_id.clone() }
 }
 
 /// `argument` is the folder of a move, or the text of a draft. `None` if the mail is so already.
-pub async fn plan(viewer: &Viewer, id: &str, action: MailAction, argument: Option<&str>) -> Result<Option<Planned>> {
+pub async fn plan(
+    viewer: &Viewer,
+    id: &str,
+    action: MailAction,
+    argument: Option<&str>,
+) -> Result<Option<ServerChange<MailChange>>> {
     let opened = search::open(viewer, id, PREVIEW_BYTES).await?;
     let Opened { mailbox, folders, folder, mail, .. } = &opened;
     let with_role =
         |role, usual: &str| folders.iter().find(|it| it.role == Some(role)).map_or(usual.into(), |it| it.raw.clone());
     let what =
         text::visible(&format!("\"{}\" from {}", text::one_line(&mail.subject, 60), text::one_line(&mail.from, 60)));
-    let planned = |kind, done: &str, back: &str| Planned {
-        change: MailChange { mailbox: mailbox.name.clone(), mail: identity(mail), folder: folder.clone(), kind },
-        line: format!("✉️ {done}: {what}"),
-        line_back: format!("✉️ {back}: {what}"),
+    let planned = |kind, done: &str, back: &str| {
+        let change = MailChange { mailbox: mailbox.name.clone(), mail: identity(mail), folder: folder.clone(), kind };
+        ServerChange::new(change, format!("✉️ {done}: {what}"), format!("✉️ {back}: {what}"))
     };
     let flag = |flag: &str, was_on: bool, is_on: bool, mut words: [&str; 2]| {
         if !is_on {
@@ -95,8 +101,8 @@ pub async fn plan(viewer: &Viewer, id: &str, action: MailAction, argument: Optio
                 &done,
                 "Moved my draft to the trash",
             );
-            planned.change =
-                MailChange { mail: identity(&draft), folder: with_role(Role::Drafts, "Drafts"), ..planned.change };
+            planned.operation =
+                MailChange { mail: identity(&draft), folder: with_role(Role::Drafts, "Drafts"), ..planned.operation };
             return Ok(Some(planned));
         }
         MailAction::Archive => search::archive(folders).map_or("Archive".into(), |folder| folder.raw.clone()),
@@ -138,15 +144,6 @@ fn reply(Opened { mailbox, fetched, mail, .. }: &Opened, text: &str) -> Result<S
 }
 
 impl MailChange {
-    pub fn inverse(self) -> Self {
-        let (folder, kind) = match self.kind {
-            Kind::Move { to } => (to, Kind::Move { to: self.folder }),
-            Kind::Flag { flag, is_on } => (self.folder, Kind::Flag { flag, is_on: !is_on }),
-            Kind::Draft { trash, .. } => (self.folder, Kind::Move { to: trash }),
-        };
-        Self { folder, kind, ..self }
-    }
-
     /// Leaves `folder` open.
     async fn find(&self, server: &mut Connection, folder: &str, to_change: bool) -> Result<Option<Fetched>> {
         if server.folders().await?.iter().all(|it| it.raw != folder) {
@@ -181,12 +178,28 @@ impl MailChange {
             Kind::Draft { .. } => found.is_some(),
         })
     }
+}
 
-    pub async fn is_made(&self, viewer: &Viewer) -> Result<bool> {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MailAction {
+    Archive,
+    Move,
+    Flag,
+    Unflag,
+    MarkRead,
+    MarkUnread,
+    Draft,
+}
+
+impl Operation for MailChange {
+    const KIND: &str = "mail";
+
+    async fn is_made(&self, viewer: &Viewer) -> Result<bool> {
         self.is_made_on(&mut Connection::open(search::mailbox(viewer, &self.mailbox)?).await?).await
     }
 
-    pub async fn make(&self, viewer: &Viewer) -> Result<()> {
+    async fn make(&mut self, viewer: &Viewer) -> Result<()> {
         let mut server = Connection::open(search::mailbox(viewer, &self.mailbox)?).await?;
         if self.is_made_on(&mut server).await? {
             return Ok(());
@@ -207,16 +220,13 @@ impl MailChange {
             Kind::Draft { .. } => Ok(()),
         }
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum MailAction {
-    Archive,
-    Move,
-    Flag,
-    Unflag,
-    MarkRead,
-    MarkUnread,
-    Draft,
+    fn inverse(self) -> Self {
+        let (folder, kind) = match self.kind {
+            Kind::Move { to } => (to, Kind::Move { to: self.folder }),
+            Kind::Flag { flag, is_on } => (self.folder, Kind::Flag { flag, is_on: !is_on }),
+            Kind::Draft { trash, .. } => (self.folder, Kind::Move { to: trash }),
+        };
+        Self { folder, kind, ..self }
+    }
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use chrono::NaiveDate;
 use regex::Regex;
 
-use crate::sys::pattern::regex;
 use super::imap::quoted;
+use crate::sys::pattern::regex;
 
 const MAX_CHARS: usize = 500;
 
@@ -86,6 +86,6 @@ proptest::proptest! {
         imap::decoded(&text);
         let mail = format!("Content-Type: text/html\r\n\r\n{text}");
         let message = mail_parser::MessageParser::new().parse(&mail);
-        message.iter().for_each(|message| drop(body::preview(message)));
+        message.iter().for_each(|message| drop(mail_body::preview(message)));
     }
 }

@@ -7,8 +7,24 @@ use futures_util::future::join_all;
 use mail_parser::Message;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::people::viewer::Viewer, sys::{blocking, hash::sha256, text, timing::{Time, self}}};
-use super::{body, imap::{Connection, Fetched, Folder, INBOX, Role, self}, letter::{Attachment, people, self}, query::Query, settings::{MailSettings, Mailbox}};
+use super::{
+    imap::{self, Connection, Fetched, Folder, INBOX, Role},
+    query::Query,
+    settings::{MailSettings, Mailbox},
+};
+use crate::{
+    engine::people::viewer::Viewer,
+    features::documents::{
+        letter::{self, Attachment, people},
+        mail_body,
+    },
+    sys::{
+        blocking,
+        hash::sha256,
+        text,
+        timing::{self, Time},
+    },
+};
 
 /// Enough for the beginning of a mail's text, unless much markup comes first.
 pub const PREVIEW_BYTES: u32 = 60_000;
@@ -84,7 +100,7 @@ impl Fetched {
                 to: people(message.to()),
                 unread: !self.flags.iter().any(|flag| flag == r"\seen"),
                 flagged: self.flags.iter().any(|flag| flag == r"\flagged"),
-                text: text::clip(&body::preview(message), MAX_PREVIEW_CHARS),
+                text: text::clip(&mail_body::preview(message), MAX_PREVIEW_CHARS),
                 uid: self.uid,
                 folder,
                 from,

@@ -5,8 +5,28 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{engine::{config::agent::Agent, files::edit::present::Wanted, journal::on_servers::{ServerChange, self}, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, question, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, provenance::Source}}, features::{documents, internet::{page, tools::check_new_file}}, sys::{format::Format, markdown::note, text, timing}};
-use super::{change::{MailAction, self}, letter::Attachment, search::{Letter, self}, settings::MailSettings};
+use super::{
+    change::{self, MailAction},
+    search::{self, Letter},
+    settings::MailSettings,
+};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        files::edit::present::Wanted,
+        journal::on_servers,
+        people::viewer::Viewer,
+        policy::Effect,
+        tools::{
+            permit::{Permit, check_new_file},
+            question,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::{Trust, provenance::Source},
+    },
+    features::documents::{self, letter::Attachment, readable},
+    sys::{format::Format, markdown::note, text, timing},
+};
 
 const MAX_LISTED: usize = 20;
 
@@ -113,8 +133,9 @@ impl Tool for ReadAttachment {
             permit.create(context, Wanted::bytes(bytes)).await?;
             return Ok(format!("Saved {name} as {path}.").into());
         }
-        let text =
-            page::readable(context.viewer.clone(), bytes, &name, &content_type, &context.stop).await?.into_text()?;
+        let text = readable::readable(context.viewer.clone(), bytes, &name, &content_type, &context.stop)
+            .await?
+            .into_text()?;
         Ok(text::part(&text, self.part, "repeat the call")?.into())
     }
 }
@@ -157,9 +178,7 @@ impl Tool for ChangeMail {
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let argument = self.folder.as_deref().or(self.text.as_deref());
-        let plan = async || {
-            Ok(change::plan(&context.viewer.clone(), &self.id, self.action, argument).await?.map(ServerChange::from))
-        };
+        let plan = async || change::plan(&context.viewer.clone(), &self.id, self.action, argument).await;
         Ok(on_servers::for_tool(context, json!(self), plan).await?.into())
     }
 }

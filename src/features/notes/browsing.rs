@@ -11,7 +11,7 @@ use std::{
 use anyhow::{Result, ensure};
 
 use super::{
-    indexing::read_text,
+    indexing::{all_files, is_index_current, read_text, refresh_index, with_index},
     resolver::{Resolver, name_key},
 };
 use crate::{
@@ -20,9 +20,8 @@ use crate::{
         files::{edit::present::Wanted, handle::Notes, history::merge, scope::Scope, workspace::Workspace},
         journal::act::Act,
         layout,
-        policy::paths::Place,
     },
-    sys::{hash::sha256, markdown::note::Note, safe_fs, text},
+    sys::{hash::sha256, markdown::note::Note, safe_fs, sandbox::paths::Place, text},
 };
 
 /// A longer note is only offered as a file.
@@ -50,13 +49,11 @@ pub fn version(bytes: Option<&[u8]>) -> String {
     bytes.map_or("none".into(), sha256)
 }
 
-impl<'a> Notes<'a> {
-    pub fn vault(self) -> Result<Vault<'a>> {
-        let scope = Scope::of(self.viewer, &self.viewer.default_agent)?;
-        self.check_present(&scope.workspace)?;
-        self.link_shared_folder()?;
-        Ok(Vault { notes: self, scope })
-    }
+pub fn vault(notes: Notes) -> Result<Vault> {
+    let scope = Scope::of(notes.viewer, &notes.viewer.default_agent)?;
+    notes.check_present(&scope.workspace)?;
+    notes.link_shared_folder()?;
+    Ok(Vault { notes: notes, scope })
 }
 
 impl Vault<'_> {
@@ -89,12 +86,10 @@ impl Vault<'_> {
 
     /// The files that were changed last, the latest first.
     pub fn latest(&self, limit: usize) -> Result<Vec<String>> {
-        if !self.notes.is_index_current()? {
-            self.notes.refresh_index(Some(PATIENCE))?;
+        if !is_index_current(self.notes)? {
+            refresh_index(self.notes, Some(PATIENCE))?;
         }
-        Ok(self
-            .notes
-            .index(|index| index.latest(limit))?
+        Ok(with_index(self.notes, |index| index.latest(limit))?
             .iter()
             .filter_map(|real| self.path_of(real.as_ref()))
             .collect())
@@ -118,14 +113,14 @@ impl Vault<'_> {
     /// Resolves the links to these `names`, and no others.
     pub fn resolver<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<Resolver> {
         let names: HashSet<_> = names.into_iter().map(name_key).collect();
-        let mut files = self.notes.all_files(PATIENCE)?;
+        let mut files = all_files(self.notes, PATIENCE)?;
         files.retain(|real| names.contains(&name_key(real)) && self.scope.paths.may_read(real.as_ref()));
         Ok(Resolver::new(files.iter().map(|real| self.scope.shown(real.as_ref()))))
     }
 
     /// The first notes that link to `path`, which `resolver` must know.
     pub fn backlinks(&self, path: &str, resolver: &Resolver) -> Result<Vec<String>> {
-        let sources = self.notes.index(|index| index.notes_naming([path]))?;
+        let sources = with_index(self.notes, |index| index.notes_naming([path]))?;
         let linking = |real: &PathBuf| {
             let source =
                 Some(self.scope.shown(real)).filter(|source| source != path && self.scope.paths.may_read(real))?;

@@ -9,8 +9,13 @@ use std::{
 use anyhow::{Context, Result};
 use chrono::{NaiveDate, NaiveDateTime};
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
-use super::{index::FoundCheckbox, vault_settings::VaultSettings};
+use super::{
+    index::FoundCheckbox,
+    indexing::{complete_index, with_index},
+    vault_settings::VaultSettings,
+};
 use crate::{
     engine::{
         failure::Advice,
@@ -21,7 +26,6 @@ use crate::{
         },
         journal::act::Act,
         layout,
-        log::message::RungCheckbox,
     },
     sys::{
         markdown::{checkbox::Checkbox, note::Note},
@@ -99,86 +103,88 @@ impl CheckboxEdit {
     }
 }
 
-impl Notes<'_> {
-    /// The open checkboxes that have a date or a time, as they are indexed.
-    pub fn dated_checkboxes(&self) -> Result<Vec<FoundCheckbox>> {
-        self.those_that_count(self.index(|index| index.open_dated_checkboxes())?)
-    }
+/// The open checkboxes that have a date or a time, as they are indexed.
+pub fn dated_checkboxes(notes: Notes) -> Result<Vec<FoundCheckbox>> {
+    those_that_count(notes, with_index(notes, |index| index.open_dated_checkboxes())?)
+}
 
-    /// The open checkboxes whose text holds every word of `words`, as they are indexed.
-    pub fn open_checkboxes_with(&self, words: &str) -> Result<Vec<FoundCheckbox>> {
-        let words = fold(words);
-        let mut found = self.index(|index| index.checkboxes_with(&words.split_whitespace().collect::<Vec<_>>()))?;
-        found.retain(|it| it.checkbox.is_open);
-        self.those_that_count(found)
-    }
+/// The open checkboxes whose text holds every word of `words`, as they are indexed.
+pub fn open_checkboxes_with(notes: Notes, words: &str) -> Result<Vec<FoundCheckbox>> {
+    let words = fold(words);
+    let mut found = with_index(notes, |index| index.checkboxes_with(&words.split_whitespace().collect::<Vec<_>>()))?;
+    found.retain(|it| it.checkbox.is_open);
+    those_that_count(notes, found)
+}
 
-    /// Not those of templates, nor of a `[[repo]]`. One in a conflict copy counts only if no other note has it, open or ticked.
-    fn those_that_count(&self, mut all: Vec<FoundCheckbox>) -> Result<Vec<FoundCheckbox>> {
-        let clones = safe_fs::real_path(&self.viewer.config.state_dir.join(layout::REPOS))?;
-        all.retain(|found| !found.path.starts_with(&clones));
-        let roots = self
-            .viewer
-            .all_agents()
-            .map(|agent| safe_fs::real_path(&agent.workspace))
-            .collect::<Result<Vec<_>, _>>()?;
-        let vaults: HashMap<_, _> = roots.iter().map(|root| (root, VaultSettings::read(self.viewer, root))).collect();
-        let is_template = |real: &Path| {
-            vaults.iter().any(|(root, it)| real.strip_prefix(root).is_ok_and(|path| it.is_template(path)))
-        };
-        let mut originals = Vec::new();
-        if all.iter().any(|found| is_conflict_copy(&found.path) || original(&found.path).is_some()) {
-            originals = self.index(|index| index.checkboxes_with(&[]))?;
-            originals.retain(|found| !is_conflict_copy(&found.path));
+/// Not those of templates, nor of a `[[repo]]`. One in a conflict copy counts only if no other note has it, open or ticked.
+fn those_that_count(notes: Notes, mut all: Vec<FoundCheckbox>) -> Result<Vec<FoundCheckbox>> {
+    let clones = safe_fs::real_path(&notes.viewer.config.state_dir.join(layout::REPOS))?;
+    all.retain(|found| !found.path.starts_with(&clones));
+    let roots =
+        notes.viewer.all_agents().map(|agent| safe_fs::real_path(&agent.workspace)).collect::<Result<Vec<_>, _>>()?;
+    let vaults: HashMap<_, _> = roots.iter().map(|root| (root, VaultSettings::read(notes.viewer, root))).collect();
+    let is_template =
+        |real: &Path| vaults.iter().any(|(root, it)| real.strip_prefix(root).is_ok_and(|path| it.is_template(path)));
+    let mut originals = Vec::new();
+    if all.iter().any(|found| is_conflict_copy(&found.path) || original(&found.path).is_some()) {
+        originals = with_index(notes, |index| index.checkboxes_with(&[]))?;
+        originals.retain(|found| !is_conflict_copy(&found.path));
+    }
+    let in_folder: HashSet<_> = originals.iter().map(|it| (it.path.parent(), &it.checkbox.text)).collect();
+    let in_note: HashSet<_> =
+        originals.iter().map(|it| (&it.path, &it.checkbox.text, it.checkbox.due, it.checkbox.alarm)).collect();
+    let is_copy = |FoundCheckbox { path, checkbox, .. }: &FoundCheckbox| match original(path) {
+        _ if is_conflict_copy(path) => in_folder.contains(&(path.parent(), &checkbox.text)),
+        Some(original) => in_note.contains(&(&original, &checkbox.text, checkbox.due, checkbox.alarm)),
+        None => false,
+    };
+    Ok(all.into_iter().filter(|found| !is_template(&found.path) && !is_copy(found)).collect())
+}
+
+/// Whether a task of this text has been ticked in this note on `day`.
+pub fn was_ticked_on(notes: Notes, found: &FoundCheckbox, day: NaiveDate) -> Result<bool> {
+    let same = with_index(notes, |index| index.checkboxes_with(&[&fold(&found.checkbox.text)]))?;
+    Ok(same
+        .iter()
+        .any(|it| it.path == found.path && it.checkbox.text == found.checkbox.text && it.checkbox.was_done_on(day)))
+}
+
+/// For a button under a checkbox that has rung. The note may have moved since. Returns the remark, or `None` if
+/// the checkbox is no longer open at that time.
+pub fn edit_rung_checkbox(notes: Notes, act: &Act, rung: &RungCheckbox, edit: CheckboxEdit) -> Result<Option<String>> {
+    let workspace = Workspace::by_key(notes.viewer, &rung.workspace)?;
+    notes.check_present(&workspace)?;
+    // No other writer should wait for a first indexing.
+    complete_index(notes)?;
+    notes.act(act, |editor| {
+        let mut remark = None;
+        // From the bottom, since a task that repeats adds a line.
+        for found in find_rung(notes, &workspace, rung)?.iter().rev() {
+            remark = Some(edit.make(&editor, found)?);
         }
-        let in_folder: HashSet<_> = originals.iter().map(|it| (it.path.parent(), &it.checkbox.text)).collect();
-        let in_note: HashSet<_> =
-            originals.iter().map(|it| (&it.path, &it.checkbox.text, it.checkbox.due, it.checkbox.alarm)).collect();
-        let is_copy = |FoundCheckbox { path, checkbox, .. }: &FoundCheckbox| match original(path) {
-            _ if is_conflict_copy(path) => in_folder.contains(&(path.parent(), &checkbox.text)),
-            Some(original) => in_note.contains(&(&original, &checkbox.text, checkbox.due, checkbox.alarm)),
-            None => false,
-        };
-        Ok(all.into_iter().filter(|found| !is_template(&found.path) && !is_copy(found)).collect())
-    }
+        Ok(remark)
+    })
+}
 
-    /// Whether a task of this text has been ticked in this note on `day`.
-    pub fn was_ticked_on(&self, found: &FoundCheckbox, day: NaiveDate) -> Result<bool> {
-        let same = self.index(|index| index.checkboxes_with(&[&fold(&found.checkbox.text)]))?;
-        Ok(same
-            .iter()
-            .any(|it| it.path == found.path && it.checkbox.text == found.checkbox.text && it.checkbox.was_done_on(day)))
-    }
+fn find_rung(notes: Notes, workspace: &Workspace, rung: &RungCheckbox) -> Result<Vec<FoundCheckbox>> {
+    complete_index(notes)?;
+    let mut same = dated_checkboxes(notes)?;
+    same.retain(|it| {
+        it.path.starts_with(&workspace.root) && it.checkbox.alarm == Some(rung.alarm) && it.checkbox.text == rung.text
+    });
+    // Another note can have a task of its own that reads the same. It is meant only if this note has moved.
+    let note = workspace.root.join(&rung.note);
+    let has_moved = !note.exists() && same.iter().all(|it| Some(&it.path) == same.first().map(|first| &first.path));
+    same.retain(|it| it.path == note || has_moved);
+    Ok(same)
+}
 
-    /// For a button under a checkbox that has rung. The note may have moved since. Returns the remark, or `None` if
-    /// the checkbox is no longer open at that time.
-    pub fn edit_rung_checkbox(&self, act: &Act, rung: &RungCheckbox, edit: CheckboxEdit) -> Result<Option<String>> {
-        let workspace = Workspace::by_key(self.viewer, &rung.workspace)?;
-        self.check_present(&workspace)?;
-        // No other writer should wait for a first indexing.
-        self.complete_index()?;
-        self.act(act, |editor| {
-            let mut remark = None;
-            // From the bottom, since a task that repeats adds a line.
-            for found in self.find_rung(&workspace, rung)?.iter().rev() {
-                remark = Some(edit.make(&editor, found)?);
-            }
-            Ok(remark)
-        })
-    }
-
-    fn find_rung(&self, workspace: &Workspace, rung: &RungCheckbox) -> Result<Vec<FoundCheckbox>> {
-        self.complete_index()?;
-        let mut same = self.dated_checkboxes()?;
-        same.retain(|it| {
-            it.path.starts_with(&workspace.root)
-                && it.checkbox.alarm == Some(rung.alarm)
-                && it.checkbox.text == rung.text
-        });
-        // Another note can have a task of its own that reads the same. It is meant only if this note has moved.
-        let note = workspace.root.join(&rung.note);
-        let has_moved = !note.exists() && same.iter().all(|it| Some(&it.path) == same.first().map(|first| &first.path));
-        same.retain(|it| it.path == note || has_moved);
-        Ok(same)
-    }
+/// It is known by its text and its time, so it is still found after its note has moved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RungCheckbox {
+    pub workspace: String,
+    /// In that workspace.
+    pub note: PathBuf,
+    pub text: String,
+    pub alarm: NaiveDateTime,
 }

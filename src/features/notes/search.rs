@@ -9,7 +9,12 @@ use std::{
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::{index::search::Hit, query::Query, watched};
+use super::{
+    index::search::Hit,
+    indexing::{index_documents, is_index_current, refresh_index, with_index},
+    query::Query,
+    watched,
+};
 use crate::{
     engine::{
         config::agent::Agent,
@@ -96,72 +101,67 @@ pub fn excerpt(passage: &str, query: &Query) -> String {
     text::one_line(&lines.get(best..).unwrap_or_default().concat(), 200)
 }
 
-impl NotesHandle {
-    pub async fn search(&self, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
-        let (own_agent, own_query) = (agent.clone(), query.clone());
-        if let Some(results) = self.run(move |notes| notes.search_if_current(&own_agent, &own_query, limits)).await? {
-            return Ok(results);
-        }
-        let is_complete = self.run(move |notes| notes.refresh_index(limits.patience)).await?.is_complete;
-        let stop = CancellationToken::new();
-        let mut reading = std::pin::pin!(self.index_documents(&stop));
-        let unread = match tokio::time::timeout(limits.patience.unwrap_or(DOCUMENT_PATIENCE), &mut reading).await {
-            Ok(unread) => unread?,
-            Err(_) => {
-                stop.cancel();
-                reading.await?
-            }
-        };
-        let (agent, query) = (agent.clone(), query.clone());
-        let mut results = self.run(move |notes| notes.search(&agent, &query, limits)).await?;
-        if !is_complete {
-            results.caveat =
-                Some("The notes are still being indexed, so some are missing here. Try again in a minute.".into());
-        } else if unread > 0 {
-            let advice = "so far only found by name. If that lasts, `evie doctor` says why.";
-            results.caveat = Some(format!("{}: {advice}", text::count(unread, "document")));
-        }
-        Ok(results)
+pub async fn search(notes: &NotesHandle, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
+    let (own_agent, own_query) = (agent.clone(), query.clone());
+    if let Some(results) = notes.run(move |notes| search_if_current(notes, &own_agent, &own_query, limits)).await? {
+        return Ok(results);
     }
+    let is_complete = notes.run(move |notes| refresh_index(notes, limits.patience)).await?.is_complete;
+    let stop = CancellationToken::new();
+    let mut reading = std::pin::pin!(index_documents(notes, &stop));
+    let unread = match tokio::time::timeout(limits.patience.unwrap_or(DOCUMENT_PATIENCE), &mut reading).await {
+        Ok(unread) => unread?,
+        Err(_) => {
+            stop.cancel();
+            reading.await?
+        }
+    };
+    let (agent, query) = (agent.clone(), query.clone());
+    let mut results = notes.run(move |notes| search_index(notes, &agent, &query, limits)).await?;
+    if !is_complete {
+        results.caveat =
+            Some("The notes are still being indexed, so some are missing here. Try again in a minute.".into());
+    } else if unread > 0 {
+        let advice = "so far only found by name. If that lasts, `evie doctor` says why.";
+        results.caveat = Some(format!("{}: {advice}", text::count(unread, "document")));
+    }
+    Ok(results)
 }
 
-impl Notes<'_> {
-    /// `None` unless the index is known to be up to date.
-    fn search_if_current(&self, agent: &Agent, query: &Query, limits: Limits) -> Result<Option<Results>> {
-        if !self.is_index_current()? || !self.index(|index| index.pending())?.is_empty() {
-            return Ok(None);
-        }
-        // The search may have found the index damaged, and emptied it.
-        Ok(Some(self.search(agent, query, limits)?).filter(|_| watched::known_total(self.viewer).is_some()))
+/// `None` unless the index is known to be up to date.
+fn search_if_current(notes: Notes, agent: &Agent, query: &Query, limits: Limits) -> Result<Option<Results>> {
+    if !is_index_current(notes)? || !with_index(notes, |index| index.pending())?.is_empty() {
+        return Ok(None);
     }
+    // The search may have found the index damaged, and emptied it.
+    Ok(Some(search_index(notes, agent, query, limits)?).filter(|_| watched::known_total(notes.viewer).is_some()))
+}
 
-    fn search(&self, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
-        let scope = Scope::of(self.viewer, agent)?;
-        self.check_present(&scope.workspace)?;
-        let roots = scope.roots()?;
-        if !query.words.is_empty() {
-            let hits = self.index(|index| index.search(query, &roots, limits.hits, |path| scope.includes(path)))?;
-            let trust = self.outside_files()?.trust_of_all(hits.iter().map(|hit| hit.path.as_path()));
-            let found = hits.into_iter().map(|Hit { path, passages }| Found { path: scope.shown(&path), passages });
-            return Ok(Results { found: found.collect(), more: 0, caveat: None, trust });
-        }
-        let files = self.index(|index| index.list(query, &roots))?;
-        let mut paths: Vec<_> =
-            files.iter().filter(|path| scope.includes(path)).map(|path| scope.shown(path)).collect();
-        // With another filter, what matters is the files, however deep they lie.
-        if let Some(folder) =
-            query.folder.as_ref().filter(|_| *query == Query { folder: query.folder.clone(), ..Query::default() })
-        {
-            paths = entries_of(folder, &paths);
-        }
-        let more = paths.len().saturating_sub(limits.listed);
-        paths.truncate(limits.listed);
-        let wordy = Vec::from_iter(paths.iter().map(|path| scope.base.join(path)).filter(|path| is_wordy(path)));
-        let wordy = Vec::from_iter(wordy.iter().filter_map(|path| safe_fs::real_path(path).ok()));
-        let trust = self.outside_files()?.trust_of_all(wordy.iter().map(PathBuf::as_path));
-        let found = paths.into_iter().map(|path| Found { path, passages: Vec::new() });
-        Ok(Results { found: found.collect(), more, caveat: None, trust })
+fn search_index(notes: Notes, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
+    let scope = Scope::of(notes.viewer, agent)?;
+    notes.check_present(&scope.workspace)?;
+    let roots = scope.roots()?;
+    if !query.words.is_empty() {
+        let hits = with_index(notes, |index| index.search(query, &roots, limits.hits, |path| scope.includes(path)))?;
+        let trust = notes.outside_files()?.trust_of_all(hits.iter().map(|hit| hit.path.as_path()));
+        let found = hits.into_iter().map(|Hit { path, passages }| Found { path: scope.shown(&path), passages });
+        return Ok(Results { found: found.collect(), more: 0, caveat: None, trust });
     }
+    let files = with_index(notes, |index| index.list(query, &roots))?;
+    let mut paths: Vec<_> = files.iter().filter(|path| scope.includes(path)).map(|path| scope.shown(path)).collect();
+    // With another filter, what matters is the files, however deep they lie.
+    if let Some(folder) =
+        query.folder.as_ref().filter(|_| *query == Query { folder: query.folder.clone(), ..Query::default() })
+    {
+        paths = entries_of(folder, &paths);
+    }
+    let more = paths.len().saturating_sub(limits.listed);
+    paths.truncate(limits.listed);
+    let wordy = Vec::from_iter(paths.iter().map(|path| scope.base.join(path)).filter(|path| is_wordy(path)));
+    let wordy = Vec::from_iter(wordy.iter().filter_map(|path| safe_fs::real_path(path).ok()));
+    let trust = notes.outside_files()?.trust_of_all(wordy.iter().map(PathBuf::as_path));
+    let found = paths.into_iter().map(|path| Found { path, passages: Vec::new() });
+    Ok(Results { found: found.collect(), more, caveat: None, trust })
 }
 
 /// The folders directly in `folder` by name, and then its files in the order of `files`.

@@ -5,8 +5,11 @@ use std::path::{Path, PathBuf};
 use chrono::NaiveDateTime;
 use serde_json::Value;
 
-use crate::{engine::{config::notes::LinkStyle, files::scope::Scope, people::viewer::Viewer}, sys::{safe_fs, template}};
 use super::{daily, indexing::read_text};
+use crate::{
+    engine::{config::notes::LinkStyle, files::scope::Scope, people::viewer::Viewer},
+    sys::{safe_fs, template},
+};
 
 /// In a plain folder, daily notes go in the first of these that exists.
 const DAILY_FOLDERS: [&str; 4] = ["daily", "daily notes", "journal", "journals"];

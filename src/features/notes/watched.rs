@@ -3,12 +3,17 @@
 //! The daemon says so with a lock on a file that holds the index's total stamp. A lock is seen by `evie search` too,
 //! and ends with the daemon.
 
-use std::{fs::{File, self}, io::Write, path::PathBuf, sync::{Mutex, MutexGuard, PoisonError}};
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::PathBuf,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use anyhow::Result;
 
-use crate::engine::people::viewer::Viewer;
 use super::indexing::Refreshed;
+use crate::engine::people::viewer::Viewer;
 
 /// ext4, Btrfs, XFS, ZFS, F2FS, tmpfs and overlayfs. A network share does not report what other machines change.
 const LOCAL_FILE_SYSTEMS: [u32; 7] =

@@ -1,14 +1,32 @@
-//! Follows the notes: indexes what changes, and rings the checkboxes in them.
+//! Follows the notes: indexes what changes.
 
-use std::{os::unix::fs::MetadataExt, path::{Path, PathBuf}, sync::Arc, time::Duration};
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Result;
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{files::{handle::{Notes, NotesHandle, Workspaces}, workspace::Workspace}, people::{registry::Registry, viewer::Viewer}, store::{Queue, Store}}, features::agenda::ringing, sys::{blocking, memory, safe_fs}};
-use super::watched::Unchanged;
+use super::{
+    indexing::{index_documents, refresh_index},
+    watched::Unchanged,
+};
+use crate::{
+    engine::{
+        files::{
+            handle::{Notes, NotesHandle, Workspaces},
+            workspace::Workspace,
+        },
+        people::{registry::Registry, viewer::Viewer},
+        store::{Queue, Store},
+    },
+    sys::{blocking, safe_fs, timing::Time},
+};
 
 /// An editor saves in several steps, and a sync writes many files.
 const SETTLE: Duration = Duration::from_millis(500);
@@ -19,7 +37,7 @@ const RETRY: Duration = Duration::from_secs(5);
 
 /// Follows each member's notes. It begins again when the members or the config have changed.
 pub async fn follow_members(registry: Registry, store: Store, workspaces: Workspaces) -> Result<()> {
-    let mut changed = store.watch(Queue::Schedules);
+    let mut changed = store.watch(Queue::ALL);
     let mut followed: Vec<Viewer> = Vec::new();
     let mut followers = JoinSet::new();
     loop {
@@ -47,22 +65,21 @@ pub async fn follow(store: Store, notes: NotesHandle) -> Result<()> {
     let read_documents = async {
         loop {
             indexed.notified().await;
-            if let Err(error) = notes.index_documents(&CancellationToken::new()).await {
+            if let Err(error) = index_documents(&notes, &CancellationToken::new()).await {
                 tracing::warn!("cannot index the documents: {error:#}");
             }
         }
     };
     tokio::select! {
         never = read_documents => never,
-        ended = index_and_ring(&store, &notes, &indexed) => ended,
+        ended = keep_indexed(&store, &notes, &indexed) => ended,
     }
 }
 
-async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) -> Result<()> {
+async fn keep_indexed(store: &Store, notes: &NotesHandle, indexed: &Notify) -> Result<()> {
     let changed = Arc::new(Notify::new());
     let unchanged = Arc::new(Unchanged::default());
-    // A reload and the owner's pairing wake this queue too.
-    let mut schedules = store.watch(Queue::Schedules);
+    let mut circumstances = store.watch(Queue::ALL);
     let mut watch = None;
     let mut last_problem = None;
     tokio::time::sleep(SETTLE).await;
@@ -87,14 +104,13 @@ async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) ->
                 Ok(())
             };
             unchanged.begin();
-            let refreshed = notes.refresh_index(None)?;
+            let refreshed = refresh_index(notes, None)?;
             // Without it, a search is only slower.
             let _ = roots.map(|roots| unchanged.declare(notes.viewer, &roots, &refreshed));
-            saved.and(ringing::ring(notes, notes.store.now()))
+            saved.and(tell_features(notes))
         };
         let next = notes.run(pass).await;
         indexed.notify_one();
-        memory::release_freed();
 
         // That the notes are gone is reported elsewhere.
         let problem =
@@ -107,7 +123,7 @@ async fn index_and_ring(store: &Store, notes: &NotesHandle, indexed: &Notify) ->
         watch = watched.ok();
         tokio::select! {
             () = changed.notified() => tokio::time::sleep(SETTLE).await,
-            woken = schedules.changed() => woken?,
+            woken = circumstances.changed() => woken?,
             () = store.clock().sleep_until(next.unwrap_or_default()) => {}
             () = tokio::time::sleep(pause) => {}
         }
@@ -151,4 +167,13 @@ impl Watch {
         roots.iter().try_for_each(|(root, _)| watcher.watch(root, RecursiveMode::Recursive))?;
         Ok(Self { roots, _watcher: watcher })
     }
+}
+
+/// Returns when the first of them wants to look again.
+fn tell_features(notes: Notes) -> Result<Option<Time>> {
+    let mut times = Vec::new();
+    for hooks in notes.viewer.hooks() {
+        times.extend(hooks.after_indexing(notes)?);
+    }
+    Ok(times.into_iter().min())
 }

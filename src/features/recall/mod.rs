@@ -1,4 +1,4 @@
-//! `search_history`.
+//! The tool `search_history`, which finds what was said earlier in a chat.
 
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
@@ -6,16 +6,20 @@ use serde::Deserialize;
 
 use crate::{
     engine::{
+        feature::Feature,
         log::transcript::Said,
         store::Db,
         tools::{
             permit::Permit,
             tool::{Intent, Output, Tool, ToolContext},
+            tool_type::ToolType,
         },
         trust::Trust,
     },
     sys::{text, timing},
 };
+
+pub const FEATURE: Feature = Feature { tools: &[ToolType::of::<SearchHistory>()], ..Feature::EMPTY };
 
 const NOTHING: &str = "Nothing found. Try fewer or other words.";
 const MAX_HITS: usize = 15;

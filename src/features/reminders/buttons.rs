@@ -1,21 +1,52 @@
-//! The buttons under a reminder, and under a checkbox that has rung.
+//! The buttons under a reminder.
 
 use anyhow::Result;
 use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
 
-use crate::{engine::{commands::{Commit, Input, Sender}, config::values::WrittenPrompt, ids::{MessageId, ScheduleId}, log::{Cause, LogEntry, message::{Block, Message, RungCheckbox}, transcript::BUTTON}, people::{names, viewer::Viewer}, store::Db, trust::Trust}, features::notes::checkboxes::CheckboxEdit, sys::{random, text, timing::{Time, self}}};
-use super::{changes, presses::Answered, schedule::ScheduleSetup, snooze::Snooze, store::{ChatSchedule, Progress}, visible::all_schedules};
+use super::{
+    changes, commands,
+    control::ScheduleAction,
+    presses::Answered,
+    schedule::ScheduleSetup,
+    snooze::Snooze,
+    store::{ChatSchedule, Progress, ScheduleId, follow_up, put_chat_schedule, remove_schedule},
+    visible::all_schedules,
+};
+use crate::{
+    engine::{
+        commands::{
+            Commit, Input,
+            buttons::{ButtonAction, Press},
+            table::Users,
+        },
+        config::values::WrittenPrompt,
+        ids::MessageId,
+        log::{
+            LogEntry,
+            message::{Block, Message},
+            transcript::BUTTON,
+        },
+        people::{names, viewer::Viewer},
+        store::Db,
+        trust::Trust,
+    },
+    sys::{
+        random, text,
+        timing::{self, Time},
+    },
+};
 
 fn text_of(reminder: &Message) -> &str {
     reminder.blocks.first().map(Block::text).unwrap_or_default()
 }
 
-fn snoozed(until: Time, zone: Tz) -> String {
+pub fn snoozed(until: Time, zone: Tz) -> String {
     format!("💤 Snoozed until {}", timing::local(until, zone))
 }
 
 /// Writes the outcome under the reminder, and tells the agent. False if a button was pressed before.
-fn close(db: &Db, input: &Input, id: MessageId, reminder: &Message, outcome: &str) -> Result<bool> {
+pub fn close_reminder(db: &Db, input: &Input, id: MessageId, reminder: &Message, outcome: &str) -> Result<bool> {
     if !db.close_buttons(id, outcome)? {
         return Ok(false);
     }
@@ -30,19 +61,22 @@ pub fn press(input: &Input, entry: &LogEntry, reminder: &Message, snooze: Option
     Box::new(move |db| {
         let until = snooze.map(|snooze| snooze.until(db.now, viewer.zone)).transpose()?;
         let outcome = until.map_or("✅ Done".into(), |until| snoozed(until, viewer.zone));
-        if !close(db, &input, id, &reminder, &outcome)? {
+        if !close_reminder(db, &input, id, &reminder, &outcome)? {
             return Ok(None);
         }
-        let turn = db.add_act(&input.act(pressed(snooze)).with_trust(reminder.trust()))?;
-        let follow_up = if let Some(Cause::Schedule(sender)) = cause { db.follow_up(sender, id)? } else { None };
+        let turn = db.add_act(&input.act(cause_of_press(snooze)).with_trust(reminder.trust()))?;
+        let follow_up = match cause.map(|cause| ScheduleId::behind(db, &cause)).transpose()?.flatten() {
+            Some(sender) => follow_up(db, sender, id)?,
+            None => None,
+        };
         let until = until.map(|until| until.to_rfc3339());
         if let Some((repeats, mut schedule, progress)) = follow_up {
             let before = all_schedules(db, &viewer)?.into_iter().find(|entry| entry.id == Some(repeats));
             if until.is_some() {
                 schedule.setup.start = until;
-                db.put_chat_schedule(Some(repeats), &schedule, &progress)?;
+                put_chat_schedule(db, Some(repeats), &schedule, &progress)?;
             } else {
-                db.remove_schedule(repeats)?;
+                remove_schedule(db, repeats)?;
             }
             return changes::record(db, &viewer, turn, repeats, before.as_ref()).map(|_| None);
         }
@@ -62,7 +96,7 @@ pub fn press(input: &Input, entry: &LogEntry, reminder: &Message, snooze: Option
                 db,
                 &viewer,
                 turn,
-                db.put_chat_schedule(None, &again, &Progress::starting(db, db.now))?,
+                put_chat_schedule(db, None, &again, &Progress::starting(db, db.now))?,
                 None,
             )?;
         }
@@ -70,7 +104,7 @@ pub fn press(input: &Input, entry: &LogEntry, reminder: &Message, snooze: Option
     })
 }
 
-fn pressed(snooze: Option<Snooze>) -> &'static str {
+pub fn cause_of_press(snooze: Option<Snooze>) -> &'static str {
     if snooze.is_some() { "Pressed Snooze" } else { "Pressed Done" }
 }
 
@@ -93,26 +127,41 @@ pub fn decline(db: &Db, viewer: &Viewer, input: &Input, id: ScheduleId) -> Resul
     Ok(Message::plain("Stopped. I have told the sender."))
 }
 
-impl Sender {
-    pub async fn press_checkbox(
-        &self,
-        input: &Input,
-        id: MessageId,
-        reminder: &Message,
-        rung: RungCheckbox,
-        snooze: Option<Snooze>,
-    ) -> Result<Commit> {
-        let zone = self.viewer.clone().zone;
-        let (edit, done) = match snooze.map(|snooze| snooze.until(self.store.now(), zone)).transpose()? {
-            Some(until) => (CheckboxEdit::RingAt(until.with_timezone(&zone).naive_local()), snoozed(until, zone)),
-            None => (CheckboxEdit::Tick, "✅ Done, and ticked in the note.".into()),
-        };
-        let act = input.act(pressed(snooze)).with_trust(reminder.trust());
-        let Some(remark) = self.notes.run(move |notes| notes.edit_rung_checkbox(&act, &rung, edit)).await? else {
-            let outcome = "It has been ticked, changed or removed in the note meanwhile, so I changed nothing.";
-            return Ok(Box::new(move |db| db.close_buttons(id, outcome).map(|_| None)));
-        };
-        let (input, reminder) = (input.clone(), reminder.clone());
-        Ok(Box::new(move |db| close(db, &input, id, &reminder, &(done + &remark)).map(|_| None)))
+/// The buttons under a reminder, and those of `/schedules`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReminderButton {
+    Done,
+    Snooze {
+        until: Snooze,
+    },
+    /// With the state of the schedule for which it was offered.
+    Schedule(ScheduleId, ScheduleAction, Option<String>),
+    /// Shows this page of the schedules, from 0.
+    SchedulePage(usize),
+    /// Shows one schedule, with its buttons.
+    ShowSchedule(ScheduleId),
+    /// Ends a schedule by which somebody else reminds this chat.
+    Decline(ScheduleId),
+}
+
+impl ButtonAction for ReminderButton {
+    fn users(&self) -> Users {
+        // A reminder in a group is everybody's, and of the schedules a member finds only their own.
+        if matches!(self, Self::Decline(_)) { Users::NotMembersInGroups } else { Users::All }
+    }
+
+    async fn press(self, Press { sender, input, message, entry }: Press<'_>) -> Commit {
+        let viewer = sender.viewer.clone();
+        match self {
+            Self::Done => press(input, entry, message, None, viewer),
+            Self::Snooze { until } => press(input, entry, message, Some(until), viewer),
+            Self::Schedule(id, action, offered) => {
+                input.reply_with(move |db, input| commands::act(db, &viewer, input, id, action, offered.as_deref()))
+            }
+            Self::ShowSchedule(id) => input.reply_with(move |db, input| commands::show(db, &viewer, input, id)),
+            Self::SchedulePage(page) => input.reply_with(move |db, input| commands::page(db, &viewer, input, page)),
+            Self::Decline(id) => input.reply_with(move |db, input| decline(db, &viewer, input, id)),
+        }
     }
 }

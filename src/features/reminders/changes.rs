@@ -2,8 +2,24 @@
 
 use anyhow::Result;
 
-use crate::{engine::{config::prompt::PromptSource, ids::{ScheduleId, TurnId}, journal::stored::{CHANGED_SINCE, Stored}, people::{names, self, viewer::Viewer}, store::Db}, sys::text};
-use super::{list::ScheduleEntry, series, store::{ChatSchedule, SavedSchedule, ScheduleChange}, visible::all_schedules};
+use super::{
+    list::ScheduleEntry,
+    store::{
+        ChatSchedule, SavedSchedule, ScheduleChange, ScheduleId, change_progress, put_chat_schedule, remove_follow_ups,
+        stop_waiting_job,
+    },
+    visible::all_schedules,
+};
+use crate::{
+    engine::{
+        config::prompt::PromptSource,
+        ids::TurnId,
+        journal::stored::{CHANGED_SINCE, Stored},
+        people::{self, names, viewer::Viewer},
+        store::Db,
+    },
+    sys::{text, timing},
+};
 
 pub fn entry(db: &Db, viewer: &Viewer, id: ScheduleId) -> Result<Option<ScheduleEntry>> {
     Ok(all_schedules(db, viewer)?.into_iter().find(|entry| entry.id == Some(id)))
@@ -46,7 +62,7 @@ fn record_as(
     let mut when = shown.rhythm(db.now, viewer.zone);
     let next = shown.next_times(db.now).next();
     if let Some(next) = next.filter(|_| new.is_some() && !shown.schedule.timing.is_once()) {
-        when += &format!("; next on {}", series::moment(next, db.now, viewer.zone));
+        when += &format!("; next on {}", timing::moment(next, db.now, viewer.zone));
     }
     let line = match (old, &new, to) {
         (None, Some(_), Some(name)) if next.is_none() => format!("✉️ Sent to {name}: {title}"),
@@ -101,8 +117,8 @@ fn take_back(
         if now.is_some() {
             return Ok(Some(CHANGED_SINCE));
         }
-        db.remove_follow_ups(id)?;
-        db.stop_waiting_job(id)?;
+        remove_follow_ups(db, id)?;
+        stop_waiting_job(db, id)?;
         return Ok(Some("it has been sent or removed since, and will not come again"));
     }
     let Some(SavedSchedule { schedule, mut progress }) = old else {
@@ -121,12 +137,12 @@ fn take_back(
     }
     progress.run_now = false;
     progress.paused = now.map_or(progress.paused, |entry| entry.progress.paused);
-    db.put_chat_schedule(Some(id), &schedule, &progress)?;
+    put_chat_schedule(db, Some(id), &schedule, &progress)?;
     // What fell into the meantime is not owed, unless it is all that there is.
     let restored = entry(db, viewer, id)?;
     let has_missed = |it: &ScheduleEntry| it.series().next_after(progress.cursor).is_some_and(|next| next < db.now);
     if restored.is_some_and(|it| has_missed(&it) && it.series().next_after(db.now).is_some()) {
-        db.change_progress(id, |progress| progress.cursor = db.now)?;
+        change_progress(db, id, |progress| progress.cursor = db.now)?;
     }
     Ok(None)
 }

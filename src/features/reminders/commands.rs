@@ -3,17 +3,20 @@
 use anyhow::Result;
 
 use super::{
-    control,
+    buttons::ReminderButton,
+    control::{self, ScheduleAction},
     list::ScheduleEntry,
-    series,
+    store::{ScheduleId, remove_schedule},
     visible::{schedule_list, visible_schedules},
 };
-use crate::engine::{
-    commands::{Commit, Input, table::Call},
-    ids::ScheduleId,
-    log::message::{Action, Block, Button, Message, ScheduleAction},
-    people::{self, names, viewer::Viewer},
-    store::Db,
+use crate::{
+    engine::{
+        commands::{Commit, Input, table::Invocation},
+        log::message::{Block, Button, Message},
+        people::{self, names, viewer::Viewer},
+        store::Db,
+    },
+    sys::timing,
 };
 
 const PER_PAGE: usize = 8;
@@ -35,7 +38,7 @@ fn visible(db: &Db, viewer: &Viewer, Input { person, conversation, .. }: &Input)
 fn describe(db: &Db, viewer: &Viewer, input: &Input, entry: &ScheduleEntry) -> Result<String> {
     let next = match entry.next_times(db.now).next() {
         _ if entry.progress.paused => "Paused".into(),
-        Some(time) => capitalised(&series::near_moment(time, db.now, viewer.zone)),
+        Some(time) => capitalised(&timing::near_moment(time, db.now, viewer.zone)),
         None => "Due now".into(),
     };
     let mut parts = vec![next];
@@ -56,8 +59,8 @@ fn capitalised(text: &str) -> String {
 }
 
 /// A number after the command is the page.
-pub async fn list(Call { commands, input, arguments }: Call<'_>) -> Result<Commit> {
-    let (viewer, number) = (commands.viewer.clone(), arguments.parse::<usize>().unwrap_or(1));
+pub async fn list(Invocation { sender, input, arguments }: Invocation<'_>) -> Result<Commit> {
+    let (viewer, number) = (sender.viewer.clone(), arguments.parse::<usize>().unwrap_or(1));
     Ok(input.reply_with(move |db, input| page(db, &viewer, input, number.saturating_sub(1))))
 }
 
@@ -78,19 +81,20 @@ pub fn page(db: &Db, viewer: &Viewer, input: &Input, page: usize) -> Result<Mess
     let mut numbers = Vec::new();
     for (entry, number) in entries.iter().zip(1_usize..).skip(page * PER_PAGE).take(PER_PAGE) {
         message = message.and_plain(format!("{number}. {}", describe(db, viewer, input, entry)?));
-        numbers.push(Button::new(number.to_string(), Action::ShowSchedule(entry.ensure_row(db)?)));
+        numbers.push(Button::new(number.to_string(), ReminderButton::ShowSchedule(entry.ensure_row(db)?)));
     }
     let place = if pages > 1 { format!("Page {} of {pages}. ", page + 1) } else { String::new() };
     let message = message.and_plain(format!("{place}Press a number to run, pause or remove that one."));
-    let earlier = page.checked_sub(1).map(|page| Button::new("‹ Earlier", Action::SchedulePage(page)));
-    let later = (page + 1 < pages).then(|| Button::new("Later ›", Action::SchedulePage(page + 1)));
+    let earlier = page.checked_sub(1).map(|page| Button::new("‹ Earlier", ReminderButton::SchedulePage(page)));
+    let later = (page + 1 < pages).then(|| Button::new("Later ›", ReminderButton::SchedulePage(page + 1)));
     let message = numbers.chunks(PER_ROW).fold(message, |message, row| message.and_buttons(row.to_vec()));
     Ok(message.and_buttons(earlier.into_iter().chain(later)))
 }
 
 fn with_buttons(db: &Db, viewer: &Viewer, input: &Input, entry: &ScheduleEntry) -> Result<Message> {
     let id = entry.ensure_row(db)?;
-    let button = |label: &str, action| Button::new(label, Action::Schedule(id, action, Some(entry.state_for(action))));
+    let button =
+        |label: &str, action| Button::new(label, ReminderButton::Schedule(id, action, Some(entry.state_for(action))));
     let pause = match entry.progress.paused {
         true => button("Resume", ScheduleAction::Resume),
         false => button("Pause", ScheduleAction::Pause),
@@ -138,7 +142,7 @@ pub fn act(
 fn remove_faulty(db: &Db, viewer: &Viewer, input: &Input, id: ScheduleId) -> Result<Message> {
     let mut faulty = schedule_list(db, viewer)?.faulty.into_iter();
     match faulty.find(|it| it.id == id && it.conversation.as_ref() == Some(&input.conversation)) {
-        Some(it) => db.remove_schedule(id).map(|()| Message::plain(format!("Removed \"{}\".", it.name))),
+        Some(it) => remove_schedule(db, id).map(|()| Message::plain(format!("Removed \"{}\".", it.name))),
         None => Ok(Message::plain(GONE)),
     }
 }

@@ -1,9 +1,15 @@
 //! What people do to a schedule: run, pause, resume and remove it.
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
-use crate::engine::{journal::act::Act, log::message::{Action, Button, Message, ScheduleAction}, people::{budget, viewer::Viewer}, store::Db};
-use super::{changes, list::ScheduleEntry, occurrence::is_run_pending, presses};
+use super::{changes, list::ScheduleEntry, occurrence::is_run_pending, presses, store::change_progress};
+use crate::engine::{
+    journal::act::Act,
+    log::message::{Action, Button, Message},
+    people::{budget, viewer::Viewer},
+    store::Db,
+};
 
 /// Why a button that was `offered` for an earlier state of the schedule does nothing.
 pub fn outdated(entry: &ScheduleEntry, action: ScheduleAction, offered: Option<&str>) -> Option<String> {
@@ -38,7 +44,7 @@ fn run_now(db: &Db, viewer: &Viewer, entry: &ScheduleEntry) -> Result<String> {
     if is_run_pending(db, id, entry)? {
         return Ok(format!("The last run of \"{name}\" is still pending, so I started no other."));
     }
-    db.change_progress(id, |progress| {
+    change_progress(db, id, |progress| {
         progress.run_now = true;
         progress.runs_by_hand = progress.runs_by_hand.wrapping_add(1);
     })?;
@@ -46,4 +52,13 @@ fn run_now(db: &Db, viewer: &Viewer, entry: &ScheduleEntry) -> Result<String> {
         return Ok(format!("Today's budget is spent, so \"{name}\" runs at midnight, or once the limit is raised."));
     }
     Ok(format!("Running \"{name}\" now."))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScheduleAction {
+    Run,
+    Pause,
+    Resume,
+    Remove,
 }

@@ -7,11 +7,13 @@ use chrono_tz::Tz;
 use super::{
     list::ScheduleEntry,
     schedule::Schedule,
-    series,
-    store::{ChatSchedule, Mark, Progress},
+    store::{
+        ChatSchedule, Mark, Progress, ScheduleId, change_progress, correct_chat_schedule, remove_follow_ups,
+        set_progress,
+    },
 };
 use crate::{
-    engine::{ids::ScheduleId, log::message::Message, store::Db},
+    engine::{log::message::Message, store::Db},
     sys::{
         clock::{Correction, Skew},
         timing::{self, Period, Time, Timing},
@@ -29,15 +31,15 @@ pub fn follow(db: &Db, id: ScheduleId, entry: &ScheduleEntry) -> Result<bool> {
     if let Some(stored) = from_chat
         && let Some((by, progress)) = shifted(progress, db.now, db.skew, db.correction)
     {
-        db.correct_chat_schedule(id, &with_times_moved(stored, schedule, by)?, &progress)?;
+        correct_chat_schedule(db, id, &with_times_moved(stored, schedule, by)?, &progress)?;
         return Ok(true);
     }
     let Some(followed) = followed(schedule, progress, db.now, db.settled, db.correction) else { return Ok(false) };
     if db.correction.is_some() && followed.cursor < progress.cursor {
         // It has rung too early, and rings again.
-        db.remove_follow_ups(id)?;
+        remove_follow_ups(db, id)?;
     }
-    db.set_progress(id, &followed).map(|()| true)
+    set_progress(db, id, &followed).map(|()| true)
 }
 
 /// "In twenty minutes" was counted from a time that may have been wrong, so it moves with the clock. Returns how far.
@@ -97,11 +99,11 @@ pub fn tell_new_time(db: &Db, id: ScheduleId, entry: &ScheduleEntry) -> Result<(
         return Ok(());
     }
     if let (Timing::At(time), Some(chat)) = (&entry.schedule.timing, &entry.target) {
-        let (title, when) = (entry.title(), series::moment(*time, db.now, entry.schedule.zone));
+        let (title, when) = (entry.title(), timing::moment(*time, db.now, entry.schedule.zone));
         let text = format!("My clock has been wrong, so \"{title}\" now comes on {when}. Tell me if that is wrong.");
         db.send(chat, Message::plain(text).with_trust(entry.trust))?;
     }
-    db.change_progress(id, |progress| progress.tell_at = None).map(drop)
+    change_progress(db, id, |progress| progress.tell_at = None).map(drop)
 }
 
 /// `None` if the progress fits the clock as it is.

@@ -6,18 +6,18 @@ use anyhow::{Result, ensure};
 use chrono_tz::Tz;
 
 use super::{
+    control::ScheduleAction,
     schedule::Schedule,
     series::{Bounds, Series},
-    store::{ChatSchedule, FaultySchedule, Progress, SavedSchedule, StoredSchedule},
+    store::{
+        ChatSchedule, FaultySchedule, Progress, SavedSchedule, ScheduleId, StoredSchedule, add_config_schedule,
+        change_progress, remove_follow_ups, remove_schedule, stop_waiting_job, stored_schedules,
+    },
 };
 use crate::{
     engine::{
         config::{check::Check, prompt::PromptSource},
-        ids::ScheduleId,
-        log::{
-            conversation::{Chat, Conversation},
-            message::ScheduleAction,
-        },
+        log::conversation::{Chat, Conversation},
         people::person::Person,
         store::Db,
         trust::Trust,
@@ -74,82 +74,80 @@ fn row_name(schedule: &Schedule, timings_seen: &mut HashMap<String, usize>) -> S
     format!("{timing}#{count}")
 }
 
-impl Db<'_> {
-    /// `owner` and `zone` are for the schedules that name no chat and no time zone.
-    pub fn merge_schedules(
-        &self,
-        configured: &[Schedule],
-        owner: Option<&Conversation>,
-        zone: Tz,
-    ) -> Result<ScheduleList> {
-        let mut config_rows = HashMap::new();
-        let mut from_chats = Vec::new();
-        let mut faulty = Vec::new();
-        for row in self.stored_schedules()? {
-            let row = match row {
-                Ok(row) => row,
-                Err(fault) => {
-                    faulty.push(fault);
-                    continue;
-                }
-            };
-            let StoredSchedule { id, name, from_chat: Some(from_chat), progress } = row else {
-                config_rows.insert(row.name.to_lowercase(), row);
+/// `owner` and `zone` are for the schedules that name no chat and no time zone.
+pub fn merge_schedules(
+    db: &Db,
+    configured: &[Schedule],
+    owner: Option<&Conversation>,
+    zone: Tz,
+) -> Result<ScheduleList> {
+    let mut config_rows = HashMap::new();
+    let mut from_chats = Vec::new();
+    let mut faulty = Vec::new();
+    for row in stored_schedules(db)? {
+        let row = match row {
+            Ok(row) => row,
+            Err(fault) => {
+                faulty.push(fault);
                 continue;
-            };
-            let ChatSchedule { conversation, person, trust, setup, .. } = from_chat.clone();
-            let member = if let Person::Member(chat) = &person { self.member(chat)? } else { None };
-            let zone = member.and_then(|member| member.zone).unwrap_or(zone);
-            let target = Some(conversation);
-            let schedule = match Check::proposal(|check| setup.check(check, zone, &name)) {
-                Ok(schedule) => schedule,
-                Err(error) => {
-                    faulty.push(FaultySchedule { id, name, conversation: target, problem: format!("{error:#}") });
-                    continue;
-                }
-            };
-            from_chats.push(ScheduleEntry {
-                id: Some(id),
-                key: name,
-                schedule,
-                progress,
-                in_config: false,
-                person,
-                trust,
-                target,
-                from_chat: Some(from_chat),
-            });
-        }
-
-        let mut entries = Vec::new();
-        let mut timings_seen = HashMap::new();
-        for schedule in configured {
-            let key = row_name(schedule, &mut timings_seen);
-            let row = config_rows.remove(&key.to_lowercase());
-            let id = row.as_ref().map(|row| row.id);
-            let mut progress = row.map(|row| row.progress).unwrap_or_default();
-            if progress.timing != fingerprint(schedule) {
-                progress.cursor = self.now;
-                progress.since = None;
             }
-            let target = schedule.target.as_ref().or(owner).map(|target| self.current(target)).transpose()?;
-            entries.push(ScheduleEntry {
-                id,
-                key,
-                schedule: schedule.clone(),
-                progress,
-                in_config: true,
-                person: Person::Owner,
-                trust: Trust::Own,
-                target,
-                from_chat: None,
-            });
-        }
-        let (alive, ended): (Vec<_>, _) =
-            from_chats.into_iter().partition(|entry| entry.is_alive() || entry.progress.run_now);
-        entries.extend(alive);
-        Ok(ScheduleList { entries, ended, faulty })
+        };
+        let StoredSchedule { id, name, from_chat: Some(from_chat), progress } = row else {
+            config_rows.insert(row.name.to_lowercase(), row);
+            continue;
+        };
+        let ChatSchedule { conversation, person, trust, setup, .. } = from_chat.clone();
+        let member = if let Person::Member(chat) = &person { db.member(chat)? } else { None };
+        let zone = member.and_then(|member| member.zone).unwrap_or(zone);
+        let target = Some(conversation);
+        let schedule = match Check::proposal(|check| setup.check(check, zone, &name)) {
+            Ok(schedule) => schedule,
+            Err(error) => {
+                faulty.push(FaultySchedule { id, name, conversation: target, problem: format!("{error:#}") });
+                continue;
+            }
+        };
+        from_chats.push(ScheduleEntry {
+            id: Some(id),
+            key: name,
+            schedule,
+            progress,
+            in_config: false,
+            person,
+            trust,
+            target,
+            from_chat: Some(from_chat),
+        });
     }
+
+    let mut entries = Vec::new();
+    let mut timings_seen = HashMap::new();
+    for schedule in configured {
+        let key = row_name(schedule, &mut timings_seen);
+        let row = config_rows.remove(&key.to_lowercase());
+        let id = row.as_ref().map(|row| row.id);
+        let mut progress = row.map(|row| row.progress).unwrap_or_default();
+        if progress.timing != fingerprint(schedule) {
+            progress.cursor = db.now;
+            progress.since = None;
+        }
+        let target = schedule.target.as_ref().or(owner).map(|target| db.current(target)).transpose()?;
+        entries.push(ScheduleEntry {
+            id,
+            key,
+            schedule: schedule.clone(),
+            progress,
+            in_config: true,
+            person: Person::Owner,
+            trust: Trust::Own,
+            target,
+            from_chat: None,
+        });
+    }
+    let (alive, ended): (Vec<_>, _) =
+        from_chats.into_iter().partition(|entry| entry.is_alive() || entry.progress.run_now);
+    entries.extend(alive);
+    Ok(ScheduleList { entries, ended, faulty })
 }
 
 impl ScheduleEntry {
@@ -157,9 +155,9 @@ impl ScheduleEntry {
     /// Call it in the transaction that listed the entry.
     pub fn ensure_row(&self, db: &Db) -> Result<ScheduleId> {
         let progress = Progress { timing: fingerprint(&self.schedule), ..self.progress.clone() };
-        let Some(id) = self.id else { return db.add_config_schedule(&self.key, &progress) };
+        let Some(id) = self.id else { return add_config_schedule(db, &self.key, &progress) };
         if self.in_config && progress != self.progress {
-            db.change_progress(id, |stored| *stored = progress)?;
+            change_progress(db, id, |stored| *stored = progress)?;
         }
         Ok(id)
     }
@@ -184,19 +182,19 @@ impl ScheduleEntry {
     pub fn remove(&self, db: &Db) -> Result<String> {
         self.check_removable()?;
         let id = self.ensure_row(db)?;
-        db.remove_schedule(id)?;
+        remove_schedule(db, id)?;
         self.drop_waiting_run(db, id, "Removed")
     }
 
     pub fn pause(&self, db: &Db) -> Result<String> {
         let id = self.ensure_row(db)?;
-        db.change_progress(id, |progress| progress.paused = true)?;
+        change_progress(db, id, |progress| progress.paused = true)?;
         self.drop_waiting_run(db, id, "Paused")
     }
 
     pub fn resume(&self, db: &Db) -> Result<String> {
         let id = self.ensure_row(db)?;
-        db.change_progress(id, |progress| {
+        change_progress(db, id, |progress| {
             // What fell into the pause is not owed, unless it is the only time there is.
             if progress.paused && !self.schedule.timing.is_once() {
                 progress.cursor = progress.cursor.max(db.now);
@@ -205,15 +203,15 @@ impl ScheduleEntry {
         })?;
         let has_ended = !self.schedule.timing.is_once() && self.series().next_after(db.now).is_none();
         if has_ended && !self.in_config {
-            db.remove_schedule(id)?;
+            remove_schedule(db, id)?;
             return Ok(format!("The last time of \"{}\" passed during the pause, so it is gone.", self.schedule.name));
         }
         Ok(format!("Resumed \"{}\".", self.schedule.name))
     }
 
     fn drop_waiting_run(&self, db: &Db, id: ScheduleId, done: &str) -> Result<String> {
-        db.remove_follow_ups(id)?;
-        let dropped = if db.stop_waiting_job(id)? { ", and dropped its run that waited" } else { "" };
+        remove_follow_ups(db, id)?;
+        let dropped = if stop_waiting_job(db, id)? { ", and dropped its run that waited" } else { "" };
         Ok(format!("{done} \"{}\"{dropped}.", self.schedule.name))
     }
 

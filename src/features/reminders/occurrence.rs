@@ -6,12 +6,16 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{
+    buttons::ReminderButton,
     due,
     list::ScheduleEntry,
     runs::{REPORTED_FAILURES, RunHistory},
     schedule::{Kind, ScheduleSetup},
     snooze,
-    store::{ChatSchedule, FollowedReminder, Progress},
+    store::{
+        ChatSchedule, FollowedReminder, Progress, ScheduleId, change_progress, pending_runs, put_chat_schedule,
+        remove_follow_ups, remove_schedule,
+    },
 };
 use crate::{
     engine::{
@@ -19,15 +23,14 @@ use crate::{
         events::event::NewEvent,
         failure,
         files::{handle::Notes, saving::SavedResult},
-        ids::ScheduleId,
         log::{
             Cause,
             conversation::Conversation,
-            message::{Action, Block, Button, Message},
+            message::{Block, Button, Message},
         },
         people::{self, names, person::Person, viewer::Viewer},
         policy::store::StoredGrant,
-        queue::task::{NewTask, Origin, Overrides},
+        queue::task::{Job, NewTask, Origin, Overrides},
         store::Db,
         trust::{
             Trust,
@@ -61,7 +64,7 @@ pub fn is_run_pending(db: &Db, id: ScheduleId, entry: &ScheduleEntry) -> Result<
     let is_read_later = entry.recipient().is_none() && target.as_ref().is_some_and(Conversation::is_fetched);
     let does_more = schedule.save_to.is_some() || schedule.text().is_some_and(|text| text.script().is_some());
     let is_each_kept = !schedule.is_prompt() && progress.follows.is_none() && (is_read_later || does_more);
-    Ok(db.pending_runs(id)? >= if is_each_kept { MAX_WAITING_REMINDERS } else { 1 })
+    Ok(pending_runs(db, id)? >= if is_each_kept { MAX_WAITING_REMINDERS } else { 1 })
 }
 
 /// One time at which a schedule fires.
@@ -107,7 +110,7 @@ impl Occurrence {
     pub fn claim(&self, db: &Db) -> Result<bool> {
         let entry = &self.entry;
         let mut is_ours = false;
-        let progress = db.change_progress(self.id, |progress| {
+        let progress = change_progress(db, self.id, |progress| {
             progress.starts = 0;
             match self.due {
                 None => is_ours = std::mem::take(&mut progress.run_now),
@@ -122,7 +125,7 @@ impl Occurrence {
             && !entry.in_config
             && progress.is_some_and(|progress| due::is_over(&entry.schedule, &progress, db.settled))
         {
-            db.remove_schedule(self.id)?;
+            remove_schedule(db, self.id)?;
         }
         Ok(is_ours)
     }
@@ -182,17 +185,21 @@ impl Occurrence {
             Kind::Prompt { overrides, grants, .. } => {
                 // In the chat's own session, any outside content there would make it ask after all.
                 let is_its_grant =
-                    |it: &StoredGrant| it.grant.schedule.as_ref().is_some_and(|granted| granted.id == self.id);
+                    |it: &StoredGrant| it.grant.job.as_ref().is_some_and(|granted| granted.key == self.id.key());
                 let fresh_session = overrides.fresh_session || db.grants()?.iter().any(is_its_grant);
-                let origin = Origin::Schedule {
-                    id: self.id,
+                let origin = Origin::Job(Box::new(Job {
+                    kind: "schedule".into(),
                     name: schedule.name.clone(),
+                    cause: format!("schedule {}", schedule.name),
+                    key: Some(self.id.key()),
+                    prompt_may_change: !self.entry.in_config,
                     overrides: Overrides { fresh_session, ..overrides.clone() },
-                    grants: *grants,
+                    rights: *grants,
                     by_hand: self.due.is_none(),
                     heading: late,
                     save_to: self.save_to(db.now).unwrap_or_default(),
-                };
+                    ..Job::default()
+                }));
                 let conversation = self.conversation.clone();
                 let is_fetched = *trust < Trust::Own && schedule.text().is_some_and(|text| text.script().is_some());
                 let source = if is_fetched { Source::Elsewhere } else { Source::Job };
@@ -231,11 +238,12 @@ impl Occurrence {
         }
         let is_unasked_series = entry.recipient().is_some() && !entry.schedule.timing.is_once();
         let message = Message::plain(&text).with_trust(trust);
-        let mut message =
-            snooze::with_buttons(message, |snooze| snooze.map_or(Action::Done, |until| Action::Snooze { until }))
-                .and_buttons(is_unasked_series.then(|| Button::new("Stop these", Action::Decline(self.id))));
+        let mut message = snooze::with_buttons(message, |snooze| {
+            snooze.map_or(ReminderButton::Done, |until| ReminderButton::Snooze { until }).into()
+        })
+        .and_buttons(is_unasked_series.then(|| Button::new("Stop these", ReminderButton::Decline(self.id))));
         message.blocks.extend(late.map(Block::Plain));
-        let message = db.send_for(Cause::Schedule(self.id), to, message)?;
+        let message = db.send_for(Cause::Job(self.id.key()), to, message)?;
         // Its repeats would crowd everything else out of what the agent is told.
         if entry.progress.follows.is_none() {
             db.add_context(to, &format!("{news}: {text}"), trust)?;
@@ -251,8 +259,8 @@ impl Occurrence {
             };
             let follows = Some(FollowedReminder { schedule: self.id, message });
             let follow_up = ChatSchedule { conversation: to.clone(), person, trust, setup, recipient: None };
-            db.remove_follow_ups(self.id)?;
-            db.put_chat_schedule(None, &follow_up, &Progress { follows, ..Progress::starting(db, db.now) })?;
+            remove_follow_ups(db, self.id)?;
+            put_chat_schedule(db, None, &follow_up, &Progress { follows, ..Progress::starting(db, db.now) })?;
         }
         self.run_history().add_success(db, "sent")
     }
@@ -260,7 +268,7 @@ impl Occurrence {
     /// Claims the occurrence and queues nothing.
     pub fn skip(&self, db: &Db, why: &str) -> Result<()> {
         if self.claim(db)? {
-            db.change_progress(self.id, |progress| progress.last_result = Some(format!("skipped, {why}")))?;
+            change_progress(db, self.id, |progress| progress.last_result = Some(format!("skipped, {why}")))?;
         }
         Ok(())
     }
@@ -278,7 +286,7 @@ impl Occurrence {
             self.publish(db, &NewEvent::failure("schedule", &schedule.name, error))?;
             let explanation = failure::explain(viewer.expose_errors, error, &format!("schedule {}", schedule.name));
             let failures = self.run_history().add_failure(db, &explanation)?;
-            db.change_progress(self.id, |progress| progress.gate_failed = error.is::<GateFailed>())?;
+            change_progress(db, self.id, |progress| progress.gate_failed = error.is::<GateFailed>())?;
             if failures != REPORTED_FAILURES && (is_final || schedule.timing.is_once() || self.due.is_none()) {
                 self.run_history().tell(db, &format!("failed. {explanation}"))?;
             }

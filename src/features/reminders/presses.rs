@@ -3,8 +3,21 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::{ids::{MessageId, ScheduleId, TurnId}, journal::{entries::Change, stored::Stored}, log::{Body, LogEntry, conversation::Conversation}, people::{person::Person, viewer::Viewer}, store::Db}, sys::text};
-use super::{changes::{entry, self}, list::ScheduleEntry};
+use super::{
+    changes::{self, entry},
+    list::ScheduleEntry,
+    store::ScheduleId,
+};
+use crate::{
+    engine::{
+        ids::{MessageId, TurnId},
+        journal::{entries::Change, stored::Stored},
+        log::{Body, LogEntry, conversation::Conversation},
+        people::{person::Person, viewer::Viewer},
+        store::Db,
+    },
+    sys::text,
+};
 
 /// A schedule has been paused or resumed.
 #[derive(Serialize, Deserialize)]

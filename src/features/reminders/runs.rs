@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
+use super::store::{ScheduleId, change_progress};
 use crate::engine::{
-    ids::ScheduleId,
     log::{conversation::Conversation, message::Message},
     store::Db,
 };
@@ -20,7 +20,7 @@ pub struct RunHistory<'a> {
 impl RunHistory<'_> {
     pub fn add_success(&self, db: &Db, result: &str) -> Result<()> {
         self.end_failures(db)?;
-        db.change_progress(self.id, |progress| {
+        change_progress(db, self.id, |progress| {
             progress.last_success = Some(db.now);
             progress.last_result = Some(result.into());
         })
@@ -29,7 +29,7 @@ impl RunHistory<'_> {
 
     /// Tells the chat of the third failure in a row, and returns how many there have been.
     pub fn add_failure(&self, db: &Db, explanation: &str) -> Result<u32> {
-        let progress = db.change_progress(self.id, |progress| {
+        let progress = change_progress(db, self.id, |progress| {
             progress.failures = progress.failures.saturating_add(1);
             progress.gate_failed = false;
             progress.last_result = Some("failed".into());
@@ -46,14 +46,14 @@ impl RunHistory<'_> {
     pub fn add_failed_turn(&self, db: &Db, explanation: &str) -> Result<bool> {
         let failures = self.add_failure(db, explanation)?;
         let mut was_told = false;
-        db.change_progress(self.id, |progress| was_told = std::mem::replace(&mut progress.turn_failed, true))?;
+        change_progress(db, self.id, |progress| was_told = std::mem::replace(&mut progress.turn_failed, true))?;
         Ok(!was_told && failures < REPORTED_FAILURES)
     }
 
     /// Resets the count of failures. If the chat was told of them, it hears that they are over.
     pub fn end_failures(&self, db: &Db) -> Result<()> {
         let mut failures = 0;
-        db.change_progress(self.id, |progress| {
+        change_progress(db, self.id, |progress| {
             failures = std::mem::take(&mut progress.failures);
             progress.turn_failed = false;
         })?;

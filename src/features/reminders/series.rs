@@ -5,7 +5,7 @@ use chrono_tz::Tz;
 
 use crate::sys::{
     text,
-    timing::{self, Period, Time, Timing},
+    timing::{self, Period, Time, Timing, day_words, moment},
 };
 
 /// Where a repeating schedule begins and ends. Both times are included.
@@ -127,27 +127,6 @@ fn cron_words(sentence: &str) -> String {
         }
         Some(Ok((time, days))) => format!("every {days} at {time}"),
         _ => sentence.replacen("At every", "every", 1).replacen("At ", "at ", 1).replacen("Every", "every", 1),
-    }
-}
-
-/// `Mon 1 Mar`, with its year unless that is this one.
-fn day_words(time: Time, now: Time, zone: Tz) -> String {
-    let day = timing::day(time, zone);
-    day.format(if day.year() == timing::day(now, zone).year() { "%a %-d %b" } else { "%a %-d %b %Y" }).to_string()
-}
-
-/// `Mon 1 Mar at 17:00`. It holds on whichever day it is read.
-pub fn moment(time: Time, now: Time, zone: Tz) -> String {
-    format!("{} at {}", day_words(time, now, zone), time.with_timezone(&zone).format("%H:%M"))
-}
-
-/// Like [`moment`], but with today and tomorrow.
-pub fn near_moment(time: Time, now: Time, zone: Tz) -> String {
-    let clock = time.with_timezone(&zone).format("%H:%M");
-    match (timing::day(time, zone) - timing::day(now, zone)).num_days() {
-        0 => format!("today at {clock}"),
-        1 => format!("tomorrow at {clock}"),
-        _ => moment(time, now, zone),
     }
 }
 

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::schedule::ScheduleSetup;
 use crate::{
     engine::{
-        ids::{MessageId, ScheduleId},
+        ids::{MessageId, row_id},
         journal::entries::Change,
         log::{
             Cause,
             conversation::{Chat, Conversation},
         },
         people::person::Person,
-        queue::Ending,
+        queue::{Ending, task::Task},
         store::{
             Db, Queue,
             sql::{Json, json},
@@ -23,6 +23,34 @@ use crate::{
     },
     sys::timing::Time,
 };
+
+pub const SCHEDULES: Queue = Queue("schedules");
+
+row_id!(ScheduleId);
+
+impl ScheduleId {
+    /// What the engine knows its jobs, its messages and its grants by.
+    pub fn key(self) -> String {
+        format!("schedule/{self}")
+    }
+
+    pub fn of_key(key: &str) -> Option<Self> {
+        key.strip_prefix("schedule/")?.parse().ok().map(Self)
+    }
+
+    /// The schedule whose message this is, or whose job's answer.
+    pub fn behind(db: &Db, cause: &Cause) -> Result<Option<Self>> {
+        Ok(match cause {
+            Cause::Job(key) => Self::of_key(key),
+            Cause::Answer(task) => db.task(*task)?.and_then(|task| Self::of_task(&task)),
+            _ => None,
+        })
+    }
+
+    pub fn of_task(task: &Task) -> Option<Self> {
+        Self::of_key(task.origin.job()?.key.as_ref()?)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct StoredSchedule {
@@ -156,105 +184,116 @@ fn stored(row: &Row) -> rusqlite::Result<StoredSchedule> {
     Ok(StoredSchedule { id: row.get("id")?, name: row.get("name")?, from_chat, progress: json(row, "progress")? })
 }
 
-impl Db<'_> {
-    /// One that cannot be read comes as its fault.
-    pub fn stored_schedules(&self) -> Result<Vec<Result<StoredSchedule, FaultySchedule>>> {
-        self.rows("SELECT * FROM schedules ORDER BY id", [], |row| {
-            let (id, name, conversation) = (row.get("id")?, row.get("name")?, row.get("conversation").ok());
-            Ok(stored(row).map_err(|error| FaultySchedule { id, name, conversation, problem: error.to_string() }))
-        })
-    }
+/// One that cannot be read comes as its fault.
+pub fn stored_schedules(db: &Db) -> Result<Vec<Result<StoredSchedule, FaultySchedule>>> {
+    db.rows("SELECT * FROM schedules ORDER BY id", [], |row| {
+        let (id, name, conversation) = (row.get("id")?, row.get("name")?, row.get("conversation").ok());
+        Ok(stored(row).map_err(|error| FaultySchedule { id, name, conversation, problem: error.to_string() }))
+    })
+}
 
-    /// With an id, it replaces that schedule, or brings it back. It also replaces one of its name, so the caller
-    /// checks that no such schedule is alive.
-    pub fn put_chat_schedule(
-        &self,
-        id: Option<ScheduleId>,
-        schedule: &ChatSchedule,
-        progress: &Progress,
-    ) -> Result<ScheduleId> {
-        let ChatSchedule { conversation, person, trust, setup, recipient } = schedule;
-        self.wake(Queue::Schedules);
+/// With an id, it replaces that schedule, or brings it back. It also replaces one of its name, so the caller
+/// checks that no such schedule is alive.
+pub fn put_chat_schedule(
+    db: &Db,
+    id: Option<ScheduleId>,
+    schedule: &ChatSchedule,
+    progress: &Progress,
+) -> Result<ScheduleId> {
+    let ChatSchedule { conversation, person, trust, setup, recipient } = schedule;
+    note_change(db);
 
-        let row =
-            params![id, setup.name, self.current(conversation)?, person, trust, Json(setup), Json(progress), recipient];
-        self.insert("REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).map(ScheduleId)
-    }
+    let row = params![id, setup.name, db.current(conversation)?, person, trust, Json(setup), Json(progress), recipient];
+    db.insert("REPLACE INTO schedules VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row).map(ScheduleId)
+}
 
-    /// For a change that is nobody's doing, and must not keep the turn that made the schedule from being undone.
-    pub fn correct_chat_schedule(&self, id: ScheduleId, schedule: &ChatSchedule, progress: &Progress) -> Result<()> {
-        self.put_chat_schedule(Some(id), schedule, progress)?;
-        let amend = "UPDATE journal SET change = json_replace(change, '$.new.schedule', json(?))
-                     WHERE id = (SELECT max(id) FROM journal WHERE subject = ? AND kind = ?)";
-        self.execute(amend, params![Json(schedule), id.to_string().into_bytes(), ScheduleChange::KIND]).map(drop)
-    }
+/// For a change that is nobody's doing, and must not keep the turn that made the schedule from being undone.
+pub fn correct_chat_schedule(db: &Db, id: ScheduleId, schedule: &ChatSchedule, progress: &Progress) -> Result<()> {
+    put_chat_schedule(db, Some(id), schedule, progress)?;
+    let amend = "UPDATE journal SET change = json_replace(change, '$.new.schedule', json(?))
+                 WHERE id = (SELECT max(id) FROM journal WHERE subject = ? AND kind = ?)";
+    db.execute(amend, params![Json(schedule), id.to_string().into_bytes(), ScheduleChange::KIND]).map(drop)
+}
 
-    pub fn is_config_schedule(&self, id: ScheduleId) -> Result<bool> {
-        Ok(self.count("SELECT count(*) FROM schedules WHERE id = ? AND setup IS NULL", [id])? > 0)
-    }
+/// Ends the repeats of this schedule's messages.
+pub fn remove_follow_ups(db: &Db, id: ScheduleId) -> Result<()> {
+    note_change(db);
+    db.execute("DELETE FROM schedules WHERE progress ->> '$.follows.schedule' = ?", [id]).map(drop)
+}
 
-    /// Ends the repeats of this schedule's messages.
-    pub fn remove_follow_ups(&self, id: ScheduleId) -> Result<()> {
-        self.wake(Queue::Schedules);
-        self.execute("DELETE FROM schedules WHERE progress ->> '$.follows.schedule' = ?", [id]).map(drop)
-    }
+/// The schedule that repeats this message, which `sender` has sent: it may be that one itself.
+pub fn follow_up(
+    db: &Db,
+    sender: ScheduleId,
+    message: MessageId,
+) -> Result<Option<(ScheduleId, ChatSchedule, Progress)>> {
+    let sql = "SELECT * FROM schedules WHERE progress ->> 'follows' IS NOT NULL
+        AND (id = ? OR progress ->> '$.follows.message' = ?)";
+    let found = db.row(sql, params![sender, message], stored)?;
+    Ok(found.and_then(|row| Some((row.id, row.from_chat?, row.progress))))
+}
 
-    /// The schedule that repeats this message, which `sender` has sent: it may be that one itself.
-    pub fn follow_up(
-        &self,
-        sender: ScheduleId,
-        message: MessageId,
-    ) -> Result<Option<(ScheduleId, ChatSchedule, Progress)>> {
-        let sql = "SELECT * FROM schedules WHERE progress ->> 'follows' IS NOT NULL
-            AND (id = ? OR progress ->> '$.follows.message' = ?)";
-        let found = self.row(sql, params![sender, message], stored)?;
-        Ok(found.and_then(|row| Some((row.id, row.from_chat?, row.progress))))
-    }
+/// A row for the progress of one of the config's schedules.
+pub fn add_config_schedule(db: &Db, key: &str, progress: &Progress) -> Result<ScheduleId> {
+    note_change(db);
+    let add = "INSERT INTO schedules (name, progress) VALUES (?, ?) ON CONFLICT DO UPDATE SET name = name RETURNING id";
+    db.column(add, params![key, Json(progress)])?.pop().context("the schedule has no row")
+}
 
-    /// A row for the progress of one of the config's schedules.
-    pub fn add_config_schedule(&self, key: &str, progress: &Progress) -> Result<ScheduleId> {
-        self.wake(Queue::Schedules);
-        let add =
-            "INSERT INTO schedules (name, progress) VALUES (?, ?) ON CONFLICT DO UPDATE SET name = name RETURNING id";
-        self.column(add, params![key, Json(progress)])?.pop().context("the schedule has no row")
+/// `None` if the schedule is gone.
+pub fn change_progress(db: &Db, id: ScheduleId, change: impl FnOnce(&mut Progress)) -> Result<Option<Progress>> {
+    let stored = db.row("SELECT progress FROM schedules WHERE id = ?", [id], |row| json(row, "progress"))?;
+    let Some(mut progress) = stored else { return Ok(None) };
+    let before = Progress::clone(&progress);
+    change(&mut progress);
+    if progress.cursor != before.cursor && progress.timing == before.timing {
+        progress.since = Some(before.since());
     }
+    set_progress(db, id, &progress).map(|()| Some(progress))
+}
 
-    /// `None` if the schedule is gone.
-    pub fn change_progress(&self, id: ScheduleId, change: impl FnOnce(&mut Progress)) -> Result<Option<Progress>> {
-        let stored = self.row("SELECT progress FROM schedules WHERE id = ?", [id], |row| json(row, "progress"))?;
-        let Some(mut progress) = stored else { return Ok(None) };
-        let before = Progress::clone(&progress);
-        change(&mut progress);
-        if progress.cursor != before.cursor && progress.timing == before.timing {
-            progress.since = Some(before.since());
-        }
-        self.set_progress(id, &progress).map(|()| Some(progress))
-    }
+pub fn set_progress(db: &Db, id: ScheduleId, progress: &Progress) -> Result<()> {
+    note_change(db);
+    db.execute("UPDATE schedules SET progress = ? WHERE id = ?", params![Json(progress), id]).map(drop)
+}
 
-    pub fn set_progress(&self, id: ScheduleId, progress: &Progress) -> Result<()> {
-        self.wake(Queue::Schedules);
-        self.execute("UPDATE schedules SET progress = ? WHERE id = ?", params![Json(progress), id]).map(drop)
-    }
+pub fn remove_schedule(db: &Db, id: ScheduleId) -> Result<()> {
+    note_change(db);
+    db.execute("DELETE FROM schedules WHERE id = ?", [id]).map(drop)
+}
 
-    pub fn remove_schedule(&self, id: ScheduleId) -> Result<()> {
-        self.wake(Queue::Schedules);
-        self.execute("DELETE FROM schedules WHERE id = ?", [id]).map(drop)
-    }
+pub fn keep_only_schedules(db: &Db, ids: &[ScheduleId]) -> Result<()> {
+    db.execute("DELETE FROM schedules WHERE id NOT IN (SELECT value FROM json_each(?))", [Json(ids)]).map(drop)
+}
 
-    pub fn keep_only_schedules(&self, ids: &[ScheduleId]) -> Result<()> {
-        self.execute("DELETE FROM schedules WHERE id NOT IN (SELECT value FROM json_each(?))", [Json(ids)]).map(drop)
-    }
+/// Drops the schedule's task if it has not begun. Returns whether there was one.
+pub fn stop_waiting_job(db: &Db, id: ScheduleId) -> Result<bool> {
+    let sql = "SELECT id FROM tasks INDEXED BY tasks_open
+               WHERE finished IS NULL AND state = 'queued' AND NOT tools_began AND details ->> '$.job.key' = ?";
+    db.column(sql, [id.key()])?.pop().map_or(Ok(false), |task| db.end_turn(task, &Ending::Stopped))
+}
 
-    /// Drops the schedule's task if it has not begun. Returns whether there was one.
-    pub fn stop_waiting_job(&self, id: ScheduleId) -> Result<bool> {
-        let sql = "SELECT id FROM tasks INDEXED BY tasks_open
-                   WHERE finished IS NULL AND state = 'queued' AND NOT tools_began AND details ->> '$.schedule.id' = ?";
-        self.column(sql, [id])?.pop().map_or(Ok(false), |task| self.end_turn(task, &Ending::Stopped))
-    }
+/// Its jobs that have yet to end, and its messages that have yet to be sent or read.
+pub fn pending_runs(db: &Db, id: ScheduleId) -> Result<usize> {
+    let sql = "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND details ->> '$.job.key' = ?";
+    Ok(db.count(sql, [id.key()])? + db.pending_for(&Cause::Job(id.key()))?)
+}
 
-    /// Its jobs that have yet to end, and its messages that have yet to be sent or read.
-    pub fn pending_runs(&self, id: ScheduleId) -> Result<usize> {
-        let sql = "SELECT count(*) FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND details ->> '$.schedule.id' = ?";
-        Ok(self.count(sql, [id])? + self.pending_for(&Cause::Schedule(id))?)
-    }
+/// Wakes the scheduler. No cursor is ever later than the stored reading of the clock.
+fn note_change(db: &Db) {
+    db.wake(SCHEDULES);
+    db.store_time();
+}
+
+pub fn move_schedules(db: &Db, from: &Chat, to: &Chat) -> Result<()> {
+    db.execute("UPDATE OR REPLACE schedules SET conversation = ? WHERE conversation = ?", [to, from]).map(drop)
+}
+
+/// A schedule's grants outlive it for as long as its last turn, or an undo, may need them.
+pub fn prune_grants(db: &Db) -> Result<()> {
+    let sql = "DELETE FROM grants WHERE grant ->> '$.job.key' GLOB 'schedule/*' AND grant ->> '$.job.key' NOT IN (
+        SELECT 'schedule/' || id FROM schedules
+        UNION SELECT 'schedule/' || (change ->> 'schedule') FROM journal WHERE kind = 'schedule'
+        UNION SELECT details ->> '$.job.key' FROM tasks WHERE origin = 'schedule' AND finished IS NULL)";
+    db.execute(sql, []).map(drop)
 }

@@ -4,9 +4,15 @@ use crate::{
     engine::{
         files::handle::Notes,
         journal::act::Act,
-        log::{Body, conversation::Conversation, message::RungCheckbox},
+        log::{Body, conversation::Conversation},
     },
-    features::{agenda::ringing, notes::checkboxes::CheckboxEdit},
+    features::{
+        agenda::ringing,
+        notes::{
+            checkboxes::{CheckboxEdit, RungCheckbox, edit_rung_checkbox},
+            indexing::refresh_index,
+        },
+    },
     sys::timing::{self, Time},
     testing::Fixture,
 };
@@ -21,7 +27,7 @@ async fn pass(home: &Fixture, time: &str) -> (Vec<String>, Option<Time>) {
     let before = home.db(|db| db.log_after(&main, None)).last().map(|entry| entry.id);
     let now = at(time);
     let next =
-        home.notes.run(move |notes: Notes| notes.refresh_index(None).and_then(|_| ringing::ring(notes, now))).await;
+        home.notes.run(move |notes: Notes| refresh_index(notes, None).and_then(|_| ringing::ring(notes, now))).await;
     let text = |body| if let Body::New(message) = body { message.text() } else { String::new() };
     (home.db(|db| db.log_after(&main, before)).into_iter().map(|entry| text(entry.body)).collect(), next.unwrap())
 }
@@ -38,7 +44,7 @@ async fn a_checkbox_rings_once_whatever_then_happens_to_its_note_or_the_index() 
         std::fs::remove_file(home.path(copy)).unwrap();
     }
     std::fs::rename(home.path("a.md"), home.path("b.md")).unwrap();
-    std::fs::remove_dir_all(home.registry.owner().state_dir.join("index")).unwrap();
+    std::fs::remove_dir_all(home.registry.owner().config.state_dir.join("index")).unwrap();
     for time in ["2027-03-01 12:00", "2027-03-02 08:59", "2027-03-02 09:30", "2027-04-01 00:00"] {
         assert!(pass(&home, time).await.0.is_empty(), "{time}");
     }
@@ -60,7 +66,7 @@ async fn another_task_of_the_same_time_rings_too_and_done_ticks_only_its_own_not
         let (act, rung) = (Act::unasked(&Conversation::main_terminal(), "Done"), rung.clone());
         assert_eq!(
             home.notes
-                .run(move |notes| notes.edit_rung_checkbox(&act, &rung, CheckboxEdit::Tick))
+                .run(move |notes| edit_rung_checkbox(notes, &act, &rung, CheckboxEdit::Tick))
                 .await
                 .unwrap()
                 .is_some(),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{
-    list::{ScheduleEntry, ScheduleList},
+    list::{ScheduleEntry, ScheduleList, merge_schedules},
     settings::ReminderSettings,
 };
 use crate::engine::{
@@ -15,7 +15,7 @@ use crate::engine::{
 pub fn schedule_list(db: &Db, viewer: &Viewer) -> Result<ScheduleList> {
     let owners = viewer.owners();
     let configured = &owners.settings::<ReminderSettings>().schedules;
-    db.merge_schedules(configured, people::owner(db, &viewer.config)?.as_ref(), owners.zone)
+    merge_schedules(db, configured, people::owner(db, &viewer.config)?.as_ref(), owners.zone)
 }
 
 /// Everybody's. To show any, use [`visible_schedules`].

@@ -5,11 +5,42 @@ use std::{collections::HashSet, time::Duration};
 use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use teloxide::types::ChatId;
-use tokio::{sync::{mpsc, oneshot}, task::JoinSet};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinSet,
+};
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{files::handle::NotesHandle, ids::ScheduleId, layout, live::Health, log::{conversation::Conversation, message::{Action, Button, Message, ScheduleAction}}, people::{registry::Registry, self, viewer::Viewer}, queue::turn, store::{Db, Queue, Store}, trust::Trust}, prompt_script::{PromptContext, Trigger, self}, sys::{outside, text, timing::Time}};
-use super::{alarm::Alarm, due::{Due, self}, jumps, list::ScheduleEntry, occurrence::{GateFailed, Occurrence, self}, schedule::Kind, store::FaultySchedule, visible::schedule_list};
+use super::{
+    alarm::Alarm,
+    buttons::ReminderButton,
+    control::ScheduleAction,
+    due::{self, Due},
+    jumps,
+    list::ScheduleEntry,
+    occurrence::{self, GateFailed, Occurrence},
+    schedule::Kind,
+    store::{FaultySchedule, SCHEDULES, ScheduleId, change_progress, keep_only_schedules, remove_schedule},
+    visible::schedule_list,
+};
+use crate::{
+    engine::{
+        commands::Engine,
+        files::handle::NotesHandle,
+        layout,
+        live::Health,
+        log::{
+            conversation::Conversation,
+            message::{Button, Message},
+        },
+        people::{self, registry::Registry, viewer::Viewer},
+        queue::turn,
+        store::{Db, Store},
+        trust::Trust,
+    },
+    prompt_script::{self, PromptContext, Trigger},
+    sys::{outside, text, timing::Time},
+};
 
 /// Its name in `evie status`, where it shows only while it fails.
 pub const HEALTH: &str = "schedules";
@@ -65,7 +96,7 @@ fn sync_rows(db: &Db, viewer: &Viewer) -> Result<Vec<(ScheduleId, ScheduleEntry)
         // The progress of one of the config's schedules is made anew.
         match &faulty.conversation {
             Some(chat) => kept.push(report_fault(db, chat, faulty).map(|()| faulty.id)?),
-            None => db.remove_schedule(faulty.id)?,
+            None => remove_schedule(db, faulty.id)?,
         }
     }
     let mut entries = Vec::new();
@@ -75,7 +106,7 @@ fn sync_rows(db: &Db, viewer: &Viewer) -> Result<Vec<(ScheduleId, ScheduleEntry)
         entries.push((id, entry));
     }
     kept.extend(entries.iter().map(|(id, _)| *id));
-    db.keep_only_schedules(&kept)?;
+    keep_only_schedules(db, &kept)?;
     let removed = people::removed(db)?;
     entries.retain(|(_, entry)| !removed.contains(&entry.person));
     Ok(entries)
@@ -90,13 +121,13 @@ fn report_fault(db: &Db, chat: &Conversation, faulty: &FaultySchedule) -> Result
     let text = format!(
         "The schedule \"{name}\" does not run, because I cannot read it: {problem}. Ask me to set it again under that name, or remove it."
     );
-    let remove = Button::new("Remove", Action::Schedule(faulty.id, ScheduleAction::Remove, None));
+    let remove = Button::new("Remove", ReminderButton::Schedule(faulty.id, ScheduleAction::Remove, None));
     db.send(chat, Message::plain(text).and_buttons([remove])).map(drop)
 }
 
 pub async fn scheduler_task(scheduler: &Scheduler, deliveries: &mpsc::Sender<Delivery>) -> Result<()> {
     let Scheduler { store, notes, .. } = scheduler;
-    let mut changed = store.watch(Queue::Schedules);
+    let mut changed = store.watch(SCHEDULES);
     let mut alarm = Alarm::new(store.clock().clone());
     let mut runs = JoinSet::new();
     let mut running = HashSet::new();
@@ -120,7 +151,7 @@ pub async fn scheduler_task(scheduler: &Scheduler, deliveries: &mpsc::Sender<Del
                     }
                     Due::Missed { through } => {
                         store
-                            .run_retrying(move |db| db.change_progress(id, |progress| progress.cursor = through))
+                            .run_retrying(move |db| change_progress(db, id, |progress| progress.cursor = through))
                             .await?;
                         let line =
                             format!("Schedule {} skipped: its time passed while Evie was away.", entry.schedule.name);
@@ -149,6 +180,11 @@ pub async fn scheduler_task(scheduler: &Scheduler, deliveries: &mpsc::Sender<Del
 }
 
 impl Scheduler {
+    pub fn new(engine: Engine) -> Self {
+        let Engine { registry, store, workspaces, health, closing, started, .. } = engine;
+        Self { registry, store, notes: workspaces.owners(), health, closing, started }
+    }
+
     /// Runs until shutdown.
     pub async fn run(self) -> Result<()> {
         let (sender, deliveries) = mpsc::channel(64);
@@ -194,7 +230,7 @@ impl Scheduler {
             return Ok(());
         }
         if schedule.only_if.is_some() || schedule.text().is_some_and(|text| text.script().is_some()) {
-            self.store.run_retrying(move |db| db.change_progress(id, |progress| progress.starts += 1)).await?;
+            self.store.run_retrying(move |db| change_progress(db, id, |progress| progress.starts += 1)).await?;
         }
         let mut context = prompt_context(&viewer, &entry);
         let mut occurrence = occurrence.clone();

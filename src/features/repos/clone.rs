@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{jobs::Job, settings::Repo};
+use super::{jobs::RepoJob, settings::Repo};
 use crate::{
     engine::{failure::Advice, files::handle::NotesHandle},
     features::git::{
@@ -42,7 +42,7 @@ pub struct Outgoing {
 }
 
 /// Clones the repository into `folder`, unless that has been done. A job starts on its own branch.
-pub async fn clone_once(notes: &NotesHandle, repo: &Repo, folder: &Path, job: Option<&Job>) -> Result<()> {
+pub async fn clone_once(notes: &NotesHandle, repo: &Repo, folder: &Path, job: Option<&RepoJob>) -> Result<()> {
     // An unfinished merge and the like are for the agent to mend.
     let has_commit = |head: Option<Head>| head.is_some_and(|head| head.commit.is_some());
     if DotGit::of(&safe_fs::real_path(folder)?).head().map_or(true, has_commit) {
@@ -141,7 +141,7 @@ impl Fetched {
     }
 
     /// A job's commits go to its own branch, whichever is checked out.
-    pub async fn outgoing(&self, folder: &Path, job: Option<&Job>) -> Result<Outgoing> {
+    pub async fn outgoing(&self, folder: &Path, job: Option<&RepoJob>) -> Result<Outgoing> {
         let (checkout, head) = self.checkout(folder).await?;
         if job.is_none() {
             self.check_not_deleted(&checkout, &head.branch).await?;

@@ -7,8 +7,23 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{engine::{config::{Config, agent::{Agent, DEFAULT_AGENT, EventRights}, check::Check, feature_settings::FeatureSettings, prompt::PromptSource, tables::{Unread, repeated}, values::{http_url, name}}, layout, people::profile::KnownJob}, features::git::remote::{ADDRESSES, Remote, as_url, branch, locate, token}};
 use super::forge::{Forge, ForgeKind};
+use crate::{
+    engine::{
+        config::{
+            Config,
+            agent::{Agent, DEFAULT_AGENT, EventRights},
+            check::Check,
+            feature_settings::FeatureSettings,
+            prompt::PromptSource,
+            tables::{Unread, repeated},
+            values::{http_url, name},
+        },
+        layout,
+        people::profile::KnownJob,
+    },
+    features::git::remote::{ADDRESSES, Remote, as_url, branch, locate, token},
+};
 
 #[derive(Clone, Default)]
 pub struct RepoSettings {
@@ -42,7 +57,7 @@ impl FeatureSettings for RepoSettings {
         self.repos.iter().for_each(|repo| repo.remote.verify(check, config));
         let has_forge = |name: &str| self.repo(name).is_ok_and(|repo| repo.forge.is_some());
         for KnownJob { table, overrides } in &config.owner.jobs {
-            if let Some(name) = overrides.repo_job().filter(|name| !has_forge(name)) {
+            if let Some(name) = overrides.agent.as_ref().filter(|name| overrides.in_clone && !has_forge(name)) {
                 check.problem(table, format!("repo = {name:?} must name a [[repo]] on GitHub or Gitea"));
             }
         }

@@ -1,4 +1,4 @@
-//! `bash`.
+//! The tool `bash`, which runs a command in the sandbox.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,34 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{engine::{config::agent::Agent, files::{authors::outside, handle::Notes}, people::viewer::Viewer, policy::{Effect, arguments, home::{Home, Privilege, self}, paths::Paths, shell::{Finished, self}}, tools::{permit::{Permit, ShellRights}, pull, sharing, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, sys::{blocking, disk, read_watch::ReadWatch, sandbox::{Rights, limits::Allowance}}};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        feature::Feature,
+        files::{authors::outside, handle::Notes},
+        people::viewer::Viewer,
+        policy::{
+            Effect, arguments,
+            home::{self, Privilege},
+            paths,
+            shell::{self, Finished},
+        },
+        tools::{
+            permit::{Permit, ShellRights},
+            pull, sharing,
+            tool::{Intent, Output, Tool, ToolContext},
+            tool_type::ToolType,
+        },
+        trust::Trust,
+    },
+    sys::{
+        blocking, disk,
+        read_watch::ReadWatch,
+        sandbox::{Rights, limits::Allowance},
+    },
+};
+
+pub const FEATURE: Feature = Feature { tools: &[ToolType::of::<Bash>()], ..Feature::EMPTY };
 
 const DENIALS: [&str; 6] = [
     "Permission denied",
@@ -136,11 +163,11 @@ async fn run_shell(context: &ToolContext, permit: &Permit, script: &str, fence: 
         (false, false) => Privilege::Plain,
     };
     let prepare = move || {
-        let home = Home::of(&viewer, &conversation, privilege)?;
+        let home = home::of(&viewer, &conversation, privilege)?;
         // A disk that is full already is not this command's doing, so its files are then left alone.
         let scratch = disk::has_room(&viewer.config.state_dir, 0).then(|| [home.temp.clone(), home.dir.clone()]);
         let rights = sandboxed.then(|| Rights {
-            paths: fence.iter().fold(Paths::of(&viewer, &agent), |paths, folder| paths.with_read_only(folder)),
+            paths: fence.iter().fold(paths::of(&viewer, &agent), |paths, folder| paths.with_read_only(folder)),
             home,
             read_only,
             network,

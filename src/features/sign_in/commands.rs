@@ -5,9 +5,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use anyhow::{Context, Result};
 use chrono::TimeDelta;
 
+use super::store::{add_login_link, chats_with_logins, end_logins_of};
 use crate::{
     engine::{
-        commands::{Commit, Input, table::Call},
+        commands::{Commit, Input, table::Invocation},
         config::Config,
         failure::Advice,
         log::{conversation::Chat, message::Message},
@@ -31,7 +32,7 @@ pub fn login_link(db: &Db, config: &Config, bound: Option<SocketAddr>, chat: &Ch
         bound.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let code = random::hex(20)?;
-    db.add_login_link(&code, chat, db.now + LINK_LIFE)?;
+    add_login_link(db, &code, chat, db.now + LINK_LIFE)?;
     let base = config.public_url().map_or(format!("http://{bound}/"), ToString::to_string);
     Ok(format!("{base}login#{code}"))
 }
@@ -39,17 +40,17 @@ pub fn login_link(db: &Db, config: &Config, bound: Option<SocketAddr>, chat: &Ch
 /// Returns what to tell the user.
 pub fn sign_out_everywhere(db: &Db, config: &Config, person: &Person) -> Result<String> {
     let mut count = 0;
-    for chat in db.chats_with_logins()? {
+    for chat in chats_with_logins(db)? {
         if people::person_of(db, config, &chat)? == *person {
-            count += db.end_logins_of(&chat)?;
+            count += end_logins_of(db, &chat)?;
         }
     }
     Ok(format!("Signed out {}. Links that were not used no longer work either.", text::count(count, "browser")))
 }
 
 /// Also `/web revoke`.
-pub async fn web(Call { commands, input, arguments }: Call<'_>) -> Result<Commit> {
-    let (viewer, bound, arguments) = (commands.viewer.clone(), commands.bound, arguments.to_lowercase());
+pub async fn web(Invocation { sender, input, arguments }: Invocation<'_>) -> Result<Commit> {
+    let (viewer, bound, arguments) = (sender.viewer.clone(), sender.bound, arguments.to_lowercase());
     Ok(input.reply_with(move |db, Input { person, conversation, .. }| {
         if people::person_of(db, &viewer.config, &conversation.chat)? != *person {
             return Ok(Message::plain("Whoever opens that link is signed in as you, so ask me in private."));

@@ -9,7 +9,13 @@ use reqwest::multipart::{Form, Part};
 use serde_json::Value;
 
 use self::settings::Transcription;
-use crate::sys::{http, proxy::Proxy, text};
+use crate::{
+    engine::{config::feature_settings::SettingsType, feature::Feature},
+    sys::{http, proxy::Proxy, text},
+};
+
+pub const FEATURE: Feature =
+    Feature { settings: Some(SettingsType::of::<settings::SpeechSettings>()), ..Feature::EMPTY };
 
 const TIMEOUT: Duration = Duration::from_secs(180);
 const MAX_TRANSCRIPT_BYTES: usize = 1_000_000;

@@ -4,12 +4,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::TryFutureExt;
+use serde::{Deserialize, Serialize};
 
-use super::run;
+use super::{
+    conflicts::{Conflict, Resolution, keep_side},
+    run,
+};
 use crate::engine::{
-    commands::{Commit, Input, Sender, buttons, table::Call},
+    commands::{
+        Commit, Input, Sender,
+        buttons::{self, ButtonAction, Press},
+        table::{Invocation, Users},
+    },
     ids::MessageId,
-    log::message::{Conflict, Message, Resolution},
+    log::message::Message,
     queue::task::{NewTask, Origin},
     trust::Trust,
 };
@@ -17,13 +25,13 @@ use crate::engine::{
 /// The chat's later messages wait for a command.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub async fn sync(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let report = run::now(commands.notes.clone(), run::Asker::Person);
+pub async fn sync(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
+    let report = run::now(sender.notes.clone(), run::Asker::Person);
     let mut syncing = report.map_ok(|report| report.map_or_else(|error| run::explain(&error), |it| it.to_string()));
     if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut syncing).await {
         return Ok(input.say(outcome?));
     }
-    let (store, to) = (commands.store.clone(), input.conversation.clone());
+    let (store, to) = (sender.store.clone(), input.conversation.clone());
     let say = input.say("I am syncing, and will tell you when that is done.");
     Ok(Box::new(move |db| {
         tokio::spawn(async move {
@@ -34,26 +42,42 @@ pub async fn sync(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
     }))
 }
 
-impl Sender {
-    pub async fn resolve(&self, input: &Input, id: MessageId, conflict: Conflict, how: Resolution) -> Commit {
-        let outcome = match how {
-            Resolution::Theirs => "✅ Kept the other device's",
-            Resolution::Ours => "✅ Kept the one from here",
-            Resolution::Merge => {
-                // Members can name a file there.
-                let is_shared = conflict.note.starts_with(&self.viewer.clone().notes.shared);
-                let trust = if is_shared { Trust::Outside } else { Trust::Own };
-                let [note, copy] = [conflict.note, conflict.copy].map(|path| self.viewer.clone().notes_dir.join(path));
-                let origin = Origin::Message { images: Vec::new(), is_skill: true, is_in_inbox: false };
-                let task =
-                    NewTask { origin, trust, words: String::new(), ..input.task(format!("/merge {note:?} {copy:?}")) };
-                return buttons::once(id, "Merging.", Box::new(move |db| db.enqueue(&task).map(Some)));
-            }
-        };
-        let act = input.act("Settled a conflict");
-        match self.notes.run(move |notes| notes.keep_side(&act, &conflict, how == Resolution::Ours)).await {
-            Ok(()) => Box::new(move |db| db.close_buttons(id, outcome).map(|_| None)),
-            Err(error) => self.report(input, "I changed nothing", &error),
+async fn resolve(sender: &Sender, input: &Input, id: MessageId, conflict: Conflict, how: Resolution) -> Commit {
+    let outcome = match how {
+        Resolution::Theirs => "✅ Kept the other device's",
+        Resolution::Ours => "✅ Kept the one from here",
+        Resolution::Merge => {
+            // Members can name a file there.
+            let is_shared = conflict.note.starts_with(&sender.viewer.clone().notes.shared);
+            let trust = if is_shared { Trust::Outside } else { Trust::Own };
+            let [note, copy] = [conflict.note, conflict.copy].map(|path| sender.viewer.clone().notes_dir.join(path));
+            let origin = Origin::Message { images: Vec::new(), is_skill: true, is_in_inbox: false };
+            let task =
+                NewTask { origin, trust, words: String::new(), ..input.task(format!("/merge {note:?} {copy:?}")) };
+            return buttons::once(id, "Merging.", Box::new(move |db| db.enqueue(&task).map(Some)));
         }
+    };
+    let act = input.act("Settled a conflict");
+    match sender.notes.run(move |notes| keep_side(notes, &act, &conflict, how == Resolution::Ours)).await {
+        Ok(()) => Box::new(move |db| db.close_buttons(id, outcome).map(|_| None)),
+        Err(error) => sender.report(input, "I changed nothing", &error),
+    }
+}
+
+/// The buttons under a conflict.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ConflictButton {
+    Conflict(Box<Conflict>, Resolution),
+}
+
+impl ButtonAction for ConflictButton {
+    fn users(&self) -> Users {
+        Users::Owner
+    }
+
+    async fn press(self, Press { sender, input, entry, .. }: Press<'_>) -> Commit {
+        let Self::Conflict(conflict, how) = self;
+        resolve(sender, input, entry.id, *conflict, how).await
     }
 }

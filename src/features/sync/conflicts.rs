@@ -1,14 +1,14 @@
-//! Conflict copies: their names, telling the owner of each once, and keeping one side.
+//! Conflict copies: telling the owner of each once, and keeping one side.
 
 use std::{
     collections::BTreeSet,
-    ffi::OsString,
-    os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 
+use super::commands::ConflictButton;
 use crate::{
     engine::{
         failure::Advice,
@@ -18,52 +18,17 @@ use crate::{
             history::diff::hunks,
         },
         journal::act::Act,
-        log::message::{Action, Button, Conflict, Message, Resolution},
+        log::message::{Button, Message},
         people,
         store::facts::Fact,
     },
+    features::git::conflict_names::{original, shown},
     sys::{hash::sha256, safe_fs, text},
 };
 
 const MAX_TOLD: usize = 10;
 const MAX_BYTES: u64 = 100_000_000;
 const MAX_DIFF_CHARS: usize = 1500;
-/// With the mark and an ending, a name then stays within a file system's 255 bytes.
-const MAX_STEM_BYTES: usize = 220;
-const MARK: &str = " (conflict ";
-
-/// `Note (conflict 1a2b3c4).md`, where `id` is hexadecimal.
-pub fn copy_name(path: &Path, id: &str) -> PathBuf {
-    marked_name(path, MARK, id)
-}
-
-pub fn marked_name(path: &Path, mark: &str, id: &str) -> PathBuf {
-    let stem = path.file_stem().unwrap_or_default();
-    let length = stem.to_str().map_or(MAX_STEM_BYTES, |stem| stem.floor_char_boundary(MAX_STEM_BYTES));
-    let mut name = OsString::from_vec(stem.as_encoded_bytes().iter().copied().take(length).collect());
-    name.push(format!("{mark}{id:.7})"));
-    if let Some(extension) = path.extension() {
-        name.push(".");
-        name.push(extension);
-    }
-    path.with_file_name(name)
-}
-
-/// The note that this is a conflict copy of.
-fn original(copy: &Path) -> Option<PathBuf> {
-    let (stem, rest) = copy.file_name()?.to_str()?.rsplit_once(MARK)?;
-    let (id, ending) = rest.split_once(')')?;
-    let is_copy = id.len() == 7 && id.bytes().all(|byte| byte.is_ascii_hexdigit()) && !stem.is_empty();
-    is_copy.then(|| copy.with_file_name(format!("{stem}{ending}")))
-}
-
-pub fn is_copy(path: &Path) -> bool {
-    original(path).is_some()
-}
-
-pub fn shown(path: &Path) -> String {
-    text::one_line(&text::visible(&path.to_string_lossy()), 200)
-}
 
 fn question(root: &Path, copy: &Path) -> Option<Message> {
     let note = original(copy)?;
@@ -79,7 +44,8 @@ fn question(root: &Path, copy: &Path) -> Option<Message> {
         return Some(message.and_plain("Remove the one that you do not want."));
     };
     let conflict = Conflict { note, copy: copy.into(), note_digest: sha256(&theirs), copy_digest: sha256(&ours) };
-    let button = |label: &str, resolution| Button::new(label, Action::Conflict(Box::new(conflict.clone()), resolution));
+    let button =
+        |label: &str, resolution| Button::new(label, ConflictButton::Conflict(Box::new(conflict.clone()), resolution));
     let keep =
         [button("Keep the other device's", Resolution::Theirs), button("Keep the one from here", Resolution::Ours)];
     Some(match hunks(&theirs, &ours).unwrap_or_default() {
@@ -92,67 +58,77 @@ fn question(root: &Path, copy: &Path) -> Option<Message> {
     })
 }
 
-impl Notes<'_> {
-    /// `copies` are all that the notes have now. Going by the files, and not by the merge, a kill hides none.
-    pub fn tell_of_conflicts(&self, copies: BTreeSet<PathBuf>) -> Result<()> {
-        let copies: BTreeSet<_> = copies.into_iter().filter(|copy| copy.to_str().is_some()).collect();
-        let told: BTreeSet<PathBuf> = self.store.run_blocking(|db| db.fact(Fact::ToldConflicts))?.unwrap_or_default();
-        if told == copies {
-            return Ok(());
-        }
-        let root = safe_fs::real_path(&self.viewer.notes_dir)?;
-        let new: Vec<_> = copies.difference(&told).collect();
-        let mut messages: Vec<_> = new.iter().take(MAX_TOLD).filter_map(|copy| question(&root, copy)).collect();
-        if new.len() > MAX_TOLD {
-            let more = text::count(new.len() - MAX_TOLD, "more file");
-            messages.push(Message::plain(format!("The same goes for {more}. Look for \"(conflict\" in their names.")));
-        }
-        self.store.run_blocking(|db| {
-            let Some(owner) = people::owner(db, &self.viewer.config)? else { return Ok(()) };
-            messages.into_iter().try_for_each(|message| db.send(&owner, message).map(drop))?;
-            db.set_fact(Fact::ToldConflicts, &copies)
-        })
+/// `copies` are all that the notes have now. Going by the files, and not by the merge, a kill hides none.
+pub fn tell_of_conflicts(notes: Notes, copies: BTreeSet<PathBuf>) -> Result<()> {
+    let copies: BTreeSet<_> = copies.into_iter().filter(|copy| copy.to_str().is_some()).collect();
+    let told: BTreeSet<PathBuf> = notes.store.run_blocking(|db| db.fact(&told_conflicts()))?.unwrap_or_default();
+    if told == copies {
+        return Ok(());
     }
-
-    /// Keeps one side, if the other is still what the owner was shown.
-    pub fn keep_side(&self, act: &Act, conflict: &Conflict, keeps_copy: bool) -> Result<()> {
-        let root = safe_fs::real_path(&self.viewer.notes_dir)?;
-        let (note, copy) = (root.join(&conflict.note), root.join(&conflict.copy));
-        self.act(act, |editor| {
-            let gone = |path: &Path| Advice(format!("{} is gone, so there is nothing left to choose.", shown(path)));
-            let edited = |path: &Path| {
-                Advice(format!("{} has been edited since. Have me merge the two, or do it by hand.", shown(path)))
-            };
-            let ours = safe_fs::read(&copy, MAX_BYTES).map_err(|_| gone(&conflict.copy))?;
-            let theirs = safe_fs::read(&note, MAX_BYTES).map_err(|_| gone(&conflict.note))?;
-            // A file that is too large to be at hand has been read just now.
-            let check =
-                |present: &Present, read: &[u8], path: &Path| match present.bytes().is_none_or(|now| now == read) {
-                    true => Ok(()),
-                    false => Err(edited(path)),
-                };
-            let (dropped, is_as_shown) = match keeps_copy {
-                true => (&conflict.note, sha256(&theirs) == conflict.note_digest),
-                false => (&conflict.copy, sha256(&ours) == conflict.copy_digest),
-            };
-            ensure!(is_as_shown || ours == theirs, edited(dropped));
-            if keeps_copy {
-                editor.change(&note, |present| {
-                    Ok(check(present, &theirs, &conflict.note).map(|()| Wanted::bytes(&*ours))?)
-                })?;
-            }
-            editor.change(&copy, |present| Ok(check(present, &ours, &conflict.copy).map(|()| Wanted::Gone)?))?;
-            editor.remove_empty_folders(&root, &copy)
-        })
+    let root = safe_fs::real_path(&notes.viewer.notes_dir)?;
+    let new: Vec<_> = copies.difference(&told).collect();
+    let mut messages: Vec<_> = new.iter().take(MAX_TOLD).filter_map(|copy| question(&root, copy)).collect();
+    if new.len() > MAX_TOLD {
+        let more = text::count(new.len() - MAX_TOLD, "more file");
+        messages.push(Message::plain(format!("The same goes for {more}. Look for \"(conflict\" in their names.")));
     }
+    notes.store.run_blocking(|db| {
+        let Some(owner) = people::owner(db, &notes.viewer.config)? else { return Ok(()) };
+        messages.into_iter().try_for_each(|message| db.send(&owner, message).map(drop))?;
+        db.set_fact(&told_conflicts(), &copies)
+    })
 }
 
-#[cfg(test)]
-#[test]
-fn a_copy_leads_back_to_its_note() {
-    for note in ["a/b.c.md", "README", ".gitignore", "Größe (1).md", "a (conflict 1234567).md"] {
-        assert_eq!(original(&copy_name(note.as_ref(), "0123456789abcdef")), Some(note.into()));
-    }
-    assert!(!is_copy("War (conflict studies).md".as_ref()));
-    assert!(copy_name(format!("{}.md", "é".repeat(126)).as_ref(), "0123456").to_str().unwrap().len() <= 255);
+/// Keeps one side, if the other is still what the owner was shown.
+pub fn keep_side(notes: Notes, act: &Act, conflict: &Conflict, keeps_copy: bool) -> Result<()> {
+    let root = safe_fs::real_path(&notes.viewer.notes_dir)?;
+    let (note, copy) = (root.join(&conflict.note), root.join(&conflict.copy));
+    notes.act(act, |editor| {
+        let gone = |path: &Path| Advice(format!("{} is gone, so there is nothing left to choose.", shown(path)));
+        let edited = |path: &Path| {
+            Advice(format!("{} has been edited since. Have me merge the two, or do it by hand.", shown(path)))
+        };
+        let ours = safe_fs::read(&copy, MAX_BYTES).map_err(|_| gone(&conflict.copy))?;
+        let theirs = safe_fs::read(&note, MAX_BYTES).map_err(|_| gone(&conflict.note))?;
+        // A file that is too large to be at hand has been read just now.
+        let check = |present: &Present, read: &[u8], path: &Path| match present.bytes().is_none_or(|now| now == read) {
+            true => Ok(()),
+            false => Err(edited(path)),
+        };
+        let (dropped, is_as_shown) = match keeps_copy {
+            true => (&conflict.note, sha256(&theirs) == conflict.note_digest),
+            false => (&conflict.copy, sha256(&ours) == conflict.copy_digest),
+        };
+        ensure!(is_as_shown || ours == theirs, edited(dropped));
+        if keeps_copy {
+            editor.change(&note, |present| {
+                Ok(check(present, &theirs, &conflict.note).map(|()| Wanted::bytes(&*ours))?)
+            })?;
+        }
+        editor.change(&copy, |present| Ok(check(present, &ours, &conflict.copy).map(|()| Wanted::Gone)?))?;
+        editor.remove_empty_folders(&root, &copy)
+    })
+}
+
+/// The conflict copies in the notes that the owner has been told of.
+fn told_conflicts() -> Fact<BTreeSet<PathBuf>> {
+    Fact::new("sync/conflicts")
+}
+
+/// A note that a sync could not merge, and its copy. Both paths are in the notes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conflict {
+    pub note: PathBuf,
+    pub copy: PathBuf,
+    /// So that a press drops only what its message showed.
+    pub note_digest: String,
+    pub copy_digest: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolution {
+    Theirs,
+    Ours,
+    Merge,
 }

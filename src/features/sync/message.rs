@@ -30,7 +30,7 @@ pub struct CommitMessage {
 impl CommitMessage {
     pub fn next(db: &Db, with_chat_text: bool) -> Result<Self> {
         let (turns, through) =
-            db.turns_with_edits_after(DEFAULT_AGENT, db.fact(Fact::CommittedThrough)?.unwrap_or_default())?;
+            db.turns_with_edits_after(DEFAULT_AGENT, db.fact(&committed_through())?.unwrap_or_default())?;
         if !with_chat_text {
             return Ok(Self { requests: None, through });
         }
@@ -57,10 +57,10 @@ impl CommitMessage {
     }
 
     pub fn mark_used(&self, db: &Db) -> Result<()> {
-        if db.fact(Fact::CommittedThrough)? == Some(self.through) {
+        if db.fact(&committed_through())? == Some(self.through) {
             return Ok(());
         }
-        db.set_fact(Fact::CommittedThrough, &self.through)
+        db.set_fact(&committed_through(), &self.through)
     }
 }
 
@@ -72,6 +72,11 @@ fn request(db: &Db, id: TurnId) -> Result<Option<String>> {
         TurnKind::Message if is_owners => text::one_line(&turn.text, 300),
         TurnKind::Message => format!("{UNASKED} for another user"),
         TurnKind::Undo => format!("Undo turn {}", turn.text.trim_start_matches(|c: char| !c.is_ascii_digit())),
-        _ => format!("{UNASKED} for {}", text::one_line(&turn.cause(), 100)),
+        _ => format!("{UNASKED} for {}", text::one_line(&turn.cause, 100)),
     }))
+}
+
+/// The last change to the notes that a commit's message has covered.
+fn committed_through() -> Fact<EditMark> {
+    Fact::new("sync/committed")
 }

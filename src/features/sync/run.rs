@@ -6,7 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::FutureExt;
 use tokio::task::JoinHandle;
 
-use super::{conflicts, message::CommitMessage, settings::SyncSettings};
+use super::{
+    conflicts::tell_of_conflicts, message::CommitMessage, push::push, settings::SyncSettings, worker::told_problem,
+};
 use crate::{
     engine::{
         failure::Advice,
@@ -14,13 +16,15 @@ use crate::{
             handle::{Notes, NotesHandle},
             workspace::Workspace,
         },
-        store::{Queue, facts::Fact},
+        store::Queue,
     },
     features::git::{
-        checkout::Checkout,
+        checkout::{Checkout, Withheld},
+        conflict_names::is_copy,
         dot_git::Head,
         merge::merge,
         mirror::{Id, Mirror, Pushed},
+        pull::finish_pull,
     },
     sys::text,
 };
@@ -116,9 +120,9 @@ pub fn now(notes: NotesHandle, asker: Asker) -> JoinHandle<Result<Report>> {
         // The daemon's own next try sets the status, and tells the owner that a problem has begun or ended.
         let has_failed = outcome.is_err();
         let wake = move |notes: Notes| {
-            let told: Option<Option<String>> = notes.store.run_blocking(|db| db.fact(Fact::ToldSyncProblem))?;
+            let told: Option<Option<String>> = notes.store.run_blocking(|db| db.fact(&told_problem()))?;
             if has_failed || told.flatten().is_some() {
-                notes.store.wake(Queue::Sync);
+                notes.store.wake(Queue::CHANGES);
             }
             Ok(())
         };
@@ -144,6 +148,7 @@ pub async fn run(notes: &NotesHandle, asker: Asker, calm: impl Future<Output = (
     for _ in 0..TRIES {
         notes.run(|notes| notes.check_present(&Workspace::of(notes.viewer, &notes.viewer.default_agent)?)).await?;
         let mut checkout = Checkout::open(&mirror, notes, &viewer.notes_dir).await?;
+        checkout.withheld = Some(Withheld { daily_log: !sync.chat_text, allowed_secrets: sync.secret_files.clone() });
         if try_once(&mut checkout, asker, fetched, &mut report).await? {
             return Ok(report);
         }
@@ -179,7 +184,7 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
         format!("They are on the branch {here}, and I sync {branch}. Switch back in {place}, or set sync.branch.");
     ensure!(*here == branch, Advice(advice));
 
-    checkout.finish_pull(&mut head).await?;
+    finish_pull(checkout, &mut head).await?;
     let theirs = branches.get(&branch).cloned();
     if let (None, Some(theirs)) = (&head.commit, &theirs) {
         checkout.take_rules_from(theirs).await?;
@@ -200,15 +205,15 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
     }
     if Some(&target) != head.commit.as_ref() {
         checkout.advance(&mut head, &target).await?;
-        checkout.finish_pull(&mut head).await?;
+        finish_pull(checkout, &mut head).await?;
     }
     let mut copies = mirror.files(&target).await?;
-    copies.retain(|path| conflicts::is_copy(path));
+    copies.retain(|path| is_copy(path));
     report.conflicts = copies.clone();
-    checkout.notes.run(move |notes| notes.tell_of_conflicts(copies.into_iter().collect())).await?;
+    checkout.notes.run(move |notes| tell_of_conflicts(notes, copies.into_iter().collect())).await?;
 
     if Some(&target) != theirs.as_ref() {
-        if checkout.push(&mut head, &target, theirs.as_ref()).await? == Pushed::Behind {
+        if push(checkout, &mut head, &target, theirs.as_ref()).await? == Pushed::Behind {
             return Ok(false);
         }
         report.pushed = true;

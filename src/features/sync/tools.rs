@@ -4,8 +4,17 @@ use anyhow::{Context, Result, anyhow};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::engine::{config::agent::Agent, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust};
 use super::{run, settings::SyncSettings};
+use crate::engine::{
+    config::agent::Agent,
+    people::viewer::Viewer,
+    policy::Effect,
+    tools::{
+        permit::Permit,
+        tool::{Intent, Output, Tool, ToolContext},
+    },
+    trust::Trust,
+};
 
 pub fn is_synced(viewer: &Viewer, agent: &Agent) -> bool {
     viewer.settings::<SyncSettings>().sync.is_some() && agent.workspace.starts_with(&viewer.notes_dir)

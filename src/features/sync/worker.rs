@@ -22,7 +22,7 @@ const RETRY: Duration = Duration::from_secs(60);
 const LONG_OUTAGE: Duration = Duration::from_secs(3600);
 
 pub async fn run(registry: Registry, store: Store, notes: NotesHandle, turns: Turns, health: Health) -> Result<()> {
-    let (mut configs, mut changed) = (registry.watch(), store.watch(Queue::Sync));
+    let (mut configs, mut changed) = (registry.watch(), store.watch(Queue::CHANGES));
     let mut failing_since = None;
     loop {
         let Some(every) = configs.borrow_and_update().settings::<SyncSettings>().sync.as_ref().map(|sync| sync.every)
@@ -41,8 +41,8 @@ pub async fn run(registry: Registry, store: Store, notes: NotesHandle, turns: Tu
             Ok(report) => {
                 failing_since = None;
                 health.succeeded(HEALTH);
-                tell_once(&registry, &store, Fact::ToldSyncProblem, None, true).await?;
-                tell_once(&registry, &store, Fact::ToldLeftOut, report.left_out_notice(), true).await?;
+                tell_once(&registry, &store, told_problem(), None, true).await?;
+                tell_once(&registry, &store, told_left_out(), report.left_out_notice(), true).await?;
             }
             Err(error) => {
                 if health.failed(HEALTH, &format!("{error:#}")) {
@@ -52,7 +52,7 @@ pub async fn run(registry: Registry, store: Store, notes: NotesHandle, turns: Tu
                 // That the notes are gone is told elsewhere.
                 let is_long = failing_since.get_or_insert_with(Instant::now).elapsed() > LONG_OUTAGE;
                 if (is_lasting || is_long) && notes.check_present().await.is_ok() {
-                    tell_once(&registry, &store, Fact::ToldSyncProblem, Some(run::explain(&error)), is_lasting).await?;
+                    tell_once(&registry, &store, told_problem(), Some(run::explain(&error)), is_lasting).await?;
                 }
                 if !is_lasting {
                     pause = every.min(RETRY);
@@ -71,20 +71,30 @@ pub async fn run(registry: Registry, store: Store, notes: NotesHandle, turns: Tu
 async fn tell_once(
     registry: &Registry,
     store: &Store,
-    fact: Fact<'static>,
+    fact: Fact<Option<String>>,
     problem: Option<String>,
     is_steady: bool,
 ) -> Result<()> {
     let viewer = registry.owner();
     let tell = move |db: &Db| {
-        let told: Option<String> = db.fact(fact)?.flatten();
+        let told: Option<String> = db.fact(&fact)?.flatten();
         let is_news = told != problem && (is_steady || told.is_none());
         if is_news
             && people::tell_owner(db, &viewer.config, problem.as_deref().unwrap_or("The notes are in sync again."))?
         {
-            db.set_fact(fact, &problem)?;
+            db.set_fact(&fact, &problem)?;
         }
         Ok(())
     };
     store.run_retrying(tell).await
+}
+
+/// What the owner was last told is wrong with the sync.
+pub fn told_problem() -> Fact<Option<String>> {
+    Fact::new("sync/problem")
+}
+
+/// Which files the owner was last told that the sync leaves out.
+fn told_left_out() -> Fact<Option<String>> {
+    Fact::new("sync/left-out")
 }

@@ -1,12 +1,40 @@
 //! Schedules, tasks, undo, sync and reload.
 
 use anyhow::{Context, Result, ensure};
-use axum::{Json, extract::{Path, Query, State}, http::StatusCode};
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+    http::StatusCode,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{engine::{commands::Commands, files::handle::NotesHandle, ids::TurnId, journal::{act::{Act, Via}, undo::{UndoOutcome, UndoReport, UndoRequest}}, log::{conversation::Conversation, message::ScheduleAction}, people::{person::Person, registry::Registry, viewer::Viewer}, queue::turn::TurnSummary, store::{Db, Store}}, features::{reminders::{control, list::ScheduleEntry, visible::visible_schedules}, sign_in::commands as web, sync::run}, sys::redact};
 use super::{Refusal, Reply, bad_request, refuse_members, wire};
+use crate::{
+    engine::{
+        commands::Engine,
+        files::handle::NotesHandle,
+        ids::TurnId,
+        journal::{
+            act::{Act, Via},
+            undo::{UndoOutcome, UndoReport, UndoRequest},
+        },
+        log::conversation::Conversation,
+        people::{person::Person, registry::Registry, viewer::Viewer},
+        queue::turn::TurnSummary,
+        store::{Db, Store},
+    },
+    features::{
+        reminders::{
+            control::{self, ScheduleAction},
+            list::ScheduleEntry,
+            visible::visible_schedules,
+        },
+        sign_in::commands as web,
+        sync::run,
+    },
+    sys::redact,
+};
 
 const MAX_LISTED: usize = 1000;
 
@@ -83,11 +111,11 @@ pub struct UndoQuery {
 }
 
 pub async fn undo(
-    State(commands): State<Commands>,
+    State(engine): State<Engine>,
     Path(id): Path<TurnId>,
     Query(UndoQuery { confirmed, file }): Query<UndoQuery>,
 ) -> Reply<wire::Undo> {
-    let owner = commands.for_viewer(Viewer::owner(&commands.registry.owner()));
+    let owner = engine.for_viewer(Viewer::owner(&engine.registry.owner()));
     let UndoReport { outcome, message } =
         owner.undo(UndoRequest { confirmed, only: file, ..UndoRequest::of(id, &Person::Owner) }).await?;
     Ok(Json(wire::Undo {
@@ -109,10 +137,10 @@ pub async fn reload(State(registry): State<Registry>, State(store): State<Store>
     Ok(Json(json!({ "text": "Reloaded the config.", "warnings": registry.owner().config.warnings })))
 }
 
-pub async fn web_link(State(commands): State<Commands>) -> Reply<wire::WebLink> {
-    let (viewer, bound) = (commands.registry.owner(), commands.bound);
+pub async fn web_link(State(engine): State<Engine>) -> Reply<wire::WebLink> {
+    let (viewer, bound) = (engine.registry.owner(), engine.bound);
     let link = move |db: &Db| web::login_link(db, &viewer.config, bound, &Conversation::main_terminal().chat);
-    Ok(Json(wire::WebLink { url: commands.store.run(link).await.map_err(bad_request)? }))
+    Ok(Json(wire::WebLink { url: engine.store.run(link).await.map_err(bad_request)? }))
 }
 
 pub async fn sign_out(State(registry): State<Registry>, State(store): State<Store>) -> Reply<Value> {

@@ -11,12 +11,13 @@ use serde::Deserialize;
 use super::{Refusal, Reply, bad_request, control::Limit, parse_body, refuse_members, wire};
 use crate::{
     engine::{
-        commands::{Commands, Commit, Input, table::menu},
+        commands::{Commit, Engine, Input, table::menu},
         ids::MessageId,
         log::conversation::Conversation,
         people::{person::Person, registry::Registry},
         store::{Db, Store},
     },
+    features,
     frontends::conversations,
 };
 
@@ -38,7 +39,7 @@ struct Typed {
 }
 
 pub async fn send(
-    State(commands): State<Commands>,
+    State(engine): State<Engine>,
     Path(conversation): Path<Conversation>,
     body: Bytes,
 ) -> Reply<wire::Sent> {
@@ -46,22 +47,22 @@ pub async fn send(
     if text.trim().is_empty() {
         return Err(bad_request("the text is empty"));
     }
-    refuse_members(&commands.store, &commands.registry, &conversation).await?;
-    let input = owner_in(conversation, &commands.store);
-    let commit = commands.typed(&input, &text).await;
-    finish(&commands.store, input, commit).await
+    refuse_members(&engine.store, &engine.registry, &conversation).await?;
+    let input = owner_in(conversation, &engine.store);
+    let commit = engine.typed(&input, &text).await;
+    finish(&engine.store, input, commit).await
 }
 
 pub async fn press(
-    State(commands): State<Commands>,
+    State(engine): State<Engine>,
     Path((message, button)): Path<(MessageId, usize)>,
 ) -> Reply<wire::Sent> {
     let gone = || Refusal(StatusCode::NOT_FOUND, "that button no longer works".into());
-    let entry = commands.store.run(move |db| db.log_entry(message)).await?.ok_or_else(gone)?;
-    refuse_members(&commands.store, &commands.registry, &entry.conversation).await?;
-    let input = owner_in(entry.conversation, &commands.store);
-    let commit = commands.press(&input, message, button).await?.ok_or_else(gone)?;
-    finish(&commands.store, input, commit).await
+    let entry = engine.store.run(move |db| db.log_entry(message)).await?.ok_or_else(gone)?;
+    refuse_members(&engine.store, &engine.registry, &entry.conversation).await?;
+    let input = owner_in(entry.conversation, &engine.store);
+    let commit = engine.press(&input, message, button).await?.ok_or_else(gone)?;
+    finish(&engine.store, input, commit).await
 }
 
 pub async fn read(
@@ -88,5 +89,5 @@ pub async fn list(State(store): State<Store>, State(registry): State<Registry>) 
 }
 
 pub async fn commands() -> Json<Vec<wire::Command>> {
-    Json(menu().map(|(name, about)| wire::Command { name: name.into(), about: about.into() }).collect())
+    Json(menu(features::ALL).map(|(name, about)| wire::Command { name: name.into(), about: about.into() }).collect())
 }

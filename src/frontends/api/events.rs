@@ -19,7 +19,10 @@ use crate::{
         people::registry::Registry,
         store::{Db, Queue, Store},
     },
-    features::automations::routes::router,
+    features::automations::routes::{
+        router,
+        store::{last_routed, recent_events, routed_after},
+    },
 };
 
 #[derive(Deserialize)]
@@ -40,20 +43,20 @@ pub async fn list(
     Query(limit): Query<Limit>,
 ) -> Reply<Vec<Event>> {
     let pattern = filter.pattern()?;
-    let events = store.run(move |db| db.recent_events(&pattern, limit.or(20))).await?;
+    let events = store.run(move |db| recent_events(db, &pattern, limit.or(20))).await?;
     Ok(Json(events.into_iter().map(Into::into).collect()))
 }
 
 pub async fn stream(State(store): State<Store>, Query(filter): Query<Filter>) -> Result<Response, Refusal> {
     let pattern = filter.pattern()?;
-    let last = store.run(|db| db.last_routed()).await?;
+    let last = store.run(|db| last_routed(db)).await?;
     Ok(json_lines(move |out| follow(store, pattern, filter.after.or(last), out)))
 }
 
 async fn follow(store: Store, pattern: Pattern, mut after: Option<EventId>, out: mpsc::Sender<Event>) -> Result<()> {
     loop {
-        let newer = move |db: &Db| Ok(Some(db.routed_after(after)?).filter(|events| !events.is_empty()));
-        for event in store.until(Queue::Events, newer).await? {
+        let newer = move |db: &Db| Ok(Some(routed_after(db, after)?).filter(|events| !events.is_empty()));
+        for event in store.until(Queue::EVENTS, newer).await? {
             after = Some(event.id);
             if pattern.matches(&event.topic) {
                 out.send(event.into()).await?;

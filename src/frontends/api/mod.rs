@@ -15,17 +15,39 @@ pub mod wire;
 use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
-use axum::{Extension, Json, Router, body::Body, extract::{FromRef, Request, State}, http::{HeaderMap, StatusCode, header::{AUTHORIZATION, CONTENT_TYPE}}, middleware::{Next, self}, response::{IntoResponse, Response}, routing::{get, post}};
+use axum::{
+    Extension, Json, Router,
+    body::Body,
+    extract::{FromRef, Request, State},
+    http::{
+        HeaderMap, StatusCode,
+        header::{AUTHORIZATION, CONTENT_TYPE},
+    },
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
 use serde::{Serialize, de::DeserializeOwned};
 use subtle::ConstantTimeEq;
 use tokio::sync::mpsc;
 
-use crate::{engine::{commands::Commands, files::handle::NotesHandle, layout, live::{Health, Turns}, log::conversation::Conversation, people::registry::Registry, store::Store}, sys::{random, redact, safe_fs, text, timing::Time}};
+use crate::{
+    engine::{
+        commands::Engine,
+        files::handle::NotesHandle,
+        layout,
+        live::{Health, Turns},
+        log::conversation::Conversation,
+        people::registry::Registry,
+        store::Store,
+    },
+    sys::{random, redact, safe_fs, text, timing::Time},
+};
 
 /// What the routes work with. Each handler extracts only the parts that it uses.
 #[derive(Clone)]
 pub struct Api {
-    pub commands: Commands,
+    pub engine: Engine,
     pub started: Time,
 }
 
@@ -38,13 +60,13 @@ macro_rules! extract {
         }
     )*};
 }
-extract!(Commands: commands, Health: commands.health, Time: started);
-extract!(Registry: commands.registry, Store: commands.store, Turns: commands.turns);
+extract!(Engine: engine, Health: engine.health, Time: started);
+extract!(Registry: engine.registry, Store: engine.store, Turns: engine.turns);
 
 /// The token is the owner's.
 impl FromRef<Api> for NotesHandle {
     fn from_ref(api: &Api) -> Self {
-        api.commands.workspaces.owners()
+        api.engine.workspaces.owners()
     }
 }
 
@@ -139,7 +161,7 @@ pub fn router(api: Api, token: String) -> Router {
         .route("/reload", post(control::reload))
         .route("/web/link", post(control::web_link))
         .route("/web/revoke", post(control::sign_out))
-        .layer(middleware::from_fn_with_state((api.commands.registry.clone(), token), authenticate));
+        .layer(middleware::from_fn_with_state((api.engine.registry.clone(), token), authenticate));
     let unknown = async || Refusal(StatusCode::NOT_FOUND, "there is no such route".into());
     let hooks = Router::new().route("/{name}", post(hook::receive)).route("/{name}/{event}", post(hook::receive));
     let hooks = hooks.layer(Extension(Arc::new(hook::RateLimits::default())));

@@ -15,47 +15,52 @@ use serde_json::{Value, json};
 use super::{Refusal, Reply, bad_request, parse_body, wire};
 use crate::{
     engine::{
-        commands::{Commands, Input},
+        commands::{Engine, Input},
         journal::act::Via,
-        log::{conversation::Conversation, message::SetupAction},
+        log::conversation::Conversation,
         people::person::Person,
         store::Db,
     },
-    features::automations::setups::{commands, registry::LoadedSetup, visibility::condition},
+    features::automations::setups::{
+        commands::{self, SetupAction, act_on_setup},
+        registry::LoadedSetup,
+        visibility::condition,
+    },
 };
 
 fn owner(db: &Db) -> Input {
     Input { person: Person::Owner, conversation: Conversation::main_terminal(), arrived: db.now, key: None }
 }
 
-async fn all(commands: &Commands) -> Result<Vec<Arc<LoadedSetup>>> {
-    let viewer = commands.registry.refresh(&commands.store).await?;
-    commands.store.run(move |db| commands::visible(db, &viewer, &owner(db))).await
+async fn all(engine: &Engine) -> Result<Vec<Arc<LoadedSetup>>> {
+    let viewer = engine.registry.refresh(&engine.store).await?;
+    engine.store.run(move |db| commands::visible(db, &viewer, &owner(db))).await
 }
 
-async fn find(commands: &Commands, name: &str) -> Result<Arc<LoadedSetup>, Refusal> {
-    let found = all(commands).await?.into_iter().find(|setup| setup.stored.name.to_lowercase() == name.to_lowercase());
+async fn find(engine: &Engine, name: &str) -> Result<Arc<LoadedSetup>, Refusal> {
+    let found = all(engine).await?.into_iter().find(|setup| setup.stored.name.to_lowercase() == name.to_lowercase());
     found.ok_or(Refusal(StatusCode::NOT_FOUND, format!("there is no set-up named {name:?}; `evie setups` lists them")))
 }
 
-pub async fn list(State(commands): State<Commands>) -> Reply<Vec<wire::Setup>> {
+pub async fn list(State(engine): State<Engine>) -> Reply<Vec<wire::Setup>> {
     let listing = |setup: Arc<LoadedSetup>| wire::Setup {
         name: setup.stored.name.clone(),
         conversation: setup.stored.conversation.to_string(),
-        condition: condition(&setup, &commands.health),
+        condition: condition(&setup, &engine.health),
         summary: setup.shown.in_words(),
         toml: setup.stored.toml.clone(),
     };
-    Ok(Json(all(&commands).await?.into_iter().map(listing).collect()))
+    Ok(Json(all(&engine).await?.into_iter().map(listing).collect()))
 }
 
-pub async fn remove(State(commands): State<Commands>, Path(name): Path<String>) -> Reply<Value> {
-    let id = find(&commands, &name).await?.stored.id;
-    let said = commands
+pub async fn remove(State(engine): State<Engine>, Path(name): Path<String>) -> Reply<Value> {
+    let id = find(&engine, &name).await?.stored.id;
+    let said = engine
         .store
         .clone()
         .run(move |db| {
-            commands.for_viewer(commands.registry.owner()).act_on_setup(
+            act_on_setup(
+                &engine.for_viewer(engine.registry.owner()),
                 db,
                 &owner(db),
                 Via::Page,
@@ -69,8 +74,8 @@ pub async fn remove(State(commands): State<Commands>, Path(name): Path<String>) 
 }
 
 /// It shows only the values that Evie has made up.
-pub async fn secrets(State(commands): State<Commands>, Path(name): Path<String>) -> Reply<Vec<wire::Secret>> {
-    let setup = find(&commands, &name).await?;
+pub async fn secrets(State(engine): State<Engine>, Path(name): Path<String>) -> Reply<Vec<wire::Secret>> {
+    let setup = find(&engine, &name).await?;
     let listing = setup.stored.secrets.iter().map(|secret| wire::Secret {
         name: secret.name.clone(),
         used_for: secret.used_for.clone(),
@@ -86,15 +91,16 @@ struct Entered {
     value: String,
 }
 
-pub async fn enter_secret(State(commands): State<Commands>, Path(name): Path<String>, body: Bytes) -> Reply<Value> {
-    let (id, viewer) = (find(&commands, &name).await?.stored.id, commands.registry.owner());
+pub async fn enter_secret(State(engine): State<Engine>, Path(name): Path<String>, body: Bytes) -> Reply<Value> {
+    let (id, viewer) = (find(&engine, &name).await?.stored.id, engine.registry.owner());
     let Entered { name, value } = parse_body(&body)?;
-    let entered =
-        commands.store.run(move |db| commands::enter_secret(db, &viewer, &owner(db), id, &name, &value)).await;
-    commands.registry.refresh(&commands.store).await?;
+    let entered = engine.store.run(move |db| commands::enter_secret(db, &viewer, &owner(db), id, &name, &value)).await;
+    engine.registry.refresh(&engine.store).await?;
     Ok(Json(json!({ "text": entered.map_err(bad_request)? })))
 }
 
-pub async fn run_source(State(commands): State<Commands>, Path(name): Path<String>) -> Reply<Value> {
-    Ok(Json(json!({ "text": commands.for_viewer(commands.registry.owner()).run_source(&name).map_err(bad_request)? })))
+pub async fn run_source(State(engine): State<Engine>, Path(name): Path<String>) -> Reply<Value> {
+    Ok(Json(
+        json!({ "text": commands::run_source(&engine.for_viewer(engine.registry.owner()), &name).map_err(bad_request)? }),
+    ))
 }

@@ -3,8 +3,22 @@
 use anyhow::{Result, ensure};
 use axum::{Json, extract::State, http::StatusCode};
 
-use crate::{engine::{config::Config, files::handle::{Notes, NotesHandle}, live::Health, log::LogEntry, people::{budget, registry::Registry, viewer::Viewer}, queue::turn, store::{Db, Store}, turn::model_health}, features::reminders::worker, frontends::telegram, sys::{disk, timing::Time}};
 use super::{Reply, wire::Status};
+use crate::{
+    engine::{
+        config::Config,
+        files::handle::{Notes, NotesHandle},
+        live::Health,
+        log::LogEntry,
+        people::{budget, registry::Registry, viewer::Viewer},
+        queue::turn,
+        store::{Db, Store},
+        turn::model_health,
+    },
+    features::reminders::worker,
+    frontends::telegram,
+    sys::{disk, timing::Time},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {

@@ -89,8 +89,8 @@ pub async fn follow(
 
 impl Follower {
     async fn run(mut self, out: mpsc::Sender<Line>) -> Result<()> {
-        let mut messages = self.store.watch(Queue::Messages);
-        let mut queue = self.store.watch(Queue::Turns);
+        let mut messages = self.store.watch(Queue::MESSAGES);
+        let mut queue = self.store.watch(Queue::TURNS);
         let mut turns = self.turns.watch();
         let mut streamed = None;
         let mut status = None;

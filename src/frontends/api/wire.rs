@@ -7,13 +7,15 @@ use serde_json::Value;
 
 use crate::{
     engine::{
-        events::event::{self, RouteOutcome},
-        ids::{EventId, MessageId, ScheduleId, TurnId},
+        ids::{EventId, MessageId, TurnId},
         live,
         log::{Body, Cause, LogEntry, conversation::Conversation, message, transcript},
         queue::turn::{self, TurnKind, TurnSummary},
     },
-    features::reminders::list::ScheduleEntry,
+    features::{
+        automations::routes::store::{self, RouteOutcome},
+        reminders::{list::ScheduleEntry, store::ScheduleId},
+    },
     frontends::conversations::Summary,
     sys::{redact, timing::Time},
 };
@@ -68,10 +70,7 @@ impl From<TurnSummary> for Task {
     fn from(turn: TurnSummary) -> Self {
         let origin = match turn.kind {
             TurnKind::Message | TurnKind::Command | TurnKind::Undo => "user",
-            TurnKind::Schedule => "schedule",
-            TurnKind::Event => "event",
-            TurnKind::Call => "call",
-            TurnKind::Job => "job",
+            TurnKind::Call | TurnKind::Job => &turn.kind_name,
             TurnKind::Delegate | TurnKind::Background => "delegate",
         };
         Self {
@@ -126,8 +125,8 @@ impl Event {
     }
 }
 
-impl From<event::Event> for Event {
-    fn from(event: event::Event) -> Self {
+impl From<store::Event> for Event {
+    fn from(event: store::Event) -> Self {
         Self { hops: event.hops, ..Self::new(Some(event.id), &event.topic, &event.payload, event.time, event.outcomes) }
     }
 }

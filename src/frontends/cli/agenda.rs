@@ -4,7 +4,23 @@ use anyhow::Result;
 use chrono::SecondsFormat;
 use serde_json::json;
 
-use crate::{engine::{files::handle::{Notes, Workspaces}, people::{registry::Registry, viewer::Viewer}, store::Store, trust::Trust}, features::{agenda::days::Item, calendar::{events::{FoundEvent, self}, expand::Event}, reminders::visible::visible_schedules}, sys::{clock::Clock, markdown::checkbox::parse_day, outside, text, timing}};
+use crate::{
+    engine::{
+        files::handle::{Notes, Workspaces},
+        people::{registry::Registry, viewer::Viewer},
+        store::Store,
+        trust::Trust,
+    },
+    features::{
+        agenda::days::{Item, make_agenda},
+        calendar::{
+            events::{self, FoundEvent},
+            expand::Event,
+        },
+        reminders::visible::visible_schedules,
+    },
+    sys::{clock::Clock, markdown::checkbox::parse_day, outside, text, timing},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +46,7 @@ pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     let store = Store::inspect(&viewer.config.state_dir)?;
     let make = move |notes: Notes| {
         let schedules = notes.store.run_blocking(|db| visible_schedules(db, &notes.viewer))?;
-        notes.agenda(&notes.viewer.default_agent, &schedules, first, last, now)
+        make_agenda(notes, &notes.viewer.default_agent, &schedules, first, last, now)
     };
     let notes = Workspaces::new(Registry::new(viewer.config.clone()), store).owners();
     let mut agenda = notes.run(make).await?;

@@ -4,8 +4,12 @@ use std::io::Read;
 
 use anyhow::{Context, Result};
 
-use crate::{daemon::Role, engine::people::viewer::Viewer, frontends::api::{client::Client, wire::State}};
 use super::{chat, screen::Screen};
+use crate::{
+    daemon::Role,
+    engine::people::viewer::Viewer,
+    frontends::api::{client::Client, wire::State},
+};
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -6,8 +6,15 @@ use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 
-use crate::{daemon::Role, engine::{log::conversation::Conversation, people::viewer::Viewer}, frontends::api::{client::{Client, Follow, Start}, wire::Until}};
 use super::screen::Screen;
+use crate::{
+    daemon::Role,
+    engine::{log::conversation::Conversation, people::viewer::Viewer},
+    frontends::api::{
+        client::{Client, Follow, Start},
+        wire::Until,
+    },
+};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,7 +2,17 @@
 
 use anyhow::Result;
 
-use crate::{backends::pi::{Pi, launch}, engine::{people::viewer::Viewer, policy::audit, store::Store, turn::default_model::usual_model}, features::{automations::settings::Automations, reminders::settings::ReminderSettings}, sys::{safe_fs, sandbox::probe::Support, text}};
+use crate::{
+    backends::pi::{Pi, launch},
+    engine::{
+        people::viewer::Viewer,
+        policy::{audit, paths::probe_sandbox},
+        store::Store,
+        turn::default_model::usual_model,
+    },
+    features::{automations::settings::Automations, reminders::settings::ReminderSettings},
+    sys::{safe_fs, sandbox::probe::Support, text},
+};
 
 /// What the daemon also logs at its start.
 pub fn warnings(viewer: &Viewer, support: Support) -> Vec<String> {
@@ -23,7 +33,7 @@ pub fn run(viewer: &Viewer) -> Result<()> {
         .then(|| "there is no Telegram bot token; put TELEGRAM_BOT_TOKEN=… in .env, or remove [telegram]".into());
     let unwritable =
         [&viewer.notes_dir, &viewer.config.state_dir].into_iter().filter_map(|dir| safe_fs::why_not_writable(dir));
-    for warning in warnings(viewer, Support::probe(viewer)).into_iter().chain(no_token).chain(unwritable) {
+    for warning in warnings(viewer, probe_sandbox(viewer)).into_iter().chain(no_token).chain(unwritable) {
         say!("warning: {warning}")?;
     }
     say!("{} is valid.", viewer.config.file.display())?;

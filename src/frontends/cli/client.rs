@@ -4,7 +4,11 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use crate::{daemon::{Daemon, Role}, engine::{layout, people::viewer::Viewer, store::open::Locked}, frontends::api::client::Client};
+use crate::{
+    daemon::{Daemon, Role},
+    engine::{layout, people::viewer::Viewer, store::open::Locked},
+    frontends::api::client::Client,
+};
 
 impl Client {
     /// Does `work` through the running daemon or, without one, through as much of one as `role` needs.

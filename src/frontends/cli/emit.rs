@@ -5,7 +5,20 @@ use std::io::Read;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::{daemon::Role, engine::{events::event::{MAX_PAYLOAD_BYTES, self}, people::viewer::Viewer, store::Store}, features::automations::{routes::router, setups::{registry, visibility}}, frontends::api::{client::Client, wire::Event}, sys::clock::Clock};
+use crate::{
+    daemon::Role,
+    engine::{
+        events::event::{self, MAX_PAYLOAD_BYTES},
+        people::viewer::Viewer,
+        store::Store,
+    },
+    features::automations::{
+        routes::router,
+        setups::{registry, visibility},
+    },
+    frontends::api::{client::Client, wire::Event},
+    sys::clock::Clock,
+};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,7 +3,16 @@
 use anyhow::Result;
 use futures_util::StreamExt;
 
-use crate::{engine::{events::event::Pattern, people::viewer::Viewer, store::{Db, Store}}, frontends::api::{client::Client, wire::Event}, sys::{text, timing}};
+use crate::{
+    engine::{
+        events::event::Pattern,
+        people::viewer::Viewer,
+        store::{Db, Store},
+    },
+    features::automations::routes::store::{last_routed, recent_events},
+    frontends::api::{client::Client, wire::Event},
+    sys::{text, timing},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,7 +40,7 @@ pub async fn run(viewer: &Viewer, args: Args) -> Result<()> {
             say!("{id}  {time}  {}  {payload}\n{}", text::visible(&event.topic), outcomes(&event))
         }
     };
-    let look = |db: &Db| Ok((db.recent_events(&args.topic, args.limit as usize)?, db.last_routed()?));
+    let look = |db: &Db| Ok((recent_events(db, &args.topic, args.limit as usize)?, last_routed(db)?));
     let (mut events, last) = Store::inspect(&viewer.config.state_dir)?.run_blocking(look)?;
     if events.is_empty() && !args.json && !args.follow {
         say!("There are no such events. `evie emit` makes one.")?;

@@ -48,7 +48,7 @@ use crate::{
     backends::{acp, mcp, pi::launch::PINNED_VERSION},
     engine::{config::Config, people::viewer::Viewer},
     features,
-    sys::{memory, process, redact, text},
+    sys::{process, redact, text},
 };
 
 static VERSION: LazyLock<String> = LazyLock::new(|| format!("{} (pi {PINNED_VERSION})", env!("CARGO_PKG_VERSION")));
@@ -146,7 +146,6 @@ enum Command {
 
 /// Reads the arguments, runs the subcommand and prints its error.
 pub fn main() -> ExitCode {
-    memory::use_one_arena();
     let cli = Cli::parse();
     // One thread is plenty: the work is in pi, in SQLite and on the network.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

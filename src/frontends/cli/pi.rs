@@ -4,7 +4,11 @@ use std::{ffi::OsString, os::unix::process::CommandExt};
 
 use anyhow::{Context, Result, bail};
 
-use crate::{backends::pi::launch, engine::{layout, people::viewer::Viewer}, sys::safe_fs};
+use crate::{
+    backends::pi::launch,
+    engine::{layout, people::viewer::Viewer},
+    sys::safe_fs,
+};
 
 /// Returns only if pi cannot take this process's place.
 pub fn run(viewer: &Viewer, arguments: Vec<OsString>) -> Result<()> {

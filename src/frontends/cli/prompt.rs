@@ -2,7 +2,12 @@
 
 use anyhow::{Context, Result};
 
-use crate::{engine::{files::presence, people::viewer::Viewer, store::Store}, features::reminders::{visible::visible_schedules, worker}, prompt_script::{Trigger, self}, sys::text};
+use crate::{
+    engine::{files::presence, people::viewer::Viewer, store::Store},
+    features::reminders::{visible::visible_schedules, worker},
+    prompt_script::{self, Trigger},
+    sys::text,
+};
 
 pub async fn run(viewer: &Viewer, name: &str) -> Result<()> {
     presence::create_workspaces(viewer, &Store::inspect(&viewer.config.state_dir)?)?;

@@ -3,8 +3,12 @@
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{daemon::{Daemon, Role}, engine::people::viewer::Viewer, sys::blocking};
 use super::check;
+use crate::{
+    daemon::{Daemon, Role},
+    engine::people::viewer::Viewer,
+    sys::blocking,
+};
 
 pub async fn run(viewer: Viewer) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;

@@ -3,7 +3,13 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::{daemon::Role, engine::{people::viewer::Viewer, store::Store}, features::reminders::visible::visible_schedules, frontends::api::{client::Client, wire}, sys::timing};
+use crate::{
+    daemon::Role,
+    engine::{people::viewer::Viewer, store::Store},
+    features::reminders::visible::visible_schedules,
+    frontends::api::{client::Client, wire},
+    sys::timing,
+};
 
 #[derive(clap::Args)]
 pub struct Args {

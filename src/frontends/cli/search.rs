@@ -3,7 +3,19 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::{engine::{files::handle::Workspaces, people::{registry::Registry, viewer::Viewer}, store::Store, trust}, features::notes::{query::Query, search::{Found, Limits}}, sys::{outside, text}};
+use crate::{
+    engine::{
+        files::handle::Workspaces,
+        people::{registry::Registry, viewer::Viewer},
+        store::Store,
+        trust,
+    },
+    features::notes::{
+        query::Query,
+        search::{Found, Limits, search},
+    },
+    sys::{outside, text},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +35,7 @@ pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     let store = Store::inspect(&viewer.config.state_dir)?;
     let notes = Workspaces::new(Registry::new(viewer.config.clone()), store).owners();
     let limits = Limits { hits: args.limit.into(), listed: args.limit.into(), patience: None };
-    let results = notes.search(&agent, &query, limits).await?;
+    let results = search(&notes, &agent, &query, limits).await?;
     if results.trust < trust::Trust::Own {
         outside::report()?;
     }

@@ -4,7 +4,14 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{fetch::Limits, people::viewer::Viewer, trust::address}, features::{internet::{page, search}, mail::settings::MailSettings}, sys::{outside, redact, text}};
+use crate::{
+    engine::{fetch::Limits, people::viewer::Viewer, trust::address},
+    features::{
+        internet::{page, search},
+        mail::settings::MailSettings,
+    },
+    sys::{outside, redact, text},
+};
 
 #[derive(clap::Args)]
 pub struct MailArgs {

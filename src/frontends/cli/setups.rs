@@ -1,12 +1,18 @@
 //! `evie setups`.
 
-use std::io::{IsTerminal, self};
+use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
-use rustix::termios::{LocalModes, OptionalActions, self};
+use rustix::termios::{self, LocalModes, OptionalActions};
 use serde_json::{Value, json};
 
-use crate::{daemon::Role, engine::people::viewer::Viewer, features::automations::setups::commands::NONE_YET, frontends::api::{client::Client, wire}, sys::blocking};
+use crate::{
+    daemon::Role,
+    engine::people::viewer::Viewer,
+    features::automations::setups::commands::NONE_YET,
+    frontends::api::{client::Client, wire},
+    sys::blocking,
+};
 
 #[derive(clap::Args)]
 pub struct Args {

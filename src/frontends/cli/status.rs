@@ -2,7 +2,11 @@
 
 use anyhow::Result;
 
-use crate::{engine::{people::viewer::Viewer, store::Store}, frontends::api::{client::Client, wire::Status}, sys::{safe_fs, text, timing}};
+use crate::{
+    engine::{people::viewer::Viewer, store::Store},
+    frontends::api::{client::Client, wire::Status},
+    sys::{safe_fs, text, timing},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

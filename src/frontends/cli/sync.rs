@@ -2,7 +2,11 @@
 
 use anyhow::Result;
 
-use crate::{daemon::Role, engine::people::viewer::Viewer, frontends::api::{client::Client, wire}};
+use crate::{
+    daemon::Role,
+    engine::people::viewer::Viewer,
+    frontends::api::{client::Client, wire},
+};
 
 pub async fn run(viewer: Viewer) -> Result<()> {
     let synced: wire::Synced =

@@ -2,7 +2,11 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{engine::{ids::TurnId, people::viewer::Viewer, queue::turn::TurnSummary, store::Store}, frontends::api::wire, sys::{text, timing}};
+use crate::{
+    engine::{ids::TurnId, people::viewer::Viewer, queue::turn::TurnSummary, store::Store},
+    frontends::api::wire,
+    sys::{text, timing},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,7 +24,7 @@ pub fn run(viewer: &Viewer, args: Args) -> Result<()> {
     let store = Store::inspect(&viewer.config.state_dir)?;
     let heading = |turn: &TurnSummary| {
         let time = timing::local(turn.created, viewer.zone);
-        format!("{:>5}  {time}  {:<7}  {} in {}", turn.id.0, turn.state, turn.cause(), turn.conversation)
+        format!("{:>5}  {time}  {:<7}  {} in {}", turn.id.0, turn.state, turn.cause.clone(), turn.conversation)
     };
     let Some(id) = args.id else {
         let turns = store.run_blocking(|db| db.recent_turns(args.limit as usize))?;

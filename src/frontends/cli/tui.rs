@@ -1,11 +1,15 @@
 //! `evie tui`.
 
-use std::io::{IsTerminal, self};
+use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
 
-use crate::{daemon::Role, engine::{layout, log::conversation::Conversation, people::viewer::Viewer}, frontends::{api::client::Client, tui}};
 use super::logging;
+use crate::{
+    daemon::Role,
+    engine::{layout, log::conversation::Conversation, people::viewer::Viewer},
+    frontends::{api::client::Client, tui},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,7 +5,18 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::{daemon::Role, engine::{files::handle::Workspaces, ids::TurnId, journal::{Journal, store::ReceiptFilter}, people::{registry::Registry, viewer::Viewer}, store::Store}, frontends::api::{client::Client, wire}, sys::{text, timing}};
+use crate::{
+    daemon::Role,
+    engine::{
+        files::handle::Workspaces,
+        ids::TurnId,
+        journal::{Journal, store::ReceiptFilter},
+        people::{registry::Registry, viewer::Viewer},
+        store::Store,
+    },
+    frontends::api::{client::Client, wire},
+    sys::{text, timing},
+};
 
 const MAX_LISTED: usize = 20;
 

@@ -3,7 +3,11 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::{daemon::Role, engine::people::viewer::Viewer, frontends::api::{client::Client, wire::WebLink}};
+use crate::{
+    daemon::Role,
+    engine::people::viewer::Viewer,
+    frontends::api::{client::Client, wire::WebLink},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

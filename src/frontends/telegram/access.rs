@@ -5,8 +5,21 @@ use std::{collections::HashSet, time::Duration};
 use anyhow::Result;
 use subtle::ConstantTimeEq;
 
-use crate::{engine::{commands::{Typed, self}, log::{conversation::{Chat, Conversation}, inbox::{InboxLane, Incoming}, message::Message}, people::{names, person::Person, self, viewer::Viewer}, queue::command::SessionCommand, store::{Db, Queue, facts::Fact}}, sys::random};
 use super::update::{Me, Update};
+use crate::{
+    engine::{
+        commands::{self, Typed},
+        log::{
+            conversation::{Chat, Conversation},
+            inbox::{InboxLane, Incoming},
+            message::Message,
+        },
+        people::{self, names, paired_owner, person::Person, viewer::Viewer},
+        queue::command::SessionCommand,
+        store::{Db, Queue},
+    },
+    sys::random,
+};
 
 /// Whoever guesses at the code hears nothing after so many answers in an hour.
 const ANSWERS_PER_USER: u32 = 5;
@@ -107,8 +120,8 @@ impl Access {
 
         if bool::from(code.as_bytes().ct_eq(self.code.as_bytes())) {
             tracing::info!("user {sender} has paired, and is the owner");
-            db.set_fact(Fact::Owner, &chat.chat)?;
-            db.wake(Queue::Schedules);
+            db.set_fact(&paired_owner(), &chat.chat)?;
+            db.wake(Queue::ALL);
             return db.enqueue_command(&chat, &SessionCommand::Welcome).map(drop);
         }
         if !db.admit(&format!("pairing-wrong/{sender}"), ANSWERS_PER_USER, HOUR)?

@@ -15,9 +15,9 @@ use super::api::{Api, Failure};
 use crate::{
     engine::{
         files::handle::Workspaces,
-        log::conversation::Chat,
+        log::{conversation::Chat, outbox::quiet_until},
         people::registry::Registry,
-        store::{Store, facts::Fact},
+        store::Store,
     },
     sys::{retry, timing::Time},
 };
@@ -45,7 +45,7 @@ impl Client {
     /// Waits out the chat's `retry_after`, if it has one.
     pub async fn wait_for_rate_limit(&self, chat: ChatId) {
         if !self.known().contains_key(&chat) {
-            let stored = self.store.run_retrying(move |db| db.fact(Fact::QuietUntil(&Chat::on_telegram(chat)))).await;
+            let stored = self.store.run_retrying(move |db| db.fact(&quiet_until(&Chat::on_telegram(chat)))).await;
             let until: Time = stored.ok().flatten().unwrap_or_default();
             let left = (until - self.store.now()).to_std().unwrap_or_default();
             self.known().entry(chat).or_insert(Instant::now() + left);
@@ -68,7 +68,7 @@ impl Client {
             let until = self.store.now() + wait;
             self.known().insert(chat, Instant::now() + wait);
             tracing::warn!("Telegram asks for {} s of quiet in chat {chat}", wait.as_secs());
-            let _ = self.store.run(move |db| db.set_fact(Fact::QuietUntil(&Chat::on_telegram(chat)), &until)).await;
+            let _ = self.store.run(move |db| db.set_fact(&quiet_until(&Chat::on_telegram(chat)), &until)).await;
         }
         result
     }

@@ -17,9 +17,9 @@ use crate::engine::{
     ids::ExternalId,
     journal::act::Act,
     log::{Body, conversation::Conversation, message::Message, received::Received},
-    people::{self, budget, person::Person, viewer::Viewer},
+    people::{self, budget, names::first_name, person::Person, viewer::Viewer},
     queue::task::{NewTask, Origin},
-    store::{Db, facts::Fact},
+    store::Db,
     trust::{
         Trust,
         provenance::{Provenance, Source},
@@ -90,8 +90,10 @@ pub async fn message(
     let name = updates.first().and_then(|update| update.message()["from"]["first_name"].as_str()).map(String::from);
     let name = name.filter(|_| !is_group);
     Ok(Some(Box::new(move |db| {
-        if name.is_some() && db.fact(Fact::Name(&to.chat))? != name {
-            db.set_fact(Fact::Name(&to.chat), &name)?;
+        if let Some(name) = name
+            && db.fact(&first_name(&to.chat))?.as_ref() != Some(&name)
+        {
+            db.set_fact(&first_name(&to.chat), &name)?;
         }
         to_remember.iter().try_for_each(|(id, message)| db.remember_received(&to.chat, id, message))?;
         // Also those in a forward. The task's text may quote the model as well, so it will not do.

@@ -2,8 +2,11 @@
 
 use serde_json::Value;
 
+use super::{
+    address::Address,
+    update::{Me, Update},
+};
 use crate::{engine::trust::Trust, sys::text};
-use super::{address::Address, update::{Me, Update}};
 
 const MAX_QUOTE_CHARS: usize = 2000;
 const UNREADABLE: [&str; 7] = ["sticker", "animation", "game", "story", "paid_media", "invoice", "live_photo"];

@@ -15,15 +15,16 @@ use super::{
 };
 use crate::{
     engine::{
-        commands::{self, Commands, Commit, Input, table},
+        commands::{self, Commit, Engine, Input, table},
         log::{
             inbox::{InboxLane, Incoming},
             message::Message,
         },
         people::person::Person,
         queue::turn::{self, MAX_TRIES},
-        store::{Db, Queue, Store, facts::Fact, lanes::Lanes},
+        store::{Db, Queue, Store, lanes::Lanes, tries::tries_of},
     },
+    features,
     sys::text,
 };
 
@@ -33,7 +34,7 @@ const GATHER: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Intake {
     pub client: Arc<Client>,
-    pub commands: Commands,
+    pub engine: Engine,
     pub me: Me,
 }
 
@@ -44,14 +45,14 @@ impl Intake {
             async { serving.await.unwrap_or(Ok(())) }
         };
         let set_aside = |db: &Db, lane: &InboxLane, _: &str| set_aside(db, first_batch(&db.incoming(lane)?));
-        Lanes { queue: Queue::Inbox, busy: |db| db.inbox_lanes(), set_aside }
+        Lanes { queue: Queue::INBOX, busy: |db| db.inbox_lanes(), set_aside }
             .drain(&self.client.store, closing, work)
             .await
     }
 
     async fn serve_lane(self, lane: InboxLane) -> Result<()> {
         let store = self.client.store.unsynced();
-        let mut changed = store.watch(Queue::Inbox);
+        let mut changed = store.watch(Queue::INBOX);
         // The last piece so far, and until when another is waited for. A slow disk must not use that time up.
         let mut gathering: Option<(i64, Instant)> = None;
         loop {
@@ -67,25 +68,25 @@ impl Intake {
                     continue;
                 }
             }
-            if let Err(error) = self.serve_batch(&store, batch.to_vec(), last.id).await {
+            let id = last.id;
+            if let Err(error) = self.serve_batch(&store, batch.to_vec(), id).await {
                 // The count is of crashes. The lane counts errors by itself.
-                let tries = Fact::Tries("update", last.id);
-                store.run_retrying(move |db| db.forget(tries)).await?;
+                store.run_retrying(move |db| db.forget(&tries_of("update", id))).await?;
                 return Err(error);
             }
         }
     }
 
     async fn serve_batch(&self, store: &Store, batch: Vec<Incoming>, last_id: i64) -> Result<()> {
-        let tries = Fact::Tries("update", last_id);
+        let tries = move || tries_of("update", last_id);
         // Handling it again would download and transcribe it again, so on a full disk this waits for room.
-        if store.run_retrying(move |db| db.count_try(tries)).await? >= MAX_TRIES {
+        if store.run_retrying(move |db| db.count_try(&tries())).await? >= MAX_TRIES {
             tracing::error!("update {last_id} is set aside: {}", turn::given_up());
-            return store.run(move |db| set_aside(db, &batch).and(db.forget(tries))).await;
+            return store.run(move |db| set_aside(db, &batch).and(db.forget(&tries()))).await;
         }
         let commit = self.handle(&batch).await?;
         let finish = move |db: &Db| {
-            db.forget(tries)?;
+            db.forget(&tries())?;
             // /stop may have dropped them meanwhile.
             let is_wanted = db.mark_handled(&batch)?;
             commit.filter(|_| is_wanted).map_or(Ok(()), |commit| commit(db).map(drop))
@@ -114,13 +115,14 @@ impl Intake {
             (_, Some(_)) if update.is_edit() => Ok(None),
             _ if update.is_edit() && update.message().get("location").is_some() => Ok(None),
             (_, Some((command, _))) => {
-                let takes_prose = commands::parse(&command).is_some_and(|typed| table::takes_prose(&typed.name));
+                let takes_prose =
+                    commands::parse(&command).is_some_and(|typed| table::takes_prose(features::ALL, &typed.name));
                 let mut lines =
                     vec![if takes_prose { describe::command_with_markup(update, &command) } else { command }];
                 for piece in batch.iter().skip(1) {
                     lines.extend(describe::content(Update(&piece.body).message()));
                 }
-                Ok(Some(self.commands.typed(&input, &lines.join("\n")).await))
+                Ok(Some(self.engine.typed(&input, &lines.join("\n")).await))
             }
             _ => {
                 let updates: Vec<_> = batch.iter().map(|incoming| Update(&incoming.body)).collect();
@@ -131,7 +133,7 @@ impl Intake {
 
     async fn press(&self, input: &Input, query: &Value) -> Result<Option<Commit>> {
         let commit = match query["data"].as_str().and_then(payloads::pressed_button) {
-            Some((message, button)) => self.commands.press(input, message, button).await?,
+            Some((message, button)) => self.engine.press(input, message, button).await?,
             None => None,
         };
         let mut answer = AnswerCallbackQuery::new(CallbackQueryId(query["id"].as_str().unwrap_or_default().into()));

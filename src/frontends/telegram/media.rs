@@ -13,7 +13,10 @@ use super::{
 };
 use crate::{
     engine::{config::agent::Agent, failure, files::handle::NotesHandle, journal::act::Act},
-    features::speech::{self, Recording, settings::SpeechSettings},
+    features::{
+        notes::attachments::save_attachment,
+        speech::{self, Recording, settings::SpeechSettings},
+    },
     sys::{retry, text},
 };
 
@@ -142,7 +145,7 @@ pub async fn take(client: &Client, saver: &Saver, message: &Value, known: Option
     };
     let (agent, act) = (saver.agent.clone(), saver.act.clone());
     let wanted = name.clone();
-    match saver.notes.run(move |notes| notes.save_attachment(&act, &agent, &wanted, &bytes)).await {
+    match saver.notes.run(move |notes| save_attachment(notes, &act, &agent, &wanted, &bytes)).await {
         Ok(path) => Media {
             is_content: untranscribed.is_none(),
             for_user: untranscribed.map(|why| format!("Your {noun} is saved as {}. {why}", path.display())),

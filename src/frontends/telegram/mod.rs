@@ -31,10 +31,11 @@ use tokio_util::sync::CancellationToken;
 use self::{api::Api, client::Client, intake::Intake};
 use crate::{
     engine::{
-        commands::{Commands, table},
+        commands::{Engine, table},
         config::telegram::Telegram,
         live::{Health, PartHealth},
     },
+    features,
     sys::{proxy::Proxy, timing::Time},
 };
 
@@ -45,13 +46,13 @@ const NO_TOKEN: &str = "there is no Telegram bot token. Ask @BotFather for one, 
     and restart (in Docker, with `docker compose up -d`)";
 
 /// Runs until it is dropped, so that it can still send what a shutdown queues.
-pub async fn run(telegram: Telegram, commands: Commands, health: Health, closing: CancellationToken) -> Result<()> {
+pub async fn run(telegram: Telegram, engine: Engine, health: Health, closing: CancellationToken) -> Result<()> {
     let Some(token) = &telegram.token else {
         tracing::error!("{NO_TOKEN}");
         health.failed(HEALTH, NO_TOKEN);
         return std::future::pending().await;
     };
-    let Commands { registry, store, workspaces, turns, .. } = commands.clone();
+    let Engine { registry, store, workspaces, turns, .. } = engine.clone();
     let api = Api::new(&telegram, token, &registry.owner().config.proxy).await?;
     let client = Arc::new(Client::new(api, registry, store, workspaces));
     let receive = async {
@@ -59,7 +60,7 @@ pub async fn run(telegram: Telegram, commands: Commands, health: Health, closing
         let me = me?;
         let poll =
             async { closing.run_until_cancelled(poll::run(&client, &health, me.clone())).await.unwrap_or(Ok(())) };
-        let intake = Intake { client: client.clone(), commands, me: me.clone() };
+        let intake = Intake { client: client.clone(), engine, me: me.clone() };
         tokio::try_join!(poll, intake.run(&closing), set_menu(&client)).map(drop)
     };
     tokio::try_join!(receive, send::run(client.clone()), preview::run(client.clone(), turns)).map(drop)
@@ -79,8 +80,10 @@ pub async fn try_token(telegram: &Telegram, proxy: &Proxy) -> Result<String> {
 }
 
 async fn set_menu(client: &Client) -> Result<()> {
-    if let Err(failure) =
-        client.api.call(&SetMyCommands::new(table::menu().map(|(name, about)| BotCommand::new(name, about)))).await
+    if let Err(failure) = client
+        .api
+        .call(&SetMyCommands::new(table::menu(features::ALL).map(|(name, about)| BotCommand::new(name, about))))
+        .await
     {
         tracing::warn!("the command menu is not set; the commands work all the same: {failure}");
     }

@@ -1,7 +1,10 @@
 //! The poll loop. An update is committed before the next poll confirms it, which teloxide's own
 //! dispatcher does not promise.
 
-use std::{sync::{Arc, Mutex, PoisonError}, time::Duration};
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use anyhow::Result;
 use backon::Retryable;
@@ -9,8 +12,24 @@ use serde::Serialize;
 use serde_json::Value;
 use teloxide::{requests::Payload, types::AllowedUpdate};
 
-use crate::{engine::{ids::ExternalId, live::Health, log::{conversation::Conversation, inbox::InboxLane, message::Message}, people::{self, viewer::Viewer}, store::{Db, facts::Fact, fault}}, sys::{retry, text}};
-use super::{HEALTH, access::Access, api::Failure, client::Client, reaction, update::{Me, Update}};
+use super::{
+    HEALTH,
+    access::Access,
+    api::Failure,
+    client::Client,
+    reaction,
+    update::{Me, Update},
+};
+use crate::{
+    engine::{
+        ids::ExternalId,
+        live::Health,
+        log::{conversation::Conversation, inbox::InboxLane, message::Message},
+        people::{self, names::bot_name, viewer::Viewer},
+        store::{Db, fault},
+    },
+    sys::{retry, text},
+};
 
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 const BAD_TOKEN_PAUSE: Duration = Duration::from_secs(60);
@@ -64,7 +83,7 @@ pub async fn run(client: &Client, health: &Health, me: Me) -> Result<()> {
     let viewer = client.registry.owner();
     let name = me.username.clone();
     // On a full disk, only /invite lacks it.
-    let _ = client.store.unsynced().run(move |db| db.set_fact(Fact::BotName, &name)).await;
+    let _ = client.store.unsynced().run(move |db| db.set_fact(&bot_name(), &name)).await;
     tracing::info!("connected to Telegram as @{}", me.username);
     if client.store.run(move |db| people::allowed_users(db, &viewer.config)).await?.is_empty() {
         tracing::info!(

@@ -22,8 +22,8 @@ use super::{
 };
 use crate::engine::{
     live::{LiveTurn, Preview, Turns},
-    log::{conversation::Channel, message::Block},
-    store::{Db, facts::Fact},
+    log::{conversation::Channel, message::Block, preview_id},
+    store::Db,
 };
 
 /// Telegram allows about a message a second in a chat, and 20 a minute in a group.
@@ -109,7 +109,7 @@ async fn start_message(client: &Client, to: Address, turn: &LiveTurn, part: Part
     let message = address::message_id(&id).ok()?;
     let record = move |db: &Db| {
         db.delete_preview(&conversation)?;
-        db.set_fact(Fact::Preview(&conversation), &id)?;
+        db.set_fact(&preview_id(&conversation), &id)?;
         if ended.is_cancelled() { db.delete_preview(&conversation) } else { Ok(()) }
     };
     client.store.run_retrying(record).await.ok().map(|()| message)

@@ -22,13 +22,14 @@ use crate::{
         events::event::NewEvent,
         ids::{ExternalId, MessageId},
         log::{
-            Body, Cause, LogEntry,
+            Body, LogEntry,
             conversation::{Channel, Chat},
             message::{Block, Message},
         },
-        queue::{task::Origin, turn::MAX_TRIES},
-        store::{Db, Queue, facts::Fact, lanes::Lanes},
+        queue::turn::MAX_TRIES,
+        store::{Db, Queue, lanes::Lanes, tries::tries_of},
     },
+    features::reminders::store::{ScheduleId, change_progress},
     sys::{blocking, text},
 };
 
@@ -40,7 +41,7 @@ const MAX_PARTS: usize = 25;
 pub async fn run(client: Arc<Client>) -> Result<()> {
     // It outlasts the shutdown's other steps, to send what they queue.
     let never = CancellationToken::new();
-    let lanes = Lanes { queue: Queue::Messages, busy: |db| db.chats_with_unsent(Channel::Telegram), set_aside };
+    let lanes = Lanes { queue: Queue::MESSAGES, busy: |db| db.chats_with_unsent(Channel::Telegram), set_aside };
     lanes.drain(&client.store, &never, |chat| serve_chat(client.clone(), chat)).await
 }
 
@@ -89,16 +90,9 @@ async fn give_up(client: &Client, entry: LogEntry, refusal: String) -> Result<()
     let event = NewEvent { key, ..NewEvent::failure("delivery", chat, &refusal) };
     let record = move |db: &Db| {
         db.finish_sending(id, Some(&refusal))?;
-        let schedule = match cause {
-            Some(Cause::Schedule(schedule)) => Some(schedule),
-            Some(Cause::Answer(task)) => match db.task(task)?.map(|task| task.origin) {
-                Some(Origin::Schedule { id, .. }) => Some(id),
-                _ => None,
-            },
-            _ => None,
-        };
+        let schedule = cause.as_ref().map(|cause| ScheduleId::behind(db, cause)).transpose()?.flatten();
         if let Some(schedule) = schedule {
-            db.change_progress(schedule, |progress| progress.last_result = Some("refused by Telegram".into()))?;
+            change_progress(db, schedule, |progress| progress.last_result = Some("refused by Telegram".into()))?;
         }
         db.publish(&event).map(drop)
     };
@@ -132,7 +126,7 @@ async fn parts(client: &Client, id: MessageId, message: &Message) -> Result<Opti
     let (mut blocks, app) = (message.blocks.clone(), client.registry.owner().config.public_url().cloned());
     let render = move || {
         // A full disk must not hold a message back, so it then goes uncounted.
-        let tries = Fact::Tries("message", id.0);
+        let tries = &tries_of("message", id.0);
         if store.run_blocking(|db| db.count_try(tries)).is_ok_and(|before| before >= MAX_TRIES) {
             return None;
         }

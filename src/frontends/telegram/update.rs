@@ -6,12 +6,15 @@ use serde_json::Value;
 use teloxide::types::{ChatId, MessageId, ThreadId};
 
 use super::{address::Address, media};
-use crate::engine::{
-    commands::{self, table},
-    config::Config,
-    log::conversation::Chat,
-    people::{self, person::Person},
-    store::Db,
+use crate::{
+    engine::{
+        commands::{self, table},
+        config::Config,
+        log::conversation::Chat,
+        people::{self, person::Person},
+        store::Db,
+    },
+    features,
 };
 
 /// Telegram's clients cut a long paste into pieces of about 4096 units, some at a line before that.
@@ -100,7 +103,7 @@ impl<'a> Update<'a> {
     /// Whether it is one of the commands in Evie's menu.
     pub fn is_own_command(self) -> bool {
         let name = self.command().and_then(|(command, _)| Some(commands::parse(&command)?.name));
-        name.is_some_and(|name| table::is_known(&name))
+        name.is_some_and(|name| table::is_known(features::ALL, &name))
     }
 
     /// The command that the sender typed, without `@bot`, and the bot that it names.

@@ -31,8 +31,8 @@ use crate::{
         queue::turn::{TurnKind, TurnSummary},
         store::Db,
     },
-    features::reminders::series,
-    sys::{redact, text},
+    features::notes::browsing::vault,
+    sys::{redact, text, timing},
 };
 
 const PER_PAGE: usize = 12;
@@ -81,7 +81,7 @@ fn cause(turn: Option<TurnSummary>) -> String {
             format!("“{}”", text::one_line(&turn.text, 120))
         }
         Some(turn) if turn.kind == TurnKind::Undo => turn.text.replace("/undo", "Undo of turn"),
-        Some(turn) => format!("From the {}", turn.cause()),
+        Some(turn) => format!("From the {}", turn.cause.clone()),
         None => "An earlier request".into(),
     }
 }
@@ -89,8 +89,8 @@ fn cause(turn: Option<TurnSummary>) -> String {
 /// `None` if none of its changes are this person's.
 async fn card(visitor: &Visitor, turn: ChangingTurn, extent: Extent) -> Result<Option<Card>> {
     let id = turn.id;
-    let commands = visitor.commands.for_turn(id).await?;
-    let Some(receipt) = commands.changes.past_receipt(id).await? else { return Ok(None) };
+    let engine = visitor.sender.for_turn(id).await?;
+    let Some(receipt) = engine.changes.past_receipt(id).await? else { return Ok(None) };
     let offers_single_files = receipt.offers_single_files();
     let mut single_files = if offers_single_files { receipt.single_files } else { Vec::new() };
     let (only, diff_bytes) = match extent {
@@ -112,10 +112,10 @@ async fn card(visitor: &Visitor, turn: ChangingTurn, extent: Extent) -> Result<O
         let about = |db: &Db| Ok((db.turn(id)?, other_author(db, &notes.viewer.config, &own_turn, &reader)?));
         Ok((notes.store.run_blocking(about)?, diff.map(|diff| coloured::render(&diff, diff_bytes)).transpose()?))
     };
-    let ((summary, author), diff) = commands.notes.run(look).await?;
+    let ((summary, author), diff) = engine.notes.run(look).await?;
     Ok(Some(Card {
         turn: id,
-        time: series::near_moment(turn.time, visitor.commands.store.now(), visitor.viewer.zone),
+        time: timing::near_moment(turn.time, visitor.sender.store.now(), visitor.viewer.zone),
         cause: turn.cause.unwrap_or_else(|| cause(summary)),
         lines: receipt.lines.iter().map(|line| redact::text(line)).collect(),
         diff,
@@ -136,9 +136,8 @@ pub struct Window {
 pub async fn timeline(visitor: Visitor, Query(Window { path, before }): Query<Window>) -> Reply {
     let mut past: Option<HashMap<_, _>> = None;
     if let Some(path) = path.clone() {
-        let look = move |notes: Notes| notes.vault()?.real(&path).map(|real| notes.past_of(&real)).transpose();
-        past =
-            Some(visitor.commands.notes.run(look).await?.ok_or(Problem::not_found("Your notes have no such file."))?);
+        let look = move |notes: Notes| vault(notes)?.real(&path).map(|real| notes.past_of(&real)).transpose();
+        past = Some(visitor.sender.notes.run(look).await?.ok_or(Problem::not_found("Your notes have no such file."))?);
     }
     let (chat, turns) = (
         (!visitor.is_owner()).then(|| visitor.home.chat.clone()),
@@ -168,7 +167,7 @@ fn no_such_turn() -> Problem {
 async fn visible_turn(visitor: &Visitor, id: TurnId) -> Reply<ChangingTurn> {
     let look = move |db: &Db, visitor: &Visitor| {
         let Some(turn) = db.changing_turn(id)? else { return Ok(None) };
-        Ok(visitor.commands.viewer.sees_chat(db, &turn.conversation)?.then_some(turn))
+        Ok(visitor.sender.viewer.sees_chat(db, &turn.conversation)?.then_some(turn))
     };
     visitor.query(look).await?.ok_or_else(no_such_turn)
 }
@@ -182,7 +181,7 @@ pub async fn one(visitor: Visitor, Path(id): Path<TurnId>) -> Reply {
 /// For a receipt in a chat.
 pub async fn diff(visitor: Visitor, Path(id): Path<TurnId>) -> Reply {
     visible_turn(&visitor, id).await?;
-    let notes = visitor.commands.for_turn(id).await?.notes;
+    let notes = visitor.sender.for_turn(id).await?.notes;
     let diff = notes.run(move |notes| coloured::render(&notes.diff(id)?, WHOLE_DIFF_BYTES)).await?;
     Ok(Html(diff.0).into_response())
 }
@@ -204,7 +203,7 @@ pub async fn undo(
     visible_turn(&visitor, id).await?;
     let is_one_file = file.is_some();
     let report =
-        visitor.commands.undo(UndoRequest { confirmed, only: file, ..UndoRequest::of(id, &visitor.person) }).await?;
+        visitor.sender.undo(UndoRequest { confirmed, only: file, ..UndoRequest::of(id, &visitor.person) }).await?;
     let next = if is_one_file || report.outcome == UndoOutcome::NeedsConfirming {
         format!("/changes/{id}")
     } else {

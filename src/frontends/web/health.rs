@@ -12,7 +12,6 @@ use super::{
 };
 use crate::{
     engine::{files::daily_log, log::conversation::Conversation},
-    features::reminders::series,
     frontends::api::{
         Api,
         status::{Depth, gather},
@@ -40,17 +39,17 @@ struct StatusPage {
 }
 
 pub async fn status(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
-    let Api { commands, started } = web.api;
-    let health = commands.health.clone();
+    let Api { engine, started } = web.api;
+    let health = engine.health.clone();
     let Status { mut problems, history_bytes, version, parts, running, waiting, budget_spent, unsent, refused, .. } =
-        gather(visitor.viewer.clone(), &commands.store, health, &visitor.commands.notes, started, Depth::Quick).await?;
+        gather(visitor.viewer.clone(), &engine.store, health, &visitor.sender.notes, started, Depth::Quick).await?;
     problems.extend(budget_spent.then(|| "Today's budget is spent, so jobs wait until midnight.".into()));
     problems.extend(refused.iter().map(|[to, why]| format!("Telegram refused a message to {to}: {why}")));
     problems.extend(
         parts.iter().filter_map(|(name, it)| Some(text::one_line(&format!("{name}: {}", it.problem.as_ref()?), 300))),
     );
     problems.truncate(MAX_PARTS);
-    let when = |time| series::near_moment(time, visitor.commands.store.now(), visitor.viewer.zone);
+    let when = |time| timing::near_moment(time, visitor.sender.store.now(), visitor.viewer.zone);
     let own = [
         ("Version", version),
         ("Running since", when(started)),
@@ -89,11 +88,11 @@ struct LogPage {
 }
 
 pub async fn log(visitor: Visitor, Query(Window { day, skip }): Query<Window>) -> Reply {
-    let today = timing::day(visitor.commands.store.now(), visitor.viewer.zone);
+    let today = timing::day(visitor.sender.store.now(), visitor.viewer.zone);
     let day = day.unwrap_or(today);
     let is_owner = visitor.is_owner();
     let reader = if is_owner { Conversation::main_terminal() } else { visitor.home.clone() };
-    let lines = visitor.commands.notes.run(move |notes| daily_log::read(notes.viewer, day, &reader, is_owner)).await?;
+    let lines = visitor.sender.notes.run(move |notes| daily_log::read(notes.viewer, day, &reader, is_owner)).await?;
     let mut entries = Vec::new();
     let mut bytes = 0;
     let mut rest = lines.iter().rev().skip(skip).peekable();

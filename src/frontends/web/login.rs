@@ -20,13 +20,12 @@ use super::{
 };
 use crate::{
     engine::{
-        ids::LoginId,
         people::{self, names},
         store::Db,
     },
-    features::{reminders::series, sign_in::store::Login},
+    features::sign_in::store::{Login, LoginId, add_login, all_logins, end_login, take_login_link},
     frontends::api::body,
-    sys::random,
+    sys::{random, timing},
 };
 
 /// The longest that browsers allow. Evie herself ends a login that is not used.
@@ -50,11 +49,11 @@ pub async fn sign_in(State(web): State<Web>, headers: HeaderMap, body: Body) -> 
     let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let device = device(header(USER_AGENT));
     let sign_in = move |db: &Db| {
-        let Some(chat) = db.take_login_link(&code)? else { return Ok(None) };
+        let Some(chat) = take_login_link(db, &code)? else { return Ok(None) };
         let token = random::hex(32)?;
-        db.add_login(&token, &chat, &device).map(|()| Some(token))
+        add_login(db, &token, &chat, &device).map(|()| Some(token))
     };
-    let Some(token) = web.api.commands.store.run(sign_in).await? else {
+    let Some(token) = web.api.engine.store.run(sign_in).await? else {
         return Ok((StatusCode::FORBIDDEN, show(LoginPage { has_failed: true })?).into_response());
     };
     // With Strict, a link from Telegram would arrive without it.
@@ -95,7 +94,7 @@ struct Browser {
 
 fn own_logins(db: &Db, visitor: &Visitor) -> anyhow::Result<Vec<Login>> {
     let mut own = Vec::new();
-    for login in db.logins()? {
+    for login in all_logins(db)? {
         own.extend((people::person_of(db, &visitor.viewer.config, &login.chat)? == visitor.person).then_some(login));
     }
     Ok(own)
@@ -106,7 +105,7 @@ pub async fn settings(visitor: Visitor) -> Reply {
         let browser = |Login { id, device, used, .. }| Browser {
             id,
             device,
-            used: series::near_moment(used, db.now, visitor.viewer.zone),
+            used: timing::near_moment(used, db.now, visitor.viewer.zone),
             is_this: id == visitor.login.id,
         };
         Ok(SettingsPage {
@@ -120,7 +119,7 @@ pub async fn settings(visitor: Visitor) -> Reply {
 
 pub async fn sign_out(visitor: Visitor, Path(id): Path<LoginId>) -> Reply {
     let end = move |db: &Db, visitor: &Visitor| {
-        own_logins(db, visitor)?.iter().filter(|login| login.id == id).try_for_each(|login| db.end_login(login.id))
+        own_logins(db, visitor)?.iter().filter(|login| login.id == id).try_for_each(|login| end_login(db, login.id))
     };
     visitor.query(end).await?;
     if id != visitor.login.id {

@@ -49,7 +49,7 @@ pub struct Web {
 
 /// A link that somebody else wrote can only show a page: a GET changes nothing but what counts as read.
 pub fn router(api: Api, sandbox: Support) -> Router {
-    let registry = api.commands.registry.clone();
+    let registry = api.engine.registry.clone();
     Router::new()
         .route("/assets/{name}", get(assets::serve))
         .route("/login", get(login::form).post(login::sign_in))

@@ -15,9 +15,9 @@ use super::{
 use crate::{
     engine::{failure::Advice, files::handle::Notes},
     features::{
-        agenda::days::Item,
+        agenda::days::{Item, make_agenda},
         calendar::events,
-        notes::{checkboxes::CheckboxEdit, index::FoundCheckbox},
+        notes::{browsing::vault, checkboxes::CheckboxEdit, index::FoundCheckbox, indexing::complete_index},
         reminders::visible::private_schedules,
     },
     sys::{
@@ -101,7 +101,7 @@ fn row(item: &Item, zone: Tz, is_overdue: bool) -> Row {
 
 pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> Reply {
     let zone = visitor.viewer.zone;
-    let today = timing::day(visitor.commands.store.now(), zone);
+    let today = timing::day(visitor.sender.store.now(), zone);
     let first = day.unwrap_or(today);
     if !timing::is_usual_day(&first) {
         return Err(Problem::bad_request("There is no such week."));
@@ -110,10 +110,10 @@ pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> 
     let last = later.pred_opt().unwrap_or(later);
     let make = move |notes: Notes| {
         let schedules = notes.store.run_blocking(|db| private_schedules(db, &notes.viewer))?;
-        notes.agenda(&notes.viewer.default_agent, &schedules, first, last, notes.store.now())
+        make_agenda(notes, &notes.viewer.default_agent, &schedules, first, last, notes.store.now())
     };
     let (agenda, events) =
-        tokio::join!(visitor.commands.notes.run(make), events::events(&visitor.commands.viewer, first, last));
+        tokio::join!(visitor.sender.notes.run(make), events::events(&visitor.sender.viewer, first, last));
     let mut agenda = agenda?;
     agenda.add_events(events);
     let shown = agenda.shown_items();
@@ -158,14 +158,14 @@ pub async fn tick(visitor: Visitor, Form(Ticked { path, number, line, day }): Fo
     let tick = move |notes: Notes| {
         let gone = || Advice("That task is no longer there, so I changed nothing.".into());
         let path =
-            notes.vault()?.real(&path).filter(|real| real.is_file() && note::is_markdown(&path)).with_context(gone)?;
+            vault(notes)?.real(&path).filter(|real| real.is_file() && note::is_markdown(&path)).with_context(gone)?;
         let checkbox = Checkbox::parse(&line).filter(|checkbox| checkbox.is_open).with_context(gone)?;
         let title = text::one_line(&checkbox.text, 80);
         let found = FoundCheckbox { path, line: number, checkbox };
         let remark = notes.act(&act, |editor| CheckboxEdit::Tick.make(&editor, &found))?;
         // The next page must not wait for the daemon to notice.
-        notes.complete_index()?;
+        complete_index(notes)?;
         Ok(format!("Ticked “{title}”.{remark}"))
     };
-    Ok(visitor.go_to(&format!("/today?day={day}"), visitor.commands.notes.run(tick).await))
+    Ok(visitor.go_to(&format!("/today?day={day}"), visitor.sender.notes.run(tick).await))
 }

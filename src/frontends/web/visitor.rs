@@ -1,14 +1,44 @@
 //! Who a request is from. A handler that takes a [`Visitor`] runs only for somebody who is signed in.
 
-use std::{collections::HashMap, sync::{Mutex, MutexGuard, PoisonError}, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use anyhow::Result;
-use axum::{extract::FromRequestParts, http::{HeaderValue, StatusCode, header::{ACCEPT, COOKIE}, request::Parts}, response::{IntoResponse, Redirect, Response}};
+use axum::{
+    extract::FromRequestParts,
+    http::{
+        HeaderValue, StatusCode,
+        header::{ACCEPT, COOKIE},
+        request::Parts,
+    },
+    response::{IntoResponse, Redirect, Response},
+};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use crate::{engine::{commands::{Commands, Input, Sender}, config::Config, ids::LoginId, journal::act::{Act, Via}, log::conversation::Conversation, people::{person::Person, self, viewer::Viewer}, store::{Db, Queue}}, features::sign_in::store::Login, frontends::{api::{self, serve::Authenticated}, conversations}, sys::redact};
-use super::{Web, page::{Frame, Problem, Reply, self}};
+use super::{
+    Web,
+    page::{self, Frame, Problem, Reply},
+};
+use crate::{
+    engine::{
+        commands::{Engine, Input, Sender},
+        config::Config,
+        journal::act::{Act, Via},
+        log::conversation::Conversation,
+        people::{self, person::Person, viewer::Viewer},
+        store::Db,
+    },
+    features::sign_in::store::{LOGINS, Login, LoginId, find_login},
+    frontends::{
+        api::{self, serve::Authenticated},
+        conversations,
+    },
+    sys::redact,
+};
 
 pub const COOKIE_NAME: &str = "evie";
 /// Proxies end a stream that is silent for a minute.
@@ -24,7 +54,7 @@ pub struct Visitor {
     pub person: Person,
     pub home: Conversation,
     /// With this person's config, notes and changes.
-    pub commands: Sender,
+    pub sender: Sender,
     pub viewer: Viewer,
     token: String,
     web: Web,
@@ -35,7 +65,7 @@ pub struct Owner(pub Visitor);
 
 /// `None` once the login has ended, or its person may no longer talk to Evie.
 fn identify(db: &Db, config: &Config, token: &str) -> Result<Option<(Login, Person)>> {
-    let Some(login) = db.login(token)? else { return Ok(None) };
+    let Some(login) = find_login(db, token)? else { return Ok(None) };
     let person = people::person_of(db, config, &login.chat)?;
     Ok((person != Person::Guest).then_some((login, person)))
 }
@@ -49,7 +79,7 @@ impl FromRequestParts<Web> for Visitor {
         let token = cookies.find(|(name, _)| *name == COOKIE_NAME).map_or(String::new(), |(_, token)| token.into());
         let is_page = values(ACCEPT).any(|kinds| kinds.contains("text/html"));
 
-        let owners = &web.api.commands;
+        let owners = &web.api.engine;
         let (viewer, own_token) = (owners.registry.owner(), token.clone());
         let look_up = move |db: &Db| {
             let Some((login, person)) = identify(db, &viewer.config, &own_token)? else { return Ok(None) };
@@ -58,10 +88,9 @@ impl FromRequestParts<Web> for Visitor {
         };
         let (login, at_home) = owners.store.unsynced().run(look_up).await?.ok_or(Problem::SignedOut { is_page })?;
         request.extensions.get::<Authenticated>().inspect(|connection| connection.set());
-        owners.store.wake(Queue::Visits);
-        let commands = owners.for_sender(&at_home).await?;
+        let sender = owners.for_sender(&at_home).await?;
         let Input { person, conversation: home, .. } = at_home;
-        Ok(Self { login, person, home, viewer: commands.viewer.clone(), commands, token, web: web.clone() })
+        Ok(Self { login, person, home, viewer: sender.viewer.clone(), sender, token, web: web.clone() })
     }
 }
 
@@ -91,7 +120,7 @@ impl Visitor {
         work: impl FnOnce(&Db, &Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let visitor = self.clone();
-        self.commands.store.run(move |db| work(db, &visitor)).await
+        self.sender.store.run(move |db| work(db, &visitor)).await
     }
 
     /// Fails unless the conversation is this person's own.
@@ -99,7 +128,7 @@ impl Visitor {
         let input = Input {
             person: self.person.clone(),
             conversation: conversation.clone(),
-            arrived: self.commands.store.now(),
+            arrived: self.sender.store.now(),
             key: None,
         };
         let is_own =
@@ -151,8 +180,8 @@ impl Visitor {
     }
 
     async fn signed_out(&self) -> Result<()> {
-        let Commands { registry, store, .. } = &self.web.api.commands;
-        let (mut logins, mut reloads) = (store.watch(Queue::Logins), registry.watch());
+        let Engine { registry, store, .. } = &self.web.api.engine;
+        let (mut logins, mut reloads) = (store.watch(LOGINS), registry.watch());
         loop {
             let viewer = registry.owner();
             let is_same = move |db: &Db, it: &Self| {

@@ -9,10 +9,7 @@ use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::process::Command;
 
-use crate::{
-    engine::config::agent::Limits,
-    sys::{blocking, disk, process::usage},
-};
+use crate::sys::{blocking, disk, process::usage};
 
 const MB: u64 = 1_000_000;
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -97,4 +94,12 @@ impl Allowance {
             self.disks.iter().find_map(overfills)
         }
     }
+}
+
+/// What one command may take, with all that it starts.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub memory_mb: u64,
+    pub processes: u64,
+    pub disk_mb: u64,
 }

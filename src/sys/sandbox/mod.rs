@@ -1,6 +1,8 @@
 //! Landlock for paths, seccomp for the rest. Neither needs a privilege.
 
+pub mod home;
 pub mod limits;
+pub mod paths;
 pub mod probe;
 pub mod syscalls;
 
@@ -20,11 +22,12 @@ use seccompiler::BpfProgram;
 use serde::{Deserialize, Serialize};
 
 use self::{
+    home::Home,
+    paths::Paths,
     probe::{Landlock, Support},
     syscalls::filter,
 };
 use super::safe_fs;
-use crate::engine::policy::{home::Home, paths::Paths};
 
 /// The newest that Evie has been tested with. An older kernel enforces what it can.
 const WANTED: ABI = ABI::V6;

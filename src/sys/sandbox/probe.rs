@@ -6,8 +6,7 @@ use std::{fs::File, net::UdpSocket, path::Path};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{people::viewer::Viewer, policy::{home::Home, paths::Paths}};
-use super::{Confinement, Rights, landlock_version};
+use super::{Confinement, Rights, home::Home, landlock_version, paths::Paths};
 
 /// The parts of the sandbox that work here.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,11 +25,10 @@ pub enum Landlock {
 
 impl Support {
     /// Looks at the file system, so call it off the async threads. It leaves nothing in the notes.
-    pub fn probe(viewer: &Viewer) -> Self {
-        let notes = &viewer.notes_dir;
+    pub fn probe(notes: &Path, paths: &Paths) -> Self {
         let rights = |landlock, seccomp| Rights {
             no_links_or_modes: false,
-            paths: Paths::of(viewer, &viewer.default_agent),
+            paths: paths.clone(),
             home: Home { dir: "/dev/null".into(), temp: "/dev/null".into() },
             read_only: false,
             network: false,

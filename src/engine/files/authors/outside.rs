@@ -1,13 +1,32 @@
 //! Which files hold outside content: what Evie has saved from outside, and other people's text.
 
-use std::{collections::HashMap, ffi::OsStr, io::Read, path::{Path, PathBuf}, sync::LazyLock};
+use std::{
+    collections::HashMap,
+    ffi::OsStr,
+    io::Read,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use anyhow::Result;
 use regex::Regex;
 use rustix::fs::OFlags;
 
-use crate::{engine::{files::{handle::Notes, history::scan}, people::viewer::Viewer, policy::{Call, Effect}, trust::Trust}, sys::{format::Format, markdown::{front_matter, note}, pattern::regex, safe_fs, text}};
 use super::{MAX_TEXT_BYTES, line_hash, text_of};
+use crate::{
+    engine::{
+        files::{handle::Notes, history::scan},
+        people::viewer::Viewer,
+        policy::{Call, Effect},
+        trust::Trust,
+    },
+    sys::{
+        format::Format,
+        markdown::{front_matter, note},
+        pattern::regex,
+        safe_fs, text,
+    },
+};
 
 const HEAD_BYTES: u64 = 4000;
 
@@ -48,7 +67,7 @@ impl<'a> Notes<'a> {
             let root = roots.entry(file.workspace).or_insert_with_key(|key| viewer.workspace_root(key));
             recorded.extend(root.as_ref().map(|root| (root.join(file.path), file.hashes)));
         }
-        let uploads = viewer.config.features.hooks().flat_map(|hooks| hooks.outside_folders(viewer, None));
+        let uploads = viewer.hooks().flat_map(|hooks| hooks.outside_folders(viewer, None));
         let log = Some(viewer.notes.log_dir.clone()).filter(|dir| !dir.starts_with(&viewer.config.state_dir));
         let mut folders = Vec::from_iter(uploads.chain(log).filter_map(|folder| safe_fs::real_path(&folder).ok()));
         folders.extend(viewer.shared_path().filter(|_| !members.is_empty()));

@@ -60,7 +60,7 @@ struct Findings<'a> {
 impl Notes<'_> {
     /// Catches up with the journal. Whoever asks about authors does this first, and so does pruning.
     pub fn record_authors(&self) -> Result<()> {
-        let through = |db: &Db| anyhow::Ok(db.fact::<i64>(Fact::AuthorsThrough)?.unwrap_or(0));
+        let through = |db: &Db| anyhow::Ok(db.fact::<i64>(&recorded_through())?.unwrap_or(0));
         loop {
             let (known, entries) =
                 self.store.run_blocking(|db| Ok((through(db)?, db.file_edits_after(through(db)?)?)))?;
@@ -71,7 +71,7 @@ impl Notes<'_> {
                 let is_first = through(db)? == known;
                 if is_first {
                     findings.store(db)?;
-                    db.set_fact(Fact::AuthorsThrough, &last)?;
+                    db.set_fact(&recorded_through(), &last)?;
                 }
                 Ok(is_first)
             };
@@ -267,4 +267,9 @@ impl<'a> Findings<'a> {
 fn addresses_only_in(text: &str, other: &str) -> Vec<String> {
     let others = HashSet::<_>::from_iter(other.lines());
     text.lines().filter(|line| !others.contains(line)).flat_map(address::keys_in).collect()
+}
+
+/// The last entry of the journal whose authors are recorded.
+fn recorded_through() -> Fact<i64> {
+    Fact::new("authors")
 }

@@ -10,11 +10,10 @@ use crate::{
     engine::{
         files::history::store::{bytes, path},
         ids::TurnId,
-        people::person::Person,
+        people::{names::first_name, person::Person},
         queue::task::Task,
         store::{
             Db,
-            facts::Fact,
             sql::{Json, json},
         },
         trust::{Trust, provenance::Writer, said::Said},
@@ -54,7 +53,7 @@ impl Db<'_> {
         let earlier = format!("{theirs} AND id < ?3 AND id > ?3 - 1000 AND created > ?4 ORDER BY id DESC LIMIT ?5");
         let since = (task.created - LATELY).timestamp_millis();
         messages.extend(self.column(&earlier, params![task.conversation, task.person, turn, since, most_earlier])?);
-        Ok(Said::new(messages, self.fact(Fact::Name(&task.conversation.chat))?))
+        Ok(Said::new(messages, self.fact(&first_name(&task.conversation.chat))?))
     }
 
     /// Of what this turn has put in files so far.

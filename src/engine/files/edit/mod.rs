@@ -90,7 +90,7 @@ impl<'a> Notes<'a> {
             // What nobody waits for is pushed with the next sync.
             _ if db.changing_turn(turn)?.is_some_and(|it| it.author.is_none()) => Ok(()),
             _ => {
-                db.wake(Queue::Sync);
+                db.wake(Queue::CHANGES);
                 Ok(())
             }
         })

@@ -46,7 +46,7 @@ impl Editor<'_> {
             // Another program may have moved it while Evie was down.
             let mut real = was_at.clone();
             if must_exist && was_at.symlink_metadata().is_err() {
-                let files = by_name.entry(root.clone()).or_insert_with(|| self.notes.owners().files_by_name(&root));
+                let files = by_name.entry(root.clone()).or_insert_with(|| self.notes.owners().known_files(&root));
                 if let Some([only]) = was_at.file_name().and_then(|name| files.get(name)).map(Vec::as_slice) {
                     real = only.clone();
                 }

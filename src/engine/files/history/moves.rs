@@ -1,12 +1,33 @@
 //! Moves: telling one from a deletion and a new file, and following a file through them.
 
-use std::{collections::{HashMap, HashSet}, ffi::OsString, path::{Path, PathBuf}};
+use std::{
+    collections::{HashMap, HashSet},
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use crate::{engine::{files::{edit::store::FileEdit, handle::Notes, workspace::Workspace}, ids::TurnId, journal::entries::Entry, people::viewer::Viewer, store::Db}, sys::{markdown::note::{Note, self}, text}};
-use super::{changes::{FileChange, is_kept}, merge::has_most_of, repository::Repository, store::Version};
+use super::{
+    changes::{FileChange, is_kept},
+    merge::has_most_of,
+    repository::Repository,
+    store::Version,
+};
+use crate::{
+    engine::{
+        files::{edit::store::FileEdit, handle::Notes, workspace::Workspace},
+        ids::TurnId,
+        journal::entries::Entry,
+        people::viewer::Viewer,
+        store::Db,
+    },
+    sys::{
+        markdown::note::{self, Note},
+        text,
+    },
+};
 
 /// Each new file is compared with at most this many that have gone.
 const MAX_COMPARED: usize = 5;

@@ -158,14 +158,11 @@ impl Notes<'_> {
     pub fn receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
         self.receipt_with(turn, |entries, repository| {
             let files = by_file(&with_renames_spelt_out(entries));
-            self.broken_links(turn, &files, repository).unwrap_or_else(|error| {
-                tracing::warn!("turn {turn}: cannot look for broken links: {error:#}");
-                vec!["I could not check whether this broke any link.".into()]
-            })
+            self.viewer.hooks().flat_map(|hooks| hooks.warnings(*self, turn, &files, repository)).collect()
         })
     }
 
-    /// It names no broken links, since the notes have moved on.
+    /// It has no warnings from features, since the notes have moved on.
     pub fn past_receipt(&self, turn: TurnId) -> Result<Option<Receipt>> {
         self.receipt_with(turn, |_, _| Vec::new())
     }
@@ -238,7 +235,8 @@ impl Notes<'_> {
         {
             tracing::warn!("turn {turn} has no commit in the history; Undo does not need one: {error:#}");
         }
-        if let Err(error) = self.record_authors().and_then(|()| self.mend_links_to_shared(turn)) {
+        let tell_features = |()| self.viewer.hooks().try_for_each(|hooks| hooks.turn_closed(*self, turn));
+        if let Err(error) = self.record_authors().and_then(tell_features) {
             tracing::warn!("turn {turn}: {error:#}");
         }
         Ok(())

@@ -201,7 +201,11 @@ impl<'a> Restorer<'a> {
             let real = self.trail.follow(scope.workspace.root.join(&change.path), *id);
             earlier.insert(real, [self.repository.content(change.old)?, self.repository.content(change.new)?]);
         }
-        Ok(notes.mend_links(&scope, to, from, &earlier)?.mends)
+        let mut mends = Vec::new();
+        for hooks in notes.viewer.hooks() {
+            mends.extend(hooks.mend_links(notes, &scope, to, from, &earlier)?);
+        }
+        Ok(mends)
     }
 
     fn revert(&mut self, file: &FileChange) -> Result<()> {
@@ -232,7 +236,7 @@ impl<'a> Restorer<'a> {
         if !left.is_file() || then.is_empty() || is_like(&real) {
             return Ok(real);
         }
-        let by_name = self.by_name.entry(root).or_insert_with_key(|root| self.editor.notes.files_by_name(root));
+        let by_name = self.by_name.entry(root).or_insert_with_key(|root| self.editor.notes.known_files(root));
         let names = self.trail.later_names(&was_at, entry);
         let mut alike = names.iter().filter_map(|name| by_name.get(name)).flatten().filter(|path| is_like(path));
         let Some(found) = alike.next().filter(|_| alike.next().is_none()) else { return Ok(real) };

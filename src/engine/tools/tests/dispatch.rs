@@ -14,7 +14,6 @@ use crate::{
         log::{conversation::Conversation, message::Answer},
         policy::Effect,
         tools::{
-            TOOLS,
             permit::Permit,
             tool::{Intent, Output, Tool, ToolContext},
         },
@@ -114,7 +113,7 @@ async fn a_bad_schedule_is_refused_with_its_reason_before_anybody_is_asked() {
 fn each_tool_has_its_own_name_and_describes_every_argument_in_a_plain_schema() {
     let viewer = Fixture::new("[agents.other]").registry.owner();
     let mut names = BTreeSet::new();
-    for spec in TOOLS.iter().filter_map(|tool| tool.spec(&viewer, &viewer.default_agent)) {
+    for spec in viewer.config.features.tools().filter_map(|tool| tool.spec(&viewer, &viewer.default_agent)) {
         assert!(names.insert(spec.name) && !spec.description.is_empty(), "{}", spec.name);
         for (name, argument) in spec.parameters["properties"].as_object().unwrap() {
             assert!(argument["type"].is_string() && argument["description"].is_string(), "{name} of {}", spec.name);

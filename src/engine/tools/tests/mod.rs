@@ -10,7 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::{dispatcher::Dispatcher, tool::ToolContext};
 use crate::{
     engine::{
-        backend::event::{FileAccess, Request, Response},
+        backend::{
+            event::{FileAccess, Request, Response},
+            fake::LIKE_PI,
+        },
         ids::TurnId,
         journal::{Changes, receipt::Receipt, undo::UndoRequest},
         live::Turns,
@@ -52,8 +55,8 @@ impl<'a> Turn<'a> {
             stop: CancellationToken::new(),
             closing: CancellationToken::new(),
             denied: Default::default(),
-            last_address: Default::default(),
-            browser: Default::default(),
+            abilities: LIKE_PI,
+            state: Default::default(),
         };
         Self { home, id, dispatcher: Dispatcher::new(context) }
     }

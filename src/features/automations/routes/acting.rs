@@ -4,11 +4,26 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::{Url, header::{CONTENT_TYPE, HeaderValue}};
+use reqwest::{
+    Url,
+    header::{CONTENT_TYPE, HeaderValue},
+};
 use serde_json::Value;
 
-use crate::{engine::{events::event, fetch::Network, layout, log::conversation::Conversation, people::viewer::Viewer}, features::automations::{mqtt::{Outgoing, self}, settings::Automations}, prompt_script::{PromptContext, Trigger, self}, sys::scratch};
-use super::{actions::fill, acts::{Body, HttpAct, MqttAct}, route::Route};
+use super::{
+    actions::fill,
+    acts::{Body, HttpAct, MqttAct},
+    route::Route,
+};
+use crate::{
+    engine::{events::event, fetch::Network, layout, log::conversation::Conversation, people::viewer::Viewer},
+    features::automations::{
+        mqtt::{self, Outgoing},
+        settings::Automations,
+    },
+    prompt_script::{self, PromptContext, Trigger},
+    sys::scratch,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 

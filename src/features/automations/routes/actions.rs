@@ -11,19 +11,23 @@ use super::{
     acting,
     outcome::Outcome,
     route::{Field, Fields, Publish, Rate, Route, RouteText},
+    store::has_twin_task,
 };
 use crate::{
     engine::{
         config::Config,
-        events::event::{self, MAX_PAYLOAD_BYTES, NewEvent, Pattern},
+        events::{
+            event::{self, MAX_PAYLOAD_BYTES, NewEvent, Pattern},
+            shared_state::state_fact,
+        },
         log::{
             Cause,
             conversation::Conversation,
             message::{Attachment, Message},
         },
         people::{self, viewer::Viewer},
-        queue::task::{NewTask, Origin},
-        store::{Db, facts::Fact},
+        queue::task::{Job, NewTask, Origin},
+        store::Db,
         trust::Trust,
     },
     features::{automations::uploads, notes::tools::send_file::MAX_CAPTION_CHARS},
@@ -113,7 +117,7 @@ pub fn begin(db: &Db, route: &Route, context: &mut Value) -> Result<Option<Outco
     }
     if !route.set.is_empty() {
         set(route, context)?;
-        db.set_fact(Fact::SharedState, &context["state"])?;
+        db.set_fact(&state_fact(), &serde_json::from_value(context["state"].clone())?)?;
     }
     Ok(None)
 }
@@ -217,7 +221,7 @@ impl Plan {
     }
 
     fn enqueue(&self, db: &Db, conversation: Conversation, route: &Route, prompt: &str) -> Result<Outcome> {
-        if db.has_twin_task(&route.name, prompt)? {
+        if has_twin_task(db, &route.name, prompt)? {
             return Ok("collapsed into an identical task that waits".into());
         }
 
@@ -230,14 +234,13 @@ impl Plan {
             overrides.lasting_session = Some(format!("{owner}{}.jsonl", hex::encode(digest)));
             overrides.fresh_session = true;
         }
-        let origin = Origin::Event {
-            route: route.name.clone(),
-            hops: self.hops,
+        let origin = Origin::Job(Box::new(Job {
             overrides,
             picture: self.picture.clone(),
             priority: route.priority,
             save_to: self.save_to.clone(),
-        };
+            ..route.job(self.hops)
+        }));
         let task = NewTask {
             conversation,
             person: route.person(),
@@ -271,7 +274,7 @@ fn next_event(publish: &Publish, hops: u32, context: &Value) -> Result<NewEvent>
 }
 
 fn send(db: &Db, to: &Conversation, route: &Route, message: &str, file: Option<Attachment>) -> Result<Outcome> {
-    let cause = Cause::Route(route.name.clone());
+    let cause = Cause::Bulk(route.name.clone());
     if message.trim().is_empty() {
         return Ok("sent nothing: the message came out empty".into());
     }

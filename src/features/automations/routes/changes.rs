@@ -5,26 +5,28 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::route::Route;
+use super::{route::Route, store::Event};
 use crate::{
     engine::{
-        events::event::Event,
         files::{
             handle::{Notes, NotesHandle},
             memory,
         },
         ids::TurnId,
-        journal::on_servers::{self, ServerChange},
+        journal::on_servers,
         log::conversation::Conversation,
         people::person::Person,
         queue::{
             Ending,
-            task::{NewTask, Origin, Overrides},
+            task::{NewTask, Origin},
         },
         store::{Db, Store},
         trust::Trust,
     },
-    features::mail::change,
+    features::{
+        mail::change,
+        notes::moving::{move_note, plan_move},
+    },
     sys::{portable, safe_fs},
 };
 
@@ -40,9 +42,7 @@ pub struct Changer<'a> {
 impl Changer<'_> {
     /// Records a turn that has ended already, and that no agent ever gets.
     fn turn(&self) -> impl FnOnce(&Db, &str) -> Result<TurnId> + use<> {
-        let (route, hops) = (self.route.name.clone(), self.event.hops);
-        let origin =
-            Origin::Event { route, hops, overrides: Overrides::default(), save_to: None, picture: None, priority: 0 };
+        let origin = Origin::Job(Box::new(self.route.job(self.event.hops)));
         let task = NewTask { origin, trust: Trust::Untrusted, ..NewTask::message(self.target, &Person::Owner, "") };
         move |db, what| {
             let id = db.enqueue(&NewTask { prompt: what.into(), ..task })?;
@@ -56,7 +56,7 @@ impl Changer<'_> {
         let id = self.event.payload["id"].as_str().context("mail needs an event whose payload has a mail's id")?;
         let argument = argument.as_ref().map(|template| template.render(self.context)).transpose()?;
         let (viewer, turn) = (self.notes.viewer(), self.turn());
-        let plan = async || Ok(change::plan(&viewer, id, *action, argument.as_deref()).await?.map(ServerChange::from));
+        let plan = async || change::plan(&viewer, id, *action, argument.as_deref()).await;
         let call = format!("route/{}/{}/{id}", self.route.name, self.event.id);
         let line = on_servers::perform(self.store, &viewer, call, |db, change| turn(db, &change.line), plan).await?;
         Ok(Some(line.unwrap_or("the mail is so already".into())))
@@ -82,12 +82,12 @@ impl Changer<'_> {
                     .join("/"),
                 ),
             };
-            let plan = notes.plan_move(agent, &from.to_string_lossy(), &to.to_string_lossy())?;
+            let plan = plan_move(notes, agent, &from.to_string_lossy(), &to.to_string_lossy())?;
             let is_memory = [&plan.from, &plan.to].iter().any(|real| memory::is_memory(notes.viewer, real));
             ensure!(!is_memory, "a route does not move an instruction file");
             let done = format!("moved {} to {}", from.display(), to.display());
             let turn = notes.store.run_blocking(|db| turn(db, &done))?;
-            let moved = notes.move_note(&notes.editor(Some(turn))?, agent, &plan);
+            let moved = move_note(notes, &notes.editor(Some(turn))?, agent, &plan);
             notes.close_turn(turn).and(moved).map(|_| done)
         };
         self.notes.run(work).await.map(Some)

@@ -12,3 +12,4 @@ pub mod route;
 pub mod router;
 pub mod runner;
 pub mod schema;
+pub mod store;

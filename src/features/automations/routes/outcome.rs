@@ -4,13 +4,14 @@ use std::{fmt::Display, time::Duration};
 
 use anyhow::Result;
 
-use super::route::Route;
+use super::{route::Route, store::Event};
 use crate::{
     engine::{
-        events::event::{Event, NewEvent, is_private},
+        events::event::{NewEvent, is_private},
         log::message::Message,
         store::{Db, fault},
     },
+    features::automations::setups::store::find_setup,
     sys::text,
 };
 
@@ -67,7 +68,7 @@ fn fail(db: &Db, route: &str, event: &Event, error: anyhow::Error) -> Result<Out
 /// Whoever has set a route up from a chat reads no log, so they hear once a day that it fails or drops events.
 fn tell_chat(db: &Db, route: &Route, outcome: &str) -> Result<()> {
     let Some(setup) = &route.setup else { return Ok(()) };
-    if db.setup(setup.id)?.is_some() && db.admit(&format!("told/{}", route.name), 1, Duration::from_hours(24))? {
+    if find_setup(db, setup.id)?.is_some() && db.admit(&format!("told/{}", route.name), 1, Duration::from_hours(24))? {
         let (name, outcome) = (&setup.name, text::one_line(outcome, 400));
         let text = format!(
             "The set-up {name} did not handle an event ({outcome}). Ask me to change it, or remove it with /setups."

@@ -5,7 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-use super::route::{Rate, Route};
+use super::{
+    route::{Rate, Route},
+    store::open_tasks_of_route,
+};
 use crate::{
     engine::{
         log::{Cause, message::Message},
@@ -21,8 +24,8 @@ const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
 /// Counts one more event for the route, or returns when to ask again.
 pub fn take_turn(db: &Db, route: &Route) -> Result<Option<Time>> {
-    let is_behind = (route.prompt.is_some() && db.open_tasks_of_route(&route.name)? >= MAX_OPEN_TASKS)
-        || (route.message.is_some() && db.pending_for(&Cause::Route(route.name.clone()))? >= MAX_UNSENT_MESSAGES);
+    let is_behind = (route.prompt.is_some() && open_tasks_of_route(db, &route.name)? >= MAX_OPEN_TASKS)
+        || (route.message.is_some() && db.pending_for(&Cause::Bulk(route.name.clone()))? >= MAX_UNSENT_MESSAGES);
     if is_behind {
         return Ok(Some(db.now + LOOK_AGAIN));
     }

@@ -22,7 +22,7 @@ use crate::{
         events::event::Pattern,
         log::conversation::Conversation,
         people::{person::Person, profile::KnownJob},
-        queue::task::Overrides,
+        queue::task::{Job, Overrides},
         trust::Trust,
     },
     features::{
@@ -232,6 +232,15 @@ impl Route {
     /// Whose rights and budget its work has.
     pub fn person(&self) -> Person {
         self.setup.as_ref().map_or(Person::Owner, |setup| setup.person.clone())
+    }
+
+    /// For a task that it queues on an event with so many `hops`.
+    pub fn job(&self, hops: u32) -> Job {
+        Job { kind: "event".into(), name: self.name.clone(), cause: self.cause(), hops: Some(hops), ..Job::default() }
+    }
+
+    pub fn cause(&self) -> String {
+        format!("route {}", self.name)
     }
 
     /// The agents and models that it may ask.

@@ -11,14 +11,15 @@ use super::{
     outcome::{Outcome, settle},
     pacing,
     route::Route,
+    store::{Event, RouteOutcome, add_run, first_unrouted, has_runs, has_twin_run, next_unrouted, set_outcomes},
 };
 use crate::{
     engine::{
         config::Config,
-        events::event::{Event, MAX_HOPS, RouteOutcome},
+        events::event::MAX_HOPS,
         people::{registry::Registry, viewer::Viewer},
         queue::turn,
-        store::{Db, Queue, Store, facts::Fact, lanes::Lanes},
+        store::{Db, Queue, Store, lanes::Lanes, tries::tries_of},
     },
     features::automations::settings::Automations,
 };
@@ -29,17 +30,17 @@ const MAX_WAITING_RUNS: usize = 50_000;
 
 pub async fn run(registry: &Registry, store: &Store, closing: &CancellationToken) -> Result<()> {
     let work = |_| route_all(registry.clone(), store.clone(), closing.clone());
-    let busy = |db: &Db| Ok(db.first_unrouted()?.map(|_| "events").into_iter().collect());
+    let busy = |db: &Db| Ok(first_unrouted(db)?.map(|_| "events").into_iter().collect());
     let set_aside = |db: &Db, _: &&str, why: &str| set_aside(db, why);
-    Lanes { queue: Queue::Events, busy, set_aside }.drain(store, closing, work).await
+    Lanes { queue: Queue::EVENTS, busy, set_aside }.drain(store, closing, work).await
 }
 
 async fn route_all(registry: Registry, store: Store, closing: CancellationToken) -> Result<()> {
     let mut batch_time = BATCH_TIME;
     while !closing.is_cancelled() {
         let count = |db: &Db| {
-            let tries = db.first_unrouted()?.map(|id| Fact::Tries("event", id.0));
-            tries.map(|tries| Ok((tries, db.count_try(tries)?))).transpose()
+            let tries = first_unrouted(db)?.map(|id| tries_of("event", id.0));
+            tries.map(|tries| db.count_try(&tries).map(|before| (tries, before))).transpose()
         };
         let Some((tries, before)) = store.unsynced().run_retrying(count).await? else { break };
         if before > 0 {
@@ -48,13 +49,13 @@ async fn route_all(registry: Registry, store: Store, closing: CancellationToken)
         }
         let viewer = registry.owner();
         let batch = move |db: &Db| {
-            db.forget(tries)?;
+            db.forget(&tries)?;
             if before >= turn::MAX_TRIES {
                 return set_aside(db, &turn::given_up().0);
             }
             let began = Instant::now();
-            while let Some(event) = db.next_unrouted()? {
-                db.set_outcomes(event.id, &route_event(db, &viewer, &event)?)?;
+            while let Some(event) = next_unrouted(db)? {
+                set_outcomes(db, event.id, &route_event(db, &viewer, &event)?)?;
                 if began.elapsed() >= batch_time {
                     break;
                 }
@@ -67,10 +68,10 @@ async fn route_all(registry: Registry, store: Store, closing: CancellationToken)
 }
 
 fn set_aside(db: &Db, why: &str) -> Result<()> {
-    let Some(event) = db.next_unrouted()? else { return Ok(()) };
-    db.forget(Fact::Tries("event", event.id.0))?;
+    let Some(event) = next_unrouted(db)? else { return Ok(()) };
+    db.forget(&tries_of("event", event.id.0))?;
     let outcome = settle(db, "(all)", None, &event, Err(anyhow!("the event is set aside: {why}")))?;
-    db.set_outcomes(event.id, &[RouteOutcome::new("(all)", &outcome)])
+    set_outcomes(db, event.id, &[RouteOutcome::new("(all)", &outcome)])
 }
 
 fn listening<'a>(viewer: &'a Viewer, topic: &'a str) -> impl Iterator<Item = &'a Route> {
@@ -109,30 +110,30 @@ fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut V
     if let Some(skipped) = failed_condition(route, context)? {
         return Ok(skipped.into());
     }
-    let is_full = || db.has_runs(&route.name, MAX_WAITING_RUNS);
+    let is_full = || has_runs(db, &route.name, MAX_WAITING_RUNS);
     let full = || Ok(Outcome::dropped(format!("{MAX_WAITING_RUNS} are waiting already")));
     if let Some(quiet) = route.debounce {
         let key = actions::key(route, context)?;
         if is_full()? {
             return full();
         }
-        db.add_run(&route.name, Some(&key), event.id, db.now + quiet)?;
+        add_run(db, &route.name, Some(&key), event.id, db.now + quiet)?;
         return Ok(format!("waits for {} of quiet", humantime::format_duration(quiet)).into());
     }
     if let Some(why) = actions::begin(db, route, context)? {
         return Ok(why);
     }
-    let is_first = !db.has_runs(&route.name, 1)?;
+    let is_first = !has_runs(db, &route.name, 1)?;
     if actions::is_instant(route) && is_first && pacing::take_turn(db, route)?.is_none() {
         return Plan::new(route, event.hops, context, Prepared::default())?.commit(db, config, route);
     }
-    if (route.call.is_some() || route.prompt.is_some()) && db.has_twin_run(&route.name, event)? {
+    if (route.call.is_some() || route.prompt.is_some()) && has_twin_run(db, &route.name, event)? {
         return Ok("collapsed into an identical one that waits".into());
     }
     if is_full()? {
         return full();
     }
-    db.add_run(&route.name, None, event.id, db.now)?;
+    add_run(db, &route.name, None, event.id, db.now)?;
     Ok(if is_first && !actions::is_instant(route) { "started" } else { "waits its turn" }.into())
 }
 

@@ -6,8 +6,38 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{events::store::Run, files::{handle::{NotesHandle, Workspaces}, saving::SavedResult}, log::conversation::Conversation, people::{registry::Registry, viewer::Viewer}, queue::{task::{NewTask, Origin}, turn::{State, self}}, store::{Db, Queue, Store, facts::Fact, lanes::Lanes}, trust::{Trust, provenance::Writer}}, features::automations::{settings::Automations, setups::stored::{StoredSetup, viewer_for}, uploads}, prompt_script::{Trigger, self}, sys::{blocking, timing::Time}};
-use super::{acting, actions::{Plan, Prepared, self}, changes::Changer, outcome::{Outcome, settle}, pacing, route::{Call, Route, RouteText}};
+use super::{
+    acting,
+    actions::{self, Plan, Prepared},
+    changes::Changer,
+    outcome::{Outcome, settle},
+    pacing,
+    route::{Call, Route, RouteText},
+    store::{RUNS, Run, add_outcome, end_run, next_run, routes_with_runs, start_run},
+};
+use crate::{
+    engine::{
+        files::{
+            handle::{NotesHandle, Workspaces},
+            saving::SavedResult,
+        },
+        log::conversation::Conversation,
+        people::{registry::Registry, viewer::Viewer},
+        queue::{
+            task::{NewTask, Origin},
+            turn::{self, State},
+        },
+        store::{Db, Store, facts::Fact, lanes::Lanes},
+        trust::{Trust, provenance::Writer},
+    },
+    features::automations::{
+        settings::Automations,
+        setups::stored::{StoredSetup, viewer_for},
+        uploads,
+    },
+    prompt_script::{self, Trigger},
+    sys::{blocking, timing::Time},
+};
 
 const MAX_CALL_TRIES: usize = 3;
 const NOT_REPEATED: &str =
@@ -33,7 +63,7 @@ enum Next {
 }
 
 fn next(db: &Db, viewer: &Viewer, name: &str) -> Result<Next> {
-    let Some(run) = db.next_run(name)? else { return Ok(Next::Nothing) };
+    let Some(run) = next_run(db, name)? else { return Ok(Next::Nothing) };
     if run.is_debounced && run.due > db.now {
         return Ok(Next::Wait(run.due));
     }
@@ -60,15 +90,15 @@ fn next(db: &Db, viewer: &Viewer, name: &str) -> Result<Next> {
     {
         return end_with(outcome);
     }
-    db.start_run(&run)?;
+    start_run(db, &run)?;
     Ok(Next::Go { run, route: Box::new(route.clone()), context })
 }
 
 fn end(db: &Db, run: &Run, name: &str, route: Option<&Route>, result: Result<Outcome>) -> Result<String> {
     let outcome = settle(db, name, route, &run.event, result)?;
-    db.add_outcome(run.event.id, name, &outcome)?;
-    db.forget(Fact::Acting(run.id))?;
-    db.end_run(run.id).map(|()| outcome)
+    add_outcome(db, run.event.id, name, &outcome)?;
+    db.forget(&has_acted(run.id))?;
+    end_run(db, run.id).map(|()| outcome)
 }
 
 impl Runner {
@@ -78,14 +108,14 @@ impl Runner {
             async { serving.await.unwrap_or(Ok(())) }
         };
         let set_aside = |db: &Db, route: &String, why: &str| {
-            db.next_run(route)?.map_or(Ok(()), |run| end(db, &run, route, None, Err(anyhow!("{why}"))).map(drop))
+            next_run(db, route)?.map_or(Ok(()), |run| end(db, &run, route, None, Err(anyhow!("{why}"))).map(drop))
         };
-        let lanes = Lanes { queue: Queue::Routes, busy: |db| db.routes_with_runs(), set_aside };
+        let lanes = Lanes { queue: RUNS, busy: |db| routes_with_runs(db), set_aside };
         lanes.drain(&self.store, closing, work).await
     }
 
     async fn serve_route(self, name: String) -> Result<()> {
-        let mut changed = self.store.watch(Queue::Routes);
+        let mut changed = self.store.watch(RUNS);
         let mut configs = self.registry.watch();
         loop {
             let viewer = self.registry.owner();
@@ -138,7 +168,8 @@ impl Runner {
                 conversation: target.clone(),
                 person: route.person(),
                 origin: Origin::Call {
-                    route: route.name.clone(),
+                    name: route.name.clone(),
+                    cause: route.cause(),
                     hops,
                     model: call.model.clone(),
                     picture,
@@ -161,8 +192,8 @@ impl Runner {
         if !route.acts.is_empty() {
             let id = run.id;
             let begin = move |db: &Db| {
-                let was_begun = db.fact::<bool>(Fact::Acting(id))?.is_some();
-                db.set_fact(Fact::Acting(id), &true).map(|()| was_begun)
+                let was_begun = db.fact::<bool>(&has_acted(id))?.is_some();
+                db.set_fact(&has_acted(id), &true).map(|()| was_begun)
             };
             ensure!(!self.store.run_retrying(begin).await?, NOT_REPEATED);
             done.extend(acting::act(viewer, route, &target, &context).await?);
@@ -188,7 +219,7 @@ impl Runner {
                 to: target,
                 call: format!("run/{}", run.id),
                 path,
-                source: format!("route {}", route.name),
+                source: route.cause(),
                 front_matter: plan.front_matter.clone(),
                 text,
                 hops: hops + 1,
@@ -230,4 +261,9 @@ async fn run_script(
     let Some(RouteText::Script(script)) = text else { return Ok(None) };
     let (_file, script_context) = acting::for_script(viewer, target, context).await?;
     prompt_script::resolve_script(script, &script_context).await.map(Some)
+}
+
+/// This run of a route has begun what has no undo.
+fn has_acted(run: i64) -> Fact<bool> {
+    Fact::new(format!("acting/{run}"))
 }

@@ -8,8 +8,41 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::{backends::mcp, engine::{config::{add_on::{McpServer, McpTransport}, addition::Reach}, events::event, files::{handle::Notes, memory}, ids::AdditionId, live::{Health, PartHealth}, people::{person::Person, self, viewer::Viewer}, policy::Effect, queue::task::Task, store::Db, tools::{TOOLS, permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, features::automations::{routes::route::Route, settings::Automations, sources::source::{Source, SourceKind}}, sys::{network, safe_fs, text}};
-use super::{named_like, put, registry::{Parts, self}, stored::StoredSetup, visibility};
+use super::{
+    named_like, put,
+    registry::{self, Parts},
+    store::all_setups,
+    stored::StoredSetup,
+    visibility,
+};
+use crate::{
+    backends::mcp,
+    engine::{
+        config::{
+            add_on::{McpServer, McpTransport},
+            addition::Reach,
+        },
+        events::event,
+        files::{handle::Notes, memory},
+        ids::AdditionId,
+        live::{Health, PartHealth},
+        people::{self, person::Person, viewer::Viewer},
+        policy::Effect,
+        queue::task::Task,
+        store::Db,
+        tools::{
+            permit::Permit,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::Trust,
+    },
+    features::automations::{
+        routes::route::Route,
+        settings::Automations,
+        sources::source::{Source, SourceKind},
+    },
+    sys::{network, safe_fs, text},
+};
 
 const MAX_PER_PERSON: usize = 100;
 /// For a source's first look.
@@ -50,7 +83,7 @@ fn draft(db: &Db, viewer: &Viewer, task: &Task, agent: &str, toml: &str) -> Resu
         member: viewer.member().cloned(),
     };
     let Some(old) = named_like(db, &new)? else {
-        let count = db.setups()?.iter().filter(|setup| setup.person == new.person).count();
+        let count = all_setups(db)?.iter().filter(|setup| setup.person == new.person).count();
         ensure!(count < MAX_PER_PERSON, "there are {MAX_PER_PERSON} set-ups already, which is the limit; remove one");
         return Ok((new, None));
     };
@@ -112,7 +145,7 @@ fn check_for_likely_mistakes(viewer: &Viewer, parts: &Parts) -> Result<()> {
 /// A pattern that matches nothing would leave the agent without the tool, and without a word.
 fn check_tool(viewer: &Viewer, pattern: &str) -> Result<()> {
     let name = pattern.split(':').next().unwrap_or_default();
-    let known = Vec::from_iter(TOOLS.iter().map(|tool| tool.name).chain(TOOLS_OF_PI));
+    let known = Vec::from_iter(viewer.config.features.tools().map(|tool| tool.name).chain(TOOLS_OF_PI));
     // That may be an extension's tool.
     let is_in_config = viewer.all_agents().flat_map(|agent| agent.tools.iter().flatten()).any(|it| it == pattern);
     if is_in_config

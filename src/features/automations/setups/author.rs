@@ -4,7 +4,19 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::{engine::{config::{agent::Agent, author::{Author, Proposal}, check::Check, prompt::PromptSource, values::WrittenPrompt}, people::viewer::Viewer}, sys::safe_fs::{anchored_path, real_path}};
+use crate::{
+    engine::{
+        config::{
+            agent::Agent,
+            author::{Author, Proposal},
+            check::Check,
+            prompt::PromptSource,
+            values::WrittenPrompt,
+        },
+        people::viewer::Viewer,
+    },
+    sys::safe_fs::{anchored_path, real_path},
+};
 
 pub struct FromChat<'a> {
     pub viewer: &'a Viewer,

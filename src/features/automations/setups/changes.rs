@@ -3,8 +3,23 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::{config::addition::Reach, ids::{AdditionId, TurnId}, journal::{entries::Change, stored::{CHANGED_SINCE, Stored}}, people::viewer::Viewer, store::Db}, features::automations::setups};
-use super::stored::StoredSetup;
+use super::{
+    store::{find_setup, put_setup},
+    stored::StoredSetup,
+};
+use crate::{
+    engine::{
+        config::addition::Reach,
+        ids::{AdditionId, TurnId},
+        journal::{
+            entries::Change,
+            stored::{CHANGED_SINCE, Stored},
+        },
+        people::viewer::Viewer,
+        store::Db,
+    },
+    features::automations::setups,
+};
 
 const REMOVED_SINCE: &str = "it has been removed since";
 
@@ -48,7 +63,7 @@ impl Stored for SetupChange {
     }
 
     fn take_back(&self, first: &Self, db: &Db, _: &Viewer, undo: TurnId) -> Result<Option<&'static str>> {
-        let now = db.setup(self.id)?;
+        let now = find_setup(db, self.id)?;
         if now.as_ref().map(|it| &it.toml) != self.new.as_ref().map(|it| &it.toml) {
             return Ok(Some(if now.is_none() { REMOVED_SINCE } else { CHANGED_SINCE }));
         }
@@ -62,7 +77,7 @@ impl Stored for SetupChange {
 }
 
 pub fn share(db: &Db, turn: TurnId, setup: &StoredSetup, scope: Reach) -> Result<()> {
-    db.put_setup(Some(setup.id), &StoredSetup { scope, ..setup.clone() })?;
+    put_setup(db, Some(setup.id), &StoredSetup { scope, ..setup.clone() })?;
     db.record(turn, &ScopeChange { id: setup.id, name: setup.name.clone(), old: setup.scope, new: scope }).map(drop)
 }
 
@@ -88,7 +103,7 @@ impl Stored for ScopeChange {
     }
 
     fn take_back(&self, first: &Self, db: &Db, _: &Viewer, undo: TurnId) -> Result<Option<&'static str>> {
-        match db.setup(self.id)? {
+        match find_setup(db, self.id)? {
             None => Ok(Some(REMOVED_SINCE)),
             Some(now) if now.scope != self.new => Ok(Some(CHANGED_SINCE)),
             Some(now) => share(db, undo, &now, first.old).map(|()| None),

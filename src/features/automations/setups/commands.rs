@@ -3,9 +3,34 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
-use crate::{engine::{commands::{Commit, Input, Sender, table::Call}, config::addition::Reach, failure::Advice, ids::AdditionId, journal::act::{Act, Via}, log::message::{Action, Block, Button, Message, SetupAction}, people::{person::Person, viewer::Viewer}, store::Db, trust::Trust}, features::automations::settings::Automations, sys::{hash::sha256, redact}};
-use super::{changes, registry::LoadedSetup, stored::StoredSetup, visibility};
+use super::{
+    changes,
+    registry::LoadedSetup,
+    store::{find_setup, put_setup},
+    stored::StoredSetup,
+    visibility,
+};
+use crate::{
+    engine::{
+        commands::{
+            Commit, Input, Sender,
+            buttons::{ButtonAction, Press},
+            table::{Invocation, Users},
+        },
+        config::addition::Reach,
+        failure::Advice,
+        ids::AdditionId,
+        journal::act::{Act, Via},
+        log::message::{Action, Block, Button, Message},
+        people::{person::Person, viewer::Viewer},
+        store::Db,
+        trust::Trust,
+    },
+    features::automations::settings::Automations,
+    sys::{hash::sha256, redact},
+};
 
 const PER_ROW: usize = 4;
 const MAX_SECRET_BYTES: usize = 4096;
@@ -16,24 +41,24 @@ pub fn visible(db: &Db, viewer: &Viewer, input: &Input) -> Result<Vec<Arc<Loaded
     visibility::visible(db, viewer, &input.person, &input.conversation)
 }
 
-pub async fn list(Call { commands, input, .. }: Call<'_>) -> Result<Commit> {
-    let commands = commands.clone();
+pub async fn list(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
+    let sender = sender.clone();
     Ok(input.reply_with(move |db, input| {
-        let all = visible(db, &commands.viewer.clone(), input)?;
+        let all = visible(db, &sender.viewer.clone(), input)?;
         match all.as_slice() {
             [] => return Ok(Message::plain(NONE_YET)),
-            [only] => return Ok(commands.show_setup(input, only)),
+            [only] => return Ok(show_setup(&sender, input, only)),
             _ => {}
         }
         let numbered: Vec<_> = all.iter().zip(1_usize..).collect();
         let line = |(setup, number): &(&Arc<LoadedSetup>, _)| {
             let place = if setup.stored.conversation == input.conversation { "" } else { " (in another chat)" };
-            format!("{number}. {}{place}: {}", setup.stored.name, visibility::condition(setup, &commands.health))
+            format!("{number}. {}{place}: {}", setup.stored.name, visibility::condition(setup, &sender.health))
         };
         let message = Message::plain(Vec::from_iter(numbered.iter().map(line)).join("\n"))
             .and_plain("Press a number to see or remove that one.");
         let button = |(setup, number): &(&Arc<LoadedSetup>, usize)| {
-            Button::new(number.to_string(), Action::Setup(setup.stored.id, SetupAction::Show, None))
+            Button::new(number.to_string(), SetupButton::Setup(setup.stored.id, SetupAction::Show, None))
         };
         Ok(numbered.chunks(PER_ROW).fold(message, |message, row| message.and_buttons(row.iter().map(button))))
     }))
@@ -91,7 +116,7 @@ pub fn enter_secret(
     value: &str,
 ) -> Result<String> {
     let is_theirs = visible(db, viewer, input)?.iter().any(|setup| setup.stored.id == id);
-    let mut setup = db.setup(id)?.filter(|_| is_theirs).context(Advice(GONE.into()))?;
+    let mut setup = find_setup(db, id)?.filter(|_| is_theirs).context(Advice(GONE.into()))?;
     let value = value.trim();
     let is_sound = (1..=MAX_SECRET_BYTES).contains(&value.len()) && !value.contains(char::is_control);
     ensure!(is_sound, Advice(format!("A secret is one line of up to {MAX_SECRET_BYTES} bytes. Enter it again.")));
@@ -99,81 +124,111 @@ pub fn enter_secret(
     let secret = secret.filter(|secret| !secret.is_generated);
     secret.context(Advice("That set-up takes no secret of that name.".into()))?.value = Some(value.into());
     redact::register_entered(value);
-    db.put_setup(Some(id), &setup)?;
+    put_setup(db, Some(id), &setup)?;
     Ok(match setup.missing_secrets().next() {
         Some(next) => format!("Saved. {} still needs {}.", setup.name, next.name),
         None => format!("Saved. {} has all that it needs, and starts.", setup.name),
     })
 }
 
-impl Sender {
-    fn show_setup(&self, input: &Input, setup: &LoadedSetup) -> Message {
-        let stored = &setup.stored;
-        let heading =
-            format!("{}: {}. {}", stored.name, visibility::condition(setup, &self.health), reach(stored, input));
-        let message = Message::plain(format!("{heading}\n\n{}", setup.shown.in_words()).trim_end());
-        actions(setup).into_iter().fold(message, |message, (label, action)| {
-            message.and_buttons([Button::new(label, Action::Setup(stored.id, action, Some(state_of(stored))))])
-        })
-    }
+fn show_setup(sender: &Sender, input: &Input, setup: &LoadedSetup) -> Message {
+    let stored = &setup.stored;
+    let heading =
+        format!("{}: {}. {}", stored.name, visibility::condition(setup, &sender.health), reach(stored, input));
+    let message = Message::plain(format!("{heading}\n\n{}", setup.shown.in_words()).trim_end());
+    actions(setup).into_iter().fold(message, |message, (label, action)| {
+        message.and_buttons([Button::new(label, SetupButton::Setup(stored.id, action, Some(state_of(stored))))])
+    })
+}
 
-    pub fn act_on_setup(
-        &self,
-        db: &Db,
-        input: &Input,
-        via: Via,
-        id: AdditionId,
-        action: SetupAction,
-        offered: Option<&str>,
-    ) -> Result<Message> {
-        let found = visible(db, &self.viewer.clone(), input)?.into_iter().find(|setup| setup.stored.id == id);
-        let Some((setup, stored)) = found.zip(db.setup(id)?) else { return Ok(Message::plain(GONE)) };
-        if offered.is_some_and(|offered| offered != state_of(&stored)) {
-            let mut again = self.show_setup(input, &setup);
-            again
-                .blocks
-                .insert(0, Block::Plain("It has been changed since that button was offered, so I did nothing.".into()));
-            return Ok(again);
+pub fn act_on_setup(
+    sender: &Sender,
+    db: &Db,
+    input: &Input,
+    via: Via,
+    id: AdditionId,
+    action: SetupAction,
+    offered: Option<&str>,
+) -> Result<Message> {
+    let found = visible(db, &sender.viewer.clone(), input)?.into_iter().find(|setup| setup.stored.id == id);
+    let Some((setup, stored)) = found.zip(find_setup(db, id)?) else { return Ok(Message::plain(GONE)) };
+    if offered.is_some_and(|offered| offered != state_of(&stored)) {
+        let mut again = show_setup(sender, input, &setup);
+        again
+            .blocks
+            .insert(0, Block::Plain("It has been changed since that button was offered, so I did nothing.".into()));
+        return Ok(again);
+    }
+    let begin = |cause| db.add_act(&Act::by(&input.person, &input.conversation, via, cause));
+    match action {
+        SetupAction::Share(scope) if stored.person == Person::Owner => {
+            if scope != stored.scope {
+                changes::share(db, begin("Shared a set-up")?, &stored, scope)?;
+            }
+            Ok(Message::plain(reach(&StoredSetup { scope, ..stored }, input)))
         }
-        let begin = |cause| db.add_act(&Act::by(&input.person, &input.conversation, via, cause));
-        match action {
-            SetupAction::Share(scope) if stored.person == Person::Owner => {
-                if scope != stored.scope {
-                    changes::share(db, begin("Shared a set-up")?, &stored, scope)?;
-                }
-                Ok(Message::plain(reach(&StoredSetup { scope, ..stored }, input)))
-            }
-            SetupAction::Show | SetupAction::Share(_) => Ok(self.show_setup(input, &setup)),
-            SetupAction::Run => {
-                setup.shown.sources.iter().for_each(|source| self.health.wake(&source.topic()));
-                Ok(Message::plain("I am looking now. You hear from me if there is something new."))
-            }
-            SetupAction::Remove => {
-                let turn = begin("Removed a set-up")?;
-                crate::features::automations::setups::remove(db, turn, id)?;
-                db.add_context(
-                    &stored.conversation,
-                    &format!("The user has removed the set-up {}.", stored.name),
-                    Trust::Own,
-                )?;
-                let lost = if stored.secrets.is_empty() { "" } else { ", and its secrets" };
-                let undo = Button::new("Undo", Action::undo(turn));
-                Ok(Message::plain(format!("Removed the set-up {}{lost}.", stored.name)).and_buttons([undo]))
-            }
+        SetupAction::Show | SetupAction::Share(_) => Ok(show_setup(sender, input, &setup)),
+        SetupAction::Run => {
+            setup.shown.sources.iter().for_each(|source| sender.health.wake(&source.topic()));
+            Ok(Message::plain("I am looking now. You hear from me if there is something new."))
+        }
+        SetupAction::Remove => {
+            let turn = begin("Removed a set-up")?;
+            crate::features::automations::setups::remove(db, turn, id)?;
+            db.add_context(
+                &stored.conversation,
+                &format!("The user has removed the set-up {}.", stored.name),
+                Trust::Own,
+            )?;
+            let lost = if stored.secrets.is_empty() { "" } else { ", and its secrets" };
+            let undo = Button::new("Undo", Action::undo(turn));
+            Ok(Message::plain(format!("Removed the set-up {}{lost}.", stored.name)).and_buttons([undo]))
         }
     }
+}
 
-    /// One of the owner's, from the config file or a set-up. Returns what to tell the user.
-    pub fn run_source(&self, name: &str) -> Result<String> {
-        let viewer = self.viewer.clone();
-        let found = viewer
-            .settings::<Automations>()
-            .sources
-            .iter()
-            .find(|source| source.topic().eq_ignore_ascii_case(&format!("source/{name}")));
-        let source = found.context(Advice(format!("There is no source named {name:?}. `evie status` lists them.")))?;
-        ensure!(source.kind.polls(), Advice(format!("{name} does not poll; it reports each thing as it happens.")));
-        self.health.wake(&source.topic());
-        Ok(format!("{name} is looking now. The events show what it finds."))
+/// One of the owner's, from the config file or a set-up. Returns what to tell the user.
+pub fn run_source(sender: &Sender, name: &str) -> Result<String> {
+    let viewer = sender.viewer.clone();
+    let found = viewer
+        .settings::<Automations>()
+        .sources
+        .iter()
+        .find(|source| source.topic().eq_ignore_ascii_case(&format!("source/{name}")));
+    let source = found.context(Advice(format!("There is no source named {name:?}. `evie status` lists them.")))?;
+    ensure!(source.kind.polls(), Advice(format!("{name} does not poll; it reports each thing as it happens.")));
+    sender.health.wake(&source.topic());
+    Ok(format!("{name} is looking now. The events show what it finds."))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SetupAction {
+    /// Shows what it does, with the buttons below.
+    Show,
+    /// Its sources that poll look now.
+    Run,
+    Share(Reach),
+    Remove,
+}
+
+/// The buttons of `/setups`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SetupButton {
+    /// With the state of the set-up for which it was offered.
+    Setup(AdditionId, SetupAction, Option<String>),
+}
+
+impl ButtonAction for SetupButton {
+    fn users(&self) -> Users {
+        Users::NotMembersInGroups
+    }
+
+    async fn press(self, press: Press<'_>) -> Commit {
+        let (Self::Setup(id, action, offered), sender) = (self, press.sender.clone());
+        press
+            .input
+            .reply_with(move |db, input| act_on_setup(&sender, db, input, Via::Chat, id, action, offered.as_deref()))
     }
 }

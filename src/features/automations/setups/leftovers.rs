@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::store::{forget_work_of, removed_setups};
 use crate::{
     engine::{files::handle::Notes, layout, policy::home},
     features::automations::settings::Automations,
@@ -9,7 +10,7 @@ use crate::{
 
 /// For those that the config no longer has, so whose sources have stopped.
 pub fn clear(Notes { viewer, store, .. }: Notes) -> Result<()> {
-    for id in store.run_blocking(|db| db.removed_setups())? {
+    for id in store.run_blocking(|db| removed_setups(db))? {
         if viewer.settings::<Automations>().setups.iter().any(|setup| setup.stored.id == id) {
             continue;
         }
@@ -19,7 +20,7 @@ pub fn clear(Notes { viewer, store, .. }: Notes) -> Result<()> {
                 std::fs::remove_file(session.path())?;
             }
         }
-        store.run_blocking(|db| db.forget_work_of(id))?;
+        store.run_blocking(|db| forget_work_of(db, id))?;
     }
     Ok(())
 }

@@ -2,8 +2,20 @@
 
 use std::time::Duration;
 
-use crate::{engine::{config::{addition::Addition, check::Check, tables}, people::profile::Profile, trust::Trust}, features::automations::{routes::route::Route, settings::{Automations, self}, sources::source::{Source, SourceKind}}, sys::template::Template};
 use super::{author::FromChat, registry::Parts, stored::StoredSetup};
+use crate::{
+    engine::{
+        config::{addition::Addition, check::Check, tables},
+        people::profile::Profile,
+        trust::Trust,
+    },
+    features::automations::{
+        routes::route::Route,
+        settings::{self, Automations},
+        sources::source::{Source, SourceKind},
+    },
+    sys::template::Template,
+};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(60);
 

@@ -18,7 +18,11 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::{changes::SetupChange, stored::StoredSetup};
+use self::{
+    changes::SetupChange,
+    store::{all_setups, find_setup, put_setup, remove_setup},
+    stored::StoredSetup,
+};
 use crate::{
     engine::{
         config::agent::DEFAULT_AGENT,
@@ -40,12 +44,12 @@ pub fn named_like(db: &Db, setup: &StoredSetup) -> Result<Option<StoredSetup>> {
     let is_same = |other: &StoredSetup| {
         other.private_to() == setup.private_to() && other.name.to_lowercase() == setup.name.to_lowercase()
     };
-    Ok(db.setups()?.into_iter().find(is_same))
+    Ok(all_setups(db)?.into_iter().find(is_same))
 }
 
 /// Without an id, it is added. It keeps each secret that goes where it went before, and makes up those that it can.
 pub fn put(db: &Db, turn: TurnId, id: Option<AdditionId>, mut new: StoredSetup) -> Result<StoredSetup> {
-    let old = id.map(|id| db.setup(id)).transpose()?.flatten();
+    let old = id.map(|id| find_setup(db, id)).transpose()?.flatten();
     let mut has_generated = false;
     for secret in &mut new.secrets {
         secret.value = old.as_ref().and_then(|old| old.value_of(secret)).cloned();
@@ -56,7 +60,7 @@ pub fn put(db: &Db, turn: TurnId, id: Option<AdditionId>, mut new: StoredSetup) 
         }
     }
     old.iter().chain([&new]).try_for_each(|setup| revoke_grants(db, setup))?;
-    new.id = db.put_setup(id, &new)?;
+    new.id = put_setup(db, id, &new)?;
     let (old, recorded) = (old.map(StoredSetup::without_secret_values), new.clone().without_secret_values());
     db.record(turn, &SetupChange { id: new.id, old, new: Some(recorded) })?;
     let missing =
@@ -89,7 +93,7 @@ fn revoke_grants(db: &Db, setup: &StoredSetup) -> Result<()> {
 
 /// Its secrets are gone for good.
 pub fn remove(db: &Db, turn: TurnId, id: AdditionId) -> Result<()> {
-    let Some(old) = db.setup(id)? else { return Ok(()) };
+    let Some(old) = find_setup(db, id)? else { return Ok(()) };
     revoke_grants(db, &old)?;
     for conversation in
         old.agents.iter().map(|name| db.conversations_with_agent(name)).collect::<Result<Vec<_>>>()?.concat()
@@ -106,7 +110,7 @@ pub fn remove(db: &Db, turn: TurnId, id: AdditionId) -> Result<()> {
             )),
         )?;
     }
-    db.remove_setup(id)?;
+    remove_setup(db, id)?;
     db.record(turn, &SetupChange { id, old: Some(old.without_secret_values()), new: None }).map(drop)
 }
 

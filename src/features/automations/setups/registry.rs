@@ -6,8 +6,37 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use toml::Value;
 
-use crate::{engine::{config::{add_on::{McpServer, McpSetup, Skill, SkillSetup}, agent::Agent, check::{Check, Finding}, env::Env, load, reader::read, tables::{repeated, self}}, ids::is_name, people::viewer::Viewer, store::Store}, features::automations::{routes::{mistakes, route::{Rate, Route}}, settings::{Automations, self}, sources::source::Source}, sys::text};
-use super::{author::FromChat, limits, secrets, stored::{Secret, StoredSetup}, visibility, words};
+use super::{
+    author::FromChat,
+    limits, secrets,
+    stored::{Secret, StoredSetup},
+    visibility, words,
+};
+use crate::{
+    engine::{
+        config::{
+            add_on::{McpServer, McpSetup, Skill, SkillSetup},
+            agent::Agent,
+            check::{Check, Finding},
+            env::Env,
+            load,
+            reader::read,
+            tables::{self, repeated},
+        },
+        ids::is_name,
+        people::viewer::Viewer,
+        store::Store,
+    },
+    features::automations::{
+        routes::{
+            mistakes,
+            route::{Rate, Route},
+        },
+        settings::{self, Automations},
+        sources::source::Source,
+    },
+    sys::text,
+};
 
 const MAX_CHARS: usize = 15_000;
 const TABLES: [&str; 5] = ["source", "route", "agents", "skills", "mcp"];

@@ -4,66 +4,64 @@ use anyhow::Result;
 use rusqlite::params;
 
 use super::stored::StoredSetup;
-use crate::engine::{
-    ids::AdditionId,
-    queue::Ending,
-    store::{
-        Db, Queue,
-        sql::{Json, json},
+use crate::{
+    engine::{
+        ids::AdditionId,
+        queue::Ending,
+        store::{
+            Db, Queue,
+            sql::{Json, json},
+        },
     },
+    features::automations::routes::store::RUNS,
 };
 
-impl Db<'_> {
-    /// Oldest first.
-    pub fn setups(&self) -> Result<Vec<StoredSetup>> {
-        let rows = self.rows("SELECT * FROM setups WHERE setup IS NOT NULL ORDER BY id", [], |row| {
-            Ok((row.get("id")?, json(row, "setup")?))
-        })?;
-        let current = |(id, setup): (_, StoredSetup)| {
-            Ok(StoredSetup { id, conversation: self.current(&setup.conversation)?, ..setup })
-        };
-        rows.into_iter().map(current).collect()
-    }
+pub const SETUPS: Queue = Queue("setups");
 
-    pub fn setup(&self, id: AdditionId) -> Result<Option<StoredSetup>> {
-        Ok(self.setups()?.into_iter().find(|setup| setup.id == id))
-    }
+/// Oldest first.
+pub fn all_setups(db: &Db) -> Result<Vec<StoredSetup>> {
+    let rows = db.rows("SELECT * FROM setups WHERE setup IS NOT NULL ORDER BY id", [], |row| {
+        Ok((row.get("id")?, json(row, "setup")?))
+    })?;
+    let current =
+        |(id, setup): (_, StoredSetup)| Ok(StoredSetup { id, conversation: db.current(&setup.conversation)?, ..setup });
+    rows.into_iter().map(current).collect()
+}
 
-    /// Without an id, it is added.
-    pub fn put_setup(&self, id: Option<AdditionId>, setup: &StoredSetup) -> Result<AdditionId> {
-        self.wake(Queue::Setups);
-        self.insert("REPLACE INTO setups VALUES (?, ?)", params![id, Json(setup)]).map(AdditionId)
-    }
+pub fn find_setup(db: &Db, id: AdditionId) -> Result<Option<StoredSetup>> {
+    Ok(all_setups(db)?.into_iter().find(|setup| setup.id == id))
+}
 
-    /// Also ends the work that its routes have waiting.
-    pub fn remove_setup(&self, id: AdditionId) -> Result<()> {
-        self.wake(Queue::Setups);
-        self.execute("UPDATE setups SET setup = NULL WHERE id = ?", [id])?;
-        let waiting = "SELECT id FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND state = 'queued' AND instr(source, ?) = 1";
-        self.column(waiting, [id.prefix()])?
-            .into_iter()
-            .try_for_each(|task| self.end_turn(task, &Ending::Stopped).map(drop))
-    }
+/// Without an id, it is added.
+pub fn put_setup(db: &Db, id: Option<AdditionId>, setup: &StoredSetup) -> Result<AdditionId> {
+    db.wake(SETUPS);
+    db.insert("REPLACE INTO setups VALUES (?, ?)", params![id, Json(setup)]).map(AdditionId)
+}
 
-    /// What the sources and routes of a removed set-up have kept. Call it once they have stopped.
-    pub fn forget_work_of(&self, id: AdditionId) -> Result<()> {
-        self.wake(Queue::Routes);
-        // An undo may have brought it back.
-        if self.execute("DELETE FROM setups WHERE id = ? AND setup IS NULL", [id])? == 0 {
-            return Ok(());
-        }
-        let acting = "DELETE FROM facts WHERE key IN (SELECT 'acting/' || id FROM route_runs WHERE instr(route, ?))";
-        self.execute(acting, [id.prefix()])?;
-        for (table, column) in
-            [("facts", "key"), ("folder_files", "folder"), ("windows", "key"), ("route_runs", "route")]
-        {
-            self.execute(&format!("DELETE FROM {table} WHERE instr({column}, ?)"), [id.prefix()])?;
-        }
-        Ok(())
-    }
+/// Also ends the work that its routes have waiting.
+pub fn remove_setup(db: &Db, id: AdditionId) -> Result<()> {
+    db.wake(SETUPS);
+    db.execute("UPDATE setups SET setup = NULL WHERE id = ?", [id])?;
+    let waiting = "SELECT id FROM tasks INDEXED BY tasks_open WHERE finished IS NULL AND state = 'queued' AND instr(source, ?) = 1";
+    db.column(waiting, [id.prefix()])?.into_iter().try_for_each(|task| db.end_turn(task, &Ending::Stopped).map(drop))
+}
 
-    /// Those that are removed, and whose work has yet to be forgotten.
-    pub fn removed_setups(&self) -> Result<Vec<AdditionId>> {
-        self.column("SELECT id FROM setups WHERE setup IS NULL", [])
+/// What the sources and routes of a removed set-up have kept. Call it once they have stopped.
+pub fn forget_work_of(db: &Db, id: AdditionId) -> Result<()> {
+    db.wake(RUNS);
+    // An undo may have brought it back.
+    if db.execute("DELETE FROM setups WHERE id = ? AND setup IS NULL", [id])? == 0 {
+        return Ok(());
     }
+    let acting = "DELETE FROM facts WHERE key IN (SELECT 'acting/' || id FROM route_runs WHERE instr(route, ?))";
+    db.execute(acting, [id.prefix()])?;
+    for (table, column) in [("facts", "key"), ("folder_files", "folder"), ("windows", "key"), ("route_runs", "route")] {
+        db.execute(&format!("DELETE FROM {table} WHERE instr({column}, ?)"), [id.prefix()])?;
+    }
+    Ok(())
+}
+
+/// Those that are removed, and whose work has yet to be forgotten.
+pub fn removed_setups(db: &Db) -> Result<Vec<AdditionId>> {
+    db.column("SELECT id FROM setups WHERE setup IS NULL", [])
 }

@@ -4,7 +4,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{config::addition::{Addition, Reach}, ids::AdditionId, log::conversation::{Chat, Conversation}, people::{member::Member, person::Person, viewer::Viewer}, policy::grant::{Grant, Need}};
+use crate::engine::{
+    config::addition::{Addition, Reach},
+    ids::AdditionId,
+    log::conversation::{Chat, Conversation},
+    people::{member::Member, person::Person, viewer::Viewer},
+    policy::grant::{Grant, Need},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredSetup {

@@ -4,13 +4,23 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::{engine::{config::Config, live::Health, log::conversation::Conversation, people::{person::Person, self, viewer::Viewer}, store::Db}, features::automations::settings::Automations, sys::text};
-use super::{registry::LoadedSetup, stored::StoredSetup};
+use super::{registry::LoadedSetup, store::all_setups, stored::StoredSetup};
+use crate::{
+    engine::{
+        config::Config,
+        live::Health,
+        log::conversation::Conversation,
+        people::{self, person::Person, viewer::Viewer},
+        store::Db,
+    },
+    features::automations::settings::Automations,
+    sys::text,
+};
 
 /// That of somebody who may no longer talk to Evie rests, and so does one in a group that she has left.
 pub fn in_force(db: &Db, config: &Config) -> Result<Vec<StoredSetup>> {
     let mut all = Vec::new();
-    for setup in db.setups()? {
+    for setup in all_setups(db)? {
         let chat = &setup.conversation.chat;
         let is_allowed = match people::person_of(db, config, chat)? {
             Person::Guest => setup.person == Person::Owner && people::is_allowed_chat(db, config, chat)?,

@@ -2,10 +2,18 @@
 
 use anyhow::Result;
 
-use crate::{engine::{log::message::Message, people::{registry::Registry, viewer::Viewer}, store::{Db, Queue, Store, facts::Fact}}, features::automations::settings::Automations};
+use super::store::SETUPS;
+use crate::{
+    engine::{
+        log::message::Message,
+        people::{registry::Registry, viewer::Viewer},
+        store::{Db, Store},
+    },
+    features::automations::{settings::Automations, sources::seen_by_source},
+};
 
 pub async fn follow(registry: Registry, store: Store) -> Result<()> {
-    let mut changed = store.watch(Queue::Setups);
+    let mut changed = store.watch(SETUPS);
     loop {
         let owner = registry.refresh(&store).await?;
         store.run_retrying(move |db| tell_of_problems(db, &owner)).await?;
@@ -17,10 +25,10 @@ pub async fn follow(registry: Registry, store: Store) -> Result<()> {
 fn tell_of_problems(db: &Db, owner: &Viewer) -> Result<()> {
     for setup in &owner.settings::<Automations>().setups {
         let key = format!("problem/{}", setup.stored.id.prefix());
-        if db.fact::<Option<String>>(Fact::SeenBySource(&key))?.flatten() == setup.problem {
+        if db.fact::<Option<String>>(&seen_by_source(&key))?.flatten() == setup.problem {
             continue;
         }
-        db.set_fact(Fact::SeenBySource(&key), &setup.problem)?;
+        db.set_fact(&seen_by_source(&key), &setup.problem)?;
         let name = &setup.stored.name;
         let text = match &setup.problem {
             Some(problem) => format!(

@@ -18,14 +18,11 @@ use tokio::sync::Notify;
 
 use super::{
     Publisher,
-    folder_store::{Stamp, Stamps},
+    folder_store::{Stamp, Stamps, folder_files, set_folder_file},
+    seen_by_source,
 };
 use crate::{
-    engine::{
-        events::event::NewEvent,
-        files::workspace::Workspace,
-        store::{Db, facts::Fact},
-    },
+    engine::{events::event::NewEvent, files::workspace::Workspace, store::Db},
     sys::{blocking, media, safe_fs, template::MAX_INSERT_CHARS, text},
 };
 
@@ -115,11 +112,11 @@ impl Folder {
     async fn recall(&self, out: &Publisher, present: Stamps) -> Result<Stamps> {
         let key = self.key.clone();
         let recall = move |db: &Db| {
-            if db.fact::<bool>(Fact::SeenBySource(&key))?.is_none() {
-                db.set_fact(Fact::SeenBySource(&key), &true)?;
-                present.iter().try_for_each(|(path, stamp)| db.set_folder_file(&key, path, Some(*stamp)))?;
+            if db.fact::<bool>(&seen_by_source(&key))?.is_none() {
+                db.set_fact(&seen_by_source(&key), &true)?;
+                present.iter().try_for_each(|(path, stamp)| set_folder_file(db, &key, path, Some(*stamp)))?;
             }
-            db.folder_files(&key)
+            folder_files(db, &key)
         };
         out.store.run_retrying(recall).await
     }
@@ -135,7 +132,7 @@ impl Folder {
         for (event, hops) in events.iter_mut().zip(hops_behind(out, paths, settle).await?) {
             event.hops = hops;
         }
-        let record = move |db: &Db| changes.iter().try_for_each(|it| db.set_folder_file(&key, &it.path, it.stamp));
+        let record = move |db: &Db| changes.iter().try_for_each(|it| set_folder_file(db, &key, &it.path, it.stamp));
         out.publish_and(events, record).await
     }
 }

@@ -22,20 +22,16 @@ pub struct Stamp {
 /// By path within the folder.
 pub type Stamps = BTreeMap<String, Stamp>;
 
-impl Db<'_> {
-    pub fn folder_files(&self, folder: &str) -> Result<Stamps> {
-        let sql = "SELECT path, stamp FROM folder_files WHERE folder = ?";
-        Ok(self.rows(sql, [folder], |row| Ok((row.get("path")?, json(row, "stamp")?)))?.into_iter().collect())
-    }
+pub fn folder_files(db: &Db, folder: &str) -> Result<Stamps> {
+    let sql = "SELECT path, stamp FROM folder_files WHERE folder = ?";
+    Ok(db.rows(sql, [folder], |row| Ok((row.get("path")?, json(row, "stamp")?)))?.into_iter().collect())
+}
 
-    /// Without a stamp, the file is gone.
-    pub fn set_folder_file(&self, folder: &str, path: &str, stamp: Option<Stamp>) -> Result<()> {
-        match stamp {
-            Some(stamp) => {
-                self.execute("REPLACE INTO folder_files VALUES (?, ?, ?)", params![folder, path, Json(stamp)])
-            }
-            None => self.execute("DELETE FROM folder_files WHERE folder = ? AND path = ?", [folder, path]),
-        }
-        .map(drop)
+/// Without a stamp, the file is gone.
+pub fn set_folder_file(db: &Db, folder: &str, path: &str, stamp: Option<Stamp>) -> Result<()> {
+    match stamp {
+        Some(stamp) => db.execute("REPLACE INTO folder_files VALUES (?, ?, ?)", params![folder, path, Json(stamp)]),
+        None => db.execute("DELETE FROM folder_files WHERE folder = ? AND path = ?", [folder, path]),
     }
+    .map(drop)
 }

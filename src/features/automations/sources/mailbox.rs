@@ -5,12 +5,13 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::Result;
 use serde_json::json;
 
-use super::Publisher;
+use super::{
+    Publisher,
+    mailbox_store::{forget_uid, forget_uids, mail_arrived, take_mails_that_left, uids_in_inbox},
+    seen_by_source,
+};
 use crate::{
-    engine::{
-        events::event::NewEvent,
-        store::{Db, facts::Fact},
-    },
+    engine::{events::event::NewEvent, store::Db},
     features::mail::{
         imap::{Connection, INBOX},
         search::{PREVIEW_BYTES, Place},
@@ -41,13 +42,13 @@ async fn catch_up(out: &Publisher, server: &mut Connection, account: &str, place
     let present = server.search("UNDELETED").await?;
     let (own, validity, there) = (account.to_owned(), place.validity, present.clone());
     let recall = move |db: &Db| {
-        let before: Option<u32> = db.fact(Fact::SeenBySource(&own))?;
+        let before: Option<u32> = db.fact(&seen_by_source(&own))?;
         if before.is_some_and(|before| before != validity) {
-            db.forget_uids(&own)?;
-            db.set_fact(Fact::SeenBySource(&own), &validity)?;
+            forget_uids(db, &own)?;
+            db.set_fact(&seen_by_source(&own), &validity)?;
         }
-        let known = db.uids_in_inbox(&own)?;
-        known.difference(&there).try_for_each(|uid| db.forget_uid(&own, *uid))?;
+        let known = uids_in_inbox(db, &own)?;
+        known.difference(&there).try_for_each(|uid| forget_uid(db, &own, *uid))?;
         Ok((before.is_none(), known))
     };
     let (is_first, known) = out.store.run_retrying(recall).await?;
@@ -61,7 +62,7 @@ async fn catch_up(out: &Publisher, server: &mut Connection, account: &str, place
             for mail in &mails {
                 let summary =
                     json!({ "key": mail.key, "mailbox": mail.mailbox, "from": mail.from, "subject": mail.subject });
-                if db.mail_arrived(&account, &mail.key, mail.uid, Some(&summary).filter(|_| !is_first))? && !is_first {
+                if mail_arrived(db, &account, &mail.key, mail.uid, Some(&summary).filter(|_| !is_first))? && !is_first {
                     db.publish(&NewEvent::new(&topic, json!(mail)))?;
                 }
             }
@@ -71,10 +72,10 @@ async fn catch_up(out: &Publisher, server: &mut Connection, account: &str, place
     }
     let (account, topic) = (account.to_owned(), format!("{}/removed", out.topic));
     let record = move |db: &Db| {
-        for summary in db.take_mails_that_left(&account)? {
+        for summary in take_mails_that_left(db, &account)? {
             db.publish(&NewEvent::new(&topic, summary))?;
         }
-        if is_first { db.set_fact(Fact::SeenBySource(&account), &validity) } else { Ok(()) }
+        if is_first { db.set_fact(&seen_by_source(&account), &validity) } else { Ok(()) }
     };
     out.store.run_retrying(record).await?;
     Ok(has_changed)

@@ -19,12 +19,33 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::Result;
 use backon::BackoffBuilder;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::{sync::{Semaphore, SemaphorePermit}, time::Instant};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::Instant,
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{engine::{events::event::{NewEvent, is_private}, fetch::Network, files::handle::NotesHandle, live::Health, log::message::Message, people::{registry::Registry, viewer::Viewer}, store::{Db, Queue, Store, facts::Fact}}, sys::retry};
 use self::source::{Source, SourceKind};
-use super::{settings::Automations, setups::{leftovers, stored::{StoredSetup, viewer_for}}};
+use super::{
+    settings::Automations,
+    setups::{
+        leftovers,
+        store::SETUPS,
+        stored::{StoredSetup, viewer_for},
+    },
+};
+use crate::{
+    engine::{
+        events::event::{NewEvent, is_private},
+        fetch::Network,
+        files::handle::NotesHandle,
+        live::Health,
+        log::message::Message,
+        people::{registry::Registry, viewer::Viewer},
+        store::{Db, Store, facts::Fact},
+    },
+    sys::retry,
+};
 
 /// Each feed or page is read whole, by a process of its own.
 const LOOKS_AT_A_TIME: usize = 4;
@@ -100,12 +121,12 @@ impl Publisher {
         key: String,
         seen: impl Serialize + Send + Sync + 'static,
     ) -> Result<()> {
-        self.publish_and(events, move |db| db.set_fact(Fact::SeenBySource(&key), &seen)).await
+        self.publish_and(events, move |db| db.set_fact(&seen_by_source(&key), &seen)).await
     }
 
     async fn recall<T: DeserializeOwned + Send + 'static>(&self, key: &str) -> Result<Option<T>> {
         let key = key.to_owned();
-        self.store.run_retrying(move |db| db.fact(Fact::SeenBySource(&key))).await
+        self.store.run_retrying(move |db| db.fact(&seen_by_source(&key))).await
     }
 
     fn report_working(&self) {
@@ -130,7 +151,7 @@ pub async fn run(
     closing: CancellationToken,
 ) -> Result<()> {
     let mut configs = registry.watch();
-    let mut setups = store.watch(Queue::Setups);
+    let mut setups = store.watch(SETUPS);
     let mut running: Vec<(Source, AbortOnDropHandle<()>)> = Vec::new();
     let mut env = registry.owner().config.env.clone();
     let looks = Arc::new(Semaphore::new(LOOKS_AT_A_TIME));
@@ -227,4 +248,9 @@ async fn tell_once_a_day(out: &Publisher, setup: &StoredSetup, error: &anyhow::E
         db.admit(&key, 1, Duration::from_hours(24))?.then(|| db.send(&to, Message::plain(text))).transpose()
     };
     let _ = out.store.run(tell).await;
+}
+
+/// What a source compares with, or is known by.
+pub fn seen_by_source<T>(key: &str) -> Fact<T> {
+    Fact::new(format!("source/{key}"))
 }

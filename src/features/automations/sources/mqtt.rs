@@ -5,11 +5,11 @@ use std::{convert::Infallible, time::Duration};
 use anyhow::{Result, anyhow, ensure};
 use rumqttc::{AsyncClient, Event, Packet, QoS, SubscribeFilter, SubscribeReasonCode};
 
-use super::{Publisher, source::Mqtt};
+use super::{Publisher, seen_by_source, source::Mqtt};
 use crate::{
     engine::{
         events::event::{self, MAX_PAYLOAD_BYTES, NewEvent},
-        store::{Db, facts::Fact},
+        store::Db,
     },
     features::automations::{mqtt, uploads},
     sys::random,
@@ -19,8 +19,8 @@ pub async fn subscribe(out: &Publisher, broker: &Mqtt) -> Result<Infallible> {
     // Under a lasting id, the broker keeps what comes while Evie is down.
     let name = format!("mqtt/{}", out.key);
     let lasting_id = move |db: &Db| {
-        let id = db.fact(Fact::SeenBySource(&name))?.unwrap_or(format!("evie-{}", random::hex(8)?));
-        db.set_fact(Fact::SeenBySource(&name), &id).map(|()| id)
+        let id = db.fact(&seen_by_source(&name))?.unwrap_or(format!("evie-{}", random::hex(8)?));
+        db.set_fact(&seen_by_source(&name), &id).map(|()| id)
     };
     let id = out.store.run(lasting_id).await?;
     let viewer = out.viewer();

@@ -16,8 +16,7 @@ use crate::{
     engine::events::event::NewEvent,
     features::{
         automations::{regexp, routes::condition},
-        documents::{self, NotTried},
-        internet::page,
+        documents::{self, NotTried, readable},
     },
     sys::{blocking, hash::sha256, markdown},
 };
@@ -70,7 +69,7 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
         readable(out, site.clone()).await?
     } else {
         let page = site::get(out, site, MAX_PAGE_BYTES).await?;
-        page::source(out.viewer(), page.body, &page.content_type).await?
+        readable::source(out.viewer(), page.body, &page.content_type).await?
     };
     let Watched { json, text, regex } = watched.clone();
     let pick = move || {
@@ -90,13 +89,13 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
 
 async fn readable(out: &Publisher, mut site: Site) -> Result<String> {
     const NO_TEXT: &str = "it has no text that I can read; it may need a browser";
-    for _ in 0..=page::MAX_FORWARDS {
+    for _ in 0..=readable::MAX_FORWARDS {
         let site::Page { url, content_type, body } = site::get(out, &site, MAX_PAGE_BYTES).await?;
-        let page = match page::readable(out.viewer(), body, url.path(), &content_type, &CancellationToken::new()).await
-        {
-            Err(error) if error.is::<NotTried>() => return Err(error),
-            page => page.ok().context(NO_TEXT)?,
-        };
+        let page =
+            match readable::readable(out.viewer(), body, url.path(), &content_type, &CancellationToken::new()).await {
+                Err(error) if error.is::<NotTried>() => return Err(error),
+                page => page.ok().context(NO_TEXT)?,
+            };
         let Some(next) = page.next(&url) else { return page.into_text().ok().context(NO_TEXT) };
         // They may hold a secret.
         if next.origin() != site.url.origin() {
@@ -104,7 +103,7 @@ async fn readable(out: &Publisher, mut site: Site) -> Result<String> {
         }
         site.url = next;
     }
-    bail!("it forwards more than {} times", page::MAX_FORWARDS)
+    bail!("it forwards more than {} times", readable::MAX_FORWARDS)
 }
 
 /// 10 is 10.0.

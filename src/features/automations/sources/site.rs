@@ -6,8 +6,16 @@ use anyhow::{Context, Result, bail};
 use reqwest::{StatusCode, Url, header::RETRY_AFTER};
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::{fetch, log::message::Message, people::{self, viewer::Viewer}, store::{Db, facts::Fact}}, sys::{http, media::ContentType, text, timing::Time}};
-use super::{Publisher, source::Site};
+use super::{Publisher, seen_by_source, source::Site};
+use crate::{
+    engine::{
+        fetch,
+        log::message::Message,
+        people::{self, viewer::Viewer},
+        store::Db,
+    },
+    sys::{http, media::ContentType, text, timing::Time},
+};
 
 pub const MAX_PAGE_BYTES: usize = 20_000_000;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -79,7 +87,7 @@ pub async fn report(out: &Publisher, site: &Site, outcome: Result<()>) -> Result
     let host = site.url.host_str().unwrap_or_default().to_owned();
     let (key, setup) = (format!("outage/{}", out.key), out.source.setup.clone());
     let record = move |db: &Db| {
-        let fact = Fact::SeenBySource(&key);
+        let fact = &seen_by_source(&key);
         let tell = |text: String| match &setup {
             Some(setup) => db.send(&setup.conversation, Message::plain(text)).map(|_| true),
             None => people::tell_owner(db, &viewer.config, &text),

@@ -1,13 +1,36 @@
 //! A source: something outside that publishes events.
 
-use std::{collections::BTreeMap, net::{Ipv4Addr, SocketAddrV4}, ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, SocketAddrV4},
+    ops::RangeInclusive,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use reqwest::{Url, header::HeaderMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::{config::{Config, check::Check, values::{ScriptPath, Verbatim, http_url, self}}, events::event::{Pattern, private_topic}, ids::is_name, layout}, features::{automations::{regexp, setups::stored::StoredSetup}, mail::settings::Mailbox, repos::forge::Forge}};
+use crate::{
+    engine::{
+        config::{
+            Config,
+            check::Check,
+            values::{self, ScriptPath, Verbatim, http_url},
+        },
+        events::event::{Pattern, private_topic},
+        ids::is_name,
+        layout,
+    },
+    features::{
+        automations::{regexp, setups::stored::StoredSetup},
+        mail::settings::Mailbox,
+        repos::forge::Forge,
+    },
+};
 
 /// Those of a watched page's payload.
 const CHANGE_FIELDS: [&str; 4] = ["old", "new", "added", "removed"];

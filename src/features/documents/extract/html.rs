@@ -18,7 +18,7 @@ use super::{
     table::{self, Cell},
 };
 use crate::{
-    features::internet::page::Readable,
+    features::documents::readable::Readable,
     sys::{
         media::{self, ContentType, Decoded},
         text,

@@ -22,11 +22,8 @@ use anyhow::{Result, bail};
 use file_format::FileFormat;
 use office_oxide::{Document, DocumentFormat, cfb::CfbReader, xls::XlsError};
 
-use super::feed;
-use crate::{
-    features::mail::letter,
-    sys::{format::Format, media, text},
-};
+use super::{feed, letter};
+use crate::sys::{format::Format, media, text};
 
 /// A form feed, as `pdftotext` writes it.
 pub const PAGE_END: char = '\x0c';

@@ -5,8 +5,24 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{engine::{config::agent::Agent, people::viewer::Viewer, policy::{Effect, arguments}, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, provenance::{Provenance, Source}}}, features::internet::{addresses, settings::Internet, tools}, sys::text};
 use super::{Browser, Step};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        people::viewer::Viewer,
+        policy::{Effect, arguments},
+        tools::{
+            permit::Permit,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::{
+            Trust,
+            provenance::{Provenance, Source},
+        },
+    },
+    features::internet::{addresses, settings::Internet, tools},
+    sys::text,
+};
 
 fn offered(viewer: &Viewer, description: &str) -> Option<String> {
     viewer.settings::<Internet>().browser.as_ref().map(|_| description.into())
@@ -24,7 +40,7 @@ fn check_element(element: &str) -> Result<()> {
 /// The open page, and the element's host if that is certain.
 async fn place_of(context: &ToolContext, element: &str) -> Result<(Url, Option<String>)> {
     check_element(element)?;
-    let url = context.browser.lock().await.as_ref().and_then(|browser| browser.url.clone());
+    let url = context.state::<Option<Browser>>().lock().await.as_ref().and_then(|browser| browser.url.clone());
     let url = url.context("No page is open. Use browser_open.")?;
     // A ref such as f1e2 is in a frame, which may be another host's.
     let host = arguments::host_of(url.as_str()).filter(|_| !element.starts_with('f'));
@@ -32,7 +48,8 @@ async fn place_of(context: &ToolContext, element: &str) -> Result<(Url, Option<S
 }
 
 async fn take(context: &ToolContext, step: Step<'_>, part: Option<usize>) -> Result<Output> {
-    let mut running = context.browser.lock().await;
+    let browser = context.state::<Option<Browser>>();
+    let mut running = browser.lock().await;
     let work = async {
         if running.is_none() {
             ensure!(
@@ -47,7 +64,7 @@ async fn take(context: &ToolContext, step: Step<'_>, part: Option<usize>) -> Res
     let page = text::part(&page, part, "use browser_read")?;
     // The links alone: the page also shows what the model has typed.
     let links = page.lines().filter_map(|line| line.trim().strip_prefix("- /url: "));
-    addresses::remember(context, links.collect::<Vec<_>>().join(" "), Provenance::Seen(Source::Page)).await?;
+    context.remember_addresses(links.collect::<Vec<_>>().join(" "), Provenance::Seen(Source::Page)).await?;
     Ok(page.into())
 }
 

@@ -4,14 +4,17 @@ use serde_json::{Value, json};
 
 use crate::{
     engine::{log::conversation::Conversation, tools::tests::Turn, trust::Trust},
-    features::notes::{query::Query, search::Limits},
+    features::notes::{
+        query::Query,
+        search::{Limits, search},
+    },
     testing::Fixture,
 };
 
 async fn paths(home: &Fixture, agent: &str, query: &str) -> Vec<String> {
     let limits = Limits { hits: 5, listed: 10, patience: None };
     let results =
-        home.notes.search(home.registry.owner().agent(agent).unwrap(), &Query::parse(query).unwrap(), limits).await;
+        search(&home.notes, home.registry.owner().agent(agent).unwrap(), &Query::parse(query).unwrap(), limits).await;
     results.unwrap().found.into_iter().map(|found| found.path).collect()
 }
 
@@ -77,7 +80,7 @@ async fn titles_aliases_tags_and_folders_count_and_narrow_as_does_a_date() {
 #[tokio::test]
 async fn the_index_follows_edits_and_can_be_deleted_or_damaged() {
     let home = Fixture::new("");
-    let index = home.registry.owner().state_dir.join("index");
+    let index = home.registry.owner().config.state_dir.join("index");
     home.put("a.md", "quince");
     assert_eq!(paths(&home, "default", "quince").await, ["a.md"]);
     home.put("a.md", "medlar");

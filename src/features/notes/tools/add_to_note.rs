@@ -22,7 +22,7 @@ use crate::{
         },
         trust::Trust,
     },
-    features::notes::{daily, vault_settings::VaultSettings},
+    features::notes::{daily, links::file_to_change, vault_settings::VaultSettings},
     sys::{
         blocking,
         markdown::{
@@ -157,8 +157,8 @@ fn note_named(notes: Notes, scope: &Scope, name: &str) -> Result<PathBuf> {
     ensure!(has_ending || !scope.base.join(name).is_file(), refusal);
     let path = if has_ending { name.to_owned() } else { format!("{name}.md") };
     // It may have been made under the name that every device can hold.
-    let fitted = || notes.file_to_change(scope, &portable::name(&path));
-    let found = notes.file_to_change(scope, &path)?.map_or_else(fitted, |found| Ok(Some(found)))?.unwrap_or(path);
+    let fitted = || file_to_change(notes, scope, &portable::name(&path));
+    let found = file_to_change(notes, scope, &path)?.map_or_else(fitted, |found| Ok(Some(found)))?.unwrap_or(path);
     ensure!(has_ending || note::is_markdown(&found), refusal);
     Ok(found.trim_start_matches("./").into())
 }

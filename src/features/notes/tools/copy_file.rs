@@ -5,7 +5,21 @@ use rustix::fs::OFlags;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{engine::{config::agent::Agent, files::{edit::present::Wanted, handle::Notes, scope::Scope}, people::viewer::Viewer, tools::{permit::Permit, sharing, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, sys::safe_fs};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        files::{edit::present::Wanted, handle::Notes, scope::Scope},
+        people::viewer::Viewer,
+        tools::{
+            permit::Permit,
+            sharing,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::Trust,
+    },
+    features::notes::moving::file_meant,
+    sys::safe_fs,
+};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub struct CopyFile {
@@ -29,7 +43,7 @@ impl Tool for CopyFile {
         let (call, agent) = (self.clone(), context.agent.clone());
         let find = move |notes: Notes| {
             let scope = Scope::of(notes.viewer, &agent)?;
-            let from = notes.file_meant(&scope, call.from.trim())?;
+            let from = file_meant(notes, &scope, call.from.trim())?;
             ensure!(from.is_file(), "{} is a folder. Copy its files one by one.", call.from);
             let mut to = scope.base.join(call.to.trim());
             if call.to.ends_with('/') || to.is_dir() {
@@ -46,7 +60,7 @@ impl Tool for CopyFile {
         let (agent, to) = (context.agent.clone(), permit.path()?.to_owned());
         let open = move |notes: Notes| {
             let scope = Scope::of(notes.viewer, &agent)?;
-            let from = notes.file_meant(&scope, self.from.trim())?;
+            let from = file_meant(notes, &scope, self.from.trim())?;
             Ok((safe_fs::open(&from, OFlags::RDONLY)?, notes.outside_files()?.trust_of(&from), scope.shown(&to)))
         };
         let (file, trust, to) = context.notes.run(open).await?;

@@ -6,19 +6,22 @@ use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::engine::{
-    files::{
-        edit::{Editor, present::Wanted},
-        handle::Notes,
-        scope::Scope,
-        workspace::Workspace,
+use crate::{
+    engine::{
+        files::{
+            edit::{Editor, present::Wanted},
+            handle::Notes,
+            scope::Scope,
+            workspace::Workspace,
+        },
+        tools::{
+            permit::Permit,
+            sharing,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::Trust,
     },
-    tools::{
-        permit::Permit,
-        sharing,
-        tool::{Intent, Output, Tool, ToolContext},
-    },
-    trust::Trust,
+    features::notes::moving::file_meant,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,7 +40,7 @@ impl Tool for DeleteNote {
         sharing::check_reach(context, &name)?;
         let find = move |notes: Notes| {
             let scope = Scope::of(notes.viewer, &agent)?;
-            let real = notes.file_meant(&scope, &name)?;
+            let real = file_meant(notes, &scope, &name)?;
             // Everybody else has the shell for that.
             let is_members = notes.viewer.is_member() && Workspace::all(notes.viewer)?.iter().all(|it| it.root != real);
             ensure!(is_members || !real.is_dir(), "{name} is a folder. Delete its files one by one, or use bash.");

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::{
     engine::{
         files::edit::Editor,
-        policy::{Effect, paths::Place},
+        policy::Effect,
         tools::{
             permit::Permit,
             sharing,
@@ -15,7 +15,11 @@ use crate::{
         },
         trust::{Trust, provenance::Provenance},
     },
-    features::notes::moving::Move,
+    features::notes::{
+        indexing::complete_index,
+        moving::{Move, move_note, plan_move},
+    },
+    sys::sandbox::paths::Place,
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,10 +56,10 @@ impl Tool for MoveNote {
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         let agent = context.agent.clone();
         // No other writer should wait for a first indexing.
-        context.notes.run(|notes| notes.complete_index().map(drop)).await?;
+        context.notes.run(|notes| complete_index(notes).map(drop)).await?;
         let work = move |editor: &Editor| {
-            let plan = editor.notes.plan_move(&agent, self.from.trim(), self.to.trim())?;
-            editor.notes.move_note(editor, &agent, &plan)
+            let plan = plan_move(editor.notes, &agent, self.from.trim(), self.to.trim())?;
+            move_note(editor.notes, editor, &agent, &plan)
         };
         Ok(permit.edit_any(context, work).await?.into())
     }
@@ -65,6 +69,6 @@ impl MoveNote {
     async fn plan(&self, context: &ToolContext) -> Result<Move> {
         [&self.from, &self.to].into_iter().try_for_each(|path| sharing::check_reach(context, path.trim()))?;
         let (agent, from, to) = (context.agent.clone(), self.from.clone(), self.to.clone());
-        context.notes.run(move |notes| notes.plan_move(&agent, from.trim(), to.trim())).await
+        context.notes.run(move |notes| plan_move(notes, &agent, from.trim(), to.trim())).await
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     },
     features::notes::{
         query::Query,
-        search::{Found, Limits},
+        search::{Found, Limits, search},
     },
     sys::markdown::passage::Passage,
 };
@@ -41,7 +41,7 @@ impl Tool for SearchNotes {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let results = context.notes.search(&context.agent, &Query::parse(&self.query)?, LIMITS).await?;
+        let results = search(&context.notes, &context.agent, &Query::parse(&self.query)?, LIMITS).await?;
         let show = |found: &Found| {
             let quote = |passage: &Passage| format!("== {}\n{}", found.place(passage), passage.text);
             found.passages.iter().map(quote).collect::<Vec<_>>().join("\n")

@@ -21,6 +21,7 @@ use crate::{
         },
         trust::Trust,
     },
+    features::notes::browsing::vault,
     sys::{disk, random, text},
 };
 
@@ -56,7 +57,7 @@ impl Tool for SendFile {
             let bytes = file.metadata()?.len();
             ensure!((1..=MAX_BYTES).contains(&bytes), "The file is empty, or over Telegram's limit of 50 MB.");
             let real = permit.path()?;
-            let path = notes.vault().ok().and_then(|vault| vault.path_of(real));
+            let path = vault(notes).ok().and_then(|vault| vault.path_of(real));
             let message = if to.was_started_in_app() {
                 ensure!(path.is_some(), "The web app shows only files of the notes. Copy it there, and send that.");
                 Message::plain(caption)

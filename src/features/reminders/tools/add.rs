@@ -9,7 +9,40 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{engine::{config::{check::Check, prompt::PromptSource, values::WrittenPrompt}, people::{names::{Named, self}, person::Person, self, viewer::Viewer}, policy::{Effect, Scheduling, arguments, grant::{Grant, GrantedSchedule, Need}}, queue::task::Task, store::Db, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::{Trust, provenance::Provenance}}, features::{internet::{addresses, settings::Internet}, reminders::{changes, list::ScheduleEntry, schedule::{Schedule, ScheduleSetup}, store::{ChatSchedule, Progress}, tools, visible::all_schedules}}, sys::{text, timing::{Time, Timing, self}}};
+use crate::{
+    engine::{
+        config::{check::Check, prompt::PromptSource, values::WrittenPrompt},
+        people::{
+            self,
+            names::{self, Named},
+            person::Person,
+            viewer::Viewer,
+        },
+        policy::{
+            Effect, Scheduling, arguments,
+            grant::{Grant, GrantedJob, Need},
+        },
+        queue::task::Task,
+        store::Db,
+        tools::{
+            permit::Permit,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::{Trust, provenance::Provenance},
+    },
+    features::reminders::{
+        changes,
+        list::ScheduleEntry,
+        schedule::{Schedule, ScheduleSetup},
+        store::{ChatSchedule, Progress, ScheduleId, put_chat_schedule, remove_follow_ups},
+        tools,
+        visible::all_schedules,
+    },
+    sys::{
+        text,
+        timing::{self, Time, Timing},
+    },
+};
 
 const MAX_TEXT_CHARS: usize = 4000;
 const MAX_NAME_CHARS: usize = 64;
@@ -92,7 +125,9 @@ impl Tool for AddSchedule {
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         if let Some(prompt) = self.prompt.as_ref().filter(|_| !permit.is_approved) {
-            addresses::record_in_job(context, prompt).await?;
+            for hooks in context.viewer.hooks() {
+                hooks.before_prompt_is_stored(context, prompt).await?;
+            }
         }
         let (viewer, task, agent) = (context.viewer.clone(), context.task.clone(), context.agent.name.clone());
         let add = move |db: &Db| {
@@ -168,9 +203,7 @@ impl AddSchedule {
             check_times(&schedule, progress.since(), now)?;
         }
         let mut needs = self.needs(db, &schedule, old.as_ref())?;
-        needs.retain(
-            |need| !matches!(need, Need::Host { host, .. } if viewer.settings::<Internet>().open_hosts.contains(host)),
-        );
+        needs.retain(|need| !viewer.allowed.contains(need));
         Ok(Proposal { setup, schedule, progress, recipient, needs, old })
     }
 
@@ -245,11 +278,11 @@ impl AddSchedule {
             let Some(old) = old.filter(|old| schedule.is_prompt() && old.schedule.text() != schedule.text()) else {
                 return Ok(Vec::new());
             };
-            let is_olds = |granted: &GrantedSchedule| {
-                Some(granted.id) == old.id
+            let is_olds = |granted: &GrantedJob| {
+                ScheduleId::of_key(&granted.key) == old.id
                     && granted.prompt.clone().map(PromptSource::Literal).as_ref() == old.schedule.text()
             };
-            let grants = db.grants()?.into_iter().filter(|it| it.grant.schedule.as_ref().is_some_and(is_olds));
+            let grants = db.grants()?.into_iter().filter(|it| it.grant.job.as_ref().is_some_and(is_olds));
             return Ok(grants.map(|it| it.grant.need).collect());
         };
         ensure!(names.is_empty() || schedule.is_prompt(), "only a prompt has needs");
@@ -360,13 +393,13 @@ impl Proposal {
             setup,
             recipient: recipient.as_ref().map(|it| it.chat.clone()),
         };
-        let id = db.put_chat_schedule(old.as_ref().and_then(|old| old.id), &new, &progress)?;
+        let id = put_chat_schedule(db, old.as_ref().and_then(|old| old.id), &new, &progress)?;
         for need in needs {
-            let schedule = Some(GrantedSchedule { id, prompt: Some(prompt.clone()) });
-            db.add_grant(&Grant { person: task.person.clone(), agent: agent.into(), schedule, need })?;
+            let job = Some(GrantedJob { key: id.key(), prompt: Some(prompt.clone()) });
+            db.add_grant(&Grant { person: task.person.clone(), agent: agent.into(), job, need })?;
         }
         if old.is_some() {
-            db.remove_follow_ups(id)?;
+            remove_follow_ups(db, id)?;
         }
         let entry = changes::record(db, viewer, task.root(), id, old.as_ref())?.context("it was not stored")?;
         let zone = viewer.zone;

@@ -1,6 +1,11 @@
 //! Requests to GitHub's or Gitea's API: the token, pages and rate limits.
 
-use std::{collections::BTreeMap, fmt, sync::{Mutex, PoisonError}, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail};
 use chrono::{DateTime, TimeDelta};
@@ -8,8 +13,8 @@ use reqwest::{Method, StatusCode, Url, header::HeaderMap};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::sys::{clock::Clock, http, proxy::Proxy, text, timing::Time};
 use super::{Forge, ForgeKind};
+use crate::sys::{clock::Clock, http, proxy::Proxy, text, timing::Time};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: usize = 20_000_000;

@@ -4,8 +4,19 @@ use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{engine::{config::agent::Agent, people::viewer::Viewer, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, sys::text};
 use super::{chosen, remote::fetch, with_repos};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        people::viewer::Viewer,
+        tools::{
+            permit::Permit,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::Trust,
+    },
+    sys::text,
+};
 
 /// That of a minified file would fill the answer.
 const MAX_LINE_CHARS: usize = 300;

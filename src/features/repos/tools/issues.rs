@@ -4,8 +4,21 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{engine::{config::agent::Agent, people::viewer::Viewer, policy::Effect, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust}, features::repos::forge::{Item, http::Client}, sys::{redact, text}};
 use super::{chosen, with_repos};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        people::viewer::Viewer,
+        policy::Effect,
+        tools::{
+            permit::Permit,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::Trust,
+    },
+    features::repos::forge::{Item, http::Client},
+    sys::{redact, text},
+};
 
 const PAGE: usize = 50;
 

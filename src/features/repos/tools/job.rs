@@ -4,8 +4,22 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::engine::{config::agent::Agent, people::viewer::Viewer, policy::{Effect, Scheduling}, queue::task::{NewTask, Origin}, store::Db, tools::{permit::Permit, tool::{Intent, Output, Tool, ToolContext}}, trust::Trust};
 use super::{chosen, remote::check_can_open_pull_requests, with_repos};
+use crate::{
+    engine::{
+        config::agent::Agent,
+        people::viewer::Viewer,
+        policy::{Effect, Scheduling},
+        queue::task::{Job, NewTask, Origin, Overrides},
+        store::Db,
+        tools::{
+            permit::Permit,
+            tool::{Intent, Output, Tool, ToolContext},
+        },
+        trust::Trust,
+    },
+    features::repos::jobs,
+};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct StartJob {
@@ -39,17 +53,31 @@ impl Tool for StartJob {
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         let repo = chosen(context, &self.repo)?.name.clone();
         let task = &context.task;
+        let asked_in = task.repeats.unwrap_or(task.id);
+        let job = Job {
+            kind: "job".into(),
+            name: repo.clone(),
+            cause: format!("job in {repo}"),
+            asked_in: Some(asked_in),
+            overrides: Overrides {
+                agent: Some(repo.clone()),
+                fresh_session: true,
+                in_clone: true,
+                ..Overrides::default()
+            },
+            ..Job::default()
+        };
         let new = NewTask {
             conversation: task.conversation.clone(),
             person: task.person.clone(),
-            origin: Origin::RepoJob { repo: repo.clone(), asked_in: task.repeats.unwrap_or(task.id) },
+            origin: Origin::Job(Box::new(job)),
             prompt: self.task,
             trust: permit.trust,
             repeats: None,
             words: String::new(),
         };
         // After a restart the model may ask again, in other words.
-        let start = move |db: &Db| match db.task_with_origin(&new.origin)? {
+        let start = move |db: &Db| match jobs::started_by(db, asked_in, &repo)? {
             Some(id) => {
                 Ok(format!("This message has started job {id} in {repo} already. One more needs a new message."))
             }

@@ -5,8 +5,8 @@ pub mod issues;
 pub mod job;
 pub mod remote;
 
-use crate::engine::{config::agent::Agent, people::viewer::Viewer, tools::tool::ToolContext};
 use super::settings::{Repo, RepoSettings};
+use crate::engine::{config::agent::Agent, people::viewer::Viewer, tools::tool::ToolContext};
 
 /// A repository's agent reaches only its own.
 fn reachable<'a>(viewer: &'a Viewer, agent: &Agent) -> Vec<&'a Repo> {

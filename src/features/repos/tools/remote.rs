@@ -22,7 +22,7 @@ use crate::{
     features::repos::{
         clone::{Fetched, Outgoing},
         forge::http::Client,
-        jobs::Job,
+        jobs::RepoJob,
         settings::{Repo, RepoSettings},
     },
     sys::{redact, text},
@@ -49,9 +49,9 @@ pub async fn fetch(context: &ToolContext, repo: &Repo) -> Result<Fetched> {
     context.stop.run_until_cancelled(Fetched::open(&context.notes, repo)).await.context("The turn was stopped.")?
 }
 
-async fn job(context: &ToolContext) -> Result<Option<Job>> {
-    let id = context.task.repo_job();
-    context.store.run(move |db| id.map(|id| Job::of(db, id)).transpose()).await
+async fn job(context: &ToolContext) -> Result<Option<RepoJob>> {
+    let id = context.task.clone_id();
+    context.store.run(move |db| id.map(|id| RepoJob::of(db, id)).transpose()).await
 }
 
 /// Neither the command nor a grant covers a push that has a key in it.
@@ -104,7 +104,7 @@ impl Tool for GitPush {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let name = &own_repo(context)?.name;
-        ensure!(context.task.repo_job().is_none(), "A job pushes only with pull_request.");
+        ensure!(context.task.clone_id().is_none(), "A job pushes only with pull_request.");
         let found = outgoing(context).await?;
         let outgoing @ Outgoing { branch, base, summary, .. } = self.approved.get_or_init(|| found);
         let may_push_base = context.task.is_attended();
@@ -148,8 +148,8 @@ impl Tool for PullRequest {
         let outgoing @ Outgoing { branch, base, summary, is_ahead_of_base, .. } = self.approved.get_or_init(|| found);
         ensure!(branch != base, "This is the base branch. Run `git switch -c NAME`, and try again.");
         ensure!(is_ahead_of_base, "{base} has every commit of this branch. Commit your changes first.");
-        if let Some(id) = context.task.repo_job() {
-            context.store.run(move |db| Job::change(db, id, |job| job.is_ready = true)).await?;
+        if let Some(id) = context.task.clone_id() {
+            context.store.run(move |db| RepoJob::change(db, id, |job| job.is_ready = true)).await?;
         }
         let intent = pushing(context, outgoing, "pr");
         let intent = intent.saying(format!("push {branch} to {}, with a pull request into {base}", repo.name));
@@ -174,8 +174,8 @@ impl Tool for PullRequest {
         let news = format!("{verb} pull request #{} in {}: {title}\n{}", pull.number, repo.name, pull.html_url);
         let (task, message) = (context.task.clone(), Message::plain(&news));
         let tell = move |db: &Db| {
-            if let Some(id) = task.repo_job() {
-                Job::change(db, id, |job| job.pull_request = Some(pull.html_url.clone()))?;
+            if let Some(id) = task.clone_id() {
+                RepoJob::change(db, id, |job| job.pull_request = Some(pull.html_url.clone()))?;
             }
             if earlier.is_none() {
                 db.send(&task.conversation, message.clone().with_trust(db.trust_of(&task)?))?;

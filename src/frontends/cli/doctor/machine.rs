@@ -5,8 +5,24 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::{files::{handle::Workspaces, presence}, people::{registry::Registry, viewer::Viewer}, policy::{home::Home, paths::Paths, shell}, store::Store}, features::documents, prompt_script::{Trigger, self}, sys::{safe_fs, sandbox::{Rights, probe::Support}}};
 use super::{Finding, Verdict};
+use crate::{
+    engine::{
+        files::{handle::Workspaces, presence},
+        people::{registry::Registry, viewer::Viewer},
+        policy::{
+            paths::{self, probe_sandbox},
+            shell,
+        },
+        store::Store,
+    },
+    features::documents,
+    prompt_script::{self, Trigger},
+    sys::{
+        safe_fs,
+        sandbox::{Rights, home::Home, probe::Support},
+    },
+};
 
 const MIN_FREE_BYTES: u64 = 200_000_000;
 const LIST_MISSING: &str = r#"for name; do command -v "$name" >/dev/null || echo "$name"; done"#;
@@ -50,7 +66,7 @@ fn folder(dir: &Path) -> Result<String> {
 }
 
 pub async fn shell(viewer: Viewer) -> Vec<Finding> {
-    let support = Support::probe(&viewer);
+    let support = probe_sandbox(&viewer);
     let sandbox = match (run(&viewer, support, "ls >/dev/null", &[]).await, support.lack()) {
         (Ok(_), Some(lack)) => {
             let text =
@@ -106,7 +122,7 @@ async fn run(viewer: &Viewer, support: Support, script: &str, arguments: &[&str]
     let home = Home { temp: dir.join("tmp"), dir };
     let rights = Rights {
         no_links_or_modes: false,
-        paths: Paths::of(viewer, agent),
+        paths: paths::of(viewer, agent),
         home,
         read_only: false,
         network: false,

@@ -1,12 +1,33 @@
 //! One real turn with a tool call, for each model that the config names.
 
-use std::{collections::BTreeSet, time::{Duration, Instant}};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 
-use crate::{backends::{acp::Acp, pi::Pi}, engine::{backend::{Backend, Session, event::{Event, Recovery, Request, Response}, launch::{Launch, Prompt, ToolSpec}}, config::{agent::Agent, pi}, failure::Advice, ids::TurnId, layout, people::viewer::Viewer, store::Store, turn::{answer::CleanAnswer, default_model::usual_model}}, sys::{random, safe_fs, sandbox::probe::Support}};
 use super::Finding;
+use crate::{
+    backends::{acp::Acp, pi::Pi},
+    engine::{
+        backend::{
+            Backend, Session,
+            event::{Event, Recovery, Request, Response},
+            launch::{Launch, Prompt, ToolSpec},
+        },
+        config::{agent::Agent, pi},
+        failure::Advice,
+        ids::TurnId,
+        layout,
+        people::viewer::Viewer,
+        policy::paths::probe_sandbox,
+        store::Store,
+        turn::{answer::CleanAnswer, default_model::usual_model},
+    },
+    sys::{random, safe_fs},
+};
 
 const TOOL: &str = "get_code";
 const SYSTEM_PROMPT: &str = "You are being tested. Do exactly as you are asked.";
@@ -45,7 +66,7 @@ async fn try_agent(viewer: &Viewer, agent: &Agent) -> Result<String> {
         agent: agent.name.clone(),
         // A repository's clone may not be there yet.
         workspace: if agent.workspace.is_dir() { &agent.workspace } else { &viewer.notes_dir }.clone(),
-        is_read_only: Support::probe(viewer).lack().is_none(),
+        is_read_only: probe_sandbox(viewer).lack().is_none(),
         session: None,
         model: agent.model.clone(),
         thinking: None,

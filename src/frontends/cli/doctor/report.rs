@@ -3,8 +3,12 @@
 use anyhow::Result;
 use futures_util::StreamExt;
 
-use crate::{engine::people::viewer::Viewer, frontends::cli::doctor, sys::{redact, text}};
 use super::{Finding, Verdict};
+use crate::{
+    engine::people::viewer::Viewer,
+    frontends::cli::doctor,
+    sys::{redact, text},
+};
 
 /// Whether nothing failed.
 pub async fn run(viewer: Viewer) -> Result<bool> {

@@ -3,8 +3,32 @@
 use anyhow::{Context, anyhow};
 use chrono::TimeDelta;
 
-use crate::{backends::mcp, engine::people::viewer::Viewer, features::{calendar::{events::{Events, self}, settings::CalendarSettings}, git::access, internet::{browser::{Browser, Step}, search, settings::Internet}, mail::{imap::{Connection, INBOX}, settings::MailSettings}, repos::{forge::http, settings::RepoSettings}, speech::{Recording, self, settings::SpeechSettings}, sync::settings::SyncSettings}, frontends::telegram, sys::{clock::Clock, text, timing, tls::Untrusted}};
 use super::{Finding, Verdict};
+use crate::{
+    backends::mcp,
+    engine::people::viewer::Viewer,
+    features::{
+        calendar::{
+            events::{self, Events},
+            settings::CalendarSettings,
+        },
+        git::access,
+        internet::{
+            browser::{Browser, Step},
+            search,
+            settings::Internet,
+        },
+        mail::{
+            imap::{Connection, INBOX},
+            settings::MailSettings,
+        },
+        repos::{forge::http, settings::RepoSettings},
+        speech::{self, Recording, settings::SpeechSettings},
+        sync::settings::SyncSettings,
+    },
+    frontends::telegram,
+    sys::{clock::Clock, text, timing, tls::Untrusted},
+};
 
 pub async fn telegram(viewer: Viewer) -> Vec<Finding> {
     let Some(bot) = &viewer.config.telegram else { return Vec::new() };

@@ -1,7 +1,13 @@
 //! Compares the context that a `base_url` server has with the one that Evie uses.
 
-use crate::{backends::model_server::{Need, self}, engine::{config::pi::{MIN_CONTEXT_WINDOW, self}, people::viewer::Viewer}};
 use super::{Finding, Verdict};
+use crate::{
+    backends::model_server::{self, Need},
+    engine::{
+        config::pi::{self, MIN_CONTEXT_WINDOW},
+        people::viewer::Viewer,
+    },
+};
 
 pub async fn context(viewer: Viewer) -> Vec<Finding> {
     let Some(model) = &viewer.default_agent.model else { return Vec::new() };

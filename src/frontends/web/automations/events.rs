@@ -12,12 +12,18 @@ use tokio::sync::mpsc;
 
 use crate::{
     engine::{
-        events::event::{self, Event, NewEvent, Pattern, RouteOutcome, is_private},
+        events::event::{self, NewEvent, Pattern, is_private},
         ids::EventId,
         people::person::Person,
         store::{Db, Queue},
     },
-    features::automations::{routes::router, settings::Automations},
+    features::automations::{
+        routes::{
+            router,
+            store::{Event, RouteOutcome, find_event, recent_events},
+        },
+        settings::Automations,
+    },
     frontends::{
         api::wire,
         web::{
@@ -89,7 +95,7 @@ fn row(event: Event, zone: Tz) -> Row {
 }
 
 async fn latest(visitor: &Visitor, pattern: Pattern) -> Result<Markup> {
-    let events = visitor.query(move |db, _| db.recent_events(&pattern, MAX_LISTED)).await?;
+    let events = visitor.query(move |db, _| recent_events(db, &pattern, MAX_LISTED)).await?;
     let zone = visitor.viewer.zone;
     let render = move || Markup::of(&List { rows: events.into_iter().rev().map(|event| row(event, zone)).collect() });
     blocking::run(render).await?
@@ -106,7 +112,7 @@ pub async fn stream(Owner(visitor): Owner, Query(filter): Query<Filter>) -> Repl
 }
 
 async fn follow(visitor: Visitor, pattern: Pattern, out: mpsc::Sender<Value>) -> Result<()> {
-    let mut changed = visitor.commands.store.watch(Queue::Events);
+    let mut changed = visitor.sender.store.watch(Queue::EVENTS);
     loop {
         out.send(json!({ "html": latest(&visitor, pattern.clone()).await? })).await?;
         tokio::time::sleep(PAUSE).await;
@@ -156,7 +162,7 @@ fn outcomes(db: &Db, visitor: &Visitor, topic: &str, payload: &Value) -> Result<
 
 pub async fn trial(Owner(visitor): Owner, Query(Sample { event }): Query<Sample>) -> Reply {
     let page = move |db: &Db, visitor: &Visitor| {
-        let event = event.map(|id| db.event(id)).transpose()?.flatten().filter(|it| !is_private(&it.topic));
+        let event = event.map(|id| find_event(db, id)).transpose()?.flatten().filter(|it| !is_private(&it.topic));
         let outcomes = event.as_ref().map(|event| outcomes(db, visitor, &event.topic, &event.payload)).transpose()?;
         let as_trial =
             |event: wire::Event| Trial { topic: event.topic, payload: format!("{:#}", event.payload), send: false };

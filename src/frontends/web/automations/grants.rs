@@ -24,7 +24,7 @@ struct GrantsPage {
 }
 
 pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
-    let all = visitor.query(|db, visitor| grants::in_force(db, &visitor.commands.viewer)).await?;
+    let all = visitor.query(|db, visitor| grants::in_force(db, &visitor.sender.viewer)).await?;
     show(GrantsPage { frame: automations::frame(&visitor, HERE), list: paging.of(all) })
 }
 

@@ -9,20 +9,18 @@ use serde::Deserialize;
 
 use crate::{
     engine::{events::event::is_private, failure::Advice, people::person::Person},
-    features::{
-        automations::{
-            routes::route::Route,
-            settings::Automations,
-            sources::source::{Source, SourceKind},
-        },
-        reminders::series,
+    features::automations::{
+        routes::{route::Route, store::last_outcomes},
+        settings::Automations,
+        setups::commands,
+        sources::source::{Source, SourceKind},
     },
     frontends::web::{
         Web, address, automations,
         page::{Frame, Paged, Paging, Reply, show},
         visitor::Owner,
     },
-    sys::text,
+    sys::{text, timing},
 };
 
 const HERE: &str = "/automations/routes";
@@ -62,9 +60,9 @@ fn kind(source: &Source) -> &'static str {
 }
 
 pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): Query<Paging>) -> Reply {
-    let results = visitor.query(|db, _| db.last_outcomes(MAX_EVENTS)).await?;
-    let health = web.api.commands.health.parts();
-    let when = |time| series::near_moment(time, visitor.commands.store.now(), visitor.viewer.zone);
+    let results = visitor.query(|db, _| last_outcomes(db, MAX_EVENTS)).await?;
+    let health = web.api.engine.health.parts();
+    let when = |time| timing::near_moment(time, visitor.sender.store.now(), visitor.viewer.zone);
     let events = |topic: &str| address::with_query("/automations/events", &[("topic", topic)]);
     let source = |source: &Source| {
         let part = health.get(&format!("source/{}", source.name)).cloned().unwrap_or_default();
@@ -102,7 +100,7 @@ pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): 
 }
 
 pub async fn reload(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
-    let outcome = web.api.commands.registry.reload(&visitor.commands.store).await;
+    let outcome = web.api.engine.registry.reload(&visitor.sender.store).await;
     // The owner needs to see what is wrong with their config.
     let outcome = outcome.map_err(|error| Advice(format!("{error:#}")).into());
     Ok(visitor.go_to(HERE, outcome.map(|()| "Reloaded the config.".into())))
@@ -114,5 +112,5 @@ pub struct Named {
 }
 
 pub async fn run_source(Owner(visitor): Owner, Form(Named { name }): Form<Named>) -> Reply {
-    Ok(visitor.go_to(HERE, visitor.commands.run_source(&name)))
+    Ok(visitor.go_to(HERE, commands::run_source(&visitor.sender, &name)))
 }

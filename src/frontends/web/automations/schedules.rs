@@ -6,13 +6,19 @@ use axum::{Form, extract::Query};
 use serde::Deserialize;
 
 use crate::{
-    engine::{failure::Advice, ids::ScheduleId, log::message::ScheduleAction, people::names, store::Db},
-    features::reminders::{control, list::ScheduleEntry, series, visible::private_schedules},
+    engine::{failure::Advice, people::names, store::Db},
+    features::reminders::{
+        control::{self, ScheduleAction},
+        list::ScheduleEntry,
+        store::ScheduleId,
+        visible::private_schedules,
+    },
     frontends::web::{
         automations,
         page::{Frame, Paged, Paging, Reply, show},
         visitor::Visitor,
     },
+    sys::timing,
 };
 
 const HERE: &str = "/automations";
@@ -38,7 +44,7 @@ struct Row {
 }
 
 fn visible(db: &Db, visitor: &Visitor) -> Result<Vec<ScheduleEntry>> {
-    let mut entries = private_schedules(db, &visitor.commands.viewer)?;
+    let mut entries = private_schedules(db, &visitor.sender.viewer)?;
     entries.retain(ScheduleEntry::is_alive);
     Ok(entries)
 }
@@ -46,7 +52,7 @@ fn visible(db: &Db, visitor: &Visitor) -> Result<Vec<ScheduleEntry>> {
 fn row(db: &Db, visitor: &Visitor, entry: ScheduleEntry) -> Result<Row> {
     let zone = visitor.viewer.zone;
     let next = entry.next_times(db.now).next().filter(|_| !entry.progress.paused);
-    let mut details = Vec::from_iter(next.map(|time| format!("Next {}", series::near_moment(time, db.now, zone))));
+    let mut details = Vec::from_iter(next.map(|time| format!("Next {}", timing::near_moment(time, db.now, zone))));
     details.extend((next.is_none() || !entry.schedule.timing.is_once()).then(|| entry.rhythm(db.now, zone)));
     if let Some(recipient) = entry.recipient() {
         details.push(format!("for {}", names::name_of(db, &visitor.viewer.config, Some(recipient))?));

@@ -7,8 +7,13 @@ use axum::{Form, extract::Query};
 use serde::Deserialize;
 
 use crate::{
-    engine::{commands::Input, ids::AdditionId, journal::act::Via, log::message::SetupAction, store::Db},
-    features::automations::setups::{commands, registry::LoadedSetup, stored::Secret, visibility::condition},
+    engine::{commands::Input, ids::AdditionId, journal::act::Via, store::Db},
+    features::automations::setups::{
+        commands::{self, SetupAction, act_on_setup},
+        registry::LoadedSetup,
+        stored::Secret,
+        visibility::condition,
+    },
     frontends::web::{
         automations,
         page::{Frame, Paged, Paging, Problem, Reply, show},
@@ -41,7 +46,7 @@ fn at_home(visitor: &Visitor) -> Input {
     Input {
         person: visitor.person.clone(),
         conversation: visitor.home.clone(),
-        arrived: visitor.commands.store.now(),
+        arrived: visitor.sender.store.now(),
         key: None,
     }
 }
@@ -54,7 +59,7 @@ pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
     let row = |setup: Arc<LoadedSetup>| Row {
         id: setup.stored.id,
         name: setup.stored.name.clone(),
-        condition: condition(&setup, &visitor.commands.health),
+        condition: condition(&setup, &visitor.sender.health),
         reach: commands::reach(&setup.stored, &at_home(&visitor)).replace("this chat", "your main chat"),
         summary: setup.shown.in_words(),
         state: commands::state_of(&setup.stored),
@@ -75,7 +80,7 @@ pub async fn act(visitor: Visitor, Form(Pressed { id, action, state }): Form<Pre
     let action = serde_json::from_str(&action).map_err(|_| Problem::not_found("There is no such button."))?;
     let outcome = visitor
         .query(move |db, visitor| {
-            visitor.commands.act_on_setup(db, &at_home(visitor), Via::Page, id, action, state.as_deref())
+            act_on_setup(&visitor.sender, db, &at_home(visitor), Via::Page, id, action, state.as_deref())
         })
         .await;
     Ok(visitor.go_to(HERE, outcome.map(|message| message.text())))

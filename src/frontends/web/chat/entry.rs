@@ -15,9 +15,9 @@ use crate::{
             message::{Action, Answer, Block, Message},
         },
     },
-    features::reminders::series,
+    features::reminders::buttons::ReminderButton,
     frontends::web::{address, diff, markdown, notes::file, page::Markup},
-    sys::{clock::Clock, pattern::regex},
+    sys::{clock::Clock, pattern::regex, timing},
 };
 
 /// With the rest of the page, this stays under 100 KB.
@@ -100,7 +100,8 @@ impl Entry {
             let buttons = row.iter().zip(&mut numbers).map(|(button, number)| Button {
                 number,
                 label: button.label.clone(),
-                is_main: matches!(button.action, Action::Answer(Answer::Approve) | Action::Done),
+                is_main: button.action == Action::Answer(Answer::Approve)
+                    || button.action == ReminderButton::Done.into(),
                 diff: diff_of(&button.action),
             });
             self.buttons.push(buttons.filter(|button| button.diff.is_none() || self.diff.is_none()).collect());
@@ -116,12 +117,12 @@ impl Entry {
 
 /// `outcome` is what has become of its buttons. `None` for an entry that only changes another.
 pub fn render(entry: &LogEntry, outcome: Option<&str>, zone: Tz) -> Result<Option<Markup>> {
-    let is_first = matches!(entry.body, Body::Incoming { .. })
-        || matches!(entry.cause, Some(Cause::Schedule(_) | Cause::Route(_)));
+    let is_first =
+        matches!(entry.body, Body::Incoming { .. }) || matches!(entry.cause, Some(Cause::Job(_) | Cause::Bulk(_)));
     let mut shown = Entry {
         id: entry.id,
         class: "",
-        time: is_first.then(|| series::moment(entry.time, Clock::system().now(), zone)),
+        time: is_first.then(|| timing::moment(entry.time, Clock::system().now(), zone)),
         parts: Vec::new(),
         files: Vec::new(),
         diff: None,

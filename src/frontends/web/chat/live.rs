@@ -96,9 +96,9 @@ async fn follow(
     mut after: MessageId,
     out: mpsc::Sender<Value>,
 ) -> Result<()> {
-    let store = &visitor.commands.store;
-    let (mut messages, mut queue) = (store.watch(Queue::Messages), store.watch(Queue::Turns));
-    let mut turns = visitor.commands.turns.watch();
+    let store = &visitor.sender.store;
+    let (mut messages, mut queue) = (store.watch(Queue::MESSAGES), store.watch(Queue::TURNS));
+    let mut turns = visitor.sender.turns.watch();
     let zone = visitor.viewer.zone;
     let mut told = None;
     let mut told_list = None;

@@ -25,9 +25,9 @@ use crate::{
         log::{conversation::Conversation, conversation_list::ListedConversation},
         store::Db,
     },
-    features::reminders::series,
+    features,
     frontends::conversations,
-    sys::blocking,
+    sys::{blocking, timing},
 };
 
 const MAX_ENTRIES: usize = 80;
@@ -47,7 +47,7 @@ fn listed(db: &Db, visitor: &Visitor, it: &ListedConversation, current: Option<&
     Listed {
         address: address::chat(&it.conversation),
         title: conversations::title(it),
-        active: it.active.map(|time| series::near_moment(time, db.now, visitor.viewer.zone)).unwrap_or_default(),
+        active: it.active.map(|time| timing::near_moment(time, db.now, visitor.viewer.zone)).unwrap_or_default(),
         is_pinned: it.is_pinned,
         is_current,
         unread: if is_current { 0 } else { it.unread },
@@ -138,7 +138,7 @@ pub async fn show_chat(
             entries: Vec::new(),
             earlier: None,
             last: before.is_none().then(|| entries.last().map_or(MessageId(0), |entry| entry.id)),
-            commands: table::menu_for(&input).collect(),
+            commands: table::menu_for(features::ALL, &input).collect(),
         };
         Ok((page, entries))
     };

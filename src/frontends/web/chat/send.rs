@@ -31,6 +31,7 @@ use crate::{
         store::Db,
         trust::Trust,
     },
+    features::notes::attachments::save_attachment,
     frontends::{
         api::body,
         conversations,
@@ -107,13 +108,13 @@ pub async fn message(
     let id = external_id(&input, &key)?;
     input.key = Some(key);
     let files = files.iter().map(|key| external_id(&input, key)).collect::<Reply<Vec<_>>>()?;
-    let commands = web.api.commands.clone();
+    let engine = web.api.engine.clone();
     once(web, id.clone(), async move {
         let own_id = id.clone();
-        if commands.store.run(move |db| db.is_in_inbox(ACCOUNT, &own_id)).await? {
+        if engine.store.run(move |db| db.is_in_inbox(ACCOUNT, &own_id)).await? {
             return Ok(());
         }
-        let commit = if files.is_empty() { Some(commands.typed(&input, &text).await) } else { None };
+        let commit = if files.is_empty() { Some(engine.typed(&input, &text).await) } else { None };
         let finish = move |db: &Db| {
             db.add_handled_to_inbox(ACCOUNT, &id)?;
             if commands::parse(&text).is_none() {
@@ -124,7 +125,7 @@ pub async fn message(
                 None => commands::message(task_with_files(db, &input, &text, &files)?)(db),
             }
         };
-        commands.store.run(finish).await.map(drop)
+        engine.store.run(finish).await.map(drop)
     })
     .await
 }
@@ -179,7 +180,7 @@ pub async fn upload(
             return Ok(());
         }
         let agent = notes.store.run_blocking(|db| people::agent_for(db, notes.viewer, &to, &db.settings(&to)?))?;
-        let mut saved = notes.save_attachment(&act, agent, &name, &bytes)?;
+        let mut saved = save_attachment(notes, &act, agent, &name, &bytes)?;
         // The app's pages take a relative path for one in the default agent's notes.
         if agent.workspace != notes.viewer.default_agent.workspace {
             saved = agent.workspace.join(saved);
@@ -187,7 +188,7 @@ pub async fn upload(
         let received = Received { text: String::new(), file: Some(saved) };
         notes.store.run_blocking(|db| db.remember_received(&to.chat, &own_id, &received))
     };
-    once(web, id, async move { visitor.commands.notes.run(save).await }).await
+    once(web, id, async move { visitor.sender.notes.run(save).await }).await
 }
 
 #[derive(Deserialize)]
@@ -204,16 +205,16 @@ pub async fn press(
 ) -> Reply<StatusCode> {
     let input = visitor.input_in(conversation).await?;
     let id = external_id(&input, &format!("press-{message}-{button}"))?;
-    let commands = web.api.commands.clone();
+    let engine = web.api.engine.clone();
     once(web, id, async move {
-        let commit = commands.press(&input, message, button).await?;
-        commands.store.run(commit.context(Advice("That button no longer works.".into()))?).await.map(drop)
+        let commit = engine.press(&input, message, button).await?;
+        engine.store.run(commit.context(Advice("That button no longer works.".into()))?).await.map(drop)
     })
     .await
 }
 
 pub async fn typing(visitor: Visitor, Path(conversation): Path<Conversation>) -> Reply<StatusCode> {
     let conversation = visitor.input_in(conversation).await?.conversation;
-    visitor.commands.store.unsynced().run(move |db| db.note_typing(&conversation)).await?;
+    visitor.sender.store.unsynced().run(move |db| db.note_typing(&conversation)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Named, is_text, split};
 use crate::{
     engine::{failure::Advice, files::handle::Notes},
-    features::notes::browsing::{self, MAX_NOTE_BYTES, Saved, Vault},
+    features::notes::browsing::{self, MAX_NOTE_BYTES, Saved, Vault, vault},
     frontends::web::{
         address, diff,
         page::{self, Frame, Markup, Reply, show},
@@ -70,7 +70,7 @@ fn editable(vault: &Vault, path: &str) -> Result<std::path::PathBuf> {
 pub async fn form(visitor: Visitor, Query(Named { path }): Query<Named>) -> Reply {
     let path = if is_text(path.trim()) { path.trim().into() } else { format!("{}.md", path.trim()) };
     let read = move |notes: Notes| {
-        let vault = notes.vault()?;
+        let vault = vault(notes)?;
         let real = editable(&vault, &path)?;
         notes.check_name(&real)?;
         let bytes = vault.read(&real)?;
@@ -80,19 +80,19 @@ pub async fn form(visitor: Visitor, Query(Named { path }): Query<Named>) -> Repl
         bytes.iter().for_each(|bytes| vault.keep_base(bytes));
         Ok(Draft { version: browsing::version(bytes.as_deref()), text: text::decode_file(content), path, over: None })
     };
-    show(EditPage::new(&visitor, visitor.commands.notes.run(read).await?))
+    show(EditPage::new(&visitor, visitor.sender.notes.run(read).await?))
 }
 
 pub async fn save(visitor: Visitor, Form(mut draft): Form<Draft>) -> Reply {
     if draft.version != browsing::version(None) && draft.over.is_none() {
         let path = draft.path.clone();
-        let follow = move |notes: Notes| notes.vault()?.moved_to(&path);
-        draft.path = visitor.commands.notes.run(follow).await.ok().flatten().unwrap_or(draft.path);
+        let follow = move |notes: Notes| vault(notes)?.moved_to(&path);
+        draft.path = visitor.sender.notes.run(follow).await.ok().flatten().unwrap_or(draft.path);
     }
     let Draft { path, version, text, over } = draft.clone();
     let act = visitor.act("Edited in the web app");
     let save = move |notes: Notes| {
-        let vault = notes.vault()?;
+        let vault = vault(notes)?;
         let (current, text) = match vault.save(&act, &editable(&vault, &path)?, &over.unwrap_or(version), &text)? {
             Saved::Written => return Ok(Ok("Saved.")),
             Saved::Merged => return Ok(Ok("Saved, together with what somebody else has changed meanwhile.")),
@@ -106,7 +106,7 @@ pub async fn save(visitor: Visitor, Form(mut draft): Form<Draft>) -> Reply {
         )?;
         Ok(Err((Conflict { version: browsing::version(current.as_deref()), diff }, text)))
     };
-    let page = match visitor.commands.notes.run(save).await {
+    let page = match visitor.sender.notes.run(save).await {
         Ok(Ok(said)) => return Ok(visitor.go_to(&format!("{}#saved", address::note(&draft.path)), Ok(said.into()))),
         // The draft keeps the version that it began from, so that Save alone never replaces the newer one.
         Ok(Err((conflict, text))) => {

@@ -14,6 +14,7 @@ use tokio_util::io::ReaderStream;
 use super::{Named, no_such_file};
 use crate::{
     engine::files::handle::Notes,
+    features::notes::browsing::vault,
     frontends::web::{page::Reply, visitor::Visitor},
     sys::safe_fs,
 };
@@ -36,9 +37,9 @@ pub fn picture_type(path: &str) -> Option<&'static str> {
 pub async fn serve(visitor: Visitor, Query(Named { path }): Query<Named>) -> Reply {
     let own_path = path.clone();
     let open = move |notes: Notes| -> Result<_> {
-        Ok(notes.vault()?.real(&own_path).and_then(|real| safe_fs::open(&real, OFlags::RDONLY).ok()))
+        Ok(vault(notes)?.real(&own_path).and_then(|real| safe_fs::open(&real, OFlags::RDONLY).ok()))
     };
-    let file = visitor.commands.notes.run(open).await?.ok_or_else(no_such_file)?;
+    let file = visitor.sender.notes.run(open).await?.ok_or_else(no_such_file)?;
     let name = utf8_percent_encode(path.rsplit('/').next().unwrap_or_default(), NON_ALPHANUMERIC);
     let head = [
         (CONTENT_TYPE, picture_type(&path).unwrap_or("application/octet-stream")),

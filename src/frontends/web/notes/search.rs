@@ -10,8 +10,9 @@ use super::{is_text, no_such_file, split};
 use crate::{
     engine::files::handle::Notes,
     features::notes::{
+        browsing::vault,
         query::Query,
-        search::{Limits, excerpt},
+        search::{self, Limits, excerpt},
     },
     frontends::web::{
         address,
@@ -87,7 +88,7 @@ async fn search(visitor: &Visitor, typed: &str) -> Reply<Results> {
         Ok(query) => query,
         Err(error) => return Ok(Results { remark: Some(error.to_string()), ..Results::default() }),
     };
-    let found = visitor.commands.notes.search(&visitor.viewer.default_agent, &query, LIMITS).await?;
+    let found = search::search(&visitor.sender.notes, &visitor.viewer.default_agent, &query, LIMITS).await?;
     let mut rows: Vec<_> = found.found.iter().map(|it| Row::at(&it.path, it.passages.first(), &query)).collect();
     // Whoever types a note's name wants that note.
     rows.sort_by_cached_key(|row| !fold(&row.name).starts_with(&fold(typed)));
@@ -101,7 +102,7 @@ async fn search(visitor: &Visitor, typed: &str) -> Reply<Results> {
 
 async fn browse(visitor: &Visitor, folder: String, paging: Paging) -> Reply<Results> {
     let look = move |notes: Notes| {
-        let vault = notes.vault()?;
+        let vault = vault(notes)?;
         let Some(entries) = vault.folder(&folder) else { return Ok(None) };
         let Paged { items, previous, next } = paging.of(entries);
         let latest = if folder.is_empty() && previous.is_none() { vault.latest(MAX_LATEST)? } else { Vec::new() };
@@ -118,7 +119,7 @@ async fn browse(visitor: &Visitor, folder: String, paging: Paging) -> Reply<Resu
             next: next.map(page),
         }))
     };
-    visitor.commands.notes.run(look).await?.ok_or_else(no_such_file)
+    visitor.sender.notes.run(look).await?.ok_or_else(no_such_file)
 }
 
 async fn find(visitor: &Visitor, wanted: &Wanted, paging: Paging) -> Reply<Results> {

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::{Named, file, is_text, no_such_file, split};
 use crate::{
     engine::files::handle::Notes,
-    features::notes::browsing::{MAX_NOTE_BYTES, Vault},
+    features::notes::browsing::{MAX_NOTE_BYTES, Vault, vault},
     frontends::web::{
         address,
         markdown::{self, Links},
@@ -63,7 +63,7 @@ impl NotePage {
 
 pub async fn show_file(visitor: Visitor, Query(Named { path }): Query<Named>) -> Reply {
     let frame = visitor.frame("notes", &text::visible(split(&path).1));
-    let page = visitor.commands.notes.run(move |notes| page(&notes.vault()?, path, frame)).await?;
+    let page = visitor.sender.notes.run(move |notes| page(&vault(notes)?, path, frame)).await?;
     show(page.ok_or_else(no_such_file)?)
 }
 
@@ -167,9 +167,9 @@ pub async fn open(visitor: Visitor, Query(Opened { name, from, bare }): Query<Op
     let link = Link::to(&name, Syntax::Wiki);
     let own_link = link.clone();
     let resolve = move |notes: Notes| {
-        Ok(notes.vault()?.resolver([own_link.target.as_str()])?.resolve(&own_link, &from).map(String::from))
+        Ok(vault(notes)?.resolver([own_link.target.as_str()])?.resolve(&own_link, &from).map(String::from))
     };
-    Ok(match visitor.commands.notes.run(resolve).await? {
+    Ok(match visitor.sender.notes.run(resolve).await? {
         Some(path) if bare => Redirect::to(&address::file(&path)).into_response(),
         Some(path) => Redirect::to(&address::note_at(&path, &link.anchor)).into_response(),
         None => {

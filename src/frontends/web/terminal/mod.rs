@@ -128,8 +128,8 @@ pub async fn start(
         let command = blocking::run(move || program.command(&viewer, sandbox)).await??;
         let mut all = web.terminals.all();
         ensure!(all.len() < MAX_TABS, Advice(format!("{MAX_TABS} tabs are open. Close one first.")));
-        let id = visitor.commands.store.now().timestamp_micros();
-        all.insert(id, Session::start(program, command, &web.api.commands.registry)?);
+        let id = visitor.sender.store.now().timestamp_micros();
+        all.insert(id, Session::start(program, command, &web.api.engine.registry)?);
         Ok(id)
     };
     Ok(match start.await {

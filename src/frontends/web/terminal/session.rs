@@ -1,13 +1,32 @@
 //! A program on a pseudo-terminal. It outlives the page that shows it, and keeps its latest output for the next.
 
-use std::{collections::{HashMap, VecDeque}, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tokio::{process::Command, sync::watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{backends::pi::launch, engine::{failure::Advice, log::conversation::{Channel, Chat}, people::{registry::Registry, viewer::Viewer}, policy::{home::{Home, Privilege}, paths::Paths, shell}}, sys::{process::{Tree, pty::Pty}, sandbox::{Rights, probe::Support}}};
+use crate::{
+    backends::pi::launch,
+    engine::{
+        failure::Advice,
+        log::conversation::{Channel, Chat},
+        people::{registry::Registry, viewer::Viewer},
+        policy::{
+            home::{self, Privilege},
+            paths, shell,
+        },
+    },
+    sys::{
+        process::{Tree, pty::Pty},
+        sandbox::{Rights, probe::Support},
+    },
+};
 
 const KEPT_BYTES: usize = 256 * 1024;
 const CHUNK_BYTES: usize = 16 * 1024;
@@ -68,8 +87,8 @@ fn confined_shell(viewer: &Viewer, support: Support) -> Result<Command> {
     let own = Chat { channel: Channel::Terminal, address: ".web-terminal".into() };
     let agent = &viewer.default_agent;
     let rights = Rights {
-        paths: Paths::of(viewer, agent),
-        home: Home::of(viewer, &own.into(), Privilege::Plain)?,
+        paths: paths::of(viewer, agent),
+        home: home::of(viewer, &own.into(), Privilege::Plain)?,
         read_only: false,
         network: agent.sandbox.network,
         no_links_or_modes: false,

@@ -13,7 +13,7 @@ use mail_parser::{
 };
 use regex::bytes::{Captures, Regex};
 
-use super::body;
+use super::mail_body;
 use crate::sys::{media::ContentType, text};
 
 /// Of mails that are attached to one another.
@@ -148,7 +148,7 @@ pub fn as_text(mail: &[u8], of_html: fn(&str) -> Result<String>) -> Result<Strin
             headers.extend(attachments.iter().map(|attachment| ("Attachment", attachment.name.clone())));
             headers.retain(|(name, value)| !value.is_empty() || *name == "From");
             let mut text = String::from_iter(headers.iter().map(|(name, value)| format!("{name}: {value}\n")));
-            text += &format!("\n{}", body::text(message, of_html)?);
+            text += &format!("\n{}", mail_body::text(message, of_html)?);
             for attached in attachments.iter().filter(|attachment| attachment.is_mail() && depth < MAX_DEPTH) {
                 text += &format!("\n\n[An attached mail:]\n{}", write(&attached.bytes, of_html, depth + 1)?);
             }

@@ -1,17 +1,19 @@
-//! Reading the config.
+//! Reading the config, with the settings of all features.
 
 use std::{fs, time::Duration};
 
 use anyhow::Result;
 
-use super::{Config, json_schema};
-use crate::features::automations::regexp;
+use crate::{
+    engine::config::{Config, json_schema},
+    features::{self, automations::regexp, internet::settings::Internet},
+};
 
 fn load(config: &str, env: &str) -> Result<Config> {
     let dir = tempfile::tempdir()?;
     fs::write(dir.path().join(".env"), env)?;
     fs::write(dir.path().join("config.toml"), format!("notes_dir = 'notes'\nstate_dir = 'state'\n{config}"))?;
-    Config::load(&dir.path().join("config.toml"))
+    Config::load(&dir.path().join("config.toml"), features::ALL)
 }
 
 #[test]
@@ -19,7 +21,7 @@ fn a_variable_stands_for_any_value_and_one_value_for_a_list() {
     let config = "expose_errors = '${YES}'\n[pi]\nmax_steps = '${STEPS}'\nidle_timeout = '${UNSET_HERE:-2m}'\n\
                   fallback_models = 'a/b'\nmodel = '${EMPTY}'";
     let config = load(config, "YES=true\nSTEPS=7\nEMPTY=").unwrap();
-    assert!(config.expose_errors && config.default_agent.model.is_none());
+    assert!(config.owner.expose_errors && config.owner.default_agent.model.is_none());
     assert_eq!((config.pi.max_steps, config.pi.idle_timeout), (7, Duration::from_secs(120)));
     assert_eq!(config.pi.fallback_models, ["a/b"]);
 }
@@ -53,14 +55,15 @@ fn every_mix_of_problems_is_reported_whole_each_with_its_key() {
 #[test]
 fn the_published_schema_is_the_current_one() {
     let published = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/config.schema.json")).unwrap();
-    let is_current = serde_json::from_str::<serde_json::Value>(&published).unwrap() == json_schema::json_schema();
+    let is_current =
+        serde_json::from_str::<serde_json::Value>(&published).unwrap() == json_schema::json_schema(features::ALL);
     assert!(is_current, "run `cargo run -- schema > docs/config.schema.json`");
 }
 
 #[test]
 fn the_owner_can_empty_the_list_of_open_hosts() {
-    assert_eq!(load("", "").unwrap().internet.open_hosts, ["wttr.in", "api.open-meteo.com"]);
-    assert!(load("internet.open_hosts = []", "").unwrap().internet.open_hosts.is_empty());
+    assert_eq!(load("", "").unwrap().owner.settings::<Internet>().open_hosts, ["wttr.in", "api.open-meteo.com"]);
+    assert!(load("internet.open_hosts = []", "").unwrap().owner.settings::<Internet>().open_hosts.is_empty());
 }
 
 #[test]

@@ -5,12 +5,20 @@ use futures_util::{FutureExt, future::BoxFuture};
 use schemars::{Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use crate::engine::{backend::launch::ToolSpec, config::agent::Agent, people::viewer::Viewer, trust::{Trust, provenance::Source}};
-use super::{permit::Permit, tool::{Audience, Intent, Output, Tool, ToolContext}};
+use super::{
+    permit::Permit,
+    tool::{Audience, Intent, Output, Tool, ToolContext},
+};
+use crate::engine::{
+    backend::launch::ToolSpec,
+    config::agent::Agent,
+    people::viewer::Viewer,
+    trust::{Trust, provenance::Source},
+};
 
 /// [`Tool`] says what the fields mean.
 #[derive(Clone, Copy)]
-pub struct Listed {
+pub struct ToolType {
     pub name: &'static str,
     pub audience: Audience,
     pub result: Trust,
@@ -23,32 +31,15 @@ pub struct Listed {
 }
 
 /// Also collects the names of the arguments that the tool does not have.
-type Deserialize = fn(Value, &mut Vec<String>) -> serde_json::Result<Box<dyn Call>>;
-
-pub const fn tool<T: Tool>() -> Listed {
-    Listed {
-        name: T::NAME,
-        audience: T::AUDIENCE,
-        result: T::RESULT,
-        links: T::LINKS,
-        can_run_beside: T::CAN_RUN_BESIDE,
-        is_deferred: T::IS_DEFERRED,
-        description: T::description,
-        schema: T::json_schema,
-        deserialize: |input, unknown| {
-            let call: T = serde_ignored::deserialize(input, |name| unknown.push(name.to_string()))?;
-            Ok(Box::new(call))
-        },
-    }
-}
+type Deserialize = fn(Value, &mut Vec<String>) -> serde_json::Result<Box<dyn AnyCall>>;
 
 /// A call of any tool, with its arguments.
-pub trait Call: Send + Sync {
+pub trait AnyCall: Send + Sync {
     fn intent<'a>(&'a self, context: &'a ToolContext) -> BoxFuture<'a, Result<Intent>>;
     fn run(self: Box<Self>, context: &ToolContext, permit: Permit) -> BoxFuture<'_, Result<Output>>;
 }
 
-impl<T: Tool> Call for T {
+impl<T: Tool> AnyCall for T {
     fn intent<'a>(&'a self, context: &'a ToolContext) -> BoxFuture<'a, Result<Intent>> {
         Tool::intent(self, context).boxed()
     }
@@ -58,7 +49,24 @@ impl<T: Tool> Call for T {
     }
 }
 
-impl Listed {
+impl ToolType {
+    pub const fn of<T: Tool>() -> Self {
+        Self {
+            name: T::NAME,
+            audience: T::AUDIENCE,
+            result: T::RESULT,
+            links: T::LINKS,
+            can_run_beside: T::CAN_RUN_BESIDE,
+            is_deferred: T::IS_DEFERRED,
+            description: T::description,
+            schema: T::json_schema,
+            deserialize: |input, unknown| {
+                let call: T = serde_ignored::deserialize(input, |name| unknown.push(name.to_string()))?;
+                Ok(Box::new(call))
+            },
+        }
+    }
+
     /// How the model sees it. `None` if this agent does not get it.
     pub fn spec(&self, viewer: &Viewer, agent: &Agent) -> Option<ToolSpec> {
         let description = (self.description)(viewer, agent)?;
@@ -89,7 +97,7 @@ impl Listed {
         parameters
     }
 
-    pub fn parse(&self, mut input: Value) -> Result<Box<dyn Call>> {
+    pub fn parse(&self, mut input: Value) -> Result<Box<dyn AnyCall>> {
         // Some models fill every argument, with null or an empty text where they mean none.
         if let Some(arguments) = input.as_object_mut() {
             arguments.retain(|_, value| !value.is_null() && value.as_str().is_none_or(|text| !text.trim().is_empty()));
