@@ -13,7 +13,7 @@ COPY --from=manifest /Cargo.toml ./
 COPY Cargo.lock ./
 # The dependencies get a layer of their own, which outlives changes to src/.
 RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --locked --release && rm -r src
-COPY askama.toml build.rs README.md ./
+COPY askama.toml README.md ./
 # The manual is built in.
 COPY docs docs
 COPY src src
@@ -65,10 +65,8 @@ RUN chmod -R a+rX /usr/local/lib/evie /usr/local/lib/pi/*.json \
     && for program in /usr/bin/* /usr/local/bin/*; do \
         ln -sf ../as-user "/usr/local/lib/evie/bin/${program##*/}"; \
     done
-# sys/memory.rs says what GLIBC_TUNABLES is for.
 ENV PATH=/usr/local/lib/evie/bin:/usr/local/bin:/usr/bin:/bin \
     LANG=C.UTF-8 \
-    GLIBC_TUNABLES=glibc.malloc.tcache_count=0 \
     EVIE_CONFIG=/config/config.toml \
     EVIE_NOTES_DIR=/notes \
     EVIE_STATE_DIR=/state \

@@ -18,7 +18,6 @@ rustPlatform.buildRustPackage {
       ../Cargo.toml
       ../Cargo.lock
       ../askama.toml
-      ../build.rs
       # The manual is built in.
       ../README.md
       ../docs

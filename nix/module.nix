@@ -26,8 +26,6 @@ let
     EVIE_CONFIG = "${configDir}/config.toml";
     HOME = "${service.settings.state_dir}/home";
     LANG = "C.UTF-8";
-    # sys/memory.rs says why.
-    GLIBC_TUNABLES = "glibc.malloc.tcache_count=0";
     # NixOS gives this only to declared units. Without it, what `sudo evie` starts takes any TZ for UTC.
     TZDIR = "/etc/zoneinfo";
   }

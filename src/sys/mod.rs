@@ -7,6 +7,7 @@ pub mod disk;
 pub mod format;
 pub mod hash;
 pub mod http;
+pub mod json_rpc;
 pub mod markdown;
 pub mod media;
 pub mod network;

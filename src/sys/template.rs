@@ -36,7 +36,7 @@ pub fn clock(now: Time, zone: Tz) -> Value {
 
 impl Template {
     pub fn parse(source: &str) -> Result<Self> {
-        ensure!(!has_long_chain(source), "a tag of the template has over {MAX_OPERATORS} operators; split it up");
+        check_length(source)?;
         let environment = environment();
         let template =
             environment.template_from_str(source).map_err(|error| anyhow!("the template is broken: {error}"))?;
@@ -51,11 +51,11 @@ impl Template {
 
     /// For a template from a chat. These make a value of any size in one step, which fuel does not bound.
     pub fn check_bounded(source: &str) -> Result<()> {
+        check_length(source)?;
         let costly = regex::Regex::new(r"\*|(\||filter)[[:space:]\p{Z}\u{85}]*(batch|format|indent|map|slice)")?;
         // The sign is harmless in text and in quotes, and an error anywhere else.
         let blunted = costly.replace_all(source, "¤");
-        let is_bounded = blunted == source
-            || Self::parse(&blunted).err().is_none_or(|error| !error.to_string().contains("is broken"));
+        let is_bounded = blunted == source || environment().template_from_str(&blunted).is_ok();
         ensure!(
             is_bounded,
             "the template is broken, or uses what only the config file can: *, batch, format, indent, map or slice"
@@ -210,6 +210,12 @@ pub fn inside(path: &str) -> Result<PathBuf> {
     let stays = parts.clone().all(|part| matches!(part, Component::Normal(_))) && !path.starts_with('~');
     ensure!(stays && parts.clone().count() > 0, "{path:?} must be a path inside the notes, such as \"inbox.md\"");
     Ok(parts.collect())
+}
+
+/// The parser recurses once for each operator.
+fn check_length(source: &str) -> Result<()> {
+    ensure!(!has_long_chain(source), "a tag of the template has over {MAX_OPERATORS} operators; split it up");
+    Ok(())
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use regex_lite::Regex;
+use regex::Regex;
 
 use crate::support::repository;
 

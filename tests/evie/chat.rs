@@ -29,7 +29,7 @@ fn the_time_is_in_each_prompt_and_the_prefix_never_changes() {
     let year = chrono::Utc::now().with_timezone(&chrono_tz::America::Chicago).format(" %Y-").to_string();
     assert_has!(requests[0].prompt(), year, "America/Chicago]");
     // The shipped prompt has fixed example dates, which may be of this year.
-    let added = requests[0].system().replace(include_str!("../../src/config/system_prompt.md").trim(), "");
+    let added = requests[0].system().replace(include_str!("../../src/engine/config/system_prompt.md").trim(), "");
     assert_lacks!(added, year);
     assert!(["CST", "CDT"].contains(&&*requests[2].results()[0]));
     assert_eq!(requests[0].authorization, "Bearer key-$with!signs");

@@ -16,7 +16,7 @@ fn owner(stack: &Stack, relative: &str) -> (u32, u32) {
 
 /// The default config, with `more` after it.
 fn configure(stack: &Stack, more: &str) {
-    let default = include_str!("../../src/config/default.toml");
+    let default = include_str!("../../src/engine/config/default.toml");
     stack.world.put("clone/data/config/config.toml", format!("{default}\n{more}"));
 }
 

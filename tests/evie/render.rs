@@ -94,7 +94,7 @@ fn splits_fall_at_a_paragraph_then_a_line_then_a_grapheme() {
 #[ignore = "needs EVIE_TEST_DATA"]
 fn on_public_data_no_commonmark_example_is_refused_or_loses_text() {
     let examples = bot_rules::public_data("commonmark-examples.json");
-    let tags = regex_lite::Regex::new(r"(?s)<[^>]*>").unwrap();
+    let tags = regex::Regex::new(r"(?s)<[^>]*>").unwrap();
     for example in examples.as_array().unwrap() {
         let markdown = example["markdown"].as_str().unwrap();
         let html = example["html"].as_str().unwrap();

@@ -59,7 +59,7 @@ for attempt in [lambda: ftp.retrbinary("RETR Bill.pdf", print), lambda: ftp.dele
     let mut names: Vec<_> =
         world.path("notes").read_dir().unwrap().map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
-    let random = regex_lite::Regex::new("-[0-9a-f]{12}").unwrap();
+    let random = regex::Regex::new("-[0-9a-f]{12}").unwrap();
     assert_eq!(
         random.replace_all(&names.join(", "), "-N"),
         "AGENTS-N.md, Bill-N.pdf, Bill.pdf, Grüße _b__(x).txt, env, up.txt"

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::connection::Connection;
+use crate::sys::json_rpc::Connection;
 
 /// The answer that opened the session, kept up to date.
 pub struct Choices {

@@ -4,7 +4,6 @@ use std::{
     collections::BTreeMap,
     ffi::OsString,
     path::{Path, PathBuf},
-    process::Stdio,
 };
 
 use anyhow::{Context, Result, bail};
@@ -151,7 +150,6 @@ impl Program {
     pub fn command(&self, viewer: &Viewer, agent: &Agent) -> Result<Command> {
         let mut command = shell::prepare_program(&self.file, viewer, agent, self.rights.clone())?;
         command.env_clear().envs(&self.env).args(&self.arguments);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Ok(command)
     }
 }

@@ -2,7 +2,6 @@
 //! the whole process, and each turn counts as one call that may change anything.
 
 pub mod choices;
-pub mod connection;
 pub mod launch;
 pub mod open;
 pub mod own_calls;

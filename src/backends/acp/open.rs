@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::{
     choices::Choices,
-    connection::{Connection, Refusal},
     launch::{Program, TOKEN_VARIABLE},
     session::{AcpSession, SkillText},
     tool_server::{self, ToolServer},
@@ -20,7 +19,12 @@ use crate::{
         failure::Advice,
         people::viewer::Viewer,
     },
-    sys::{blocking, random, safe_fs},
+    sys::{
+        blocking,
+        json_rpc::{Connection, RpcError},
+        process::json_lines::MAX_AGENT_LINE_BYTES,
+        random, safe_fs,
+    },
 };
 
 const PROTOCOL_VERSION: u32 = 1;
@@ -70,8 +74,8 @@ fn prepare(viewer: &Viewer, launch: &Launch, token: &str) -> Result<Prepared> {
 
 pub async fn start(viewer: Viewer, launch: Launch, system_prompt: String) -> Result<AcpSession> {
     let agent = launch.agent.clone();
-    open(viewer, launch, system_prompt).await.map_err(|error| match error.downcast_ref::<Refusal>() {
-        Some(refusal) if refusal.wants_login() => error.context(login_advice(&agent)),
+    open(viewer, launch, system_prompt).await.map_err(|error| match error.downcast_ref::<RpcError>() {
+        Some(refusal) if wants_login(refusal) => error.context(login_advice(&agent)),
         _ => error,
     })
 }
@@ -85,7 +89,7 @@ async fn open(viewer: Viewer, launch: Launch, mut system_prompt: String) -> Resu
     let specs: Vec<_> = launch.tools.iter().filter(|tool| tool.name != "bash").cloned().collect();
     let tool_names = specs.iter().map(|tool| tool.name).collect();
     let tools = ToolServer::start(specs, &token).await?;
-    let mut connection = Connection::open(&mut command)?;
+    let mut connection = Connection::open("the agent", &mut command, MAX_AGENT_LINE_BYTES)?;
     let client = json!({ "name": "evie", "version": env!("CARGO_PKG_VERSION") });
     let hello = json!({ "protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client });
     let hello = connection.request("initialize", hello).await?;
@@ -142,7 +146,7 @@ async fn open(viewer: Viewer, launch: Launch, mut system_prompt: String) -> Resu
     if let Some(model) = &launch.model {
         let offered = choices.names("model").join(", ");
         let unknown = |error: anyhow::Error| {
-            if !error.is::<Refusal>() {
+            if !error.is::<RpcError>() {
                 return error;
             }
             Advice(format!(
@@ -190,10 +194,15 @@ async fn resume(
     params["sessionId"] = session.clone().into();
     match connection.request(method, params).await {
         Ok(offer) => Ok(Some((session.clone(), if offer.is_object() { offer } else { json!({}) }))),
-        Err(error) if error.downcast_ref::<Refusal>().is_some_and(|refusal| !refusal.wants_login()) => {
+        Err(error) if error.downcast_ref::<RpcError>().is_some_and(|refusal| !wants_login(refusal)) => {
             tracing::warn!("the agent cannot resume its session: {error}");
             Ok(None)
         }
         Err(error) => Err(error),
     }
+}
+
+pub fn wants_login(refusal: &RpcError) -> bool {
+    // The code is ACP's. Codex has only these words for it.
+    refusal.code == -32000 || refusal.text.contains("API_KEY is not set")
 }

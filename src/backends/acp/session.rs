@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     choices::Choices,
-    connection::{Connection, Incoming, Refusal},
-    open::{Bookmark, login_advice},
+    open::{Bookmark, login_advice, wants_login},
     tool_server::ToolServer,
     turn::Turn,
 };
@@ -24,7 +23,11 @@ use crate::{
         },
         failure::{Advice, ModelFailure},
     },
-    sys::{blocking, safe_fs},
+    sys::{
+        blocking,
+        json_rpc::{Connection, Message, RpcError},
+        safe_fs,
+    },
 };
 
 pub struct AcpSession {
@@ -74,17 +77,17 @@ impl AcpSession {
         })
     }
 
-    fn failure(&self, refusal: &Refusal) -> anyhow::Error {
+    fn failure(&self, refusal: &RpcError) -> anyhow::Error {
         let error = model_error(format!("the agent failed: {refusal}"));
-        match refusal.wants_login() || error.class == ModelFailure::Key {
+        match wants_login(refusal) || error.class == ModelFailure::Key {
             true => anyhow::Error::new(error).context(login_advice(&self.bookmark.agent)),
             false => error.into(),
         }
     }
 
-    fn take_in(&mut self, incoming: Incoming) {
+    fn take_in(&mut self, incoming: Message) {
         match (incoming, &mut self.turn) {
-            (Incoming::Request { id, method, params }, Some(turn)) if method == "session/request_permission" => {
+            (Message::Request { id, method, params }, Some(turn)) if method == "session/request_permission" => {
                 let call = turn.note(&params["toolCall"]);
                 let meaning = Some(call.meaning()).filter(|_| !call.is_for(self.tool_names.iter().copied()));
                 let (input, refusal) = (self.connection.input.clone(), turn.last_refusal.clone());
@@ -105,14 +108,14 @@ impl AcpSession {
                     None => reply.send(Ok(Response::Done)),
                 }
             }
-            (Incoming::Request { id, .. }, _) => self.connection.input.decline(id),
-            (Incoming::Notification { method, params }, Some(turn))
+            (Message::Request { id, .. }, _) => self.connection.input.decline(id),
+            (Message::Notification { method, params }, Some(turn))
                 if method == "session/update" && params["sessionId"] == self.bookmark.session =>
             {
                 self.pending.extend(turn.update(&params["update"]));
             }
-            (Incoming::Answer { id, result }, _) => {
-                let Some(turn) = self.turn.take_if(|turn| turn.request == id) else { return };
+            (Message::Response { id, result }, _) => {
+                let Some(turn) = self.turn.take_if(|turn| id == turn.request) else { return };
                 let result = turn.outcome(result);
                 let failure = match &result {
                     Err(refusal) => Some(self.failure(refusal)),
@@ -128,7 +131,7 @@ impl AcpSession {
                 self.pending.extend(turn.end(result, &mut self.cost));
                 self.pending.push_back(failure.map_or(Event::TurnEnded, Event::Rejected));
             }
-            (Incoming::Notification { .. }, _) => {}
+            (Message::Notification { .. }, _) => {}
         }
     }
 }

@@ -17,16 +17,15 @@ use tokio::{net::TcpListener, sync::mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    backends::json::parse_json,
     engine::backend::{
         event::{Event, Reply, Request, Response},
         launch::ToolSpec,
     },
+    sys::json_rpc::{MAX_MCP_MESSAGE_BYTES, MCP_VERSION, Message, RpcError},
 };
 
 pub const NAME: &str = "evie";
-const MAX_CALL_BYTES: usize = 20_000_000;
-const VERSIONS: [&str; 3] = ["2025-06-18", "2025-03-26", "2025-11-25"];
+const VERSIONS: [&str; 3] = [MCP_VERSION, "2025-03-26", "2025-11-25"];
 
 pub struct ToolServer {
     pub url: String,
@@ -55,14 +54,17 @@ async fn answer(State(tools): State<Arc<Tools>>, headers: HeaderMap, body: Body)
     if !headers.get(AUTHORIZATION).is_some_and(|given| given.as_bytes().ct_eq(tools.proof.as_bytes()).into()) {
         return StatusCode::FORBIDDEN.into_response();
     }
-    let bytes = axum::body::to_bytes(body, MAX_CALL_BYTES).await.unwrap_or_default();
-    let Some(message) = str::from_utf8(&bytes).ok().and_then(parse_json::<Value>) else {
-        return StatusCode::BAD_REQUEST.into_response();
+    let bytes = axum::body::to_bytes(body, MAX_MCP_MESSAGE_BYTES).await.unwrap_or_default();
+    let (id, method, params) = match str::from_utf8(&bytes).ok().and_then(Message::parse) {
+        Some(Message::Request { id, method, params }) => (id, method, params),
+        Some(_) => return StatusCode::ACCEPTED.into_response(),
+        None => return StatusCode::BAD_REQUEST.into_response(),
     };
-    let (Some(id), params) = (message.get("id"), &message["params"]) else {
-        return StatusCode::ACCEPTED.into_response();
-    };
-    let result = match message["method"].as_str().unwrap_or_default() {
+    Json(Message::Response { id, result: serve(&tools, &method, &params).await }.into_json()).into_response()
+}
+
+async fn serve(tools: &Tools, method: &str, params: &Value) -> Result<Value, RpcError> {
+    Ok(match method {
         "initialize" => json!({
             "protocolVersion": VERSIONS.iter().find(|version| params["protocolVersion"] == **version).or(VERSIONS.first()),
             "capabilities": { "tools": {} },
@@ -79,14 +81,8 @@ async fn answer(State(tools): State<Arc<Tools>>, headers: HeaderMap, body: Body)
             let is_error = result.is_err();
             json!({ "content": [{ "type": "text", "text": result.unwrap_or_else(|error| format!("{error:#}")) }], "isError": is_error })
         }
-        _ => {
-            return Json(
-                json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32601, "message": "unknown method" } }),
-            )
-            .into_response();
-        }
-    };
-    Json(json!({ "jsonrpc": "2.0", "id": id, "result": result })).into_response()
+        _ => return Err(RpcError::unknown_method()),
+    })
 }
 
 impl Tools {

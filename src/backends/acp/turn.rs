@@ -5,10 +5,13 @@ use std::collections::HashMap;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{connection::Refusal, own_calls::Call};
-use crate::engine::{
-    backend::event::{Event, ModelAnswer, Reply},
-    queue::turn::Usage,
+use super::own_calls::Call;
+use crate::{
+    engine::{
+        backend::event::{Event, ModelAnswer, Reply},
+        queue::turn::Usage,
+    },
+    sys::json_rpc::RpcError,
 };
 
 const MAX_ANSWER_BYTES: usize = 4 << 20;
@@ -96,12 +99,12 @@ impl Turn {
     }
 
     /// Codex says its model's error as if it were the answer, and ends the turn as usual.
-    pub fn outcome(&self, result: Result<Value, Refusal>) -> Result<Value, Refusal> {
-        if self.has_failed && result.is_ok() { Err(Refusal::saying(self.text.trim())) } else { result }
+    pub fn outcome(&self, result: Result<Value, RpcError>) -> Result<Value, RpcError> {
+        if self.has_failed && result.is_ok() { Err(RpcError::internal(self.text.trim())) } else { result }
     }
 
     /// `cost` is the session's, which is brought up to date.
-    pub fn end(mut self, result: Result<Value, Refusal>, cost: &mut f64) -> Vec<Event> {
+    pub fn end(mut self, result: Result<Value, RpcError>, cost: &mut f64) -> Vec<Event> {
         // Claude also says an error as if it were an answer.
         if result.as_ref().is_err_and(|refusal| refusal.to_string().contains(self.text.trim())) {
             self.text.clear();

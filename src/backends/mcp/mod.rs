@@ -10,18 +10,14 @@ use std::{
     io::Write,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use futures_util::StreamExt;
+use anyhow::{Context, Result, anyhow, bail};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use tempfile::NamedTempFile;
-use tokio::io::AsyncWriteExt;
-use tokio_util::codec::{FramedRead, LinesCodec};
 
 use crate::{
     engine::{
@@ -38,7 +34,8 @@ use crate::{
     },
     sys::{
         blocking,
-        process::{self, Tail, Tree},
+        json_rpc::{Connection, MAX_MCP_MESSAGE_BYTES},
+        process::{self, json_lines::Exited},
         redact, safe_fs,
         sandbox::{Confinement, Rights, home::Home},
         text,
@@ -109,31 +106,16 @@ pub fn write_plan(viewer: &Viewer, server: &McpServer, workspace: &Path) -> Resu
 pub async fn try_out(viewer: Viewer, server: McpServer) -> Result<()> {
     let plan = blocking::run(move || write_plan(&viewer, &server, &viewer.notes_dir)).await??;
     let mut command = process::command(process::own_program());
-    command.arg("mcp").arg(plan.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut tree = Tree::spawn(&mut command)?;
-    let (mut input, output) = tree.stdin.take().zip(tree.stdout.take()).context("it has no pipes")?;
-    let client = json!({ "name": "evie", "version": env!("CARGO_PKG_VERSION") });
-    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
-    // One that has ended already shows below.
-    let _ = input
-        .write_all(
-            format!("{}\n", json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello })).as_bytes(),
-        )
-        .await;
-    let mut lines = FramedRead::new(output, LinesCodec::new_with_max_length(1_000_000));
-    let mut errors = Tail::new(500);
-    let greet = async {
-        while let Some(Ok(line)) = lines.next().await {
-            let answer: Value = serde_json::from_str(&line).unwrap_or_default();
-            if answer["id"] == 1 {
-                ensure!(answer["error"].is_null(), "{}", text::one_line(&answer["error"]["message"].to_string(), 500));
-                return Ok(());
-            }
-        }
-        errors.fill(tree.stderr.take()).await;
-        bail!("it has ended: {}", redact::text(&errors.text()))
-    };
-    tokio::time::timeout(Duration::from_secs(30), greet).await.ok().context("it did not answer in 30 seconds")?
+    let mut connection =
+        Connection::open("the MCP server", command.arg("mcp").arg(plan.path()), MAX_MCP_MESSAGE_BYTES)?;
+    let greeting = tokio::time::timeout(Duration::from_secs(30), connection.initialize_mcp()).await;
+    greeting.ok().context("it did not answer in 30 seconds")?.map_err(|error| {
+        let why = match error.downcast_ref::<Exited>() {
+            Some(exited) => format!("it has ended: {}", exited.stderr),
+            None => error.to_string(),
+        };
+        anyhow!("{}", text::one_line(&redact::text(&why), 2000))
+    })
 }
 
 /// Those that a killed Evie has left.

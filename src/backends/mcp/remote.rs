@@ -9,7 +9,7 @@ use reqwest::{
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_util::{
     codec::{FramedRead, LinesCodec},
     io::StreamReader,
@@ -17,13 +17,15 @@ use tokio_util::{
 
 use crate::{
     engine::fetch::Network,
-    sys::{http, proxy::Proxy, redact},
+    sys::{
+        http,
+        json_rpc::{MAX_MCP_MESSAGE_BYTES, Message, RpcError},
+        proxy::Proxy,
+        redact,
+    },
 };
 
-const MAX_MESSAGE_BYTES: usize = 20_000_000;
 const SESSION: &str = "mcp-session-id";
-/// JSON-RPC's code for an internal error.
-const FAILED: i32 = -32603;
 
 struct Server<'a> {
     url: Url,
@@ -52,7 +54,7 @@ pub async fn relay(Remote { url, headers: written, secrets, private_hosts, proxy
     let (proxy, _) = Proxy::from_variables(|name| proxy.get(name).cloned());
     let network = Network { proxy: &proxy, private_hosts: private_hosts.as_deref() };
     let server = &Server { url: url.parse()?, network, headers: headers.into() };
-    let mut lines = FramedRead::new(tokio::io::stdin(), LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+    let mut lines = FramedRead::new(tokio::io::stdin(), LinesCodec::new_with_max_length(MAX_MCP_MESSAGE_BYTES));
     let mut open = futures_util::stream::FuturesUnordered::new();
     loop {
         let line = tokio::select! {
@@ -83,9 +85,8 @@ impl Server<'_> {
     async fn pass_on(&self, message: Value) -> Result<()> {
         match self.exchange(&message).await {
             Err(error) if is_request(&message) => {
-                print(
-                    &json!({ "jsonrpc": "2.0", "id": message["id"], "error": { "code": FAILED, "message": format!("{error:#}") } }),
-                )?;
+                let result = Err(RpcError::internal(format!("{error:#}")));
+                print(&Message::Response { id: message["id"].clone(), result }.into_json())?;
                 // The agent then connects anew for its next call.
                 ensure!(!error.is::<SessionEnded>(), error);
                 Ok(())
@@ -109,16 +110,17 @@ impl Server<'_> {
             return Ok(());
         }
         if !response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
-            let body = http::body(response, MAX_MESSAGE_BYTES).await?.context("the answer is over 20 MB")?;
+            let body = http::body(response, MAX_MCP_MESSAGE_BYTES).await?.context("the answer is over 20 MB")?;
             return self.receive(&body, message).map(drop);
         }
         let bytes = response.bytes_stream().map_err(|error| std::io::Error::other(error.without_url()));
-        let mut lines = FramedRead::new(StreamReader::new(bytes), LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES));
+        let mut lines =
+            FramedRead::new(StreamReader::new(bytes), LinesCodec::new_with_max_length(MAX_MCP_MESSAGE_BYTES));
         let mut data = String::new();
         loop {
             let line = lines.next().await.context("the server broke off its answer")??;
             data.extend(line.strip_prefix("data:"));
-            ensure!(data.len() <= MAX_MESSAGE_BYTES, "the answer is over 20 MB");
+            ensure!(data.len() <= MAX_MCP_MESSAGE_BYTES, "the answer is over 20 MB");
             if line.is_empty()
                 && !data.trim().is_empty()
                 && self.receive(std::mem::take(&mut data).as_bytes(), message)?

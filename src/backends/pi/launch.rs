@@ -3,7 +3,6 @@
 use std::{
     io::Write,
     path::{Path, PathBuf},
-    process::Stdio,
     time::{Duration, SystemTime},
 };
 
@@ -119,7 +118,7 @@ impl Launch {
         prompt_file.write_all(system_prompt.as_bytes())?;
 
         let mut command = process::command(&viewer.config.pi.command);
-        command.current_dir(&self.workspace).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.current_dir(&self.workspace);
         command.env_clear().envs(environment(viewer));
         // Node's and pi's compile caches live under TMPDIR, and halve a start.
         command.env("TMPDIR", &cache);

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::{event::string, rpc::Input};
 use crate::{
-    backends::{errors::model_error, json::parse_json},
+    backends::errors::model_error,
     engine::backend::event::{Dialog, Event, FileAccess, Recovery, Reply, Request, Response},
-    sys::media::image_type,
+    sys::{media::image_type, process::json_lines::parse_json},
 };
 
 /// The title that marks a dialog as a request of our own extension.

@@ -11,7 +11,6 @@ use tokio::sync::mpsc;
 
 use super::{event, launch, providers};
 use crate::{
-    backends::{child::Child, json::parse_json},
     engine::{
         backend::{
             Compaction, Model, Session, Skill,
@@ -23,7 +22,11 @@ use crate::{
         people::viewer::Viewer,
         queue::turn::Usage,
     },
-    sys::{blocking, text},
+    sys::{
+        blocking,
+        process::json_lines::{JsonLines, MAX_AGENT_LINE_BYTES, parse_json},
+        text,
+    },
 };
 
 const MAX_BACKLOG: usize = 100_000;
@@ -31,7 +34,7 @@ const MAX_BACKLOG: usize = 100_000;
 const STALE_LOCK: Duration = Duration::from_secs(16);
 
 pub struct Process {
-    child: Child,
+    child: JsonLines,
     input: Input,
     /// Events that came while a response was awaited.
     backlog: VecDeque<Event>,
@@ -65,7 +68,7 @@ impl Process {
             launch.command(&viewer, &servers, &system_prompt)
         };
         let (mut command, files) = blocking::run(prepare).await??;
-        let (child, input) = Child::spawn("pi", &mut command)?;
+        let (child, input) = JsonLines::spawn("pi", &mut command, MAX_AGENT_LINE_BYTES)?;
         let mut pi = Self {
             child,
             input: Input(input),

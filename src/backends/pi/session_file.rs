@@ -12,7 +12,10 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{backends::child::MAX_LINE_BYTES, engine::backend::SessionFile, sys::clock::Clock};
+use crate::{
+    engine::backend::SessionFile,
+    sys::{clock::Clock, process::json_lines::MAX_AGENT_LINE_BYTES},
+};
 
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
@@ -30,7 +33,7 @@ pub fn prepare(path: &Path, workspace: &Path) -> Result<SessionFile> {
     }
     let is_header = |header: &Value| header["type"] == "session" && header["id"].is_string();
     let header = serde_json::from_slice(&first).ok().filter(is_header);
-    let sound_bytes = if header.is_some() { sound_length(&mut reader, MAX_LINE_BYTES)? } else { None };
+    let sound_bytes = if header.is_some() { sound_length(&mut reader, MAX_AGENT_LINE_BYTES)? } else { None };
     let Some((mut header, sound_bytes)) = header.zip(sound_bytes) else {
         let aside = path.with_extension(format!("{}.damaged", Clock::system().now().timestamp()));
         tracing::warn!("a conversation's file is damaged, and is set aside as {}", aside.display());

@@ -1,6 +1,6 @@
 //! A back end for unit tests, which play the agent themselves.
 
-use std::{path::Path, sync::Arc};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -11,7 +11,7 @@ use super::{
     event::{Event, ModelAnswer, Reply, Request, Response},
     launch::{Launch, Prompt},
 };
-use crate::engine::{config::Config, people::viewer::Viewer, queue::turn::Usage};
+use crate::engine::{people::viewer::Viewer, queue::turn::Usage};
 
 pub const LIKE_PI: Abilities = Abilities {
     steer: true,

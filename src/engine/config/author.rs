@@ -75,7 +75,7 @@ mod tests {
     use crate::{
         engine::config::agent::{Agent, AgentSetup},
         features::{
-            automations::{routes::route::RouteSetup, sources::source::SourceSetup},
+            automations::{routes::written::RouteSetup, sources::source::SourceSetup},
             reminders::schedule::ScheduleSetup,
         },
     };

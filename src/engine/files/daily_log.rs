@@ -1,9 +1,9 @@
 //! One Markdown file a day that says, in plain words, what Evie did.
 
-use std::path::PathBuf;
+use std::{fmt, path::PathBuf};
 
 use anyhow::Result;
-use chrono::NaiveDate;
+use chrono::{NaiveDate, NaiveTime};
 
 use super::{handle::Notes, workspace::Workspace};
 use crate::{
@@ -20,6 +20,38 @@ const MAX_BYTES: u64 = 50_000_000;
 /// Stands for the conversation in an entry that is about none.
 const EVERYTHING: &str = "Evie";
 
+/// A line of the log, which is written as `- 07:30:00 (main) Text`.
+struct Entry {
+    time: NaiveTime,
+    /// `None` if it is about Evie as a whole.
+    about: Option<Conversation>,
+    text: String,
+}
+
+impl Entry {
+    /// `None` for a line that Evie has not written.
+    fn parse(line: &str) -> Option<Self> {
+        let (time, rest) = line.strip_prefix("- ")?.split_once(" (")?;
+        let (about, text) = rest.split_once(") ")?;
+        let about = if about == EVERYTHING { None } else { Some(about.parse().ok()?) };
+        Some(Self { time: time.parse().ok()?, about, text: text.into() })
+    }
+
+    fn is_for(&self, reader: &Conversation, sees_other_chats: bool) -> bool {
+        match &self.about {
+            None => sees_other_chats,
+            Some(about) => about.chat == reader.chat || (sees_other_chats && about.is_terminal()),
+        }
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let about = self.about.as_ref().map_or(EVERYTHING.into(), Conversation::to_string);
+        write!(f, "- {} ({about}) {}", self.time.format("%H:%M:%S"), self.text)
+    }
+}
+
 fn file_of(viewer: &Viewer, day: NaiveDate) -> Result<PathBuf> {
     let dir = safe_fs::anchored_path(&viewer.notes.log_dir, viewer.writable_paths())?;
     Ok(dir.join(format!("{day}.md")))
@@ -30,14 +62,13 @@ pub fn write(notes: Notes, about: Option<&Conversation>, entry: &str) -> Result<
     let member = |db: &Db| about.map_or(Ok(None), |about| people::member_of(db, &notes.viewer.config, &about.chat));
     let member = notes.store.run_blocking(member)?.map(|member| Viewer::of_member(notes.viewer, member));
     let notes = member.as_ref().map_or(notes.owners(), |member| notes.of(member));
-    let time = notes.store.now().with_timezone(&notes.viewer.zone).format("%H:%M:%S");
+    let time = notes.store.now().with_timezone(&notes.viewer.zone).time();
     let file = file_of(notes.viewer, timing::day(notes.store.now(), notes.viewer.zone))?;
-    let conversation = about;
-    let about = about.map_or(EVERYTHING.into(), Conversation::to_string);
-    let line = format!("- {time} ({about}) {}\n", text::one_line(&redact::text(entry), 2000));
+    let entry = Entry { time, about: about.cloned(), text: text::one_line(&redact::text(entry), 2000) };
+    let line = format!("{entry}\n");
     // It quotes the model, and is in no journal.
     if Workspace::holding(notes.viewer, &file)?.is_some() {
-        let record = |db: &Db, key: &str| match conversation {
+        let record = |db: &Db, key: &str| match about {
             Some(conversation) => db.add_address_written_in(conversation, key),
             None => db.add_written_address(key),
         };
@@ -53,13 +84,7 @@ pub fn read(viewer: &Viewer, day: NaiveDate, reader: &Conversation, sees_other_c
         bytes => bytes?,
     };
     let may_read = |line: &&str| {
-        let about = line.split(' ').nth(2).and_then(|word| word.strip_prefix('(')?.strip_suffix(')'));
-        match about.map(|about| (about, about.parse::<Conversation>())) {
-            _ if reader.is_terminal() => true,
-            Some((EVERYTHING, _)) => sees_other_chats,
-            Some((_, Ok(about))) => about.chat == reader.chat || (sees_other_chats && about.is_terminal()),
-            _ => false,
-        }
+        reader.is_terminal() || Entry::parse(line).is_some_and(|entry| entry.is_for(reader, sees_other_chats))
     };
     Ok(text::decode_file(&bytes).lines().filter(may_read).map(Into::into).collect())
 }

@@ -5,18 +5,22 @@ pub mod audit;
 pub mod grant;
 pub mod home;
 pub mod paths;
+pub mod reason;
 pub mod shell;
 pub mod store;
 
 use wildmatch::WildMatch;
 
-use self::grant::Need;
+use self::{
+    grant::Need,
+    reason::{Concern, Denial},
+};
 use crate::{
     engine::{
         config::{agent::Mode, security::Security},
         trust::{Trust, provenance::Provenance},
     },
-    sys::sandbox::paths::Place,
+    sys::sandbox::{paths::Place, probe::Lack},
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -97,7 +101,7 @@ pub struct Situation<'a> {
     /// Patterns; `None` is every tool.
     pub tools: Option<&'a [String]>,
     /// Why this machine cannot confine a command, if it cannot.
-    pub sandbox_lack: Option<&'static str>,
+    pub sandbox_lack: Option<Lack>,
     pub plan: bool,
     pub trust: Trust,
     pub network_configured: bool,
@@ -113,10 +117,8 @@ pub struct Situation<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     Allow,
-    /// With the reason, for the user.
-    Ask(&'static str),
-    /// With the reason, for the agent.
-    Deny(&'static str),
+    Ask(Concern),
+    Deny(Denial),
 }
 
 impl Call<'_> {
@@ -150,8 +152,6 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
     use Effect::*;
     use Provenance::Composed;
     use Verdict::*;
-    const MARKED: &str = "This conversation has taken in outside content.";
-    const NOT_QUOTED: &str = "These are not your own words, and this conversation has taken in outside content.";
 
     let is_untrusted = now.trust == Trust::Untrusted;
     let is_marked = now.trust < Trust::Own;
@@ -175,64 +175,46 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
         | Foreign { .. } => true,
     };
     match call.effect {
-        _ if now.tools.is_some_and(|tools| !call.matches(tools)) => Deny("This agent does not have that tool."),
+        _ if now.tools.is_some_and(|tools| !call.matches(tools)) => Deny(Denial::ToolNotOffered),
         Read(Place::Outside | Place::Private) | Shell { .. } | Fetch { .. } if is_untrusted => {
-            Deny("This task may only read the notes.")
+            Deny(Denial::UntrustedTask)
         }
-        _ if changes && is_untrusted => Deny("This task may only read the notes."),
-        _ if changes && now.plan => Deny("The conversation is read-only until the user sends /plan again."),
-        AddSchedule(_) | RemoveSchedule if !now.may_schedule => {
-            Deny("A turn that no person began cannot change schedules.")
-        }
+        _ if changes && is_untrusted => Deny(Denial::UntrustedTask),
+        _ if changes && now.plan => Deny(Denial::PlanMode),
+        AddSchedule(_) | RemoveSchedule if !now.may_schedule => Deny(Denial::UnattendedScheduling),
         Read(Place::Outside | Place::Private)
         | Write { place: Place::Outside | Place::Readable | Place::Private, .. }
             if now.is_member =>
         {
-            Deny("A member reaches only their own notes and the shared folder; in a group, only that folder.")
+            Deny(Denial::MemberPath)
         }
-        Foreign { .. } | Shell { .. } | AddSchedule(Scheduling::WithNeeds) if now.is_member => {
-            Deny("A member has neither the shell nor the owner's tools. Use the other tools.")
-        }
-        Push { .. } | Post if now.is_member => Deny("A member has no repositories."),
-        ShowOutside if !is_granted => {
-            Ask("That agent has the network, so such a text could lead it to give the notes away.")
-        }
+        Foreign { .. } | Shell { .. } | AddSchedule(Scheduling::WithNeeds) if now.is_member => Deny(Denial::MemberTool),
+        Push { .. } | Post if now.is_member => Deny(Denial::MemberRepository),
+        ShowOutside if !is_granted => Ask(Concern::OutsideTextWithNetwork),
         _ if now.mode == Mode::Bypass => Allow,
-        Read(Place::Private) | Write { place: Place::Private, .. } => Deny("That path is private to Evie."),
-        Shell { .. } if let Some(lack) = now.sandbox_lack => Ask(lack),
-        Shell { wants_network: true, .. } if !now.has_network() && !is_host_granted => {
-            Ask("With the network, it could send your notes elsewhere.")
-        }
-        Read(Place::Outside) | Write { place: Place::Outside | Place::Readable, .. } => {
-            Ask("The path is outside the sandbox.")
-        }
-        AddSchedule(Scheduling::WithNeeds) => Ask(
-            "When it runs, it asks again only to use the network, or to pass on text, after it has read outside content.",
-        ),
-        Write { is_unheld_memory: true, .. } => Ask("It is an instruction file outside the notes, so it has no Undo."),
-        Fetch { address: Composed, .. } if !may_fetch_any => Ask("That host learns all that I put in it."),
-        Fetch { address, .. } if !address.is_known_address() && !may_fetch_any => {
-            Ask("Whoever wrote it can learn that it was opened, and such a link can also confirm something.")
-        }
-        Fetch { is_one_too_many: true, .. } if !may_fetch_any => {
-            Ask("I have opened many links, and which ones I choose could tell a site something about your notes.")
-        }
+        Read(Place::Private) | Write { place: Place::Private, .. } => Deny(Denial::PrivatePath),
+        Shell { .. } if let Some(lack) = now.sandbox_lack => Ask(Concern::NoSandbox(lack)),
+        Shell { wants_network: true, .. } if !now.has_network() && !is_host_granted => Ask(Concern::Network),
+        Read(Place::Outside) | Write { place: Place::Outside | Place::Readable, .. } => Ask(Concern::OutsideSandbox),
+        AddSchedule(Scheduling::WithNeeds) => Ask(Concern::StandingGrants),
+        Write { is_unheld_memory: true, .. } => Ask(Concern::MemoryWithoutUndo),
+        Fetch { address: Composed, .. } if !may_fetch_any => Ask(Concern::ComposedAddress),
+        Fetch { address, .. } if !address.is_known_address() && !may_fetch_any => Ask(Concern::UnknownAddress),
+        Fetch { is_one_too_many: true, .. } if !may_fetch_any => Ask(Concern::TooManyLinks),
         Write { shared: Some(Composed), .. } | AddSchedule(Scheduling::Sending(Composed)) if is_marked => {
-            Ask(NOT_QUOTED)
+            Ask(Concern::NotOwnWords)
         }
-        Shell { names_shared: true, only_reads: false, .. } if is_marked => {
-            Ask("It could put anything in the shared folder, and this conversation has taken in outside content.")
-        }
-        AddSchedule(Scheduling::FrequentJob) | ChangeAutomation if is_marked => Ask(MARKED),
-        Foreign { arguments: Composed } if is_marked && !is_host_granted => Ask(NOT_QUOTED),
-        _ if call.matches(&now.security.approve) => Ask("It matches security.approve."),
-        Post => Ask("Others will read it, and it cannot be undone."),
-        SetUp => Ask("/setups lists and removes what is set up."),
+        Shell { names_shared: true, only_reads: false, .. } if is_marked => Ask(Concern::SharedFolder),
+        AddSchedule(Scheduling::FrequentJob) | ChangeAutomation if is_marked => Ask(Concern::Marked),
+        Foreign { arguments: Composed } if is_marked && !is_host_granted => Ask(Concern::NotOwnWords),
+        _ if call.matches(&now.security.approve) => Ask(Concern::Listed),
+        Post => Ask(Concern::Post),
+        SetUp => Ask(Concern::SetUp),
         _ if is_granted => Allow,
         Push { is_commanded: true } => Allow,
-        Push { .. } => Ask("A push cannot be undone."),
-        _ if changes && now.mode == Mode::Manual => Ask("Evie is in manual mode."),
-        Foreign { .. } if !call.matches(&now.security.allow) => Ask("I cannot see what the tool does."),
+        Push { .. } => Ask(Concern::Push),
+        _ if changes && now.mode == Mode::Manual => Ask(Concern::ManualMode),
+        Foreign { .. } if !call.matches(&now.security.allow) => Ask(Concern::ForeignTool),
         _ => Allow,
     }
 }
@@ -278,7 +260,7 @@ mod tests {
             Situation { mode: Mode::Bypass, trust: Trust::Outside, ..auto },
             Situation { plan: true, mode: Mode::Bypass, ..auto },
             Situation { trust: Trust::Untrusted, mode: Mode::Bypass, ..auto },
-            Situation { sandbox_lack: Some("no Landlock"), ..auto },
+            Situation { sandbox_lack: Some(Lack::Landlock), ..auto },
             Situation { network_configured: true, ..auto },
             Situation { network_configured: true, trust: Trust::Outside, ..auto },
             Situation { network_granted: true, trust: Trust::Outside, ..auto },

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::turn::{Lane, State, TurnKind};
 use crate::{
     engine::{ids::TurnId, log::conversation::Conversation, people::person::Person, trust::Trust},
-    sys::timing::Time,
+    sys::{redact, text, timing::Time},
 };
 
 #[derive(Clone, Debug)]
@@ -135,6 +135,15 @@ pub struct Job {
     pub save_to: Option<PathBuf>,
     /// Somebody has pressed a button for this very run.
     pub by_hand: bool,
+    /// What the report of a failure quotes, where the prompt holds more than what was asked.
+    pub quote: Option<String>,
+}
+
+impl Job {
+    /// As much of what was asked as the report of a failure shows.
+    pub fn quote_of(asked: &str) -> String {
+        text::clip(&redact::text(asked), 1000)
+    }
 }
 
 /// A sub-agent is a copy of its caller.

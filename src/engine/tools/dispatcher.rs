@@ -155,7 +155,7 @@ impl Dispatcher {
     }
 
     #[cfg(test)]
-    pub async fn call<T: tool::Tool>(&mut self, input: Value) -> Result<Response> {
+    pub async fn call<T: super::tool::Tool>(&mut self, input: Value) -> Result<Response> {
         self.allow_tool(&ToolType::of::<T>(), input).await?.work.await
     }
 

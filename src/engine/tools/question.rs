@@ -16,6 +16,7 @@ use crate::{
         policy::{
             self, Call, Effect, Situation, Verdict,
             grant::{Grant, GrantedJob, Need},
+            reason::Concern,
         },
         queue::turn::TurnKind,
         store::{Db, Queue},
@@ -107,7 +108,7 @@ pub async fn ask_approval(
     intent: &Intent,
     call: Call<'_>,
     now: Situation<'_>,
-    why: &str,
+    why: Concern,
 ) -> Result<()> {
     let (task, tool, shown) = (&context.task, call.tool, &intent.shown);
     let fits = shown.chars().count() <= MAX_SHOWN_CHARS;

@@ -5,22 +5,21 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{limits::Limit, outcome::Outcome, recovery::FailedFallback};
-use crate::{
-    engine::{
-        events::event::NewEvent,
-        failure::ModelFailure,
-        log::message::{Action, Button, Message},
-        people::person::Person,
-        queue::{task::Task, turn::TurnKind},
-        store::Db,
-        trust::Trust,
+use crate::engine::{
+    events::event::NewEvent,
+    failure::ModelFailure,
+    log::message::{Action, Button, Message},
+    people::person::Person,
+    queue::{
+        task::{Job, Task},
+        turn::TurnKind,
     },
-    sys::{redact, text},
+    store::Db,
+    trust::Trust,
 };
 
 /// In seconds. After about twenty minutes the user is better served by the job's text than by more waiting.
 const DELAYS: [u64; 4] = [15, 60, 300, 900];
-const MAX_QUOTED_CHARS: usize = 1000;
 
 /// `None` unless `task` is a job that found no model, and has tries left.
 pub fn delay_before_next_try(task: &Task, error: &anyhow::Error) -> Option<Duration> {
@@ -53,10 +52,9 @@ impl Outcome {
         let retry = Button::new("Retry", Action::Retry(self.tasks().map(|task| task.id).collect()));
         let message = match limit {
             _ if !task.is_message() => {
-                // An event's prompt starts with the event itself.
-                let asked = task.prompt.split_once("</event>\n").map_or(&*task.prompt, |(_, asked)| asked);
-                let asked = asked.strip_prefix("/skill:job ").unwrap_or(asked);
-                let asked = text::clip(&redact::text(asked), MAX_QUOTED_CHARS);
+                // The stored prompt does not have the name of a skill before it.
+                let stored = db.task(task.id)?.map(|stored| Job::quote_of(&stored.prompt));
+                let asked = task.origin.job().and_then(|job| job.quote.clone()).or(stored).unwrap_or_default();
                 let failed = Message::plain(format!("The {} failed. {explanation}", task.cause()));
                 failed.and_plain(format!("Its text was: {asked}")).and_buttons([retry])
             }

@@ -24,7 +24,7 @@ impl Regexp {
             // With `(?-u)`, a pattern may match a part of a character.
             .syntax(regex_automata::util::syntax::Config::new().utf8(false))
             .thompson(thompson::Config::new().utf8(false).nfa_size_limit(Some(MAX_COMPILED_BYTES)))
-            .build(&with_ascii_classes(pattern));
+            .build(&with_ascii_boundaries(pattern)?);
         let refusal = |error| anyhow!("the regex is broken or too large: {}", anyhow::Error::new(error).root_cause());
         Ok(Self(Box::new(built.map_err(refusal)?)))
     }
@@ -36,58 +36,42 @@ impl Regexp {
     }
 }
 
-/// The first match, or its first group. Here `\w` knows the letters of every script, so that no word is cut short.
+/// The first match, or its first group.
 pub fn first_match(pattern: &str, text: &str) -> Result<Option<String>> {
-    let pieces = pattern.split(r"\\").map(|piece| piece.replace(r"\w", r"[\p{L}\p{M}\p{N}_]"));
-    let pattern = &Vec::from_iter(pieces).join(r"\\");
     // This search gives up on a pattern that is too costly, which the other would not.
     if !Regexp::new(pattern)?.is_match(text)? {
         return Ok(None);
     }
-    let found = regex::bytes::Regex::new(&with_ascii_classes(pattern))?.captures(text.as_bytes());
+    let found = regex::bytes::Regex::new(&with_ascii_boundaries(pattern)?)?.captures(text.as_bytes());
     Ok(found.and_then(|found| found.get(1).or(found.get(0))).map(|part| text::decode(part.as_bytes())))
 }
 
-/// `\d`, `\s`, `\w` and `\b` know only ASCII here. This kind of search cannot find another word boundary.
-fn with_ascii_classes(pattern: &str) -> String {
-    let mut chars = pattern.chars().peekable();
-    let mut result = String::new();
-    while let Some(next) = chars.next() {
-        let Some(escaped) = chars.next_if(|_| next == '\\') else {
-            result.push(next);
-            continue;
-        };
-        let not = if escaped.is_ascii_uppercase() { "^" } else { "" };
-        result += &match escaped.to_ascii_lowercase() {
-            'd' => format!("[[:{not}digit:]]"),
-            's' => format!("[[:{not}space:]]"),
-            'w' => format!("[[:{not}word:]]"),
-            'b' if chars.next_if_eq(&'{').is_some() => {
-                format!(r"(?-u:\b{{{}}})", chars.by_ref().take_while(|c| *c != '}').collect::<String>())
-            }
-            'b' | '<' | '>' => format!(r"(?-u:\{escaped})"),
-            _ => format!(r"\{escaped}"),
-        };
-    }
-    result
+/// A search with bounded work can find only the boundaries of ASCII words.
+fn with_ascii_boundaries(pattern: &str) -> Result<String> {
+    let escape = regex::Regex::new(r"\\\\|(\\b\{[a-z-]+\}|\\[bB<>])")?;
+    let mark = |found: &regex::Captures| match found.get(1) {
+        Some(boundary) => format!("(?-u:{})", boundary.as_str()),
+        None => r"\\".into(),
+    };
+    Ok(escape.replace_all(pattern, mark).into())
 }
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
-    proptest! {
-        #![proptest_config(crate::seeded())]
-        /// The first release matched with regex-lite.
-        #[test]
-        fn it_matches_what_regex_lite_matches(
-            pattern in r"(\\[dDsSwWb<>.\\]|\\b\{end\}|\[\^?\\[wD]é\]|[aé1 .^$|]|a[*+?]|\.\{1,2\}){1,4}",
-            text in r"[aé1٣ .\\\n]{0,6}",
-        ) {
-            let expected = regex_lite::Regex::new(&pattern).unwrap().is_match(&text);
-            prop_assert_eq!(Regexp::new(&pattern).unwrap().is_match(&text).unwrap(), expected);
+    #[test]
+    fn classes_know_every_script_and_a_boundary_works_beside_any_text() {
+        let cases = [
+            (r"^\w+$", "Müller", true),
+            (r"^\d\s€$", "5\u{a0}€", true),
+            (r"^(?-u:\w)+$", "Müller", false),
+            (r"\bdoor\b", "Tür: door open", true),
+            (r"\bdoor\b", "Tür: doors", false),
+            (r"a\\b", r"a\b", true),
+        ];
+        for (pattern, text, expected) in cases {
+            assert_eq!(Regexp::new(pattern).unwrap().is_match(text).unwrap(), expected, "{pattern} on {text}");
         }
     }
 }

@@ -7,10 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    routes::{
-        acts, mistakes,
-        route::{Route, RouteSetup},
-    },
+    routes::{irreversible, mistakes, route::Route, written::RouteSetup},
     setups::registry::LoadedSetup,
     sources::source::{Mqtt, Source, SourceKind, SourceSetup},
 };
@@ -136,7 +133,7 @@ fn free_name(wanted: &str, taken: &mut HashSet<String>) -> String {
 
 /// What routes and agents send must have a broker, and no model may set off what has no undo.
 pub fn check_acting(top: &Check, routes: &[Route], sources: &[Source], agents: &[&Agent]) {
-    let of_routes = routes.iter().filter_map(|route| Some(("route", route.acts.mqtt.as_ref()?.source.as_str())));
+    let of_routes = routes.iter().filter_map(|route| Some(("route", route.broker()?)));
     let of_agents = agents.iter().flat_map(|agent| &agent.events.mqtt);
     let of_agents = of_agents.filter_map(|pattern| Some(("events.mqtt", pattern.as_str().split('/').next()?)));
     for (key, name) in of_routes.chain(of_agents) {
@@ -144,7 +141,7 @@ pub fn check_acting(top: &Check, routes: &[Route], sources: &[Source], agents: &
             top.problem(key, format!("there is no [[source]] of type mqtt named {name:?}, whose broker it could use"));
         }
     }
-    for Route { name, .. } in acts::decided_by_a_model(routes, agents) {
+    for Route { name, .. } in irreversible::decided_by_a_model(routes, agents) {
         top.problem(
             "route",
             format!(

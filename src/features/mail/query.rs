@@ -83,9 +83,9 @@ proptest::proptest! {
     fn fuzz_folders_and_letters(
         text in crate::text_of("&¦-¦AOQ¦2D0¦,¦<a href=¦<p¦<style¦<!--¦</a>¦>¦&#¦;¦http://a.b", 16)
     ) {
-        imap::decoded(&text);
+        crate::features::mail::imap::decoded(&text);
         let mail = format!("Content-Type: text/html\r\n\r\n{text}");
         let message = mail_parser::MessageParser::new().parse(&mail);
-        message.iter().for_each(|message| drop(mail_body::preview(message)));
+        message.iter().for_each(|message| drop(crate::features::documents::mail_body::preview(message)));
     }
 }

@@ -14,7 +14,7 @@ use tokio_util::{
 
 use super::{
     serve::SocketPath,
-    wire::{Line, Sent, Until},
+    wire::{Line, NO_TASK, Sent, Until},
 };
 use crate::engine::{config::Config, ids::MessageId, layout, log::conversation::Conversation};
 
@@ -105,7 +105,7 @@ impl Client {
         }
         match follow.until {
             Until::Disconnect => {}
-            Until::CaughtUp => query.push(("task", "0".into())),
+            Until::CaughtUp => query.push(("task", NO_TASK.to_string())),
             Until::EndOf(turn) => query.push(("task", turn.to_string())),
         }
         self.lines(&["conversations", &conversation.to_string(), "stream"], &query).await

@@ -28,7 +28,7 @@ fn owner_in(conversation: Conversation, store: &Store) -> Input {
 async fn finish(store: &Store, input: Input, commit: Commit) -> Reply<wire::Sent> {
     let finish = move |db: &Db| {
         let after = db.before_unread(&input.conversation)?;
-        Ok(wire::Sent { after, task: commit(db)? })
+        Ok(wire::Sent { after: after.unwrap_or(MessageId(0)), task: commit(db)?.unwrap_or(wire::NO_TASK) })
     };
     Ok(Json(store.run(finish).await?))
 }

@@ -3,7 +3,10 @@
 use anyhow::{Result, ensure};
 use axum::{Json, extract::State, http::StatusCode};
 
-use super::{Reply, wire::Status};
+use super::{
+    Reply,
+    wire::{self, Status},
+};
 use crate::{
     engine::{
         config::Config,
@@ -78,7 +81,10 @@ pub async fn gather(
     let status = move |db: &Db| {
         let open = db.open_turns()?;
         let waiting = open.iter().filter(|turn| turn.state == turn::State::Queued).count();
-        let refusal = |entry: LogEntry| [entry.conversation.to_string(), entry.refusal.unwrap_or_default()];
+        let refusal = |entry: LogEntry| wire::Refused {
+            conversation: entry.conversation,
+            reason: entry.refusal.unwrap_or_default(),
+        };
         Ok(Status {
             healthy: problems.is_empty(),
             problems,

@@ -70,7 +70,7 @@ pub async fn follow(
     refuse_members(&store, &registry, &conversation).await?;
     let until = match task {
         None => Until::Disconnect,
-        Some(TurnId(0)) => Until::CaughtUp,
+        Some(wire::NO_TASK) => Until::CaughtUp,
         Some(id) => Until::EndOf(find_turn(&store, &registry, id).await?.id),
     };
     let (own_conversation, own_reader) = (conversation.clone(), reader.clone());

@@ -26,8 +26,8 @@ pub struct Task {
     pub conversation: Conversation,
     /// A command and an undo count as `user`.
     pub origin: String,
-    /// Empty for what a person typed.
-    pub source: String,
+    /// `None` for what a person typed.
+    pub source: Option<String>,
     pub prompt: String,
     pub state: State,
     pub tries: u32,
@@ -77,7 +77,7 @@ impl From<TurnSummary> for Task {
             id: turn.id,
             conversation: turn.conversation,
             origin: origin.into(),
-            source: turn.source.unwrap_or_default(),
+            source: turn.source,
             prompt: turn.text,
             state: turn.state.into(),
             tries: turn.tries,
@@ -94,14 +94,20 @@ impl From<TurnSummary> for Task {
 #[derive(Serialize, Deserialize)]
 pub struct Event {
     /// `None` for a dry run.
-    #[serde(with = "zero_is_none")]
     pub id: Option<EventId>,
     pub topic: String,
     pub payload: Value,
     pub hops: u32,
     pub time: Time,
-    /// Pairs of a route and what it did. `None` until it is routed.
-    pub outcomes: Option<Vec<[String; 2]>>,
+    /// `None` until it is routed.
+    pub outcomes: Option<Vec<Outcome>>,
+}
+
+/// What one route did with an event.
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    pub route: String,
+    pub text: String,
 }
 
 impl Event {
@@ -120,7 +126,8 @@ impl Event {
             payload: serde_json::from_str(&payload).unwrap_or(payload.into()),
             hops: 0,
             time,
-            outcomes: outcomes.map(|all| all.into_iter().map(|outcome| [outcome.route, outcome.text]).collect()),
+            outcomes: outcomes
+                .map(|all| all.into_iter().map(|RouteOutcome { route, text, .. }| Outcome { route, text }).collect()),
         }
     }
 }
@@ -137,7 +144,6 @@ pub struct Schedule {
     /// RFC 3339, in the schedule's zone.
     pub next: Vec<String>,
     /// `None` until the daemon has seen it.
-    #[serde(with = "zero_is_none")]
     pub id: Option<ScheduleId>,
     pub timing: String,
     pub conversation: Option<Conversation>,
@@ -162,11 +168,18 @@ impl Schedule {
 /// What a message or a press became, and where in the stream its effects begin.
 #[derive(Serialize, Deserialize)]
 pub struct Sent {
-    /// `None` if it was dealt with on the spot.
-    #[serde(with = "zero_is_none")]
-    pub task: Option<TurnId>,
-    #[serde(with = "zero_is_none")]
-    pub after: Option<MessageId>,
+    /// [`NO_TASK`] if it was dealt with on the spot.
+    pub task: TurnId,
+    pub after: MessageId,
+}
+
+/// The API's `task` where there is none to wait for. A stream that is given it ends once it has caught up.
+pub const NO_TASK: TurnId = TurnId(0);
+
+impl Sent {
+    pub fn task(&self) -> Option<TurnId> {
+        Some(self.task).filter(|task| *task != NO_TASK)
+    }
 }
 
 /// When a stream ends. On the wire it is `task`: absent, 0, or a number.
@@ -275,7 +288,6 @@ pub struct Message {
     pub id: MessageId,
     pub text: String,
     /// The same text, in its parts.
-    #[serde(default)]
     pub blocks: Vec<Block>,
     /// Numbered from 0. Empty once they no longer work.
     pub buttons: Vec<String>,
@@ -344,9 +356,8 @@ pub struct Undo {
 pub struct Status {
     pub healthy: bool,
     /// Why not.
-    #[serde(default)]
     pub problems: Vec<String>,
-    #[serde(default)]
+
     pub history_bytes: u64,
     pub version: String,
     pub started: Time,
@@ -357,8 +368,14 @@ pub struct Status {
     /// Jobs wait for tomorrow.
     pub budget_spent: bool,
     pub unsent: usize,
-    /// The latest messages that Telegram refused for good: pairs of a conversation and the reason.
-    pub refused: Vec<[String; 2]>,
+    /// The latest messages that Telegram refused for good.
+    pub refused: Vec<Refused>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Refused {
+    pub conversation: Conversation,
+    pub reason: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -370,25 +387,6 @@ pub struct PartHealth {
 impl From<live::PartHealth> for PartHealth {
     fn from(live::PartHealth { last_success, problem, .. }: live::PartHealth) -> Self {
         Self { last_success, problem }
-    }
-}
-
-/// The API writes 0 where there is no id.
-mod zero_is_none {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::IntoDeserializer};
-
-    pub fn serialize<T: Serialize, S: Serializer>(id: &Option<T>, serializer: S) -> Result<S::Ok, S::Error> {
-        match id {
-            Some(id) => id.serialize(serializer),
-            None => serializer.serialize_i64(0),
-        }
-    }
-
-    pub fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
-        match i64::deserialize(deserializer)? {
-            0 => Ok(None),
-            id => T::deserialize(id.into_deserializer()).map(Some),
-        }
     }
 }
 

@@ -10,7 +10,10 @@ use crate::{
         store::{Db, Store},
     },
     features::automations::routes::store::{last_routed, recent_events},
-    frontends::api::{client::Client, wire::Event},
+    frontends::api::{
+        client::Client,
+        wire::{Event, Outcome},
+    },
     sys::{text, timing},
 };
 
@@ -63,7 +66,7 @@ pub fn outcomes(event: &Event) -> String {
         Some([]) => "  no route listens to this topic".into(),
         Some(all) => all
             .iter()
-            .map(|[route, outcome]| format!("  {route}: {}", text::visible(outcome)))
+            .map(|Outcome { route, text: outcome }| format!("  {route}: {}", text::visible(outcome)))
             .collect::<Vec<_>>()
             .join("\n"),
     }

@@ -87,8 +87,8 @@ impl<'a> Screen<'a> {
 
     /// Shows what comes of `sent`, to its end. Ctrl-C stops the turn.
     pub async fn exchange(&mut self, sent: Sent) -> Result<State> {
-        let start = Start::After(self.shown_through.or(sent.after));
-        let until = sent.task.map_or(Until::CaughtUp, Until::EndOf);
+        let start = Start::After(self.shown_through.or(Some(sent.after)));
+        let until = sent.task().map_or(Until::CaughtUp, Until::EndOf);
         let mut lines = self.client.follow(&self.conversation, Follow { reader: self.reader(), start, until }).await?;
         let is_live = io::stdout().is_terminal();
         let mut question = None::<Message>;
@@ -124,7 +124,7 @@ impl<'a> Screen<'a> {
                     return self.end_line().map(|()| state);
                 }
                 Line::Message(shown) if !self.is_chat && shown.answers.is_some() => {
-                    if let Some(own) = answer.offer(shown, sent.task) {
+                    if let Some(own) = answer.offer(shown, sent.task()) {
                         self.print(Line::Message(own))?;
                     }
                 }

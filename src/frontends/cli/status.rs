@@ -4,7 +4,10 @@ use anyhow::Result;
 
 use crate::{
     engine::{people::viewer::Viewer, store::Store},
-    frontends::api::{client::Client, wire::Status},
+    frontends::api::{
+        client::Client,
+        wire::{Refused, Status},
+    },
     sys::{safe_fs, text, timing},
 };
 
@@ -44,8 +47,8 @@ pub async fn run(viewer: &Viewer, args: Args) -> Result<bool> {
     if status.budget_spent {
         say!("Today's budget is spent, so jobs wait until midnight, or until [budget] is raised.")?;
     }
-    for [conversation, why] in &status.refused {
-        say!("Telegram refused a message to {conversation}: {why}")?;
+    for Refused { conversation, reason } in &status.refused {
+        say!("Telegram refused a message to {conversation}: {reason}")?;
     }
     safe_fs::why_not_writable(&viewer.notes_dir).map_or(Ok(()), |problem| say!("{problem}"))?;
     Ok(status.healthy)

@@ -230,6 +230,6 @@ proptest::proptest! {
         let entity = |(offset, length)| serde_json::json!({ "type": "bold", "offset": offset, "length": length });
         let entities = spans.into_iter().map(entity).collect();
         proptest::prop_assert_eq!(&with_markup(&text, &entities, 0).replace('*', ""), &text);
-        citations::link_notes(&text, &"http://a.b".parse().unwrap());
+        crate::frontends::telegram::citations::link_notes(&text, &"http://a.b".parse().unwrap());
     }
 }

@@ -8,7 +8,7 @@ use ratatui::{
 
 use super::{markdown, tab::Entry};
 use crate::{
-    frontends::api::wire::{Block, Event, Format, Message},
+    frontends::api::wire::{Block, Event, Format, Message, Outcome},
     sys::{diff::DiffLine, text},
 };
 
@@ -80,7 +80,7 @@ pub fn event(event: &Event, zone: Tz) -> Vec<Line<'static>> {
         [] => "  no route listens to this topic".into(),
         all => all
             .iter()
-            .map(|[route, outcome]| format!("  {route}: {}\n", text::one_line(outcome, 300)))
+            .map(|Outcome { route, text: outcome }| format!("  {route}: {}\n", text::one_line(outcome, 300)))
             .collect::<String>(),
     };
     let head = Line::from(vec![time.dim(), topic.bold(), " ".into(), payload.into()]);

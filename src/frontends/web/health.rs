@@ -44,7 +44,8 @@ pub async fn status(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
     let Status { mut problems, history_bytes, version, parts, running, waiting, budget_spent, unsent, refused, .. } =
         gather(visitor.viewer.clone(), &engine.store, health, &visitor.sender.notes, started, Depth::Quick).await?;
     problems.extend(budget_spent.then(|| "Today's budget is spent, so jobs wait until midnight.".into()));
-    problems.extend(refused.iter().map(|[to, why]| format!("Telegram refused a message to {to}: {why}")));
+    problems
+        .extend(refused.iter().map(|it| format!("Telegram refused a message to {}: {}", it.conversation, it.reason)));
     problems.extend(
         parts.iter().filter_map(|(name, it)| Some(text::one_line(&format!("{name}: {}", it.problem.as_ref()?), 300))),
     );
@@ -56,7 +57,7 @@ pub async fn status(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
         ("Tasks", format!("{running} running, {waiting} waiting")),
         ("Unsent messages", unsent.to_string()),
         ("History", format!("{:.1} MB", history_bytes as f64 / 1e6)),
-        ("Sandbox", web.sandbox.lack().unwrap_or("Works").into()),
+        ("Sandbox", web.sandbox.lack().map_or("Works".into(), |lack| lack.to_string())),
     ];
     let mut facts = Vec::from_iter(own.map(|(label, value)| (label.into(), value)));
     for (name, part) in parts.into_iter().take(MAX_PARTS) {

@@ -5,6 +5,7 @@
 //! told to stop, or the daemon dies, it kills all that is left. If the keeper itself is killed, the
 //! daemon does that.
 
+pub mod json_lines;
 pub mod keeper;
 pub mod orphans;
 pub mod pty;

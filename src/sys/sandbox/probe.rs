@@ -1,7 +1,7 @@
 //! Finds out what this machine's kernel enforces, by trying it on the notes.
 //! A version number does not tell: Docker Desktop has Landlock, and under it denies every mounted folder.
 
-use std::{fs::File, net::UdpSocket, path::Path};
+use std::{fmt, fs::File, net::UdpSocket, path::Path};
 
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
@@ -50,13 +50,11 @@ impl Support {
     }
 
     /// Why a command cannot be confined, if it cannot.
-    pub fn lack(self) -> Option<&'static str> {
+    pub fn lack(self) -> Option<Lack> {
         match self.landlock {
-            Landlock::Missing => Some("This kernel has no Landlock, so a command runs unconfined."),
-            Landlock::DeniesNotes => {
-                Some("Landlock cannot work on the notes' file system, so a command runs unconfined.")
-            }
-            Landlock::Works if !self.seccomp => Some("This kernel has no seccomp, so a command has the network."),
+            Landlock::Missing => Some(Lack::Landlock),
+            Landlock::DeniesNotes => Some(Lack::LandlockOnNotes),
+            Landlock::Works if !self.seccomp => Some(Lack::Seccomp),
             Landlock::Works => None,
         }
     }
@@ -75,4 +73,22 @@ fn access(notes: &Path) -> [bool; 3] {
     let file = entries.into_iter().flatten().flatten().find(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()));
     let nameless = rustix::fs::open(notes, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o600));
     [can_list, file.is_some_and(|file| File::open(file.path()).is_ok()), nameless.is_ok()]
+}
+
+/// Why this machine cannot confine a command.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lack {
+    Landlock,
+    LandlockOnNotes,
+    Seccomp,
+}
+
+impl fmt::Display for Lack {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Landlock => "This kernel has no Landlock, so a command runs unconfined.",
+            Self::LandlockOnNotes => "Landlock cannot work on the notes' file system, so a command runs unconfined.",
+            Self::Seccomp => "This kernel has no seccomp, so a command has the network.",
+        })
+    }
 }

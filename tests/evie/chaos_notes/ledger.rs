@@ -7,7 +7,7 @@ use std::{
     sync::{LazyLock, Mutex},
 };
 
-use regex_lite::Regex;
+use regex::Regex;
 
 static LINE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^- (?:\[(.)\] )?([a-z]+[0-9]+-[0-9]+)( .*)?$").unwrap());

@@ -147,7 +147,6 @@ impl World {
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", self.path("home"))
             // As in the image and the NixOS module.
-            .env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
             .stdin(Stdio::null());
         command.env("EVIE_CONFIG", self.path("config.toml")).args(arguments).current_dir("/");
         command

@@ -1,4 +1,4 @@
-//! What is valid in a route, and yet most likely a slip. The config file gets a warning, and a set-up is refused.
+//! Topics that nothing publishes on, and fields that no payload has. The config file gets a warning, and a set-up is refused.
 
 use super::route::Route;
 use crate::{
@@ -7,7 +7,7 @@ use crate::{
         events::event::Pattern,
     },
     features::automations::sources::source::Source,
-    sys::template::{Template, VARIABLES},
+    sys::template::Template,
 };
 
 /// The topics on which these may publish.
@@ -19,7 +19,7 @@ pub fn warn(top: &Check, routes: &[Route], sources: &[Source], published: &[Patt
     // Where a route or an agent publishes, any topic and any field may come.
     let is_published = |pattern: &Pattern| published.iter().any(|topics| pattern.overlaps(topics));
     for route in routes {
-        let mut slips = Vec::from_iter(in_braces(route, sources).into_iter().chain(in_result(route)));
+        let mut slips = Vec::new();
         for pattern in &route.on {
             slips
                 .extend(in_wildcard(pattern).or_else(|| in_topic(pattern, sources).filter(|_| !is_published(pattern))));
@@ -73,26 +73,4 @@ fn used_fields(route: &Route) -> Vec<String> {
     let tested = route.when.iter().map(|test| test.path().to_owned());
     let paths = tested.chain(route.templates().into_iter().flat_map(Template::paths));
     paths.filter_map(|path| Some(path.strip_prefix("payload.")?.split('.').next()?.to_owned())).collect()
-}
-
-fn in_result(route: &Route) -> Option<String> {
-    // A statement may set it.
-    let mut paths = route.templates().into_iter().filter(|it| !it.source().contains("{%")).flat_map(Template::paths);
-    let is_slip = route.call.is_none() && paths.any(|path| path.split('.').next() == Some("result"));
-    is_slip.then(|| format!("in {:?}, result is empty: only a route with call has one", route.name))
-}
-
-fn in_braces(route: &Route, sources: &[Source]) -> Option<String> {
-    let heard = route.on.iter().filter_map(|pattern| source_of(pattern, sources));
-    let fields = Vec::from_iter(heard.filter_map(|source| source.kind.payload_fields()).flatten());
-    let is_value =
-        |name: &&str| VARIABLES.contains(&name.split('.').next().unwrap_or_default()) || fields.contains(&name);
-    let texts = route.templates().into_iter().map(Template::source);
-    // Whoever has written a real tag means the other braces as they stand.
-    let without_tags = texts.filter(|text| !text.contains("{{") && !text.contains("{%"));
-    let mut braced =
-        without_tags.flat_map(|text| text.split('{').skip(1)).filter_map(|rest| Some(rest.split_once('}')?.0));
-    let name = braced.find(is_value)?;
-    let advice = "write two, as in {{ date }} and {{ payload.name }}";
-    Some(format!("in {:?}, the single braces around {name} insert nothing; {advice}", route.name))
 }

@@ -1,15 +1,18 @@
 //! TODO
 
-pub mod acting;
-pub mod actions;
-pub mod acts;
-pub mod changes;
+pub mod action;
 pub mod condition;
+pub mod dry_run;
+pub mod irreversible;
 pub mod mistakes;
 pub mod outcome;
 pub mod pacing;
+pub mod perform;
+pub mod plan;
 pub mod route;
 pub mod router;
 pub mod runner;
 pub mod schema;
+pub mod step;
 pub mod store;
+pub mod written;

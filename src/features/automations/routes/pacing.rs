@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
+    action::Action,
     route::{Rate, Route},
     store::open_tasks_of_route,
 };
@@ -24,10 +25,15 @@ const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
 /// Counts one more event for the route, or returns when to ask again.
 pub fn take_turn(db: &Db, route: &Route) -> Result<Option<Time>> {
-    let is_behind = (route.prompt.is_some() && open_tasks_of_route(db, &route.name)? >= MAX_OPEN_TASKS)
-        || (route.message.is_some() && db.pending_for(&Cause::Bulk(route.name.clone()))? >= MAX_UNSENT_MESSAGES);
-    if is_behind {
-        return Ok(Some(db.now + LOOK_AGAIN));
+    for action in &route.actions {
+        let is_behind = match action {
+            Action::Prompt(_) => open_tasks_of_route(db, &route.name)? >= MAX_OPEN_TASKS,
+            Action::Message { .. } => db.pending_for(&Cause::Bulk(route.name.clone()))? >= MAX_UNSENT_MESSAGES,
+            _ => false,
+        };
+        if is_behind {
+            return Ok(Some(db.now + LOOK_AGAIN));
+        }
     }
     let Some(Rate { count, period }) = route.pace else { return Ok(None) };
     let key = json!(["pace", route.name]).to_string();

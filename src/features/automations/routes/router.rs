@@ -7,9 +7,11 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    actions::{self, Plan, Prepared},
+    action::Effect,
+    dry_run,
     outcome::{Outcome, settle},
     pacing,
+    plan::{self, Plan, Prepared},
     route::Route,
     store::{Event, RouteOutcome, add_run, first_unrouted, has_runs, has_twin_run, next_unrouted, set_outcomes},
 };
@@ -93,7 +95,7 @@ fn route_event(db: &Db, viewer: &Viewer, event: &Event) -> Result<Vec<RouteOutco
     if routes.is_empty() {
         return Ok(Vec::new());
     }
-    let mut context = actions::context(db, viewer, &event.topic, &event.payload, event.time)?;
+    let mut context = plan::context(db, viewer, &event.topic, &event.payload, event.time)?;
     let mut outcomes = Vec::new();
     for route in routes {
         let outcome =
@@ -113,36 +115,36 @@ fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut V
     let is_full = || has_runs(db, &route.name, MAX_WAITING_RUNS);
     let full = || Ok(Outcome::dropped(format!("{MAX_WAITING_RUNS} are waiting already")));
     if let Some(quiet) = route.debounce {
-        let key = actions::key(route, context)?;
+        let key = plan::key(route, context)?;
         if is_full()? {
             return full();
         }
         add_run(db, &route.name, Some(&key), event.id, db.now + quiet)?;
         return Ok(format!("waits for {} of quiet", humantime::format_duration(quiet)).into());
     }
-    if let Some(why) = actions::begin(db, route, context)? {
+    if let Some(why) = plan::begin(db, route, context)? {
         return Ok(why);
     }
     let is_first = !has_runs(db, &route.name, 1)?;
-    if actions::is_instant(route) && is_first && pacing::take_turn(db, route)?.is_none() {
+    if route.is_instant() && is_first && pacing::take_turn(db, route)?.is_none() {
         return Plan::new(route, event.hops, context, Prepared::default())?.commit(db, config, route);
     }
-    if (route.call.is_some() || route.prompt.is_some()) && has_twin_run(db, &route.name, event)? {
+    if route.has_effect(|effect| effect == Effect::AsksModel) && has_twin_run(db, &route.name, event)? {
         return Ok("collapsed into an identical one that waits".into());
     }
     if is_full()? {
         return full();
     }
     add_run(db, &route.name, None, event.id, db.now)?;
-    Ok(if is_first && !actions::is_instant(route) { "started" } else { "waits its turn" }.into())
+    Ok(if is_first && !route.is_instant() { "started" } else { "waits its turn" }.into())
 }
 
 /// What each route would do with such an event. Changes nothing, runs no script and calls no model.
 pub fn dry_run(db: &Db, viewer: &Viewer, topic: &str, payload: &Value) -> Result<Vec<RouteOutcome>> {
-    let mut context = actions::context(db, viewer, topic, payload, db.now)?;
+    let mut context = plan::context(db, viewer, topic, payload, db.now)?;
     let mut describe = |route| match failed_condition(route, &context)? {
         Some(skipped) => Ok(skipped),
-        None => actions::describe(route, &mut context),
+        None => dry_run::describe(route, &mut context),
     };
     let mut outcomes = Vec::new();
     for route in listening(viewer, topic) {

@@ -1,18 +1,16 @@
 //! The matches that could not finish at once: debounces, model calls, scripts, notes, and those that wait their turn.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    acting,
-    actions::{self, Plan, Prepared},
-    changes::Changer,
+    action::Effect,
     outcome::{Outcome, settle},
     pacing,
-    route::{Call, Route, RouteText},
+    plan::{self, Plan, Prepared},
+    route::Route,
+    step::Step,
     store::{RUNS, Run, add_outcome, end_run, next_run, routes_with_runs, start_run},
 };
 use crate::{
@@ -21,25 +19,15 @@ use crate::{
             handle::{NotesHandle, Workspaces},
             saving::SavedResult,
         },
-        log::conversation::Conversation,
         people::{registry::Registry, viewer::Viewer},
-        queue::{
-            task::{NewTask, Origin},
-            turn::{self, State},
-        },
+        queue::turn,
         store::{Db, Store, facts::Fact, lanes::Lanes},
-        trust::{Trust, provenance::Writer},
+        trust::provenance::Writer,
     },
-    features::automations::{
-        settings::Automations,
-        setups::stored::{StoredSetup, viewer_for},
-        uploads,
-    },
-    prompt_script::{self, Trigger},
+    features::automations::{settings::Automations, setups::stored::viewer_for},
     sys::{blocking, timing::Time},
 };
 
-const MAX_CALL_TRIES: usize = 3;
 const NOT_REPEATED: &str =
     "I was shut down during its mqtt, http or run. That may have happened, so I do not repeat it";
 
@@ -83,10 +71,10 @@ fn next(db: &Db, viewer: &Viewer, name: &str) -> Result<Next> {
     {
         return Ok(Next::Wait(later));
     }
-    let mut context = actions::context(db, viewer, &event.topic, &event.payload, event.time)?;
+    let mut context = plan::context(db, viewer, &event.topic, &event.payload, event.time)?;
     // Any other run was past its throttle and `set` when it was stored.
     if run.is_debounced
-        && let Some(outcome) = actions::begin(db, route, &mut context).transpose()
+        && let Some(outcome) = plan::begin(db, route, &mut context).transpose()
     {
         return end_with(outcome);
     }
@@ -150,67 +138,46 @@ impl Runner {
         Ok(())
     }
 
+    fn is_still_set_up(&self, route: &Route) -> bool {
+        let Some(setup) = &route.setup else { return true };
+        self.registry.owner().settings::<Automations>().setups.iter().any(|it| it.stored.id == setup.id)
+    }
+
+    /// Fails if this run has got so far before, and was cut off.
+    async fn begin_irreversible(&self, run: i64) -> Result<()> {
+        let begin = move |db: &Db| {
+            let was_begun = db.fact(&has_acted(run))?.is_some();
+            db.set_fact(&has_acted(run), &true).map(|()| was_begun)
+        };
+        ensure!(!self.store.run_retrying(begin).await?, NOT_REPEATED);
+        Ok(())
+    }
+
     /// Does the slow steps.
     async fn prepare(&self, notes: &NotesHandle, route: &Route, run: &Run, mut context: Value) -> Result<Plan> {
         let (viewer, event) = (&notes.viewer(), &run.event);
         let hops = event.hops;
         let (own_viewer, own_route) = (viewer.clone(), route.clone());
-        let target = self.store.run(move |db| actions::target(db, &own_viewer.config, &own_route)).await?;
-        if let Some(call) = &route.call {
-            let (template, values) = (call.prompt.clone(), context.clone());
-            let script_context = viewer.prompt_context(Trigger::SystemPrompt, Some(&target));
-            let system_prompt = match &call.system_prompt {
-                Some(source) => Some(prompt_script::resolve(source, &script_context).await?),
-                None => None,
-            };
-            let picture = uploads::picture_of(&event.payload);
-            let task = NewTask {
-                conversation: target.clone(),
-                person: route.person(),
-                origin: Origin::Call {
-                    name: route.name.clone(),
-                    cause: route.cause(),
-                    hops,
-                    model: call.model.clone(),
-                    picture,
-                    system_prompt,
-                    agent: route.setup.as_ref().map(|setup| setup.agent.clone()),
-                },
-                prompt: blocking::run(move || actions::labelled(&template, &values)).await??,
-                trust: Trust::Untrusted,
-                repeats: None,
-                words: String::new(),
-            };
-            context["result"] = self.ask_model(call, task).await?;
+        let target = self.store.run(move |db| plan::target(db, &own_viewer.config, &own_route)).await?;
+        let mut prepared = Prepared::default();
+        // What has no undo is named in the error of a later step.
+        let mut irreversible = Vec::new();
+        for action in &route.actions {
+            ensure!(self.is_still_set_up(route), "its set-up has been removed meanwhile");
+            let is_irreversible = action.effect() == Effect::Irreversible;
+            if is_irreversible && irreversible.is_empty() {
+                self.begin_irreversible(run.id).await?;
+            }
+            let step = Step { store: &self.store, notes, route, event, target: &target };
+            let done = match step.take(action, &mut context, &mut prepared).await {
+                Err(error) if !irreversible.is_empty() => {
+                    Err(error.context(format!("{}, but then", irreversible.join("; "))))
+                }
+                result => result,
+            }?;
+            irreversible.extend(done.clone().filter(|_| is_irreversible));
+            prepared.done.extend(done);
         }
-        let is_left = |setup: &Arc<StoredSetup>| {
-            self.registry.owner().settings::<Automations>().setups.iter().any(|it| it.stored.id == setup.id)
-        };
-        ensure!(route.setup.as_ref().is_none_or(is_left), "its set-up has been removed meanwhile");
-        let changer = Changer { store: &self.store, notes, route, event, target: &target, context: &context };
-        let mut done: Vec<_> = changer.mail().await?.into_iter().chain(changer.move_note().await?).collect();
-        if !route.acts.is_empty() {
-            let id = run.id;
-            let begin = move |db: &Db| {
-                let was_begun = db.fact::<bool>(&has_acted(id))?.is_some();
-                db.set_fact(&has_acted(id), &true).map(|()| was_begun)
-            };
-            ensure!(!self.store.run_retrying(begin).await?, NOT_REPEATED);
-            done.extend(acting::act(viewer, route, &target, &context).await?);
-        }
-        let mut attachment = None;
-        if route.sends_picture {
-            let payload = event.payload.clone();
-            let copied = notes.run(move |notes| uploads::attachment(notes.viewer, &payload)).await;
-            // The message may be an alarm, so it goes out all the same.
-            attachment = copied.inspect_err(|error| done.push(format!("sent no picture: {error:#}"))).ok();
-        }
-        let prepared = Prepared {
-            done,
-            attachment,
-            message: run_script(viewer, &route.message, &target, &context).await?,
-            prompt: run_script(viewer, &route.prompt, &target, &context).await?,
-        };
         let own_route = route.clone();
         let mut plan = blocking::run(move || Plan::new(&own_route, hops, &context, prepared)).await??;
         if let Some((path, text)) = plan.note() {
@@ -229,38 +196,6 @@ impl Runner {
         }
         Ok(plan)
     }
-
-    /// One call without tools. With a schema, a wrong answer is shown to the model, and it tries again.
-    async fn ask_model(&self, call: &Call, mut task: NewTask) -> Result<Value> {
-        let Some(schema) = &call.schema else { return self.answer(task).await.map(Value::String) };
-        task.prompt = format!("[Answer with JSON alone, matching this schema: {}]\n{}", schema.source, task.prompt);
-        let mut result = schema.read(&self.answer(task.clone()).await?);
-        for _ in 1..MAX_CALL_TRIES {
-            let Err(flaw) = result else { break };
-            let prompt = format!("[Your last answer was refused: {flaw:#}]\n{}", task.prompt);
-            result = schema.read(&self.answer(NewTask { prompt, ..task.clone() }).await?);
-        }
-        result.with_context(|| format!("no answer matched the schema in {MAX_CALL_TRIES} tries"))
-    }
-
-    async fn answer(&self, task: NewTask) -> Result<String> {
-        let id = self.store.run_retrying(move |db| db.enqueue(&task)).await?;
-        let done = self.store.finished(id).await?;
-        ensure!(done.state == State::Done, "the call (task {id}) failed: {}", done.error.unwrap_or_default());
-        Ok(done.result.unwrap_or_default())
-    }
-}
-
-/// `None` unless `text` is a script. That finds the event in a file.
-async fn run_script(
-    viewer: &Viewer,
-    text: &Option<RouteText>,
-    target: &Conversation,
-    context: &Value,
-) -> Result<Option<String>> {
-    let Some(RouteText::Script(script)) = text else { return Ok(None) };
-    let (_file, script_context) = acting::for_script(viewer, target, context).await?;
-    prompt_script::resolve_script(script, &script_context).await.map(Some)
 }
 
 /// This run of a route has begun what has no undo.

@@ -37,7 +37,7 @@ use crate::{
         trust::Trust,
     },
     features::automations::{
-        routes::route::Route,
+        routes::{action::Action, route::Route},
         settings::Automations,
         sources::source::{Source, SourceKind},
     },
@@ -107,7 +107,12 @@ fn propose(Notes { viewer, store, .. }: Notes, task: &Task, agent: &str, toml: &
 /// What is allowed, but would not do what was asked for.
 fn check_for_likely_mistakes(viewer: &Viewer, parts: &Parts) -> Result<()> {
     let notes = safe_fs::real_path(&viewer.notes_dir)?;
-    let saved = |route: &Route| Some(notes.join(route.save_to.as_ref()?.source()));
+    let saved = |route: &Route| {
+        route.actions.iter().find_map(|action| match action {
+            Action::Save(save) => Some(notes.join(save.path.source())),
+            _ => None,
+        })
+    };
     for source in &parts.sources {
         let topics = source.topics();
         let topics = event::split_private(topics.as_str()).map_or(topics.as_str(), |(_, topics)| topics);
@@ -166,7 +171,10 @@ fn addresses(parts: &Parts) -> Vec<&Url> {
         SourceKind::Mqtt(broker) => Some(&broker.url),
         _ => None,
     });
-    let of_routes = parts.routes.iter().filter_map(|route| Some(&route.acts.http.as_ref()?.origin));
+    let of_routes = parts.routes.iter().flat_map(|route| &route.actions).filter_map(|action| match action {
+        Action::Http(request) => Some(&request.origin),
+        _ => None,
+    });
     let of_servers = parts
         .mcp_servers
         .iter()

@@ -10,7 +10,7 @@ use crate::{
         trust::Trust,
     },
     features::automations::{
-        routes::route::Route,
+        routes::{action::Effect, route::Route},
         settings::{self, Automations},
         sources::source::{Source, SourceKind},
     },
@@ -39,12 +39,8 @@ pub fn check(check: &Check, parts: &Parts, stored: &StoredSetup, author: &FromCh
     check_names(check, parts, stored, viewer);
     parts.sources.iter().for_each(|source| check_source(check, source, author));
     parts.routes.iter().for_each(|route| check_route(check, route, parts, author));
-    for key in parts
-        .routes
-        .iter()
-        .flat_map(|route| route.set.keys())
-        .filter(|key| !key.starts_with(&format!("{}_", stored.name)))
-    {
+    let keys = parts.routes.iter().flat_map(Route::state_keys);
+    for key in keys.filter(|key| !key.starts_with(&format!("{}_", stored.name))) {
         check
             .problem("route.set", format!("only the config file can set {key:?}; start the key with {}_", stored.name));
     }
@@ -61,19 +57,9 @@ fn setup_of<'a>(owner: &'a Profile, addition: Option<&Addition>) -> Option<&'a S
 }
 
 fn check_source(check: &Check, source: &Source, author: &FromChat) {
-    let only_tells = |route: &Route| {
-        route.trust == Trust::Untrusted
-            && route.acts.is_empty()
-            && route.publish.is_none()
-            && route.set.is_empty()
-            && route.mail.is_none()
-    };
-    let theirs = author
-        .viewer
-        .settings::<Automations>()
-        .routes
-        .iter()
-        .filter(|route| route.setup.is_none() && !only_tells(route));
+    let has_rights = |route: &Route| route.trust > Trust::Untrusted || route.has_effect(needs_config_file_source);
+    let routes = &author.viewer.settings::<Automations>().routes;
+    let theirs = routes.iter().filter(|route| route.setup.is_none() && has_rights(route));
     for Route { name, .. } in theirs.filter(|route| route.hears(source)) {
         check.problem(
             "source",
@@ -98,11 +84,10 @@ fn check_source(check: &Check, source: &Source, author: &FromChat) {
 
 fn check_route(check: &Check, route: &Route, parts: &Parts, author: &FromChat) {
     let viewer = author.viewer.owners();
-    if route.acts.mqtt.as_ref().is_some_and(|act| parts.sources.iter().all(|source| source.name != act.source)) {
+    if route.broker().is_some_and(|broker| parts.sources.iter().all(|source| source.name != broker)) {
         check.problem("route.mqtt.source", "only the config file can use a broker that this set-up does not add");
     }
-    let uses_notes = route.save_to.is_some() || route.move_note.is_some() || route.sends_picture;
-    if uses_notes && author.agent.workspace != author.viewer.notes_dir {
+    if route.has_effect(uses_notes) && author.agent.workspace != author.viewer.notes_dir {
         check.problem("route", "save_to, move_note and picture work in the notes, which this chat's agent does not");
     }
     // Through a route of the config file, it would have that route's rights.
@@ -114,7 +99,9 @@ fn check_route(check: &Check, route: &Route, parts: &Parts, author: &FromChat) {
                 format!("only the config file can set off its route {name:?}; choose another topic"),
             );
         }
-        if !route.set.is_empty() && theirs.when.iter().any(|test| test.tests_state(|key| route.set.contains_key(key))) {
+        let keys = route.state_keys();
+        if !keys.is_empty() && theirs.when.iter().any(|test| test.tests_state(|key| keys.iter().any(|own| *own == key)))
+        {
             check.problem(
                 "route.set",
                 format!("only the config file can set what its route {name:?} tests; choose another key"),
@@ -125,12 +112,14 @@ fn check_route(check: &Check, route: &Route, parts: &Parts, author: &FromChat) {
 
 fn is_fit_for_private(check: &Check, parts: &Parts) -> bool {
     let is_own = |source: &Source| source.kind.polls() || matches!(source.kind, SourceKind::Folder { .. });
-    let reaches_out = |route: &Route| {
-        !(route.set.is_empty() && route.publish.is_none() && route.move_note.is_none() && route.acts.is_empty())
-    };
+
     let refusals = [
         ("source", !parts.sources.iter().all(is_own), "anything but a feed, a page or a folder"),
-        ("route", parts.routes.iter().any(reaches_out), "a route with set, publish, move_note, mqtt or http"),
+        (
+            "route",
+            parts.routes.iter().any(|route| route.has_effect(reaches_beyond_member)),
+            "a route with set, publish, move_note, mqtt or http",
+        ),
         ("agents", !parts.agents.is_empty(), "an agent"),
         ("mcp", !parts.mcp_servers.is_empty(), "an MCP server"),
     ];
@@ -150,4 +139,36 @@ fn check_names(check: &Check, parts: &Parts, stored: &StoredSetup, owner: &Profi
     check.unique("skills", skills.map(|skill| &skill.name));
     check.unique("agents", owner.all_agents().chain(&parts.agents).map(|agent| &agent.name));
     check.unique("mcp", owner.mcp_servers.iter().chain(&parts.mcp_servers).map(|server| &server.name));
+}
+
+/// Whether a source from a chat must not set off a route of the config file that has this effect.
+fn needs_config_file_source(effect: Effect) -> bool {
+    match effect {
+        Effect::Irreversible | Effect::FeedsRoutes | Effect::ChangesMail => true,
+        Effect::SendsText | Effect::SendsFile | Effect::AsksModel | Effect::AddsToNote | Effect::MovesNote => false,
+    }
+}
+
+fn uses_notes(effect: Effect) -> bool {
+    match effect {
+        Effect::SendsFile | Effect::AddsToNote | Effect::MovesNote => true,
+        Effect::SendsText | Effect::AsksModel | Effect::ChangesMail | Effect::FeedsRoutes | Effect::Irreversible => {
+            false
+        }
+    }
+}
+
+fn reaches_beyond_member(effect: Effect) -> bool {
+    match effect {
+        Effect::FeedsRoutes | Effect::MovesNote | Effect::ChangesMail | Effect::Irreversible => true,
+        Effect::SendsText | Effect::SendsFile | Effect::AsksModel | Effect::AddsToNote => false,
+    }
+}
+
+/// Whether a set-up's route with this effect gets the usual pace, unless it has a rate limit of its own.
+pub fn is_paced(effect: Effect) -> bool {
+    match effect {
+        Effect::AsksModel | Effect::AddsToNote | Effect::MovesNote | Effect::ChangesMail | Effect::Irreversible => true,
+        Effect::SendsText | Effect::SendsFile | Effect::FeedsRoutes => false,
+    }
 }

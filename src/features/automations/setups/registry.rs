@@ -118,12 +118,7 @@ impl Parts {
             if let Some(chat) = stored.private_to() {
                 route.on = route.on.iter().map(|pattern| pattern.in_private(chat)).collect();
             }
-            if route.call.is_some()
-                || route.prompt.is_some()
-                || route.save_to.is_some()
-                || route.move_note.is_some()
-                || !route.acts.is_empty()
-            {
+            if route.has_effect(limits::is_paced) {
                 route.pace = route.rate_limit.is_none().then_some(USUAL_PACE);
             }
         }

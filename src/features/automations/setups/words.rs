@@ -16,8 +16,9 @@ use crate::{
     },
     features::automations::{
         routes::{
-            acts::Body,
-            route::{Field, Fields, Route, RouteText},
+            action::{Action, Field, Fields, RouteText},
+            irreversible::Body,
+            route::Route,
             schema::Schema,
         },
         sources::source::{Site, Source, SourceKind, Watched},
@@ -144,55 +145,60 @@ fn trigger(route: &Route) -> String {
 }
 
 pub fn route(route: &Route) -> String {
-    let mut steps = Vec::new();
-    steps.extend((!route.set.is_empty()).then(|| format!("sets the shared state {}", fields(&route.set))));
-    if let Some(call) = &route.call {
-        let told = call.system_prompt.as_ref().map(|text| format!(". It is told:{}", prompt(text))).unwrap_or_default();
-        let form = |schema: &Arc<Schema>| {
-            format!("up to three model calls, for an answer of the form {}", quoted(&schema.source.to_string()))
-        };
-        let cost = call.schema.as_ref().map_or("a model call".into(), form);
-        steps.push(format!("asks {} {}, which costs {cost}{told}", model(&call.model), template(&call.prompt)));
+    let steps = route.actions.iter().map(|action| format!("\n  – {}", step(route, action)));
+    format!("• {}:{}", trigger(route), steps.collect::<String>())
+}
+
+fn step(route: &Route, action: &Action) -> String {
+    match action {
+        Action::Set(state) => format!("sets the shared state {}", fields(state)),
+        Action::Call(call) => {
+            let told =
+                call.system_prompt.as_ref().map(|text| format!(". It is told:{}", prompt(text))).unwrap_or_default();
+            let form = |schema: &Arc<Schema>| {
+                format!("up to three model calls, for an answer of the form {}", quoted(&schema.source.to_string()))
+            };
+            let cost = call.schema.as_ref().map_or("a model call".into(), form);
+            format!("asks {} {}, which costs {cost}{told}", model(&call.model), template(&call.prompt))
+        }
+        Action::Mail(..) => "changes the mail".into(),
+        Action::MoveNote { from, to } => format!("moves the note {} to {}", template(from), template(to)),
+        Action::Mqtt(publish) => {
+            let kept = if publish.retain { ", where it is retained" } else { "" };
+            let (payload, topic) = (body(&publish.payload), template(&publish.topic));
+            format!("sends {payload} to {topic} on the broker of {}{kept}. That has no undo", publish.source)
+        }
+        Action::Http(request) => {
+            let (url, headers) = (template(&request.url), with_headers(&request.headers));
+            format!("sends {} to {url} as a {}{headers}. That has no undo", body(&request.body), request.method)
+        }
+        Action::Run(_) => "runs a script. That has no undo".into(),
+        Action::Publish(publish) => {
+            let payload = if publish.payload.is_empty() { "the event".into() } else { fields(&publish.payload) };
+            format!("passes {payload} on as {}", template(&publish.topic))
+        }
+        Action::Message { text, with_picture } => {
+            let picture = if *with_picture { ", with the picture" } else { "" };
+            format!("sends this chat {}{picture}", route_text(text))
+        }
+        Action::Prompt(text) => {
+            let is_another = |name: &&String| route.setup.as_ref().is_none_or(|setup| setup.agent != **name);
+            let other = route.overrides.agent.as_ref().filter(is_another);
+            let who = other.map_or("me".into(), |name| format!("the agent {name}"));
+            let session = if route.has_lasting_session { " It remembers the earlier events." } else { "" };
+            format!(
+                "asks {who} {}. That costs a turn of {}, which can read the notes and change nothing.{session} The answer comes here",
+                route_text(text),
+                model(&route.overrides.model),
+            )
+        }
+        Action::Save(save) => {
+            let what = save.note.as_ref().map_or("the result".into(), template);
+            let properties = fields(&save.front_matter);
+            let with = if properties.is_empty() { "" } else { ", with " };
+            format!("adds {what} to the note {}{with}{properties}", template(&save.path))
+        }
     }
-    steps.extend(
-        route.move_note.as_ref().map(|[from, to]| format!("moves the note {} to {}", template(from), template(to))),
-    );
-    if let Some(act) = &route.acts.mqtt {
-        let kept = if act.retain { ", where it is retained" } else { "" };
-        let (payload, topic) = (body(&act.payload), template(&act.topic));
-        steps.push(format!("sends {payload} to {topic} on the broker of {}{kept}. That has no undo", act.source));
-    }
-    if let Some(act) = &route.acts.http {
-        let (url, headers) = (template(&act.url), with_headers(&act.headers));
-        steps.push(format!("sends {} to {url} as a {}{headers}. That has no undo", body(&act.body), act.method));
-    }
-    if let Some(publish) = &route.publish {
-        let payload = if publish.payload.is_empty() { "the event".into() } else { fields(&publish.payload) };
-        steps.push(format!("passes {payload} on as {}", template(&publish.topic)));
-    }
-    let picture = if route.sends_picture { ", with the picture" } else { "" };
-    steps.extend(route.message.as_ref().map(|text| format!("sends this chat {}{picture}", route_text(text))));
-    if let Some(text) = &route.prompt {
-        let who = route
-            .overrides
-            .agent
-            .as_ref()
-            .filter(|name| route.setup.as_ref().is_none_or(|setup| setup.agent != **name))
-            .map_or("me".into(), |name| format!("the agent {name}"));
-        let session = if route.has_lasting_session { " It remembers the earlier events." } else { "" };
-        steps.push(format!(
-            "asks {who} {}. That costs a turn of {}, which can read the notes and change nothing.{session} The answer comes here",
-            route_text(text),
-            model(&route.overrides.model),
-        ));
-    }
-    if let Some(path) = &route.save_to {
-        let what = route.note.as_ref().map_or("the result".into(), template);
-        let properties =
-            Some(fields(&route.front_matter)).filter(|all| !all.is_empty()).map(|all| format!(", with {all}"));
-        steps.push(format!("adds {what} to the note {}{}", template(path), properties.unwrap_or_default()));
-    }
-    format!("• {}:{}", trigger(route), steps.iter().map(|step| format!("\n  – {step}")).collect::<String>())
 }
 
 pub fn agent(agent: &Agent) -> String {

@@ -3,39 +3,29 @@
 pub mod proxy;
 pub mod tools;
 
-use std::{path::PathBuf, process::Stdio, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::StreamExt;
 use reqwest::Url;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::{
-    io::AsyncWriteExt,
-    process::{ChildStdin, ChildStdout},
-};
-use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::settings::Internet;
 use crate::{
     engine::{config::Config, people::viewer::Viewer},
     sys::{
-        process::{self, Tree},
-        text,
+        json_rpc::{Connection, MAX_MCP_MESSAGE_BYTES},
+        process, text,
     },
 };
 
 const CALL_TIME: Duration = Duration::from_secs(90);
-const MAX_ANSWER_BYTES: usize = 20_000_000;
 const CHROMIUM: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
 const ADVICE: &str = "The manual's page on the web says how to install the browser.";
 
 /// Dropping it ends the server and Chromium, and removes all that they have written.
 pub struct Browser {
-    _tree: Tree,
-    input: ChildStdin,
-    output: FramedRead<ChildStdout, LinesCodec>,
-    last_id: u64,
+    connection: Connection,
     proxy: proxy::Proxy,
     _home: TempDir,
     /// The address of the page, as of the last look at it.
@@ -85,17 +75,12 @@ impl Browser {
             .env("HOME", home.path())
             .env("TMPDIR", home.path())
             .env("TZ", viewer.zone.name());
-        command.current_dir(home.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command.current_dir(home.path());
         let missing = || format!("{} cannot be started. {ADVICE}", settings.command.display());
-        let mut tree = Tree::spawn(&mut command).with_context(missing)?;
-        let (input, output) = tree.stdin.take().zip(tree.stdout.take()).with_context(missing)?;
-        let output = FramedRead::new(output, LinesCodec::new_with_max_length(MAX_ANSWER_BYTES));
-        let mut browser = Self { _tree: tree, input, output, last_id: 0, proxy, _home: home, url: None };
-        let client = json!({ "name": "evie", "version": env!("CARGO_PKG_VERSION") });
-        let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
-        browser.request("initialize", hello).await.with_context(missing)?;
-        browser.send(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await?;
-        Ok(browser)
+        let mut connection =
+            Connection::open("the browser", &mut command, MAX_MCP_MESSAGE_BYTES).with_context(missing)?;
+        in_time(connection.initialize_mcp()).await.with_context(missing)?;
+        Ok(Self { connection, proxy, _home: home, url: None })
     }
 
     /// Returns the page afterwards, as an outline in which each element has a `ref`.
@@ -118,7 +103,8 @@ impl Browser {
     }
 
     async fn call(&mut self, tool: &str, arguments: Value) -> Result<String> {
-        let result = self.request("tools/call", json!({ "name": tool, "arguments": arguments })).await?;
+        let request = self.connection.request("tools/call", json!({ "name": tool, "arguments": arguments }));
+        let result = in_time(request).await?;
         let text: String =
             result["content"].as_array().into_iter().flatten().filter_map(|it| it["text"].as_str()).collect();
         if result["isError"] == true && text.to_lowercase().contains("sandboxing failed") {
@@ -127,24 +113,9 @@ impl Browser {
         ensure!(result["isError"] != true, "The browser failed: {}", text::clip(&text, 1000));
         Ok(text)
     }
+}
 
-    async fn send(&mut self, message: Value) -> Result<()> {
-        self.input.write_all(format!("{message}\n").as_bytes()).await.context("The browser has ended")
-    }
-
-    async fn request(&mut self, method: &str, params: Value) -> Result<Value> {
-        self.last_id += 1;
-        self.send(json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params })).await?;
-        let answer = async {
-            loop {
-                let line = self.output.next().await.context("The browser has ended")??;
-                let mut message: Value = serde_json::from_str(&line).unwrap_or_default();
-                if message["id"] == self.last_id && message.get("method").is_none() {
-                    ensure!(message.get("error").is_none(), "The browser failed: {}", message["error"]["message"]);
-                    return Ok(message["result"].take());
-                }
-            }
-        };
-        tokio::time::timeout(CALL_TIME, answer).await.ok().context("The browser did not answer in time.")?
-    }
+async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let result = tokio::time::timeout(CALL_TIME, work).await.ok().context("The browser did not answer in time.")?;
+    result.context("The browser failed")
 }

@@ -26,7 +26,7 @@ const LIMITS: Limits = Limits { hits: 6, listed: 60, patience: Some(Duration::fr
 #[derive(Deserialize, JsonSchema)]
 pub struct SearchNotes {
     /// Words or a question. Filters: tag:x folder:"a b" title:x date:2027-03 after: before:
-    #[serde(default, alias = "text")]
+    #[serde(default)]
     query: String,
 }
 

@@ -81,7 +81,7 @@ impl Program {
 }
 
 fn confined_shell(viewer: &Viewer, support: Support) -> Result<Command> {
-    let lack = support.lack().unwrap_or_default();
+    let lack = support.lack().map(|lack| lack.to_string()).unwrap_or_default();
     ensure!(lack.is_empty(), Advice(format!("{lack} So there is no shell here, because nothing would confine it.")));
     // No conversation can have this name, so no agent's command can leave anything in its home.
     let own = Chat { channel: Channel::Terminal, address: ".web-terminal".into() };

@@ -20,7 +20,7 @@ use crate::{
     sys::text,
 };
 
-const MAX_LINE_BYTES: u64 = 2000;
+pub const MAX_LINE_BYTES: u64 = 2000;
 const MAX_FOLDER_BYTES: usize = 1000;
 /// For the login, and for opening a data connection.
 const PATIENCE: Duration = Duration::from_secs(20);

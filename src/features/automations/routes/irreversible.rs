@@ -1,6 +1,6 @@
 //! What a route can do that has no undo, and the rule that keeps a model's answer from setting it off.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::{Method, Url, header::HeaderMap};
@@ -8,7 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::route::{Fields, Route, fields};
+use super::{
+    action::{Effect, Fields, templates_in},
+    route::Route,
+    written::fields,
+};
 use crate::{
     engine::{
         config::{
@@ -48,17 +52,8 @@ pub struct HttpSetup {
     body: Option<WrittenBody>,
 }
 
-/// They are done in this order.
 #[derive(Clone)]
-pub struct Acts {
-    pub mqtt: Option<MqttAct>,
-    pub http: Option<HttpAct>,
-    pub run: Option<PathBuf>,
-    pub model_may_decide: bool,
-}
-
-#[derive(Clone)]
-pub struct MqttAct {
+pub struct MqttPublish {
     pub source: String,
     pub topic: Template,
     pub payload: Option<Body>,
@@ -66,7 +61,7 @@ pub struct MqttAct {
 }
 
 #[derive(Clone)]
-pub struct HttpAct {
+pub struct HttpRequest {
     /// The scheme, the host and the port, which no event can change.
     pub origin: Url,
     pub url: Template,
@@ -81,29 +76,32 @@ pub enum Body {
     Json(Fields),
 }
 
-impl Acts {
-    pub fn is_empty(&self) -> bool {
-        self.mqtt.is_none() && self.http.is_none() && self.run.is_none()
+impl Body {
+    pub fn templates(&self) -> Vec<&Template> {
+        match self {
+            Self::Text(template) => vec![template],
+            Self::Json(fields) => templates_in(fields).collect(),
+        }
     }
 }
 
 impl MqttSetup {
-    pub fn check(&self, check: &Check) -> Option<MqttAct> {
+    pub fn check(&self, check: &Check) -> Option<MqttPublish> {
         check.require("source", &self.source, "name the mqtt source whose broker gets it");
         check.require("topic", &self.topic, "name the topic on that broker");
         let (topic, payload) =
             (check.parse("topic", &self.topic, Template::parse), body(check, "payload", &self.payload));
-        Some(MqttAct { source: self.source.clone()?, topic: topic?, payload, retain: self.retain == Some(true) })
+        Some(MqttPublish { source: self.source.clone()?, topic: topic?, payload, retain: self.retain == Some(true) })
     }
 }
 
 impl HttpSetup {
-    pub fn check(&self, check: &Check) -> Option<HttpAct> {
+    pub fn check(&self, check: &Check) -> Option<HttpRequest> {
         check.require("url", &self.url, "name the address");
         let method = check.parse("method", &self.method, method).unwrap_or(Method::POST);
         let (headers, body) = (headers(check, &self.headers), body(check, "body", &self.body));
         let origin = check.parse("url", &self.url, fixed_origin)?;
-        Some(HttpAct { origin, url: check.parse("url", &self.url, Template::parse)?, method, headers, body })
+        Some(HttpRequest { origin, url: check.parse("url", &self.url, Template::parse)?, method, headers, body })
     }
 }
 
@@ -133,7 +131,7 @@ fn fixed_origin(template: &str) -> Result<Url> {
 pub fn decided_by_a_model<'a>(routes: &'a [Route], agents: &[&Agent]) -> Vec<&'a Route> {
     let mut topics: Vec<Pattern> = agents.iter().flat_map(|agent| agent.events.reached_topics()).collect();
     let mut keys: Vec<&String> = agents.iter().flat_map(|agent| &agent.events.state).collect();
-    for route in routes.iter().filter(|route| route.call.is_some()) {
+    for route in routes.iter().filter(|route| route.has_call()) {
         topics.extend(route.published_topics());
     }
     let mut open: Vec<_> = routes.iter().collect();
@@ -148,11 +146,11 @@ pub fn decided_by_a_model<'a>(routes: &'a [Route], agents: &[&Agent]) -> Vec<&'a
             break;
         }
         topics.extend(found.iter().flat_map(|route| route.published_topics()));
-        keys.extend(found.iter().flat_map(|route| route.set.keys()));
+        keys.extend(found.iter().flat_map(|route| route.state_keys()));
         reached.extend(found);
     }
     // Its own answer can choose what a route sends.
-    reached.extend(open.into_iter().filter(|route| route.call.is_some()));
-    reached.retain(|route| !route.acts.is_empty() && !route.acts.model_may_decide);
+    reached.extend(open.into_iter().filter(|route| route.has_call()));
+    reached.retain(|route| route.has_effect(|effect| effect == Effect::Irreversible) && !route.model_may_decide);
     reached
 }

@@ -1,9 +1,10 @@
-//! An agent's process, which takes and gives a line of JSON at a time.
+//! A child process that takes and gives a line of JSON at a time.
 
-use std::time::Duration;
+use std::{fmt, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::{
     io::AsyncWriteExt,
@@ -16,12 +17,13 @@ use tokio_util::{
     task::AbortOnDropHandle,
 };
 
-use crate::sys::process::{Tail, Tree};
+use super::{Tail, Tree};
 
-pub const MAX_LINE_BYTES: usize = 128 << 20;
+/// An agent's line can hold several pictures.
+pub const MAX_AGENT_LINE_BYTES: usize = 128 << 20;
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
-pub struct Child {
+pub struct JsonLines {
     /// For errors and the log.
     name: &'static str,
     tree: Tree,
@@ -30,9 +32,33 @@ pub struct Child {
     stderr: Option<AbortOnDropHandle<String>>,
 }
 
-impl Child {
+/// The process has ended. The error's words leave out its stderr, which goes to the log.
+#[derive(Debug)]
+pub struct Exited {
+    name: &'static str,
+    code: Option<i32>,
+    pub stderr: String,
+}
+
+impl fmt::Display for Exited {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.code {
+            Some(code) => write!(f, "{} exited with code {code}", self.name),
+            None => write!(f, "{} closed its output", self.name),
+        }
+    }
+}
+
+impl std::error::Error for Exited {}
+
+impl JsonLines {
     /// Also returns its standard input. That the process is gone shows on its output, so a failed send needs no report.
-    pub fn spawn(name: &'static str, command: &mut Command) -> Result<(Self, mpsc::UnboundedSender<Value>)> {
+    pub fn spawn(
+        name: &'static str,
+        command: &mut Command,
+        max_line_bytes: usize,
+    ) -> Result<(Self, mpsc::UnboundedSender<Value>)> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut tree = Tree::spawn(command).with_context(|| format!("cannot start {name}"))?;
         let (mut stdin, stdout) = tree.stdin.take().zip(tree.stdout.take()).context("the process has no pipes")?;
         let stderr = tree.stderr.take();
@@ -51,7 +77,7 @@ impl Child {
             name,
             tree,
             writer: AbortOnDropHandle::new(tokio::spawn(write)),
-            stdout: FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_LINE_BYTES)),
+            stdout: FramedRead::new(stdout, LinesCodec::new_with_max_length(max_line_bytes)),
             stderr: Some(AbortOnDropHandle::new(tokio::spawn(read_stderr))),
         };
         Ok((child, input))
@@ -65,20 +91,18 @@ impl Child {
         }
     }
 
-    /// The error names the exit code. Stderr goes to the log alone.
     async fn exit_error(&mut self) -> anyhow::Error {
         let name = self.name;
         let status = timeout(EXIT_PATIENCE, self.tree.wait()).await.ok().and_then(Result::ok);
-        if let Some(stderr) = self.stderr.take()
-            && let Ok(Ok(text)) = timeout(EXIT_PATIENCE, stderr).await
+        let mut stderr = String::new();
+        if let Some(reader) = self.stderr.take()
+            && let Ok(Ok(text)) = timeout(EXIT_PATIENCE, reader).await
             && !text.is_empty()
         {
             tracing::warn!("{name}'s stderr:{text}");
+            stderr = text;
         }
-        match status.and_then(|status| status.code()) {
-            Some(code) => anyhow!("{name} exited with code {code}"),
-            None => anyhow!("{name} closed its output"),
-        }
+        Exited { name, code: status.and_then(|status| status.code()), stderr }.into()
     }
 
     /// Closes its input, and kills what has not ended soon after.
@@ -87,4 +111,13 @@ impl Child {
         let _ = timeout(EXIT_PATIENCE, async { while self.stdout.next().await.is_some() {} }).await;
         self.tree.kill().await;
     }
+}
+
+/// JavaScript escapes half an emoji, which a stream can hold, in a way that Rust refuses.
+pub fn parse_json<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_str(text).ok().or_else(|| {
+        let escape = regex::Regex::new(r"(\\\\)|\\ud[89a-f][0-9a-f]{2}").ok()?;
+        let mend = |found: &regex::Captures| found.get(1).map_or("\u{fffd}", |backslash| backslash.as_str()).to_owned();
+        serde_json::from_str(&escape.replace_all(text, mend)).ok()
+    })
 }

@@ -1,5 +1,4 @@
-//! What a route does, in order: `set`, `call`, `mail`, `move_note`, `mqtt`, `http`, `run`, `publish`, `message`,
-//! `prompt`, `save_to`.
+//! The part of a route's work that is done in the database: its limits, and its actions with their templates filled in.
 
 use std::path::PathBuf;
 
@@ -8,9 +7,9 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    acting,
+    action::{Action, Field, Fields, Publish, RouteText, Save},
     outcome::Outcome,
-    route::{Field, Fields, Publish, Rate, Route, RouteText},
+    route::{Rate, Route},
     store::has_twin_task,
 };
 use crate::{
@@ -52,12 +51,12 @@ pub struct Prepared {
 }
 
 /// All that is left to do, with every template filled in.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Plan {
     hops: u32,
     publish: Option<NewEvent>,
     message: Option<String>,
-    prompt: Option<String>,
+    prompt: Option<Prompt>,
     attachment: Option<Attachment>,
     picture: Option<PathBuf>,
     /// The route's `key`, if it has a lasting session for each.
@@ -69,6 +68,15 @@ pub struct Plan {
     done: Vec<String>,
     /// `save_to` comes last, so its failure takes nothing else with it.
     pub save_error: Option<String>,
+}
+
+/// A task for the agent.
+#[derive(Clone)]
+pub struct Prompt {
+    /// What the route's author asks.
+    asked: String,
+    /// What the model gets: the event as labelled data, and then what is asked.
+    pub labelled: String,
 }
 
 /// What conditions and templates see.
@@ -84,18 +92,6 @@ pub fn context(db: &Db, viewer: &Viewer, topic: &str, payload: &Value, time: Tim
 
 pub fn target(db: &Db, config: &Config, route: &Route) -> Result<Conversation> {
     route.target.clone().or(people::owner(db, config)?).context("nobody has paired yet, and the route names no chat_id")
-}
-
-/// Whether all of it fits in the transaction that routes the event.
-pub fn is_instant(route: &Route) -> bool {
-    let has_script =
-        [&route.message, &route.prompt].iter().any(|written| matches!(written, Some(RouteText::Script(_))));
-    let is_slow = route.call.is_some()
-        || route.mail.is_some()
-        || route.move_note.is_some()
-        || !route.acts.is_empty()
-        || route.sends_picture;
-    !has_script && !is_slow && (route.save_to.is_none() || route.prompt.is_some())
 }
 
 pub fn key(route: &Route, context: &Value) -> Result<String> {
@@ -115,16 +111,20 @@ pub fn begin(db: &Db, route: &Route, context: &mut Value) -> Result<Option<Outco
     {
         return Ok(Some(Outcome::dropped("over the rate limit")));
     }
-    if !route.set.is_empty() {
+    if !route.state_keys().is_empty() {
         set(route, context)?;
         db.set_fact(&state_fact(), &serde_json::from_value(context["state"].clone())?)?;
     }
     Ok(None)
 }
 
-fn set(route: &Route, context: &mut Value) -> Result<()> {
-    for (name, value) in fill(&route.set, context)? {
-        context["state"][name] = value;
+/// Changes the state in `context` alone.
+pub fn set(route: &Route, context: &mut Value) -> Result<()> {
+    for action in &route.actions {
+        let Action::Set(fields) = action else { continue };
+        for (name, value) in fill(fields, context)? {
+            context["state"][name] = value;
+        }
     }
     Ok(())
 }
@@ -150,48 +150,55 @@ fn check_storable(value: &Value) -> Result<()> {
 }
 
 /// A prompt, and as much of the event as its 20,000 characters have room for after the insertions.
-pub fn labelled(template: &Template, context: &Value) -> Result<String> {
-    let (prompt, room) = template.render_within(context)?;
+pub fn prompt(template: &Template, context: &Value) -> Result<Prompt> {
+    let (asked, room) = template.render_within(context)?;
     let event = json!({ "topic": context["topic"], "payload": context["payload"] }).to_string().replace('<', "\\u003c");
     // A site may repeat the key that it was sent.
-    Ok(redact::text(&format!("{DATA_LABEL}\n<event>{}</event>\n{prompt}", text::clip(&event, room))))
+    let labelled = redact::text(&format!("{DATA_LABEL}\n<event>{}</event>\n{asked}", text::clip(&event, room)));
+    Ok(Prompt { asked, labelled })
 }
 
 impl Plan {
     /// `hops` is that of the event.
     pub fn new(route: &Route, hops: u32, context: &Value, prepared: Prepared) -> Result<Self> {
-        let publish = route.publish.as_ref().map(|publish| next_event(publish, hops, context));
-        let message = match &route.message {
-            Some(RouteText::Template(template)) => Some(template.render(context)?),
-            _ => prepared.message,
-        };
-        let prompt = match &route.prompt {
-            Some(RouteText::Template(template)) => Some(labelled(template, context)?),
-            _ => prepared.prompt.map(|prompt| format!("{DATA_LABEL}\n{}", text::clip(&prompt, MAX_INSERT_CHARS))),
-        };
-        let as_text = |value: &Value| value.as_str().map_or_else(|| format!("```json\n{value:#}\n```"), Into::into);
-        let save_to = route.save_to.as_ref().map(|path| path.render_path(context)).transpose()?;
-        let note = match (context.get("result"), &message) {
-            _ if save_to.is_none() => String::new(),
-            _ if let Some(note) = &route.note => note.render(context)?,
-            (Some(result), _) => as_text(result),
-            (None, Some(message)) => message.clone(),
-            (None, None) => as_text(&context["payload"]),
-        };
-        Ok(Self {
+        let mut plan = Self {
             hops,
-            publish: publish.transpose()?,
-            message,
-            prompt,
-            save_to,
-            note,
+            message: prepared.message,
+            prompt: prepared.prompt.map(|printed| {
+                let asked = text::clip(&printed, MAX_INSERT_CHARS);
+                Prompt { labelled: format!("{DATA_LABEL}\n{asked}"), asked }
+            }),
             attachment: prepared.attachment,
             picture: uploads::picture_of(&context["payload"]),
             session_key: route.has_lasting_session.then(|| key(route, context)).transpose()?,
-            front_matter: fill(&route.front_matter, context)?,
             done: prepared.done,
-            save_error: None,
-        })
+            ..Self::default()
+        };
+        for action in &route.actions {
+            match action {
+                Action::Publish(publish) => plan.publish = Some(next_event(publish, hops, context)?),
+                Action::Message { text: RouteText::Template(template), .. } => {
+                    plan.message = Some(template.render(context)?)
+                }
+                Action::Prompt(RouteText::Template(template)) => plan.prompt = Some(prompt(template, context)?),
+                Action::Save(save) => {
+                    plan.save_to = Some(save.path.render_path(context)?);
+                    plan.note = note(save, plan.message.as_deref(), context)?;
+                    plan.front_matter = fill(&save.front_matter, context)?;
+                }
+                // `begin` has set the state, and the runner has done the others.
+                Action::Set(_)
+                | Action::Call(_)
+                | Action::Mail(..)
+                | Action::MoveNote { .. }
+                | Action::Mqtt(_)
+                | Action::Http(_)
+                | Action::Run(_)
+                | Action::Message { text: RouteText::Script(_), .. }
+                | Action::Prompt(RouteText::Script(_)) => {}
+            }
+        }
+        Ok(plan)
     }
 
     /// The note to write now, where no agent's answer is waited for.
@@ -200,7 +207,7 @@ impl Plan {
     }
 
     pub fn commit(&self, db: &Db, config: &Config, route: &Route) -> Result<Outcome> {
-        let mut done: Vec<Outcome> = route.set.keys().map(|name| format!("set {name}").into()).collect();
+        let mut done: Vec<Outcome> = route.state_keys().iter().map(|name| format!("set {name}").into()).collect();
         done.extend(self.done.iter().map(Into::into));
         if let Some(new) = &self.publish {
             db.publish(new)?;
@@ -220,8 +227,8 @@ impl Plan {
         Ok(if done.is_empty() { "done".into() } else { Outcome::of_steps(done) })
     }
 
-    fn enqueue(&self, db: &Db, conversation: Conversation, route: &Route, prompt: &str) -> Result<Outcome> {
-        if has_twin_task(db, &route.name, prompt)? {
+    fn enqueue(&self, db: &Db, conversation: Conversation, route: &Route, prompt: &Prompt) -> Result<Outcome> {
+        if has_twin_task(db, &route.name, &prompt.labelled)? {
             return Ok("collapsed into an identical task that waits".into());
         }
 
@@ -239,13 +246,14 @@ impl Plan {
             picture: self.picture.clone(),
             priority: route.priority,
             save_to: self.save_to.clone(),
+            quote: Some(Job::quote_of(&prompt.asked)),
             ..route.job(self.hops)
         }));
         let task = NewTask {
             conversation,
             person: route.person(),
             origin,
-            prompt: prompt.into(),
+            prompt: prompt.labelled.clone(),
             trust: route.trust,
             repeats: None,
             words: String::new(),
@@ -254,7 +262,18 @@ impl Plan {
     }
 }
 
-fn next_event(publish: &Publish, hops: u32, context: &Value) -> Result<NewEvent> {
+/// The text that `save` writes.
+fn note(save: &Save, message: Option<&str>, context: &Value) -> Result<String> {
+    let as_text = |value: &Value| value.as_str().map_or_else(|| format!("```json\n{value:#}\n```"), Into::into);
+    Ok(match (&save.note, context.get("result"), message) {
+        (Some(note), ..) => note.render(context)?,
+        (None, Some(result), _) => as_text(result),
+        (None, None, Some(message)) => message.into(),
+        (None, None, None) => as_text(&context["payload"]),
+    })
+}
+
+pub fn next_event(publish: &Publish, hops: u32, context: &Value) -> Result<NewEvent> {
     let topic = publish.topic.render_with(context, event::level)?;
     event::check_topic(&topic)?;
     // The checks at loading rest on this.
@@ -294,39 +313,4 @@ fn send(db: &Db, to: &Conversation, route: &Route, message: &str, file: Option<A
         Trust::Untrusted,
     )?;
     Ok("sent a message".into())
-}
-
-/// In words, what the route would do.
-pub fn describe(route: &Route, context: &mut Value) -> Result<String> {
-    set(route, context)?;
-    let plan = Plan::new(route, 0, context, Prepared::default())?;
-    let quoted = |text: &str| format!("{:?}", text::one_line(&redact::text(text), 200));
-    let written = |verb: &str, written: &Option<RouteText>| match written {
-        Some(RouteText::Template(template)) => {
-            template.render(context).map(|text| Some(format!("{verb} {}", quoted(&text))))
-        }
-        Some(RouteText::Script(_)) => Ok(Some(format!("{verb} what its script prints"))),
-        None => Ok(None),
-    };
-    let mut steps: Vec<_> = route
-        .debounce
-        .iter()
-        .map(|quiet| format!("wait for {} of quiet", humantime::format_duration(*quiet)))
-        .collect();
-    steps.extend(route.set.keys().map(|name| format!("set {name} to {}", context["state"][name])));
-    steps.extend(route.call.as_ref().map(|_| "call the model".into()));
-    steps.extend(
-        route
-            .mail
-            .as_ref()
-            .map(|(action, _)| format!("change the mail ({})", json!(action).as_str().unwrap_or_default())),
-    );
-    if let Some([from, to]) = &route.move_note {
-        steps.push(format!("move {} to {}", from.render_path(context)?.display(), to.render_path(context)?.display()));
-    }
-    steps.extend(acting::describe(route, context)?);
-    steps.extend(plan.publish.map(|new| format!("publish {}", new.topic)));
-    steps.extend(written("send", &route.message)?.into_iter().chain(written("ask the agent", &route.prompt)?));
-    steps.extend(plan.save_to.map(|path| format!("save to {}", path.display())));
-    Ok(format!("would {}", steps.join("; ")))
 }
