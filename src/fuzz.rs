@@ -9,9 +9,9 @@ use serde_json::json;
 use crate::{
     engine::{events::event, trust::address, turn::answer},
     features::{
-        automations::routes::condition,
-        notes::{daily, query::Query, resolver::Resolver},
-        reminders::series::{Bounds, Series},
+        automations,
+        notes::{self, Query, Resolver},
+        reminders::{Bounds, Series},
     },
     sys::{
         markdown::{
@@ -102,7 +102,7 @@ proptest! {
         let _ = (obsidian::as_markdown(&text), obsidian::as_markdown_with_wikilinks(&text));
         prop_assert!(text.is_char_boundary(front_matter::length(&text)));
         for heading in [None, Some("H"), Some(text.as_str())] {
-            prop_assert!(text.is_char_boundary(daily::insertion(&text, heading, "- x").0));
+            prop_assert!(text.is_char_boundary(notes::insertion(&text, heading, "- x").0));
         }
     }
 
@@ -122,13 +122,13 @@ proptest! {
     )) {
         let _ = (Query::parse(&text), Query::parse_unfinished(&text));
         let _ = (words::for_index(&text), words::for_query(&text), words::root(&text));
-        let _ = (daily::format_date(&text, now().naive_utc()), daily::fill_template(&text, "a", now().naive_utc()));
+        let _ = (notes::format_date(&text, now().naive_utc()), notes::fill_template(&text, "a", now().naive_utc()));
     }
 
     #[test]
     fn routes(text in text_of("{{ ¦ }}¦{% ¦ %}¦payload¦.a¦[¦]¦ | ¦json¦/¦+¦#¦$private¦..¦.¦a", 10)) {
         let context = json!({ "payload": { "a": [1, "é"] } });
-        let _ = (condition::at_path(&context, &text), event::split_private(&text), event::check_topic(&text));
+        let _ = (automations::at_path(&context, &text), event::split_private(&text), event::check_topic(&text));
         let _ = (event::level(&text), event::payload_of(text.as_bytes()));
         if let Ok(template) = Template::parse(&text) {
             let _ = (template.render(&context), template.render_value(&context));

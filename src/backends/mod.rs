@@ -1,4 +1,4 @@
-//! TODO
+//! The programs that run the model, and what they need: `pi`, `acp` for any other agent, and MCP servers.
 
 pub mod acp;
 pub mod errors;

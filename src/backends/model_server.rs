@@ -37,7 +37,7 @@ impl Told {
 
 /// How much the answer is worth waiting for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Need {
+pub enum Requirement {
     /// The model is about to be called.
     Now,
     /// It may be, as a fallback. Its server may be switched off.
@@ -52,9 +52,9 @@ struct Server<'a> {
 }
 
 /// Each kind of server tells it in another place, and answers 404 at the others'.
-pub async fn ask(config: &Config, endpoint: &Endpoint, model: &str, need: Need) -> Told {
+pub async fn ask(config: &Config, endpoint: &Endpoint, model: &str, need: Requirement) -> Told {
     let Ok(client) = http::client(&config.proxy).await else { return Told::default() };
-    let patience = Duration::from_millis(if need == Need::Now { 3000 } else { 500 });
+    let patience = Duration::from_millis(if need == Requirement::Now { 3000 } else { 500 });
     let server = Server { client, endpoint, model, patience };
     let (ollama, llama_cpp, lm_studio, listed) =
         tokio::join!(server.ollama(need), server.llama_cpp(), server.lm_studio(), server.listed());
@@ -101,9 +101,9 @@ impl Server<'_> {
     }
 
     /// It knows a model's context only while that is loaded.
-    async fn ollama(&self, need: Need) -> Option<Told> {
+    async fn ollama(&self, need: Requirement) -> Option<Told> {
         let mut loaded = self.get(self.beside_the_api("api/ps")).await.filter(|it| it["models"].is_array())?;
-        if self.entry(&loaded["models"], "name").is_none() && need == Need::Now {
+        if self.entry(&loaded["models"], "name").is_none() && need == Requirement::Now {
             self.post("api/generate", LOADING_TIME).await;
             loaded = self.get(self.beside_the_api("api/ps")).await.unwrap_or_default();
         }

@@ -1,4 +1,4 @@
-//! TODO
+//! What every message goes through. It names no feature: `feature` says what one can add.
 
 pub mod backend;
 pub mod commands;

@@ -14,7 +14,7 @@ use crate::{
         people::{self, names, person::Person, viewer::Viewer},
         store::Db,
     },
-    features::reminders::visible::all_schedules,
+    features::reminders::all_schedules,
     sys::{random, text},
 };
 

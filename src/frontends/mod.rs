@@ -1,4 +1,4 @@
-//! TODO
+//! The ways in: each turns what a person does into an `Input` for the engine, and shows its log.
 
 pub mod api;
 pub mod cli;

@@ -21,7 +21,7 @@ pub enum Format {
     Mail,
     /// RSS, Atom or JSON Feed.
     Feed,
-    /// The same, as JSON: a list of [`super::feed::FeedItem`].
+    /// A feed's items, as a list in JSON.
     Items,
     Heic,
 }

@@ -83,15 +83,15 @@ impl Message {
 /// A child process that speaks JSON-RPC in lines. Dropping it ends the process and all that it has started.
 pub struct Connection {
     child: JsonLines,
-    pub input: Input,
+    pub input: RpcSender,
     requests: u64,
 }
 
 /// A process that is gone shows on its output, so nothing here reports a failure.
 #[derive(Clone)]
-pub struct Input(mpsc::UnboundedSender<Value>);
+pub struct RpcSender(mpsc::UnboundedSender<Value>);
 
-impl Input {
+impl RpcSender {
     fn send(&self, message: Message) {
         let _ = self.0.send(message.into_json());
     }
@@ -113,7 +113,7 @@ impl Connection {
     /// `name` stands for the process in errors and the log.
     pub fn open(name: &'static str, command: &mut Command, max_message_bytes: usize) -> Result<Self> {
         let (child, input) = JsonLines::spawn(name, command, max_message_bytes)?;
-        Ok(Self { child, input: Input(input), requests: 0 })
+        Ok(Self { child, input: RpcSender(input), requests: 0 })
     }
 
     /// Sends a request, and returns the id that its response will have.

@@ -1,4 +1,4 @@
-//! What the text of a note means: its links, checkboxes and passages, as Obsidian and its plug-ins read them.
+//! Regular expressions that stand in the source.
 
 use regex::Regex;
 

@@ -235,7 +235,7 @@ impl Original {
         Ok(now.strip_prefix(old.as_slice()).filter(|added| added.is_empty() || ends_a_line(old)).map(Into::into))
     }
 
-    /// Like [`Self::added`], once nobody is writing.
+    /// What has been appended to the file, once nobody is writing to it.
     fn added_in_the_end(&self) -> io::Result<Option<Vec<u8>>> {
         if wait_for_writers(&self.file, KEPT_OPEN) { self.added() } else { Ok(None) }
     }

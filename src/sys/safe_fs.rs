@@ -61,7 +61,7 @@ pub fn as_stored(path: &Path) -> PathBuf {
     stored
 }
 
-/// Like [`real_path`], for a path of the config. One that is written as part of a folder in `writable`
+/// The real path for a path of the config. One that is written as part of a folder in `writable`
 /// must stay in it: the agent could have put a link in its place.
 pub fn anchored_path<'a>(path: &Path, writable: impl IntoIterator<Item = &'a PathBuf>) -> io::Result<PathBuf> {
     let real = real_path(path)?;
@@ -196,12 +196,12 @@ pub fn write(real: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     write_from(real, bytes, mode)
 }
 
-/// Like [`write`], unless the file has that content already. Only for places that no agent can write.
+/// Writes the file, unless it has that content already. Only for places that no agent can write.
 pub fn write_if_different(real: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     if fs::read(real).is_ok_and(|old| old == bytes) { Ok(()) } else { write(real, bytes, mode) }
 }
 
-/// Like [`write`], for content that need not fit in memory.
+/// Replaces the file in one step, with content that need not fit in memory.
 pub fn write_from(real: &Path, content: impl Read, mode: Option<u32>) -> io::Result<()> {
     let (dir, name) = parent(real, true)?;
     let old = real.symlink_metadata().ok().filter(fs::Metadata::is_file);

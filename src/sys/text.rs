@@ -13,7 +13,7 @@ pub fn decode(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').into()
 }
 
-/// Like [`decode`], for a file that people edit: every line ends in `\n`, whichever editor saved it.
+/// The text of a file that people edit: every line ends in `\n`, whichever editor saved it.
 pub fn decode_file(bytes: &[u8]) -> String {
     decode(bytes).replace("\r\n", "\n").replace('\r', "\n")
 }
@@ -43,7 +43,7 @@ pub fn clip(text: &str, max_chars: usize) -> String {
     clipped
 }
 
-/// Like [`clip`], on one line and without control characters.
+/// At most `max_chars` of the text, on one line, without secrets and control characters.
 pub fn one_line(text: &str, max_chars: usize) -> String {
     let text = redact::text(text);
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());

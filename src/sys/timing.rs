@@ -174,7 +174,7 @@ pub fn parse_time(text: &str, zone: Tz) -> Result<Time> {
     bail!("{text:?} is not a date and time; write it as \"2027-03-01 17:00\"")
 }
 
-/// Like [`parse_time`]. A date alone is that day at `time_of_day`.
+/// A time as people type it. A date alone is that day at `time_of_day`.
 pub fn parse_time_or_day(text: &str, time_of_day: NaiveTime, zone: Tz) -> Result<Time> {
     match text.trim().parse().ok().filter(is_usual_day) {
         Some(day) => in_zone(day.and_time(time_of_day), zone),
@@ -220,7 +220,7 @@ pub fn moment(time: Time, now: Time, zone: Tz) -> String {
     format!("{} at {}", day_words(time, now, zone), time.with_timezone(&zone).format("%H:%M"))
 }
 
-/// Like [`moment`], but with today and tomorrow.
+/// A time in words, which say "today" or "tomorrow" where that applies.
 pub fn near_moment(time: Time, now: Time, zone: Tz) -> String {
     let clock = time.with_timezone(&zone).format("%H:%M");
     match (day(time, zone) - day(now, zone)).num_days() {
@@ -235,39 +235,6 @@ mod tests {
     use chrono_tz::Europe::Berlin;
 
     use super::*;
-    use crate::features::reminders::series;
-
-    fn check(cron: &str, from: &str, expected: &[&str]) {
-        let from = parse_time(from, Berlin).unwrap();
-        let timing = Timing::cron(cron, from).unwrap();
-        let show = |time: Time| time.with_timezone(&Berlin).format("%a %d %H:%M%z").to_string();
-        assert_eq!(
-            series::Series::new(&timing, Berlin, Default::default(), from)
-                .after(from)
-                .take(expected.len())
-                .map(show)
-                .collect::<Vec<_>>(),
-            expected
-        );
-    }
-
-    #[test]
-    fn weekdays_count_as_in_crontab() {
-        check("0 13 * * 1-5", "2027-01-01 00:00", &["Fri 01 13:00+0100", "Mon 04 13:00+0100"]);
-        check("0 13 * * mon-Fri", "2027-01-01 14:00", &["Mon 04 13:00+0100"]);
-        check("0 13 * * 0", "2027-01-01 00:00", &["Sun 03 13:00+0100"]);
-        check("0 13 * * 7", "2027-01-01 00:00", &["Sun 03 13:00+0100"]);
-        check("0 0 5 * SUN", "2027-01-01 00:00", &["Sun 03 00:00+0100", "Tue 05 00:00+0100"]);
-        check("0 0 */2 * SUN", "2027-01-01 00:00", &["Sun 03 00:00+0100", "Sun 17 00:00+0100"]);
-        check("@daily", "2027-01-01 00:00", &["Sat 02 00:00+0100"]);
-    }
-
-    #[test]
-    fn local_times_hold_across_clock_changes() {
-        check("0 9 * * *", "2027-03-27 00:00", &["Sat 27 09:00+0100", "Sun 28 09:00+0200"]);
-        check("30 2 * * *", "2027-03-27 12:00", &["Sun 28 03:00+0200", "Mon 29 02:30+0200"]);
-        check("30 2 * * *", "2027-10-30 12:00", &["Sun 31 02:30+0200", "Mon 01 02:30+0100"]);
-    }
 
     #[test]
     fn times_and_durations_are_read_as_typed() {

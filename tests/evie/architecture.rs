@@ -1,8 +1,9 @@
 //! The map and the invariants of `docs/architecture.md`, as far as the source's text shows them.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
+    iter::Peekable,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +12,7 @@ use regex::Regex;
 use crate::support::repository;
 
 struct Source {
-    /// Such as `["store", "tasks"]`.
+    /// Such as `["engine", "queue", "task"]`.
     module: Vec<String>,
     /// Without comments.
     code: String,
@@ -37,84 +38,146 @@ fn sources() -> Vec<Source> {
     files(&src).into_iter().filter(is_module).map(source).collect()
 }
 
-/// The top-level modules that any path in the file leads to: in a `use`, an expression, a macro or a test.
-fn used_modules(Source { module, code }: &Source) -> BTreeSet<String> {
-    let start = Regex::new(r"\bcrate::|(\bsuper::)+").unwrap();
-    let tokens = Regex::new(r"\w+|[{},]").unwrap();
-    let inline_tests = code.find("mod tests {").unwrap_or(code.len());
-    let mut used = BTreeSet::new();
-    for found in start.find_iter(code) {
-        let depth = module.len() + usize::from(found.start() > inline_tests);
-        if found.as_str() != "crate::" && found.as_str().matches("super").count() < depth {
-            continue;
-        }
-        // The first name, or that of each path in a pair of braces.
-        let mut level = 0;
-        let mut before = "{";
-        for token in tokens.find_iter(&code[found.end()..]).map(|token| token.as_str()) {
-            match token {
-                "{" => level += 1,
-                "}" => level -= 1,
-                name if name != "," && level <= 1 && ["{", ","].contains(&before) => _ = used.insert(name.to_owned()),
-                _ => {}
-            }
-            before = token;
-            if level == 0 {
-                break;
-            }
-        }
+impl Source {
+    fn path(&self) -> String {
+        self.module.join("/")
     }
-    used
+
+    /// The name of the feature whose folder it is in.
+    fn feature(&self) -> Option<&str> {
+        self.path().starts_with("features/").then(|| self.module[1].as_str()).filter(|name| *name != "tests")
+    }
+
+    /// All the paths in this crate that it names, in a `use`, an expression, a macro or a test. Such as `sys/text/clip`.
+    fn used(&self) -> BTreeSet<String> {
+        let start = Regex::new(r"\bcrate::|(\bsuper::)+").unwrap();
+        let token = Regex::new(r"\w+|::|\S").unwrap();
+        let inline_tests = self.code.find("mod tests {").unwrap_or(self.code.len());
+        let mut used = BTreeSet::new();
+        for found in start.find_iter(&self.code) {
+            let depth = self.module.len() + usize::from(found.start() > inline_tests);
+            let kept = if found.as_str() == "crate::" { 0 } else { depth - found.as_str().matches("super").count() };
+            let tokens = token.find_iter(&self.code[found.end()..]).map(|token| token.as_str());
+            read_paths(&mut tokens.peekable(), &self.module[..kept], &mut used);
+        }
+        used
+    }
+}
+
+/// Reads `a::b`, or `a::{b, c::d}`, and adds each path in it.
+fn read_paths<'a>(
+    tokens: &mut Peekable<impl Iterator<Item = &'a str>>,
+    before: &[String],
+    used: &mut BTreeSet<String>,
+) {
+    let first = tokens.next().unwrap();
+    if first == "{" {
+        while tokens.next_if_eq(&"}").is_none() {
+            read_paths(tokens, before, used);
+            while tokens.next_if(|token| ![",", "}"].contains(token)).is_some() {}
+            tokens.next_if_eq(&",");
+        }
+        return;
+    }
+    let path = [before, &[first.to_owned()]].concat();
+    if tokens.next_if_eq(&"::").is_some() {
+        read_paths(tokens, &path, used);
+    } else {
+        used.insert(path.join("/"));
+    }
+}
+
+fn is_below(path: &str, folder: &str) -> bool {
+    format!("{path}/").starts_with(&format!("{folder}/"))
 }
 
 #[test]
 fn every_way_to_name_a_module_is_read() {
-    let code = "use crate::a::X;\nuse crate::{b::{Y, no}, c};\nuse super::own;\nuse super::super::d::Z;\n\
-                fn f() { println!(\"{}\", crate::e::g()); }\nmod tests { use super::super::own; use crate::f::*; }";
-    let used = used_modules(&Source { module: vec!["one".into(), "two".into()], code: code.into() });
-    assert_eq!(Vec::from_iter(used), ["a", "b", "c", "d", "e", "f"]);
+    let code = "use crate::a::X;\nuse crate::{b::{Y as Z, y}, c,};\nuse super::own;\nuse super::super::d::Z;\n\
+                fn f() { println!(\"{}\", crate::e::g()); }\nmod tests { use super::super::near; use crate::f::*; }";
+    let used = Source { module: vec!["one".into(), "two".into()], code: code.into() }.used();
+    assert_eq!(Vec::from_iter(used), ["a/X", "b/Y", "b/y", "c", "d/Z", "e/g", "f/*", "one/near", "one/own"]);
 }
 
 #[test]
 fn each_row_of_the_map_uses_only_the_rows_below_it() {
     let page = fs::read_to_string(repository().join("docs/architecture.md")).unwrap();
-    let map = page.split("## Map").nth(1).unwrap().split("\n## ").next().unwrap();
-    let rows: Vec<_> = map.lines().filter_map(|line| line.strip_prefix("| `")?.split(" | ").next()).collect();
-    let row = |module: &str| {
-        let row = rows.iter().position(|row| row.split(['`', '/', '.']).any(|name| name == module));
-        row.unwrap_or_else(|| panic!("{module} is not on the map"))
+    let map = page.split("## Map").nth(1).unwrap().split("\n##").next().unwrap();
+    let rows: Vec<_> =
+        map.lines().filter(|line| line.starts_with("| `")).filter_map(|line| line.split(" | ").next()).collect();
+    let row = |path: &str| {
+        let has_it = |name: &str| is_below(path, name.trim_end_matches('/').trim_end_matches(".rs"));
+        let row = rows.iter().position(|row| row.split('`').skip(1).step_by(2).any(has_it));
+        row.unwrap_or_else(|| panic!("{path} is not on the map"))
     };
+    let serves_tests = |path: &str| ["testing", "fuzz", "seeded", "text_of"].iter().any(|name| is_below(path, name));
     let mut upwards = Vec::new();
-    for source in sources() {
-        let own = &source.module[0];
-        // These two serve the property tests.
-        let used =
-            used_modules(&source).into_iter().filter(|used| used != own && used != "seeded" && used != "text_of");
-        upwards.extend(
-            used.filter(|used| row(used) <= row(own)).map(|used| format!("{} uses {used}", source.module.join("/"))),
-        );
+    for source in sources().iter().filter(|source| !serves_tests(&source.path())) {
+        let used = source.used().into_iter().filter(|used| !serves_tests(used) && row(used) < row(&source.path()));
+        upwards.extend(used.map(|used| format!("{} uses {used}", source.path())));
     }
-    assert_eq!(upwards, Vec::<String>::new());
+    assert_eq!(upwards, [""; 0]);
+}
+
+#[test]
+fn features_use_each_other_without_cycles() {
+    let sources = sources();
+    let mut uses: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    for (feature, source) in sources.iter().filter_map(|source| Some((source.feature()?, source))) {
+        let others = source
+            .used()
+            .into_iter()
+            .filter_map(|path| Some(path.strip_prefix("features/")?.split('/').next()?.to_owned()));
+        uses.entry(feature).or_default().extend(others.filter(|other| other != feature));
+    }
+    assert!(uses["agenda"].contains("notes") && uses.values().all(|others| !others.contains("ALL")), "{uses:?}");
+    // Without a cycle, there is always one that uses none of those that are left.
+    while let Some(free) =
+        uses.keys().copied().find(|it| uses[it].iter().all(|other| !uses.contains_key(other.as_str())))
+    {
+        uses.remove(free);
+    }
+    assert!(uses.is_empty(), "there is a cycle among {uses:?}");
+}
+
+#[test]
+fn a_feature_offers_only_what_its_mod_rs_names_and_adds_no_methods_to_the_engines_types() {
+    let sources = sources();
+    let with_methods = Regex::new(r"(?m)^impl(?:<[^>]*>)? (\w+)(?:<[^>]*>)? \{").unwrap();
+    let mut faults = Vec::new();
+    for (feature, source) in sources.iter().filter_map(|source| Some((source.feature()?, source))) {
+        // With private modules, the compiler holds others to the names that are re-exported.
+        if source.module.len() == 2 && Regex::new(r"(?m)^pub\S* mod ").unwrap().is_match(&source.code) {
+            faults.push(format!("{feature} has a public module"));
+        }
+        for name in with_methods.captures_iter(&source.code).map(|found| found[1].to_owned()) {
+            let definition = Regex::new(&format!(r"(struct |enum |row_id!\s*[({{][^)}}]*\b){name}\b")).unwrap();
+            if !sources.iter().any(|other| other.feature() == Some(feature) && definition.is_match(&other.code)) {
+                faults.push(format!("{} adds methods to {name}", source.path()));
+            }
+        }
+    }
+    assert_eq!(faults, [""; 0]);
 }
 
 #[test]
 fn what_belongs_to_one_module_stands_nowhere_else() {
-    let owned = [
-        (r"rusqlite|SELECT |INSERT |DELETE FROM", "store"),
+    let owned: [(&str, &[&str]); 6] = [
+        (r"rusqlite|SELECT |INSERT |DELETE FROM", &["engine", "features"]),
         // The public `PromptContext` has teloxide's `ChatId`.
-        (r"teloxide::(\{|Bot|payloads|requests|types::[^C])", "telegram"),
-        (r"\btoml::|dotenvy", "config"),
-        (r#""--mode"|agent_settled|extension_ui"#, "backends/pi"),
-        (r"git2", "notes"),
-        (r"from_utf8_lossy", "sys/text"),
-        (r"Utc::now|Local::now|SystemTime::now|DateTime::now", "sys/clock"),
+        (r"teloxide::(\{|Bot|payloads|requests|types::[^C])", &["frontends/telegram"]),
+        (r#""--mode"|agent_settled|extension_ui"#, &["backends/pi"]),
+        (r#""jsonrpc""#, &["sys/json_rpc"]),
+        (r"from_utf8_lossy", &["sys/text"]),
+        (r"Utc::now|Local::now|SystemTime::now|DateTime::now", &["sys/clock"]),
     ];
     let sources = sources();
-    for (pattern, owner) in owned {
+    for (pattern, owners) in owned {
         let pattern = Regex::new(pattern).unwrap();
         let has_it = |source: &&Source| pattern.is_match(source.code.split("mod tests {").next().unwrap());
-        let found = sources.iter().filter(has_it).map(|source| source.module.join("/"));
-        let (inside, outside): (Vec<_>, Vec<_>) = found.partition(|module| module.starts_with(owner));
+        let found = sources.iter().filter(has_it).map(Source::path);
+        let (inside, outside): (Vec<_>, Vec<_>) =
+            found.partition(|path| owners.iter().any(|owner| is_below(path, owner)));
         assert!(!inside.is_empty() && outside.is_empty(), "{pattern} is in {outside:?}");
     }
 }

@@ -111,7 +111,8 @@ struct Undone {
 
 /// Undoes each turn alone, and then that undo.
 fn undo_each(world: &World, ledger: &Ledger, at_most: usize, dice: &mut Dice) -> Undone {
-    let sql = "SELECT turn, coalesce(cause, prompt) FROM receipts LEFT JOIN tasks ON tasks.id = turn ORDER BY turn";
+    let sql =
+        "SELECT turn, coalesce(receipts.cause, prompt) FROM receipts LEFT JOIN tasks ON tasks.id = turn ORDER BY turn";
     let database = world.database();
     let mut statement = database.prepare(sql).unwrap();
     let mut turns: Vec<(i64, String)> =

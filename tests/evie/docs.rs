@@ -58,10 +58,11 @@ fn run_shell(world: &World, text: &str) -> String {
 fn every_config_example_loads() {
     let examples: Vec<_> = pages().iter().flat_map(|page| blocks(&fs::read_to_string(page).unwrap(), "toml")).collect();
     assert!(examples.len() >= 12);
-    let uncommented = include_str!("../../src/engine/config/default.toml").lines().map(|line| match line.strip_prefix("# ") {
-        Some(rest) if rest.parse::<toml::Table>().is_ok() => format!("{rest}\n"),
-        _ => format!("{line}\n"),
-    });
+    let uncommented =
+        include_str!("../../src/engine/config/default.toml").lines().map(|line| match line.strip_prefix("# ") {
+            Some(rest) if rest.parse::<toml::Table>().is_ok() => format!("{rest}\n"),
+            _ => format!("{line}\n"),
+        });
     let mut schemas = boon::Schemas::new();
     let mut compiler = boon::Compiler::new();
     compiler.add_resource("urn:config", page("config.schema.json").parse().unwrap()).unwrap();

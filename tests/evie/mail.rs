@@ -162,23 +162,6 @@ fn the_manuals_recipe_keeps_a_note_for_each_item_and_moves_it_aside() {
 }
 
 #[test]
-fn the_imap_script_finds_a_folder_with_an_umlaut() {
-    let server = Dovecot::start();
-    server.imap(&format!(r"s.append('{DRAFTS}', None, None, b'Subject: Unsent\r\n\r\nx')"));
-    let mut script = std::process::Command::new(repository().join("scripts/sources/imap.py"));
-    script.envs([
-        ("IMAP_HOST", "127.0.0.1"),
-        ("IMAP_TLS", "off"),
-        ("IMAP_USER", "me@example.org"),
-        ("IMAP_PASSWORD", PASSWORD),
-    ]);
-    assert_has!(
-        docker::output_of(script.env("IMAP_FOLDER", "Entwürfe").env("IMAP_PORT", server.port.to_string())),
-        "Unsent"
-    );
-}
-
-#[test]
 fn without_move_only_that_mail_leaves_and_a_server_that_is_down_leaves_no_doubt() {
     let mut server = Dovecot::start_with("imap_capability = IMAP4rev1 UIDPLUS IDLE SPECIAL-USE");
     ["Marked", "Fees"].iter().for_each(|subject| server.deliver(subject, "\nx"));

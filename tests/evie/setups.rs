@@ -81,7 +81,7 @@ fn a_feed_a_folder_and_a_skill_each_take_one_sentence_and_one_approval_outlast_a
         Some(match request.results().pop() {
             Some(result) if result.contains("is set up") => Reply::Text(format!("Done. {result}")),
             _ if request.tools().contains(&"set_up") => Reply::Tool("set_up".into(), json!({ "toml": toml })),
-            _ if request.system().contains("tool_search loads set_up") => {
+            _ if request.system().split_once("tool_search loads").is_some_and(|(_, it)| it.contains("set_up")) => {
                 Reply::Tool("tool_search".into(), json!({ "query": "set_up" }))
             }
             _ => Reply::Text("I cannot.".into()),
@@ -168,10 +168,6 @@ fn set_up_refuses_these() {
         (folder("on = 'source/s/added'; message = '{{ payload.filename }}'"), "has no filename; it has event, path"),
         (folder("on = 'source/s/+'; message = 'a'; when.payload.file = 'a'"), "has no file;"),
         (folder("on = 'source/s/#'; set.s_last = '{{ payload.title | upper }}'"), "has no title;"),
-        (route("message = 'New: {payload.name}'"), "single braces"),
-        (folder("on = 'source/s/added'; message = 'New: {stem}'"), "single braces around stem"),
-        (route("save_to = 'a/{date}.md'"), "single braces around date"),
-        (route("message = '{{ result }}'"), "only a route with call"),
         (agent("tools = ['read_file']"), "there is no tool named read_file"),
         (agent("tools = ['zq_*']"), "there is no tool named zq_*"),
         (agent("tools = ['read', 'serach_notes']"), "did you mean search_notes?"),

@@ -179,56 +179,6 @@ fn mqtt_reconnects_and_gets_what_came_while_evie_was_down() {
     world.after(|| mqtt_publish(port, "home/door", r#"{"open":true}"#), r#"source/s/home/door {"open":true}"#);
 }
 
-fn example(name: &str) -> World {
-    World::new(&source(&format!(
-        "type = 'command'\nevery = '200ms'\ncommand = '{}'",
-        repository().join("scripts/sources").join(name).display()
-    )))
-}
-
-#[test]
-fn the_imap_example_reports_each_new_mail_once() {
-    let mut world = example("imap.py");
-    world.put("mail/1", "From: Kim <kim@example.com>\r\nSubject: =?utf-8?q?Gr=C3=BC=C3=9Fe?=\r\n\r\n");
-    let mut command = Command::new("python3");
-    let mut server = Service(
-        command
-            .arg(repository().join("tests/fixtures/imap_server.py"))
-            .arg(world.path("mail"))
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap(),
-    );
-    let port = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-    world.add_env(&format!(
-        "IMAP_HOST=127.0.0.1\nIMAP_PORT={port}\nIMAP_TLS=off\nIMAP_USER=me\nIMAP_PASSWORD='mail password'"
-    ));
-    world.start();
-    assert_has!(world.sees("Grüße").text, "Kim <kim@example.com>");
-    world.put("draft", "Subject: Second\r\n\r\n");
-    world.after(|| std::fs::rename(world.path("draft"), world.path("mail/2")).unwrap(), "Second");
-    assert_eq!(world.telegram.texts(OWNER).len(), 2);
-
-    world.stop();
-    ["mail/1", "mail/2"].iter().for_each(|mail| std::fs::remove_file(world.path(mail)).unwrap());
-    let mut script = Command::new(repository().join("scripts/sources/imap.py"));
-    script.envs([("IMAP_HOST", "127.0.0.1"), ("IMAP_PORT", &port), ("IMAP_TLS", "off"), ("IMAP_USER", "me")]);
-    assert_eq!(docker::output_of(script.env("IMAP_PASSWORD", "mail password")), "");
-}
-
-#[test]
-fn the_github_example_reports_review_requests() {
-    let search = async |headers: HeaderMap, uri: axum::http::Uri| {
-        assert!(headers["authorization"] == "Bearer github-token" && uri.query().unwrap().contains("review-requested"));
-        json!({ "items": [{ "id": 5, "title": "Fix it", "html_url": "https://example.com/5", "user": { "login": "kim" } }] }).to_string()
-    };
-    let server = Server::start(Router::new().route("/search/issues", get(search)));
-    let mut world = example("github-reviews.py");
-    world.add_env(&format!("GITHUB_TOKEN=github-token\nGITHUB_API_URL={}", server.url));
-    world.start();
-    world.sees(r#"{"author":"kim","id":5,"title":"Fix it","url":"https://example.com/5"}"#);
-}
-
 #[test]
 fn json_in_a_form_s_payload_field_is_unpacked() {
     let route =

@@ -27,7 +27,7 @@ use crate::{
     },
     sys::{
         safe_fs,
-        sandbox::{Rights, home::Home, paths::Paths},
+        sandbox::{SandboxRules, home::Home, paths::Paths},
         text,
     },
 };
@@ -41,7 +41,7 @@ pub struct Program {
     pub arguments: Vec<String>,
     pub env: BTreeMap<String, OsString>,
     /// `None` where nothing confines it.
-    pub rights: Option<Rights>,
+    pub rights: Option<SandboxRules>,
     pub home: PathBuf,
 }
 
@@ -112,7 +112,7 @@ impl Program {
         let paths = if is_read_only { paths.without_writing() } else { paths };
         let home_dirs = Home { temp: home.join("tmp"), dir: home.clone() };
         let rights =
-            Rights { paths, home: home_dirs, read_only: false, network: true, no_links_or_modes: false, support };
+            SandboxRules { paths, home: home_dirs, read_only: false, network: true, no_links_or_modes: false, support };
 
         let like_shell = shell::prepare(viewer, agent, Some(rights.clone()))?;
         let usual = like_shell

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::{
-        backend::{Model, event::Event, launch::Launch, skills},
+        backend::{Model, event::AgentEvent, launch::Launch, skills},
         config::agent::Agent,
         failure::Advice,
         people::viewer::Viewer,
@@ -169,7 +169,7 @@ async fn open(viewer: Viewer, launch: Launch, mut system_prompt: String) -> Resu
         bookmark: Bookmark { agent: launch.agent, workspace, session: id, cost },
         cost,
         unsent_instructions: (!takes_system_prompt).then_some(system_prompt),
-        pending: notices.into_iter().map(|text| Event::Notice(text.into())).collect(),
+        pending: notices.into_iter().map(|text| AgentEvent::Notice(text.into())).collect(),
         home: program.home,
         turn: None,
         connection,

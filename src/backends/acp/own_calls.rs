@@ -9,13 +9,13 @@ use crate::engine::{backend::event::OwnCall, ids::is_name};
 
 /// All that the agent has said of one call so far.
 #[derive(Default)]
-pub struct Call {
+pub struct ReportedCall {
     fields: Map<String, Value>,
     /// Kimi gives a call's arguments only as its first text.
     arguments_as_text: Option<Value>,
 }
 
-impl Call {
+impl ReportedCall {
     pub fn update(&mut self, update: &Value) {
         let is_empty = |value: &Value| value.is_null() || *value == json!([]) || *value == json!({});
         let news = update.as_object().into_iter().flatten().filter(|(_, value)| !is_empty(value));
@@ -110,8 +110,8 @@ impl Call {
 mod tests {
     use super::*;
 
-    fn call(updates: &[Value]) -> Call {
-        let mut call = Call::default();
+    fn call(updates: &[Value]) -> ReportedCall {
+        let mut call = ReportedCall::default();
         updates.iter().for_each(|update| call.update(update));
         call
     }

@@ -18,7 +18,7 @@ use crate::{
     engine::{
         backend::{
             Model, Session, Skill,
-            event::{Event, OwnCall, Reply, Request, Response},
+            event::{AgentEvent, OwnCall, Reply, Request, Response},
             launch::{Image, Prompt},
         },
         failure::{Advice, ModelFailure},
@@ -46,7 +46,7 @@ pub struct AcpSession {
     /// The system prompt, for an agent that takes none. It goes with the first prompt of each process.
     pub unsent_instructions: Option<String>,
     pub turn: Option<Turn>,
-    pub pending: VecDeque<Event>,
+    pub pending: VecDeque<AgentEvent>,
 }
 
 pub struct SkillText {
@@ -104,7 +104,7 @@ impl AcpSession {
                     Some(OwnCall::Read(paths) | OwnCall::Write { paths, .. }) if is_at_home(&paths) => {
                         reply.send(Ok(Response::Done))
                     }
-                    Some(call) => self.pending.push_back(Event::Request { request: Request::Permit(call), reply }),
+                    Some(call) => self.pending.push_back(AgentEvent::Request { request: Request::Permit(call), reply }),
                     None => reply.send(Ok(Response::Done)),
                 }
             }
@@ -129,7 +129,7 @@ impl AcpSession {
                     Ok(_) => None,
                 };
                 self.pending.extend(turn.end(result, &mut self.cost));
-                self.pending.push_back(failure.map_or(Event::TurnEnded, Event::Rejected));
+                self.pending.push_back(failure.map_or(AgentEvent::TurnEnded, AgentEvent::Rejected));
             }
             (Message::Notification { .. }, _) => {}
         }
@@ -164,13 +164,13 @@ impl Session for AcpSession {
         self.turn = Some(Turn::new(
             self.connection.ask("session/prompt", json!({ "sessionId": self.bookmark.session, "prompt": blocks })),
         ));
-        self.pending.extend([Event::UserMessage, Event::AnswerBegan]);
+        self.pending.extend([AgentEvent::UserMessage, AgentEvent::AnswerBegan]);
     }
 
-    async fn next(&mut self) -> Result<Event> {
+    async fn next(&mut self) -> Result<AgentEvent> {
         loop {
             // What was noticed at the start waits for a turn, in which somebody hears it.
-            let is_waiting = self.turn.is_none() && matches!(self.pending.back(), Some(Event::Notice(_)));
+            let is_waiting = self.turn.is_none() && matches!(self.pending.back(), Some(AgentEvent::Notice(_)));
             if !is_waiting && let Some(event) = self.pending.pop_front() {
                 return Ok(event);
             }
@@ -182,7 +182,7 @@ impl Session for AcpSession {
         }
     }
 
-    async fn abort(&mut self) -> Result<Vec<Event>> {
+    async fn abort(&mut self) -> Result<Vec<AgentEvent>> {
         self.connection.input.notify("session/cancel", json!({ "sessionId": self.bookmark.session }));
         let mut events = Vec::new();
         while self.turn.is_some() {

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     engine::backend::{
-        event::{Event, Reply, Request, Response},
+        event::{AgentEvent, Reply, Request, Response},
         launch::ToolSpec,
     },
     sys::json_rpc::{MAX_MCP_MESSAGE_BYTES, MCP_VERSION, Message, RpcError},
@@ -29,14 +29,14 @@ const VERSIONS: [&str; 3] = [MCP_VERSION, "2025-03-26", "2025-11-25"];
 
 pub struct ToolServer {
     pub url: String,
-    pub calls: mpsc::Receiver<Event>,
+    pub calls: mpsc::Receiver<AgentEvent>,
     _serving: AbortOnDropHandle<std::io::Result<()>>,
 }
 
 struct Tools {
     specs: Vec<ToolSpec>,
     proof: String,
-    calls: mpsc::Sender<Event>,
+    calls: mpsc::Sender<AgentEvent>,
 }
 
 impl ToolServer {
@@ -92,7 +92,7 @@ impl Tools {
         let input = Some(&params["arguments"]).filter(|input| !input.is_null()).cloned().unwrap_or(json!({}));
         let (reply, replied) = Reply::channel();
         let request = Request::Run { tool: spec.name.into(), input };
-        let _ = self.calls.send(Event::Request { request, reply }).await;
+        let _ = self.calls.send(AgentEvent::Request { request, reply }).await;
         match replied.await.ok().flatten().ok_or(anyhow!("No turn is running, so the call was blocked."))?? {
             Response::Text(text) => Ok(text),
             _ => Ok(String::new()),

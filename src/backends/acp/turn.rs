@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::own_calls::Call;
+use super::own_calls::ReportedCall;
 use crate::{
     engine::{
-        backend::event::{Event, ModelAnswer, Reply},
+        backend::event::{AgentEvent, ModelAnswer, Reply},
         queue::turn::Usage,
     },
     sys::json_rpc::RpcError,
@@ -24,9 +24,9 @@ pub struct Turn {
     pub last_refusal: watch::Sender<Option<String>>,
     /// What it has said since its last call.
     text: String,
-    open_calls: HashMap<String, Call>,
+    open_calls: HashMap<String, ReportedCall>,
     has_called: bool,
-    context: Option<Event>,
+    context: Option<AgentEvent>,
     session_cost: Option<f64>,
     has_failed: bool,
 }
@@ -54,7 +54,7 @@ impl Turn {
     }
 
     /// Adds to what is known of a call.
-    pub fn note(&mut self, update: &Value) -> &Call {
+    pub fn note(&mut self, update: &Value) -> &ReportedCall {
         if self.open_calls.len() > MAX_OPEN_CALLS {
             self.open_calls.clear();
         }
@@ -64,23 +64,27 @@ impl Turn {
         call
     }
 
-    pub fn update(&mut self, update: &Value) -> Vec<Event> {
+    pub fn update(&mut self, update: &Value) -> Vec<AgentEvent> {
         let mut events = Vec::new();
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "agent_message_chunk" if self.text.len() < MAX_ANSWER_BYTES => {
                 let delta = update["content"]["text"].as_str().unwrap_or_default();
                 self.text += delta;
-                events.push(Event::Delta(delta.into()));
+                events.push(AgentEvent::Delta(delta.into()));
             }
             kind @ ("tool_call" | "tool_call_update") => {
                 // Calls that are open together have come from one call of the model.
                 if kind == "tool_call" && (self.open_calls.is_empty() || !self.text.is_empty()) {
                     let remark = answer(std::mem::take(&mut self.text), false);
-                    events.extend([Event::NextStep(Reply::new(drop)), Event::AnswerEnded(remark), Event::AnswerBegan]);
+                    events.extend([
+                        AgentEvent::NextStep(Reply::new(drop)),
+                        AgentEvent::AnswerEnded(remark),
+                        AgentEvent::AnswerBegan,
+                    ]);
                 }
                 let call = self.note(update);
                 if kind == "tool_call" {
-                    events.push(Event::ToolBegan { name: call.tool().into(), input: call.input().clone() });
+                    events.push(AgentEvent::ToolBegan { name: call.tool().into(), input: call.input().clone() });
                 }
                 self.open_calls.retain(|_, call| !call.is_over());
             }
@@ -89,7 +93,7 @@ impl Turn {
             }
             "usage_update" => {
                 let number = |key: &str| update[key].as_i64().unwrap_or(0);
-                self.context = Some(Event::Context { tokens: number("used"), window: number("size") });
+                self.context = Some(AgentEvent::Context { tokens: number("used"), window: number("size") });
                 let cost = update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD");
                 self.session_cost = cost.or(self.session_cost);
             }
@@ -104,7 +108,7 @@ impl Turn {
     }
 
     /// `cost` is the session's, which is brought up to date.
-    pub fn end(mut self, result: Result<Value, RpcError>, cost: &mut f64) -> Vec<Event> {
+    pub fn end(mut self, result: Result<Value, RpcError>, cost: &mut f64) -> Vec<AgentEvent> {
         // Claude also says an error as if it were an answer.
         if result.as_ref().is_err_and(|refusal| refusal.to_string().contains(self.text.trim())) {
             self.text.clear();
@@ -127,6 +131,6 @@ impl Turn {
             None => self.text,
         };
         let last = ModelAnswer { usage, is_cut_short: reason.starts_with("max_"), ..answer(text, is_final) };
-        [Event::AnswerEnded(last)].into_iter().chain(self.context).collect()
+        [AgentEvent::AnswerEnded(last)].into_iter().chain(self.context).collect()
     }
 }

@@ -37,7 +37,7 @@ use crate::{
         json_rpc::{Connection, MAX_MCP_MESSAGE_BYTES},
         process::{self, json_lines::Exited},
         redact, safe_fs,
-        sandbox::{Confinement, Rights, home::Home},
+        sandbox::{Confinement, SandboxRules, home::Home},
         text,
     },
 };
@@ -51,7 +51,7 @@ enum Plan {
         arguments: Vec<String>,
         dir: PathBuf,
         env: BTreeMap<String, String>,
-        rights: Option<Rights>,
+        rights: Option<SandboxRules>,
     },
     Remote(remote::Remote),
 }
@@ -78,7 +78,7 @@ pub fn write_plan(viewer: &Viewer, server: &McpServer, workspace: &Path) -> Resu
                     &viewer.config.files_of(Some(setup.id)).join(layout::MCP_HOMES).join(&server.name),
                 )?;
                 // It also runs between tool calls, when no receipt would show what it writes.
-                rights = Some(Rights {
+                rights = Some(SandboxRules {
                     paths: paths::of(viewer, &agent),
                     home: Home { temp: dir.join("tmp"), dir },
                     read_only: true,

@@ -7,7 +7,7 @@ use super::{launch::NO_MODEL, requests, rpc::Input};
 use crate::{
     backends::errors::model_error,
     engine::{
-        backend::event::{Event, ModelAnswer},
+        backend::event::{AgentEvent, ModelAnswer},
         failure::Advice,
         ids::TurnId,
         queue::turn::Usage,
@@ -29,40 +29,40 @@ pub fn left_out(compaction: &Value) -> Vec<TurnId> {
     compaction["details"]["leftOut"].as_array().into_iter().flatten().filter_map(Value::as_i64).map(TurnId).collect()
 }
 
-pub fn parse(record: &Value, input: &Input) -> Option<Event> {
+pub fn parse(record: &Value, input: &Input) -> Option<AgentEvent> {
     let message = &record["message"];
     let update = &record["assistantMessageEvent"];
     Some(match (record["type"].as_str()?, message["role"].as_str()) {
-        ("message_end", Some("user")) => Event::UserMessage,
-        ("message_start", Some("assistant")) => Event::AnswerBegan,
-        ("message_update", _) if update["type"] == "text_delta" => Event::Delta(string(&update["delta"])),
-        ("message_end", Some("assistant")) => Event::AnswerEnded(answer(message)),
+        ("message_end", Some("user")) => AgentEvent::UserMessage,
+        ("message_start", Some("assistant")) => AgentEvent::AnswerBegan,
+        ("message_update", _) if update["type"] == "text_delta" => AgentEvent::Delta(string(&update["delta"])),
+        ("message_end", Some("assistant")) => AgentEvent::AnswerEnded(answer(message)),
         ("tool_execution_start", _) => {
-            Event::ToolBegan { name: string(&record["toolName"]), input: record["args"].clone() }
+            AgentEvent::ToolBegan { name: string(&record["toolName"]), input: record["args"].clone() }
         }
-        ("compaction_end", _) if record["result"].is_object() => Event::Compacted {
+        ("compaction_end", _) if record["result"].is_object() => AgentEvent::Compacted {
             usage: usage(&record["result"]["usage"]),
             left_out: left_out(&record["result"]),
             will_retry: record["willRetry"] == true,
         },
         ("entry_appended", _) if record["entry"]["type"] == "compaction" => {
-            Event::Forgot { usage: usage(&record["entry"]["usage"]), left_out: left_out(&record["entry"]) }
+            AgentEvent::Forgot { usage: usage(&record["entry"]["usage"]), left_out: left_out(&record["entry"]) }
         }
         ("extension_ui_request", _) if record["statusKey"] == SUMMARY_FAILED => {
-            Event::SummaryFailed(model_error(string(&record["statusText"])))
+            AgentEvent::SummaryFailed(model_error(string(&record["statusText"])))
         }
         ("extension_ui_request", _) => requests::parse(record, input)?,
         ("response", _) if record["success"] == false => {
             let why = string(&record["error"]);
-            Event::Rejected(match why.contains("No API key") {
+            AgentEvent::Rejected(match why.contains("No API key") {
                 true => anyhow!(why).context(Advice(NO_MODEL.into())),
                 false => anyhow!("pi refused the prompt: {why}"),
             })
         }
         // An extension has taken the prompt, so no run starts and none will settle.
-        ("response", _) if record["data"]["disposition"] == "handled" => Event::TurnEnded,
+        ("response", _) if record["data"]["disposition"] == "handled" => AgentEvent::TurnEnded,
         // `agent_end` is not the end: retries and compaction follow it.
-        ("agent_settled", _) => Event::TurnEnded,
+        ("agent_settled", _) => AgentEvent::TurnEnded,
         ("extension_error", _) => {
             tracing::warn!("pi extension {} failed: {}", record["extensionPath"], record["error"]);
             return None;

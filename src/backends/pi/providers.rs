@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::{
-    backends::model_server::{self, Need, Told},
+    backends::model_server::{self, Requirement, Told},
     engine::{
         config::{Config, pi::Endpoint},
         people::viewer::Viewer,
@@ -50,7 +50,7 @@ pub async fn all(viewer: &Viewer, first: Option<&str>) -> Vec<Provider> {
 async fn one(config: &Config, name: String, endpoint: &Endpoint, ids: BTreeSet<&str>, first: Option<&str>) -> Provider {
     let mut asking = Vec::new();
     for id in ids {
-        let need = if first == Some(&format!("{name}/{id}")) { Need::Now } else { Need::Perhaps };
+        let need = if first == Some(&format!("{name}/{id}")) { Requirement::Now } else { Requirement::Perhaps };
         asking.push(async move {
             let is_open = endpoint.context_window.is_none() || endpoint.images.is_none();
             (id.to_owned(), if is_open { model_server::ask(config, endpoint, id, need).await } else { Told::default() })

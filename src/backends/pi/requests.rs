@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{event::string, rpc::Input};
 use crate::{
     backends::errors::model_error,
-    engine::backend::event::{Dialog, Event, FileAccess, Recovery, Reply, Request, Response},
+    engine::backend::event::{AgentEvent, Dialog, FileAccess, Recovery, Reply, Request, Response},
     sys::{media::image_type, process::json_lines::parse_json},
 };
 
@@ -33,7 +33,7 @@ enum Operation {
     End { id: String },
 }
 
-pub fn parse(record: &Value, input: &Input) -> Option<Event> {
+pub fn parse(record: &Value, input: &Input) -> Option<AgentEvent> {
     let asker = Asker { id: string(&record["id"]), input: input.clone() };
     if record["title"] == REQUEST_TITLE { Some(request(record, asker)) } else { dialog(record, asker) }
 }
@@ -66,15 +66,15 @@ impl Asker {
     }
 }
 
-fn request(record: &Value, asker: Asker) -> Event {
+fn request(record: &Value, asker: Asker) -> AgentEvent {
     let request = match parse_json(record["placeholder"].as_str().unwrap_or_default()) {
-        Some(Operation::Step) => return Event::NextStep(asker.reply_to_extension(|()| Ok(String::new()))),
+        Some(Operation::Step) => return AgentEvent::NextStep(asker.reply_to_extension(|()| Ok(String::new()))),
         Some(Operation::Outside) => {
-            return Event::Summarising(asker.reply_to_extension(|requests| Ok(json!(requests).to_string())));
+            return AgentEvent::Summarising(asker.reply_to_extension(|requests| Ok(json!(requests).to_string())));
         }
         Some(Operation::Failed { error }) => {
             let reply = asker.reply_to_extension(|recovery: Recovery| Ok(format!("{recovery:?}").to_lowercase()));
-            return Event::CallFailed { error: model_error(error), reply };
+            return AgentEvent::CallFailed { error: model_error(error), reply };
         }
         Some(Operation::Run { tool, input }) => Request::Run { tool, input },
         Some(Operation::Permit { tool, input, path }) => {
@@ -87,7 +87,7 @@ fn request(record: &Value, asker: Asker) -> Event {
         Some(Operation::End { id }) => Request::EndForeign { id },
         None => Request::Unreadable,
     };
-    Event::Request { request, reply: asker.reply_to_extension(|result: Result<Response>| result.map(encode)) }
+    AgentEvent::Request { request, reply: asker.reply_to_extension(|result: Result<Response>| result.map(encode)) }
 }
 
 fn encode(response: Response) -> String {
@@ -114,12 +114,12 @@ fn access(tool: &str, input: &Value) -> FileAccess {
     }
 }
 
-fn dialog(record: &Value, asker: Asker) -> Option<Event> {
+fn dialog(record: &Value, asker: Asker) -> Option<AgentEvent> {
     let method = record["method"].as_str()?;
     let choices = match method {
         // That is a command of pi's own screen.
         "notify" => {
-            return Some(Event::Notice(
+            return Some(AgentEvent::Notice(
                 string(&record["message"])
                     .replace("Run /mcp to fix", "Check it in /setups, the config file, or `evie pi`"),
             ));
@@ -134,5 +134,5 @@ fn dialog(record: &Value, asker: Asker) -> Option<Event> {
         "confirm" => asker.reply(|answer: String| json!({ "confirmed": answer == "Yes" })),
         _ => asker.reply(|answer: String| json!({ "value": answer })),
     };
-    Some(Event::Dialog { dialog: Dialog { text: text.join("\n"), choices }, reply })
+    Some(AgentEvent::Dialog { dialog: Dialog { text: text.join("\n"), choices }, reply })
 }

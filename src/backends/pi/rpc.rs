@@ -14,7 +14,7 @@ use crate::{
     engine::{
         backend::{
             Compaction, Model, Session, Skill,
-            event::Event,
+            event::AgentEvent,
             launch::{Image, Launch, Prompt},
         },
         failure::Advice,
@@ -37,7 +37,7 @@ pub struct Process {
     child: JsonLines,
     input: Input,
     /// Events that came while a response was awaited.
-    backlog: VecDeque<Event>,
+    backlog: VecDeque<AgentEvent>,
     requests: u64,
     /// What the extension is told during a compaction that Evie has asked for.
     outside: Option<Vec<OutsideRequest>>,
@@ -100,7 +100,7 @@ impl Process {
                 return Ok(record["data"].clone());
             }
             match event::parse(&record, &self.input) {
-                Some(Event::Summarising(reply)) if let Some(outside) = self.outside.take() => reply.send(outside),
+                Some(AgentEvent::Summarising(reply)) if let Some(outside) = self.outside.take() => reply.send(outside),
                 // Outside a turn nobody answers, and an open dialog would hold up the response.
                 Some(event) if !in_turn && event.awaits_reply() => event.refuse(),
                 event => self.backlog.extend(event),
@@ -134,7 +134,7 @@ impl Session for Process {
         self.input.send(prompt.into_command("prompt"));
     }
 
-    async fn next(&mut self) -> Result<Event> {
+    async fn next(&mut self) -> Result<AgentEvent> {
         if let Some(event) = self.backlog.pop_front() {
             return Ok(event);
         }
@@ -145,7 +145,7 @@ impl Session for Process {
         }
     }
 
-    async fn abort(&mut self) -> Result<Vec<Event>> {
+    async fn abort(&mut self) -> Result<Vec<AgentEvent>> {
         // With steering messages left, pi would go on.
         self.clear_steering().await?;
         self.request(json!({ "type": "abort" })).await?;
@@ -171,7 +171,7 @@ impl Session for Process {
         let mut usage = Usage::default();
         for event in self.backlog.drain(..) {
             usage += event.usage();
-            if let Event::SummaryFailed(error) = event {
+            if let AgentEvent::SummaryFailed(error) = event {
                 return Err(error.class.error(format!("the summary failed: {error}")));
             }
         }

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use crate::engine::{failure::ModelError, ids::TurnId, log::settings::OutsideRequest, queue::turn::Usage};
 
-pub enum Event {
+pub enum AgentEvent {
     /// A prompt, or a steering message, has been put before the model.
     UserMessage,
     /// Text that was streamed before this, for instance before a retry, no longer counts.
@@ -61,7 +61,7 @@ pub enum Event {
     TurnEnded,
 }
 
-impl Event {
+impl AgentEvent {
     /// If the agent waits for a reply, tells it that none will come.
     pub fn refuse(self) {
         match self {
@@ -152,7 +152,8 @@ pub enum Request {
         tool: String,
         input: Value,
     },
-    /// May one of the agent's file tools use this path? The response is the real path, for the next three.
+    /// May one of the agent's file tools use this path? The response is the real path, which a request to read, view or write
+    /// the file must then name.
     OpenFile {
         tool: String,
         path: PathBuf,

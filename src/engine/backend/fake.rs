@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::{
     Abilities, Backend, Model, Session, SessionFile,
-    event::{Event, ModelAnswer, Reply, Request, Response},
+    event::{AgentEvent, ModelAnswer, Reply, Request, Response},
     launch::{Launch, Prompt},
 };
 use crate::engine::{people::viewer::Viewer, queue::turn::Usage};
@@ -35,13 +35,13 @@ pub struct FakeAgent {
     pub launch: Launch,
     pub system_prompt: String,
     prompts: mpsc::UnboundedReceiver<Prompt>,
-    events: mpsc::UnboundedSender<Event>,
+    events: mpsc::UnboundedSender<AgentEvent>,
 }
 
 struct FakeSession {
     model: Model,
     prompts: mpsc::UnboundedSender<Prompt>,
-    events: mpsc::UnboundedReceiver<Event>,
+    events: mpsc::UnboundedReceiver<AgentEvent>,
 }
 
 impl Fake {
@@ -53,33 +53,33 @@ impl Fake {
 }
 
 impl FakeAgent {
-    pub fn emit(&self, event: Event) {
+    pub fn emit(&self, event: AgentEvent) {
         assert!(self.events.send(event).is_ok(), "the session is over");
     }
 
     /// Waits for a prompt or a steering message, and puts it before the model.
     pub async fn take_prompt(&mut self) -> Prompt {
         let prompt = self.prompts.recv().await.expect("the session is over");
-        self.emit(Event::UserMessage);
+        self.emit(AgentEvent::UserMessage);
         prompt
     }
 
     /// Emits an event that needs a reply, and waits for that. `None` is a refusal.
-    pub async fn ask<T: Send + Sync + 'static>(&self, event: impl FnOnce(Reply<T>) -> Event) -> Option<T> {
+    pub async fn ask<T: Send + Sync + 'static>(&self, event: impl FnOnce(Reply<T>) -> AgentEvent) -> Option<T> {
         let (reply, replied) = Reply::channel();
         self.emit(event(reply));
         replied.await.ok().flatten()
     }
 
     pub async fn request(&self, request: Request) -> Result<Response> {
-        self.ask(|reply| Event::Request { request, reply }).await.context("refused")?
+        self.ask(|reply| AgentEvent::Request { request, reply }).await.context("refused")?
     }
 
     /// One model call, which costs 10 tokens.
     pub fn say(&self, text: &str, is_final: bool) {
         let usage = Usage { tokens: 10, cost: 0.0 };
-        self.emit(Event::AnswerBegan);
-        self.emit(Event::AnswerEnded(ModelAnswer {
+        self.emit(AgentEvent::AnswerBegan);
+        self.emit(AgentEvent::AnswerEnded(ModelAnswer {
             text: text.into(),
             is_final,
             is_cut_short: false,
@@ -91,7 +91,7 @@ impl FakeAgent {
     /// Ends the turn.
     pub fn answer(&self, text: &str) {
         self.say(text, true);
-        self.emit(Event::TurnEnded);
+        self.emit(AgentEvent::TurnEnded);
     }
 
     /// Waits until Evie has ended the session.
@@ -137,11 +137,11 @@ impl Session for FakeSession {
         let _ = self.prompts.send(prompt);
     }
 
-    async fn next(&mut self) -> Result<Event> {
+    async fn next(&mut self) -> Result<AgentEvent> {
         self.events.recv().await.context("the fake has crashed")
     }
 
-    async fn abort(&mut self) -> Result<Vec<Event>> {
+    async fn abort(&mut self) -> Result<Vec<AgentEvent>> {
         Ok(Vec::new())
     }
 

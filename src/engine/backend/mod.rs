@@ -1,4 +1,4 @@
-//! Back ends: the programs that run the model. The rest of Evie knows them only through these two traits.
+//! Back ends: the programs that run the model. The rest of Evie knows them only through `Backend` and `Session`.
 
 pub mod event;
 #[cfg(test)]
@@ -12,7 +12,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use self::{
-    event::Event,
+    event::AgentEvent,
     launch::{Launch, Prompt},
 };
 use crate::engine::{
@@ -104,10 +104,10 @@ pub trait Session: Send {
     fn prompt(&mut self, prompt: Prompt);
 
     /// Safe to cancel.
-    async fn next(&mut self) -> Result<Event>;
+    async fn next(&mut self) -> Result<AgentEvent>;
 
     /// Ends the running turn, and returns what the agent did meanwhile.
-    async fn abort(&mut self) -> Result<Vec<Event>>;
+    async fn abort(&mut self) -> Result<Vec<AgentEvent>>;
 
     /// Gives the agent a moment to finish, and then ends it.
     async fn stop(self: Box<Self>);

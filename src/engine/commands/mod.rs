@@ -4,6 +4,8 @@ pub mod buttons;
 pub mod changes;
 pub mod reports;
 pub mod table;
+#[cfg(test)]
+mod tests;
 pub mod turns;
 
 use std::{net::SocketAddr, time::Duration};

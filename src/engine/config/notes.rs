@@ -59,9 +59,9 @@ pub enum LinkStyle {
     Markdown,
 }
 
+/// `[notes]`, checked. A path is relative to a workspace, unless its field says otherwise.
 #[derive(Clone)]
 pub struct NotesConfig {
-    /// Relative to a workspace, as the next three paths are.
     pub inbox: PathBuf,
     pub attachments: Option<PathBuf>,
     pub daily_folder: Option<PathBuf>,

@@ -108,7 +108,7 @@ impl Pattern {
         levels.next().is_none()
     }
 
-    /// The same, among the topics of that chat's person.
+    /// This pattern, moved among the private topics of that chat's person.
     pub fn in_private(&self, chat: &Chat) -> Self {
         Self(private_topic(chat, &self.0))
     }

@@ -358,7 +358,7 @@ impl<'a> Notes<'a> {
         Ok(approvals)
     }
 
-    /// Like [`Self::held_memory`] for all turns, also where a kill or an upgrade has left changes unjudged.
+    /// The changes to instruction files that wait for Keep, of all turns, also where a kill or an upgrade has left changes unjudged.
     pub fn all_held_memory(&self) -> Result<Vec<Approval>> {
         self.judge_memory(None, 0).and_then(|()| self.held_memory(None))
     }

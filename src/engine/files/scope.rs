@@ -9,7 +9,7 @@ use crate::{
     engine::{
         config::agent::Agent,
         people::viewer::Viewer,
-        policy::{Call, Effect, paths},
+        policy::{Effect, ToolCall, paths},
     },
     sys::{safe_fs::real_path, sandbox::paths::Paths},
 };
@@ -25,7 +25,7 @@ pub struct Scope<'a> {
 
 /// The config's patterns for `read` hold for everything that shows a file's text.
 fn read_matches(real: &Path, patterns: &[String]) -> bool {
-    Call { tool: "read", subject: &real.to_string_lossy(), effect: Effect::None, host: None }.matches(patterns)
+    ToolCall { tool: "read", subject: &real.to_string_lossy(), effect: Effect::None, host: None }.matches(patterns)
 }
 
 impl<'a> Scope<'a> {

@@ -62,7 +62,7 @@ impl Act {
         Self { author: Some(sender.clone()), ..Self::unasked(conversation, "Saved an attachment") }
     }
 
-    /// The same, with another heading.
+    /// A copy whose receipt has `cause` as its heading.
     pub fn saying(&self, cause: &str) -> Self {
         Self { cause: text::one_line(cause, 120), ..self.clone() }
     }

@@ -40,7 +40,7 @@ pub struct ChangingTurn {
 /// Which receipts to list.
 #[derive(Clone, Default)]
 pub struct ReceiptFilter {
-    /// Without this and `chat`, all but members' chats.
+    /// Only this conversation. If neither it nor `chat` is given, all but members' chats count.
     pub conversation: Option<Conversation>,
     /// With its topics.
     pub chat: Option<Chat>,

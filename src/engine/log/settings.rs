@@ -28,7 +28,7 @@ pub struct Settings {
     pub fallback: Option<String>,
     /// The last answer began with reasoning that had no opening tag, so previews wait for its end.
     pub begins_in_reasoning: bool,
-    /// The name of the session's file. This field and those below it last until `/new`, but for `last_model`.
+    /// The name of the session's file. `/new` resets it, together with all that is known about the session.
     pub session: Option<String>,
     /// The lowest of all that the session holds.
     pub trust: Trust,
@@ -38,6 +38,7 @@ pub struct Settings {
     pub network: bool,
     /// The server refused the last turn, perhaps for something in the history.
     pub was_refused: bool,
+    /// The model that has answered last. It outlasts `/new`.
     pub last_model: Option<String>,
     pub context_tokens: i64,
     pub context_window: i64,

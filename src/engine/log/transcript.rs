@@ -18,15 +18,15 @@ use crate::{
 pub const BUTTON: &str = "button";
 
 #[derive(Debug)]
-pub struct Said {
+pub struct TranscriptLine {
     pub time: Time,
     pub speaker: String,
     pub text: String,
     pub trust: Trust,
 }
 
-fn said(row: &Row) -> rusqlite::Result<Said> {
-    Ok(Said {
+fn said(row: &Row) -> rusqlite::Result<TranscriptLine> {
+    Ok(TranscriptLine {
         time: time(row, "created")?,
         speaker: row.get("speaker")?,
         text: row.get("text")?,
@@ -42,14 +42,14 @@ impl Db<'_> {
     }
 
     /// The last `limit` messages, oldest first.
-    pub fn transcript(&self, conversation: &Conversation, limit: usize) -> Result<Vec<Said>> {
+    pub fn transcript(&self, conversation: &Conversation, limit: usize) -> Result<Vec<TranscriptLine>> {
         let sql =
             "SELECT * FROM (SELECT * FROM transcript WHERE conversation = ? ORDER BY id DESC LIMIT ?) ORDER BY id";
         self.rows(sql, params![conversation, limit], said)
     }
 
     /// The last `limit` of this speaker's, oldest first.
-    pub fn said_by(&self, conversation: &Conversation, speaker: &str, limit: usize) -> Result<Vec<Said>> {
+    pub fn said_by(&self, conversation: &Conversation, speaker: &str, limit: usize) -> Result<Vec<TranscriptLine>> {
         let sql =
             "SELECT * FROM (SELECT * FROM transcript WHERE conversation = ? AND speaker = ? ORDER BY id DESC LIMIT ?)
             ORDER BY id";
@@ -57,7 +57,7 @@ impl Db<'_> {
     }
 
     /// The newest messages of one chat, in any of its topics, that hold every one of `words`.
-    pub fn search(&self, conversation: &Conversation, words: &[&str], limit: usize) -> Result<Vec<Said>> {
+    pub fn search(&self, conversation: &Conversation, words: &[&str], limit: usize) -> Result<Vec<TranscriptLine>> {
         // The index knows nothing shorter than three characters.
         let (long, short): (Vec<&str>, Vec<&str>) = words.iter().partition(|word| word.chars().count() >= 3);
         let phrases =

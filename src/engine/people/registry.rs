@@ -36,7 +36,7 @@ impl Registry {
         self.owner.subscribe()
     }
 
-    /// Like [`Self::owner`], with all that has been added up to this moment.
+    /// The owner, with all that has been added from chats up to this moment.
     pub async fn refresh(&self, store: &Store) -> Result<Viewer> {
         let (registry, store) = (self.clone(), store.clone());
         blocking::run(move || registry.update(&store, None)).await?

@@ -11,8 +11,9 @@ pub struct Spending {
     pub day: NaiveDate,
     /// Its line in `/usage`.
     pub spender: String,
-    /// This and `person` are `None` where they were not recorded.
+    /// `None` where it was not recorded.
     pub model: Option<String>,
+    /// `None` where it was not recorded.
     pub person: Option<Person>,
     pub usage: Usage,
 }

@@ -179,7 +179,7 @@ impl Viewer {
             return Ok(self.clone());
         }
         // In a group all members have the same folder, but each sees only their own work.
-        let author = db.changing_turn(turn)?.and_then(|receipt| receipt.author);
+        let author = db.changing_turn(db.turn_behind(turn)?)?.and_then(|receipt| receipt.author);
         let member = members.into_iter().max_by_key(|it| author == Some(Person::Member(it.chat.clone())));
         Ok(member.map_or(self.clone(), |member| Self::member_in(self, member, true)))
     }

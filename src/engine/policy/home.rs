@@ -19,7 +19,7 @@ pub enum Privilege {
     Plain,
     /// It has the network without having asked.
     Online,
-    /// The same, in a marked conversation.
+    /// It has the network, in a marked conversation.
     OnlineAndMarked,
     Approved,
 }

@@ -24,7 +24,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug)]
-pub struct Call<'a> {
+pub struct ToolCall<'a> {
     pub tool: &'a str,
     /// The command, the path, or the arguments as JSON: what `tool:pattern` is matched against.
     pub subject: &'a str,
@@ -121,7 +121,7 @@ pub enum Verdict {
     Deny(Denial),
 }
 
-impl Call<'_> {
+impl ToolCall<'_> {
     pub fn host_need(&self) -> Option<Need> {
         Some(Need::Host { tool: self.tool.into(), host: self.host?.into() })
     }
@@ -143,12 +143,12 @@ impl Situation<'_> {
         !self.plan && (self.network_granted || (is_open && self.trust == Trust::Own))
     }
 
-    pub fn is_host_granted(&self, call: Call) -> bool {
+    pub fn is_host_granted(&self, call: ToolCall) -> bool {
         call.host_need().is_some_and(|need| self.granted.contains(&need))
     }
 }
 
-pub fn decide(call: Call, now: Situation) -> Verdict {
+pub fn decide(call: ToolCall, now: Situation) -> Verdict {
     use Effect::*;
     use Provenance::Composed;
     use Verdict::*;
@@ -222,7 +222,7 @@ pub fn decide(call: Call, now: Situation) -> Verdict {
 #[cfg(test)]
 mod tests {
     use super::{Effect::*, *};
-    use crate::engine::trust::provenance::{Provenance::*, Source};
+    use crate::engine::trust::provenance::{Provenance::*, SeenIn};
     use crate::sys::sandbox::paths::Place::*;
 
     /// Each row is a call and its verdict in each situation: `.` allows, `?` asks, `x` denies.
@@ -308,10 +308,10 @@ mod tests {
             (".?.xx..??.x.??", "publish", "", ChangeAutomation),
             ("..........x...", "search_history", "", None),
             ("....x.....x...", "fetch_url", "", fetch(Own)),
-            ("....x.....x...", "fetch_url", "", fetch(Seen(Source::Page))),
-            ("??..x?.???x???", "fetch_url", "", fetch(Seen(Source::Mail))),
+            ("....x.....x...", "fetch_url", "", fetch(Seen(SeenIn::Page))),
+            ("??..x?.???x???", "fetch_url", "", fetch(Seen(SeenIn::Mail))),
             ("??..x?.???x???", "fetch_url", "", fetch(Composed)),
-            ("??..x?.???x???", "fetch_url", "", Fetch { address: Seen(Source::Page), is_one_too_many: true }),
+            ("??..x?.???x???", "fetch_url", "", Fetch { address: Seen(SeenIn::Page), is_one_too_many: true }),
             ("....x.....x...", "fetch_url", "curl weather", fetch(Composed)),
             (".?.xx.....x.?.", "change_mail", "", ChangeService),
             ("??.xx?????xx??", "git_push", "", Push { is_commanded: false }),
@@ -325,7 +325,7 @@ mod tests {
         ];
         for (expected, tool, subject, effect) in rows {
             let sign = |situation| match decide(
-                Call { tool, subject, effect, host: subject.strip_prefix("curl ") },
+                ToolCall { tool, subject, effect, host: subject.strip_prefix("curl ") },
                 situation,
             ) {
                 Verdict::Allow => '.',

@@ -17,7 +17,7 @@ use crate::{
         process::{self, Tail, Tree},
         safe_fs,
         sandbox::{
-            Confinement, Rights,
+            Confinement, SandboxRules,
             limits::{Allowance, Exceeded},
             paths::Paths,
         },
@@ -36,16 +36,16 @@ pub struct Finished {
 }
 
 /// Looks at the file system, so call it off the async threads. Without `rights` nothing confines it.
-pub fn prepare(viewer: &Viewer, agent: &Agent, rights: Option<Rights>) -> Result<Command> {
+pub fn prepare(viewer: &Viewer, agent: &Agent, rights: Option<SandboxRules>) -> Result<Command> {
     prepare_program("bash", viewer, agent, rights)
 }
 
-/// Like [`prepare`], for another program than the shell.
+/// A command for `program`, with the environment and the confinement of the agent's shell.
 pub fn prepare_program(
     program: impl AsRef<OsStr>,
     viewer: &Viewer,
     agent: &Agent,
-    rights: Option<Rights>,
+    rights: Option<SandboxRules>,
 ) -> Result<Command> {
     let mut command = process::command(program);
     command.current_dir(&agent.workspace).env_clear().stdin(Stdio::null());
@@ -53,7 +53,7 @@ pub fn prepare_program(
         command.envs(viewer.agent_env()).envs(viewer.config.proxy.variables());
         return Ok(command);
     };
-    let Rights { paths, home, .. } = &rights;
+    let SandboxRules { paths, home, .. } = &rights;
     home.prepare().context("cannot prepare the shell's home")?;
     let passed = PASSED_VARIABLES.into_iter().chain(agent.sandbox.env.iter().map(String::as_str));
     command.env("LANG", "C.UTF-8").envs(passed.filter_map(|name| Some((name, viewer.config.env.get(name)?))));

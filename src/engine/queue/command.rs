@@ -11,9 +11,11 @@ pub enum SessionCommand {
     New,
     Compact,
     Skills,
-    /// Without a name, this and the next two list the choices.
+    /// Without a name, it lists the models.
     Model(Option<String>),
+    /// Without a name, it lists the levels.
     Thinking(Option<String>),
+    /// Without a name, it lists the agents.
     Agent(Option<String>),
     /// On, off, or the opposite of what it is.
     Plan(Option<bool>),

@@ -100,6 +100,17 @@ impl Db<'_> {
         self.execute("UPDATE undos SET is_finished = 1 WHERE id = ?", [id]).map(drop)
     }
 
+    /// The turn itself or, for an undo, the first turn in its chain of undos.
+    pub fn turn_behind(&self, mut turn: TurnId) -> Result<TurnId> {
+        // An undo has a higher number than what it takes back, so this ends.
+        while let Some(undone) =
+            self.row("SELECT undone FROM undos WHERE id = ? AND undone < id", [turn], |row| row.get(0))?
+        {
+            turn = undone;
+        }
+        Ok(turn)
+    }
+
     pub fn unfinished_undos(&self) -> Result<Vec<UnfinishedUndo>> {
         self.rows("SELECT id, undone, only FROM undos WHERE NOT is_finished ORDER BY id", [], |row| {
             Ok(UnfinishedUndo { id: row.get(0)?, undone: row.get(1)?, only: row.get(2)? })

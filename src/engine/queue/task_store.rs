@@ -198,7 +198,8 @@ impl Db<'_> {
         self.lower_trust_for(task, text, Some(task.repeats.unwrap_or(task.id)))
     }
 
-    /// Like [`Self::lower_trust`], for the system prompt. That stays until `/new`.
+    /// Lowers the trust of the task and its session for a text in the system prompt. No summary leaves that out, so it
+    /// holds until `/new`.
     pub fn lower_trust_until_new(&self, task: &Task, text: Trust) -> Result<Trust> {
         self.lower_trust_for(task, text, None)
     }

@@ -167,7 +167,7 @@ impl Store {
         blocking::run(move || store.run_blocking(work)).await?
     }
 
-    /// Like [`Self::run`], for a result that exists nowhere else. It tries again until a passing error, such as a
+    /// Runs a transaction that stores a result that exists nowhere else. It tries again until a passing error, such as a
     /// full disk, is over.
     pub async fn run_retrying<T: Send + 'static>(
         &self,

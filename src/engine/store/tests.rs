@@ -22,6 +22,7 @@ use crate::{
         trust::Trust,
     },
     sys::clock::Clock,
+    testing::Fixture,
 };
 
 fn with_db(test: impl FnOnce(&Db, &Conversation) -> Result<()>) {
@@ -151,4 +152,18 @@ fn a_chat_that_moves_keeps_its_lane_and_its_unsent_messages() {
         assert_eq!(drain(db, &Lane::Conversation(old.into()), false)?, [before, after]);
         Ok(())
     });
+}
+
+#[test]
+fn a_throttle_that_began_under_a_clock_that_was_ahead_ends_on_time() {
+    let home = Fixture::new("");
+    let (clock, hour) = (home.store.clock(), std::time::Duration::from_hours(1));
+    let (right, admit) = (home.db(|db| Ok(db.now)), || home.db(|db| db.admit("door", 1, hour)));
+    clock.set(right + 365 * 24 * hour);
+    assert!(admit());
+    assert!(home.db(|db| Ok(db.settled)) < right + hour);
+    clock.set(right);
+    assert!(!admit());
+    clock.set(right + 2 * hour);
+    assert!(admit());
 }

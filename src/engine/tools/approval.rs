@@ -10,7 +10,7 @@ use super::{
 };
 use crate::engine::{
     config::agent::{Agent, Mode},
-    policy::{self, Call, Effect, Situation, Verdict},
+    policy::{self, Effect, Situation, ToolCall, Verdict},
     store::Db,
     trust::Trust,
 };
@@ -43,7 +43,7 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
         granted: &granted,
         is_member: viewer.is_member(),
     };
-    let call = Call { tool, subject: &intent.subject, effect: intent.effect, host: intent.host.as_deref() };
+    let call = ToolCall { tool, subject: &intent.subject, effect: intent.effect, host: intent.host.as_deref() };
     let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });
     let is_approved = match policy::decide(call, situation) {
         Verdict::Allow => false,

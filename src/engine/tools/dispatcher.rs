@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     engine::{
-        backend::event::{Event, Request, Response},
+        backend::event::{AgentEvent, Request, Response},
         config::agent::Mode,
         files::{handle::Notes, history::store::OpenCall, known_lines::Reader, system_prompt, workspace::Workspace},
         ids::TurnId,
@@ -105,10 +105,10 @@ impl Dispatcher {
 
     /// Serves requests and dialogs in order, until `events` closes. Calls that only read run side by side, and any
     /// other waits for them.
-    pub async fn serve(mut self, mut events: mpsc::UnboundedReceiver<Event>) {
+    pub async fn serve(mut self, mut events: mpsc::UnboundedReceiver<AgentEvent>) {
         while let Some(event) = events.recv().await {
             match event {
-                Event::Request { request, reply } => match self.allow(request).await {
+                AgentEvent::Request { request, reply } => match self.allow(request).await {
                     Ok(Allowed { only_reads: true, work }) => {
                         while self.readers.len() >= MAX_READERS && self.readers.join_next().await.is_some() {}
                         self.readers.spawn(async { reply.send(work.await) });
@@ -125,7 +125,8 @@ impl Dispatcher {
                     }
                     Err(error) => reply.send(Err(error)),
                 },
-                Event::Dialog { dialog, reply } => match question::ask_for_extension(&self.context, &dialog).await {
+                AgentEvent::Dialog { dialog, reply } => match question::ask_for_extension(&self.context, &dialog).await
+                {
                     Ok(Some(answer)) => reply.send(answer),
                     Ok(None) | Err(_) => reply.refuse(),
                 },

@@ -95,7 +95,7 @@ impl Permit {
         self.edit_any(context, move |editor| edit(editor, &real).map_err(|error| name_the_file(error, &real))).await
     }
 
-    /// Like [`Self::edit`]. Without a file in the intent, the tool itself keeps to what the agent may write.
+    /// Hands the tool the editor, for any file. The intent names none, so the tool itself keeps to what the agent may write.
     pub async fn edit_any<T: Send + 'static>(
         &self,
         context: &ToolContext,

@@ -14,7 +14,7 @@ use crate::{
             message::{Action, Answer, Button, Message},
         },
         policy::{
-            self, Call, Effect, Situation, Verdict,
+            self, Effect, Situation, ToolCall, Verdict,
             grant::{Grant, GrantedJob, Need},
             reason::Concern,
         },
@@ -41,7 +41,7 @@ pub fn in_lines(arguments: &Value) -> String {
 }
 
 /// Completes "This would …".
-fn summary(context: &ToolContext, intent: &Intent, call: Call) -> String {
+fn summary(context: &ToolContext, intent: &Intent, call: ToolCall) -> String {
     let workspace = safe_fs::real_path(&context.agent.workspace).unwrap_or_default();
     let shown = |real: &PathBuf| {
         context.viewer.through_shared_link(real).unwrap_or(real.strip_prefix(workspace).unwrap_or(real).into())
@@ -66,7 +66,7 @@ fn summary(context: &ToolContext, intent: &Intent, call: Call) -> String {
 }
 
 /// A button for each grant that would have spared this question, the narrowest first.
-fn grant_buttons(context: &ToolContext, call: Call, now: Situation) -> Vec<Button> {
+fn grant_buttons(context: &ToolContext, call: ToolCall, now: Situation) -> Vec<Button> {
     let task = &context.task;
     if !matches!(task.kind(), TurnKind::Message | TurnKind::Job) {
         return Vec::new();
@@ -106,7 +106,7 @@ fn grant_buttons(context: &ToolContext, call: Call, now: Situation) -> Vec<Butto
 pub async fn ask_approval(
     context: &ToolContext,
     intent: &Intent,
-    call: Call<'_>,
+    call: ToolCall<'_>,
     now: Situation<'_>,
     why: Concern,
 ) -> Result<()> {

@@ -34,7 +34,7 @@ use crate::{
         store::Store,
         trust::{
             Trust,
-            provenance::{Provenance, Source},
+            provenance::{Provenance, SeenIn},
             said::Said,
         },
     },
@@ -49,7 +49,7 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     /// `Trust::Outside` if a stranger may have written any part of the result. That marks the conversation.
     const RESULT: Trust;
     /// Where the addresses in outside content that it returns are from. It only goes into a question about one.
-    const LINKS: Source = Source::Elsewhere;
+    const LINKS: SeenIn = SeenIn::Elsewhere;
     const AUDIENCE: Audience = Audience::Trusted;
     /// For a tool that is rarely needed: it is left out of the prompt until the model searches for it.
     const IS_DEFERRED: bool = false;

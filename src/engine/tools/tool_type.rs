@@ -13,7 +13,7 @@ use crate::engine::{
     backend::launch::ToolSpec,
     config::agent::Agent,
     people::viewer::Viewer,
-    trust::{Trust, provenance::Source},
+    trust::{Trust, provenance::SeenIn},
 };
 
 /// [`Tool`] says what the fields mean.
@@ -22,7 +22,7 @@ pub struct ToolType {
     pub name: &'static str,
     pub audience: Audience,
     pub result: Trust,
-    pub links: Source,
+    pub links: SeenIn,
     pub can_run_beside: bool,
     is_deferred: bool,
     description: fn(&Viewer, &Agent) -> Option<String>,

@@ -11,14 +11,14 @@ pub enum Provenance {
     /// The person has typed or spoken it.
     Own,
     /// The model has found it, and changed nothing.
-    Seen(Source),
+    Seen(SeenIn),
     /// The model has written it, so it may hold anything from the notes.
     Composed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum SeenIn {
     /// What the person has passed on, such as a forward.
     Message,
     Page,
@@ -34,11 +34,11 @@ pub enum Source {
 impl Provenance {
     /// Whether such an address is opened unasked. A link in a mail tells its sender that it was opened, and may act.
     pub fn is_known_address(self) -> bool {
-        !matches!(self, Self::Composed | Self::Seen(Source::Mail | Source::Elsewhere))
+        !matches!(self, Self::Composed | Self::Seen(SeenIn::Mail | SeenIn::Elsewhere))
     }
 }
 
-impl Source {
+impl SeenIn {
     /// Completes "a link from …".
     pub fn words(self) -> &'static str {
         match self {

@@ -148,7 +148,7 @@ impl Said {
         }
     }
 
-    /// Like [`Self::provenance`], for all that `new` has and `old` lacks.
+    /// Whose words those are that `new` has and `old` lacks.
     pub fn provenance_of_change(&self, old: &str, new: &str) -> Provenance {
         self.provenance(&Vec::from_iter(additions(old, new).into_iter().map(|added| added.text)).join("\n"))
     }
@@ -230,7 +230,7 @@ pub fn telling_words(text: &str) -> Vec<String> {
 }
 
 /// A line that a change has brought.
-pub struct Addition<'a> {
+pub struct AddedText<'a> {
     pub line: &'a str,
     /// The line that it has grown out of.
     pub grown_from: Option<&'a str>,
@@ -239,7 +239,7 @@ pub struct Addition<'a> {
 }
 
 /// The lines of `new` that `old` lacks. A tick is no change.
-pub fn additions<'a>(old: &'a str, new: &'a str) -> Vec<Addition<'a>> {
+pub fn additions<'a>(old: &'a str, new: &'a str) -> Vec<AddedText<'a>> {
     /// Each new line is compared with at most this many that have gone.
     const MAX_COMPARED: usize = 50;
     let keyed = |text| {
@@ -254,7 +254,7 @@ pub fn additions<'a>(old: &'a str, new: &'a str) -> Vec<Addition<'a>> {
         // Its box or its number has been judged here, and its other signs are yet to be.
         let content = if NUMBERED.is_match(line) && !NUMBERED.is_match(key) { key } else { line };
         let text = grown_from.map_or(content.to_string(), |(_, gone)| content.replacen(gone, " ", 1));
-        Addition { line, grown_from: grown_from.map(|(gone, _)| *gone), text }
+        AddedText { line, grown_from: grown_from.map(|(gone, _)| *gone), text }
     };
     new.iter().filter(|(_, key)| !before.contains(key)).map(addition).collect()
 }

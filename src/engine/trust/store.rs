@@ -44,7 +44,7 @@ impl Db<'_> {
         self.execute("INSERT OR IGNORE INTO written_addresses VALUES (?)", [hash::short(key)]).map(drop)
     }
 
-    /// Like [`Self::add_written_address`], unless the model has only copied an address that was known there.
+    /// Records that the model has written an address, unless it has only copied one that the conversation knew.
     pub fn add_address_written_in(&self, conversation: &Conversation, key: &str) -> Result<()> {
         let is_known = self.provenance_of_address(conversation, key)?.is_some_and(Provenance::is_known_address);
         if is_known { Ok(()) } else { self.add_written_address(key) }

@@ -5,7 +5,7 @@ use tokio::sync::mpsc;
 
 use super::context::TurnContext;
 use crate::engine::{
-    backend::event::{Event, Reply, Request},
+    backend::event::{AgentEvent, Reply, Request},
     events::shared_state,
     log::pending_context::ContextItem,
     queue::task::Task,
@@ -14,9 +14,9 @@ use crate::engine::{
 };
 
 /// Puts a request before the turn's dispatcher.
-pub async fn ask(dispatcher: &mpsc::UnboundedSender<Event>, request: Request) -> Result<()> {
+pub async fn ask(dispatcher: &mpsc::UnboundedSender<AgentEvent>, request: Request) -> Result<()> {
     let (reply, replied) = Reply::channel();
-    dispatcher.send(Event::Request { request, reply }).ok().context("the tools are gone")?;
+    dispatcher.send(AgentEvent::Request { request, reply }).ok().context("the tools are gone")?;
     replied.await.ok().flatten().context("the tools are gone")?.map(drop)
 }
 
@@ -27,7 +27,7 @@ pub async fn approve(
     context: &TurnContext,
     task: &Task,
     prompt_trust: Trust,
-    dispatcher: &mpsc::UnboundedSender<Event>,
+    dispatcher: &mpsc::UnboundedSender<AgentEvent>,
 ) -> Result<Option<Vec<ContextItem>>> {
     let (own, keys) = (task.clone(), context.agent.events.show.clone());
     let look = move |db: &Db| {

@@ -20,7 +20,7 @@ use crate::{
     engine::{
         backend::{
             Session,
-            event::{Event, Request},
+            event::{AgentEvent, Request},
             launch::Prompt,
         },
         config::pi,
@@ -226,7 +226,11 @@ impl<'a> Turn<'a> {
         }
     }
 
-    async fn converse(&mut self, session: &mut dyn Session, requests: &mpsc::UnboundedSender<Event>) -> Result<End> {
+    async fn converse(
+        &mut self,
+        session: &mut dyn Session,
+        requests: &mpsc::UnboundedSender<AgentEvent>,
+    ) -> Result<End> {
         let backend = self.context.backend.clone();
         let mut changed = self.sessions.store.watch(Queue::TURNS);
         if self.progress == Progress::NotBegun
@@ -246,36 +250,36 @@ impl<'a> Turn<'a> {
             };
             self.spend(event.usage()).await;
             match event {
-                Event::UserMessage if self.progress == Progress::Prompted => {
+                AgentEvent::UserMessage if self.progress == Progress::Prompted => {
                     self.progress = Progress::Begun;
                     // A message may have come while the agent started.
                     changed.mark_changed();
                 }
-                Event::UserMessage => {
+                AgentEvent::UserMessage => {
                     self.take_up_steering().await?;
                     if self.next_task.is_some() {
                         return Ok(End::Answered);
                     }
                 }
-                Event::Request { .. } | Event::Dialog { .. } => {
+                AgentEvent::Request { .. } | AgentEvent::Dialog { .. } => {
                     requests.send(event).ok().context("the tools are gone")?
                 }
-                Event::NextStep(reply) => {
+                AgentEvent::NextStep(reply) => {
                     self.check_limits().await?;
                     reply.send(());
                 }
-                Event::Summarising(reply) => {
+                AgentEvent::Summarising(reply) => {
                     let conversation = self.task.conversation.clone();
                     reply.send(self.sessions.store.run_retrying(move |db| db.outside_requests(&conversation)).await?);
                 }
-                Event::CallFailed { error, reply } => {
+                AgentEvent::CallFailed { error, reply } => {
                     reply.send(
                         recovery::after_failed_call(&*backend, session, &self.context, &mut self.record, &error)
                             .await?,
                     );
                 }
-                Event::Rejected(error) => return Err(error),
-                Event::TurnEnded => break,
+                AgentEvent::Rejected(error) => return Err(error),
+                AgentEvent::TurnEnded => break,
                 other => self.observe(other).await?,
             }
         }
@@ -327,7 +331,7 @@ impl<'a> Turn<'a> {
     async fn begin(
         &mut self,
         session: &mut dyn Session,
-        requests: &mpsc::UnboundedSender<Event>,
+        requests: &mpsc::UnboundedSender<AgentEvent>,
     ) -> Result<Option<End>> {
         self.record.lacks_model = session.model().is_none();
         let model = session.model().ok_or_else(|| Advice(self.context.backend.no_model_advice().into()))?;
@@ -430,11 +434,11 @@ impl<'a> Turn<'a> {
         Ok(())
     }
 
-    async fn observe(&mut self, event: Event) -> Result<()> {
+    async fn observe(&mut self, event: AgentEvent) -> Result<()> {
         let record = &mut self.record;
         let preview = &self.registration.turn.preview;
         match event {
-            Event::AnswerBegan => {
+            AgentEvent::AnswerBegan => {
                 record.has_answered = false;
                 preview.send_modify(|preview| {
                     preview.said = record.said();
@@ -442,12 +446,12 @@ impl<'a> Turn<'a> {
                     preview.activity = None;
                 });
             }
-            Event::Delta(delta) => preview.send_modify(|preview| preview.growing.push_str(&delta)),
-            Event::ToolBegan { name, input } => {
+            AgentEvent::Delta(delta) => preview.send_modify(|preview| preview.growing.push_str(&delta)),
+            AgentEvent::ToolBegan { name, input } => {
                 preview.send_modify(|preview| preview.activity = Some(offer::activity(&name, &input)));
                 record.tools.push(name);
             }
-            Event::AnswerEnded(answer) => {
+            AgentEvent::AnswerEnded(answer) => {
                 let is_remark = !answer.is_final && answer.error.is_none() && !answer.text.trim().is_empty();
                 record.add_answer(answer, self.context.toolset != Toolset::Empty);
                 // The usage of a whole turn does not tell how full the context is.
@@ -460,21 +464,21 @@ impl<'a> Turn<'a> {
                     self.sessions.store.unsynced().run(move |db| db.keep_said(id, &said)).await?;
                 }
             }
-            Event::Compacted { will_retry, left_out, .. } => {
+            AgentEvent::Compacted { will_retry, left_out, .. } => {
                 record.add_compaction(will_retry);
                 self.unmark(left_out).await?;
             }
-            Event::Forgot { left_out, .. } => {
+            AgentEvent::Forgot { left_out, .. } => {
                 record.has_forgotten = true;
                 record.notices.push(FORGOT.into());
                 self.unmark(left_out).await?;
             }
-            Event::Context { tokens, window } => {
+            AgentEvent::Context { tokens, window } => {
                 record.context_tokens = Some(tokens);
                 record.model.iter_mut().for_each(|model| model.context_window = window);
             }
-            Event::SummaryFailed(error) => tracing::warn!("task {}: the summary failed: {error}", self.task.id),
-            Event::Notice(text)
+            AgentEvent::SummaryFailed(error) => tracing::warn!("task {}: the summary failed: {error}", self.task.id),
+            AgentEvent::Notice(text)
                 if self.task.is_message() || (self.context.abilities().works_unseen && self.task.shares_session()) =>
             {
                 let to = self.task.conversation.clone();

@@ -11,7 +11,7 @@ use crate::{
     engine::{
         backend::{
             Abilities, Backends,
-            event::{Event, FileAccess, ModelAnswer, Recovery, Request},
+            event::{AgentEvent, FileAccess, ModelAnswer, Recovery, Request},
             fake::{Fake, FakeAgent, LIKE_PI},
         },
         failure::{ModelError, ModelFailure},
@@ -76,7 +76,7 @@ impl Running {
 
 async fn write_file(agent: &FakeAgent, home: &Fixture, note: &str) {
     let path = home.path(note);
-    agent.emit(Event::ToolBegan { name: "write".into(), input: json!({}) });
+    agent.emit(AgentEvent::ToolBegan { name: "write".into(), input: json!({}) });
     let access = FileAccess::Write { change: "new\n".into() };
     agent.request(Request::OpenFile { tool: "write".into(), path: path.clone(), access }).await.unwrap();
     agent.request(Request::WriteFile { path, content: "new\n".into() }).await.unwrap();
@@ -163,7 +163,7 @@ async fn the_limit_on_steps_refuses_the_next_model_call() {
     let agent = evie.at_work().await;
     for allowed in [Some(()), None] {
         agent.say("", false);
-        assert_eq!(soon(agent.ask(Event::NextStep)).await, allowed);
+        assert_eq!(soon(agent.ask(AgentEvent::NextStep)).await, allowed);
     }
     home.sees("limit of 2 model calls").await;
 }
@@ -184,13 +184,16 @@ async fn an_outage_switches_to_the_fallback_only_if_the_back_end_can_choose_a_mo
             error: Some(error.clone()),
             usage,
         };
-        agent.emit(Event::AnswerEnded(failed));
-        assert_eq!(soon(agent.ask(|reply| Event::CallFailed { error: error.clone(), reply })).await, Some(expected));
+        agent.emit(AgentEvent::AnswerEnded(failed));
+        assert_eq!(
+            soon(agent.ask(|reply| AgentEvent::CallFailed { error: error.clone(), reply })).await,
+            Some(expected)
+        );
         if expected == Recovery::Retry {
             agent.answer("hello");
             home.sees("other/model answers until").await;
         } else {
-            agent.emit(Event::TurnEnded);
+            agent.emit(AgentEvent::TurnEnded);
             home.sees("I could not answer.").await;
         }
     }

@@ -14,11 +14,8 @@ use crate::{
         log::message::Message,
     },
     features::{
-        notes::checkboxes::{CheckboxEdit, RungCheckbox, edit_rung_checkbox},
-        reminders::{
-            buttons::{cause_of_press, close_reminder, snoozed},
-            snooze::Snooze,
-        },
+        notes::{CheckboxEdit, RungCheckbox, edit_rung_checkbox},
+        reminders::{Snooze, cause_of_press, close_reminder, snoozed},
     },
 };
 

@@ -9,7 +9,7 @@ use crate::{
         files::handle::Notes,
         log::message::Message,
     },
-    features::{calendar::events, reminders::visible::visible_schedules},
+    features::{calendar, reminders::visible_schedules},
     sys::timing,
 };
 
@@ -22,6 +22,6 @@ pub async fn today(call: Invocation<'_>) -> Result<Commit> {
         make_agenda(notes, &agent, &schedules, today, today, notes.store.now())
     };
     let mut agenda = call.sender.notes.run(make).await?;
-    agenda.add_events(events::events(&call.sender.viewer, agenda.first, agenda.last).await);
+    agenda.add_events(calendar::events(&call.sender.viewer, agenda.first, agenda.last).await);
     Ok(call.input.reply(Message::plain(agenda.text()).with_trust(agenda.trust)))
 }

@@ -16,17 +16,9 @@ use crate::{
         trust::Trust,
     },
     features::{
-        calendar::{
-            events::{Events, FoundEvent},
-            expand::{Event, When},
-            settings::CalendarSettings,
-        },
-        notes::{
-            checkboxes::dated_checkboxes,
-            index::FoundCheckbox,
-            indexing::{is_index_current, refresh_index},
-        },
-        reminders::{list::ScheduleEntry, schedule::Kind},
+        calendar::{CalendarEvent, CalendarSettings, Events, FoundEvent, When},
+        notes::{FoundCheckbox, dated_checkboxes, is_index_current, refresh_index},
+        reminders::{Kind, ScheduleEntry},
     },
     sys::{
         markdown::checkbox::Date,
@@ -91,7 +83,7 @@ impl Item {
 
 /// `day` is the one that it is listed under.
 fn event_line(found: &FoundEvent, day: NaiveDate, for_agent: bool) -> String {
-    let Event { title, start, end, location, description, is_repeating, is_task, standing, .. } = &found.event;
+    let CalendarEvent { title, start, end, location, description, is_repeating, is_task, standing, .. } = &found.event;
     let written = |when: &When| {
         let date = (when.day() != day).then(|| when.day().format("%a %-d %b").to_string());
         Vec::from_iter(date.into_iter().chain(when.time().map(|_| when.local().format("%H:%M").to_string()))).join(" ")
@@ -119,7 +111,7 @@ impl Agenda {
             self.trust = self.trust.min(Trust::Outside);
         }
         for found in found {
-            let Event { start, title, is_task, .. } = found.event.clone();
+            let CalendarEvent { start, title, is_task, .. } = found.event.clone();
             // An event that has begun earlier is listed on the first day.
             let day = if is_task { start.day() } else { start.day().max(self.first) };
             let item = Item { day, time: start.time(), title, note: None, checkbox: None, event: Some(found) };

@@ -1,11 +1,13 @@
 //! What is on: events, reminders and checkboxes with a date, in one list. Checkboxes with a time ring.
 
-pub mod buttons;
-pub mod commands;
-pub mod days;
-pub mod hooks;
-pub mod ringing;
-pub mod tools;
+mod buttons;
+mod commands;
+mod days;
+mod hooks;
+mod ringing;
+#[cfg(test)]
+mod tests;
+mod tools;
 
 use futures_util::FutureExt;
 
@@ -17,6 +19,8 @@ use crate::engine::{
     feature::Feature,
     tools::tool_type::ToolType,
 };
+
+pub use self::days::{Item, make_agenda};
 
 pub const FEATURE: Feature = Feature {
     tools: &[ToolType::of::<tools::Agenda>(), ToolType::of::<tools::TickTask>()],

@@ -21,11 +21,8 @@ use crate::{
         trust::Trust,
     },
     features::{
-        notes::{
-            checkboxes::{RungCheckbox, dated_checkboxes},
-            index::FoundCheckbox,
-        },
-        reminders::{jumps::SMALL_STEP, snooze},
+        notes::{FoundCheckbox, RungCheckbox, dated_checkboxes},
+        reminders::{self, SMALL_STEP},
     },
     sys::{
         hash::sha256,
@@ -213,7 +210,9 @@ fn send(db: &Db, viewer: &Viewer, to: &Conversation, due: &[Due], now: Time) -> 
         let message = Message::plain(format!("⏰ {}", text::clip(&due.rung.text, 2000)))
             .and_plain(format!("In {}{late}", due.note));
         tell(
-            snooze::with_buttons(message, |snooze| CheckboxButton::Checkbox { rung: due.rung.clone(), snooze }.into()),
+            reminders::with_buttons(message, |snooze| {
+                CheckboxButton::Checkbox { rung: due.rung.clone(), snooze }.into()
+            }),
             due.trust,
         )?;
     }

@@ -15,13 +15,9 @@ use crate::{
         trust::Trust,
     },
     features::{
-        calendar::events,
-        notes::{
-            checkboxes::{CheckboxEdit, open_checkboxes_with, was_ticked_on},
-            index::FoundCheckbox,
-            indexing::complete_index,
-        },
-        reminders::visible::visible_schedules,
+        calendar,
+        notes::{CheckboxEdit, FoundCheckbox, complete_index, open_checkboxes_with, was_ticked_on},
+        reminders::visible_schedules,
     },
     sys::{
         markdown::checkbox::{self, Checkbox},
@@ -61,7 +57,7 @@ impl Tool for Agenda {
             make_agenda(notes, &agent, &schedules, first, last, now)
         };
         let mut agenda = context.notes.run(make).await?;
-        agenda.add_events(events::events(&context.viewer.clone(), first, last).await);
+        agenda.add_events(calendar::events(&context.viewer.clone(), first, last).await);
         Ok(Output { text: agenda.text_for_agent(), trust: agenda.trust })
     }
 }

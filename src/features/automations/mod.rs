@@ -1,16 +1,18 @@
 //! Sources publish events, and routes act on them. Both come from the config file, or from a set-up: the same tables,
 //! written by the model in a chat.
 
-pub mod hooks;
-pub mod mqtt;
-pub mod publish;
-pub mod regexp;
-pub mod routes;
-pub mod settings;
-pub mod setups;
-pub mod shared_state;
-pub mod sources;
-pub mod uploads;
+mod hooks;
+mod mqtt;
+mod publish;
+mod regexp;
+mod routes;
+mod settings;
+mod setups;
+mod shared_state;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod uploads;
 
 use anyhow::Result;
 use futures_util::FutureExt;
@@ -26,6 +28,29 @@ use crate::engine::{
     feature::{Feature, Runs, Worker},
     journal::ChangeType,
     tools::tool_type::ToolType,
+};
+
+pub use self::{
+    regexp::Regexp,
+    routes::{
+        condition::at_path,
+        route::Route,
+        router::dry_run,
+        store::{Event, RouteOutcome, find_event, last_outcomes, last_routed, recent_events, routed_after},
+        written::RouteSetup,
+    },
+    settings::Automations,
+    setups::{
+        commands::{
+            NONE_YET, SetupAction, act_on_setup, enter_secret, listed_setups, reach, run_source, setup_actions,
+            state_of,
+        },
+        registry::{LoadedSetup, with_setups},
+        stored::Secret,
+        visibility::{condition_of, in_force, problem_of, visible_setups},
+    },
+    sources::source::{Source, SourceKind, SourceSetup},
+    uploads::keep_picture,
 };
 
 pub const FEATURE: Feature = Feature {

@@ -25,9 +25,9 @@ use crate::{
         trust::Trust,
     },
     features::{
-        git::remote::USUAL_INTERVAL,
-        mail::settings::MailSettings,
-        repos::settings::{Repo, RepoSettings},
+        git::USUAL_INTERVAL,
+        mail::MailSettings,
+        repos::{Repo, RepoSettings},
     },
 };
 

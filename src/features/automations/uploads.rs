@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use super::settings::Automations;
 use crate::{
     engine::{config::agent::Agent, layout, log::message::Attachment, people::viewer::Viewer, policy::paths},
-    features::notes::tools::send_file,
+    features::notes,
     sys::{blocking, disk, media::image_type, portable, random, safe_fs, text},
 };
 
@@ -89,7 +89,7 @@ pub fn attachment(viewer: &Viewer, payload: &Value) -> Result<Attachment> {
     let bytes = file.metadata()?.len();
     ensure!((1..=MAX_SENT_BYTES).contains(&bytes), "the picture is empty, or over 50 MB");
     let name = text::file_name(&real.file_name().unwrap_or_default().to_string_lossy());
-    Ok(Attachment { name, copy: send_file::keep_copy(file, bytes, &viewer.config.state_dir)? })
+    Ok(Attachment { name, copy: notes::keep_copy(file, bytes, &viewer.config.state_dir)? })
 }
 
 /// The folders with the viewer's uploads. With an `agent`, only those that it may read: the owner's agents do not get a

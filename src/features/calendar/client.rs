@@ -53,7 +53,7 @@ impl<'a> Request<'a> {
     }
 }
 
-pub struct Answer {
+pub struct DavResponse {
     /// After the redirects.
     pub url: Url,
     pub status: StatusCode,
@@ -62,7 +62,7 @@ pub struct Answer {
     pub body: Vec<u8>,
 }
 
-impl Answer {
+impl DavResponse {
     pub fn ok(self) -> Result<Self> {
         ensure!(self.status.is_success(), "its server answered {}", self.status);
         Ok(self)
@@ -88,7 +88,7 @@ impl Client {
     }
 
     /// Follows redirects. Any status but 401 is an answer.
-    pub async fn send(&self, mut request: Request<'_>) -> Result<Answer> {
+    pub async fn send(&self, mut request: Request<'_>) -> Result<DavResponse> {
         for _ in 0..MAX_REDIRECTS {
             ensure!(
                 !self.account.is_caldav || belongs_to(&request.url, &self.account.url),
@@ -108,7 +108,7 @@ impl Client {
             let etag = response.headers().get(ETAG).and_then(|etag| etag.to_str().ok()).map(String::from);
             let content_type = ContentType::of(&response);
             let body = http::body(response, MAX_BYTES).await?.context("it is over the limit of 50 MB")?;
-            return Ok(Answer { url: request.url, status, etag, content_type, body });
+            return Ok(DavResponse { url: request.url, status, etag, content_type, body });
         }
         bail!("its server redirects more than {MAX_REDIRECTS} times")
     }

@@ -13,7 +13,7 @@ use chrono_tz::Tz;
 
 use super::{
     events,
-    expand::{self, Event, When, date_of},
+    expand::{self, CalendarEvent, When, date_of},
     zones::Zones,
 };
 use crate::sys::{clock, hash::sha256, random, timing};
@@ -123,7 +123,7 @@ impl Clock {
 
 impl Fields {
     /// From `now`, an event keeps its length, unless it gets an end or changes between a time and whole days.
-    pub fn span(&self, now: Option<&Event>) -> Result<(When, When)> {
+    pub fn span(&self, now: Option<&CalendarEvent>) -> Result<(When, When)> {
         let start = self.start.or(now.map(|now| now.start)).context("start is missing.")?;
         let is_timed = |when: When| when.time().is_some();
         let kept = now.filter(|now| is_timed(now.start) == is_timed(start)).map(|now| now.end.since(now.start));
@@ -211,7 +211,13 @@ pub fn new_event(fields: &Fields, zone: Tz) -> Result<(String, String)> {
 }
 
 /// The text with one occurrence or the whole series changed or, without `fields`, removed. `None` if nothing is left.
-pub fn changed(text: &str, event: &Event, is_whole: bool, fields: Option<&Fields>, zone: Tz) -> Result<Option<String>> {
+pub fn changed(
+    text: &str,
+    event: &CalendarEvent,
+    is_whole: bool,
+    fields: Option<&Fields>,
+    zone: Tz,
+) -> Result<Option<String>> {
     let mut calendar = parse(text)?;
     let has_guests =
         calendar.components.iter().any(|it| it.component_type.is_event() && it.has_property(&Property::Attendee));
@@ -288,7 +294,7 @@ fn shift_until(series: &mut ICalendarComponent, by: TimeDelta) {
 fn span_of_series(
     calendar: &ICalendar,
     series: &ICalendarComponent,
-    event: &Event,
+    event: &CalendarEvent,
     (start, end): (When, When),
     zone: Tz,
 ) -> Result<(When, When)> {

@@ -16,13 +16,13 @@ use super::{
     client::Client,
     download::{Download, Listing, Resource},
     edit,
-    expand::{self, Event},
+    expand::{self, CalendarEvent},
     saved,
     settings::{Calendar, CalendarSettings},
 };
 use crate::{
     engine::{people::viewer::Viewer, trust::Trust},
-    features::mail::settings::MailSettings,
+    features::mail::MailSettings,
     sys::{blocking, pattern::regex, text},
 };
 
@@ -41,7 +41,7 @@ pub struct Events {
 
 #[derive(Clone)]
 pub struct FoundEvent {
-    pub event: Event,
+    pub event: CalendarEvent,
     pub calendar: String,
     /// Where it can be changed. A feed's cannot.
     pub resource: Option<Arc<Resource>>,
@@ -60,7 +60,7 @@ impl FoundEvent {
 
     /// It names this occurrence as it is now, so it no longer matches once the event has been changed elsewhere.
     pub fn id(&self) -> Option<String> {
-        let Event { title, start, end, location, description, original, .. } = &self.event;
+        let CalendarEvent { title, start, end, location, description, original, .. } = &self.event;
         let href = &self.resource.as_ref().filter(|_| !self.event.is_task)?.href;
         let version = edit::digest(&format!("{href} {original} {start} {end} {:?}", [title, location, description]));
         Some(format!("{}/{}/{version}", self.account(), self.event.start.day()))

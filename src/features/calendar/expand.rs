@@ -42,7 +42,7 @@ pub enum When {
 }
 
 #[derive(Clone, Debug)]
-pub struct Event {
+pub struct CalendarEvent {
     pub title: String,
     pub start: When,
     /// For whole days, the last one.
@@ -163,7 +163,7 @@ impl Reader<'_> {
     }
 
     /// The component, at its own start.
-    fn event(&self, index: usize) -> Result<Event> {
+    fn event(&self, index: usize) -> Result<CalendarEvent> {
         let component = self.calendar.components.get(index).context("it is gone")?;
         let when = |name| self.when(date_of(component, name)?);
         let original = when(&Property::RecurrenceId);
@@ -181,7 +181,7 @@ impl Reader<'_> {
             length -= TimeDelta::days(1);
         }
         let text = |name, most| text::one_line(text_of(component, name), most);
-        Ok(Event {
+        Ok(CalendarEvent {
             title: Some(text(&Property::Summary, 300)).filter(|title| !title.is_empty()).unwrap_or("(no title)".into()),
             start,
             end: start.plus(length.clamp(TimeDelta::zero(), MAX_LENGTH)),
@@ -208,7 +208,7 @@ impl Reader<'_> {
         &self,
         mut versions: Vec<(usize, &ICalendarComponent)>,
         series: Option<&ICalendarComponent>,
-    ) -> Vec<Event> {
+    ) -> Vec<CalendarEvent> {
         versions.sort_by_key(|(_, version)| std::cmp::Reverse(sequence(version)));
         let dropped = series.map(|series| self.excluded(series)).unwrap_or_default();
         let mut seen = HashSet::new();
@@ -224,7 +224,7 @@ impl Reader<'_> {
     }
 
     /// Those that are open, and have a date. An app moves the date of one that repeats when it is ticked.
-    fn tasks(&self) -> impl Iterator<Item = Event> {
+    fn tasks(&self) -> impl Iterator<Item = CalendarEvent> {
         let is_open = |(_, task): &(usize, &ICalendarComponent)| {
             task.component_type == ICalendarComponentType::VTodo
                 && task.property(&Property::Completed).is_none()
@@ -234,12 +234,12 @@ impl Reader<'_> {
     }
 
     /// `moved` are the components that stand in for single occurrences of it.
-    fn series(&self, master: usize, moved: &[Event]) -> Result<Vec<Event>> {
+    fn series(&self, master: usize, moved: &[CalendarEvent]) -> Result<Vec<CalendarEvent>> {
         let first = self.event(master)?;
         let component = self.calendar.components.get(master).context("it is gone")?;
         let date = date_of(component, &Property::Dtstart).context("it has no start")?;
         let start = date.0.to_date_time().context("its start cannot be read")?.date_time;
-        let changes_later_ones = |event: &&Event| {
+        let changes_later_ones = |event: &&CalendarEvent| {
             let id = self.calendar.components.get(event.component).and_then(|it| it.property(&Property::RecurrenceId));
             id.is_some_and(|id| id.has_parameter(&ICalendarParameterName::Range))
         };
@@ -262,7 +262,7 @@ impl Reader<'_> {
             let model = earlier.max_by_key(|range| range.original.local()).unwrap_or(&first);
             let start = original.plus(model.start.since(model.original));
             let length = own_length.unwrap_or(model.end.since(model.start)).clamp(TimeDelta::zero(), MAX_LENGTH);
-            Event { start, end: start.plus(length), original, ..model.clone() }
+            CalendarEvent { start, end: start.plus(length), original, ..model.clone() }
         };
         Ok(starts
             .filter(|(start, _)| !taken.contains(&When::Day(start.day())) && taken.insert(*start))
@@ -279,7 +279,7 @@ pub fn events(
     last: NaiveDate,
     zone: Tz,
     own: &[String],
-) -> (Vec<Event>, Vec<String>) {
+) -> (Vec<CalendarEvent>, Vec<String>) {
     let [start, end] = [first, last].map(|day| day.and_time(NaiveTime::MIN));
     // Google names a person's own calendar by their address.
     let title = calendar.components.first().map(|it| text_of(it, &Property::Other("X-WR-CALNAME".into())));
@@ -290,7 +290,7 @@ pub fn events(
     for (index, component) in calendar.components.iter().enumerate().filter(|(_, it)| it.component_type.is_event()) {
         by_uid.entry(component.uid().ok_or(index)).or_default().push((index, component));
     }
-    let is_on = |event: &Event| {
+    let is_on = |event: &CalendarEvent| {
         let is_cancelled =
             calendar.components.get(event.component).and_then(|it| it.status()) == Some(&ICalendarStatus::Cancelled);
         let ends_at_midnight =

@@ -1,21 +1,21 @@
 //! Calendars: CalDAV accounts and ICS feeds, their events, and changes to them.
 
-pub mod change;
-pub mod client;
-pub mod discovery;
-pub mod download;
-pub mod edit;
-pub mod events;
-pub mod expand;
-pub mod hooks;
-pub mod rule;
-pub mod saved;
-pub mod settings;
-pub mod standing;
+mod change;
+mod client;
+mod discovery;
+mod download;
+mod edit;
+mod events;
+mod expand;
+mod hooks;
+mod rule;
+mod saved;
+mod settings;
+mod standing;
 #[cfg(test)]
 mod tests;
-pub mod tools;
-pub mod zones;
+mod tools;
+mod zones;
 
 use futures_util::FutureExt;
 
@@ -24,6 +24,12 @@ use crate::engine::{
     feature::{Feature, Runs, Worker},
     journal::ChangeType,
     tools::tool_type::ToolType,
+};
+
+pub use self::{
+    events::{Events, FoundEvent, events, events_of},
+    expand::{CalendarEvent, When},
+    settings::CalendarSettings,
 };
 
 pub const FEATURE: Feature = Feature {

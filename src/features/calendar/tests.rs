@@ -3,7 +3,7 @@ use chrono_tz::Europe::Berlin;
 use super::{
     edit::{self, Fields},
     events::*,
-    expand::{self, Event, When},
+    expand::{self, CalendarEvent, When},
 };
 
 fn calendar(body: &str) -> String {
@@ -15,7 +15,7 @@ fn event(uid: &str, lines: &str) -> String {
     format!("BEGIN:VEVENT\nUID:{uid}\nSUMMARY:{uid}\n{}\nEND:VEVENT\n", lines.replace(" | ", "\n"))
 }
 
-fn expanded(text: &str, first: &str, last: &str) -> (Vec<Event>, Vec<String>) {
+fn expanded(text: &str, first: &str, last: &str) -> (Vec<CalendarEvent>, Vec<String>) {
     expand::events(&parse(text).unwrap()[0], first.parse().unwrap(), last.parse().unwrap(), Berlin, &[])
 }
 

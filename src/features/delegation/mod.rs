@@ -1,6 +1,8 @@
 //! `delegate` and `subagents`: tasks for another agent, or for copies of this one, through the same queue.
 
-pub mod hooks;
+mod hooks;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Result, bail, ensure};
 use futures_util::future::join_all;

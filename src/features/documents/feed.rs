@@ -6,7 +6,7 @@ use feedparser_rs::{Entry, FeedVersion, ParseOptions, ParsedFeed, ParserLimits, 
 use regex::bytes::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
-use super::extract::{Refusal, html};
+use super::extract::{Unreadable, html};
 use crate::sys::{
     markdown::{checkbox::find_date, plain_text},
     media, text,
@@ -36,7 +36,7 @@ pub struct FeedItem {
 /// As feed readers do, it reads what is not well-formed.
 fn parse(bytes: &[u8]) -> Result<ParsedFeed> {
     let version = feedparser_rs::detect_format(media::decode(bytes, None).text.as_bytes());
-    ensure!(version != FeedVersion::Unknown, Refusal::NoFeed);
+    ensure!(version != FeedVersion::Unknown, Unreadable::NoFeed);
     let is_json = [FeedVersion::JsonFeed10, FeedVersion::JsonFeed11].contains(&version);
     let (mended, listed) = if is_json || bytes.contains(&0) { (bytes.to_vec(), 0) } else { escaped(bytes)? };
     // It sets room aside for so many. Only text is kept, so nothing needs sanitising.

@@ -28,14 +28,14 @@ static ONE_WORD: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex:
 static WORDS: LazyLock<Result<Regex, regex::Error>> =
     LazyLock::new(|| Regex::new(&format!(r"(?-u){WORD}(?:[ \t\r\n]*{WORD})+")));
 
-pub struct Attachment {
+pub struct MailAttachment {
     pub name: String,
     pub content_type: ContentType,
     /// As they were sent, in whatever charset.
     pub bytes: Vec<u8>,
 }
 
-pub fn parse<T>(mail: &[u8], read: impl FnOnce(&Message) -> T) -> T {
+pub fn parse_letter<T>(mail: &[u8], read: impl FnOnce(&Message) -> T) -> T {
     let is_blank = |line: &&[u8]| line.trim_ascii_end().is_empty();
     let header_bytes = mail.split_inclusive(|byte| *byte == b'\n').take_while(|line| !is_blank(line)).flatten().count();
     let (header, rest) = mail.split_at(header_bytes);
@@ -75,7 +75,7 @@ pub fn people(address: Option<&Address>) -> String {
     text::one_line(&address.into_iter().flat_map(Address::iter).map(one).collect::<Vec<_>>().join(", "), 300)
 }
 
-fn attachment(message: &Message, part: &MessagePart) -> Attachment {
+fn attachment(message: &Message, part: &MessagePart) -> MailAttachment {
     let raw = |from: u32, to: u32| message.raw_message.get(from as usize..to as usize).unwrap_or_default();
     let sent = raw(part.offset_body, part.offset_end);
     // The parser has made UTF-8 of every text, and lost what was not.
@@ -85,7 +85,8 @@ fn attachment(message: &Message, part: &MessagePart) -> Attachment {
         (_, Encoding::QuotedPrintable) => quoted_printable_decode(sent),
         (_, Encoding::None) => Some(sent.into()),
     };
-    let name = parse(raw(part.offset_header, part.offset_body), |header| header.attachment_name().map(String::from));
+    let name =
+        parse_letter(raw(part.offset_header, part.offset_body), |header| header.attachment_name().map(String::from));
     let content_type = match part.content_type() {
         _ if part.is_message() => "message/rfc822".into(),
         Some(kind) => {
@@ -99,27 +100,27 @@ fn attachment(message: &Message, part: &MessagePart) -> Attachment {
         _ if part.is_content_type("text", "calendar") => "invitation.ics",
         _ => "attachment",
     };
-    Attachment {
+    MailAttachment {
         name: text::file_name(name.as_deref().unwrap_or(usual_name)),
         content_type: ContentType::parse(&content_type),
         bytes: bytes.unwrap_or_else(|| part.contents().into()),
     }
 }
 
-impl Attachment {
+impl MailAttachment {
     fn is_mail(&self) -> bool {
         self.content_type.essence() == "message/rfc822" || self.name.to_lowercase().ends_with(".eml")
     }
 }
 
-fn own_attachments(message: &Message) -> Vec<Attachment> {
+fn own_attachments(message: &Message) -> Vec<MailAttachment> {
     message.attachments().map(|part| attachment(message, part)).collect()
 }
 
 /// An attached mail is followed by its own.
-pub fn attachments(mail: &[u8]) -> Vec<Attachment> {
-    fn collect(mail: &[u8], depth: usize, all: &mut Vec<Attachment>) {
-        for attachment in parse(mail, own_attachments) {
+pub fn attachments(mail: &[u8]) -> Vec<MailAttachment> {
+    fn collect(mail: &[u8], depth: usize, all: &mut Vec<MailAttachment>) {
+        for attachment in parse_letter(mail, own_attachments) {
             let mut inner = Vec::new();
             if attachment.is_mail() && depth < MAX_DEPTH {
                 collect(&attachment.bytes, depth + 1, &mut inner);
@@ -136,7 +137,7 @@ pub fn attachments(mail: &[u8]) -> Vec<Attachment> {
 /// Its headers, a blank line, its text, and the mails that are attached to it. `of_html` makes text of HTML.
 pub fn as_text(mail: &[u8], of_html: fn(&str) -> Result<String>) -> Result<String> {
     fn write(mail: &[u8], of_html: fn(&str) -> Result<String>, depth: usize) -> Result<String> {
-        parse(mail, |message| {
+        parse_letter(mail, |message| {
             let attachments = own_attachments(message);
             let mut headers = vec![
                 ("From", people(message.from())),
@@ -161,8 +162,9 @@ pub fn as_text(mail: &[u8], of_html: fn(&str) -> Result<String>) -> Result<Strin
 #[cfg(test)]
 #[test]
 fn a_letter_that_is_cut_between_two_words_is_whole() {
-    let subject =
-        |words: &str| parse(format!("Subject: {words}\r\n\r\n").as_bytes(), |it| it.subject().unwrap().to_owned());
+    let subject = |words: &str| {
+        parse_letter(format!("Subject: {words}\r\n\r\n").as_bytes(), |it| it.subject().unwrap().to_owned())
+    };
     assert_eq!(subject("=?UTF-8?Q?Gr=C3?=\r\n =?utf-8?Q?=BC=C3=9Fe_aus?= Ulm"), "Grüße aus Ulm");
     assert_eq!(subject("=?UTF-8?B?R3LD?= =?UTF-8?B?vMOfZQ==?="), "Grüße");
     assert_eq!(subject("=?UTF-8?B?R3LDvA==?= =?iso-8859-1?Q?=DFe?="), "Grüße");

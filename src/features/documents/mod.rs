@@ -1,12 +1,12 @@
 //! The text and pictures of documents. Each conversion runs in a confined child, on a copy, with limits.
 
-pub mod extract;
-pub mod feed;
-pub mod hooks;
-pub mod letter;
-pub mod mail_body;
-pub mod readable;
-pub mod view;
+mod extract;
+mod feed;
+mod hooks;
+mod letter;
+mod mail_body;
+mod readable;
+mod view;
 
 use std::{
     fmt,
@@ -21,7 +21,7 @@ use rustix::fs::OFlags;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use self::extract::{Refusal, form::Remark};
+use self::extract::form::Remark;
 use crate::{
     engine::{
         config::agent::Agent,
@@ -37,9 +37,21 @@ use crate::{
         blocking, disk,
         format::Format,
         safe_fs,
-        sandbox::{Rights, home::Home},
+        sandbox::{SandboxRules, home::Home},
         scratch, text,
     },
+};
+
+pub use self::{
+    extract::{
+        Unreadable,
+        form::{SpeltOut, spell_out_boxes},
+        text,
+    },
+    feed::FeedItem,
+    letter::{MailAttachment, attachments, parse_letter, people},
+    mail_body::preview,
+    readable::{MAX_FORWARDS, readable, source, with_declared_charset},
 };
 
 pub const FEATURE: Feature = Feature { hooks: Some(&hooks::DocumentsHooks), ..Feature::EMPTY };
@@ -178,8 +190,8 @@ async fn convert(
         (Some(NOT_FOUND), None) => bail!(NotTried("Evie's program has been replaced. Restart her.".into())),
         (None, _) if stop.is_cancelled() => bail!(NotTried("Reading it was stopped.".into())),
         (None, _) => bail!("Reading it took longer than the limit of a minute. Ask for a shorter version."),
-        (Some(code), None) if let Some(refusal) = Refusal::of_code(code) => bail!(refusal),
-        (Some(_), Some(_)) if finished.output.contains("Incorrect password") => bail!(Refusal::Locked),
+        (Some(code), None) if let Some(refusal) = Unreadable::of_code(code) => bail!(refusal),
+        (Some(_), Some(_)) if finished.output.contains("Incorrect password") => bail!(Unreadable::Locked),
         (Some(_), _) if !disk::has_room(&state_dir, 0) => bail!(NotTried(NO_ROOM.into())),
         (Some(129..), _) => bail!("It holds more than can be read: the limits are 20 MB of text and 1 GB of memory."),
         (Some(_), _) => bail!("It is damaged, or not what its name says. Ask for another copy."),
@@ -215,7 +227,7 @@ fn prepare(viewer: &Viewer, real: &Path) -> Result<(TempDir, tokio::process::Com
     let mut agent = Agent::new(work.clone());
     agent.sandbox.read.push(std::env::current_exe()?);
     let home = Home { dir: work.clone(), temp: work };
-    let rights = Rights {
+    let rights = SandboxRules {
         paths: paths::of(viewer, &agent),
         home,
         read_only: true,

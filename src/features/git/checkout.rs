@@ -29,7 +29,7 @@ use crate::{
     },
     sys::{
         blocking, safe_fs,
-        sandbox::{Rights, home::Home, probe::Support},
+        sandbox::{SandboxRules, home::Home, probe::Support},
         text,
     },
 };
@@ -69,7 +69,8 @@ impl<'a> Checkout<'a> {
         let home = Home { dir: self.mirror.dir.clone(), temp: self.mirror.dir.join("tmp") };
         let prepare = move || {
             let paths = paths::of(&viewer, &agent);
-            let rights = Rights { paths, home, read_only: false, network: false, no_links_or_modes: false, support };
+            let rights =
+                SandboxRules { paths, home, read_only: false, network: false, no_links_or_modes: false, support };
             shell::prepare_program("git", &viewer, &agent, Some(rights))
         };
         let git = Git::new(blocking::run(prepare).await??, &self.mirror.dir);

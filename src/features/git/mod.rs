@@ -1,16 +1,29 @@
 //! Talking to git remotes, for `sync` and `repos`. It adds nothing by itself, so it is not in the list.
 
-pub mod access;
-pub mod checkout;
-pub mod command;
-pub mod conflict_names;
-pub mod dot_git;
-pub mod ignoring;
-pub mod merge;
-pub mod mirror;
-pub mod pull;
-pub mod remote;
-pub mod renames;
-pub mod secrets;
-pub mod snapshot;
-pub mod update;
+mod access;
+mod checkout;
+mod command;
+mod conflict_names;
+mod dot_git;
+mod ignoring;
+mod merge;
+mod mirror;
+mod pull;
+mod remote;
+mod renames;
+mod secrets;
+mod snapshot;
+mod update;
+
+pub use self::{
+    access::try_remote,
+    checkout::{Checkout, Withheld},
+    command::fields,
+    conflict_names::{is_copy, original, shown},
+    dot_git::{DotGit, Head},
+    merge::merge,
+    mirror::{Id, Mirror, Pushed},
+    pull::{finish_pull, take_back_half_a_pull},
+    remote::{ADDRESSES, Remote, USUAL_INTERVAL, as_url, branch, locate, token},
+    secrets::has_secret_name,
+};

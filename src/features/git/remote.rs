@@ -118,22 +118,9 @@ pub fn is_branch(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::features::repos::forge::ForgeKind;
-    use crate::features::repos::settings::forge;
 
     #[test]
-    fn the_api_follows_from_any_spelling_of_the_address() {
-        let rows = [
-            ("git@github.com:me/site.git", "https://api.github.com/", ForgeKind::GitHub),
-            ("https://GitHub.com/me/site/", "https://api.github.com/", ForgeKind::GitHub),
-            ("ssh://git@code.lan:2222/me/site.git", "https://code.lan/api/v1", ForgeKind::Gitea),
-            ("http://nas:3000/git/me/site.git", "http://nas:3000/git/api/v1", ForgeKind::Gitea),
-        ];
-        for (address, api, kind) in rows {
-            let found = forge(address, None, None).unwrap();
-            assert_eq!((found.api.as_str(), found.kind, &*found.owner, &*found.name), (api, kind, "me", "site"));
-        }
-        assert!(forge("/srv/me/site.git", None, None).is_none());
+    fn an_address_that_could_run_a_program_or_has_no_login_is_refused() {
         for address in ["ext::sh -c id", "-oProxyCommand=id:a", "git://host/a", "ftp://host/a"] {
             assert!(as_url(address).is_err(), "{address}");
         }

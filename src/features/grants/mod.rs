@@ -1,5 +1,8 @@
 //! `/grants`, which lists and revokes what a person has allowed for good.
 
+#[cfg(test)]
+mod tests;
+
 use anyhow::Result;
 use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
@@ -19,7 +22,7 @@ use crate::{
         policy::store::StoredGrant,
         store::Db,
     },
-    features::reminders::visible::visible_schedules,
+    features::reminders::visible_schedules,
     sys::timing,
 };
 

@@ -12,7 +12,7 @@ use crate::{
         },
         trust::Trust,
     },
-    features::notes::index::search,
+    features::notes,
     sys::{blocking, text},
 };
 
@@ -105,10 +105,8 @@ fn answer(query: &str) -> Result<String> {
     ];
     let words =
         query.split(|c: char| !c.is_alphanumeric()).filter(|word| !small_words.contains(&word.to_lowercase().as_str()));
-    let ranked = search::rank(
-        sections.iter().map(|it| (it.title.as_str(), it.text.as_str())),
-        &Vec::from_iter(words).join(" "),
-    )?;
+    let ranked =
+        notes::rank(sections.iter().map(|it| (it.title.as_str(), it.text.as_str())), &Vec::from_iter(words).join(" "))?;
     let mut best: Vec<_> = ranked.iter().filter_map(|at| sections.get(*at)).take(MAX_SECTIONS).collect();
     best.extend(sections.iter().find(|section| section.title == OVERVIEW).filter(|_| ranked.is_empty()));
     let mut answer = String::new();

@@ -1,8 +1,10 @@
 //! Lets the model answer questions about Evie herself, from the manual and from her status.
 
-pub mod hooks;
-pub mod manual;
-pub mod status;
+mod hooks;
+mod manual;
+mod status;
+#[cfg(test)]
+mod tests;
 
 use crate::engine::{feature::Feature, tools::tool_type::ToolType};
 

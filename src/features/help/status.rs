@@ -18,8 +18,8 @@ use crate::{
         trust::Trust,
     },
     features::{
-        automations::{routes::store::recent_events, settings::Automations, setups::visibility},
-        reminders::visible::visible_schedules,
+        automations::{self, Automations, recent_events},
+        reminders::visible_schedules,
     },
     sys::{redact, text, timing},
 };
@@ -84,7 +84,7 @@ impl Report<'_> {
     }
 
     fn toml(&mut self, name: &str) -> Result<()> {
-        let all = visibility::visible(self.db, self.viewer, &self.task.person, &self.task.conversation)?;
+        let all = automations::visible_setups(self.db, self.viewer, &self.task.person, &self.task.conversation)?;
         let found = all.iter().find(|setup| setup.stored.name.to_lowercase() == name.to_lowercase());
         self.lines.push(found.map_or("There is no such set-up.".into(), |setup| setup.stored.toml.clone()));
         Ok(())
@@ -122,14 +122,14 @@ impl Report<'_> {
         self.lines.extend(
             budget::is_spent(db, viewer)?.then(|| "Today's budget is spent, so jobs wait until midnight.".into()),
         );
-        let own = visibility::visible(db, viewer, &task.person, &task.conversation)?;
+        let own = automations::visible_setups(db, viewer, &task.person, &task.conversation)?;
         // A problem can quote a server.
-        if own.iter().any(|setup| visibility::problem_of(setup, health).is_some()) {
+        if own.iter().any(|setup| automations::problem_of(setup, health).is_some()) {
             self.trust = Trust::Outside;
         }
         self.list(
             "Set-ups",
-            own.iter().map(|it| format!("{}: {}", it.stored.name, visibility::condition(it, health))).collect(),
+            own.iter().map(|it| format!("{}: {}", it.stored.name, automations::condition_of(it, health))).collect(),
         );
         let mut schedules = visible_schedules(db, &self.viewer)?;
         schedules.retain(|entry| sees_all || entry.target.as_ref() == Some(&task.conversation));

@@ -28,11 +28,8 @@ use crate::{
         store::{Db, fault},
     },
     features::{
-        reminders::{
-            store::{Progress, put_chat_schedule},
-            visible::all_schedules,
-        },
-        sign_in::store::end_logins_of,
+        reminders::{Progress, all_schedules, put_chat_schedule},
+        sign_in::end_logins_of,
     },
     sys::{
         timing::{self, Time, Timing},

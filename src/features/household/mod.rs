@@ -1,6 +1,8 @@
 //! Inviting, capping and removing members, and their time zones. What a member sees is up to the engine.
 
-pub mod commands;
+mod commands;
+#[cfg(test)]
+mod tests;
 
 use futures_util::FutureExt;
 

@@ -15,7 +15,7 @@ use crate::{
         tools::tool::{Intent, ToolContext},
         trust::{
             address,
-            provenance::{Provenance, Source},
+            provenance::{Provenance, SeenIn},
         },
     },
     sys::{hash, text},
@@ -39,7 +39,7 @@ struct LastAddress(Option<String>);
 fn recorded(notes: Notes, task: &Task, key: &str) -> Result<Provenance> {
     let recorded = notes.store.run_blocking(|db| db.provenance_of_address(&task.conversation, key))?;
     // A job's prompt may quote the model, or a note.
-    if recorded == Some(Provenance::Seen(Source::Job)) {
+    if recorded == Some(Provenance::Seen(SeenIn::Job)) {
         notes.record_authors()?;
         if notes.store.run_blocking(|db| db.is_written_address(key))? {
             return Ok(Provenance::Composed);
@@ -81,7 +81,7 @@ pub async fn opening(context: &ToolContext, url: &Url, reads_on: bool) -> Result
             if is_same_page && db.admit(&format!("parts/{}", task.root()), PARTS_PER_REQUEST, DAY)? {
                 return Ok(true);
             }
-            let is_given = matches!(provenance, Provenance::Own | Provenance::Seen(Source::Job));
+            let is_given = matches!(provenance, Provenance::Own | Provenance::Seen(SeenIn::Job));
             let first_time = format!("links/{}/{}", task.root(), hash::short(&key));
             Ok((is_given && db.admit(&first_time, 1, DAY)?) || admit_link(db, &task, &own_url)?)
         };
@@ -107,7 +107,7 @@ pub async fn opening(context: &ToolContext, url: &Url, reads_on: bool) -> Result
 pub async fn clicking(context: &ToolContext, url: Url) -> Result<Effect> {
     let task = context.task.clone();
     let is_admitted = context.store.unsynced().run(move |db| admit_link(db, &task, &url)).await?;
-    Ok(Effect::Fetch { address: Provenance::Seen(Source::Page), is_one_too_many: !is_admitted })
+    Ok(Effect::Fetch { address: Provenance::Seen(SeenIn::Page), is_one_too_many: !is_admitted })
 }
 
 /// Before a prompt that nobody has approved is stored. Its job then opens only what this turn could have opened.

@@ -2,16 +2,25 @@
 //!
 //! Each address that the model opens is judged by where it is from, which `addresses` works out.
 
-pub mod addresses;
-pub mod browser;
-pub mod hooks;
-pub mod noted_addresses;
-pub mod page;
-pub mod search;
-pub mod settings;
-pub mod tools;
+mod addresses;
+mod browser;
+mod hooks;
+mod noted_addresses;
+mod page;
+mod search;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod tools;
 
 use crate::engine::{config::feature_settings::SettingsType, feature::Feature, tools::tool_type::ToolType};
+
+pub use self::{
+    browser::{Browser, Step},
+    page::{FetchedPage, fetch},
+    search::{results_as_text, search},
+    settings::Internet,
+};
 
 pub const FEATURE: Feature = Feature {
     settings: Some(SettingsType::of::<settings::Internet>()),

@@ -19,10 +19,10 @@ use crate::{
         },
         trust::{
             address,
-            provenance::{Provenance, Source},
+            provenance::{Provenance, SeenIn},
         },
     },
-    features::notes::indexing::all_files,
+    features::notes::all_files,
     sys::{markdown::note, safe_fs},
 };
 
@@ -57,7 +57,7 @@ pub fn find_addresses(notes: Notes, agent: &Agent, keys: &HashSet<String>) -> Re
         notes.record_authors()?;
         for key in keys_among(&bytes, &hosts, keys) {
             let is_written = !is_accounted_for || notes.store.run_blocking(|db| db.is_written_address(&key))?;
-            let provenance = if is_written { Provenance::Composed } else { Provenance::Seen(Source::Note) };
+            let provenance = if is_written { Provenance::Composed } else { Provenance::Seen(SeenIn::Note) };
             found.insert(key, NotedAddress { provenance, note: scope.shown(real) });
         }
     }

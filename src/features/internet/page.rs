@@ -12,7 +12,7 @@ use crate::{
         fetch::{self, Limits},
         people::viewer::Viewer,
     },
-    features::documents::readable::{MAX_FORWARDS, readable},
+    features::documents::{MAX_FORWARDS, readable},
     sys::pattern::regex,
 };
 
@@ -22,14 +22,14 @@ const MAX_LINK_BYTES: usize = 5_000_000;
 /// The target of a link, as the conversion writes it.
 static TARGET: LazyLock<Regex> = LazyLock::new(|| regex(r"\]\((?:<([^>\n]*)>|((?:\\.|[^ )\n])+))"));
 
-pub struct Fetched {
+pub struct FetchedPage {
     /// Where the redirects have led.
     pub url: Url,
     /// As Markdown, with absolute links.
     pub text: String,
 }
 
-pub async fn fetch(viewer: Viewer, mut url: Url, limits: Limits, stop: &CancellationToken) -> Result<Fetched> {
+pub async fn fetch(viewer: Viewer, mut url: Url, limits: Limits, stop: &CancellationToken) -> Result<FetchedPage> {
     for _ in 0..=MAX_FORWARDS {
         let Some(download) = stop.run_until_cancelled(fetch::get(&viewer, url, limits)).await else {
             bail!("The turn was stopped.")
@@ -48,7 +48,7 @@ pub async fn fetch(viewer: Viewer, mut url: Url, limits: Limits, stop: &Cancella
         if download.content_type.is_html() || download.content_type.essence().ends_with("xml") {
             text = with_absolute_links(&text, &download.url);
         }
-        return Ok(Fetched { url: download.url, text });
+        return Ok(FetchedPage { url: download.url, text });
     }
     bail!("It forwards more than {MAX_FORWARDS} times.")
 }

@@ -75,7 +75,7 @@ pub async fn search(viewer: &Viewer, query: &str) -> Result<Vec<Hit>> {
     Ok(hits)
 }
 
-pub fn text(hits: &[Hit]) -> String {
+pub fn results_as_text(hits: &[Hit]) -> String {
     let lines: Vec<_> = hits.iter().map(|hit| format!("{}\n{}\n{}", hit.title, hit.url, hit.snippet)).collect();
     if lines.is_empty() { "Nothing found. Try other words.".into() } else { lines.join("\n\n") }
 }

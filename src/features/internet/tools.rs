@@ -19,7 +19,7 @@ use crate::{
         },
         trust::{
             Trust, address,
-            provenance::{Provenance, Source},
+            provenance::{Provenance, SeenIn},
             said::{self, Said},
         },
     },
@@ -78,7 +78,7 @@ impl Tool for FetchUrl {
             permit.create(context, Wanted::Copy { of: file, mode: None }).await?;
             return Ok(format!("Saved {path}, {bytes} bytes.").into());
         }
-        let page::Fetched { url: source, text } =
+        let page::FetchedPage { url: source, text } =
             page::fetch(context.viewer.clone(), url.clone(), limits, &context.stop).await?;
         if as_note.is_some() {
             let today = timing::day(context.store.now(), context.viewer.zone);
@@ -88,7 +88,7 @@ impl Tool for FetchUrl {
         }
         let page = format!("[From {source}; outside content]\n{}", text::part(&text, self.part, "repeat the call")?);
         // An address that only a grant let through may hold another, which the page could repeat.
-        let provenance = if permit.has_unread_address { Provenance::Composed } else { Provenance::Seen(Source::Page) };
+        let provenance = if permit.has_unread_address { Provenance::Composed } else { Provenance::Seen(SeenIn::Page) };
         context.remember_addresses(format!("{url} {page}"), provenance).await?;
         Ok(page.into())
     }
@@ -121,8 +121,8 @@ impl Tool for WebSearch {
         let (echoes, found): (Vec<_>, Vec<_>) =
             hits.iter().map(|hit| &*hit.url).partition(|url| repeats(url, &self.query, &said));
         context.remember_addresses(echoes.join(" "), Provenance::Composed).await?;
-        context.remember_addresses(found.join(" "), Provenance::Seen(Source::Search)).await?;
-        Ok(search::text(&hits).into())
+        context.remember_addresses(found.join(" "), Provenance::Seen(SeenIn::Search)).await?;
+        Ok(search::results_as_text(&hits).into())
     }
 }
 

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    imap::{self, Connection, Fetched, Role},
-    search::{self, Identity, Mail, Opened, PREVIEW_BYTES, Place},
+    imap::{self, Connection, FetchedMail, Role},
+    search::{self, Identity, Mail, MailFolder, Opened, PREVIEW_BYTES},
 };
 use crate::{
     engine::{
@@ -55,7 +55,7 @@ fn identity(mail: &Mail) -> Identity {
 }
 
 /// `argument` is the folder of a move, or the text of a draft. `None` if the mail is so already.
-pub async fn plan(
+pub async fn plan_change(
     viewer: &Viewer,
     id: &str,
     action: MailAction,
@@ -92,8 +92,8 @@ pub async fn plan(
         }
         MailAction::Draft => {
             let text = reply(&opened, argument.context("A draft needs its text.")?)?;
-            let draft = Fetched { header: text.clone().into(), ..Fetched::default() };
-            let draft = draft.mail(Place { mailbox: "", folder: "", validity: 0 });
+            let draft = FetchedMail { header: text.clone().into(), ..FetchedMail::default() };
+            let draft = draft.mail(MailFolder { mailbox: "", folder: "", validity: 0 });
             let done =
                 format!("Wrote a reply to {} into Drafts, not sent", text::visible(&text::one_line(&draft.to, 100)));
             let mut planned = planned(
@@ -145,11 +145,11 @@ fn reply(Opened { mailbox, fetched, mail, .. }: &Opened, text: &str) -> Result<S
 
 impl MailChange {
     /// Leaves `folder` open.
-    async fn find(&self, server: &mut Connection, folder: &str, to_change: bool) -> Result<Option<Fetched>> {
+    async fn find(&self, server: &mut Connection, folder: &str, to_change: bool) -> Result<Option<FetchedMail>> {
         if server.folders().await?.iter().all(|it| it.raw != folder) {
             return Ok(None);
         }
-        let place = Place { mailbox: &self.mailbox, folder, validity: server.select(folder, to_change).await? };
+        let place = MailFolder { mailbox: &self.mailbox, folder, validity: server.select(folder, to_change).await? };
         let mut searches = Vec::new();
         if self.mail.uid > 0 {
             searches.push(format!("UID {}", self.mail.uid));

@@ -55,7 +55,7 @@ pub struct Folder {
 
 /// What a FETCH gave of one mail.
 #[derive(Default)]
-pub struct Fetched {
+pub struct FetchedMail {
     pub uid: u32,
     pub flags: Vec<String>,
     pub size: u32,
@@ -247,7 +247,7 @@ impl Connection {
     }
 
     /// With so much of each body. For 0, only the few headers that a mail is known by.
-    pub async fn fetch(&mut self, uids: &[u32], body_bytes: u32) -> Result<Vec<Fetched>> {
+    pub async fn fetch(&mut self, uids: &[u32], body_bytes: u32) -> Result<Vec<FetchedMail>> {
         let parts = match body_bytes {
             _ if uids.is_empty() => return Ok(Vec::new()),
             0 => "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM SUBJECT)]".into(),
@@ -256,7 +256,7 @@ impl Connection {
         let mut all = Vec::new();
         let each = |response: &Response| {
             let Response::Fetch(_, attributes) = response else { return };
-            let mut mail = Fetched::default();
+            let mut mail = FetchedMail::default();
             for attribute in attributes {
                 match attribute {
                     AttributeValue::Uid(uid) => mail.uid = *uid,

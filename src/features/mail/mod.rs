@@ -1,15 +1,22 @@
 //! Mailboxes over IMAP: searching, reading, filing and drafting. Nothing is ever sent.
 
-pub mod change;
-pub mod hooks;
-pub mod imap;
-pub mod query;
-pub mod search;
-pub mod settings;
-pub mod tools;
+mod change;
+mod hooks;
+mod imap;
+mod query;
+mod search;
+mod settings;
+mod tools;
 
 use crate::engine::{
     config::feature_settings::SettingsType, feature::Feature, journal::ChangeType, tools::tool_type::ToolType,
+};
+
+pub use self::{
+    change::{MailAction, plan_change},
+    imap::{Connection, INBOX},
+    search::{MailFolder, PREVIEW_BYTES, search},
+    settings::{MailSettings, Mailbox},
 };
 
 pub const FEATURE: Feature = Feature {

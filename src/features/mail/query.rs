@@ -86,6 +86,6 @@ proptest::proptest! {
         crate::features::mail::imap::decoded(&text);
         let mail = format!("Content-Type: text/html\r\n\r\n{text}");
         let message = mail_parser::MessageParser::new().parse(&mail);
-        message.iter().for_each(|message| drop(crate::features::documents::mail_body::preview(message)));
+        message.iter().for_each(|message| drop(crate::features::documents::preview(message)));
     }
 }

@@ -8,16 +8,13 @@ use mail_parser::Message;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    imap::{self, Connection, Fetched, Folder, INBOX, Role},
+    imap::{self, Connection, FetchedMail, Folder, INBOX, Role},
     query::Query,
     settings::{MailSettings, Mailbox},
 };
 use crate::{
     engine::people::viewer::Viewer,
-    features::documents::{
-        letter::{self, Attachment, people},
-        mail_body,
-    },
+    features::documents::{self, MailAttachment, people},
     sys::{
         blocking,
         hash::sha256,
@@ -65,7 +62,7 @@ pub struct Identity {
 
 /// A folder that has been opened.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct MailFolder<'a> {
     pub mailbox: &'a str,
     pub folder: &'a str,
     pub validity: u32,
@@ -77,15 +74,15 @@ pub struct Letter {
     pub cc: String,
     /// As it was sent.
     pub source: Vec<u8>,
-    pub attachments: Vec<Attachment>,
+    pub attachments: Vec<MailAttachment>,
 }
 
-impl Fetched {
+impl FetchedMail {
     pub fn parse<T>(&self, read: impl FnOnce(&Message) -> T) -> T {
-        letter::parse(&[&*self.header, &self.body].concat(), read)
+        documents::parse_letter(&[&*self.header, &self.body].concat(), read)
     }
 
-    pub fn mail(&self, Place { mailbox, folder, validity }: Place) -> Mail {
+    pub fn mail(&self, MailFolder { mailbox, folder, validity }: MailFolder) -> Mail {
         self.parse(|message| {
             let (from, subject) = (people(message.from()), text::one_line(message.subject().unwrap_or_default(), 300));
             let date = message.date().and_then(|date| DateTime::from_timestamp(date.to_timestamp(), 0));
@@ -100,7 +97,7 @@ impl Fetched {
                 to: people(message.to()),
                 unread: !self.flags.iter().any(|flag| flag == r"\seen"),
                 flagged: self.flags.iter().any(|flag| flag == r"\flagged"),
-                text: text::clip(&mail_body::preview(message), MAX_PREVIEW_CHARS),
+                text: text::clip(&documents::preview(message), MAX_PREVIEW_CHARS),
                 uid: self.uid,
                 folder,
                 from,
@@ -131,7 +128,7 @@ pub fn archive(folders: &[Folder]) -> Option<&Folder> {
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct FoundMail {
     /// The newest first.
     pub mails: Vec<Mail>,
     /// How many match in all.
@@ -142,7 +139,7 @@ pub struct Found {
     pub problems: Vec<String>,
 }
 
-impl Found {
+impl FoundMail {
     pub fn text(&self, zone: Tz, for_agent: bool) -> String {
         let line = |mail: &Mail| {
             let date = mail.date.map(|date| timing::local(date, zone)).unwrap_or_default();
@@ -171,11 +168,11 @@ impl Found {
 }
 
 /// In every mailbox. An empty query finds the unread mail.
-pub async fn search(viewer: &Viewer, query: &str, limit: usize) -> Result<Found> {
+pub async fn search(viewer: &Viewer, query: &str, limit: usize) -> Result<FoundMail> {
     let query = Query::parse(query)?;
     query.mailbox.as_deref().map(|name| mailbox(viewer, name)).transpose()?;
     let is_meant = |it: &&Mailbox| query.mailbox.as_ref().is_none_or(|name| it.name.eq_ignore_ascii_case(name));
-    let mut found = Found::default();
+    let mut found = FoundMail::default();
     // Side by side, so that one that hangs holds up no other.
     let meant = Vec::from_iter(viewer.settings::<MailSettings>().mailboxes.iter().filter(is_meant));
     let results = join_all(meant.iter().map(|mailbox| search_one(mailbox, &query, limit))).await;
@@ -194,8 +191,8 @@ pub async fn search(viewer: &Viewer, query: &str, limit: usize) -> Result<Found>
     Ok(found)
 }
 
-async fn search_one(mailbox: &Mailbox, query: &Query, limit: usize) -> Result<Found> {
-    let mut found = Found::default();
+async fn search_one(mailbox: &Mailbox, query: &Query, limit: usize) -> Result<FoundMail> {
+    let mut found = FoundMail::default();
     let mut server = Connection::open(mailbox).await?;
     let folders = if query.folder.is_some() || query.has_text { server.folders().await? } else { Vec::new() };
     let searched = match (&query.folder, archive(&folders)) {
@@ -205,7 +202,7 @@ async fn search_one(mailbox: &Mailbox, query: &Query, limit: usize) -> Result<Fo
     let others = folders.iter().filter(|it| query.folder.is_none() && !searched.contains(&&*it.raw));
     found.not_searched.extend(others.map(|it| imap::decoded(&it.raw)));
     for folder in searched {
-        let place = Place { mailbox: &mailbox.name, folder, validity: server.select(folder, false).await? };
+        let place = MailFolder { mailbox: &mailbox.name, folder, validity: server.select(folder, false).await? };
         let uids = server.search(&query.criteria).await?;
         let newest: Vec<_> = uids.iter().rev().take(limit).copied().collect();
         let mut mails: Vec<_> = server.fetch(&newest, PREVIEW_BYTES).await?.iter().map(|it| it.mail(place)).collect();
@@ -223,7 +220,7 @@ pub struct Opened<'a> {
     pub folders: Vec<Folder>,
     /// As the server writes it.
     pub folder: String,
-    pub fetched: Fetched,
+    pub fetched: FetchedMail,
     pub mail: Mail,
 }
 
@@ -242,7 +239,7 @@ pub async fn open<'a>(viewer: &'a Viewer, id: &str, body_bytes: u32) -> Result<O
     let gone = "That mail is no longer there. Search for it again.";
     ensure!(server.select(&folder, false).await? == validity, gone);
     let fetched = server.fetch(&[uid], body_bytes).await?.pop().context(gone)?;
-    let mail = fetched.mail(Place { mailbox: &mailbox.name, folder: &folder, validity });
+    let mail = fetched.mail(MailFolder { mailbox: &mailbox.name, folder: &folder, validity });
     Ok(Opened { mailbox, folders, folder, fetched, mail })
 }
 
@@ -254,8 +251,8 @@ pub async fn read(viewer: &Viewer, id: &str) -> Result<Letter> {
     );
     let letter = move || {
         let source = [fetched.header, fetched.body].concat();
-        let cc = letter::parse(&source, |message| people(message.cc()));
-        Letter { mail, cc, attachments: letter::attachments(&source), source }
+        let cc = documents::parse_letter(&source, |message| people(message.cc()));
+        Letter { mail, cc, attachments: documents::attachments(&source), source }
     };
     blocking::run(letter).await
 }

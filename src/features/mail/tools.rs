@@ -22,9 +22,9 @@ use crate::{
             question,
             tool::{Intent, Output, Tool, ToolContext},
         },
-        trust::{Trust, provenance::Source},
+        trust::{Trust, provenance::SeenIn},
     },
-    features::documents::{self, letter::Attachment, readable},
+    features::documents::{self, MailAttachment},
     sys::{format::Format, markdown::note, text, timing},
 };
 
@@ -47,7 +47,7 @@ pub struct ReadMail {
 
 impl Tool for ReadMail {
     const NAME: &str = "read_mail";
-    const LINKS: Source = Source::Mail;
+    const LINKS: SeenIn = SeenIn::Mail;
     const DESCRIPTION: &str = "Search or read mail. It stays unread.";
     const RESULT: Trust = Trust::Outside;
 
@@ -101,7 +101,7 @@ pub struct ReadAttachment {
 
 impl Tool for ReadAttachment {
     const NAME: &str = "read_attachment";
-    const LINKS: Source = Source::Mail;
+    const LINKS: SeenIn = SeenIn::Mail;
     const DESCRIPTION: &str = "Read or save an attachment of a mail.";
     const RESULT: Trust = Trust::Outside;
     const IS_DEFERRED: bool = true;
@@ -122,7 +122,7 @@ impl Tool for ReadAttachment {
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
         let attachments = search::read(&context.viewer.clone(), &self.id).await?.attachments;
         let missing = format!("That mail has {}, counted from 1.", text::count(attachments.len(), "attachment"));
-        let Attachment { name, content_type, bytes } =
+        let MailAttachment { name, content_type, bytes } =
             attachments.into_iter().nth(self.number.wrapping_sub(1)).context(missing)?;
         if let Some(path) = &self.save_to {
             ensure!(
@@ -133,7 +133,7 @@ impl Tool for ReadAttachment {
             permit.create(context, Wanted::bytes(bytes)).await?;
             return Ok(format!("Saved {name} as {path}.").into());
         }
-        let text = readable::readable(context.viewer.clone(), bytes, &name, &content_type, &context.stop)
+        let text = documents::readable(context.viewer.clone(), bytes, &name, &content_type, &context.stop)
             .await?
             .into_text()?;
         Ok(text::part(&text, self.part, "repeat the call")?.into())
@@ -178,7 +178,7 @@ impl Tool for ChangeMail {
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let argument = self.folder.as_deref().or(self.text.as_deref());
-        let plan = async || change::plan(&context.viewer.clone(), &self.id, self.action, argument).await;
+        let plan = async || change::plan_change(&context.viewer.clone(), &self.id, self.action, argument).await;
         Ok(on_servers::for_tool(context, json!(self), plan).await?.into())
     }
 }

@@ -45,7 +45,7 @@ pub enum Saved {
 }
 
 /// Tells one content of a file from every other. `None` is a file that does not exist.
-pub fn version(bytes: Option<&[u8]>) -> String {
+pub fn note_version(bytes: Option<&[u8]>) -> String {
     bytes.map_or("none".into(), sha256)
 }
 
@@ -138,14 +138,14 @@ impl Vault<'_> {
 
     /// Without it, as on a full disk, any change by somebody else is a conflict.
     pub fn keep_base(&self, bytes: &[u8]) {
-        let _ = self.base_file(&version(Some(bytes))).map(|file| safe_fs::write(&file, bytes, Some(0o600)));
+        let _ = self.base_file(&note_version(Some(bytes))).map(|file| safe_fs::write(&file, bytes, Some(0o600)));
     }
 
     /// Makes the changes from the version that was `edited` to `text`. A byte order mark and the line ends stay.
     pub fn save(&self, act: &Act, real: &Path, edited: &str, text: &str) -> Result<Saved> {
         let read_only = Advice("I may not write that note. Change it with another editor.".into());
         ensure!(self.scope.paths.place(real) == Place::Writable, read_only);
-        let base = if edited == version(None) {
+        let base = if edited == note_version(None) {
             Some(Vec::new())
         } else {
             safe_fs::read(&self.base_file(edited)?, MAX_NOTE_BYTES).ok()
@@ -154,7 +154,7 @@ impl Vault<'_> {
         let save = |current: Option<&[u8]>| {
             let typed = text::in_style_of(current.unwrap_or_default(), text);
             // The same form may be sent twice.
-            let is_as_edited = version(current) == edited || current == Some(typed.as_bytes());
+            let is_as_edited = note_version(current) == edited || current == Some(typed.as_bytes());
             let plain = |bytes: &[u8]| str::from_utf8(bytes).is_ok().then(|| text::decode_file(bytes));
             let texts =
                 || Some([plain(base.as_ref()?)?, plain(current?)?, plain(text.as_bytes())?].map(String::into_bytes));

@@ -46,7 +46,7 @@ pub fn file_named(notes: Notes, scope: &Scope, name: &str) -> Result<Option<Stri
     }
 }
 
-/// Like [`Notes::file_named`], for a change. A name alone does not lead into the shared folder.
+/// The file that a name means, where it is to be changed. A name alone does not lead into the shared folder.
 pub fn file_to_change(notes: Notes, scope: &Scope, name: &str) -> Result<Option<String>> {
     let Some(found) = file_named(notes, scope, name)? else { return Ok(None) };
     let real = safe_fs::real_path(&scope.base.join(&found))?;

@@ -131,7 +131,7 @@ fn mend_among(
     Ok(mending)
 }
 
-/// Like [`rewrite`]. A canvas names each file by its whole path.
+/// Mends the links of a canvas, which names each file by its whole path.
 fn rewrite_canvas(
     bytes: &[u8],
     moved: impl Fn(&str) -> String,

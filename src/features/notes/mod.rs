@@ -2,30 +2,30 @@
 //!
 //! An index follows the files. It is only a cache, and whoever uses it first brings it up to date.
 
-pub mod attachments;
-pub mod broken_links;
-pub mod browsing;
-pub mod checkboxes;
-pub mod commands;
-pub mod daily;
-pub mod hooks;
-pub mod index;
-pub mod indexing;
-pub mod links;
-pub mod mending;
-pub mod moving;
-pub mod new_names;
-pub mod query;
-pub mod resolver;
-pub mod search;
-pub mod shared_moves;
-pub mod summary;
+mod attachments;
+mod broken_links;
+mod browsing;
+mod checkboxes;
+mod commands;
+mod daily;
+mod hooks;
+mod index;
+mod indexing;
+mod links;
+mod mending;
+mod moving;
+mod new_names;
+mod query;
+mod resolver;
+mod search;
+mod shared_moves;
+mod summary;
 #[cfg(test)]
 mod tests;
-pub mod tools;
-pub mod vault_settings;
-pub mod watched;
-pub mod worker;
+mod tools;
+mod vault_settings;
+mod watched;
+mod worker;
 
 use futures_util::FutureExt;
 
@@ -33,6 +33,22 @@ use crate::engine::{
     commands::table::{Command, Section, Users},
     feature::{Feature, Runs, Worker},
     tools::tool_type::ToolType,
+};
+
+pub use self::{
+    attachments::save_attachment,
+    browsing::{MAX_NOTE_BYTES, Saved, Vault, note_version, vault},
+    checkboxes::{
+        CheckboxEdit, RungCheckbox, dated_checkboxes, edit_rung_checkbox, open_checkboxes_with, was_ticked_on,
+    },
+    daily::{fill_template, format_date, insertion},
+    index::{FoundCheckbox, search::rank},
+    indexing::{all_files, complete_index, is_index_current, refresh_index},
+    moving::{move_note, plan_move},
+    query::Query,
+    resolver::Resolver,
+    search::{FoundNotes, Limits, excerpt, search},
+    tools::send_file::{MAX_CAPTION_CHARS, keep_copy},
 };
 
 pub const FEATURE: Feature = Feature {

@@ -37,7 +37,7 @@ use crate::{
 const DOCUMENT_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Results {
-    pub found: Vec<Found>,
+    pub found: Vec<FoundNotes>,
     /// How many more a list has.
     pub more: usize,
     /// Says what is not indexed yet.
@@ -45,7 +45,7 @@ pub struct Results {
     pub trust: Trust,
 }
 
-pub struct Found {
+pub struct FoundNotes {
     /// A folder's ends in a slash.
     pub path: String,
     /// The best first. A list has none.
@@ -61,7 +61,7 @@ pub struct Limits {
     pub patience: Option<Duration>,
 }
 
-impl Found {
+impl FoundNotes {
     /// Such as `Boiler.md, line 12, under "Service"`.
     pub fn place(&self, passage: &Passage) -> String {
         let unit = if Format::by_name(self.path.as_ref()).is_some() { "page" } else { "line" };
@@ -75,8 +75,9 @@ impl Found {
 
 impl Results {
     /// `show` gives the text for a file that has passages.
-    pub fn text(&self, show: impl Fn(&Found) -> String) -> String {
-        let entry = |found: &Found| if found.passages.is_empty() { found.path.clone() } else { show(found) + "\n" };
+    pub fn text(&self, show: impl Fn(&FoundNotes) -> String) -> String {
+        let entry =
+            |found: &FoundNotes| if found.passages.is_empty() { found.path.clone() } else { show(found) + "\n" };
         let mut lines: Vec<_> = self.found.iter().map(entry).collect();
         if lines.is_empty() {
             lines.push("Nothing found. Try other words, or fewer filters.".into());
@@ -88,7 +89,8 @@ impl Results {
 
     /// For a person: each file's best passage, around the words that were found.
     pub fn brief(&self, query: &Query) -> String {
-        let show = |found: &Found, best: &Passage| format!("{}\n{}", found.place(best), excerpt(&best.text, query));
+        let show =
+            |found: &FoundNotes, best: &Passage| format!("{}\n{}", found.place(best), excerpt(&best.text, query));
         self.text(|found| found.passages.first().map(|best| show(found, best)).unwrap_or_default())
     }
 }
@@ -144,7 +146,7 @@ fn search_index(notes: Notes, agent: &Agent, query: &Query, limits: Limits) -> R
     if !query.words.is_empty() {
         let hits = with_index(notes, |index| index.search(query, &roots, limits.hits, |path| scope.includes(path)))?;
         let trust = notes.outside_files()?.trust_of_all(hits.iter().map(|hit| hit.path.as_path()));
-        let found = hits.into_iter().map(|Hit { path, passages }| Found { path: scope.shown(&path), passages });
+        let found = hits.into_iter().map(|Hit { path, passages }| FoundNotes { path: scope.shown(&path), passages });
         return Ok(Results { found: found.collect(), more: 0, caveat: None, trust });
     }
     let files = with_index(notes, |index| index.list(query, &roots))?;
@@ -160,7 +162,7 @@ fn search_index(notes: Notes, agent: &Agent, query: &Query, limits: Limits) -> R
     let wordy = Vec::from_iter(paths.iter().map(|path| scope.base.join(path)).filter(|path| is_wordy(path)));
     let wordy = Vec::from_iter(wordy.iter().filter_map(|path| safe_fs::real_path(path).ok()));
     let trust = notes.outside_files()?.trust_of_all(wordy.iter().map(PathBuf::as_path));
-    let found = paths.into_iter().map(|path| Found { path, passages: Vec::new() });
+    let found = paths.into_iter().map(|path| FoundNotes { path, passages: Vec::new() });
     Ok(Results { found: found.collect(), more, caveat: None, trust })
 }
 

@@ -1,5 +1,8 @@
 //! The tool `search_history`, which finds what was said earlier in a chat.
 
+#[cfg(test)]
+mod tests;
+
 use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,7 +10,7 @@ use serde::Deserialize;
 use crate::{
     engine::{
         feature::Feature,
-        log::transcript::Said,
+        log::transcript::TranscriptLine,
         store::Db,
         tools::{
             permit::Permit,
@@ -53,7 +56,7 @@ impl Tool for SearchHistory {
             move |db: &Db| db.search(&conversation, &words.iter().map(String::as_str).collect::<Vec<_>>(), MAX_HITS);
         let hits = context.store.run(search).await?;
         let Some(trust) = hits.iter().map(|said| said.trust).min() else { return Ok(NOTHING.into()) };
-        let line = |said: &Said| {
+        let line = |said: &TranscriptLine| {
             let time = timing::local(said.time, context.viewer.zone);
             format!("{time} {}: {}", said.speaker, excerpt(&said.text, &first))
         };

@@ -36,7 +36,7 @@ pub fn record(
     record_as(db, viewer, turn, id, old, false)
 }
 
-/// Like [`record`], where the schedule's recipient has removed it.
+/// Call this once the schedule's recipient has removed it in `turn`.
 pub fn record_decline(db: &Db, viewer: &Viewer, turn: TurnId, id: ScheduleId, old: &ScheduleEntry) -> Result<()> {
     record_as(db, viewer, turn, id, Some(old), true).map(drop)
 }

@@ -132,7 +132,7 @@ pub fn act(
         };
     };
     let Some(why) = control::outdated(&entry, action, offered) else {
-        return control::act(db, viewer, &entry, action, &input.act(""));
+        return control::act_on_schedule(db, viewer, &entry, action, &input.act(""));
     };
     let mut again = with_buttons(db, viewer, input, &entry)?;
     again.blocks.insert(0, Block::Plain(why));

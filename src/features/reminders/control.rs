@@ -21,7 +21,13 @@ pub fn outdated(entry: &ScheduleEntry, action: ScheduleAction, offered: Option<&
 }
 
 /// Returns what to tell the user. `by` gets its cause here.
-pub fn act(db: &Db, viewer: &Viewer, entry: &ScheduleEntry, action: ScheduleAction, by: &Act) -> Result<Message> {
+pub fn act_on_schedule(
+    db: &Db,
+    viewer: &Viewer,
+    entry: &ScheduleEntry,
+    action: ScheduleAction,
+    by: &Act,
+) -> Result<Message> {
     let begin = |cause| db.add_act(&by.saying(cause).with_trust(entry.trust));
     let said = match action {
         ScheduleAction::Run => run_now(db, viewer, entry)?,

@@ -178,7 +178,7 @@ impl ScheduleEntry {
         format!("{:.12}", sha256(serde_json::json!([setup, runs]).to_string()))
     }
 
-    /// This and the next two return what to tell the user.
+    /// Returns what to tell the user.
     pub fn remove(&self, db: &Db) -> Result<String> {
         self.check_removable()?;
         let id = self.ensure_row(db)?;
@@ -186,12 +186,14 @@ impl ScheduleEntry {
         self.drop_waiting_run(db, id, "Removed")
     }
 
+    /// Returns what to tell the user.
     pub fn pause(&self, db: &Db) -> Result<String> {
         let id = self.ensure_row(db)?;
         change_progress(db, id, |progress| progress.paused = true)?;
         self.drop_waiting_run(db, id, "Paused")
     }
 
+    /// Returns what to tell the user.
     pub fn resume(&self, db: &Db) -> Result<String> {
         let id = self.ensure_row(db)?;
         change_progress(db, id, |progress| {

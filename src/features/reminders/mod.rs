@@ -2,28 +2,28 @@
 //!
 //! `due` says what is due, `worker` wakes for it, and `occurrence` claims and queues it in one transaction.
 
-pub mod alarm;
-pub mod buttons;
-pub mod changes;
-pub mod commands;
-pub mod control;
-pub mod due;
-pub mod hooks;
-pub mod jumps;
-pub mod list;
-pub mod occurrence;
-pub mod presses;
-pub mod runs;
-pub mod schedule;
-pub mod series;
-pub mod settings;
-pub mod snooze;
-pub mod store;
+mod alarm;
+mod buttons;
+mod changes;
+mod commands;
+mod control;
+mod due;
+mod hooks;
+mod jumps;
+mod list;
+mod occurrence;
+mod presses;
+mod runs;
+mod schedule;
+mod series;
+mod settings;
+mod snooze;
+mod store;
 #[cfg(test)]
 mod tests;
-pub mod tools;
-pub mod visible;
-pub mod worker;
+mod tools;
+mod visible;
+mod worker;
 
 use futures_util::FutureExt;
 
@@ -36,6 +36,20 @@ use crate::engine::{
     feature::{Feature, Runs, Worker},
     journal::ChangeType,
     tools::tool_type::ToolType,
+};
+
+pub use self::{
+    buttons::{ReminderButton, cause_of_press, close_reminder, snoozed},
+    control::{ScheduleAction, act_on_schedule, outdated},
+    jumps::SMALL_STEP,
+    list::ScheduleEntry,
+    schedule::{Kind, ScheduleSetup},
+    series::{Bounds, Series},
+    settings::ReminderSettings,
+    snooze::{Snooze, with_buttons},
+    store::{Progress, ScheduleId, change_progress, put_chat_schedule},
+    visible::{all_schedules, private_schedules, visible_schedules},
+    worker::{HEALTH, prompt_context},
 };
 
 pub const FEATURE: Feature = Feature {

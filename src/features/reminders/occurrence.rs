@@ -34,7 +34,7 @@ use crate::{
         store::Db,
         trust::{
             Trust,
-            provenance::{Provenance, Source, Writer},
+            provenance::{Provenance, SeenIn, Writer},
         },
     },
     sys::{
@@ -202,7 +202,7 @@ impl Occurrence {
                 }));
                 let conversation = self.conversation.clone();
                 let is_fetched = *trust < Trust::Own && schedule.text().is_some_and(|text| text.script().is_some());
-                let source = if is_fetched { Source::Elsewhere } else { Source::Job };
+                let source = if is_fetched { SeenIn::Elsewhere } else { SeenIn::Job };
                 db.remember_addresses(&conversation, text, Provenance::Seen(source))?;
                 db.enqueue(&NewTask {
                     conversation,

@@ -62,7 +62,7 @@ pub struct ScheduleSetup {
     /// Run once, late, what was missed.
     pub catch_up: Option<bool>,
     /// "new" runs it in a fresh session.
-    pub session: Option<Session>,
+    pub session: Option<SessionChoice>,
     /// Another model. It implies a fresh session.
     pub model: Option<String>,
     /// Another agent. It implies a fresh session.
@@ -80,7 +80,7 @@ pub struct ScheduleSetup {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Session {
+pub enum SessionChoice {
     Chat,
     New,
 }
@@ -227,7 +227,7 @@ impl ScheduleSetup {
             (false, false) => Some(Kind::Timer),
             (true, false) => {
                 // In the chat's own session, any outside content there would make the network ask again.
-                overrides.fresh_session |= self.session == Some(Session::New) || grants.network;
+                overrides.fresh_session |= self.session == Some(SessionChoice::New) || grants.network;
                 Some(Kind::Prompt { text: prompt?, overrides, grants })
             }
             (false, true) => {

@@ -7,14 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{jobs::RepoJob, settings::Repo};
 use crate::{
     engine::{failure::Advice, files::handle::NotesHandle},
-    features::git::{
-        checkout::Checkout,
-        command::fields,
-        dot_git::{DotGit, Head},
-        merge::merge,
-        mirror::{Id, Mirror, Pushed},
-        secrets,
-    },
+    features::git::{self, Checkout, DotGit, Head, Id, Mirror, Pushed, fields, merge},
     sys::{safe_fs, text},
 };
 
@@ -175,7 +168,7 @@ impl Fetched {
         let range = pushed.or(base).map_or(commit.to_string(), |old| format!("{old}..{commit}"));
         let log = ["log", "-z", "--format=", "--name-only", "--no-renames", "--diff-filter=AM", &range, "--"];
         let files = self.mirror.git().run(&log).await?;
-        let secret = BTreeSet::from_iter(fields(&files).map(Path::new).filter(|path| secrets::has_secret_name(path)));
+        let secret = BTreeSet::from_iter(fields(&files).map(Path::new).filter(|path| git::has_secret_name(path)));
         summary.extend(secret.iter().map(|path| format!("\n⚠️ {} may hold a key or a password.", path.display())));
         Ok(Outgoing {
             branch,

@@ -1,13 +1,21 @@
 //! Code repositories: an agent in a clone, issues and pull requests, and jobs that end in one.
 
-pub mod clone;
-pub mod forge;
-pub mod hooks;
-pub mod jobs;
-pub mod settings;
-pub mod tools;
+mod clone;
+mod forge;
+mod hooks;
+mod jobs;
+mod settings;
+mod tools;
 
 use crate::engine::{config::feature_settings::SettingsType, feature::Feature, tools::tool_type::ToolType};
+
+pub use self::{
+    forge::{
+        Forge, Item,
+        http::{Client, RateLimited},
+    },
+    settings::{Repo, RepoSettings},
+};
 
 pub const FEATURE: Feature = Feature {
     settings: Some(SettingsType::of::<settings::RepoSettings>()),

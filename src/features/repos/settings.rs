@@ -22,7 +22,7 @@ use crate::{
         layout,
         people::profile::KnownJob,
     },
-    features::git::remote::{ADDRESSES, Remote, as_url, branch, locate, token},
+    features::git::{ADDRESSES, Remote, as_url, branch, locate, token},
 };
 
 #[derive(Clone, Default)]
@@ -167,4 +167,24 @@ pub fn forge(address: &str, api: Option<Url>, token: Option<String>) -> Option<F
     let is_gitea = api.path().trim_end_matches('/').ends_with("/api/v1");
     let kind = if is_gitea { ForgeKind::Gitea } else { ForgeKind::GitHub };
     Some(Forge { kind, api, owner: owner.into(), name: name.into(), token })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_api_follows_from_any_spelling_of_the_address() {
+        let rows = [
+            ("git@github.com:me/site.git", "https://api.github.com/", ForgeKind::GitHub),
+            ("https://GitHub.com/me/site/", "https://api.github.com/", ForgeKind::GitHub),
+            ("ssh://git@code.lan:2222/me/site.git", "https://code.lan/api/v1", ForgeKind::Gitea),
+            ("http://nas:3000/git/me/site.git", "http://nas:3000/git/api/v1", ForgeKind::Gitea),
+        ];
+        for (address, api, kind) in rows {
+            let found = forge(address, None, None).unwrap();
+            assert_eq!((found.api.as_str(), found.kind, &*found.owner, &*found.name), (api, kind, "me", "site"));
+        }
+        assert!(forge("/srv/me/site.git", None, None).is_none());
+    }
 }

@@ -29,7 +29,7 @@ use crate::{
     sys::{
         blocking, disk,
         read_watch::ReadWatch,
-        sandbox::{Rights, limits::Allowance},
+        sandbox::{SandboxRules, limits::Allowance},
     },
 };
 
@@ -166,7 +166,7 @@ async fn run_shell(context: &ToolContext, permit: &Permit, script: &str, fence: 
         let home = home::of(&viewer, &conversation, privilege)?;
         // A disk that is full already is not this command's doing, so its files are then left alone.
         let scratch = disk::has_room(&viewer.config.state_dir, 0).then(|| [home.temp.clone(), home.dir.clone()]);
-        let rights = sandboxed.then(|| Rights {
+        let rights = sandboxed.then(|| SandboxRules {
             paths: fence.iter().fold(paths::of(&viewer, &agent), |paths, folder| paths.with_read_only(folder)),
             home,
             read_only,

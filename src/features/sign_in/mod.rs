@@ -1,14 +1,21 @@
 //! Signing in to the web app, by a link that a person asks for in their chat.
 
-pub mod commands;
-pub mod hooks;
-pub mod store;
+mod commands;
+mod hooks;
+mod store;
+#[cfg(test)]
+mod tests;
 
 use futures_util::FutureExt;
 
 use crate::engine::{
     commands::table::{Command, Section},
     feature::Feature,
+};
+
+pub use self::{
+    commands::{login_link, sign_out_everywhere},
+    store::{LOGINS, Login, LoginId, add_login, all_logins, end_login, end_logins_of, find_login, take_login_link},
 };
 
 pub const FEATURE: Feature = Feature {

@@ -1,6 +1,6 @@
 //! Speech to text, through an OpenAI-compatible server.
 
-pub mod settings;
+mod settings;
 
 use std::time::Duration;
 
@@ -13,6 +13,8 @@ use crate::{
     engine::{config::feature_settings::SettingsType, feature::Feature},
     sys::{http, proxy::Proxy, text},
 };
+
+pub use self::settings::SpeechSettings;
 
 pub const FEATURE: Feature =
     Feature { settings: Some(SettingsType::of::<settings::SpeechSettings>()), ..Feature::EMPTY };

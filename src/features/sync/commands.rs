@@ -26,7 +26,7 @@ use crate::engine::{
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub async fn sync(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
-    let report = run::now(sender.notes.clone(), run::Asker::Person);
+    let report = run::sync_now(sender.notes.clone(), run::Asker::Person);
     let mut syncing = report.map_ok(|report| report.map_or_else(|error| run::explain(&error), |it| it.to_string()));
     if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut syncing).await {
         return Ok(input.say(outcome?));

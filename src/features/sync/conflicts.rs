@@ -22,7 +22,7 @@ use crate::{
         people,
         store::facts::Fact,
     },
-    features::git::conflict_names::{original, shown},
+    features::git::{original, shown},
     sys::{hash::sha256, safe_fs, text},
 };
 

@@ -7,7 +7,7 @@ use crate::{
     engine::{
         backend::skills::ShippedSkill, config::agent::Agent, files::handle::Notes, hooks::Hooks, people::viewer::Viewer,
     },
-    features::git::pull,
+    features::git,
 };
 
 pub struct SyncHooks;
@@ -29,7 +29,7 @@ impl Hooks for SyncHooks {
     }
 
     fn recover(&self, notes: Notes) -> Result<()> {
-        pull::take_back_half_a_pull(notes)
+        git::take_back_half_a_pull(notes)
     }
 }
 

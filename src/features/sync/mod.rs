@@ -1,14 +1,16 @@
 //! Keeps the notes in step with a git remote.
 
-pub mod commands;
-pub mod conflicts;
-pub mod hooks;
-pub mod message;
-pub mod push;
-pub mod run;
-pub mod settings;
-pub mod tools;
-pub mod worker;
+mod commands;
+mod conflicts;
+mod hooks;
+mod message;
+mod push;
+mod run;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod tools;
+mod worker;
 
 use futures_util::FutureExt;
 
@@ -20,6 +22,11 @@ use crate::engine::{
     config::feature_settings::SettingsType,
     feature::{Feature, Runs, Worker},
     tools::tool_type::ToolType,
+};
+
+pub use self::{
+    run::{Asker, explain, sync_now},
+    settings::SyncSettings,
 };
 
 pub const FEATURE: Feature = Feature {

@@ -2,11 +2,7 @@
 
 use anyhow::Result;
 
-use crate::features::git::{
-    checkout::Checkout,
-    dot_git::Head,
-    mirror::{Id, Pushed},
-};
+use crate::features::git::{Checkout, Head, Id, Pushed};
 
 const OWN_ADDRESS: &str = "evie@localhost";
 

@@ -18,14 +18,7 @@ use crate::{
         },
         store::Queue,
     },
-    features::git::{
-        checkout::{Checkout, Withheld},
-        conflict_names::is_copy,
-        dot_git::Head,
-        merge::merge,
-        mirror::{Id, Mirror, Pushed},
-        pull::finish_pull,
-    },
+    features::git::{Checkout, Head, Id, Mirror, Pushed, Withheld, finish_pull, is_copy, merge},
     sys::text,
 };
 
@@ -114,7 +107,7 @@ pub enum Asker {
 }
 
 /// It runs in a task of its own, so that it is finished even if the asker goes away.
-pub fn now(notes: NotesHandle, asker: Asker) -> JoinHandle<Result<Report>> {
+pub fn sync_now(notes: NotesHandle, asker: Asker) -> JoinHandle<Result<Report>> {
     tokio::spawn(async move {
         let outcome = run(&notes, asker, async {}).await;
         // The daemon's own next try sets the status, and tells the owner that a problem has begun or ended.

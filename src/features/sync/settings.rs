@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     engine::config::{Config, check::Check, feature_settings::FeatureSettings},
-    features::git::remote::{ADDRESSES, Remote, USUAL_INTERVAL, branch, locate, token},
+    features::git::{ADDRESSES, Remote, USUAL_INTERVAL, branch, locate, token},
 };
 
 #[derive(Clone, Default)]

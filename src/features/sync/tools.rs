@@ -39,7 +39,7 @@ impl Tool for SyncNotes {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let syncing = run::now(context.notes.clone(), run::Asker::Evie);
+        let syncing = run::sync_now(context.notes.clone(), run::Asker::Evie);
         let report = context.stop.run_until_cancelled(syncing).await.context("The turn was stopped.")??;
         Ok(report.map_err(|error| anyhow!(run::explain(&error)))?.to_string().into())
     }

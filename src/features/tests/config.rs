@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::{
     engine::config::{Config, json_schema},
-    features::{self, automations::regexp, internet::settings::Internet},
+    features::{self, automations, internet::Internet},
 };
 
 fn load(config: &str, env: &str) -> Result<Config> {
@@ -29,7 +29,7 @@ fn a_variable_stands_for_any_value_and_one_value_for_a_list() {
 #[test]
 fn odd_configs_that_a_release_took_still_load() {
     load("[[route]]\non = 'a'\npublish = 5", "EVIE_IMAGES=maybe").unwrap();
-    regexp::Regexp::new(r"(?-u).\W[^a]").unwrap();
+    automations::Regexp::new(r"(?-u).\W[^a]").unwrap();
 }
 
 #[test]

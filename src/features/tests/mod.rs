@@ -1,3 +1,5 @@
-//! TODO
+//! What holds for all features together.
 
 mod config;
+mod names;
+mod proposals;

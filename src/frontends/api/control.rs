@@ -25,13 +25,8 @@ use crate::{
         store::{Db, Store},
     },
     features::{
-        reminders::{
-            control::{self, ScheduleAction},
-            list::ScheduleEntry,
-            visible::visible_schedules,
-        },
-        sign_in::commands as web,
-        sync::run,
+        reminders::{self, ScheduleAction, ScheduleEntry, visible_schedules},
+        sign_in, sync,
     },
     sys::redact,
 };
@@ -76,7 +71,7 @@ pub async fn act_on_schedule(
     let act = move |db: &Db| match find_schedule(db, &Viewer::owner(&viewer), &name) {
         Ok(entry) => {
             let by = Act::by(&Person::Owner, &Conversation::main_terminal(), Via::Page, "");
-            control::act(db, &viewer, &entry, action, &by).map(|said| Ok(said.text()))
+            reminders::act_on_schedule(db, &viewer, &entry, action, &by).map(|said| Ok(said.text()))
         }
         Err(error) => Ok(Err(Refusal(StatusCode::NOT_FOUND, error.to_string()))),
     };
@@ -126,8 +121,8 @@ pub async fn undo(
 }
 
 pub async fn sync(State(notes): State<NotesHandle>) -> Reply<wire::Synced> {
-    let synced = run::now(notes, run::Asker::Person).await.context("the sync broke off")?;
-    let report = synced.map_err(|error| Refusal(StatusCode::CONFLICT, run::explain(&error)))?;
+    let synced = sync::sync_now(notes, sync::Asker::Person).await.context("the sync broke off")?;
+    let report = synced.map_err(|error| Refusal(StatusCode::CONFLICT, sync::explain(&error)))?;
     let (pulled, pushed, conflicts) = (report.pulled, report.pushed, report.conflicts.len());
     Ok(Json(wire::Synced { text: redact::text(&report.to_string()), pulled, pushed, conflicts }))
 }
@@ -139,12 +134,12 @@ pub async fn reload(State(registry): State<Registry>, State(store): State<Store>
 
 pub async fn web_link(State(engine): State<Engine>) -> Reply<wire::WebLink> {
     let (viewer, bound) = (engine.registry.owner(), engine.bound);
-    let link = move |db: &Db| web::login_link(db, &viewer.config, bound, &Conversation::main_terminal().chat);
+    let link = move |db: &Db| sign_in::login_link(db, &viewer.config, bound, &Conversation::main_terminal().chat);
     Ok(Json(wire::WebLink { url: engine.store.run(link).await.map_err(bad_request)? }))
 }
 
 pub async fn sign_out(State(registry): State<Registry>, State(store): State<Store>) -> Reply<Value> {
     let viewer = registry.owner();
-    let text = store.run(move |db| web::sign_out_everywhere(db, &viewer.config, &Person::Owner)).await?;
+    let text = store.run(move |db| sign_in::sign_out_everywhere(db, &viewer.config, &Person::Owner)).await?;
     Ok(Json(json!({ "text": text })))
 }

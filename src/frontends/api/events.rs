@@ -19,10 +19,7 @@ use crate::{
         people::registry::Registry,
         store::{Db, Queue, Store},
     },
-    features::automations::routes::{
-        router,
-        store::{last_routed, recent_events, routed_after},
-    },
+    features::automations::{self, last_routed, recent_events, routed_after},
 };
 
 #[derive(Deserialize)]
@@ -87,7 +84,7 @@ pub async fn emit(State(registry): State<Registry>, State(store): State<Store>, 
     };
     let emit = move |db: &Db| {
         if dry_run {
-            let outcomes = router::dry_run(db, &viewer, &topic, &payload)?;
+            let outcomes = automations::dry_run(db, &viewer, &topic, &payload)?;
             return Ok(Event::new(None, &topic, &payload, db.now, Some(outcomes)));
         }
         let id = db.publish(&NewEvent::new(&topic, payload.clone()))?;

@@ -28,11 +28,7 @@ use crate::{
         people::registry::Registry,
         store::Store,
     },
-    features::automations::{
-        settings::Automations,
-        sources::source::{Source, SourceKind},
-        uploads,
-    },
+    features::automations::{self, Automations, Source, SourceKind},
     sys::text,
 };
 
@@ -123,7 +119,7 @@ fn is_signed(secret: &str, body: &[u8], signature: &str) -> bool {
 }
 
 async fn payload(content_type: &str, body: &Bytes, pictures: PathBuf) -> Result<Value, Refusal> {
-    if let Some(picture) = uploads::keep_picture(pictures.clone(), body).await {
+    if let Some(picture) = automations::keep_picture(pictures.clone(), body).await {
         return Ok(picture);
     }
     if let Ok(boundary) = multer::parse_boundary(content_type) {
@@ -166,7 +162,7 @@ async fn multipart(boundary: String, body: Bytes, pictures: PathBuf) -> multer::
         let name = field.name().unwrap_or_default().to_owned();
         let (file, bytes) = (field.file_name().map(String::from), field.bytes().await?);
         if !fields.contains_key("path")
-            && let Some(mut picture) = uploads::keep_picture(pictures.clone(), &bytes).await
+            && let Some(mut picture) = automations::keep_picture(pictures.clone(), &bytes).await
         {
             fields.insert("path".into(), picture["path"].take());
         }

@@ -10,6 +10,8 @@ pub mod serve;
 pub mod setups;
 pub mod status;
 pub mod stream;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 
 use std::{path::Path, sync::Arc};

@@ -21,11 +21,7 @@ use crate::{
         people::person::Person,
         store::Db,
     },
-    features::automations::setups::{
-        commands::{self, SetupAction, act_on_setup},
-        registry::LoadedSetup,
-        visibility::condition,
-    },
+    features::automations::{self, LoadedSetup, SetupAction, act_on_setup, condition_of},
 };
 
 fn owner(db: &Db) -> Input {
@@ -34,7 +30,7 @@ fn owner(db: &Db) -> Input {
 
 async fn all(engine: &Engine) -> Result<Vec<Arc<LoadedSetup>>> {
     let viewer = engine.registry.refresh(&engine.store).await?;
-    engine.store.run(move |db| commands::visible(db, &viewer, &owner(db))).await
+    engine.store.run(move |db| automations::listed_setups(db, &viewer, &owner(db))).await
 }
 
 async fn find(engine: &Engine, name: &str) -> Result<Arc<LoadedSetup>, Refusal> {
@@ -46,7 +42,7 @@ pub async fn list(State(engine): State<Engine>) -> Reply<Vec<wire::Setup>> {
     let listing = |setup: Arc<LoadedSetup>| wire::Setup {
         name: setup.stored.name.clone(),
         conversation: setup.stored.conversation.to_string(),
-        condition: condition(&setup, &engine.health),
+        condition: condition_of(&setup, &engine.health),
         summary: setup.shown.in_words(),
         toml: setup.stored.toml.clone(),
     };
@@ -94,13 +90,14 @@ struct Entered {
 pub async fn enter_secret(State(engine): State<Engine>, Path(name): Path<String>, body: Bytes) -> Reply<Value> {
     let (id, viewer) = (find(&engine, &name).await?.stored.id, engine.registry.owner());
     let Entered { name, value } = parse_body(&body)?;
-    let entered = engine.store.run(move |db| commands::enter_secret(db, &viewer, &owner(db), id, &name, &value)).await;
+    let entered =
+        engine.store.run(move |db| automations::enter_secret(db, &viewer, &owner(db), id, &name, &value)).await;
     engine.registry.refresh(&engine.store).await?;
     Ok(Json(json!({ "text": entered.map_err(bad_request)? })))
 }
 
 pub async fn run_source(State(engine): State<Engine>, Path(name): Path<String>) -> Reply<Value> {
     Ok(Json(
-        json!({ "text": commands::run_source(&engine.for_viewer(engine.registry.owner()), &name).map_err(bad_request)? }),
+        json!({ "text": automations::run_source(&engine.for_viewer(engine.registry.owner()), &name).map_err(bad_request)? }),
     ))
 }

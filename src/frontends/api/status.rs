@@ -18,7 +18,7 @@ use crate::{
         store::{Db, Store},
         turn::model_health,
     },
-    features::reminders::worker,
+    features::reminders,
     frontends::telegram,
     sys::{disk, timing::Time},
 };
@@ -41,7 +41,7 @@ async fn problems(config: &Config, health: &Health, notes: &NotesHandle, depth: 
     {
         problems.push("she is not getting Telegram's updates".into());
     }
-    if parts.contains_key(worker::HEALTH) {
+    if parts.contains_key(reminders::HEALTH) {
         problems.push("no schedule can fire".into());
     }
     if let Some(problem) = parts.get(model_health::HEALTH).and_then(|part| part.problem.as_ref()) {

@@ -13,8 +13,8 @@ use crate::{
         queue::turn::{self, TurnKind, TurnSummary},
     },
     features::{
-        automations::routes::store::{self, RouteOutcome},
-        reminders::{list::ScheduleEntry, store::ScheduleId},
+        automations::{self, RouteOutcome},
+        reminders::{ScheduleEntry, ScheduleId},
     },
     frontends::conversations::Summary,
     sys::{redact, timing::Time},
@@ -132,8 +132,8 @@ impl Event {
     }
 }
 
-impl From<store::Event> for Event {
-    fn from(event: store::Event) -> Self {
+impl From<automations::Event> for Event {
+    fn from(event: automations::Event) -> Self {
         Self { hops: event.hops, ..Self::new(Some(event.id), &event.topic, &event.payload, event.time, event.outcomes) }
     }
 }
@@ -328,19 +328,19 @@ impl Line {
 
 #[derive(Serialize)]
 pub struct Transcript {
-    pub messages: Vec<Said>,
+    pub messages: Vec<TranscriptLine>,
     pub questions: Vec<Line>,
 }
 
 #[derive(Serialize)]
-pub struct Said {
+pub struct TranscriptLine {
     pub time: Time,
     pub speaker: String,
     pub text: String,
 }
 
-impl From<transcript::Said> for Said {
-    fn from(transcript::Said { time, speaker, text, .. }: transcript::Said) -> Self {
+impl From<transcript::TranscriptLine> for TranscriptLine {
+    fn from(transcript::TranscriptLine { time, speaker, text, .. }: transcript::TranscriptLine) -> Self {
         Self { time, speaker, text }
     }
 }

@@ -12,12 +12,9 @@ use crate::{
         trust::Trust,
     },
     features::{
-        agenda::days::{Item, make_agenda},
-        calendar::{
-            events::{self, FoundEvent},
-            expand::Event,
-        },
-        reminders::visible::visible_schedules,
+        agenda::{Item, make_agenda},
+        calendar::{self, CalendarEvent, FoundEvent},
+        reminders::visible_schedules,
     },
     sys::{clock::Clock, markdown::checkbox::parse_day, outside, text, timing},
 };
@@ -50,7 +47,7 @@ pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     };
     let notes = Workspaces::new(Registry::new(viewer.config.clone()), store).owners();
     let mut agenda = notes.run(make).await?;
-    agenda.add_events(events::events(&notes.viewer(), first, last).await);
+    agenda.add_events(calendar::events(&notes.viewer(), first, last).await);
     if agenda.trust < Trust::Own {
         outside::report()?;
     }
@@ -61,7 +58,7 @@ pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     let entry = |item: &Item| {
         if let Some(FoundEvent { event, calendar, .. }) = &item.event {
             let [start, end] = [event.start, event.end].map(|when| when.to_string());
-            let Event { title, location, description, is_task, standing, .. } = event;
+            let CalendarEvent { title, location, description, is_task, standing, .. } = event;
             if *is_task {
                 return json!({ "kind": "task", "title": title, "start": start, "calendar": calendar });
             }

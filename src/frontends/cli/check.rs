@@ -10,7 +10,7 @@ use crate::{
         store::Store,
         turn::default_model::usual_model,
     },
-    features::{automations::settings::Automations, reminders::settings::ReminderSettings},
+    features::{automations::Automations, reminders::ReminderSettings},
     sys::{safe_fs, sandbox::probe::Support, text},
 };
 

@@ -12,10 +12,7 @@ use crate::{
         people::viewer::Viewer,
         store::Store,
     },
-    features::automations::{
-        routes::router,
-        setups::{registry, visibility},
-    },
+    features::automations,
     frontends::api::{client::Client, wire::Event},
     sys::clock::Clock,
 };
@@ -47,9 +44,9 @@ pub async fn run(viewer: Viewer, Args { topic, mut payload, dry_run }: Args) -> 
     let payload = event::payload_of(payload.as_bytes());
     if dry_run {
         let outcomes = Store::inspect(&viewer.config.state_dir)?.run_blocking(|db| {
-            router::dry_run(
+            automations::dry_run(
                 db,
-                &registry::with_setups(&viewer, visibility::in_force(db, &viewer.config)?),
+                &automations::with_setups(&viewer, automations::in_force(db, &viewer.config)?),
                 &topic,
                 &payload,
             )

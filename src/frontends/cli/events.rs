@@ -9,7 +9,7 @@ use crate::{
         people::viewer::Viewer,
         store::{Db, Store},
     },
-    features::automations::routes::store::{last_routed, recent_events},
+    features::automations::{last_routed, recent_events},
     frontends::api::{
         client::Client,
         wire::{Event, Outcome},

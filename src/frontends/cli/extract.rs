@@ -9,10 +9,7 @@ use std::{
 use anyhow::Result;
 
 use crate::{
-    features::documents::extract::{
-        self, Refusal,
-        form::{self, SpeltOut},
-    },
+    features::documents::{self, SpeltOut, Unreadable},
     sys::format::Format,
 };
 
@@ -24,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    match extract::text(args.format, fs::read(&args.input)?).map_err(anyhow::Error::downcast::<Refusal>) {
+    match documents::text(args.format, fs::read(&args.input)?).map_err(anyhow::Error::downcast::<Unreadable>) {
         Ok(text) => Ok(fs::write(&args.output, text).map(|()| ExitCode::SUCCESS)?),
         Err(Ok(refusal)) => Ok(ExitCode::from(refusal as u8)),
         Err(Err(error)) => Err(error),
@@ -33,7 +30,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 /// Replaces the file whole or not at all, and prints each remark as a line of JSON.
 pub fn spell_out_boxes(pdf: &Path) -> Result<()> {
-    let SpeltOut { copy, remarks } = form::spell_out_boxes(&fs::read(pdf)?)?;
+    let SpeltOut { copy, remarks } = documents::spell_out_boxes(&fs::read(pdf)?)?;
     for remark in remarks {
         say!("{}", serde_json::to_string(&remark)?)?;
     }

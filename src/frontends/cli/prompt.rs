@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     engine::{files::presence, people::viewer::Viewer, store::Store},
-    features::reminders::{visible::visible_schedules, worker},
+    features::reminders::{self, visible_schedules},
     prompt_script::{self, Trigger},
     sys::text,
 };
@@ -22,7 +22,7 @@ pub async fn run(viewer: &Viewer, name: &str) -> Result<()> {
         let entry = entry.with_context(|| format!("there is no prompt named {name:?}; {hint}"))?;
         // A timer has no text.
         let Some(text) = entry.schedule.text() else { return Ok(say!("")?) };
-        (text.clone(), worker::prompt_context(viewer, entry))
+        (text.clone(), reminders::prompt_context(viewer, entry))
     };
     Ok(say!("{}", prompt_script::resolve(&source, &context).await?)?)
 }

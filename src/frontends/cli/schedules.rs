@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     daemon::Role,
     engine::{people::viewer::Viewer, store::Store},
-    features::reminders::visible::visible_schedules,
+    features::reminders::visible_schedules,
     frontends::api::{client::Client, wire},
     sys::timing,
 };

@@ -10,10 +10,7 @@ use crate::{
         store::Store,
         trust,
     },
-    features::notes::{
-        query::Query,
-        search::{Found, Limits, search},
-    },
+    features::notes::{FoundNotes, Limits, Query, search},
     sys::{outside, text},
 };
 
@@ -43,7 +40,7 @@ pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
         return Ok(say!("{}", text::visible(&results.brief(&query)))?);
     }
     results.caveat.iter().for_each(|caveat| eprintln!("warning: {caveat}"));
-    let entry = |found: &Found| match found.passages.first() {
+    let entry = |found: &FoundNotes| match found.passages.first() {
         Some(best) => {
             json!({ "path": found.path, "snippet": best.text, "heading": best.heading, "position": best.position })
         }

@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     engine::{fetch::Limits, people::viewer::Viewer, trust::address},
     features::{
-        internet::{page, search},
-        mail::settings::MailSettings,
+        internet,
+        mail::{self, MailSettings},
     },
     sys::{outside, redact, text},
 };
@@ -53,7 +53,7 @@ pub async fn mail(viewer: &Viewer, args: MailArgs) -> Result<bool> {
         viewer.settings::<MailSettings>().mailboxes.iter().next().is_some(),
         "there is no mailbox; add a [[mailbox]] to the config"
     );
-    let found = crate::features::mail::search::search(&viewer, &args.query.join(" "), args.limit.into()).await?;
+    let found = mail::search(&viewer, &args.query.join(" "), args.limit.into()).await?;
     if args.json {
         found.problems.iter().for_each(|problem| eprintln!("warning: {}", text::visible(&redact::text(problem))));
     }
@@ -63,12 +63,13 @@ pub async fn mail(viewer: &Viewer, args: MailArgs) -> Result<bool> {
 
 pub async fn fetch(viewer: Viewer, args: FetchArgs) -> Result<()> {
     let url = address::parse(&args.url).context("that is no http or https address")?;
-    let page::Fetched { url, text } = page::fetch(viewer, url, Limits::PAGE, &CancellationToken::new()).await?;
+    let internet::FetchedPage { url, text } =
+        internet::fetch(viewer, url, Limits::PAGE, &CancellationToken::new()).await?;
     let title = text.lines().next().and_then(|line| line.strip_prefix("# ")).unwrap_or_default();
     print(args.json, json!({ "url": url.as_str(), "title": title, "text": text }), text.clone())
 }
 
 pub async fn web_search(viewer: &Viewer, args: SearchArgs) -> Result<()> {
-    let hits = search::search(viewer, &args.query.join(" ")).await?;
-    print(args.json, json!(hits), search::text(&hits))
+    let hits = internet::search(viewer, &args.query.join(" ")).await?;
+    print(args.json, json!(hits), internet::results_as_text(&hits))
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     daemon::Role,
     engine::people::viewer::Viewer,
-    features::automations::setups::commands::NONE_YET,
+    features::automations::NONE_YET,
     frontends::api::{client::Client, wire},
     sys::blocking,
 };

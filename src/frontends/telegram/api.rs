@@ -125,7 +125,7 @@ impl Api {
         answer(self.bot.client().post(self.url("bot", &method)).json(payload).timeout(deadline)).await
     }
 
-    /// Like [`Self::call`], with the answer as one of teloxide's types.
+    /// Calls Telegram, and reads the answer as one of teloxide's types.
     pub async fn get<T: DeserializeOwned>(&self, payload: &(impl Payload + Serialize)) -> Result<T, Failure> {
         let answer = self.call(payload).await?;
         serde_json::from_value(answer).map_err(|error| Failure::Outage(format!("its answer makes no sense: {error}")))

@@ -22,7 +22,7 @@ use crate::engine::{
     store::Db,
     trust::{
         Trust,
-        provenance::{Provenance, Source},
+        provenance::{Provenance, SeenIn},
     },
 };
 
@@ -98,7 +98,7 @@ pub async fn message(
         to_remember.iter().try_for_each(|(id, message)| db.remember_received(&to.chat, id, message))?;
         // Also those in a forward. The task's text may quote the model as well, so it will not do.
         for (_, message) in to_remember.iter().filter(|_| person != Person::Guest) {
-            db.remember_addresses(&to, &message.text, Provenance::Seen(Source::Message))?;
+            db.remember_addresses(&to, &message.text, Provenance::Seen(SeenIn::Message))?;
         }
         notices.into_iter().try_for_each(|notice| db.send(&to, Message::plain(notice)).map(drop))?;
         if !has_content || (person == Person::Guest && !budget::admits_guest(db, &viewer, &to)?) {

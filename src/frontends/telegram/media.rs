@@ -14,8 +14,8 @@ use super::{
 use crate::{
     engine::{config::agent::Agent, failure, files::handle::NotesHandle, journal::act::Act},
     features::{
-        notes::attachments::save_attachment,
-        speech::{self, Recording, settings::SpeechSettings},
+        notes::save_attachment,
+        speech::{self, Recording, SpeechSettings},
     },
     sys::{retry, text},
 };

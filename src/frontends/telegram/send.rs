@@ -29,7 +29,7 @@ use crate::{
         queue::turn::MAX_TRIES,
         store::{Db, Queue, lanes::Lanes, tries::tries_of},
     },
-    features::reminders::store::{ScheduleId, change_progress},
+    features::reminders::{ScheduleId, change_progress},
     sys::{blocking, text},
 };
 

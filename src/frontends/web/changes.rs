@@ -31,7 +31,7 @@ use crate::{
         queue::turn::{TurnKind, TurnSummary},
         store::Db,
     },
-    features::notes::browsing::vault,
+    features::notes::vault,
     sys::{redact, text, timing},
 };
 

@@ -23,7 +23,7 @@ use crate::{
         people::{self, names},
         store::Db,
     },
-    features::sign_in::store::{Login, LoginId, add_login, all_logins, end_login, take_login_link},
+    features::sign_in::{Login, LoginId, add_login, all_logins, end_login, take_login_link},
     frontends::api::body,
     sys::{random, timing},
 };

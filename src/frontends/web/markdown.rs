@@ -9,7 +9,7 @@ use reqwest::Url;
 
 use super::{address, notes::file, page::Markup};
 use crate::{
-    features::notes::resolver::Resolver,
+    features::notes::Resolver,
     sys::{
         markdown::{
             self,

@@ -15,10 +15,10 @@ use super::{
 use crate::{
     engine::{failure::Advice, files::handle::Notes},
     features::{
-        agenda::days::{Item, make_agenda},
-        calendar::events,
-        notes::{browsing::vault, checkboxes::CheckboxEdit, index::FoundCheckbox, indexing::complete_index},
-        reminders::visible::private_schedules,
+        agenda::{Item, make_agenda},
+        calendar,
+        notes::{CheckboxEdit, FoundCheckbox, complete_index, vault},
+        reminders::private_schedules,
     },
     sys::{
         markdown::{checkbox::Checkbox, link, note},
@@ -113,7 +113,7 @@ pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> 
         make_agenda(notes, &notes.viewer.default_agent, &schedules, first, last, notes.store.now())
     };
     let (agenda, events) =
-        tokio::join!(visitor.sender.notes.run(make), events::events(&visitor.sender.viewer, first, last));
+        tokio::join!(visitor.sender.notes.run(make), calendar::events(&visitor.sender.viewer, first, last));
     let mut agenda = agenda?;
     agenda.add_events(events);
     let shown = agenda.shown_items();

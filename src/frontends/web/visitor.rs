@@ -32,7 +32,7 @@ use crate::{
         people::{self, person::Person, viewer::Viewer},
         store::Db,
     },
-    features::sign_in::store::{LOGINS, Login, LoginId, find_login},
+    features::sign_in::{LOGINS, Login, LoginId, find_login},
     frontends::{
         api::{self, serve::Authenticated},
         conversations,

@@ -39,7 +39,7 @@ pub fn landlock_version() -> i64 {
 
 /// What a confined command gets.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Rights {
+pub struct SandboxRules {
     pub paths: Paths,
     pub home: Home,
     /// Leaves only the home writable.
@@ -59,7 +59,7 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    pub fn new(rights: &Rights) -> Result<Self> {
+    pub fn new(rights: &SandboxRules) -> Result<Self> {
         let ruleset = (rights.support.landlock == Landlock::Works).then(|| ruleset(rights)).transpose()?;
         Ok(Self { ruleset, filter: rights.support.seccomp.then(|| filter(rights)).transpose()? })
     }
@@ -84,8 +84,8 @@ impl Confinement {
     }
 }
 
-fn ruleset(rights: &Rights) -> Result<OwnedFd> {
-    let Rights { paths, home, read_only, .. } = rights;
+fn ruleset(rights: &SandboxRules) -> Result<OwnedFd> {
+    let SandboxRules { paths, home, read_only, .. } = rights;
     let only_readable = paths.readable();
     let readable = only_readable.iter().map(PathBuf::as_path).chain(paths.writable());
     let writable = paths.writable().filter(|_| !read_only).chain([&*home.dir, &*home.temp, Path::new("/dev/null")]);

@@ -6,7 +6,7 @@ use std::{fmt, fs::File, net::UdpSocket, path::Path};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
-use super::{Confinement, Rights, home::Home, landlock_version, paths::Paths};
+use super::{Confinement, SandboxRules, home::Home, landlock_version, paths::Paths};
 
 /// The parts of the sandbox that work here.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub enum Landlock {
 impl Support {
     /// Looks at the file system, so call it off the async threads. It leaves nothing in the notes.
     pub fn probe(notes: &Path, paths: &Paths) -> Self {
-        let rights = |landlock, seccomp| Rights {
+        let rights = |landlock, seccomp| SandboxRules {
             no_links_or_modes: false,
             paths: paths.clone(),
             home: Home { dir: "/dev/null".into(), temp: "/dev/null".into() },
@@ -61,7 +61,7 @@ impl Support {
 }
 
 /// Runs `look` in a thread of its own, since a confinement holds for one thread and for good.
-fn confined<T: Send>(rights: &Rights, look: impl FnOnce() -> T + Send) -> Option<T> {
+fn confined<T: Send>(rights: &SandboxRules, look: impl FnOnce() -> T + Send) -> Option<T> {
     let confinement = Confinement::new(rights).ok()?;
     std::thread::scope(|scope| scope.spawn(|| confinement.enter().ok().map(|()| look())).join().ok().flatten())
 }

@@ -8,7 +8,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::{Rights, landlock_version};
+use super::{SandboxRules, landlock_version};
 
 /// Before this version Landlock does not see truncation.
 const SEES_TRUNCATION: i64 = 3;
@@ -90,7 +90,7 @@ fn rule(comparisons: &[(u8, SeccompCmpOp, u64)]) -> Result<SeccompRule> {
     Ok(SeccompRule::new(comparisons.iter().map(condition).collect::<Result<_, _>>()?)?)
 }
 
-pub fn filter(rights: &Rights) -> Result<BpfProgram> {
+pub fn filter(rights: &SandboxRules) -> Result<BpfProgram> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};
     // A call is refused if one of its rules holds, or if it has none.
     let always = |call: &i64| (*call, vec![]);

@@ -17,7 +17,7 @@ use crate::{
     engine::{
         files::{handle::Notes, history::scan},
         people::viewer::Viewer,
-        policy::{Call, Effect},
+        policy::{Effect, ToolCall},
         trust::Trust,
     },
     sys::{
@@ -87,7 +87,7 @@ impl OutsideFiles<'_> {
     }
 
     fn trust_by(&self, real: &Path, has_outside_line: impl Fn(&[i64]) -> bool) -> Trust {
-        let read = Call { tool: "read", subject: &real.to_string_lossy(), effect: Effect::None, host: None };
+        let read = ToolCall { tool: "read", subject: &real.to_string_lossy(), effect: Effect::None, host: None };
         let is_outside = read.matches(&self.viewer.config.security.outside_content)
             || self.folders.iter().any(|folder| real.starts_with(folder))
             || real.ancestors().skip(1).any(|folder| self.recorded.get(folder).is_some_and(Vec::is_empty))

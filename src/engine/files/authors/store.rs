@@ -40,7 +40,7 @@ impl Db<'_> {
         self.said_with_earlier(turn, 0)
     }
 
-    /// Like [`Self::just_said`], with their last few messages before that.
+    /// The person's words in this turn, and in their last few messages before it.
     pub fn said_lately(&self, turn: TurnId) -> Result<Said> {
         self.said_with_earlier(turn, MAX_EARLIER)
     }

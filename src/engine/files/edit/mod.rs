@@ -26,7 +26,7 @@ use super::{
     handle::Notes,
     history::{
         recording::Lock,
-        store::{Seen, Version},
+        store::{ScannedFile, Version},
     },
     workspace::Workspace,
 };
@@ -316,7 +316,9 @@ impl Editor<'_> {
             db.settle(*id, Some(edit).filter(|_| is_made))?;
             // The history then keeps the present content for longer than the entry. The next scan reads the file.
             let kept = edit.new.filter(|new| is_made && new.blob.is_some() && edit.how != How::Appended);
-            kept.map_or(Ok(()), |version| db.set_seen(&edit.workspace, &edit.path, Some(Seen { version, stamp: 0 })))
+            kept.map_or(Ok(()), |version| {
+                db.set_seen(&edit.workspace, &edit.path, Some(ScannedFile { version, stamp: 0 }))
+            })
         };
         self.notes.store.unsynced().run_retrying_blocking(|db| intended.iter().try_for_each(|it| settle(db, it)))
     }

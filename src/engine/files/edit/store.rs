@@ -22,7 +22,7 @@ use crate::{
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FileEdit {
     pub workspace: String,
-    /// This and the next have columns of their own, since a path need not be text.
+    /// A path need not be text, so each has a column of its own.
     #[serde(skip)]
     pub path: PathBuf,
     /// Where the file or folder was before. For a move by a command, this is worked out when the turn ends.
@@ -45,7 +45,7 @@ pub enum How {
     Appended,
     /// It has no versions: whatever is at `moved_from` changes places.
     Renamed,
-    /// Like `Renamed`. The entries that follow it and are `LinksMended` belong to it.
+    /// A move together with its links. The entries that follow it and are `LinksMended` belong to it.
     RenamedWithLinks,
     /// Without a rename before it, it follows a move in another turn.
     LinksMended,

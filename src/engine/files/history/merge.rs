@@ -53,7 +53,7 @@ pub fn both(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     Some([&front, gap, &body].concat())
 }
 
-/// Like [`both`], with no regard for front matter.
+/// A three-way merge line by line, which treats front matter as any other text.
 pub fn by_lines(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     merge(base, ours, theirs, false)
 }

@@ -64,7 +64,7 @@ impl Repository {
         Ok(Version { mode, size: content.len() as u64, blob: Some(blob), identity: 0 })
     }
 
-    /// Like [`Self::keep`], and it does not trust an object that is there already.
+    /// Stores the content. If its object is there already, that is checked first, and replaced if it is damaged.
     pub fn keep_sound(&self, mode: u32, content: &[u8]) -> Result<Version> {
         self.find_lost(Self::version_of(mode, content)?.blob.into_iter(), None)?;
         self.keep(mode, content)

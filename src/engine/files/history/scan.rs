@@ -15,7 +15,7 @@ use std::{
 use regex::Regex;
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, Stat};
 
-use super::store::{Seen, Version};
+use super::store::{ScannedFile, Version};
 use crate::sys::{clock::Clock, pattern::regex, safe_fs, text};
 
 /// Folders nested deeper than this are not looked into.
@@ -30,7 +30,7 @@ const MAX_CONFIG_BYTES: u64 = 1_000_000;
 /// A path with its metadata. Its content has not been read.
 pub struct Entry {
     pub path: PathBuf,
-    pub seen: Seen,
+    pub seen: ScannedFile,
     pub is_fresh: bool,
     /// In seconds since 1970.
     pub modified: i64,
@@ -133,7 +133,7 @@ fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<Entry> {
     let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { TICK_NANOS };
     let now = Clock::system().now().timestamp_nanos_opt().unwrap_or(0);
     let is_fresh = now.saturating_sub(changed).saturating_abs() < tick;
-    Some(Entry { path: path.into(), seen: Seen { version, stamp }, is_fresh, modified: stat.st_mtime })
+    Some(Entry { path: path.into(), seen: ScannedFile { version, stamp }, is_fresh, modified: stat.st_mtime })
 }
 
 fn hash(value: impl Hash) -> i64 {

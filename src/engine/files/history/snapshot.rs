@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::{
     repository::Repository,
     scan::{self, Entry},
-    store::{Seen, Version},
+    store::{ScannedFile, Version},
 };
 use crate::{
     engine::files::{handle::Notes, workspace::Workspace},
@@ -30,7 +30,7 @@ pub enum Moment {
 pub struct Difference {
     pub path: PathBuf,
     pub old: Option<Version>,
-    pub new: Option<Seen>,
+    pub new: Option<ScannedFile>,
     /// Else the file is untouched, and only its record is mended.
     pub is_change: bool,
 }
@@ -88,7 +88,7 @@ impl Notes<'_> {
                 });
             }
         }
-        let gone = |(path, old): (OsString, Seen)| Difference {
+        let gone = |(path, old): (OsString, ScannedFile)| Difference {
             path: path.into(),
             old: Some(old.version),
             new: None,
@@ -103,7 +103,11 @@ impl Notes<'_> {
     }
 
     /// What is there now, and what was last seen.
-    fn survey(&self, workspace: &Workspace, only: Option<&Path>) -> Result<(Vec<Entry>, HashMap<OsString, Seen>)> {
+    fn survey(
+        &self,
+        workspace: &Workspace,
+        only: Option<&Path>,
+    ) -> Result<(Vec<Entry>, HashMap<OsString, ScannedFile>)> {
         let recall = |only| self.store.run_blocking(|db| db.seen(&workspace.key, only));
         if let Some(path) = only {
             let above: Vec<_> = path.ancestors().filter(|path| !path.as_os_str().is_empty()).collect();
@@ -128,13 +132,13 @@ impl Notes<'_> {
     }
 
     /// Stores an entry's content, unless it is too large or cannot be read.
-    pub fn keep(&self, repository: &Repository, root: &Path, entry: &Entry) -> Result<Seen> {
-        let Seen { version, stamp } = entry.seen;
+    pub fn keep(&self, repository: &Repository, root: &Path, entry: &Entry) -> Result<ScannedFile> {
+        let ScannedFile { version, stamp } = entry.seen;
         let Ok(content) = scan::content(&root.join(&entry.path), version, self.viewer.notes.max_file_bytes) else {
             return Ok(entry.seen);
         };
         let version = repository.keep(version.mode, &content)?;
         // A stamp of 0 has the file read again at the next scan.
-        Ok(Seen { version, stamp: if entry.is_fresh { 0 } else { stamp } })
+        Ok(ScannedFile { version, stamp: if entry.is_fresh { 0 } else { stamp } })
     }
 }

@@ -70,7 +70,7 @@ impl Version {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Seen {
+pub struct ScannedFile {
     pub version: Version,
     /// A hash of the file's metadata. While it stays the same, the file need not be read.
     pub stamp: i64,
@@ -95,10 +95,10 @@ pub fn path(bytes: Vec<u8>) -> PathBuf {
 
 impl Db<'_> {
     /// The whole workspace, or the paths in `only`. A string hashes much faster than a path.
-    pub fn seen(&self, workspace: &str, only: Option<&[&Path]>) -> Result<HashMap<OsString, Seen>> {
+    pub fn seen(&self, workspace: &str, only: Option<&[&Path]>) -> Result<HashMap<OsString, ScannedFile>> {
         let read = |row: &Row| {
             let version = Version { mode: row.get(1)?, size: row.get(2)?, blob: row.get(3)?, identity: row.get(4)? };
-            Ok((OsString::from_vec(row.get(0)?), Seen { version, stamp: row.get(5)? }))
+            Ok((OsString::from_vec(row.get(0)?), ScannedFile { version, stamp: row.get(5)? }))
         };
         let all = "SELECT path, mode, size, blob, identity, stamp FROM note_files WHERE workspace = ?";
         let Some(only) = only else { return Ok(self.rows(all, [workspace], read)?.into_iter().collect()) };
@@ -106,9 +106,9 @@ impl Db<'_> {
         only.iter().filter_map(|path| self.row(&one, params![workspace, bytes(path)], read).transpose()).collect()
     }
 
-    pub fn set_seen(&self, workspace: &str, path: &Path, seen: Option<Seen>) -> Result<()> {
+    pub fn set_seen(&self, workspace: &str, path: &Path, seen: Option<ScannedFile>) -> Result<()> {
         match seen {
-            Some(Seen { version: Version { mode, size, blob, identity }, stamp }) => self.execute(
+            Some(ScannedFile { version: Version { mode, size, blob, identity }, stamp }) => self.execute(
                 "REPLACE INTO note_files VALUES (?, ?, ?, ?, ?, ?, ?)",
                 params![workspace, bytes(path), mode, size, blob, identity, stamp],
             ),

@@ -7,7 +7,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Turn;
 use crate::{
     engine::{
         backend::event::Request,
@@ -19,7 +18,7 @@ use crate::{
         },
         trust::{Trust, provenance},
     },
-    testing::Fixture,
+    testing::{Fixture, turn::Turn},
 };
 
 /// It does nothing to be recorded, and nothing to mark the conversation.

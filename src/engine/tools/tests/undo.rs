@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Turn, all_of, changes};
 use crate::{
     engine::{
         ids::TurnId,
@@ -17,7 +16,10 @@ use crate::{
             undo::UndoOutcome,
         },
     },
-    testing::Fixture,
+    testing::{
+        Fixture,
+        turn::{Turn, all_of, changes},
+    },
 };
 
 async fn edit(home: &Fixture, note: &str, content: &str) -> TurnId {

@@ -8,10 +8,10 @@ use super::{
     irreversible::{Body, HttpRequest, MqttPublish},
     schema::Schema,
 };
-use crate::{engine::config::prompt::PromptSource, features::mail::change::MailAction, sys::template::Template};
+use crate::{engine::config::prompt::PromptSource, features::mail::MailAction, sys::template::Template};
 
 #[derive(Clone)]
-pub enum Action {
+pub enum RouteAction {
     /// Changes the shared state.
     Set(Fields),
     Call(ModelCall),
@@ -36,7 +36,7 @@ pub enum Action {
 
 /// What an action can touch. The checks match on this without a wildcard, so a new effect must pass each of them.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Effect {
+pub enum RouteEffect {
     SendsText,
     /// Sends a picture that lies in the notes or among the uploads.
     SendsFile,
@@ -50,17 +50,17 @@ pub enum Effect {
     Irreversible,
 }
 
-impl Action {
-    pub fn effect(&self) -> Effect {
+impl RouteAction {
+    pub fn effect(&self) -> RouteEffect {
         match self {
-            Self::Message { with_picture: false, .. } => Effect::SendsText,
-            Self::Message { with_picture: true, .. } => Effect::SendsFile,
-            Self::Call(_) | Self::Prompt(_) => Effect::AsksModel,
-            Self::Save(_) => Effect::AddsToNote,
-            Self::MoveNote { .. } => Effect::MovesNote,
-            Self::Mail(..) => Effect::ChangesMail,
-            Self::Set(_) | Self::Publish(_) => Effect::FeedsRoutes,
-            Self::Mqtt(_) | Self::Http(_) | Self::Run(_) => Effect::Irreversible,
+            Self::Message { with_picture: false, .. } => RouteEffect::SendsText,
+            Self::Message { with_picture: true, .. } => RouteEffect::SendsFile,
+            Self::Call(_) | Self::Prompt(_) => RouteEffect::AsksModel,
+            Self::Save(_) => RouteEffect::AddsToNote,
+            Self::MoveNote { .. } => RouteEffect::MovesNote,
+            Self::Mail(..) => RouteEffect::ChangesMail,
+            Self::Set(_) | Self::Publish(_) => RouteEffect::FeedsRoutes,
+            Self::Mqtt(_) | Self::Http(_) | Self::Run(_) => RouteEffect::Irreversible,
         }
     }
 

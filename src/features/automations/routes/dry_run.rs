@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{
-    action::{Action, RouteText},
+    action::{RouteAction, RouteText},
     perform,
     plan::{self, Plan, Prepared},
     route::Route,
@@ -24,26 +24,26 @@ pub fn describe(route: &Route, context: &mut Value) -> Result<String> {
     Ok(format!("would {}", steps.join("; ")))
 }
 
-fn step(action: &Action, context: &Value) -> Result<String> {
+fn step(action: &RouteAction, context: &Value) -> Result<String> {
     Ok(match action {
-        Action::Set(fields) => {
+        RouteAction::Set(fields) => {
             let changes = fields.keys().map(|name| format!("set {name} to {}", context["state"][name]));
             Vec::from_iter(changes).join("; ")
         }
-        Action::Call(_) => "call the model".into(),
-        Action::Mail(change, _) => format!("change the mail ({})", json!(change).as_str().unwrap_or_default()),
-        Action::MoveNote { from, to } => {
+        RouteAction::Call(_) => "call the model".into(),
+        RouteAction::Mail(change, _) => format!("change the mail ({})", json!(change).as_str().unwrap_or_default()),
+        RouteAction::MoveNote { from, to } => {
             format!("move {} to {}", from.render_path(context)?.display(), to.render_path(context)?.display())
         }
-        Action::Mqtt(publish) => {
+        RouteAction::Mqtt(publish) => {
             format!("publish {} to {}", perform::outgoing(publish, context)?.topic, publish.source)
         }
-        Action::Http(request) => format!("send a {} to {}", request.method, perform::host(request)),
-        Action::Run(_) => "run its script".into(),
-        Action::Publish(publish) => format!("publish {}", plan::next_event(publish, 0, context)?.topic),
-        Action::Message { text, .. } => format!("send {}", shown(text, context)?),
-        Action::Prompt(text) => format!("ask the agent {}", shown(text, context)?),
-        Action::Save(save) => format!("save to {}", save.path.render_path(context)?.display()),
+        RouteAction::Http(request) => format!("send a {} to {}", request.method, perform::host(request)),
+        RouteAction::Run(_) => "run its script".into(),
+        RouteAction::Publish(publish) => format!("publish {}", plan::next_event(publish, 0, context)?.topic),
+        RouteAction::Message { text, .. } => format!("send {}", shown(text, context)?),
+        RouteAction::Prompt(text) => format!("ask the agent {}", shown(text, context)?),
+        RouteAction::Save(save) => format!("save to {}", save.path.render_path(context)?.display()),
     })
 }
 

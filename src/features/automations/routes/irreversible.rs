@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    action::{Effect, Fields, templates_in},
+    action::{Fields, RouteEffect, templates_in},
     route::Route,
     written::fields,
 };
@@ -151,6 +151,6 @@ pub fn decided_by_a_model<'a>(routes: &'a [Route], agents: &[&Agent]) -> Vec<&'a
     }
     // Its own answer can choose what a route sends.
     reached.extend(open.into_iter().filter(|route| route.has_call()));
-    reached.retain(|route| route.has_effect(|effect| effect == Effect::Irreversible) && !route.model_may_decide);
+    reached.retain(|route| route.has_effect(|effect| effect == RouteEffect::Irreversible) && !route.model_may_decide);
     reached
 }

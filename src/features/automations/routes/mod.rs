@@ -1,4 +1,7 @@
-//! TODO
+//! Routes: which events each takes, and its actions.
+//!
+//! `written` checks a `[[route]]` and makes a `Route` of it. `router` matches each stored event, and finishes at once what
+//! needs only the database, through a `Plan`. Anything slower waits for the `runner`, which takes each action as a `Step`.
 
 pub mod action;
 pub mod condition;

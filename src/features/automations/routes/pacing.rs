@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    action::Action,
+    action::RouteAction,
     route::{Rate, Route},
     store::open_tasks_of_route,
 };
@@ -27,8 +27,8 @@ const LOOK_AGAIN: Duration = Duration::from_secs(2);
 pub fn take_turn(db: &Db, route: &Route) -> Result<Option<Time>> {
     for action in &route.actions {
         let is_behind = match action {
-            Action::Prompt(_) => open_tasks_of_route(db, &route.name)? >= MAX_OPEN_TASKS,
-            Action::Message { .. } => db.pending_for(&Cause::Bulk(route.name.clone()))? >= MAX_UNSENT_MESSAGES,
+            RouteAction::Prompt(_) => open_tasks_of_route(db, &route.name)? >= MAX_OPEN_TASKS,
+            RouteAction::Message { .. } => db.pending_for(&Cause::Bulk(route.name.clone()))? >= MAX_UNSENT_MESSAGES,
             _ => false,
         };
         if is_behind {

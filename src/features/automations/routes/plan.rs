@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    action::{Action, Field, Fields, Publish, RouteText, Save},
+    action::{Field, Fields, Publish, RouteAction, RouteText, Save},
     outcome::Outcome,
     route::{Rate, Route},
     store::has_twin_task,
@@ -29,7 +29,7 @@ use crate::{
         store::Db,
         trust::Trust,
     },
-    features::{automations::uploads, notes::tools::send_file::MAX_CAPTION_CHARS},
+    features::{automations::uploads, notes::MAX_CAPTION_CHARS},
     sys::{
         redact,
         template::{self, MAX_INSERT_CHARS, Template},
@@ -56,7 +56,7 @@ pub struct Plan {
     hops: u32,
     publish: Option<NewEvent>,
     message: Option<String>,
-    prompt: Option<Prompt>,
+    prompt: Option<RoutePrompt>,
     attachment: Option<Attachment>,
     picture: Option<PathBuf>,
     /// The route's `key`, if it has a lasting session for each.
@@ -72,7 +72,7 @@ pub struct Plan {
 
 /// A task for the agent.
 #[derive(Clone)]
-pub struct Prompt {
+pub struct RoutePrompt {
     /// What the route's author asks.
     asked: String,
     /// What the model gets: the event as labelled data, and then what is asked.
@@ -121,7 +121,7 @@ pub fn begin(db: &Db, route: &Route, context: &mut Value) -> Result<Option<Outco
 /// Changes the state in `context` alone.
 pub fn set(route: &Route, context: &mut Value) -> Result<()> {
     for action in &route.actions {
-        let Action::Set(fields) = action else { continue };
+        let RouteAction::Set(fields) = action else { continue };
         for (name, value) in fill(fields, context)? {
             context["state"][name] = value;
         }
@@ -150,12 +150,12 @@ fn check_storable(value: &Value) -> Result<()> {
 }
 
 /// A prompt, and as much of the event as its 20,000 characters have room for after the insertions.
-pub fn prompt(template: &Template, context: &Value) -> Result<Prompt> {
+pub fn prompt(template: &Template, context: &Value) -> Result<RoutePrompt> {
     let (asked, room) = template.render_within(context)?;
     let event = json!({ "topic": context["topic"], "payload": context["payload"] }).to_string().replace('<', "\\u003c");
     // A site may repeat the key that it was sent.
     let labelled = redact::text(&format!("{DATA_LABEL}\n<event>{}</event>\n{asked}", text::clip(&event, room)));
-    Ok(Prompt { asked, labelled })
+    Ok(RoutePrompt { asked, labelled })
 }
 
 impl Plan {
@@ -166,7 +166,7 @@ impl Plan {
             message: prepared.message,
             prompt: prepared.prompt.map(|printed| {
                 let asked = text::clip(&printed, MAX_INSERT_CHARS);
-                Prompt { labelled: format!("{DATA_LABEL}\n{asked}"), asked }
+                RoutePrompt { labelled: format!("{DATA_LABEL}\n{asked}"), asked }
             }),
             attachment: prepared.attachment,
             picture: uploads::picture_of(&context["payload"]),
@@ -176,26 +176,26 @@ impl Plan {
         };
         for action in &route.actions {
             match action {
-                Action::Publish(publish) => plan.publish = Some(next_event(publish, hops, context)?),
-                Action::Message { text: RouteText::Template(template), .. } => {
+                RouteAction::Publish(publish) => plan.publish = Some(next_event(publish, hops, context)?),
+                RouteAction::Message { text: RouteText::Template(template), .. } => {
                     plan.message = Some(template.render(context)?)
                 }
-                Action::Prompt(RouteText::Template(template)) => plan.prompt = Some(prompt(template, context)?),
-                Action::Save(save) => {
+                RouteAction::Prompt(RouteText::Template(template)) => plan.prompt = Some(prompt(template, context)?),
+                RouteAction::Save(save) => {
                     plan.save_to = Some(save.path.render_path(context)?);
                     plan.note = note(save, plan.message.as_deref(), context)?;
                     plan.front_matter = fill(&save.front_matter, context)?;
                 }
                 // `begin` has set the state, and the runner has done the others.
-                Action::Set(_)
-                | Action::Call(_)
-                | Action::Mail(..)
-                | Action::MoveNote { .. }
-                | Action::Mqtt(_)
-                | Action::Http(_)
-                | Action::Run(_)
-                | Action::Message { text: RouteText::Script(_), .. }
-                | Action::Prompt(RouteText::Script(_)) => {}
+                RouteAction::Set(_)
+                | RouteAction::Call(_)
+                | RouteAction::Mail(..)
+                | RouteAction::MoveNote { .. }
+                | RouteAction::Mqtt(_)
+                | RouteAction::Http(_)
+                | RouteAction::Run(_)
+                | RouteAction::Message { text: RouteText::Script(_), .. }
+                | RouteAction::Prompt(RouteText::Script(_)) => {}
             }
         }
         Ok(plan)
@@ -227,7 +227,7 @@ impl Plan {
         Ok(if done.is_empty() { "done".into() } else { Outcome::of_steps(done) })
     }
 
-    fn enqueue(&self, db: &Db, conversation: Conversation, route: &Route, prompt: &Prompt) -> Result<Outcome> {
+    fn enqueue(&self, db: &Db, conversation: Conversation, route: &Route, prompt: &RoutePrompt) -> Result<Outcome> {
         if has_twin_task(db, &route.name, &prompt.labelled)? {
             return Ok("collapsed into an identical task that waits".into());
         }

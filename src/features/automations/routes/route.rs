@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    action::{Action, Effect},
+    action::{RouteAction, RouteEffect},
     condition::Condition,
 };
 use crate::{
@@ -32,7 +32,7 @@ pub struct Route {
     /// Events beyond it wait.
     pub pace: Option<Rate>,
     /// In the order in which they are done.
-    pub actions: Vec<Action>,
+    pub actions: Vec<RouteAction>,
     /// A model's answer may set off what has no undo.
     pub model_may_decide: bool,
     /// `None` is the owner's private chat.
@@ -78,8 +78,8 @@ impl Route {
 
     /// The agents and models that it may ask.
     pub fn jobs(&self) -> Vec<KnownJob> {
-        let of_call = |action: &Action| match action {
-            Action::Call(call) => Some(Overrides { model: call.model.clone(), ..Overrides::default() }),
+        let of_call = |action: &RouteAction| match action {
+            RouteAction::Call(call) => Some(Overrides { model: call.model.clone(), ..Overrides::default() }),
             _ => None,
         };
         let all = [self.overrides.clone()].into_iter().chain(self.actions.iter().filter_map(of_call));
@@ -87,28 +87,28 @@ impl Route {
     }
 
     pub fn templates(&self) -> Vec<&Template> {
-        self.key.iter().chain(self.actions.iter().flat_map(Action::templates)).collect()
+        self.key.iter().chain(self.actions.iter().flat_map(RouteAction::templates)).collect()
     }
 
     /// Whether any of its actions has an effect that passes `test`.
-    pub fn has_effect(&self, test: impl Fn(Effect) -> bool) -> bool {
-        self.actions.iter().map(Action::effect).any(test)
+    pub fn has_effect(&self, test: impl Fn(RouteEffect) -> bool) -> bool {
+        self.actions.iter().map(RouteAction::effect).any(test)
     }
 
     /// Whether all of it fits in the transaction that routes the event.
     pub fn is_instant(&self) -> bool {
-        self.actions.iter().all(Action::is_instant)
+        self.actions.iter().all(RouteAction::is_instant)
     }
 
     /// Whether it has a `call`, whose answer its later actions can use as `result`.
     pub fn has_call(&self) -> bool {
-        self.actions.iter().any(|action| matches!(action, Action::Call(_)))
+        self.actions.iter().any(|action| matches!(action, RouteAction::Call(_)))
     }
 
     /// The keys of the shared state that it sets.
     pub fn state_keys(&self) -> Vec<&String> {
         let keys = self.actions.iter().filter_map(|action| match action {
-            Action::Set(fields) => Some(fields.keys()),
+            RouteAction::Set(fields) => Some(fields.keys()),
             _ => None,
         });
         keys.flatten().collect()
@@ -117,14 +117,14 @@ impl Route {
     /// The name of the source whose MQTT broker it publishes to.
     pub fn broker(&self) -> Option<&str> {
         self.actions.iter().find_map(|action| match action {
-            Action::Mqtt(publish) => Some(publish.source.as_str()),
+            RouteAction::Mqtt(publish) => Some(publish.source.as_str()),
             _ => None,
         })
     }
 
     pub fn published_topics(&self) -> Option<Pattern> {
         self.actions.iter().find_map(|action| match action {
-            Action::Publish(publish) => Some(Pattern::of_template(publish.topic.source())),
+            RouteAction::Publish(publish) => Some(Pattern::of_template(publish.topic.source())),
             _ => None,
         })
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    action::Effect,
+    action::RouteEffect,
     dry_run,
     outcome::{Outcome, settle},
     pacing,
@@ -129,7 +129,7 @@ fn apply(db: &Db, config: &Config, route: &Route, event: &Event, context: &mut V
     if route.is_instant() && is_first && pacing::take_turn(db, route)?.is_none() {
         return Plan::new(route, event.hops, context, Prepared::default())?.commit(db, config, route);
     }
-    if route.has_effect(|effect| effect == Effect::AsksModel) && has_twin_run(db, &route.name, event)? {
+    if route.has_effect(|effect| effect == RouteEffect::AsksModel) && has_twin_run(db, &route.name, event)? {
         return Ok("collapsed into an identical one that waits".into());
     }
     if is_full()? {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    action::Effect,
+    action::RouteEffect,
     outcome::{Outcome, settle},
     pacing,
     plan::{self, Plan, Prepared},
@@ -164,7 +164,7 @@ impl Runner {
         let mut irreversible = Vec::new();
         for action in &route.actions {
             ensure!(self.is_still_set_up(route), "its set-up has been removed meanwhile");
-            let is_irreversible = action.effect() == Effect::Irreversible;
+            let is_irreversible = action.effect() == RouteEffect::Irreversible;
             if is_irreversible && irreversible.is_empty() {
                 self.begin_irreversible(run.id).await?;
             }

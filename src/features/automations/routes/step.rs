@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{
-    action::{Action, ModelCall, RouteText},
+    action::{ModelCall, RouteAction, RouteText},
     perform,
     plan::{self, Prepared},
     route::Route,
@@ -32,8 +32,8 @@ use crate::{
     },
     features::{
         automations::uploads,
-        mail::change::{self, MailAction},
-        notes::moving::{move_note, plan_move},
+        mail::{self, MailAction},
+        notes::{move_note, plan_move},
     },
     prompt_script::{self, Trigger},
     sys::{blocking, portable, safe_fs, template::Template},
@@ -52,19 +52,24 @@ pub struct Step<'a> {
 
 impl Step<'_> {
     /// Returns what was done, in words, if the action is finished with that.
-    pub async fn take(&self, action: &Action, context: &mut Value, prepared: &mut Prepared) -> Result<Option<String>> {
+    pub async fn take(
+        &self,
+        action: &RouteAction,
+        context: &mut Value,
+        prepared: &mut Prepared,
+    ) -> Result<Option<String>> {
         let (viewer, route) = (&self.notes.viewer(), self.route);
         Ok(match action {
-            Action::Call(call) => {
+            RouteAction::Call(call) => {
                 context["result"] = self.call(call, context).await?;
                 None
             }
-            Action::Mail(change, argument) => Some(self.mail(*change, argument.as_ref(), context).await?),
-            Action::MoveNote { from, to } => Some(self.move_note(from, to, context).await?),
-            Action::Mqtt(publish) => Some(perform::mqtt(viewer, route, publish, context).await?),
-            Action::Http(request) => Some(perform::http(viewer, route, request, context).await?),
-            Action::Run(script) => Some(perform::script(viewer, script, self.target, context).await?),
-            Action::Message { text, with_picture } => {
+            RouteAction::Mail(change, argument) => Some(self.mail(*change, argument.as_ref(), context).await?),
+            RouteAction::MoveNote { from, to } => Some(self.move_note(from, to, context).await?),
+            RouteAction::Mqtt(publish) => Some(perform::mqtt(viewer, route, publish, context).await?),
+            RouteAction::Http(request) => Some(perform::http(viewer, route, request, context).await?),
+            RouteAction::Run(script) => Some(perform::script(viewer, script, self.target, context).await?),
+            RouteAction::Message { text, with_picture } => {
                 if *with_picture {
                     match self.picture().await {
                         Ok(picture) => prepared.attachment = Some(picture),
@@ -75,11 +80,11 @@ impl Step<'_> {
                 prepared.message = self.printed(text, context).await?;
                 None
             }
-            Action::Prompt(text) => {
+            RouteAction::Prompt(text) => {
                 prepared.prompt = self.printed(text, context).await?;
                 None
             }
-            Action::Set(_) | Action::Publish(_) | Action::Save(_) => None,
+            RouteAction::Set(_) | RouteAction::Publish(_) | RouteAction::Save(_) => None,
         })
     }
 
@@ -158,7 +163,7 @@ impl Step<'_> {
         let id = self.event.payload["id"].as_str().context("mail needs an event whose payload has a mail's id")?;
         let argument = argument.map(|template| template.render(context)).transpose()?;
         let (viewer, turn) = (self.notes.viewer(), self.turn());
-        let plan = async || change::plan(&viewer, id, action, argument.as_deref()).await;
+        let plan = async || mail::plan_change(&viewer, id, action, argument.as_deref()).await;
         let call = format!("route/{}/{}/{id}", self.route.name, self.event.id);
         let line = on_servers::perform(self.store, &viewer, call, |db, change| turn(db, &change.line), plan).await?;
         Ok(line.unwrap_or("the mail is so already".into()))

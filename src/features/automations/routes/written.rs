@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    action::{Action, Field, Fields, ModelCall, Publish, RouteText, Save},
+    action::{Field, Fields, ModelCall, Publish, RouteAction, RouteText, Save},
     condition::{Condition, OPERATORS},
     irreversible::{HttpSetup, MqttSetup},
     route::{Rate, Route},
@@ -23,7 +23,7 @@ use crate::{
         },
         trust::Trust,
     },
-    features::mail::change::MailAction,
+    features::mail::MailAction,
     sys::{template::Template, timing},
 };
 
@@ -193,23 +193,23 @@ impl RouteSetup {
     }
 
     /// In the order in which they are done.
-    fn actions(&self, check: &Check) -> Vec<Action> {
+    fn actions(&self, check: &Check) -> Vec<RouteAction> {
         let set = Some(fields(&check.inner("set"), &self.set)).filter(|fields| !fields.is_empty());
         let with_picture = self.picture == Some(true);
         let prompt = route_text(check, "prompt", &self.prompt);
         let save = self.save(check, prompt.is_some());
         let all = [
-            set.map(Action::Set),
-            self.call(&check.inner("call")).map(Action::Call),
+            set.map(RouteAction::Set),
+            self.call(&check.inner("call")).map(RouteAction::Call),
             self.mail.as_ref().and_then(|mail| check.ok("mail", mail_action(mail))),
             self.move_note(&check.inner("move_note")),
-            self.mqtt.as_ref().and_then(|mqtt| mqtt.check(&check.inner("mqtt"))).map(Action::Mqtt),
-            self.http.as_ref().and_then(|http| http.check(&check.inner("http"))).map(Action::Http),
-            check.script("run", &self.run).map(Action::Run),
-            self.publish(&check.inner("publish")).map(Action::Publish),
-            route_text(check, "message", &self.message).map(|text| Action::Message { text, with_picture }),
-            prompt.map(Action::Prompt),
-            save.map(Action::Save),
+            self.mqtt.as_ref().and_then(|mqtt| mqtt.check(&check.inner("mqtt"))).map(RouteAction::Mqtt),
+            self.http.as_ref().and_then(|http| http.check(&check.inner("http"))).map(RouteAction::Http),
+            check.script("run", &self.run).map(RouteAction::Run),
+            self.publish(&check.inner("publish")).map(RouteAction::Publish),
+            route_text(check, "message", &self.message).map(|text| RouteAction::Message { text, with_picture }),
+            prompt.map(RouteAction::Prompt),
+            save.map(RouteAction::Save),
         ];
         all.into_iter().flatten().collect()
     }
@@ -252,13 +252,13 @@ impl RouteSetup {
         })
     }
 
-    fn move_note(&self, check: &Check) -> Option<Action> {
+    fn move_note(&self, check: &Check) -> Option<RouteAction> {
         let MoveSetup { from, to } = self.move_note.as_ref()?;
         let [from, to] = [("from", from), ("to", to)].map(|(key, path)| {
             check.require(key, path, "give a path in the notes");
             check.parse(key, path, Template::parse_path)
         });
-        Some(Action::MoveNote { from: from?, to: to? })
+        Some(RouteAction::MoveNote { from: from?, to: to? })
     }
 
     fn publish(&self, check: &Check) -> Option<Publish> {
@@ -274,20 +274,20 @@ impl RouteSetup {
     }
 }
 
-fn mail_action(written: &TextOr<MailSetup>) -> Result<Action> {
+fn mail_action(written: &TextOr<MailSetup>) -> Result<RouteAction> {
     let help =
         "must be archive, flag, unflag, mark_read, mark_unread, { move_to = \"FOLDER\" } or { draft = \"TEXT\" }";
     let (action, Verbatim::Text(text)) = match written {
         TextOr::Text(name) => {
             let action = serde_json::from_value(name.trim().to_lowercase().into()).ok();
             let action = action.filter(|it| ![MailAction::Move, MailAction::Draft].contains(it)).context(help)?;
-            return Ok(Action::Mail(action, None));
+            return Ok(RouteAction::Mail(action, None));
         }
         TextOr::Table(MailSetup { move_to: Some(folder), draft: None }) => (MailAction::Move, folder),
         TextOr::Table(MailSetup { move_to: None, draft: Some(text) }) => (MailAction::Draft, text),
         TextOr::Table(_) => anyhow::bail!(help),
     };
-    Ok(Action::Mail(action, Some(Template::parse(text)?)))
+    Ok(RouteAction::Mail(action, Some(Template::parse(text)?)))
 }
 
 fn add_conditions(all: &mut Vec<Condition>, check: &Check, path: &str, value: &Value, is_nested: bool) -> Result<()> {

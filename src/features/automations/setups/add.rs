@@ -37,7 +37,7 @@ use crate::{
         trust::Trust,
     },
     features::automations::{
-        routes::{action::Action, route::Route},
+        routes::{action::RouteAction, route::Route},
         settings::Automations,
         sources::source::{Source, SourceKind},
     },
@@ -109,7 +109,7 @@ fn check_for_likely_mistakes(viewer: &Viewer, parts: &Parts) -> Result<()> {
     let notes = safe_fs::real_path(&viewer.notes_dir)?;
     let saved = |route: &Route| {
         route.actions.iter().find_map(|action| match action {
-            Action::Save(save) => Some(notes.join(save.path.source())),
+            RouteAction::Save(save) => Some(notes.join(save.path.source())),
             _ => None,
         })
     };
@@ -172,7 +172,7 @@ fn addresses(parts: &Parts) -> Vec<&Url> {
         _ => None,
     });
     let of_routes = parts.routes.iter().flat_map(|route| &route.actions).filter_map(|action| match action {
-        Action::Http(request) => Some(&request.origin),
+        RouteAction::Http(request) => Some(&request.origin),
         _ => None,
     });
     let of_servers = parts

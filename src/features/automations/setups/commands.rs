@@ -37,14 +37,14 @@ const MAX_SECRET_BYTES: usize = 4096;
 const GONE: &str = "That set-up is gone. /setups lists the others.";
 pub const NONE_YET: &str = "Nothing is set up. Ask me for something: \"Tell me when this page changes\", \"Watch my Scans folder\" or \"Learn this: …\".";
 
-pub fn visible(db: &Db, viewer: &Viewer, input: &Input) -> Result<Vec<Arc<LoadedSetup>>> {
-    visibility::visible(db, viewer, &input.person, &input.conversation)
+pub fn listed_setups(db: &Db, viewer: &Viewer, input: &Input) -> Result<Vec<Arc<LoadedSetup>>> {
+    visibility::visible_setups(db, viewer, &input.person, &input.conversation)
 }
 
 pub async fn list(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
     let sender = sender.clone();
     Ok(input.reply_with(move |db, input| {
-        let all = visible(db, &sender.viewer.clone(), input)?;
+        let all = listed_setups(db, &sender.viewer.clone(), input)?;
         match all.as_slice() {
             [] => return Ok(Message::plain(NONE_YET)),
             [only] => return Ok(show_setup(&sender, input, only)),
@@ -53,7 +53,7 @@ pub async fn list(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Co
         let numbered: Vec<_> = all.iter().zip(1_usize..).collect();
         let line = |(setup, number): &(&Arc<LoadedSetup>, _)| {
             let place = if setup.stored.conversation == input.conversation { "" } else { " (in another chat)" };
-            format!("{number}. {}{place}: {}", setup.stored.name, visibility::condition(setup, &sender.health))
+            format!("{number}. {}{place}: {}", setup.stored.name, visibility::condition_of(setup, &sender.health))
         };
         let message = Message::plain(Vec::from_iter(numbered.iter().map(line)).join("\n"))
             .and_plain("Press a number to see or remove that one.");
@@ -70,7 +70,7 @@ pub fn state_of(setup: &StoredSetup) -> String {
 }
 
 /// What can be done to it, each with the label of its button.
-pub fn actions(setup: &LoadedSetup) -> Vec<(String, SetupAction)> {
+pub fn setup_actions(setup: &LoadedSetup) -> Vec<(String, SetupAction)> {
     let StoredSetup { person, agent, scope, .. } = &*setup.stored;
     let mut actions = Vec::new();
     if setup.is_active() && setup.shown.sources.iter().any(|source| source.kind.polls()) {
@@ -115,7 +115,7 @@ pub fn enter_secret(
     name: &str,
     value: &str,
 ) -> Result<String> {
-    let is_theirs = visible(db, viewer, input)?.iter().any(|setup| setup.stored.id == id);
+    let is_theirs = listed_setups(db, viewer, input)?.iter().any(|setup| setup.stored.id == id);
     let mut setup = find_setup(db, id)?.filter(|_| is_theirs).context(Advice(GONE.into()))?;
     let value = value.trim();
     let is_sound = (1..=MAX_SECRET_BYTES).contains(&value.len()) && !value.contains(char::is_control);
@@ -134,9 +134,9 @@ pub fn enter_secret(
 fn show_setup(sender: &Sender, input: &Input, setup: &LoadedSetup) -> Message {
     let stored = &setup.stored;
     let heading =
-        format!("{}: {}. {}", stored.name, visibility::condition(setup, &sender.health), reach(stored, input));
+        format!("{}: {}. {}", stored.name, visibility::condition_of(setup, &sender.health), reach(stored, input));
     let message = Message::plain(format!("{heading}\n\n{}", setup.shown.in_words()).trim_end());
-    actions(setup).into_iter().fold(message, |message, (label, action)| {
+    setup_actions(setup).into_iter().fold(message, |message, (label, action)| {
         message.and_buttons([Button::new(label, SetupButton::Setup(stored.id, action, Some(state_of(stored))))])
     })
 }
@@ -150,7 +150,7 @@ pub fn act_on_setup(
     action: SetupAction,
     offered: Option<&str>,
 ) -> Result<Message> {
-    let found = visible(db, &sender.viewer.clone(), input)?.into_iter().find(|setup| setup.stored.id == id);
+    let found = listed_setups(db, &sender.viewer.clone(), input)?.into_iter().find(|setup| setup.stored.id == id);
     let Some((setup, stored)) = found.zip(find_setup(db, id)?) else { return Ok(Message::plain(GONE)) };
     if offered.is_some_and(|offered| offered != state_of(&stored)) {
         let mut again = show_setup(sender, input, &setup);

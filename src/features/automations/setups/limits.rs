@@ -10,7 +10,7 @@ use crate::{
         trust::Trust,
     },
     features::automations::{
-        routes::{action::Effect, route::Route},
+        routes::{action::RouteEffect, route::Route},
         settings::{self, Automations},
         sources::source::{Source, SourceKind},
     },
@@ -142,33 +142,45 @@ fn check_names(check: &Check, parts: &Parts, stored: &StoredSetup, owner: &Profi
 }
 
 /// Whether a source from a chat must not set off a route of the config file that has this effect.
-fn needs_config_file_source(effect: Effect) -> bool {
+fn needs_config_file_source(effect: RouteEffect) -> bool {
     match effect {
-        Effect::Irreversible | Effect::FeedsRoutes | Effect::ChangesMail => true,
-        Effect::SendsText | Effect::SendsFile | Effect::AsksModel | Effect::AddsToNote | Effect::MovesNote => false,
+        RouteEffect::Irreversible | RouteEffect::FeedsRoutes | RouteEffect::ChangesMail => true,
+        RouteEffect::SendsText
+        | RouteEffect::SendsFile
+        | RouteEffect::AsksModel
+        | RouteEffect::AddsToNote
+        | RouteEffect::MovesNote => false,
     }
 }
 
-fn uses_notes(effect: Effect) -> bool {
+fn uses_notes(effect: RouteEffect) -> bool {
     match effect {
-        Effect::SendsFile | Effect::AddsToNote | Effect::MovesNote => true,
-        Effect::SendsText | Effect::AsksModel | Effect::ChangesMail | Effect::FeedsRoutes | Effect::Irreversible => {
-            false
+        RouteEffect::SendsFile | RouteEffect::AddsToNote | RouteEffect::MovesNote => true,
+        RouteEffect::SendsText
+        | RouteEffect::AsksModel
+        | RouteEffect::ChangesMail
+        | RouteEffect::FeedsRoutes
+        | RouteEffect::Irreversible => false,
+    }
+}
+
+fn reaches_beyond_member(effect: RouteEffect) -> bool {
+    match effect {
+        RouteEffect::FeedsRoutes | RouteEffect::MovesNote | RouteEffect::ChangesMail | RouteEffect::Irreversible => {
+            true
         }
-    }
-}
-
-fn reaches_beyond_member(effect: Effect) -> bool {
-    match effect {
-        Effect::FeedsRoutes | Effect::MovesNote | Effect::ChangesMail | Effect::Irreversible => true,
-        Effect::SendsText | Effect::SendsFile | Effect::AsksModel | Effect::AddsToNote => false,
+        RouteEffect::SendsText | RouteEffect::SendsFile | RouteEffect::AsksModel | RouteEffect::AddsToNote => false,
     }
 }
 
 /// Whether a set-up's route with this effect gets the usual pace, unless it has a rate limit of its own.
-pub fn is_paced(effect: Effect) -> bool {
+pub fn is_paced(effect: RouteEffect) -> bool {
     match effect {
-        Effect::AsksModel | Effect::AddsToNote | Effect::MovesNote | Effect::ChangesMail | Effect::Irreversible => true,
-        Effect::SendsText | Effect::SendsFile | Effect::FeedsRoutes => false,
+        RouteEffect::AsksModel
+        | RouteEffect::AddsToNote
+        | RouteEffect::MovesNote
+        | RouteEffect::ChangesMail
+        | RouteEffect::Irreversible => true,
+        RouteEffect::SendsText | RouteEffect::SendsFile | RouteEffect::FeedsRoutes => false,
     }
 }

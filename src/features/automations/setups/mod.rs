@@ -124,8 +124,10 @@ impl RemoveSetup {
     async fn find(&self, context: &ToolContext) -> Result<StoredSetup> {
         anyhow::ensure!(context.task.is_message(), "Only a person's own message can remove a set-up.");
         let (viewer, task) = (context.notes.viewer(), context.task.clone());
-        let all =
-            context.store.run(move |db| visibility::visible(db, &viewer, &task.person, &task.conversation)).await?;
+        let all = context
+            .store
+            .run(move |db| visibility::visible_setups(db, &viewer, &task.person, &task.conversation))
+            .await?;
         let found = all.iter().find(|setup| setup.stored.name.to_lowercase() == self.name.trim().to_lowercase());
         let names = Vec::from_iter(all.iter().map(|setup| setup.stored.name.as_str()));
         found

@@ -34,7 +34,7 @@ pub fn in_force(db: &Db, config: &Config) -> Result<Vec<StoredSetup>> {
 }
 
 /// In private, a person sees all of their own. In a group, only those that were made there show.
-pub fn visible(
+pub fn visible_setups(
     db: &Db,
     viewer: &Viewer,
     person: &Person,
@@ -53,7 +53,7 @@ pub fn problem_of(setup: &LoadedSetup, health: &Health) -> Option<String> {
 }
 
 /// How it is doing, in a few words.
-pub fn condition(setup: &LoadedSetup, health: &Health) -> String {
+pub fn condition_of(setup: &LoadedSetup, health: &Health) -> String {
     match (&setup.problem, setup.stored.missing_secrets().next(), problem_of(setup, health)) {
         (Some(problem), ..) => format!("off, because it does not fit the config: {}", text::one_line(problem, 300)),
         (_, Some(secret), _) => format!("waits for the secret {}", secret.name),

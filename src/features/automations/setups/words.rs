@@ -16,7 +16,7 @@ use crate::{
     },
     features::automations::{
         routes::{
-            action::{Action, Field, Fields, RouteText},
+            action::{Field, Fields, RouteAction, RouteText},
             irreversible::Body,
             route::Route,
             schema::Schema,
@@ -149,10 +149,10 @@ pub fn route(route: &Route) -> String {
     format!("• {}:{}", trigger(route), steps.collect::<String>())
 }
 
-fn step(route: &Route, action: &Action) -> String {
+fn step(route: &Route, action: &RouteAction) -> String {
     match action {
-        Action::Set(state) => format!("sets the shared state {}", fields(state)),
-        Action::Call(call) => {
+        RouteAction::Set(state) => format!("sets the shared state {}", fields(state)),
+        RouteAction::Call(call) => {
             let told =
                 call.system_prompt.as_ref().map(|text| format!(". It is told:{}", prompt(text))).unwrap_or_default();
             let form = |schema: &Arc<Schema>| {
@@ -161,27 +161,27 @@ fn step(route: &Route, action: &Action) -> String {
             let cost = call.schema.as_ref().map_or("a model call".into(), form);
             format!("asks {} {}, which costs {cost}{told}", model(&call.model), template(&call.prompt))
         }
-        Action::Mail(..) => "changes the mail".into(),
-        Action::MoveNote { from, to } => format!("moves the note {} to {}", template(from), template(to)),
-        Action::Mqtt(publish) => {
+        RouteAction::Mail(..) => "changes the mail".into(),
+        RouteAction::MoveNote { from, to } => format!("moves the note {} to {}", template(from), template(to)),
+        RouteAction::Mqtt(publish) => {
             let kept = if publish.retain { ", where it is retained" } else { "" };
             let (payload, topic) = (body(&publish.payload), template(&publish.topic));
             format!("sends {payload} to {topic} on the broker of {}{kept}. That has no undo", publish.source)
         }
-        Action::Http(request) => {
+        RouteAction::Http(request) => {
             let (url, headers) = (template(&request.url), with_headers(&request.headers));
             format!("sends {} to {url} as a {}{headers}. That has no undo", body(&request.body), request.method)
         }
-        Action::Run(_) => "runs a script. That has no undo".into(),
-        Action::Publish(publish) => {
+        RouteAction::Run(_) => "runs a script. That has no undo".into(),
+        RouteAction::Publish(publish) => {
             let payload = if publish.payload.is_empty() { "the event".into() } else { fields(&publish.payload) };
             format!("passes {payload} on as {}", template(&publish.topic))
         }
-        Action::Message { text, with_picture } => {
+        RouteAction::Message { text, with_picture } => {
             let picture = if *with_picture { ", with the picture" } else { "" };
             format!("sends this chat {}{picture}", route_text(text))
         }
-        Action::Prompt(text) => {
+        RouteAction::Prompt(text) => {
             let is_another = |name: &&String| route.setup.as_ref().is_none_or(|setup| setup.agent != **name);
             let other = route.overrides.agent.as_ref().filter(is_another);
             let who = other.map_or("me".into(), |name| format!("the agent {name}"));
@@ -192,7 +192,7 @@ fn step(route: &Route, action: &Action) -> String {
                 model(&route.overrides.model),
             )
         }
-        Action::Save(save) => {
+        RouteAction::Save(save) => {
             let what = save.note.as_ref().map_or("the result".into(), template);
             let properties = fields(&save.front_matter);
             let with = if properties.is_empty() { "" } else { ", with " };

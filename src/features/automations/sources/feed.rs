@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     engine::events::event::NewEvent,
-    features::documents::{self, NotTried, feed::FeedItem, readable},
+    features::documents::{self, FeedItem, NotTried},
     sys::{format::Format, hash::sha256},
 };
 
@@ -53,7 +53,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
         return Ok(());
     }
     let is_page = Format::of_download(&page.body, "".as_ref(), &page.content_type) == Some(Format::Page);
-    let bytes = readable::with_declared_charset(page.body, &page.content_type);
+    let bytes = documents::with_declared_charset(page.body, &page.content_type);
     let parsed = match documents::text_of(out.viewer(), bytes, Format::Items, &CancellationToken::new()).await {
         Err(error) if error.is::<NotTried>() => return Err(error),
         parsed => parsed.ok().context(match is_page {

@@ -9,10 +9,7 @@ use serde_json::json;
 use super::Publisher;
 use crate::{
     engine::events::event::NewEvent,
-    features::repos::forge::{
-        Forge, Item,
-        http::{Client, RateLimited},
-    },
+    features::repos::{Client, Forge, Item, RateLimited},
     sys::text,
 };
 

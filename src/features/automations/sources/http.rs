@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Publisher, site, source::Site};
 use crate::{
     engine::events::event::{self, MAX_PAYLOAD_BYTES, NewEvent},
-    features::documents::readable,
+    features::documents,
     sys::hash::sha256,
 };
 
@@ -30,7 +30,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     let events = match out.recall::<[String; 2]>(&key).await? {
         Some(before) if before == seen => return Ok(()),
         Some(before) if before.first() == seen.first() => {
-            let text = readable::source(out.viewer(), body, &content_type).await?;
+            let text = documents::source(out.viewer(), body, &content_type).await?;
             vec![NewEvent::new(&out.topic, event::payload_of(text.as_bytes()))]
         }
         _ => Vec::new(),

@@ -12,11 +12,7 @@ use super::{
 };
 use crate::{
     engine::{events::event::NewEvent, store::Db},
-    features::mail::{
-        imap::{Connection, INBOX},
-        search::{PREVIEW_BYTES, Place},
-        settings::Mailbox,
-    },
+    features::mail::{Connection, INBOX, MailFolder, Mailbox, PREVIEW_BYTES},
 };
 
 /// Routers forget a connection that is silent for much longer.
@@ -29,7 +25,7 @@ pub async fn watch(out: &Publisher, mailbox: &Mailbox) -> Result<Infallible> {
         format!("mailbox/{}/{}/{}", mailbox.name, mailbox.url.host_str().unwrap_or_default(), mailbox.username);
     let mut server = Connection::open(mailbox).await?;
     loop {
-        let place = Place { mailbox: &mailbox.name, folder: INBOX, validity: server.select(INBOX, false).await? };
+        let place = MailFolder { mailbox: &mailbox.name, folder: INBOX, validity: server.select(INBOX, false).await? };
         // A server tells of a mail that comes during a pass only once, and not to the wait.
         while catch_up(out, &mut server, &account, place).await? {}
         out.report_working();
@@ -38,7 +34,7 @@ pub async fn watch(out: &Publisher, mailbox: &Mailbox) -> Result<Infallible> {
 }
 
 /// Returns whether anything had changed. What is there at the very first start is only remembered.
-async fn catch_up(out: &Publisher, server: &mut Connection, account: &str, place: Place<'_>) -> Result<bool> {
+async fn catch_up(out: &Publisher, server: &mut Connection, account: &str, place: MailFolder<'_>) -> Result<bool> {
     let present = server.search("UNDELETED").await?;
     let (own, validity, there) = (account.to_owned(), place.validity, present.clone());
     let recall = move |db: &Db| {

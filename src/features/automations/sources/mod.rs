@@ -64,8 +64,9 @@ pub struct Publisher {
     looks: Arc<Semaphore>,
     source: Source,
     name: String,
-    /// This and the next are the source's own.
+    /// Under which the source's state is stored.
     key: String,
+    /// What the source's topics start with.
     topic: String,
 }
 

@@ -16,7 +16,7 @@ use crate::{
     engine::events::event::NewEvent,
     features::{
         automations::{regexp, routes::condition},
-        documents::{self, NotTried, readable},
+        documents::{self, NotTried},
     },
     sys::{blocking, hash::sha256, markdown},
 };
@@ -69,7 +69,7 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
         readable(out, site.clone()).await?
     } else {
         let page = site::get(out, site, MAX_PAGE_BYTES).await?;
-        readable::source(out.viewer(), page.body, &page.content_type).await?
+        documents::source(out.viewer(), page.body, &page.content_type).await?
     };
     let Watched { json, text, regex } = watched.clone();
     let pick = move || {
@@ -89,10 +89,10 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
 
 async fn readable(out: &Publisher, mut site: Site) -> Result<String> {
     const NO_TEXT: &str = "it has no text that I can read; it may need a browser";
-    for _ in 0..=readable::MAX_FORWARDS {
+    for _ in 0..=documents::MAX_FORWARDS {
         let site::Page { url, content_type, body } = site::get(out, &site, MAX_PAGE_BYTES).await?;
         let page =
-            match readable::readable(out.viewer(), body, url.path(), &content_type, &CancellationToken::new()).await {
+            match documents::readable(out.viewer(), body, url.path(), &content_type, &CancellationToken::new()).await {
                 Err(error) if error.is::<NotTried>() => return Err(error),
                 page => page.ok().context(NO_TEXT)?,
             };
@@ -103,7 +103,7 @@ async fn readable(out: &Publisher, mut site: Site) -> Result<String> {
         }
         site.url = next;
     }
-    bail!("it forwards more than {} times", readable::MAX_FORWARDS)
+    bail!("it forwards more than {} times", documents::MAX_FORWARDS)
 }
 
 /// 10 is 10.0.

@@ -27,8 +27,8 @@ use crate::{
     },
     features::{
         automations::{regexp, setups::stored::StoredSetup},
-        mail::settings::Mailbox,
-        repos::forge::Forge,
+        mail::Mailbox,
+        repos::Forge,
     },
 };
 

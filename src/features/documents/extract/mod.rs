@@ -32,19 +32,19 @@ const PAGE_BYTES: usize = 4000;
 
 /// Why a file is not read, if it is not damaged. The child tells it by its exit code.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Refusal {
+pub enum Unreadable {
     Locked = 10,
     OldFormat,
     NoFeed,
 }
 
-impl Refusal {
+impl Unreadable {
     pub fn of_code(code: i32) -> Option<Self> {
         [Self::Locked, Self::OldFormat, Self::NoFeed].into_iter().find(|refusal| *refusal as i32 == code)
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for Unreadable {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::Locked => "It is locked with a password. Ask for a copy without one.",
@@ -91,9 +91,9 @@ fn office(bytes: Vec<u8>) -> Result<Vec<String>> {
         FileFormat::CompoundFileBinary => {
             let container = CfbReader::new(Cursor::new(&bytes))?;
             if container.has_root_entry("EncryptedPackage") {
-                bail!(Refusal::Locked);
+                bail!(Unreadable::Locked);
             } else if container.has_root_entry("WordDocument") || container.has_root_entry("PowerPoint Document") {
-                bail!(Refusal::OldFormat);
+                bail!(Unreadable::OldFormat);
             }
             DocumentFormat::Xls
         }
@@ -111,7 +111,7 @@ fn office(bytes: Vec<u8>) -> Result<Vec<String>> {
     };
     let document = match Document::from_reader(Cursor::new(bytes), format) {
         Err(office_oxide::OfficeError::Xls(XlsError::Encrypted | XlsError::EncryptionNotSupported(_))) => {
-            bail!(Refusal::Locked)
+            bail!(Unreadable::Locked)
         }
         opened => opened?,
     };

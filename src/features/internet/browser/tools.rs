@@ -17,7 +17,7 @@ use crate::{
         },
         trust::{
             Trust,
-            provenance::{Provenance, Source},
+            provenance::{Provenance, SeenIn},
         },
     },
     features::internet::{addresses, settings::Internet, tools},
@@ -64,7 +64,7 @@ async fn take(context: &ToolContext, step: Step<'_>, part: Option<usize>) -> Res
     let page = text::part(&page, part, "use browser_read")?;
     // The links alone: the page also shows what the model has typed.
     let links = page.lines().filter_map(|line| line.trim().strip_prefix("- /url: "));
-    context.remember_addresses(links.collect::<Vec<_>>().join(" "), Provenance::Seen(Source::Page)).await?;
+    context.remember_addresses(links.collect::<Vec<_>>().join(" "), Provenance::Seen(SeenIn::Page)).await?;
     Ok(page.into())
 }
 

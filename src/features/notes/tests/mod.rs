@@ -1,5 +1,6 @@
-//! TODO
+//! The notes, through their tools and commands.
 
+mod commands;
 mod moving;
 mod searching;
 mod syntax;

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use crate::{
-    engine::{
-        files::{handle, workspace},
-        tools::tests::{Turn, all_of, changes},
+    engine::files::{handle, workspace},
+    testing::{
+        Fixture,
+        turn::{Turn, all_of, changes},
     },
-    testing::Fixture,
 };
 
 async fn move_note(home: &Fixture, from: &str, to: &str) -> anyhow::Result<String> {

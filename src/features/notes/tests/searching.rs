@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::{
-    engine::{log::conversation::Conversation, tools::tests::Turn, trust::Trust},
+    engine::{log::conversation::Conversation, trust::Trust},
     features::notes::{
         query::Query,
         search::{Limits, search},
     },
-    testing::Fixture,
+    testing::{Fixture, turn::Turn},
 };
 
 async fn paths(home: &Fixture, agent: &str, query: &str) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{engine::tools::tests::Turn, testing::Fixture};
+use crate::testing::{Fixture, turn::Turn};
 
 #[tokio::test]
 async fn todays_note_is_where_obsidian_or_else_the_config_says_and_starts_from_its_template() {

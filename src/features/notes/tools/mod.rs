@@ -1,4 +1,4 @@
-//! TODO
+//! The tools for notes, one in each file.
 
 pub mod add_to_note;
 pub mod copy_file;

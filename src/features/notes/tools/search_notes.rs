@@ -16,7 +16,7 @@ use crate::{
     },
     features::notes::{
         query::Query,
-        search::{Found, Limits, search},
+        search::{FoundNotes, Limits, search},
     },
     sys::markdown::passage::Passage,
 };
@@ -42,7 +42,7 @@ impl Tool for SearchNotes {
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let results = search(&context.notes, &context.agent, &Query::parse(&self.query)?, LIMITS).await?;
-        let show = |found: &Found| {
+        let show = |found: &FoundNotes| {
             let quote = |passage: &Passage| format!("== {}\n{}", found.place(passage), passage.text);
             found.passages.iter().map(quote).collect::<Vec<_>>().join("\n")
         };

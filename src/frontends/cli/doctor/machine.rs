@@ -20,7 +20,7 @@ use crate::{
     prompt_script::{self, Trigger},
     sys::{
         safe_fs,
-        sandbox::{Rights, home::Home, probe::Support},
+        sandbox::{SandboxRules, home::Home, probe::Support},
     },
 };
 
@@ -120,7 +120,7 @@ async fn run(viewer: &Viewer, support: Support, script: &str, arguments: &[&str]
     let agent = &viewer.default_agent;
     let dir = safe_fs::real_path(scratch.path())?;
     let home = Home { temp: dir.join("tmp"), dir };
-    let rights = Rights {
+    let rights = SandboxRules {
         no_links_or_modes: false,
         paths: paths::of(viewer, agent),
         home,

@@ -14,7 +14,7 @@ use crate::{
     engine::{
         backend::{
             Backend, Session,
-            event::{Event, Recovery, Request, Response},
+            event::{AgentEvent, Recovery, Request, Response},
             launch::{Launch, Prompt, ToolSpec},
         },
         config::{agent::Agent, pi},
@@ -146,22 +146,24 @@ async fn converse(pi: &mut dyn Session) -> Result<()> {
     let mut speech = CleanAnswer::default();
     loop {
         match pi.next().await? {
-            Event::Request { request: Request::Run { .. }, reply } => {
+            AgentEvent::Request { request: Request::Run { .. }, reply } => {
                 has_called = true;
                 reply.send(Ok(Response::Text(code.clone())));
             }
-            Event::NextStep(reply) => {
+            AgentEvent::NextStep(reply) => {
                 steps += 1;
                 ensure!(steps < MAX_STEPS, "the model keeps calling the tool and never answers; choose a larger model");
                 reply.send(());
             }
-            Event::CallFailed { error, reply } => {
+            AgentEvent::CallFailed { error, reply } => {
                 reply.send(Recovery::Keep);
                 bail!("{}. {} The error was: {error}", error.class, error.class.advice());
             }
-            Event::AnswerEnded(answer) => speech = CleanAnswer::of(&answer.text, true),
-            Event::Rejected(error) => return Err(error.downcast::<Advice>().map_or_else(|error| error, Into::into)),
-            Event::TurnEnded => break,
+            AgentEvent::AnswerEnded(answer) => speech = CleanAnswer::of(&answer.text, true),
+            AgentEvent::Rejected(error) => {
+                return Err(error.downcast::<Advice>().map_or_else(|error| error, Into::into));
+            }
+            AgentEvent::TurnEnded => break,
             other => other.refuse(),
         }
     }

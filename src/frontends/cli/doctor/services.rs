@@ -8,23 +8,13 @@ use crate::{
     backends::mcp,
     engine::people::viewer::Viewer,
     features::{
-        calendar::{
-            events::{self, Events},
-            settings::CalendarSettings,
-        },
-        git::access,
-        internet::{
-            browser::{Browser, Step},
-            search,
-            settings::Internet,
-        },
-        mail::{
-            imap::{Connection, INBOX},
-            settings::MailSettings,
-        },
-        repos::{forge::http, settings::RepoSettings},
-        speech::{self, Recording, settings::SpeechSettings},
-        sync::settings::SyncSettings,
+        calendar::{self, CalendarSettings, Events},
+        git,
+        internet::{self, Browser, Internet, Step},
+        mail::{Connection, INBOX, MailSettings},
+        repos::{self, RepoSettings},
+        speech::{self, Recording, SpeechSettings},
+        sync::SyncSettings,
     },
     frontends::telegram,
     sys::{clock::Clock, text, timing, tls::Untrusted},
@@ -39,7 +29,7 @@ pub async fn telegram(viewer: Viewer) -> Vec<Finding> {
 pub async fn internet(viewer: Viewer) -> Vec<Finding> {
     let mut findings = Vec::new();
     if viewer.settings::<Internet>().search.is_some() {
-        let hits = search::search(&viewer, "wikipedia").await;
+        let hits = internet::search(&viewer, "wikipedia").await;
         findings.push(Finding::of(
             "Web search",
             hits.map(|hits| format!("a search gave {}", text::count(hits.len(), "result"))),
@@ -65,7 +55,7 @@ pub async fn calendars(viewer: Viewer) -> Vec<Finding> {
     let mut findings = Vec::new();
     for calendar in &viewer.settings::<CalendarSettings>().calendars {
         let subject = format!("Calendar {}", calendar.name);
-        findings.push(match events::events_of(&viewer, calendar, today, today + TimeDelta::days(30)).await {
+        findings.push(match calendar::events_of(&viewer, calendar, today, today + TimeDelta::days(30)).await {
             Ok(events) if !events.problems.is_empty() => {
                 Finding::new(subject, Verdict::Warn, events.problems.join(" "))
             }
@@ -101,7 +91,7 @@ pub async fn mailboxes(viewer: Viewer) -> Vec<Finding> {
 
 pub async fn remotes(viewer: Viewer) -> Vec<Finding> {
     let try_remote = async |remote| {
-        let branches = access::try_remote(&viewer.config, remote).await?;
+        let branches = git::try_remote(&viewer.config, remote).await?;
         Ok(if branches == 0 { "the remote answers, and is empty".into() } else { "the remote answers".into() })
     };
     let mut findings = Vec::new();
@@ -111,7 +101,7 @@ pub async fn remotes(viewer: Viewer) -> Vec<Finding> {
     for repo in &viewer.settings::<RepoSettings>().repos {
         findings.push(Finding::of(format!("Repository {}", repo.name), try_remote(&repo.remote).await));
         if let Some(forge) = repo.forge.as_ref().filter(|forge| forge.token.is_some()) {
-            let items = http::Client { proxy: &viewer.config.proxy, forge }.items("open", |_| true).await;
+            let items = repos::Client { proxy: &viewer.config.proxy, forge }.items("open", |_| true).await;
             findings.push(Finding::of(format!("Issues of {}", repo.name), items.map(|_| "the token works".into())));
         }
     }

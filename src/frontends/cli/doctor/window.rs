@@ -2,7 +2,7 @@
 
 use super::{Finding, Verdict};
 use crate::{
-    backends::model_server::{self, Need},
+    backends::model_server::{self, Requirement},
     engine::{
         config::pi::{self, MIN_CONTEXT_WINDOW},
         people::viewer::Viewer,
@@ -14,7 +14,7 @@ pub async fn context(viewer: Viewer) -> Vec<Finding> {
     let named = viewer.config.named_models.get(model);
     let (endpoint, model) = named.map_or((&viewer.config.pi.endpoint, model), |named| (&named.endpoint, &named.id));
     let Some(endpoint) = endpoint else { return Vec::new() };
-    let told = model_server::ask(&viewer.config, endpoint, model, Need::Now).await;
+    let told = model_server::ask(&viewer.config, endpoint, model, Requirement::Now).await;
     let used = told.context_window(endpoint);
     let key = "EVIE_CONTEXT_WINDOW or pi.context_window";
     let (verdict, text) = match told.context_window {

@@ -17,17 +17,10 @@ use crate::{
         people::person::Person,
         store::{Db, Queue},
     },
-    features::automations::{
-        routes::{
-            router,
-            store::{Event, RouteOutcome, find_event, recent_events},
-        },
-        settings::Automations,
-    },
+    features::automations::{self, Automations, Event, RouteOutcome, find_event, recent_events},
     frontends::{
         api::wire,
         web::{
-            automations,
             page::{Frame, Markup, Problem, Reply, show},
             visitor::{Owner, Visitor},
         },
@@ -103,7 +96,7 @@ async fn latest(visitor: &Visitor, pattern: Pattern) -> Result<Markup> {
 
 pub async fn list(Owner(visitor): Owner, Query(filter): Query<Filter>) -> Reply {
     let list = latest(&visitor, filter.pattern()?).await?;
-    show(EventsPage { frame: automations::frame(&visitor, HERE), topic: filter.topic, list })
+    show(EventsPage { frame: super::frame(&visitor, HERE), topic: filter.topic, list })
 }
 
 pub async fn stream(Owner(visitor): Owner, Query(filter): Query<Filter>) -> Reply {
@@ -145,7 +138,7 @@ pub struct Sample {
 
 /// Those of the routes that listen to the topic come first.
 fn outcomes(db: &Db, visitor: &Visitor, topic: &str, payload: &Value) -> Result<Vec<RouteOutcome>> {
-    let mut outcomes = router::dry_run(db, &visitor.viewer, topic, payload)?;
+    let mut outcomes = automations::dry_run(db, &visitor.viewer, topic, payload)?;
     for route in visitor
         .viewer
         .settings::<Automations>()
@@ -167,7 +160,7 @@ pub async fn trial(Owner(visitor): Owner, Query(Sample { event }): Query<Sample>
         let as_trial =
             |event: wire::Event| Trial { topic: event.topic, payload: format!("{:#}", event.payload), send: false };
         let trial = event.map(|event| as_trial(event.into())).unwrap_or_default();
-        Ok(TrialPage { frame: automations::frame(visitor, HERE), trial, outcomes })
+        Ok(TrialPage { frame: super::frame(visitor, HERE), trial, outcomes })
     };
     show(visitor.query(page).await?)
 }
@@ -182,5 +175,5 @@ pub async fn try_or_send(Owner(visitor): Owner, Form(mut trial): Form<Trial>) ->
     }
     trial.payload = redact::text(&trial.payload);
     let outcomes = visitor.query(move |db, visitor| outcomes(db, visitor, &topic, &payload)).await?;
-    show(TrialPage { frame: automations::frame(&visitor, HERE), trial, outcomes: Some(outcomes) })
+    show(TrialPage { frame: super::frame(&visitor, HERE), trial, outcomes: Some(outcomes) })
 }

@@ -9,14 +9,9 @@ use serde::Deserialize;
 
 use crate::{
     engine::{events::event::is_private, failure::Advice, people::person::Person},
-    features::automations::{
-        routes::{route::Route, store::last_outcomes},
-        settings::Automations,
-        setups::commands,
-        sources::source::{Source, SourceKind},
-    },
+    features::automations::{self, Automations, Route, Source, SourceKind, last_outcomes},
     frontends::web::{
-        Web, address, automations,
+        Web, address,
         page::{Frame, Paged, Paging, Reply, show},
         visitor::Owner,
     },
@@ -96,7 +91,7 @@ pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): 
     let sources = visitor.viewer.settings::<Automations>().sources.iter().filter(|source| !is_private(&source.topic()));
     let routes = visitor.viewer.settings::<Automations>().routes.iter().filter(|route| route.person() == Person::Owner);
     let rows = sources.map(source).chain(routes.map(route));
-    show(RoutesPage { frame: automations::frame(&visitor, HERE), list: paging.of(rows) })
+    show(RoutesPage { frame: super::frame(&visitor, HERE), list: paging.of(rows) })
 }
 
 pub async fn reload(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
@@ -112,5 +107,5 @@ pub struct Named {
 }
 
 pub async fn run_source(Owner(visitor): Owner, Form(Named { name }): Form<Named>) -> Reply {
-    Ok(visitor.go_to(HERE, commands::run_source(&visitor.sender, &name)))
+    Ok(visitor.go_to(HERE, automations::run_source(&visitor.sender, &name)))
 }

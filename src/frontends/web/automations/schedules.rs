@@ -7,12 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     engine::{failure::Advice, people::names, store::Db},
-    features::reminders::{
-        control::{self, ScheduleAction},
-        list::ScheduleEntry,
-        store::ScheduleId,
-        visible::private_schedules,
-    },
+    features::reminders::{self, ScheduleAction, ScheduleEntry, ScheduleId, private_schedules},
     frontends::web::{
         automations,
         page::{Frame, Paged, Paging, Reply, show},
@@ -91,10 +86,10 @@ pub async fn act(visitor: Visitor, Form(Pressed { id, action, state }): Form<Pre
     let act = move |db: &Db, visitor: &Visitor| {
         let entry = visible(db, visitor)?.into_iter().find(|entry| entry.id == Some(id));
         let entry = entry.context(Advice("That schedule is gone.".into()))?;
-        if let Some(why) = control::outdated(&entry, action, state.as_deref()) {
+        if let Some(why) = reminders::outdated(&entry, action, state.as_deref()) {
             bail!(Advice(why));
         }
-        control::act(db, &visitor.viewer, &entry, action, &visitor.act("")).map(|said| said.text())
+        reminders::act_on_schedule(db, &visitor.viewer, &entry, action, &visitor.act("")).map(|said| said.text())
     };
     Ok(visitor.go_to(HERE, visitor.query(act).await))
 }

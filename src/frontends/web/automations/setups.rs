@@ -8,14 +8,8 @@ use serde::Deserialize;
 
 use crate::{
     engine::{commands::Input, ids::AdditionId, journal::act::Via, store::Db},
-    features::automations::setups::{
-        commands::{self, SetupAction, act_on_setup},
-        registry::LoadedSetup,
-        stored::Secret,
-        visibility::condition,
-    },
+    features::automations::{self, LoadedSetup, Secret, SetupAction, act_on_setup, condition_of},
     frontends::web::{
-        automations,
         page::{Frame, Paged, Paging, Problem, Reply, show},
         visitor::Visitor,
     },
@@ -52,21 +46,21 @@ fn at_home(visitor: &Visitor) -> Input {
 }
 
 pub async fn list(visitor: Visitor, Query(paging): Query<Paging>) -> Reply {
-    let all = visitor.query(|db, visitor| commands::visible(db, &visitor.viewer, &at_home(visitor))).await?;
+    let all = visitor.query(|db, visitor| automations::listed_setups(db, &visitor.viewer, &at_home(visitor))).await?;
     let action = |(label, action): (String, SetupAction)| {
         (label, serde_json::json!(action).to_string(), action == SetupAction::Remove)
     };
     let row = |setup: Arc<LoadedSetup>| Row {
         id: setup.stored.id,
         name: setup.stored.name.clone(),
-        condition: condition(&setup, &visitor.sender.health),
-        reach: commands::reach(&setup.stored, &at_home(&visitor)).replace("this chat", "your main chat"),
+        condition: condition_of(&setup, &visitor.sender.health),
+        reach: automations::reach(&setup.stored, &at_home(&visitor)).replace("this chat", "your main chat"),
         summary: setup.shown.in_words(),
-        state: commands::state_of(&setup.stored),
+        state: automations::state_of(&setup.stored),
         secrets: setup.stored.secrets.clone(),
-        actions: commands::actions(&setup).into_iter().map(action).collect(),
+        actions: automations::setup_actions(&setup).into_iter().map(action).collect(),
     };
-    show(SetupsPage { frame: automations::frame(&visitor, HERE), list: paging.of(all.into_iter().map(row)) })
+    show(SetupsPage { frame: super::frame(&visitor, HERE), list: paging.of(all.into_iter().map(row)) })
 }
 
 #[derive(Deserialize)]
@@ -95,7 +89,7 @@ pub struct Entered {
 
 pub async fn enter_secret(visitor: Visitor, Form(Entered { id, name, value }): Form<Entered>) -> Reply {
     let enter = move |db: &Db, visitor: &Visitor| {
-        commands::enter_secret(db, &visitor.viewer, &at_home(visitor), id, &name, &value)
+        automations::enter_secret(db, &visitor.viewer, &at_home(visitor), id, &name, &value)
     };
     Ok(visitor.go_to(HERE, visitor.query(enter).await))
 }

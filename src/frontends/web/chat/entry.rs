@@ -15,7 +15,7 @@ use crate::{
             message::{Action, Answer, Block, Message},
         },
     },
-    features::reminders::buttons::ReminderButton,
+    features::reminders::ReminderButton,
     frontends::web::{address, diff, markdown, notes::file, page::Markup},
     sys::{clock::Clock, pattern::regex, timing},
 };

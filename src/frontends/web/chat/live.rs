@@ -23,7 +23,7 @@ use crate::{
     sys::blocking,
 };
 
-/// The preview is rendered whole each time, so this and the next bound the work.
+/// The preview is rendered whole each time, so its pace and its size are bounded.
 const PREVIEW_PAUSE: Duration = Duration::from_millis(80);
 const MAX_PREVIEW_BYTES: usize = 20_000;
 

@@ -152,21 +152,25 @@ pub async fn show_chat(
 
 #[derive(Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
-pub enum Change {
+pub enum ConversationForm {
     Rename { title: String },
     Pin,
     Unpin,
     Remove,
 }
 
-pub async fn change(visitor: Visitor, Path(conversation): Path<Conversation>, Form(change): Form<Change>) -> Reply {
+pub async fn change(
+    visitor: Visitor,
+    Path(conversation): Path<Conversation>,
+    Form(change): Form<ConversationForm>,
+) -> Reply {
     let here = address::chat(&visitor.input_in(conversation.clone()).await?.conversation);
-    let is_removal = matches!(change, Change::Remove);
+    let is_removal = matches!(change, ConversationForm::Remove);
     let apply = move |db: &Db, visitor: &Visitor| match change {
-        Change::Rename { title } => conversations::rename(db, &conversation, &title),
-        Change::Pin => db.pin_conversation(&conversation, true),
-        Change::Unpin => db.pin_conversation(&conversation, false),
-        Change::Remove => conversations::remove(db, &visitor.viewer, &conversation),
+        ConversationForm::Rename { title } => conversations::rename(db, &conversation, &title),
+        ConversationForm::Pin => db.pin_conversation(&conversation, true),
+        ConversationForm::Unpin => db.pin_conversation(&conversation, false),
+        ConversationForm::Remove => conversations::remove(db, &visitor.viewer, &conversation),
     };
     Ok(match visitor.query(apply).await {
         Ok(()) if is_removal => {

@@ -31,7 +31,7 @@ use crate::{
         store::Db,
         trust::Trust,
     },
-    features::notes::attachments::save_attachment,
+    features::notes::save_attachment,
     frontends::{
         api::body,
         conversations,

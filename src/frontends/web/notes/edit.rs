@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Named, is_text, split};
 use crate::{
     engine::{failure::Advice, files::handle::Notes},
-    features::notes::browsing::{self, MAX_NOTE_BYTES, Saved, Vault, vault},
+    features::notes::{self, MAX_NOTE_BYTES, Saved, Vault, vault},
     frontends::web::{
         address, diff,
         page::{self, Frame, Markup, Reply, show},
@@ -78,13 +78,13 @@ pub async fn form(visitor: Visitor, Query(Named { path }): Query<Named>) -> Repl
         let advice = "That note is not UTF-8, so saving it here would damage it. Use another editor.";
         ensure!(str::from_utf8(content).is_ok() && !content.contains(&0), Advice(advice.into()));
         bytes.iter().for_each(|bytes| vault.keep_base(bytes));
-        Ok(Draft { version: browsing::version(bytes.as_deref()), text: text::decode_file(content), path, over: None })
+        Ok(Draft { version: notes::note_version(bytes.as_deref()), text: text::decode_file(content), path, over: None })
     };
     show(EditPage::new(&visitor, visitor.sender.notes.run(read).await?))
 }
 
 pub async fn save(visitor: Visitor, Form(mut draft): Form<Draft>) -> Reply {
-    if draft.version != browsing::version(None) && draft.over.is_none() {
+    if draft.version != notes::note_version(None) && draft.over.is_none() {
         let path = draft.path.clone();
         let follow = move |notes: Notes| vault(notes)?.moved_to(&path);
         draft.path = visitor.sender.notes.run(follow).await.ok().flatten().unwrap_or(draft.path);
@@ -104,7 +104,7 @@ pub async fn save(visitor: Visitor, Form(mut draft): Form<Draft>) -> Reply {
             &crate::engine::files::history::diff::hunks(theirs.as_bytes(), mine.as_bytes())?,
             MAX_DIFF_BYTES,
         )?;
-        Ok(Err((Conflict { version: browsing::version(current.as_deref()), diff }, text)))
+        Ok(Err((Conflict { version: notes::note_version(current.as_deref()), diff }, text)))
     };
     let page = match visitor.sender.notes.run(save).await {
         Ok(Ok(said)) => return Ok(visitor.go_to(&format!("{}#saved", address::note(&draft.path)), Ok(said.into()))),

@@ -14,7 +14,7 @@ use tokio_util::io::ReaderStream;
 use super::{Named, no_such_file};
 use crate::{
     engine::files::handle::Notes,
-    features::notes::browsing::vault,
+    features::notes::vault,
     frontends::web::{page::Reply, visitor::Visitor},
     sys::safe_fs,
 };

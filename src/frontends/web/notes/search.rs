@@ -9,11 +9,7 @@ use serde::Deserialize;
 use super::{is_text, no_such_file, split};
 use crate::{
     engine::files::handle::Notes,
-    features::notes::{
-        browsing::vault,
-        query::Query,
-        search::{self, Limits, excerpt},
-    },
+    features::notes::{self, Limits, Query, excerpt, vault},
     frontends::web::{
         address,
         page::{Frame, Markup, Paged, Paging, Reply, show},
@@ -88,7 +84,7 @@ async fn search(visitor: &Visitor, typed: &str) -> Reply<Results> {
         Ok(query) => query,
         Err(error) => return Ok(Results { remark: Some(error.to_string()), ..Results::default() }),
     };
-    let found = search::search(&visitor.sender.notes, &visitor.viewer.default_agent, &query, LIMITS).await?;
+    let found = notes::search(&visitor.sender.notes, &visitor.viewer.default_agent, &query, LIMITS).await?;
     let mut rows: Vec<_> = found.found.iter().map(|it| Row::at(&it.path, it.passages.first(), &query)).collect();
     // Whoever types a note's name wants that note.
     rows.sort_by_cached_key(|row| !fold(&row.name).starts_with(&fold(typed)));

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::{Named, file, is_text, no_such_file, split};
 use crate::{
     engine::files::handle::Notes,
-    features::notes::browsing::{MAX_NOTE_BYTES, Vault, vault},
+    features::notes::{MAX_NOTE_BYTES, Vault, vault},
     frontends::web::{
         address,
         markdown::{self, Links},

@@ -24,7 +24,7 @@ use crate::{
     },
     sys::{
         process::{Tree, pty::Pty},
-        sandbox::{Rights, probe::Support},
+        sandbox::{SandboxRules, probe::Support},
     },
 };
 
@@ -86,7 +86,7 @@ fn confined_shell(viewer: &Viewer, support: Support) -> Result<Command> {
     // No conversation can have this name, so no agent's command can leave anything in its home.
     let own = Chat { channel: Channel::Terminal, address: ".web-terminal".into() };
     let agent = &viewer.default_agent;
-    let rights = Rights {
+    let rights = SandboxRules {
         paths: paths::of(viewer, agent),
         home: home::of(viewer, &own.into(), Privilege::Plain)?,
         read_only: false,

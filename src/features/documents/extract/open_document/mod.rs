@@ -19,7 +19,7 @@ use self::{
     xml::{attribute, child, children, count, name},
 };
 use super::{
-    Refusal,
+    Unreadable,
     markup::{self, Line, Shift, Style},
     numbering::Counter,
     sheets,
@@ -39,7 +39,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<String>> {
         archive.by_name(name)?.read_to_end(&mut xml)?;
         Ok(text::decode(&xml))
     };
-    ensure!(!file("META-INF/manifest.xml").is_ok_and(|list| list.contains("encryption-data")), Refusal::Locked);
+    ensure!(!file("META-INF/manifest.xml").is_ok_and(|list| list.contains("encryption-data")), Unreadable::Locked);
     let (content, styles) = (file("content.xml")?, file("styles.xml").unwrap_or_default());
     let parse = |xml| Document::parse_with_options(xml, ParsingOptions { allow_dtd: true, ..Default::default() });
     let (content, styles) = (parse(&content)?, parse(&styles).ok());

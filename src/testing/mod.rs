@@ -1,18 +1,31 @@
-//! For unit tests: a config, a database and notes in a temporary folder.
+//! For unit tests: an engine without front ends or a model, on a database in memory and notes in a temporary folder.
 
-use std::{fs, path::PathBuf, sync::Arc, time::Duration};
+pub mod chat;
+pub mod turn;
+
+use std::{
+    fs,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::Result;
+use chrono_tz::Tz;
 use tempfile::TempDir;
+use tokio::task::JoinSet;
 
 use crate::{
     engine::{
+        commands::Engine,
         config::Config,
+        feature::Feature,
         files::{
             handle::{NotesHandle, Workspaces},
             presence::create_workspaces,
         },
         ids::TurnId,
+        journal::Journal,
         layout,
         log::{Body, LogEntry, conversation::Conversation},
         people::{person::Person, registry::Registry, viewer::Viewer},
@@ -20,13 +33,15 @@ use crate::{
         store::{Db, Queue, Store},
     },
     features,
-    sys::clock::Clock,
+    sys::{clock::Clock, timing},
 };
 
 pub struct Fixture {
     pub registry: Registry,
     pub store: Store,
     pub notes: NotesHandle,
+    pub engine: Engine,
+    transcript: Mutex<chat::Transcript>,
     dir: TempDir,
 }
 
@@ -36,7 +51,19 @@ pub async fn soon<T>(future: impl Future<Output = T>) -> T {
 }
 
 impl Fixture {
+    /// `config` is lines of the config file. The time zone is UTC.
     pub fn new(config: &str) -> Self {
+        Self::with_clock(Clock::system(), config)
+    }
+
+    /// Its clock starts at `time`, such as `2027-03-01 08:00`.
+    pub fn at(time: &str, config: &str) -> Self {
+        let clock = Clock::system();
+        clock.set(timing::parse_time(time, Tz::UTC).unwrap());
+        Self::with_clock(clock, config)
+    }
+
+    fn with_clock(clock: Clock, config: &str) -> Self {
         let dir = TempDir::new().unwrap();
         let file = dir.path().join("config.toml");
         fs::write(&file, format!("notes_dir = 'notes'\nstate_dir = 'state'\ntimezone = 'UTC'\n{config}")).unwrap();
@@ -44,10 +71,32 @@ impl Fixture {
         for folder in [layout::CACHE, layout::HOMES, layout::OUTBOX] {
             fs::create_dir_all(viewer.config.state_dir.join(folder)).unwrap();
         }
-        let store = Store::in_memory(Clock::system(), features::ALL);
+        let store = Store::in_memory(clock, features::ALL);
         create_workspaces(&viewer, &store).unwrap();
         let registry = Registry::new(viewer.config);
-        Self { notes: Workspaces::new(registry.clone(), store.clone()).owners(), registry, store, dir }
+        let workspaces = Workspaces::new(registry.clone(), store.clone());
+        let engine = Engine {
+            registry: registry.clone(),
+            store: store.clone(),
+            workspaces: workspaces.clone(),
+            journal: Journal::new(workspaces.clone()),
+            turns: Default::default(),
+            health: Default::default(),
+            bound: None,
+            started: store.now(),
+            closing: Default::default(),
+        };
+        Self { notes: workspaces.owners(), registry, store, engine, transcript: Default::default(), dir }
+    }
+
+    pub fn set_clock(&self, time: &str) {
+        self.store.clock().set(timing::parse_time(time, Tz::UTC).unwrap());
+    }
+
+    /// Runs the feature's workers until the result is dropped.
+    #[must_use]
+    pub fn start(&self, feature: &Feature) -> JoinSet<Result<()>> {
+        feature.workers.iter().map(|worker| (worker.run)(self.engine.clone())).collect()
     }
 
     pub fn path(&self, note: &str) -> PathBuf {
