@@ -144,10 +144,11 @@ fn features_use_each_other_without_cycles() {
 fn a_feature_offers_only_what_its_mod_rs_names_and_adds_no_methods_to_the_engines_types() {
     let sources = sources();
     let with_methods = Regex::new(r"(?m)^impl(?:<[^>]*>)? (\w+)(?:<[^>]*>)? \{").unwrap();
+    let public_module = Regex::new(r"(?m)^pub\S* mod ").unwrap();
     let mut faults = Vec::new();
     for (feature, source) in sources.iter().filter_map(|source| Some((source.feature()?, source))) {
         // With private modules, the compiler holds others to the names that are re-exported.
-        if source.module.len() == 2 && Regex::new(r"(?m)^pub\S* mod ").unwrap().is_match(&source.code) {
+        if source.module.len() == 2 && public_module.is_match(&source.code) {
             faults.push(format!("{feature} has a public module"));
         }
         for name in with_methods.captures_iter(&source.code).map(|found| found[1].to_owned()) {

@@ -32,10 +32,7 @@ fn world_for(example: &str) -> World {
         "MAIL_PASSWORD=not-a-password\nCALDAV_PASSWORD=not-a-password\nWORK_CALENDAR_URL=webcal://example.org/a",
     );
     fs::create_dir(world.path("scripts")).unwrap();
-    for script in ["prompts", "sources"]
-        .iter()
-        .flat_map(|dir| repository().join("scripts").join(dir).read_dir().unwrap().flatten())
-    {
+    for script in repository().join("scripts/prompts").read_dir().unwrap().flatten() {
         world.link(&format!("scripts/{}", script.file_name().display()), script.path());
     }
     world

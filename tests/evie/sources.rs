@@ -1,8 +1,7 @@
 //! Each kind of source, against real peers on loopback.
 
 use std::{
-    io::{BufRead, BufReader, Read, Write},
-    process::{Command, Stdio},
+    io::{Read, Write},
     sync::{Arc, Mutex},
 };
 

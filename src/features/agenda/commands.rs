@@ -16,7 +16,7 @@ use crate::{
 pub async fn today(call: Invocation<'_>) -> Result<Commit> {
     let (agent, conversation) = (call.agent().await?, call.input.conversation.clone());
     let make = move |notes: Notes| {
-        let mut schedules = notes.store.run_blocking(|db| visible_schedules(db, &notes.viewer))?;
+        let mut schedules = notes.store.run_blocking(|db| visible_schedules(db, notes.viewer))?;
         schedules.retain(|entry| conversation.is_terminal() || entry.target.as_ref() == Some(&conversation));
         let today = timing::day(notes.store.now(), notes.viewer.zone);
         make_agenda(notes, &agent, &schedules, today, today, notes.store.now())

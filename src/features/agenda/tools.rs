@@ -52,7 +52,7 @@ impl Tool for Agenda {
         let last = self.to.map_or(Ok(first), |day| checkbox::parse_day(&day, today))?;
         let (agent, conversation) = (context.agent.clone(), context.task.conversation.clone());
         let make = move |notes: Notes| {
-            let mut schedules = notes.store.run_blocking(|db| visible_schedules(db, &notes.viewer))?;
+            let mut schedules = notes.store.run_blocking(|db| visible_schedules(db, notes.viewer))?;
             schedules.retain(|entry| entry.target.as_ref() == Some(&conversation));
             make_agenda(notes, &agent, &schedules, first, last, now)
         };

@@ -31,13 +31,10 @@ use crate::engine::{
 };
 
 pub use self::{
-    regexp::Regexp,
     routes::{
-        condition::at_path,
         route::Route,
         router::dry_run,
         store::{Event, RouteOutcome, find_event, last_outcomes, last_routed, recent_events, routed_after},
-        written::RouteSetup,
     },
     settings::Automations,
     setups::{
@@ -49,9 +46,12 @@ pub use self::{
         stored::Secret,
         visibility::{condition_of, in_force, problem_of, visible_setups},
     },
-    sources::source::{Source, SourceKind, SourceSetup},
+    sources::source::{Source, SourceKind},
     uploads::keep_picture,
 };
+
+#[cfg(test)]
+pub use self::{regexp::Regexp, routes::condition::at_path, routes::written::RouteSetup, sources::source::SourceSetup};
 
 pub const FEATURE: Feature = Feature {
     settings: Some(SettingsType::of::<settings::Automations>()),

@@ -39,7 +39,7 @@ const MAX_LISTED: usize = 40;
 
 /// The person's own grants that are in force, each in words.
 pub fn in_force(db: &Db, viewer: &Viewer) -> Result<Vec<(GrantId, String)>> {
-    let schedules = visible_schedules(db, &viewer)?;
+    let schedules = visible_schedules(db, viewer)?;
     let describe = |StoredGrant { id, grant, created }: StoredGrant| {
         let mut words = grant.need.to_string();
         if let Some(granted) = grant.job {

@@ -131,7 +131,7 @@ impl Report<'_> {
             "Set-ups",
             own.iter().map(|it| format!("{}: {}", it.stored.name, automations::condition_of(it, health))).collect(),
         );
-        let mut schedules = visible_schedules(db, &self.viewer)?;
+        let mut schedules = visible_schedules(db, self.viewer)?;
         schedules.retain(|entry| sees_all || entry.target.as_ref() == Some(&task.conversation));
         self.trust = schedules.iter().fold(self.trust, |trust, entry| trust.min(entry.trust));
         self.list("Schedules", schedules.iter().map(|entry| entry.describe(db.now, viewer.zone)).collect());

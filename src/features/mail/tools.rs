@@ -31,7 +31,7 @@ use crate::{
 const MAX_LISTED: usize = 20;
 
 fn offered(viewer: &Viewer, description: &str) -> Option<String> {
-    viewer.settings::<MailSettings>().mailboxes.iter().next().map(|_| description.into())
+    viewer.settings::<MailSettings>().mailboxes.first().map(|_| description.into())
 }
 
 #[derive(Deserialize, JsonSchema)]

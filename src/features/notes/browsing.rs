@@ -53,7 +53,7 @@ pub fn vault(notes: Notes) -> Result<Vault> {
     let scope = Scope::of(notes.viewer, &notes.viewer.default_agent)?;
     notes.check_present(&scope.workspace)?;
     notes.link_shared_folder()?;
-    Ok(Vault { notes: notes, scope })
+    Ok(Vault { notes, scope })
 }
 
 impl Vault<'_> {

@@ -41,7 +41,6 @@ pub use self::{
     checkboxes::{
         CheckboxEdit, RungCheckbox, dated_checkboxes, edit_rung_checkbox, open_checkboxes_with, was_ticked_on,
     },
-    daily::{fill_template, format_date, insertion},
     index::{FoundCheckbox, search::rank},
     indexing::{all_files, complete_index, is_index_current, refresh_index},
     moving::{move_note, plan_move},
@@ -50,6 +49,9 @@ pub use self::{
     search::{FoundNotes, Limits, excerpt, search},
     tools::send_file::{MAX_CAPTION_CHARS, keep_copy},
 };
+
+#[cfg(test)]
+pub use self::{daily::fill_template, daily::format_date, daily::insertion};
 
 pub const FEATURE: Feature = Feature {
     tools: &[

@@ -28,7 +28,7 @@ fn visible(db: &Db, viewer: &Viewer, Input { person, conversation, .. }: &Input)
     // In a topic, even the owner is shown only that topic's schedules.
     let sees_all =
         people::rights_in(db, &viewer.config, person, conversation)?.sees_other_chats && conversation.topic.is_none();
-    let mut entries = visible_schedules(db, &viewer)?;
+    let mut entries = visible_schedules(db, viewer)?;
     entries.retain(|entry| entry.is_alive() && (sees_all || entry.target.as_ref() == Some(conversation)));
     entries.sort_by_cached_key(|entry| (entry.progress.paused, entry.next_times(db.now).next()));
     Ok(entries)

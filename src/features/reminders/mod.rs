@@ -43,14 +43,16 @@ pub use self::{
     control::{ScheduleAction, act_on_schedule, outdated},
     jumps::SMALL_STEP,
     list::ScheduleEntry,
-    schedule::{Kind, ScheduleSetup},
-    series::{Bounds, Series},
+    schedule::Kind,
     settings::ReminderSettings,
     snooze::{Snooze, with_buttons},
     store::{Progress, ScheduleId, change_progress, put_chat_schedule},
     visible::{all_schedules, private_schedules, visible_schedules},
     worker::{HEALTH, prompt_context},
 };
+
+#[cfg(test)]
+pub use self::{schedule::ScheduleSetup, series::Bounds, series::Series};
 
 pub const FEATURE: Feature = Feature {
     settings: Some(SettingsType::of::<settings::ReminderSettings>()),

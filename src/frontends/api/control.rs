@@ -53,7 +53,7 @@ pub async fn schedules(State(registry): State<Registry>, State(store): State<Sto
 
 /// By name or, since two conversations may use one name, by id.
 fn find_schedule(db: &Db, viewer: &Viewer, wanted: &str) -> Result<ScheduleEntry> {
-    let entries = visible_schedules(db, &viewer)?;
+    let entries = visible_schedules(db, viewer)?;
     let named: Vec<_> = entries.iter().filter(|entry| entry.is_named(wanted)).collect();
     let ids: Vec<_> = named.iter().filter_map(|entry| entry.id).map(|id| id.to_string()).collect();
     ensure!(named.len() < 2, "several schedules are named {wanted:?}; use one of their ids: {}", ids.join(", "));

@@ -46,7 +46,7 @@ pub async fn list(
 
 pub async fn stream(State(store): State<Store>, Query(filter): Query<Filter>) -> Result<Response, Refusal> {
     let pattern = filter.pattern()?;
-    let last = store.run(|db| last_routed(db)).await?;
+    let last = store.run(last_routed).await?;
     Ok(json_lines(move |out| follow(store, pattern, filter.after.or(last), out)))
 }
 

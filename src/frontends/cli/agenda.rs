@@ -42,7 +42,7 @@ pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     let last = args.to.map_or(Ok(first), |day| parse_day(&day, today))?;
     let store = Store::inspect(&viewer.config.state_dir)?;
     let make = move |notes: Notes| {
-        let schedules = notes.store.run_blocking(|db| visible_schedules(db, &notes.viewer))?;
+        let schedules = notes.store.run_blocking(|db| visible_schedules(db, notes.viewer))?;
         make_agenda(notes, &notes.viewer.default_agent, &schedules, first, last, now)
     };
     let notes = Workspaces::new(Registry::new(viewer.config.clone()), store).owners();

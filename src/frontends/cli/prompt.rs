@@ -14,7 +14,7 @@ pub async fn run(viewer: &Viewer, name: &str) -> Result<()> {
     let (source, context) = if name == "system" {
         (viewer.system_prompt.clone(), viewer.prompt_context(Trigger::SystemPrompt, None))
     } else {
-        let entries = Store::inspect(&viewer.config.state_dir)?.run_blocking(|db| visible_schedules(db, &viewer))?;
+        let entries = Store::inspect(&viewer.config.state_dir)?.run_blocking(|db| visible_schedules(db, viewer))?;
         let names = entries.iter().map(|entry| entry.schedule.name.as_str()).chain(["system"]);
         let hint = text::nearest(name, names)
             .map_or("use system, or a schedule's name".into(), |near| format!("did you mean {near}?"));

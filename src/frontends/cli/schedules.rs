@@ -59,7 +59,7 @@ pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
 fn list(viewer: &Viewer, args: &Args) -> Result<()> {
     let from = args.from.as_deref().map(|from| timing::parse_time(from, viewer.zone)).transpose()?;
     let (mut entries, now) =
-        Store::inspect(&viewer.config.state_dir)?.run_blocking(|db| Ok((visible_schedules(db, &viewer)?, db.now)))?;
+        Store::inspect(&viewer.config.state_dir)?.run_blocking(|db| Ok((visible_schedules(db, viewer)?, db.now)))?;
     entries.retain(|entry| from.is_some() || entry.is_alive());
     let count = args.next.into();
     let listing = |entry| match from {

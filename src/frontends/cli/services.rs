@@ -50,10 +50,10 @@ fn print(is_json: bool, value: serde_json::Value, text: String) -> Result<()> {
 /// False if a mailbox is missing.
 pub async fn mail(viewer: &Viewer, args: MailArgs) -> Result<bool> {
     ensure!(
-        viewer.settings::<MailSettings>().mailboxes.iter().next().is_some(),
+        !viewer.settings::<MailSettings>().mailboxes.is_empty(),
         "there is no mailbox; add a [[mailbox]] to the config"
     );
-    let found = mail::search(&viewer, &args.query.join(" "), args.limit.into()).await?;
+    let found = mail::search(viewer, &args.query.join(" "), args.limit.into()).await?;
     if args.json {
         found.problems.iter().for_each(|problem| eprintln!("warning: {}", text::visible(&redact::text(problem))));
     }

@@ -109,7 +109,7 @@ pub async fn show_week(visitor: Visitor, Query(Start { day }): Query<Start>) -> 
     let (earlier, later) = (first - WEEK, first + WEEK);
     let last = later.pred_opt().unwrap_or(later);
     let make = move |notes: Notes| {
-        let schedules = notes.store.run_blocking(|db| private_schedules(db, &notes.viewer))?;
+        let schedules = notes.store.run_blocking(|db| private_schedules(db, notes.viewer))?;
         make_agenda(notes, &notes.viewer.default_agent, &schedules, first, last, notes.store.now())
     };
     let (agenda, events) =

@@ -10,7 +10,7 @@ use crate::{
 
 /// For those that the config no longer has, so whose sources have stopped.
 pub fn clear(Notes { viewer, store, .. }: Notes) -> Result<()> {
-    for id in store.run_blocking(|db| removed_setups(db))? {
+    for id in store.run_blocking(removed_setups)? {
         if viewer.settings::<Automations>().setups.iter().any(|setup| setup.stored.id == id) {
             continue;
         }

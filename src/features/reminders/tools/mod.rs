@@ -27,7 +27,7 @@ const MAX_PRESSES: usize = 15;
 
 fn own_schedules(db: &Db, viewer: &Viewer, conversation: &Conversation) -> Result<Vec<ScheduleEntry>> {
     let conversation = db.current(conversation)?;
-    let mut entries = visible_schedules(db, &viewer)?;
+    let mut entries = visible_schedules(db, viewer)?;
     entries.retain(|entry| entry.is_alive() && entry.target.as_ref() == Some(&conversation));
     Ok(entries)
 }
