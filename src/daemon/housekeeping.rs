@@ -61,14 +61,18 @@ fn prune(notes: Notes) -> Result<()> {
     };
     let ended = older(&state.join(layout::SESSIONS), viewer.notes.search_retention).filter(is_ended);
     let sent = older(&state.join(layout::OUTBOX), HOUR).filter(|path| !unsent.iter().any(|copy| path.ends_with(copy)));
-    ended
-        .chain(sent)
-        .chain(older(&state.join(layout::CACHE), 7 * 24 * HOUR).filter(|path| path.is_file()))
-        .try_for_each(fs::remove_file)?;
+    let cached = older(&state.join(layout::CACHE), 7 * 24 * HOUR).filter(|path| path.is_file());
+    // What cannot be removed holds up nothing else.
+    for file in ended.chain(sent).chain(cached) {
+        if let Err(error) = fs::remove_file(&file) {
+            tracing::warn!("cannot remove {}: {error}", file.display());
+        }
+    }
     for home in entries(&state.join(layout::HOMES)) {
         older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| home::remove(&tmp));
     }
-    viewer.hooks().try_for_each(|hooks| hooks.prune(notes))?;
+    let of_features = Vec::from_iter(viewer.hooks().map(|hooks| hooks.prune(notes)));
     let old = notes.store.run_blocking(|db| db.prune_receipts(viewer.notes.history_retention))?;
-    notes.prune_history(&old)
+    notes.prune_history(&old)?;
+    of_features.into_iter().collect()
 }

@@ -26,7 +26,7 @@ use crate::{
         },
         ids::TurnId,
         log::conversation::Chat,
-        people::viewer::Viewer,
+        people::{person::Person, viewer::Viewer},
         queue::task::Task,
         store::{Db, Store},
         tools::{files::View, tool::ToolContext},
@@ -141,6 +141,11 @@ pub trait Hooks: Sync {
         Ok(Vec::new())
     }
 
+    /// `person` has had a note in the shared folder changed from `old` to `new`. Returns what to store about that.
+    fn shared_note_edited(&self, person: &Person, old: &str, new: &str) -> Option<Record> {
+        None
+    }
+
     /// The index of the notes is up to date. Returns when to be called again at the latest.
     fn after_indexing(&self, notes: Notes) -> Result<Option<Time>> {
         Ok(None)
@@ -203,3 +208,6 @@ pub enum Shortfall {
     /// The job has failed.
     Failure(Advice),
 }
+
+/// Stores something, as part of the engine's transaction.
+pub type Record = Box<dyn Fn(&Db) -> Result<()> + Send + Sync>;

@@ -31,10 +31,6 @@ pub const WEB_MODULES: &str = "web/node_modules";
 pub const TUI_TABS: &str = "tui-tabs.json";
 /// A bare copy of each git remote. Safe to delete while Evie is stopped.
 pub const MIRRORS: &str = "mirrors";
-pub const SSH: &str = "ssh";
-/// The one key that 0.2.0 made for all remotes. Each of them now has its own, in the same folder.
-pub const SHARED_SSH_KEY: &str = "ssh/id_ed25519";
-pub const KNOWN_HOSTS: &str = "ssh/known_hosts";
 /// The clone of each `[[repo]]`, by its name.
 pub const REPOS: &str = "repos";
 /// The clone of each job that has its own, by its number.

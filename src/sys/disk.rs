@@ -1,4 +1,4 @@
-//! Room on a disk.
+//! Room on a disk, and a folder's old files.
 
 use std::{
     os::unix::fs::MetadataExt,

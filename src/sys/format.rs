@@ -13,7 +13,7 @@ pub enum Format {
     /// Text, sheets and slides, of Microsoft Office or OpenDocument.
     Office,
     Html,
-    /// HTML from the web, of which only the article is wanted. As JSON: a [`super::web::Readable`].
+    /// HTML from the web, of which only the article is wanted. As JSON: a `Readable`.
     Page,
     /// HTML as it is written, only decoded.
     Source,

@@ -1,4 +1,4 @@
-//! Back ends: the programs that run the model. The rest of Evie knows them only through `Backend` and `Session`.
+//! Back ends: the programs that run the model. The engine knows them only through `Backend` and `Session`.
 
 pub mod event;
 #[cfg(test)]
@@ -100,7 +100,7 @@ pub trait Session: Send {
     /// `None` if it has no credentials for any.
     fn model(&self) -> Option<&Model>;
 
-    /// Begins a turn. A refusal comes as [`Event::Rejected`].
+    /// Begins a turn. A refusal comes as [`AgentEvent::Rejected`].
     fn prompt(&mut self, prompt: Prompt);
 
     /// Safe to cancel.
@@ -112,7 +112,7 @@ pub trait Session: Send {
     /// Gives the agent a moment to finish, and then ends it.
     async fn stop(self: Box<Self>);
 
-    /// Queues a message for the running turn. [`Event::UserMessage`] shows that the model has got it.
+    /// Queues a message for the running turn. [`AgentEvent::UserMessage`] shows that the model has got it.
     async fn steer(&mut self, _prompt: Prompt) -> Result<()> {
         bail!("this agent takes no message during a turn")
     }

@@ -1,4 +1,4 @@
-//! Engine that only show something. None needs the agent.
+//! Commands that only show something. None needs the agent.
 
 use anyhow::Result;
 use chrono::Datelike;

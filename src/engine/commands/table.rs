@@ -80,9 +80,9 @@ impl Users {
 }
 
 impl Command {
-    /// Unless [`Self::used_by`] says otherwise, members can use it only in private.
+    /// Members cannot use it, until `used_by` says so. It must then show them only what is theirs.
     pub const fn new(section: Section, name: &'static str, about: &'static str, run: Run) -> Self {
-        Self { name, about: Some(about), takes_prose: false, users: Users::NotMembersInGroups, section, run }
+        Self { name, about: Some(about), takes_prose: false, users: Users::NotMembers, section, run }
     }
 
     pub const fn used_by(self, users: Users) -> Self {
@@ -109,6 +109,7 @@ impl Command {
 /// The engine's own.
 const COMMANDS: &[Command] = &[
     Command::new(Section::Conversation, "new", "Start a new conversation", |call| turns::new(call).boxed())
+        .used_by(Users::NotMembersInGroups)
         .with_prose(),
     Command::new(Section::Conversation, "stop", "Stop what I am doing", |call| turns::stop(call).boxed())
         .used_by(Users::All),
@@ -120,29 +121,39 @@ const COMMANDS: &[Command] = &[
         .used_by(Users::All),
     Command::new(Section::Agent, "status", "Show the model, context use and cost", |call| {
         reports::status(call).boxed()
-    }),
+    })
+    .used_by(Users::NotMembersInGroups),
     Command::new(Section::Agent, "usage", "Show tokens and cost, today and this month", |call| {
         reports::usage(call).boxed()
-    }),
-    Command::new(Section::Agent, "log", "Show what I did today", |call| reports::log(call).boxed()),
-    Command::new(Section::Agent, "retry", "Ask the last message again", |call| turns::retry(call).boxed()),
-    Command::new(Section::Agent, "plan", "Switch read-only mode on or off", |call| turns::plan(call).boxed()),
-    Command::new(Section::Agent, "model", "Choose the model", |call| choose(call, SessionCommand::Model).boxed()),
+    })
+    .used_by(Users::NotMembersInGroups),
+    Command::new(Section::Agent, "log", "Show what I did today", |call| reports::log(call).boxed())
+        .used_by(Users::NotMembersInGroups),
+    Command::new(Section::Agent, "retry", "Ask the last message again", |call| turns::retry(call).boxed())
+        .used_by(Users::NotMembersInGroups),
+    Command::new(Section::Agent, "plan", "Switch read-only mode on or off", |call| turns::plan(call).boxed())
+        .used_by(Users::NotMembersInGroups),
+    Command::new(Section::Agent, "model", "Choose the model", |call| choose(call, SessionCommand::Model).boxed())
+        .used_by(Users::NotMembersInGroups),
     Command::new(Section::Agent, "thinking", "Choose how hard the model thinks", |call| {
         choose(call, SessionCommand::Thinking).boxed()
-    }),
+    })
+    .used_by(Users::NotMembersInGroups),
     Command::new(Section::Agent, "compact", "Summarise the conversation to free context", |call| {
         queue(call, SessionCommand::Compact).boxed()
-    }),
+    })
+    .used_by(Users::NotMembersInGroups),
     Command::new(Section::Agent, "agent", "Switch to another agent", |call| {
         choose(call, SessionCommand::Agent).boxed()
-    })
-    .used_by(Users::NotMembers),
+    }),
     Command::new(Section::Agent, "skills", "List skills and prompt templates", |call| {
         queue(call, SessionCommand::Skills).boxed()
-    }),
+    })
+    .used_by(Users::NotMembersInGroups),
     Command::new(Section::Help, "help", "List the commands", |call| help(call).boxed()).used_by(Users::All),
-    Command::new(Section::Help, "start", "", |call| queue(call, SessionCommand::Welcome).boxed()).unlisted(),
+    Command::new(Section::Help, "start", "", |call| queue(call, SessionCommand::Welcome).boxed())
+        .used_by(Users::NotMembersInGroups)
+        .unlisted(),
 ];
 
 fn all(features: Features) -> Vec<&'static Command> {

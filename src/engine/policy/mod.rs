@@ -58,8 +58,9 @@ pub enum Effect {
         /// So many links have been followed that the choice of the next could tell a page something.
         is_one_too_many: bool,
     },
-    /// Changes a calendar or a mailbox in a way that can be undone, or pulls from a remote.
-    ChangeService,
+    /// Changes what is no file, such as a calendar or a feature's table, with an entry in the journal to undo it by. A pull
+    /// from a remote counts too.
+    Undoable,
     /// Sends commits to a repository of the config. That cannot be undone.
     Push {
         /// The user has typed the command for it.
@@ -165,7 +166,7 @@ pub fn decide(call: ToolCall, now: Situation) -> Verdict {
             wants_network || now.sandbox_lack.is_some() || !(only_reads || now.plan)
         }
         Write { .. }
-        | ChangeService
+        | Undoable
         | Push { .. }
         | Post
         | AddSchedule(_)
@@ -313,7 +314,7 @@ mod tests {
             ("??..x?.???x???", "fetch_url", "", fetch(Composed)),
             ("??..x?.???x???", "fetch_url", "", Fetch { address: Seen(SeenIn::Page), is_one_too_many: true }),
             ("....x.....x...", "fetch_url", "curl weather", fetch(Composed)),
-            (".?.xx.....x.?.", "change_mail", "", ChangeService),
+            (".?.xx.....x.?.", "change_mail", "", Undoable),
             ("??.xx?????xx??", "git_push", "", Push { is_commanded: false }),
             ("...xx.....xx..", "git_push", "", Push { is_commanded: true }),
             ("??.xx?????xx..", "write", "", Push { is_commanded: false }),

@@ -1,4 +1,4 @@
-//! Engine that wait for their place among a conversation's tasks, because they use or change its session.
+//! Commands that wait for their place among a conversation's tasks, because they use or change its session.
 
 use serde::{Deserialize, Serialize};
 

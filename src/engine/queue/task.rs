@@ -107,7 +107,7 @@ pub enum Origin {
     Background { agent: String, callers: Vec<String>, asked_in: TurnId },
 }
 
-/// A task that no person waits for.
+/// A task that a feature has queued, and that no person waits for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Job {

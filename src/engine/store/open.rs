@@ -111,3 +111,27 @@ impl Store {
         Self::new(connection, PathBuf::new(), None, clock, features).unwrap()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_10_learns_what_a_routes_task_asks_and_which_member_made_a_change() {
+        let db = Connection::open_in_memory().unwrap();
+        db.execute_batch(&MIGRATIONS[..10].concat()).unwrap();
+        db.execute_batch(
+            r#"INSERT INTO tasks (conversation, lane, person, origin, source, details, prompt, trust, created)
+               VALUES ('main', '', '"owner"', 'event', 'door', '{"event":{}}', '<event>{}</event>
+Who rang?', 'untrusted', 0);
+               INSERT INTO receipts (turn, conversation, changed) VALUES (7, '-100', 0);
+               INSERT INTO journal (turn, kind, subject, change, is_done)
+               VALUES (7, 'schedule', '1', '{"old":null,"new":{"schedule":{"person":{"member":"71"}}}}', 1);"#,
+        )
+        .unwrap();
+        db.execute_batch(MIGRATIONS[10]).unwrap();
+        let text = |sql| db.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap();
+        assert_eq!(text("SELECT details ->> '$.job.quote' FROM tasks"), "Who rang?");
+        assert_eq!(text("SELECT author FROM receipts"), r#"{"member":"71"}"#);
+    }
+}

@@ -28,7 +28,7 @@ pub async fn keep(
     let viewer = context.viewer.clone();
     let backend = backend.clone();
     let usual = store.run(move |db| usual_model(db, &viewer.config, &*backend)).await?;
-    // After an upgrade, only the conversation knows what it has been using.
+    // Where the config has named the model so far, only the conversation knows which that was.
     let wanted = usual.clone().or(context.settings.last_model.clone());
     if wanted.is_some() && wanted != session.model_name() {
         session.switch_model(wanted.as_slice()).await?;

@@ -1,5 +1,6 @@
 //! What is on: events, reminders and checkboxes with a date, in one list. Checkboxes with a time ring.
 
+mod authors;
 mod buttons;
 mod commands;
 mod days;

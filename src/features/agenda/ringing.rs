@@ -10,7 +10,7 @@ use anyhow::Result;
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
 use serde::{Deserialize, Serialize};
 
-use super::{buttons::CheckboxButton, days::make_agenda};
+use super::{authors, buttons::CheckboxButton, days::make_agenda};
 use crate::{
     engine::{
         config::Config,
@@ -145,7 +145,7 @@ pub fn ring(notes: Notes, now: Time) -> Result<Option<Time>> {
 
 /// As they are now, since a member may have been removed or become an allowed user.
 fn author_of(db: &Db, config: &Config, checkbox: &RungCheckbox) -> Result<Option<Person>> {
-    let Some(author) = db.checkbox_author(&checkbox.text, checkbox.alarm)? else { return Ok(None) };
+    let Some(author) = authors::checkbox_author(db, &checkbox.text, checkbox.alarm)? else { return Ok(None) };
     names::chat_of(db, config, &author)?.map(|chat| people::person_of(db, config, &chat)).transpose()
 }
 

@@ -22,7 +22,7 @@ use crate::engine::{
     commands::{
         Engine,
         buttons::ButtonType,
-        table::{Command, Section},
+        table::{Command, Section, Users},
     },
     config::feature_settings::SettingsType,
     feature::{Feature, Runs, Worker},
@@ -66,7 +66,8 @@ pub const FEATURE: Feature = Feature {
         "setups",
         "List and remove what I watch, and what I have learned",
         |call| setups::commands::list(call).boxed(),
-    )],
+    )
+    .used_by(Users::NotMembersInGroups)],
     buttons: Some(ButtonType::of::<setups::commands::SetupButton>()),
     changes: &[
         ChangeType::stored::<setups::changes::SetupChange>(),

@@ -1,4 +1,4 @@
-//! Calendars: ICS feeds, and CalDAV.
+//! Finds the calendars' events, and a calendar to write in.
 
 use std::{
     collections::BTreeMap,

@@ -84,9 +84,7 @@ impl Tool for ChangeEvent {
             (_, true) => "remove an event from the calendar".into(),
             _ => "change an event in the calendar".into(),
         };
-        Ok(Intent::new(Effect::ChangeService, arguments.to_string())
-            .showing(question::in_lines(&arguments))
-            .saying(summary))
+        Ok(Intent::new(Effect::Undoable, arguments.to_string()).showing(question::in_lines(&arguments)).saying(summary))
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {

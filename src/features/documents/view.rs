@@ -1,4 +1,4 @@
-//! What the agent gets when it reads a file.
+//! What the agent gets when it reads a document.
 
 use std::path::PathBuf;
 

@@ -19,6 +19,11 @@ use crate::{
 };
 
 const PASSED_VARIABLES: [&str; 4] = ["PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE"];
+/// In the state directory.
+const SSH_FOLDER: &str = "ssh";
+/// The one key that 0.2.0 made for all remotes. Each of them now has its own, in the same folder.
+const SHARED_SSH_KEY: &str = "ssh/id_ed25519";
+const KNOWN_HOSTS: &str = "ssh/known_hosts";
 /// `accept-new` remembers a host's key at the first meeting, and refuses another ever after.
 const SSH: &str = "ssh -F /dev/null -o BatchMode=yes -o IdentitiesOnly=yes -o StrictHostKeyChecking=accept-new \
                    -o ConnectTimeout=20 -o ServerAliveInterval=15 -o HashKnownHosts=no";
@@ -43,10 +48,10 @@ pub async fn connect(config: &Config, remote: &Remote, mirror: &Path) -> Result<
                 Some(file) => usable_copy(config, file)?,
                 None => public_key(config, remote).await.map(|_| own_key(remote))?,
             };
-            let mut ssh = format!("{SSH} -o UserKnownHostsFile={} -i {key}", layout::KNOWN_HOSTS);
+            let mut ssh = format!("{SSH} -o UserKnownHostsFile={} -i {key}", KNOWN_HOSTS);
             // It comes second, since GitHub lets in the deploy key of any repository, and then shows only that.
-            if key_file.is_none() && config.state_dir.join(layout::SHARED_SSH_KEY).exists() {
-                ssh += &format!(" -i {}", layout::SHARED_SSH_KEY);
+            if key_file.is_none() && config.state_dir.join(SHARED_SSH_KEY).exists() {
+                ssh += &format!(" -i {}", SHARED_SSH_KEY);
             }
             git.env("GIT_ALLOW_PROTOCOL", "ssh").env("GIT_SSH_COMMAND", ssh)
         }
@@ -74,7 +79,7 @@ fn usable_copy(config: &Config, file: &Path) -> Result<String> {
     ensure!(key.contains("PRIVATE KEY"), Advice(public));
     let copy = format!("{}/{}.key", layout::MIRRORS, sha256(file.as_os_str().as_encoded_bytes()));
     let state = &config.state_dir;
-    safe_fs::private_dir(&state.join(layout::SSH))?;
+    safe_fs::private_dir(&state.join(SSH_FOLDER))?;
     safe_fs::write(
         &safe_fs::real_path(&state.join(&copy))?,
         String::from_iter(key.trim().lines().flat_map(|line| [line.trim(), "\n"])).as_bytes(),
@@ -85,7 +90,7 @@ fn usable_copy(config: &Config, file: &Path) -> Result<String> {
 
 /// From the state directory. GitHub takes a deploy key for only one repository, so each remote has its own.
 fn own_key(remote: &Remote) -> String {
-    format!("{}/{}", layout::SSH, sha256(remote.url.trim_end_matches('/').trim_end_matches(".git")))
+    format!("{}/{}", SSH_FOLDER, sha256(remote.url.trim_end_matches('/').trim_end_matches(".git")))
 }
 
 /// That of Evie's own key for `remote`, which is made at its first use.
@@ -95,7 +100,7 @@ async fn public_key(config: &Config, remote: &Remote) -> Result<String> {
     let private = config.state_dir.join(own_key(remote));
     let public = private.with_extension("pub");
     if !public.exists() || !private.exists() {
-        safe_fs::private_dir(&config.state_dir.join(layout::SSH))?;
+        safe_fs::private_dir(&config.state_dir.join(SSH_FOLDER))?;
         // Nobody can have been told of a key whose public half was never written.
         let _ = std::fs::remove_file(&private);
         let mut keygen = command(config, "ssh-keygen");
@@ -116,7 +121,7 @@ pub async fn explain(config: &Config, remote: &Remote, errors: &str) -> anyhow::
         _ if says(&["host identification has changed", "host key verification failed"]) => format!(
             "The host key of {url} has changed, so I refuse to connect. If you know why, remove the host's line \
              from {}.",
-            config.state_dir.join(layout::KNOWN_HOSTS).display()
+            config.state_dir.join(KNOWN_HOSTS).display()
         ),
         Transport::Ssh { key_file: Some(file) } if is_refused => format!(
             "I cannot log in to {url} with the key {}. It needs write access there, and must have no passphrase.",

@@ -29,7 +29,8 @@ use crate::{
 pub const FEATURE: Feature = Feature {
     commands: &[Command::new(Section::Lists, "grants", "List and revoke what you have allowed for good", |call| {
         list(call).boxed()
-    })],
+    })
+    .used_by(Users::NotMembersInGroups)],
     buttons: Some(ButtonType::of::<GrantButton>()),
     ..Feature::EMPTY
 };

@@ -5,6 +5,7 @@ use chrono::Datelike;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
+use super::invitations;
 use crate::{
     engine::{
         commands::{
@@ -64,12 +65,12 @@ pub async fn invite(call: Invocation<'_>) -> Result<Commit> {
         Err(error) => return Ok(input.say(error.to_string())),
     };
     let prepared =
-        sender.notes.run(|notes| notes.check_all_present().and_then(|()| names::prepare_folders(notes.viewer)));
+        sender.notes.run(|notes| notes.check_all_present().and_then(|()| invitations::prepare_folders(notes.viewer)));
     if let Err(error) = prepared.await {
         return Ok(input.say(format!("I made no invitation. {error}")));
     }
     let viewer = sender.viewer.clone();
-    Ok(input.reply_with(move |db, _| or_refusal(names::invite(db, &viewer, name))))
+    Ok(input.reply_with(move |db, _| or_refusal(invitations::invite(db, &viewer, name))))
 }
 
 /// Also `/people cap NAME AMOUNT` and `/people remove NAME`.

@@ -1,4 +1,4 @@
-//! Mail over IMAP. Nothing here sends a mail or deletes one.
+//! Finds and reads mail.
 
 use anyhow::{Context, Result, ensure};
 use chrono::DateTime;

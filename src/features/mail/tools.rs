@@ -1,4 +1,4 @@
-//! `read_mail` and `change_mail`.
+//! `read_mail`, `read_attachment` and `change_mail`.
 
 use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
@@ -171,9 +171,7 @@ impl Tool for ChangeMail {
         ensure!(self.text.is_some() == (self.action == MailAction::Draft), "Give a text for draft, and only for that.");
         let arguments = json!(self);
         let summary = format!("change a mail: {}", arguments["action"].as_str().unwrap_or_default().replace('_', " "));
-        Ok(Intent::new(Effect::ChangeService, arguments.to_string())
-            .showing(question::in_lines(&arguments))
-            .saying(summary))
+        Ok(Intent::new(Effect::Undoable, arguments.to_string()).showing(question::in_lines(&arguments)).saying(summary))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {

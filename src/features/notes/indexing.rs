@@ -92,7 +92,7 @@ impl Found {
         }
     }
 
-    /// A document is left for [`NotesHandle::index_documents`].
+    /// A document is left for [`index_documents`].
     fn read(&self, viewer: &Viewer) -> IndexEntry {
         let mut entry = self.without_text(viewer);
         let ending = self.entry.path.extension().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What the system prompt says about the notes .
+//! What the system prompt says about the notes.
 
 use std::path::Path;
 

@@ -9,7 +9,7 @@ mod tests;
 use futures_util::FutureExt;
 
 use crate::engine::{
-    commands::table::{Command, Section},
+    commands::table::{Command, Section, Users},
     feature::Feature,
 };
 
@@ -21,7 +21,8 @@ pub use self::{
 pub const FEATURE: Feature = Feature {
     commands: &[Command::new(Section::People, "web", "Get a link that signs you in to the web app", |call| {
         commands::web(call).boxed()
-    })],
+    })
+    .used_by(Users::NotMembersInGroups)],
     hooks: Some(&hooks::SignInHooks),
     ..Feature::EMPTY
 };

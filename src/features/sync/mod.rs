@@ -17,7 +17,7 @@ use futures_util::FutureExt;
 use crate::engine::{
     commands::{
         buttons::ButtonType,
-        table::{Command, Section, Users},
+        table::{Command, Section},
     },
     config::feature_settings::SettingsType,
     feature::{Feature, Runs, Worker},
@@ -34,8 +34,7 @@ pub const FEATURE: Feature = Feature {
     tools: &[ToolType::of::<tools::SyncNotes>()],
     commands: &[Command::new(Section::Changes, "sync", "Pull and push the notes now", |call| {
         commands::sync(call).boxed()
-    })
-    .used_by(Users::NotMembers)],
+    })],
     buttons: Some(ButtonType::of::<commands::ConflictButton>()),
     workers: &[Worker {
         runs: Runs::InBackground,

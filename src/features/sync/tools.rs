@@ -35,7 +35,7 @@ impl Tool for SyncNotes {
 
     async fn intent(&self, _: &ToolContext) -> Result<Intent> {
         // It does only what the config has Evie do anyway.
-        Ok(Intent::new(Effect::ChangeService, "").saying("sync the notes now".into()))
+        Ok(Intent::new(Effect::Undoable, "").saying("sync the notes now".into()))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {

@@ -14,10 +14,11 @@ use crate::{
             inbox::{InboxLane, Incoming},
             message::Message,
         },
-        people::{self, names, paired_owner, person::Person, viewer::Viewer},
+        people::{self, paired_owner, person::Person, viewer::Viewer},
         queue::command::SessionCommand,
         store::{Db, Queue},
     },
+    features::household,
     sys::random,
 };
 
@@ -138,7 +139,7 @@ impl Access {
 fn accept_invitation(db: &Db, viewer: &Viewer, chat: &Chat, update: Update) -> Result<bool> {
     let command = update.command().map(|(command, _)| command).unwrap_or_default();
     match commands::parse(&command) {
-        Some(Typed { name, arguments }) if name == "start" => names::join(db, viewer, chat, arguments),
+        Some(Typed { name, arguments }) if name == "start" => household::join(db, viewer, chat, arguments),
         _ => Ok(false),
     }
 }

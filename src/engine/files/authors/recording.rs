@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::Result;
-use chrono::NaiveDateTime;
 
 use super::{MAX_TEXT_BYTES, line_hash, text_of};
 use crate::{
@@ -17,6 +16,7 @@ use crate::{
             history::{repository::Repository, store::Version},
             workspace::Workspace,
         },
+        hooks::Record,
         ids::TurnId,
         journal::entries::Entry,
         log::conversation::Conversation,
@@ -28,7 +28,7 @@ use crate::{
             said::{self, Said},
         },
     },
-    sys::{markdown::checkbox::Checkbox, safe_fs, text},
+    sys::{safe_fs, text},
 };
 
 /// A file with more lines from outside counts as outside content as a whole.
@@ -54,7 +54,7 @@ struct Findings<'a> {
     outside: HashMap<Place, Vec<i64>>,
     changed: HashSet<Place>,
     addresses: Vec<(Option<Conversation>, HashSet<String>)>,
-    checkboxes: Vec<(String, NaiveDateTime, Person)>,
+    of_features: Vec<Record>,
 }
 
 impl Notes<'_> {
@@ -104,7 +104,7 @@ impl<'a> Findings<'a> {
             outside: outside.into_iter().map(|file| ((file.workspace, file.path), file.hashes)).collect(),
             changed: HashSet::new(),
             addresses: Vec::new(),
-            checkboxes: Vec::new(),
+            of_features: Vec::new(),
         };
         for of_turn in entries.chunk_by(|one, next| one.turn == next.turn) {
             let Some(turn) = of_turn.first().map(|entry| entry.turn) else { continue };
@@ -144,7 +144,7 @@ impl<'a> Findings<'a> {
             if let Some((person, new)) =
                 author.person.as_ref().zip(new.as_ref()).filter(|_| is_shared && same.is_none())
             {
-                self.add_checkboxes(person, &old, new);
+                self.of_features.extend(viewer.hooks().filter_map(|hooks| hooks.shared_note_edited(person, &old, new)));
             }
             if author.writer != Writer::Person {
                 let new = new.as_deref().unwrap_or_default();
@@ -225,28 +225,6 @@ impl<'a> Findings<'a> {
         self.set_outside(place, if hashes.len() > MAX_HASHES { Vec::new() } else { hashes });
     }
 
-    /// A tick or a snooze leaves as many open ones with that text as there were, and so changes no author.
-    fn add_checkboxes(&mut self, person: &Person, old: &str, new: &str) {
-        let ringing = |text: &str| {
-            let mut by_text = HashMap::<_, Vec<_>>::new();
-            for checkbox in text.lines().filter_map(Checkbox::parse).filter(|checkbox| checkbox.is_open) {
-                checkbox
-                    .alarm
-                    .into_iter()
-                    .for_each(|alarm| by_text.entry(checkbox.text.clone()).or_default().push(alarm));
-            }
-            by_text
-        };
-        let mut before = ringing(old);
-        for (text, alarms) in ringing(new) {
-            let earlier = before.remove(&text).unwrap_or_default();
-            if alarms.len() > earlier.len() {
-                let added = alarms.into_iter().filter(|alarm| !earlier.contains(alarm));
-                self.checkboxes.extend(added.map(|alarm| (text.clone(), alarm, person.clone())));
-            }
-        }
-    }
-
     fn store(&self, db: &Db) -> Result<()> {
         for (place @ (workspace, path), hashes) in &self.outside {
             if self.changed.contains(place) {
@@ -259,7 +237,7 @@ impl<'a> Findings<'a> {
                 None => db.add_written_address(key),
             })?;
         }
-        self.checkboxes.iter().try_for_each(|(text, alarm, person)| db.set_checkbox_author(text, *alarm, person))
+        self.of_features.iter().try_for_each(|record| record(db))
     }
 }
 

@@ -1,24 +1,21 @@
-//! Who has written what: a person's latest words, the files with outside content, and the authors of checkboxes.
+//! Who has written what: a person's latest words, and the files with outside content.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use chrono::{NaiveDateTime, TimeDelta};
+use chrono::TimeDelta;
 use rusqlite::params;
 
-use crate::{
-    engine::{
-        files::history::store::{bytes, path},
-        ids::TurnId,
-        people::{names::first_name, person::Person},
-        queue::task::Task,
-        store::{
-            Db,
-            sql::{Json, json},
-        },
-        trust::{Trust, provenance::Writer, said::Said},
+use crate::engine::{
+    files::history::store::{bytes, path},
+    ids::TurnId,
+    people::names::first_name,
+    queue::task::Task,
+    store::{
+        Db,
+        sql::{Json, json},
     },
-    sys::hash,
+    trust::{Trust, provenance::Writer, said::Said},
 };
 
 /// "Remember that" can mean an earlier message.
@@ -79,17 +76,5 @@ impl Db<'_> {
     pub fn put_outside_file(&self, workspace: &str, file: &Path, hashes: &[i64]) -> Result<()> {
         self.execute("REPLACE INTO outside_files VALUES (?, ?, ?)", params![workspace, bytes(file), Json(hashes)])
             .map(drop)
-    }
-
-    pub fn set_checkbox_author(&self, text: &str, alarm: NaiveDateTime, person: &Person) -> Result<()> {
-        let row = params![hash::short(text), alarm.to_string(), person];
-        self.execute("REPLACE INTO checkbox_authors VALUES (NULL, ?, ?, ?)", row).map(drop)
-    }
-
-    /// A checkbox that is snoozed or repeats has another time, and stays its author's.
-    pub fn checkbox_author(&self, text: &str, alarm: NaiveDateTime) -> Result<Option<Person>> {
-        let sql = "SELECT person FROM checkbox_authors WHERE hash = ?1
-                   ORDER BY alarm = ?2 DESC, time(alarm) = time(?2) DESC, id DESC LIMIT 1";
-        Ok(self.column(sql, params![hash::short(text), alarm.to_string()])?.pop())
     }
 }

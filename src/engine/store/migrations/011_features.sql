@@ -28,7 +28,8 @@ UPDATE tasks SET details = json_object('job', json_set(
 WHERE origin = 'schedule' AND json_valid(details);
 
 UPDATE tasks SET details = json_object('job', json_set(
-    json_remove(details -> '$.event', '$.route'), '$.kind', origin, '$.name', source, '$.cause', cause))
+    json_remove(details -> '$.event', '$.route'), '$.kind', origin, '$.name', source, '$.cause', cause,
+    '$.quote', iif(instr(prompt, '</event>' || char(10)), substr(prompt, instr(prompt, '</event>') + 9, 1000), NULL)))
 WHERE origin = 'event' AND json_valid(details);
 
 UPDATE tasks SET details = json_object('job', json_object(
@@ -49,6 +50,13 @@ UPDATE OR REPLACE grants SET grant = json_object(
     'job', json(iif(grant ->> '$.schedule.id' IS NULL, 'null',
         json_object('key', 'schedule/' || (grant ->> '$.schedule.id'), 'prompt', grant -> '$.schedule.prompt'))),
     'need', grant -> 'need');
+
+-- The author says through which member's eyes a turn in a group is shown. Where its task is gone, a reminder tells.
+UPDATE receipts SET author = (
+    SELECT change -> '$.new.schedule.person' FROM journal
+    WHERE turn = receipts.turn AND kind = 'schedule' AND change ->> '$.old' IS NULL
+        AND change ->> '$.new.schedule.person.member' IS NOT NULL)
+WHERE author IS NULL AND turn NOT IN (SELECT id FROM undos);
 
 -- Calendars and mailboxes each have their own kind of entry.
 UPDATE journal SET kind = 'calendar', change = json_set(change, '$.operation', change -> '$.operation.event')

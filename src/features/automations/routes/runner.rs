@@ -163,12 +163,13 @@ impl Runner {
         // What has no undo is named in the error of a later step.
         let mut irreversible = Vec::new();
         for action in &route.actions {
-            ensure!(self.is_still_set_up(route), "its set-up has been removed meanwhile");
+            // Once it has changed something, it is finished.
+            ensure!(!prepared.done.is_empty() || self.is_still_set_up(route), "its set-up has been removed meanwhile");
             let is_irreversible = action.effect() == RouteEffect::Irreversible;
             if is_irreversible && irreversible.is_empty() {
                 self.begin_irreversible(run.id).await?;
             }
-            let step = Step { store: &self.store, notes, route, event, target: &target };
+            let step = Step { store: &self.store, viewer, notes, route, event, target: &target };
             let done = match step.take(action, &mut context, &mut prepared).await {
                 Err(error) if !irreversible.is_empty() => {
                     Err(error.context(format!("{}, but then", irreversible.join("; "))))

@@ -21,7 +21,7 @@ use crate::{
         ids::TurnId,
         journal::on_servers,
         log::{conversation::Conversation, message::Attachment},
-        people::person::Person,
+        people::{person::Person, viewer::Viewer},
         queue::{
             Ending,
             task::{NewTask, Origin},
@@ -44,6 +44,8 @@ const MAX_CALL_TRIES: usize = 3;
 /// One route at work on one event.
 pub struct Step<'a> {
     pub store: &'a Store,
+    /// As of the first action, so that a reload does not change the rest.
+    pub viewer: &'a Viewer,
     pub notes: &'a NotesHandle,
     pub route: &'a Route,
     pub event: &'a Event,
@@ -58,7 +60,7 @@ impl Step<'_> {
         context: &mut Value,
         prepared: &mut Prepared,
     ) -> Result<Option<String>> {
-        let (viewer, route) = (&self.notes.viewer(), self.route);
+        let (viewer, route) = (self.viewer, self.route);
         Ok(match action {
             RouteAction::Call(call) => {
                 context["result"] = self.call(call, context).await?;
@@ -96,13 +98,13 @@ impl Step<'_> {
     /// `None` unless `text` is a script. That finds the event in a file.
     async fn printed(&self, text: &RouteText, context: &Value) -> Result<Option<String>> {
         let RouteText::Script(script) = text else { return Ok(None) };
-        let (_file, script_context) = perform::for_script(&self.notes.viewer(), self.target, context).await?;
+        let (_file, script_context) = perform::for_script(self.viewer, self.target, context).await?;
         prompt_script::resolve_script(script, &script_context).await.map(Some)
     }
 
     async fn call(&self, call: &ModelCall, context: &Value) -> Result<Value> {
         let route = self.route;
-        let script_context = self.notes.viewer().prompt_context(Trigger::SystemPrompt, Some(self.target));
+        let script_context = self.viewer.prompt_context(Trigger::SystemPrompt, Some(self.target));
         let system_prompt = match &call.system_prompt {
             Some(source) => Some(prompt_script::resolve(source, &script_context).await?),
             None => None,

@@ -1,4 +1,4 @@
-//! The tools for `[sync]` and `[[repo]]`.
+//! The tools for `[[repo]]`.
 
 pub mod code;
 pub mod issues;

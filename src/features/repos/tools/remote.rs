@@ -79,7 +79,7 @@ impl Tool for GitPull {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let name = &own_repo(context)?.name;
-        Ok(Intent::new(Effect::ChangeService, name).saying(format!("pull from {name}")))
+        Ok(Intent::new(Effect::Undoable, name).saying(format!("pull from {name}")))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
