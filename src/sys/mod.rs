@@ -10,6 +10,7 @@ pub mod http;
 pub mod json_rpc;
 pub mod markdown;
 pub mod media;
+pub mod memory;
 pub mod network;
 pub mod outside;
 pub mod pattern;

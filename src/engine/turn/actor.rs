@@ -21,7 +21,10 @@ use crate::{
         },
         store::{Db, Queue},
     },
-    sys::timing::{self, Time},
+    sys::{
+        memory,
+        timing::{self, Time},
+    },
 };
 
 /// A conversation with a backlog keeps its slot this long before it lets a waiting one in.
@@ -110,7 +113,7 @@ impl Actor {
             }
         }
         self.process.stop().await;
-
+        memory::release_freed();
         Ok(())
     }
 

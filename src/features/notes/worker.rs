@@ -25,7 +25,7 @@ use crate::{
         people::{registry::Registry, viewer::Viewer},
         store::{Queue, Store},
     },
-    sys::{blocking, safe_fs, timing::Time},
+    sys::{blocking, memory, safe_fs, timing::Time},
 };
 
 /// An editor saves in several steps, and a sync writes many files.
@@ -68,6 +68,7 @@ pub async fn follow(store: Store, notes: NotesHandle) -> Result<()> {
             if let Err(error) = index_documents(&notes, &CancellationToken::new()).await {
                 tracing::warn!("cannot index the documents: {error:#}");
             }
+            memory::release_freed();
         }
     };
     tokio::select! {
