@@ -8,7 +8,7 @@ use crate::testing::Fixture;
 async fn a_note_is_kept_found_and_undone() {
     let home = Fixture::at("2027-03-01 08:00", "");
     home.put("Boiler.md", "# Boiler\nThe service is due in May.\n");
-    for text in ["/note Ask about the boiler", "/find boiler", "/find kettle", "/find", "/note", "/undo"] {
+    for text in ["/find", "/note Ask about the boiler", "/find boiler", "/find kettle", "/note", "/undo"] {
         home.typed(text).await;
     }
     assert_snapshot!(home.transcript());
