@@ -146,6 +146,7 @@ enum Command {
 
 /// Reads the arguments, runs the subcommand and prints its error.
 pub fn main() -> ExitCode {
+    crate::sys::memory::use_one_arena();
     let cli = Cli::parse();
     // One thread is plenty: the work is in pi, in SQLite and on the network.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
