@@ -1,7 +1,7 @@
 //! Wiring and shutdown.
 
-pub mod housekeeping;
-pub mod missing_notes;
+mod housekeeping;
+mod missing_notes;
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,7 +26,7 @@ use crate::{
         turn::SessionManager,
     },
     frontends::{
-        api::{self, Api, serve},
+        api::{self, serve},
         telegram, web,
     },
     sys::{clock::Clock, http, process::orphans, safe_fs, sandbox::probe::Support},
@@ -125,13 +125,12 @@ impl Daemon {
 
         let mut workers = JoinSet::new();
         let mut services = JoinSet::new();
-        let api = Api { engine: engine.clone(), started };
-        let router = api::router(api.clone(), api::own_token(&viewer.config.state_dir)?);
+        let router = api::router(engine.clone(), api::own_token(&viewer.config.state_dir)?);
         if let Some(listener) = listener {
             tracing::info!("listening on http://{}", listener.local_addr()?);
             // A keystroke's echo must not wait for more to send.
             let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-            services.spawn(serve::serve(listener, router.clone().merge(web::router(api, sandbox))));
+            services.spawn(serve::serve(listener, router.clone().merge(web::router(engine.clone(), sandbox))));
         }
         services.spawn(serve::serve(serve::bind_socket(&viewer.config.state_dir, role.socket())?, router));
         if let Some(telegram) = viewer.config.telegram.clone().filter(|_| is_daemon) {

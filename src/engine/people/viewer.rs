@@ -38,7 +38,7 @@ impl Viewer {
         Self { person: Person::Owner, config, membership: None, owners: profile.clone(), profile }
     }
 
-    /// For the terminal, the API, and what the config file has Evie do. `any` is anybody's viewer, here and below.
+    /// For the terminal, the API, and what the config file has Evie do.  `any` is anybody's viewer.
     pub fn owner(any: &Self) -> Self {
         Self::user(any, Person::Owner)
     }

@@ -36,7 +36,7 @@ pub struct Permit {
     /// The task's trust, with this call counted in.
     pub trust: Trust,
     /// The conversation was marked before this call.
-    pub was_marked: bool,
+    pub(super) was_marked: bool,
     /// The user has approved this very call.
     pub is_approved: bool,
     /// When the model made the call. An approval may have taken minutes since.
@@ -46,13 +46,13 @@ pub struct Permit {
     /// It opens an address that the model has composed, and that nobody has read.
     pub has_unread_address: bool,
     /// What the call does to the instruction files is judged line by line.
-    pub guards_memory: bool,
+    pub(super) guards_memory: bool,
     /// What it makes a script print for the system prompt must wait for approval.
     pub guards_prompt: bool,
-    pub effect: Effect,
-    pub file: Option<PathBuf>,
+    pub(super) effect: Effect,
+    pub(super) file: Option<PathBuf>,
     /// The same for each try of this call, also after a restart.
-    pub call: Option<String>,
+    pub(super) call: Option<String>,
 }
 
 /// How a command is confined.

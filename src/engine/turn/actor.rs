@@ -113,7 +113,9 @@ impl Actor {
             }
         }
         self.process.stop().await;
-        memory::release_freed();
+        if self.slots.are_all_free() {
+            memory::release_freed();
+        }
         Ok(())
     }
 

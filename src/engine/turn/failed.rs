@@ -52,9 +52,11 @@ impl Outcome {
         let retry = Button::new("Retry", Action::Retry(self.tasks().map(|task| task.id).collect()));
         let message = match limit {
             _ if !task.is_message() => {
-                // The stored prompt does not have the name of a skill before it.
-                let stored = db.task(task.id)?.map(|stored| Job::quote_of(&stored.prompt));
-                let asked = task.origin.job().and_then(|job| job.quote.clone()).or(stored).unwrap_or_default();
+                let asked = match task.origin.job().and_then(|job| job.quote.clone()) {
+                    Some(quote) => quote,
+                    // The stored prompt does not have the name of a skill before it.
+                    None => db.task(task.id)?.map(|stored| Job::quote_of(&stored.prompt)).unwrap_or_default(),
+                };
                 let failed = Message::plain(format!("The {} failed. {explanation}", task.cause()));
                 failed.and_plain(format!("Its text was: {asked}")).and_buttons([retry])
             }

@@ -10,6 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use crate::engine::ids::TurnId;
 
 pub struct Slots {
+    count: usize,
     free: Arc<Semaphore>,
     /// How many slots are still needed: the conversations that wait, minus the idle ones that are stopping.
     wanted: watch::Sender<isize>,
@@ -34,7 +35,11 @@ pub struct Counted<'a>(&'a Slots, isize);
 
 impl Slots {
     pub fn new(count: usize) -> Self {
-        Self { free: Arc::new(Semaphore::new(count)), wanted: watch::Sender::new(0), lent: Mutex::default() }
+        Self { count, free: Arc::new(Semaphore::new(count)), wanted: watch::Sender::new(0), lent: Mutex::default() }
+    }
+
+    pub fn are_all_free(&self) -> bool {
+        self.free.available_permits() == self.count
     }
 
     /// First come, first served.

@@ -1,5 +1,7 @@
 //! A route's regular expression, with a bound on the work that any text can make of it.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, anyhow};
 use regex_automata::{
     Input,
@@ -7,7 +9,7 @@ use regex_automata::{
     nfa::thompson,
 };
 
-use crate::sys::text;
+use crate::sys::{pattern, text};
 
 /// The search builds its states as it goes, and gives up when they fill this. So this also bounds its time.
 const MAX_STATE_BYTES: usize = 8_000_000;
@@ -24,7 +26,7 @@ impl Regexp {
             // With `(?-u)`, a pattern may match a part of a character.
             .syntax(regex_automata::util::syntax::Config::new().utf8(false))
             .thompson(thompson::Config::new().utf8(false).nfa_size_limit(Some(MAX_COMPILED_BYTES)))
-            .build(&with_ascii_boundaries(pattern)?);
+            .build(&with_ascii_boundaries(pattern));
         let refusal = |error| anyhow!("the regex is broken or too large: {}", anyhow::Error::new(error).root_cause());
         Ok(Self(Box::new(built.map_err(refusal)?)))
     }
@@ -42,18 +44,18 @@ pub fn first_match(pattern: &str, text: &str) -> Result<Option<String>> {
     if !Regexp::new(pattern)?.is_match(text)? {
         return Ok(None);
     }
-    let found = regex::bytes::Regex::new(&with_ascii_boundaries(pattern)?)?.captures(text.as_bytes());
+    let found = regex::bytes::Regex::new(&with_ascii_boundaries(pattern))?.captures(text.as_bytes());
     Ok(found.and_then(|found| found.get(1).or(found.get(0))).map(|part| text::decode(part.as_bytes())))
 }
 
 /// A search with bounded work can find only the boundaries of ASCII words.
-fn with_ascii_boundaries(pattern: &str) -> Result<String> {
-    let escape = regex::Regex::new(r"\\\\|(\\b\{[a-z-]+\}|\\[bB<>])")?;
+fn with_ascii_boundaries(pattern: &str) -> String {
+    static ESCAPE: LazyLock<regex::Regex> = LazyLock::new(|| pattern::regex(r"\\\\|(\\b\{[a-z-]+\}|\\[bB<>])"));
     let mark = |found: &regex::Captures| match found.get(1) {
         Some(boundary) => format!("(?-u:{})", boundary.as_str()),
         None => r"\\".into(),
     };
-    Ok(escape.replace_all(pattern, mark).into())
+    ESCAPE.replace_all(pattern, mark).into()
 }
 
 #[cfg(test)]

@@ -46,29 +46,22 @@ use crate::{
     sys::{random, redact, safe_fs, text, timing::Time},
 };
 
-/// What the routes work with. Each handler extracts only the parts that it uses.
-#[derive(Clone)]
-pub struct Api {
-    pub engine: Engine,
-    pub started: Time,
-}
-
+/// Lets a handler extract only the part of the engine that it uses.
 macro_rules! extract {
-    ($($part:ty: $($field:ident).+),*) => {$(
-        impl FromRef<Api> for $part {
-            fn from_ref(api: &Api) -> Self {
-                api.$($field).+.clone()
+    ($($part:ty: $field:ident),*) => {$(
+        impl FromRef<Engine> for $part {
+            fn from_ref(engine: &Engine) -> Self {
+                engine.$field.clone()
             }
         }
     )*};
 }
-extract!(Engine: engine, Health: engine.health, Time: started);
-extract!(Registry: engine.registry, Store: engine.store, Turns: engine.turns);
+extract!(Health: health, Time: started, Registry: registry, Store: store, Turns: turns);
 
 /// The token is the owner's.
-impl FromRef<Api> for NotesHandle {
-    fn from_ref(api: &Api) -> Self {
-        api.engine.workspaces.owners()
+impl FromRef<Engine> for NotesHandle {
+    fn from_ref(engine: &Engine) -> Self {
+        engine.workspaces.owners()
     }
 }
 
@@ -139,7 +132,7 @@ pub fn own_token(state_dir: &Path) -> Result<String> {
     Ok(token)
 }
 
-pub fn router(api: Api, token: String) -> Router {
+pub fn router(engine: Engine, token: String) -> Router {
     let private = Router::new()
         .route("/status", get(status::show))
         .route("/commands", get(conversation::commands))
@@ -163,7 +156,7 @@ pub fn router(api: Api, token: String) -> Router {
         .route("/reload", post(control::reload))
         .route("/web/link", post(control::web_link))
         .route("/web/revoke", post(control::sign_out))
-        .layer(middleware::from_fn_with_state((api.engine.registry.clone(), token), authenticate));
+        .layer(middleware::from_fn_with_state((engine.registry.clone(), token), authenticate));
     let unknown = async || Refusal(StatusCode::NOT_FOUND, "there is no such route".into());
     let hooks = Router::new().route("/{name}", post(hook::receive)).route("/{name}/{event}", post(hook::receive));
     let hooks = hooks.layer(Extension(Arc::new(hook::RateLimits::default())));
@@ -173,7 +166,7 @@ pub fn router(api: Api, token: String) -> Router {
         .route("/healthz", get(status::healthz))
         .fallback(unknown)
         .layer(middleware::map_response(as_refusal))
-        .with_state(api)
+        .with_state(engine)
 }
 
 /// axum's own refusals, such as that of a malformed id, get the shape of all others.

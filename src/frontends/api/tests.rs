@@ -5,7 +5,7 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use insta::assert_snapshot;
 
-use super::{Api, router, serve::Authenticated};
+use super::{router, serve::Authenticated};
 use crate::{
     sys::{pattern, text},
     testing::Fixture,
@@ -18,10 +18,7 @@ struct Client {
 
 impl Client {
     fn new(home: &Fixture, token: &'static str) -> Self {
-        Self {
-            router: router(Api { engine: home.engine.clone(), started: home.engine.started }, "right".into()),
-            token,
-        }
+        Self { router: router(home.engine.clone(), "right".into()), token }
     }
 
     /// Each request is `METHOD PATH`, perhaps with a body after it. Returns each with its response.

@@ -13,7 +13,6 @@ use super::{
 use crate::{
     engine::{files::daily_log, log::conversation::Conversation},
     frontends::api::{
-        Api,
         status::{Depth, gather},
         wire::Status,
     },
@@ -39,10 +38,11 @@ struct StatusPage {
 }
 
 pub async fn status(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
-    let Api { engine, started } = web.api;
+    let engine = web.engine;
     let health = engine.health.clone();
     let Status { mut problems, history_bytes, version, parts, running, waiting, budget_spent, unsent, refused, .. } =
-        gather(visitor.viewer.clone(), &engine.store, health, &visitor.sender.notes, started, Depth::Quick).await?;
+        gather(visitor.viewer.clone(), &engine.store, health, &visitor.sender.notes, engine.started, Depth::Quick)
+            .await?;
     problems.extend(budget_spent.then(|| "Today's budget is spent, so jobs wait until midnight.".into()));
     problems
         .extend(refused.iter().map(|it| format!("Telegram refused a message to {}: {}", it.conversation, it.reason)));
@@ -53,7 +53,7 @@ pub async fn status(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
     let when = |time| timing::near_moment(time, visitor.sender.store.now(), visitor.viewer.zone);
     let own = [
         ("Version", version),
-        ("Running since", when(started)),
+        ("Running since", when(engine.started)),
         ("Tasks", format!("{running} running, {waiting} waiting")),
         ("Unsent messages", unsent.to_string()),
         ("History", format!("{:.1} MB", history_bytes as f64 / 1e6)),

@@ -53,7 +53,7 @@ pub async fn sign_in(State(web): State<Web>, headers: HeaderMap, body: Body) -> 
         let token = random::hex(32)?;
         add_login(db, &token, &chat, &device).map(|()| Some(token))
     };
-    let Some(token) = web.api.engine.store.run(sign_in).await? else {
+    let Some(token) = web.engine.store.run(sign_in).await? else {
         return Ok((StatusCode::FORBIDDEN, show(LoginPage { has_failed: true })?).into_response());
     };
     // With Strict, a link from Telegram would arrive without it.

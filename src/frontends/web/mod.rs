@@ -32,7 +32,7 @@ use self::{
     chat::{live, send},
     notes::{edit, file, search, view},
 };
-use crate::{frontends::api::Api, sys::sandbox::probe::Support};
+use crate::{engine::commands::Engine, sys::sandbox::probe::Support};
 
 /// A form spells each byte of a note as up to three, and each line's end as six.
 const MAX_NOTE_FORM_BYTES: usize = 8_000_000;
@@ -40,7 +40,7 @@ const MAX_NOTE_FORM_BYTES: usize = 8_000_000;
 #[derive(Clone)]
 pub struct Web {
     /// The owner's. A handler that acts for somebody uses their [`visitor::Visitor`].
-    api: Api,
+    engine: Engine,
     sandbox: Support,
     notices: Arc<visitor::Notices>,
     sending: Arc<send::UnderWay>,
@@ -48,8 +48,8 @@ pub struct Web {
 }
 
 /// A link that somebody else wrote can only show a page: a GET changes nothing but what counts as read.
-pub fn router(api: Api, sandbox: Support) -> Router {
-    let registry = api.engine.registry.clone();
+pub fn router(engine: Engine, sandbox: Support) -> Router {
+    let registry = engine.registry.clone();
     Router::new()
         .route("/assets/{name}", get(assets::serve))
         .route("/login", get(login::form).post(login::sign_in))
@@ -92,5 +92,11 @@ pub fn router(api: Api, sandbox: Support) -> Router {
         .route("/terminal/{id}/close", post(terminal::close))
         .route_layer(middleware::from_fn_with_state(Arc::default(), once::check))
         .route_layer(middleware::from_fn_with_state(registry, gate::check))
-        .with_state(Web { api, sandbox, notices: Arc::default(), sending: Arc::default(), terminals: Arc::default() })
+        .with_state(Web {
+            engine,
+            sandbox,
+            notices: Arc::default(),
+            sending: Arc::default(),
+            terminals: Arc::default(),
+        })
 }

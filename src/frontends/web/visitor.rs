@@ -79,7 +79,7 @@ impl FromRequestParts<Web> for Visitor {
         let token = cookies.find(|(name, _)| *name == COOKIE_NAME).map_or(String::new(), |(_, token)| token.into());
         let is_page = values(ACCEPT).any(|kinds| kinds.contains("text/html"));
 
-        let owners = &web.api.engine;
+        let owners = &web.engine;
         let (viewer, own_token) = (owners.registry.owner(), token.clone());
         let look_up = move |db: &Db| {
             let Some((login, person)) = identify(db, &viewer.config, &own_token)? else { return Ok(None) };
@@ -180,7 +180,7 @@ impl Visitor {
     }
 
     async fn signed_out(&self) -> Result<()> {
-        let Engine { registry, store, .. } = &self.web.api.engine;
+        let Engine { registry, store, .. } = &self.web.engine;
         let (mut logins, mut reloads) = (store.watch(LOGINS), registry.watch());
         loop {
             let viewer = registry.owner();

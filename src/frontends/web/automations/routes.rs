@@ -56,7 +56,7 @@ fn kind(source: &Source) -> &'static str {
 
 pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): Query<Paging>) -> Reply {
     let results = visitor.query(|db, _| last_outcomes(db, MAX_EVENTS)).await?;
-    let health = web.api.engine.health.parts();
+    let health = web.engine.health.parts();
     let when = |time| timing::near_moment(time, visitor.sender.store.now(), visitor.viewer.zone);
     let events = |topic: &str| address::with_query("/automations/events", &[("topic", topic)]);
     let source = |source: &Source| {
@@ -95,7 +95,7 @@ pub async fn list(State(web): State<Web>, Owner(visitor): Owner, Query(paging): 
 }
 
 pub async fn reload(State(web): State<Web>, Owner(visitor): Owner) -> Reply {
-    let outcome = web.api.engine.registry.reload(&visitor.sender.store).await;
+    let outcome = web.engine.registry.reload(&visitor.sender.store).await;
     // The owner needs to see what is wrong with their config.
     let outcome = outcome.map_err(|error| Advice(format!("{error:#}")).into());
     Ok(visitor.go_to(HERE, outcome.map(|()| "Reloaded the config.".into())))

@@ -108,7 +108,7 @@ pub async fn message(
     let id = external_id(&input, &key)?;
     input.key = Some(key);
     let files = files.iter().map(|key| external_id(&input, key)).collect::<Reply<Vec<_>>>()?;
-    let engine = web.api.engine.clone();
+    let engine = web.engine.clone();
     once(web, id.clone(), async move {
         let own_id = id.clone();
         if engine.store.run(move |db| db.is_in_inbox(ACCOUNT, &own_id)).await? {
@@ -205,7 +205,7 @@ pub async fn press(
 ) -> Reply<StatusCode> {
     let input = visitor.input_in(conversation).await?;
     let id = external_id(&input, &format!("press-{message}-{button}"))?;
-    let engine = web.api.engine.clone();
+    let engine = web.engine.clone();
     once(web, id, async move {
         let commit = engine.press(&input, message, button).await?;
         engine.store.run(commit.context(Advice("That button no longer works.".into()))?).await.map(drop)

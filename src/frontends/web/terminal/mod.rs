@@ -129,7 +129,7 @@ pub async fn start(
         let mut all = web.terminals.all();
         ensure!(all.len() < MAX_TABS, Advice(format!("{MAX_TABS} tabs are open. Close one first.")));
         let id = visitor.sender.store.now().timestamp_micros();
-        all.insert(id, Session::start(program, command, &web.api.engine.registry)?);
+        all.insert(id, Session::start(program, command, &web.engine.registry)?);
         Ok(id)
     };
     Ok(match start.await {
