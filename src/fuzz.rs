@@ -7,13 +7,14 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use crate::{
-    engine::{events::event, trust::address, turn::answer},
+    engine::{events::event, turn::answer},
     features::{
         automations,
         notes::{self, Query, Resolver},
         reminders::{Bounds, Series},
     },
     sys::{
+        address,
         markdown::{
             self,
             checkbox::{self, Checkbox},

@@ -1,7 +1,6 @@
 //! Prunes what is old.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -15,7 +14,7 @@ use crate::{
         layout,
         policy::home,
     },
-    sys::disk::{changed_before, entries},
+    sys::disk::{self, changed_before, entries},
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -62,12 +61,7 @@ fn prune(notes: Notes) -> Result<()> {
     let ended = older(&state.join(layout::SESSIONS), viewer.notes.search_retention).filter(is_ended);
     let sent = older(&state.join(layout::OUTBOX), HOUR).filter(|path| !unsent.iter().any(|copy| path.ends_with(copy)));
     let cached = older(&state.join(layout::CACHE), 7 * 24 * HOUR).filter(|path| path.is_file());
-    // What cannot be removed holds up nothing else.
-    for file in ended.chain(sent).chain(cached) {
-        if let Err(error) = fs::remove_file(&file) {
-            tracing::warn!("cannot remove {}: {error}", file.display());
-        }
-    }
+    disk::remove_files(ended.chain(sent).chain(cached));
     for home in entries(&state.join(layout::HOMES)) {
         older(&home, 24 * HOUR).filter(|path| path.ends_with("tmp")).for_each(|tmp| home::remove(&tmp));
     }

@@ -25,13 +25,23 @@ pub struct Feature {
     pub changes: &'static [ChangeType],
     /// What it does by itself.
     pub workers: &'static [Worker],
+    /// Its folders in the state directory that it can make again, and that a backup leaves out.
+    pub caches: &'static [&'static str],
     /// Its part in the engine's own work.
     pub hooks: Option<&'static dyn Hooks>,
 }
 
 impl Feature {
-    pub const EMPTY: Self =
-        Self { settings: None, tools: &[], commands: &[], buttons: None, changes: &[], workers: &[], hooks: None };
+    pub const EMPTY: Self = Self {
+        settings: None,
+        tools: &[],
+        commands: &[],
+        buttons: None,
+        changes: &[],
+        workers: &[],
+        caches: &[],
+        hooks: None,
+    };
 }
 
 /// Work that goes on for as long as Evie runs. If it ends before she does, so does she, with an error.
@@ -79,6 +89,10 @@ impl Features {
 
     pub fn workers(self) -> impl Iterator<Item = &'static Worker> {
         self.0.iter().flat_map(|feature| feature.workers)
+    }
+
+    pub fn caches(self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().flat_map(|feature| feature.caches).copied()
     }
 
     pub fn hooks(self) -> impl Iterator<Item = &'static dyn Hooks> {

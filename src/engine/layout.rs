@@ -1,4 +1,4 @@
-//! What stands where in the state directory.
+//! What stands where in the state directory. A feature names its own folders there.
 
 pub const DATABASE: &str = "evie.db";
 pub const LOCK: &str = "lock";
@@ -11,8 +11,6 @@ pub const PI: &str = "pi";
 /// Beside pi's directory, not in it: pi moves any `.jsonl` out of the top of that one.
 pub const SESSIONS: &str = "sessions";
 pub const HISTORY: &str = "history.git";
-/// The search index of the notes. It can be deleted at any time, and is then made again.
-pub const INDEX: &str = "index";
 /// Members' notes, unless `members_dir` names another place.
 pub const MEMBERS: &str = "members";
 /// Members' daily logs.
@@ -23,24 +21,17 @@ pub const OUTBOX: &str = "outbox";
 pub const HOMES: &str = "homes";
 /// Compile caches and scratch files. Safe to delete while Evie is stopped.
 pub const CACHE: &str = "cache";
-/// The last good answer of each calendar's server. It can be deleted at any time.
-pub const CALENDARS: &str = "calendars";
 /// The web terminal's emulator, unless `http.modules_dir` names another place.
 pub const WEB_MODULES: &str = "web/node_modules";
 /// The tabs that `evie tui` opens again.
 pub const TUI_TABS: &str = "tui-tabs.json";
-/// A bare copy of each git remote. Safe to delete while Evie is stopped.
-pub const MIRRORS: &str = "mirrors";
-/// The clone of each `[[repo]]`, by its name.
-pub const REPOS: &str = "repos";
 /// The clone of each job that has its own, by its number.
 pub const JOBS: &str = "jobs";
 /// Copies of the skills that ship with Evie. They are written anew when they differ.
 pub const SHIPPED_SKILLS: &str = "skills";
-/// A folder for each addition, by its number, and one for the config file. Each holds `SKILLS`, `UPLOADS` and `MCP_HOMES`.
+/// A folder for each addition, by its number, and one for the config file. Each holds `SKILLS`, `MCP_HOMES`, and what features put there.
 pub const ADDITIONS: &str = "setups";
 pub const SKILLS: &str = "skills";
-pub const UPLOADS: &str = "uploads";
 /// The homes of confined MCP servers.
 pub const MCP_HOMES: &str = "mcp";
 /// The home of each agent that is not pi, by its name. It has that agent's login and sessions.

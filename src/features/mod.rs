@@ -36,6 +36,7 @@ pub const ALL: Features = Features(&[
     internet::FEATURE,
     mail::FEATURE,
     calendar::FEATURE,
+    git::FEATURE,
     sync::FEATURE,
     repos::FEATURE,
     automations::FEATURE,

@@ -48,3 +48,12 @@ pub fn changed_before(dir: &Path, time: SystemTime) -> impl Iterator<Item = Path
         path.symlink_metadata().and_then(|file| file.modified()).is_ok_and(|changed| changed <= time)
     })
 }
+
+/// A file that cannot be removed is named in the log, and holds up no other.
+pub fn remove_files(files: impl Iterator<Item = PathBuf>) {
+    for file in files {
+        if let Err(error) = std::fs::remove_file(&file) {
+            tracing::warn!("cannot remove {}: {error}", file.display());
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! What any program needs from the machine: child processes, files, HTTP and text.
 
+pub mod address;
 pub mod blocking;
 pub mod clock;
 pub mod diff;
@@ -11,6 +12,7 @@ pub mod json_rpc;
 pub mod markdown;
 pub mod media;
 pub mod memory;
+pub mod merge;
 pub mod network;
 pub mod outside;
 pub mod pattern;

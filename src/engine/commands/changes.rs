@@ -144,7 +144,7 @@ pub async fn diff(call: Invocation<'_>) -> Result<Commit> {
 }
 
 pub async fn list(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
-    let zone = sender.viewer.clone().zone;
+    let zone = sender.viewer.zone;
     let (own, viewer) = (input.clone(), sender.viewer.clone());
     let look = move |db: &Db| {
         let filter =

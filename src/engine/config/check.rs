@@ -52,7 +52,7 @@ impl<'a> Check<'a> {
         Check { table: self.full_key(key), ..*self }
     }
 
-    fn full_key(&self, key: &str) -> String {
+    pub(super) fn full_key(&self, key: &str) -> String {
         format!("{}.{key}", self.table).trim_matches('.').into()
     }
 

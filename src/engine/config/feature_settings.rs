@@ -18,9 +18,12 @@ use crate::{
 
 /// A feature's settings, checked. `viewer.settings::<T>()` gives those that hold for one person.
 pub trait FeatureSettings: Clone + Default + Send + Sync + 'static {
-    /// A struct with a field for each top-level key or table that the feature owns. Its doc comments go into the
+    /// A struct with a field for each key or table that the feature owns. Its doc comments go into the
     /// config's schema.
     type Written: DeserializeOwned + JsonSchema + Default;
+
+    /// Its keys stand in `[notes]`, beside the engine's, and not at the top level.
+    const IS_IN_NOTES: bool = false;
 
     /// The key of its `[[tables]]`, if the `name` of each is also that of an agent.
     const AGENT_TABLES: Option<&str> = None;
@@ -42,6 +45,7 @@ pub trait FeatureSettings: Clone + Default + Send + Sync + 'static {
 #[derive(Clone, Copy)]
 pub struct SettingsType {
     pub(super) keys: fn() -> &'static [&'static str],
+    pub(super) is_in_notes: bool,
     pub(super) agent_tables: Option<&'static str>,
     pub(super) schema: fn(SchemaGenerator) -> Schema,
     pub(super) read: fn(toml::Table, &Check, &mut Config),
@@ -51,6 +55,7 @@ impl SettingsType {
     pub const fn of<T: FeatureSettings>() -> Self {
         Self {
             keys: serde_names::of::<T::Written>,
+            is_in_notes: T::IS_IN_NOTES,
             agent_tables: T::AGENT_TABLES,
             schema: SchemaGenerator::into_root_schema_for::<T::Written>,
             read: |table, check, config| {

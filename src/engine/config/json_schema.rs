@@ -14,13 +14,17 @@ pub fn json_schema(features: Features) -> Value {
     schema["title"] = "Evie's config".into();
     for feature in features.settings() {
         let own = Value::from((feature.schema)(generator()));
-        for part in ["properties", "definitions"] {
-            for (name, value) in own[part].as_object().into_iter().flatten() {
-                schema[part][name] = value.clone();
-            }
-        }
+        let table = if feature.is_in_notes { &mut schema["definitions"]["NotesSection"] } else { &mut schema };
+        add_all(&mut table["properties"], &own["properties"]);
+        add_all(&mut schema["definitions"], &own["definitions"]);
     }
     schema
+}
+
+fn add_all(object: &mut Value, more: &Value) {
+    for (name, value) in more.as_object().into_iter().flatten() {
+        object[name] = value.clone();
+    }
 }
 
 /// TOML has no null. And the schema takes what the reader takes: a variable in place of any single value, and a

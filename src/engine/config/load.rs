@@ -10,6 +10,7 @@ use super::{
     env::{self, Env},
     file::File,
     file_author::ConfigFile,
+    notes::NotesSection,
     reader, tables,
 };
 use crate::{
@@ -94,22 +95,43 @@ fn agent_names(table: &toml::Table, features: Features) -> Vec<String> {
     names
 }
 
-/// Hands each top-level key to its owner: the engine, or a feature.
+/// Hands each key to its owner: the engine, or a feature.
 fn read(mut table: toml::Table, check: &Check, file: &Path, env: &Env, features: Features) -> Config {
-    let own_keys = serde_names::of::<File>();
-    let mut known = own_keys.to_vec();
-    known.extend(features.settings().flat_map(|settings| (settings.keys)()));
-    for key in table.keys().filter(|key| !known.contains(&key.as_str())) {
-        check.problem(key, reader::unknown_key(key, &known));
-    }
-    let mut take = |keys: &[&str]| toml::Table::from_iter(keys.iter().filter_map(|key| table.remove_entry(*key)));
+    let keys_of_features = |is_in_notes| {
+        let there = features.settings().filter(move |settings| settings.is_in_notes == is_in_notes);
+        Vec::from_iter(there.flat_map(|settings| (settings.keys)()).copied())
+    };
+    let mut top_level = split(&mut table, check, serde_names::of::<File>(), &keys_of_features(false));
+    let notes_check = check.inner("notes");
+    let mut in_notes = match table.get_mut("notes") {
+        Some(toml::Value::Table(notes)) => {
+            split(notes, &notes_check, serde_names::of::<NotesSection>(), &keys_of_features(true))
+        }
+        _ => toml::Table::new(),
+    };
 
-    let written: File = reader::read(&take(own_keys).into(), env, check).unwrap_or_default();
+    let written: File = reader::read(&table.into(), env, check).unwrap_or_default();
     let mut config = written.validate(check, file, env, features);
     for settings in features.settings() {
-        (settings.read)(take((settings.keys)()), check, &mut config);
+        let (table, check) = if settings.is_in_notes { (&mut in_notes, &notes_check) } else { (&mut top_level, check) };
+        (settings.read)(take(table, (settings.keys)()), check, &mut config);
     }
     tables::check_agents(check, &config.owner);
     config.owner.features.verify(check, &config);
     config
+}
+
+/// Leaves only the engine's keys in `table`, and returns those of the features. Any other key is a problem.
+fn split(table: &mut toml::Table, check: &Check, of_engine: &[&str], of_features: &[&str]) -> toml::Table {
+    let known = [of_engine, of_features].concat();
+    for key in table.keys().filter(|key| !known.contains(&key.as_str())) {
+        check.problem(key, reader::unknown_key(&check.full_key(key), key, &known));
+    }
+    let taken = take(table, of_features);
+    table.retain(|key, _| of_engine.contains(&key));
+    taken
+}
+
+fn take(table: &mut toml::Table, keys: &[&str]) -> toml::Table {
+    keys.iter().filter_map(|key| table.remove_entry(*key)).collect()
 }

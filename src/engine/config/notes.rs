@@ -1,19 +1,18 @@
-//! `[notes]`.
+//! The engine's keys in `[notes]`.
 
 use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::{Context, Result};
-use chrono::NaiveTime;
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
 use wildmatch::WildMatch;
 
 use super::check::Check;
-use crate::sys::{markdown::checkbox, template};
+use crate::sys::template;
 
 const INBOX: &str = "inbox.md";
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -24,18 +23,7 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 pub struct NotesSection {
     /// Where /note writes, in the notes.
     inbox: Option<String>,
-    /// Where photos and documents are saved, in the notes. Without it, Obsidian's setting counts.
-    attachments: Option<String>,
-    /// The folder of the daily notes, unless Obsidian's settings name it.
-    daily_folder: Option<String>,
-    /// A daily note's name, such as "YYYY-MM-DD", unless Obsidian's settings name it.
-    daily_name: Option<String>,
-    /// The note that a daily note starts as, unless Obsidian's settings name it.
-    daily_template: Option<String>,
-    /// How the agent writes links, unless Obsidian's settings say it.
-    links: Option<LinkStyle>,
-    /// When to send the day's due checkboxes, such as "08:00".
-    task_digest: Option<String>,
+
     /// The folder of the notes that invited members also reach.
     shared: Option<String>,
     /// The folder of the daily log.
@@ -52,23 +40,11 @@ pub struct NotesSection {
     max_memory_kb: Option<u32>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum LinkStyle {
-    Wiki,
-    Markdown,
-}
-
 /// `[notes]`, checked. A path is relative to a workspace, unless its field says otherwise.
 #[derive(Clone)]
 pub struct NotesConfig {
     pub inbox: PathBuf,
-    pub attachments: Option<PathBuf>,
-    pub daily_folder: Option<PathBuf>,
-    pub daily_template: Option<PathBuf>,
-    pub daily_name: Option<String>,
-    pub links: Option<LinkStyle>,
-    pub task_digest: Option<NaiveTime>,
+
     /// Relative to the owner's notes.
     pub shared: PathBuf,
     pub log_dir: PathBuf,
@@ -84,12 +60,7 @@ impl NotesSection {
     pub fn validate(self, check: &Check, state_dir: &Path) -> NotesConfig {
         NotesConfig {
             inbox: check.parse("inbox", &self.inbox, template::inside).unwrap_or(INBOX.into()),
-            attachments: check.parse("attachments", &self.attachments, template::inside),
-            daily_folder: check.parse("daily_folder", &self.daily_folder, template::inside),
-            daily_template: check.parse("daily_template", &self.daily_template, template::inside),
-            daily_name: self.daily_name.map(|name| name.trim_end_matches(".md").into()),
-            links: self.links,
-            task_digest: check.parse("task_digest", &self.task_digest, time_of_day),
+
             shared: check.parse("shared", &self.shared, template::inside).unwrap_or("Shared".into()),
             log_dir: check.path("log_dir", &self.log_dir).unwrap_or(state_dir.join("log")),
             history_retention: check.duration("history_retention", &self.history_retention).unwrap_or(90 * DAY),
@@ -104,16 +75,7 @@ impl NotesSection {
 impl NotesConfig {
     /// With the owner's limits, and without the layout of the owner's notes.
     pub fn for_member(&self, log_dir: PathBuf) -> Self {
-        Self {
-            inbox: INBOX.into(),
-            attachments: None,
-            daily_folder: None,
-            daily_template: None,
-            daily_name: None,
-            log_dir,
-            exclude: Vec::new(),
-            ..self.clone()
-        }
+        Self { inbox: INBOX.into(), log_dir, exclude: Vec::new(), ..self.clone() }
     }
 
     pub fn excludes_nothing(&self) -> bool {
@@ -136,8 +98,4 @@ fn exclusion(pattern: &str) -> Result<WildMatch> {
         None => pattern.replace("/**/*", "/*"),
     };
     Ok(WildMatch::new(&pattern))
-}
-
-fn time_of_day(text: &str) -> Result<NaiveTime> {
-    checkbox::parse_clock(text).with_context(|| format!("{text:?} is not a time of day; write it as \"08:00\""))
 }

@@ -64,19 +64,19 @@ enum FaultKind {
 
 impl FaultKind {
     fn describe(self, key: &str) -> Option<String> {
-        let (name, known) = match self {
-            Self::Blank => return None,
-            Self::Other(text) => return Some(text),
-            Self::UnknownKey { name, known } => (name, known),
-        };
-        if key != name && File::PLAIN_KEYS.contains(&name.as_str()) {
-            return Some("unknown key; move it above the first [section] of the file".into());
+        match self {
+            Self::Blank => None,
+            Self::Other(text) => Some(text),
+            Self::UnknownKey { name, known } => Some(unknown_key(key, &name, known)),
         }
-        Some(unknown_key(&name, known))
     }
 }
 
-pub fn unknown_key(name: &str, known: &[&str]) -> String {
+/// `key` is `name` with the tables that it stands in.
+pub fn unknown_key(key: &str, name: &str, known: &[&str]) -> String {
+    if key != name && File::PLAIN_KEYS.contains(&name) {
+        return "unknown key; move it above the first [section] of the file".into();
+    }
     match text::nearest(name, known.iter().copied()) {
         Some(nearest) => format!("unknown key; did you mean {nearest}?"),
         None => format!("unknown key; the keys here are {}", known.join(", ")),

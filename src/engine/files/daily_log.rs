@@ -11,9 +11,8 @@ use crate::{
         log::conversation::Conversation,
         people::{self, viewer::Viewer},
         store::Db,
-        trust::address,
     },
-    sys::{redact, safe_fs, text, timing},
+    sys::{address, redact, safe_fs, text, timing},
 };
 
 const MAX_BYTES: u64 = 50_000_000;

@@ -2,13 +2,11 @@
 
 use std::{fmt, str::FromStr};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{log::conversation::Chat, queue::turn::Usage};
-
-const MAX_NAME_CHARS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
@@ -38,20 +36,6 @@ impl Member {
     pub fn spender(&self) -> String {
         format!("member {}", self.folder)
     }
-}
-
-/// Returns it with single spaces.
-pub fn check_name(name: &str) -> Result<String> {
-    let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
-    let is_plain = name.starts_with(char::is_alphabetic)
-        && name
-            .chars()
-            .all(|c| c.is_alphanumeric() || unicode_normalization::char::is_combining_mark(c) || " -_'’.".contains(c));
-    ensure!(
-        is_plain && name.chars().count() <= MAX_NAME_CHARS,
-        "Write the name that you call them by, in up to {MAX_NAME_CHARS} letters: /invite Alex"
-    );
-    Ok(name)
 }
 
 impl Cap {

@@ -7,7 +7,7 @@ use super::{
     viewer::Viewer,
 };
 use crate::{
-    engine::{layout, log::conversation::Conversation},
+    engine::log::conversation::Conversation,
     prompt_script::{self, PromptContext, Trigger},
     sys::{process, safe_fs},
 };
@@ -51,12 +51,6 @@ impl Viewer {
             Some(_) => self.agent(key).is_ok(),
             None => !key.starts_with(MEMBER_AGENT),
         }
-    }
-
-    /// Each member has an index of their own, so that not even a ranking depends on another's notes.
-    pub fn index_dir(&self) -> PathBuf {
-        let owners = self.config.state_dir.join(layout::INDEX);
-        if self.is_member() { owners.join(&self.default_agent.name) } else { owners }
     }
 
     /// What a script runs with. `TZ` is set so that its clock agrees with the schedules', and `EVIE_BIN` and

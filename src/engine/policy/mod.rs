@@ -58,41 +58,37 @@ pub enum Effect {
         /// So many links have been followed that the choice of the next could tell a page something.
         is_one_too_many: bool,
     },
-    /// Changes what is no file, such as a calendar or a feature's table, with an entry in the journal to undo it by. A pull
-    /// from a remote counts too.
-    Undoable,
-    /// Sends commits to a repository of the config. That cannot be undone.
-    Push {
-        /// The user has typed the command for it.
-        is_commanded: bool,
-    },
-    /// Publishes a text for other people. That cannot be undone, and no grant covers it.
-    Post,
-    AddSchedule(Scheduling),
-    RemoveSchedule,
-    /// Adds or changes a set-up, or removes one whose secrets go with it.
-    SetUp,
+    /// Changes what is no file, such as a calendar or a feature's table.
+    Change(Asks),
+    /// Arranges or calls off what happens after the turn, with nobody watching.
+    Later(Asks),
+    /// Sends something to other people in the owner's name, which cannot be undone.
+    Publish(Asks),
     /// Shows outside content to an agent whose shell has the network.
     ShowOutside,
-    /// Publishes on a topic, or writes shared state, that the config lists for this agent; or removes a set-up.
-    ChangeAutomation,
     /// A tool of an MCP server or an extension. It runs outside the sandbox.
     Foreign {
         arguments: Provenance,
     },
 }
 
+/// When the user is asked about a change. Manual mode and `security.approve` ask besides, and bypass mode never does.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scheduling {
-    /// A message to the same chat.
-    Reminder,
-    /// A message to another person, or a task for a repository's job, which ends at a remote.
-    Sending(Provenance),
-    /// A prompt that runs at most daily, and with no more trust than this turn has.
-    RareJob,
-    FrequentJob,
-    /// A prompt that is to get grants.
-    WithNeeds,
+pub enum Asks {
+    /// It is as harmless as a change to a note.
+    Never,
+    /// The user has typed the command for this very call, so not even manual mode asks.
+    NotAgain,
+    /// If the conversation has taken in outside content.
+    IfMarked,
+    /// If it has, and the text that the call passes on is the model's own.
+    IfComposed(Provenance),
+    /// Each time, until the user grants the tool. The text tells them why.
+    UnlessGranted(&'static str),
+    /// Each time, and no grant covers it.
+    Always(&'static str),
+    /// Each time, since the call hands out grants. A member cannot.
+    ForGrants,
 }
 
 #[derive(Clone, Copy)]
@@ -165,15 +161,11 @@ pub fn decide(call: ToolCall, now: Situation) -> Verdict {
         Shell { wants_network, only_reads, .. } => {
             wants_network || now.sandbox_lack.is_some() || !(only_reads || now.plan)
         }
-        Write { .. }
-        | Undoable
-        | Push { .. }
-        | Post
-        | AddSchedule(_)
-        | RemoveSchedule
-        | SetUp
-        | ChangeAutomation
-        | Foreign { .. } => true,
+        Write { .. } | Change(_) | Later(_) | Publish(_) | Foreign { .. } => true,
+    };
+    let asks = match call.effect {
+        Change(asks) | Later(asks) | Publish(asks) => asks,
+        _ => Asks::Never,
     };
     match call.effect {
         _ if now.tools.is_some_and(|tools| !call.matches(tools)) => Deny(Denial::ToolNotOffered),
@@ -182,38 +174,35 @@ pub fn decide(call: ToolCall, now: Situation) -> Verdict {
         }
         _ if changes && is_untrusted => Deny(Denial::UntrustedTask),
         _ if changes && now.plan => Deny(Denial::PlanMode),
-        AddSchedule(_) | RemoveSchedule if !now.may_schedule => Deny(Denial::UnattendedScheduling),
+        Later(_) if !now.may_schedule => Deny(Denial::Unattended),
         Read(Place::Outside | Place::Private)
         | Write { place: Place::Outside | Place::Readable | Place::Private, .. }
             if now.is_member =>
         {
             Deny(Denial::MemberPath)
         }
-        Foreign { .. } | Shell { .. } | AddSchedule(Scheduling::WithNeeds) if now.is_member => Deny(Denial::MemberTool),
-        Push { .. } | Post if now.is_member => Deny(Denial::MemberRepository),
+        Foreign { .. } | Shell { .. } | Publish(_) if now.is_member => Deny(Denial::MemberTool),
+        _ if asks == Asks::ForGrants && now.is_member => Deny(Denial::MemberTool),
         ShowOutside if !is_granted => Ask(Concern::OutsideTextWithNetwork),
         _ if now.mode == Mode::Bypass => Allow,
         Read(Place::Private) | Write { place: Place::Private, .. } => Deny(Denial::PrivatePath),
         Shell { .. } if let Some(lack) = now.sandbox_lack => Ask(Concern::NoSandbox(lack)),
         Shell { wants_network: true, .. } if !now.has_network() && !is_host_granted => Ask(Concern::Network),
         Read(Place::Outside) | Write { place: Place::Outside | Place::Readable, .. } => Ask(Concern::OutsideSandbox),
-        AddSchedule(Scheduling::WithNeeds) => Ask(Concern::StandingGrants),
+        _ if asks == Asks::ForGrants => Ask(Concern::StandingGrants),
         Write { is_unheld_memory: true, .. } => Ask(Concern::MemoryWithoutUndo),
         Fetch { address: Composed, .. } if !may_fetch_any => Ask(Concern::ComposedAddress),
         Fetch { address, .. } if !address.is_known_address() && !may_fetch_any => Ask(Concern::UnknownAddress),
         Fetch { is_one_too_many: true, .. } if !may_fetch_any => Ask(Concern::TooManyLinks),
-        Write { shared: Some(Composed), .. } | AddSchedule(Scheduling::Sending(Composed)) if is_marked => {
-            Ask(Concern::NotOwnWords)
-        }
+        Write { shared: Some(Composed), .. } if is_marked => Ask(Concern::NotOwnWords),
+        _ if asks == Asks::IfComposed(Composed) && is_marked => Ask(Concern::NotOwnWords),
         Shell { names_shared: true, only_reads: false, .. } if is_marked => Ask(Concern::SharedFolder),
-        AddSchedule(Scheduling::FrequentJob) | ChangeAutomation if is_marked => Ask(Concern::Marked),
+        _ if asks == Asks::IfMarked && is_marked => Ask(Concern::Marked),
         Foreign { arguments: Composed } if is_marked && !is_host_granted => Ask(Concern::NotOwnWords),
         _ if call.matches(&now.security.approve) => Ask(Concern::Listed),
-        Post => Ask(Concern::Post),
-        SetUp => Ask(Concern::SetUp),
-        _ if is_granted => Allow,
-        Push { is_commanded: true } => Allow,
-        Push { .. } => Ask(Concern::Push),
+        _ if let Asks::Always(why) = asks => Ask(Concern::OfTool(why)),
+        _ if is_granted || asks == Asks::NotAgain => Allow,
+        _ if let Asks::UnlessGranted(why) = asks => Ask(Concern::OfTool(why)),
         _ if changes && now.mode == Mode::Manual => Ask(Concern::ManualMode),
         Foreign { .. } if !call.matches(&now.security.allow) => Ask(Concern::ForeignTool),
         _ => Allow,
@@ -297,16 +286,14 @@ mod tests {
             ("??.xx?.?.?xx..", "bash", "curl a", shell(true, false)),
             ("??.xx?.?.?xx??", "bash", "curl b", shell(true, false)),
             ("??..x?????xx??", "bash", "cd a\ngit push -f", shell(false, false)),
-            (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::Reminder)),
-            (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::Sending(Own))),
-            (".?.xx..??xx.??", "add_schedule", "", AddSchedule(Scheduling::Sending(Composed))),
-            (".?.xx....xx.?.", "add_schedule", "", AddSchedule(Scheduling::RareJob)),
-            (".?.xx..??xx.??", "add_schedule", "", AddSchedule(Scheduling::FrequentJob)),
-            ("??.xx????xxx??", "add_schedule", "", AddSchedule(Scheduling::WithNeeds)),
-            (".?.xx....xx.?.", "remove_schedule", "", RemoveSchedule),
-            ("??.xx?????x???", "write", "", SetUp),
+            (".?.xx....xx.?.", "add_schedule", "", Later(Asks::Never)),
+            (".?.xx....xx.?.", "add_schedule", "", Later(Asks::IfComposed(Own))),
+            (".?.xx..??xx.??", "add_schedule", "", Later(Asks::IfComposed(Composed))),
+            (".?.xx..??xx.??", "add_schedule", "", Later(Asks::IfMarked)),
+            ("??.xx????xxx??", "add_schedule", "", Later(Asks::ForGrants)),
+            ("??.xx?????x???", "write", "", Change(Asks::Always(""))),
             ("??????????x...", "write", "", ShowOutside),
-            (".?.xx..??.x.??", "publish", "", ChangeAutomation),
+            (".?.xx..??.x.??", "publish", "", Change(Asks::IfMarked)),
             ("..........x...", "search_history", "", None),
             ("....x.....x...", "fetch_url", "", fetch(Own)),
             ("....x.....x...", "fetch_url", "", fetch(Seen(SeenIn::Page))),
@@ -314,11 +301,11 @@ mod tests {
             ("??..x?.???x???", "fetch_url", "", fetch(Composed)),
             ("??..x?.???x???", "fetch_url", "", Fetch { address: Seen(SeenIn::Page), is_one_too_many: true }),
             ("....x.....x...", "fetch_url", "curl weather", fetch(Composed)),
-            (".?.xx.....x.?.", "change_mail", "", Undoable),
-            ("??.xx?????xx??", "git_push", "", Push { is_commanded: false }),
-            ("...xx.....xx..", "git_push", "", Push { is_commanded: true }),
-            ("??.xx?????xx..", "write", "", Push { is_commanded: false }),
-            ("??.xx?????xx??", "write", "", Post),
+            (".?.xx.....x.?.", "change_mail", "", Change(Asks::Never)),
+            ("??.xx?????xx??", "git_push", "", Publish(Asks::UnlessGranted(""))),
+            ("...xx.....xx..", "git_push", "", Publish(Asks::NotAgain)),
+            ("??.xx?????xx..", "write", "", Publish(Asks::UnlessGranted(""))),
+            ("??.xx?????xx??", "write", "", Publish(Asks::Always(""))),
             ("??.xx?????xx.?", "mcp__mail__send", "", foreign(true)),
             ("??.xx?????xx..", "mcp__mail__send", "", foreign(false)),
             (".?.xx..??.xx??", "mcp__home__light", "", foreign(true)),

@@ -20,9 +20,8 @@ pub enum Concern {
     SharedFolder,
     Marked,
     Listed,
-    Post,
-    SetUp,
-    Push,
+    /// The tool has said why.
+    OfTool(&'static str),
     ManualMode,
     ForeignTool,
 }
@@ -30,25 +29,23 @@ pub enum Concern {
 impl fmt::Display for Concern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-Self::NoSandbox(lack) => return lack.fmt(f),
-Self::OutsideTextWithNetwork => "That agent has the network, so such a text could lead it to give the notes away.",
-Self::Network => "With the network, it could send your notes elsewhere.",
-Self::OutsideSandbox => "The path is outside the sandbox.",
-Self::StandingGrants => "When it runs, it asks again only to use the network, or to pass on text, after it has read outside content.",
-Self::MemoryWithoutUndo => "It is an instruction file outside the notes, so it has no Undo.",
-Self::ComposedAddress => "That host learns all that I put in it.",
-Self::UnknownAddress => "Whoever wrote it can learn that it was opened, and such a link can also confirm something.",
-Self::TooManyLinks => "I have opened many links, and which ones I choose could tell a site something about your notes.",
-Self::NotOwnWords => "These are not your own words, and this conversation has taken in outside content.",
-Self::SharedFolder => "It could put anything in the shared folder, and this conversation has taken in outside content.",
-Self::Marked => "This conversation has taken in outside content.",
-Self::Listed => "It matches security.approve.",
-Self::Post => "Others will read it, and it cannot be undone.",
-Self::SetUp => "/setups lists and removes what is set up.",
-Self::Push => "A push cannot be undone.",
-Self::ManualMode => "Evie is in manual mode.",
-Self::ForeignTool => "I cannot see what the tool does.",
-})
+            Self::NoSandbox(lack) => return lack.fmt(f),
+            Self::OutsideTextWithNetwork => "That agent has the network, so such a text could lead it to give the notes away.",
+            Self::Network => "With the network, it could send your notes elsewhere.",
+            Self::OutsideSandbox => "The path is outside the sandbox.",
+            Self::StandingGrants => "When it runs, it asks again only to use the network, or to pass on text, after it has read outside content.",
+            Self::MemoryWithoutUndo => "It is an instruction file outside the notes, so it has no Undo.",
+            Self::ComposedAddress => "That host learns all that I put in it.",
+            Self::UnknownAddress => "Whoever wrote it can learn that it was opened, and such a link can also confirm something.",
+            Self::TooManyLinks => "I have opened many links, and which ones I choose could tell a site something about your notes.",
+            Self::NotOwnWords => "These are not your own words, and this conversation has taken in outside content.",
+            Self::SharedFolder => "It could put anything in the shared folder, and this conversation has taken in outside content.",
+            Self::Marked => "This conversation has taken in outside content.",
+            Self::Listed => "It matches security.approve.",
+            Self::OfTool(why) => why,
+            Self::ManualMode => "Evie is in manual mode.",
+            Self::ForeignTool => "I cannot see what the tool does.",
+        })
     }
 }
 
@@ -58,10 +55,9 @@ pub enum Denial {
     ToolNotOffered,
     UntrustedTask,
     PlanMode,
-    UnattendedScheduling,
+    Unattended,
     MemberPath,
     MemberTool,
-    MemberRepository,
     PrivatePath,
 }
 
@@ -71,12 +67,11 @@ impl fmt::Display for Denial {
             Self::ToolNotOffered => "This agent does not have that tool.",
             Self::UntrustedTask => "This task may only read the notes.",
             Self::PlanMode => "The conversation is read-only until the user sends /plan again.",
-            Self::UnattendedScheduling => "A turn that no person began cannot change schedules.",
+            Self::Unattended => "A turn that no person began cannot change schedules.",
             Self::MemberPath => {
                 "A member reaches only their own notes and the shared folder; in a group, only that folder."
             }
             Self::MemberTool => "A member has neither the shell nor the owner's tools. Use the other tools.",
-            Self::MemberRepository => "A member has no repositories.",
             Self::PrivatePath => "That path is private to Evie.",
         })
     }

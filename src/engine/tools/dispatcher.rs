@@ -257,7 +257,7 @@ impl Dispatcher {
         let mut permit = Permit { call: Some(key), ..self.authorise(tool.name, tool.audience, intent).await? };
         permit.has_unread_address |= has_unread_address;
         // Read back from a draft or an event, an address must not pass for a stranger's link.
-        if permit.effect == Effect::Undoable {
+        if matches!(permit.effect, Effect::Change(_)) {
             self.context.remember_addresses(arguments, Provenance::Composed).await?;
         }
         let context = self.context.clone();

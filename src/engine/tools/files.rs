@@ -22,7 +22,6 @@ use crate::{
                 present::{Present, Wanted},
             },
             handle::Notes,
-            history::{front_matter::repeats_a_key, merge},
             known_lines::{Reader, Unseen},
             scope::Scope,
         },
@@ -33,6 +32,7 @@ use crate::{
         blocking,
         format::Format,
         media::{self, Decoded},
+        merge::{self, front_matter::repeats_a_key},
         text,
     },
 };

@@ -28,6 +28,17 @@ use crate::{
 const MAX_SHOWN_CHARS: usize = 20_000;
 const MAX_CHOICES: usize = 50;
 
+/// How a question shows `Intent::shown`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// As code, below a question that names the tool.
+    Call,
+    /// As prose below the question, unless the summary quotes it.
+    Text,
+    /// Above the question. For Evie's own sentences, in which the tool has made any quoted text visible.
+    Description,
+}
+
 fn button(label: impl Into<String>, answer: Answer) -> Button {
     Button::new(label, Action::Answer(answer))
 }
@@ -119,20 +130,16 @@ pub async fn ask_approval(
     let cause = if task.is_message() { String::new() } else { format!(" (for {})", task.cause()) };
     let wants_network = matches!(call.effect, Effect::Shell { wants_network: true, .. });
     let offers_network = wants_network && task.shares_session() && !now.has_network();
-    let action = if matches!(call.effect, Effect::ShowOutside | Effect::AddSchedule(_)) {
-        String::new()
-    } else {
-        format!(" use {tool}")
-    };
-    let question = format!("This would {summary}.\nMay I{action}{cause}? {why}");
-    let message = match call.effect {
-        // These are Evie's own sentences, and too long for a block that does not wrap.
-        Effect::SetUp => {
+    let names_tool = intent.layout == Layout::Call && call.effect != Effect::ShowOutside;
+    let action = if names_tool { format!(" use {tool}") } else { String::new() };
+    let question = Message::plain(format!("This would {summary}.\nMay I{action}{cause}? {why}"));
+    let message = match intent.layout {
+        Layout::Call => question.and_code("", text::visible(shown)),
+        Layout::Text if summary.contains(&format!("\"{shown}\"")) => question,
+        Layout::Text => question.and_plain(text::visible(shown)),
+        Layout::Description => {
             Message::plain(format!("This would {summary}:")).and_plain(shown).and_plain(format!("May I? {why}"))
         }
-        Effect::AddSchedule(_) if summary.contains(&format!("\"{shown}\"")) => Message::plain(question),
-        Effect::AddSchedule(_) => Message::plain(question).and_plain(text::visible(shown)),
-        _ => Message::plain(question).and_code("", text::visible(shown)),
     };
     let mut message = message
         .and_buttons([button("Approve", Answer::Approve), button("Deny", Answer::Deny)])

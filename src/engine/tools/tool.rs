@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{own_calls, permit::Permit, sharing};
+use super::{own_calls, permit::Permit, question::Layout, sharing};
 use crate::{
     engine::{
         backend::Abilities,
@@ -148,13 +148,13 @@ pub struct Intent {
     pub summary: Option<String>,
     /// The exact call, which stands below that.
     pub shown: String,
+    pub layout: Layout,
     /// The real path of the file that it reads or writes.
     pub file: Option<PathBuf>,
     /// The one host that it addresses, if it can reach no other.
     pub host: Option<String>,
     /// It is judged before this one, for a call that does two things.
     pub first: Option<Box<Intent>>,
-
     /// It is a `git pull`, whose changes get a receipt of their own.
     pub is_pull: bool,
 }
@@ -167,11 +167,11 @@ impl Intent {
             effect,
             summary: None,
             shown: subject.clone(),
+            layout: Layout::Call,
             subject,
             file: None,
             host: None,
             first: None,
-
             is_pull: false,
         }
     }
@@ -194,6 +194,10 @@ impl Intent {
     /// It must be exactly what would happen.
     pub fn showing(self, shown: String) -> Self {
         Self { shown, ..self }
+    }
+
+    pub fn laid_out(self, layout: Layout) -> Self {
+        Self { layout, ..self }
     }
 
     /// The tool can then use [`Permit::read_file`]. `path` starts at the agent's workspace.

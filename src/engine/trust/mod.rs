@@ -1,6 +1,5 @@
 //! How far a text is trusted. It is stored with the text, and two together count as the lower: `a.min(b)`.
 
-pub mod address;
 pub mod provenance;
 pub mod said;
 pub mod store;

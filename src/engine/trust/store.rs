@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use rusqlite::params;
 
-use super::{address, provenance::Provenance};
+use super::provenance::Provenance;
 use crate::{
     engine::{
         log::conversation::Conversation,
@@ -14,7 +14,7 @@ use crate::{
             sql::{Json, json},
         },
     },
-    sys::hash,
+    sys::{address, hash},
 };
 
 const REMEMBER: Duration = Duration::from_secs(7 * 24 * 3600);

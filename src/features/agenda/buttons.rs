@@ -27,7 +27,7 @@ async fn press_checkbox(
     rung: RungCheckbox,
     snooze: Option<Snooze>,
 ) -> Result<Commit> {
-    let zone = sender.viewer.clone().zone;
+    let zone = sender.viewer.zone;
     let (edit, done) = match snooze.map(|snooze| snooze.until(sender.store.now(), zone)).transpose()? {
         Some(until) => (CheckboxEdit::RingAt(until.with_timezone(&zone).naive_local()), snoozed(until, zone)),
         None => (CheckboxEdit::Tick, "✅ Done, and ticked in the note.".into()),

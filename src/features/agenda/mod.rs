@@ -6,6 +6,7 @@ mod commands;
 mod days;
 mod hooks;
 mod ringing;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -17,6 +18,7 @@ use crate::engine::{
         buttons::ButtonType,
         table::{Command, Section, Users},
     },
+    config::feature_settings::SettingsType,
     feature::Feature,
     tools::tool_type::ToolType,
 };
@@ -24,6 +26,7 @@ use crate::engine::{
 pub use self::days::{Item, make_agenda};
 
 pub const FEATURE: Feature = Feature {
+    settings: Some(SettingsType::of::<settings::AgendaSettings>()),
     tools: &[ToolType::of::<tools::Agenda>(), ToolType::of::<tools::TickTask>()],
     commands: &[Command::new(Section::Notes, "today", "Show today's events, reminders and due tasks", |call| {
         commands::today(call).boxed()

@@ -10,7 +10,7 @@ use anyhow::Result;
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
 use serde::{Deserialize, Serialize};
 
-use super::{authors, buttons::CheckboxButton, days::make_agenda};
+use super::{authors, buttons::CheckboxButton, days::make_agenda, settings::AgendaSettings};
 use crate::{
     engine::{
         config::Config,
@@ -228,7 +228,7 @@ fn send(db: &Db, viewer: &Viewer, to: &Conversation, due: &[Due], now: Time) -> 
 
 /// Returns when the next one is due. A day with no task due has none, whatever is overdue.
 fn send_digest(notes: Notes, owner: &Conversation, now: Time) -> Result<Option<Time>> {
-    let Some(time_of_day) = notes.viewer.notes.task_digest else { return Ok(None) };
+    let Some(time_of_day) = notes.viewer.settings::<AgendaSettings>().task_digest else { return Ok(None) };
     let on = |day: NaiveDate| timing::in_zone(day.and_time(time_of_day), notes.viewer.zone);
     let today = timing::day(now, notes.viewer.zone);
     if on(today)? > now {

@@ -57,7 +57,7 @@ impl Tool for Agenda {
             make_agenda(notes, &agent, &schedules, first, last, now)
         };
         let mut agenda = context.notes.run(make).await?;
-        agenda.add_events(calendar::events(&context.viewer.clone(), first, last).await);
+        agenda.add_events(calendar::events(&context.viewer, first, last).await);
         Ok(Output { text: agenda.text_for_agent(), trust: agenda.trust })
     }
 }

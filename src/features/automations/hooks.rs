@@ -51,8 +51,7 @@ impl Hooks for AutomationsHooks {
             // An event's picture goes with its event. An FTP upload is a file of its own, and often the only copy.
             let age = if let SourceKind::Ftp(ftp) = &source.kind { ftp.keep } else { Some(config.event_retention) };
             if let Some(age) = age {
-                disk::changed_before(&source.uploads(config), (settled - age).into())
-                    .try_for_each(std::fs::remove_file)?;
+                disk::remove_files(disk::changed_before(&source.uploads(config), (settled - age).into()));
             }
         }
         Ok(())

@@ -91,6 +91,7 @@ pub const FEATURE: Feature = Feature {
         Worker { runs: Runs::InBackground, finishes: true, run: |engine| route_events(engine).boxed() },
     ],
     hooks: Some(&hooks::AutomationsHooks),
+    ..Feature::EMPTY
 };
 
 /// Routes stored events until shutdown.

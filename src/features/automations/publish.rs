@@ -12,7 +12,7 @@ use crate::engine::{
     config::agent::Agent,
     events::event::{self, NewEvent, Pattern},
     people::viewer::Viewer,
-    policy::Effect,
+    policy::{Asks, Effect},
     tools::{
         permit::Permit,
         tool::{Intent, Output, Tool, ToolContext},
@@ -62,7 +62,7 @@ impl Tool for Publish {
             self.payload.chars().count() <= MAX_PAYLOAD_CHARS,
             "A payload has at most {MAX_PAYLOAD_CHARS} characters."
         );
-        let intent = Intent::new(Effect::ChangeAutomation, format!("{} {}", self.topic, self.payload));
+        let intent = Intent::new(Effect::Change(Asks::IfMarked), format!("{} {}", self.topic, self.payload));
         Ok(intent.saying(format!("publish to {}, which has no undo", self.topic)))
     }
 

@@ -15,7 +15,7 @@ use crate::{
             stored::{CHANGED_SINCE, Stored},
         },
         people::viewer::Viewer,
-        policy::Effect,
+        policy::{Asks, Effect},
         store::Db,
         tools::{
             permit::Permit,
@@ -93,7 +93,7 @@ impl Tool for SharedState {
         ensure!(keys.contains(&self.key), "You may only use the keys {keys:?}.");
         let Some(value) = &self.value else { return Ok(Intent::lookup(&self.key)) };
         ensure!(value.chars().count() <= MAX_CHARS, "A value has at most {MAX_CHARS} characters.");
-        Ok(Intent::new(Effect::ChangeAutomation, format!("{} = {value}", self.key))
+        Ok(Intent::new(Effect::Change(Asks::IfMarked), format!("{} = {value}", self.key))
             .saying(format!("change {} in the shared state", self.key)))
     }
 

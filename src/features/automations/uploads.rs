@@ -13,10 +13,13 @@ use tempfile::NamedTempFile;
 
 use super::settings::Automations;
 use crate::{
-    engine::{config::agent::Agent, layout, log::message::Attachment, people::viewer::Viewer, policy::paths},
+    engine::{config::agent::Agent, log::message::Attachment, people::viewer::Viewer, policy::paths},
     features::notes,
     sys::{blocking, disk, media::image_type, portable, random, safe_fs, text},
 };
+
+/// Among the files of a set-up, or of the config file.
+pub const FOLDER: &str = "uploads";
 
 const PICTURE_ENDINGS: [&str; 5] = ["jpg", "jpeg", "png", "gif", "webp"];
 /// Telegram's limit.
@@ -109,5 +112,5 @@ pub fn folders(viewer: &Viewer, agent: Option<&Agent>) -> Vec<PathBuf> {
     if agent.is_none_or(gets_those_of_file) {
         owners.push(None);
     }
-    owners.into_iter().map(|id| viewer.config.files_of(id).join(layout::UPLOADS)).collect()
+    owners.into_iter().map(|id| viewer.config.files_of(id).join(FOLDER)).collect()
 }

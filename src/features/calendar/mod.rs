@@ -42,5 +42,6 @@ pub const FEATURE: Feature = Feature {
         run: |engine| saved::keep_fresh(engine.registry).boxed(),
     }],
     hooks: Some(&hooks::CalendarHooks),
+    caches: &[saved::FOLDER],
     ..Feature::EMPTY
 };

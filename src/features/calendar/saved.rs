@@ -23,7 +23,6 @@ use super::{
 use crate::{
     engine::{
         config::Config,
-        layout,
         people::{registry::Registry, viewer::Viewer},
     },
     sys::{
@@ -35,6 +34,9 @@ use crate::{
         timing::{self, Time},
     },
 };
+
+/// In the state: the last good answer of each server.
+pub const FOLDER: &str = "calendars";
 
 /// How long the agenda waits for a server, with a saved answer and without. Both fit into a script's time limit.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
@@ -52,7 +54,7 @@ struct Saved {
 }
 
 fn folder(config: &Config) -> PathBuf {
-    config.state_dir.join(layout::CALENDARS)
+    config.state_dir.join(FOLDER)
 }
 
 fn file(config: &Config, account: &Calendar) -> PathBuf {

@@ -18,7 +18,7 @@ use crate::{
         config::agent::Agent,
         journal::on_servers::{self, ServerChange},
         people::viewer::Viewer,
-        policy::Effect,
+        policy::{Asks, Effect},
         tools::{
             permit::Permit,
             question,
@@ -84,7 +84,9 @@ impl Tool for ChangeEvent {
             (_, true) => "remove an event from the calendar".into(),
             _ => "change an event in the calendar".into(),
         };
-        Ok(Intent::new(Effect::Undoable, arguments.to_string()).showing(question::in_lines(&arguments)).saying(summary))
+        Ok(Intent::new(Effect::Change(Asks::Never), arguments.to_string())
+            .showing(question::in_lines(&arguments))
+            .saying(summary))
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
@@ -94,7 +96,7 @@ impl Tool for ChangeEvent {
         // The line quotes the title of the event that it changes, also if an earlier try has made it.
         let mut trust = if self.id.is_some() { Trust::Outside } else { Trust::Own };
         let plan = async || {
-            let (change, of_event) = self.plan(&context.viewer.clone(), is_outside).await?;
+            let (change, of_event) = self.plan(&context.viewer, is_outside).await?;
             trust = of_event;
             Ok(Some(change))
         };

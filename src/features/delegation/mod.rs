@@ -14,7 +14,7 @@ use crate::engine::{
     feature::Feature,
     ids::TurnId,
     people::viewer::Viewer,
-    policy::{Effect, Scheduling},
+    policy::{Asks, Effect},
     queue::{
         Ending,
         task::{NewTask, Origin, Subagent},
@@ -23,6 +23,7 @@ use crate::engine::{
     store::Db,
     tools::{
         permit::Permit,
+        question::Layout,
         tool::{Intent, Output, Tool, ToolContext},
         tool_type::ToolType,
     },
@@ -79,7 +80,7 @@ impl Tool for Delegate {
             "Only a person's message can start work in the background. Wait for it instead."
         );
         // Like a schedule, it is a prompt that runs later and unwatched.
-        let intent = Intent::new(Effect::AddSchedule(Scheduling::RareJob), subject);
+        let intent = Intent::new(Effect::Later(Asks::Never), subject).laid_out(Layout::Text);
         Ok(intent.saying(format!("have {} work in the background", self.agent)))
     }
 

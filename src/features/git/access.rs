@@ -7,10 +7,11 @@ use tokio::{process::Command, sync::Mutex};
 
 use super::{
     command::Git,
+    mirror::MIRRORS,
     remote::{Remote, Transport},
 };
 use crate::{
-    engine::{config::Config, failure::Advice, layout},
+    engine::{config::Config, failure::Advice},
     sys::{
         hash::sha256,
         process::{self, Tree},
@@ -77,7 +78,7 @@ fn usable_copy(config: &Config, file: &Path) -> Result<String> {
     let public =
         format!("{} holds no private key. Name the private half, which has no .pub, as ssh_key_file.", file.display());
     ensure!(key.contains("PRIVATE KEY"), Advice(public));
-    let copy = format!("{}/{}.key", layout::MIRRORS, sha256(file.as_os_str().as_encoded_bytes()));
+    let copy = format!("{}/{}.key", MIRRORS, sha256(file.as_os_str().as_encoded_bytes()));
     let state = &config.state_dir;
     safe_fs::private_dir(&state.join(SSH_FOLDER))?;
     safe_fs::write(

@@ -16,12 +16,11 @@ use super::{
     mirror::{Id, Mirror},
     renames::{self, Homes},
 };
-use crate::{
-    engine::files::history::{
-        front_matter::with_each_key_once,
-        merge::{both, both_whatever_the_line_ends, plain},
-    },
-    sys::{blocking, markdown::note, text},
+use crate::sys::{
+    blocking,
+    markdown::note,
+    merge::{both, both_whatever_the_line_ends, front_matter::with_each_key_once, plain},
+    text,
 };
 
 const STAGE_BITS: u16 = 0x3000;

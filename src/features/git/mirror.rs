@@ -17,9 +17,12 @@ use super::{
     remote::{Remote, is_branch},
 };
 use crate::{
-    engine::{failure::Advice, layout, people::viewer::Viewer},
+    engine::{failure::Advice, people::viewer::Viewer},
     sys::{blocking, hash::sha256, safe_fs, text},
 };
+
+/// In the state: a bare copy of each remote.
+pub const MIRRORS: &str = "mirrors";
 
 const BRANCHES: &str = "refs/remotes/origin/";
 /// A file in the mirror, so that the default branch is asked for only once.
@@ -75,7 +78,7 @@ impl Mirror {
     pub async fn open(viewer: Viewer, remote: &Remote, user: &str) -> Result<Self> {
         static LOCKS: std::sync::Mutex<BTreeMap<PathBuf, Arc<Mutex<()>>>> = std::sync::Mutex::new(BTreeMap::new());
         let name = sha256(format!("{user} {}", remote.url));
-        let dir = safe_fs::real_path(&viewer.config.state_dir.join(layout::MIRRORS))?.join(format!("{name:.16}.git"));
+        let dir = safe_fs::real_path(&viewer.config.state_dir.join(MIRRORS))?.join(format!("{name:.16}.git"));
         let lock = LOCKS.lock().unwrap_or_else(PoisonError::into_inner).entry(dir.clone()).or_default().clone();
         let mirror = Self { viewer, remote: remote.clone(), dir: dir.clone(), _alone: lock.lock_owned().await };
         blocking::run(move || fs::create_dir_all(&dir).map(|()| remove_locks(&dir))).await??;

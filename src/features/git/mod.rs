@@ -15,6 +15,8 @@ mod secrets;
 mod snapshot;
 mod update;
 
+use crate::engine::feature::Feature;
+
 pub use self::{
     access::try_remote,
     checkout::{Checkout, Withheld},
@@ -27,3 +29,5 @@ pub use self::{
     remote::{ADDRESSES, Remote, USUAL_INTERVAL, as_url, branch, locate, token},
     secrets::has_secret_name,
 };
+
+pub const FEATURE: Feature = Feature { caches: &[mirror::MIRRORS], ..Feature::EMPTY };

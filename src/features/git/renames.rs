@@ -13,9 +13,9 @@ use std::{
 use anyhow::{Context, Result};
 use git2::{Index, IndexEntry, Oid, Repository, Tree};
 
-use crate::{
-    engine::files::history::merge::{both, gist, has_most_of},
-    sys::random,
+use crate::sys::{
+    merge::{both, gist, has_most_of},
+    random,
 };
 
 /// By the folder that a note has to itself during the merge: the one that it belongs in. So notes can change places.

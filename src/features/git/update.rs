@@ -32,11 +32,11 @@ use crate::{
                 present::{Present, Wanted},
             },
             handle::Notes,
-            history::{merge, scan},
+            history::scan,
         },
         people,
     },
-    sys::{blocking, random, safe_fs, text},
+    sys::{blocking, merge, random, safe_fs, text},
 };
 
 const SUBMODULE: &str = "160000";

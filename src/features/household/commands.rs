@@ -20,7 +20,7 @@ use crate::{
         },
         people::{
             self, budget,
-            member::{self, Cap, Member},
+            member::{Cap, Member},
             names,
             person::Person,
             viewer::Viewer,
@@ -60,7 +60,7 @@ pub async fn invite(call: Invocation<'_>) -> Result<Commit> {
     if !is_owner_in_private(call).await? {
         return Ok(input.say(ONLY_THE_OWNER));
     }
-    let name = match member::check_name(arguments) {
+    let name = match invitations::check_name(arguments) {
         Ok(name) => name,
         Err(error) => return Ok(input.say(error.to_string())),
     };

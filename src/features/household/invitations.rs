@@ -125,3 +125,19 @@ fn new_folder(db: &Db, config: &Config, name: &str) -> Result<String> {
     }
     Ok(folder)
 }
+
+const MAX_NAME_CHARS: usize = 32;
+
+/// Returns it with single spaces.
+pub fn check_name(name: &str) -> Result<String> {
+    let name = name.split_whitespace().collect::<Vec<_>>().join(" ");
+    let is_plain = name.starts_with(char::is_alphabetic)
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || unicode_normalization::char::is_combining_mark(c) || " -_'’.".contains(c));
+    ensure!(
+        is_plain && name.chars().count() <= MAX_NAME_CHARS,
+        "Write the name that you call them by, in up to {MAX_NAME_CHARS} letters: /invite Alex"
+    );
+    Ok(name)
+}

@@ -13,12 +13,9 @@ use crate::{
         queue::task::Task,
         store::Db,
         tools::tool::{Intent, ToolContext},
-        trust::{
-            address,
-            provenance::{Provenance, SeenIn},
-        },
+        trust::provenance::{Provenance, SeenIn},
     },
-    sys::{hash, text},
+    sys::{address, hash, text},
 };
 
 /// A page can offer a link for each letter, and learn a word from which are opened. So these are counted.

@@ -17,13 +17,10 @@ use crate::{
             scope::Scope,
             workspace::Workspace,
         },
-        trust::{
-            address,
-            provenance::{Provenance, SeenIn},
-        },
+        trust::provenance::{Provenance, SeenIn},
     },
     features::notes::all_files,
-    sys::{markdown::note, safe_fs},
+    sys::{address, markdown::note, safe_fs},
 };
 
 const PATIENCE: Duration = Duration::from_millis(500);

@@ -18,12 +18,12 @@ use crate::{
             tool::{Intent, Output, Tool, ToolContext},
         },
         trust::{
-            Trust, address,
+            Trust,
             provenance::{Provenance, SeenIn},
             said::{self, Said},
         },
     },
-    sys::{markdown::note, redact, text, timing, words},
+    sys::{address, markdown::note, redact, text, timing, words},
 };
 
 /// Without its fragment, which no server is sent.

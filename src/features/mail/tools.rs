@@ -16,7 +16,7 @@ use crate::{
         files::edit::present::Wanted,
         journal::on_servers,
         people::viewer::Viewer,
-        policy::Effect,
+        policy::{Asks, Effect},
         tools::{
             permit::{Permit, check_new_file},
             question,
@@ -60,7 +60,7 @@ impl Tool for ReadMail {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let viewer = &context.viewer.clone();
+        let viewer = &context.viewer;
         let Some(id) = &self.id else {
             return Ok(search::search(viewer, &self.query, MAX_LISTED).await?.text(viewer.zone, true).into());
         };
@@ -120,7 +120,7 @@ impl Tool for ReadAttachment {
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
-        let attachments = search::read(&context.viewer.clone(), &self.id).await?.attachments;
+        let attachments = search::read(&context.viewer, &self.id).await?.attachments;
         let missing = format!("That mail has {}, counted from 1.", text::count(attachments.len(), "attachment"));
         let MailAttachment { name, content_type, bytes } =
             attachments.into_iter().nth(self.number.wrapping_sub(1)).context(missing)?;
@@ -171,12 +171,14 @@ impl Tool for ChangeMail {
         ensure!(self.text.is_some() == (self.action == MailAction::Draft), "Give a text for draft, and only for that.");
         let arguments = json!(self);
         let summary = format!("change a mail: {}", arguments["action"].as_str().unwrap_or_default().replace('_', " "));
-        Ok(Intent::new(Effect::Undoable, arguments.to_string()).showing(question::in_lines(&arguments)).saying(summary))
+        Ok(Intent::new(Effect::Change(Asks::Never), arguments.to_string())
+            .showing(question::in_lines(&arguments))
+            .saying(summary))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
         let argument = self.folder.as_deref().or(self.text.as_deref());
-        let plan = async || change::plan_change(&context.viewer.clone(), &self.id, self.action, argument).await;
+        let plan = async || change::plan_change(&context.viewer, &self.id, self.action, argument).await;
         Ok(on_servers::for_tool(context, json!(self), plan).await?.into())
     }
 }

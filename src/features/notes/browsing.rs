@@ -17,11 +17,11 @@ use super::{
 use crate::{
     engine::{
         failure::Advice,
-        files::{edit::present::Wanted, handle::Notes, history::merge, scope::Scope, workspace::Workspace},
+        files::{edit::present::Wanted, handle::Notes, scope::Scope, workspace::Workspace},
         journal::act::Act,
         layout,
     },
-    sys::{hash::sha256, markdown::note::Note, safe_fs, sandbox::paths::Place, text},
+    sys::{hash::sha256, markdown::note::Note, merge, safe_fs, sandbox::paths::Place, text},
 };
 
 /// A longer note is only offered as a file.

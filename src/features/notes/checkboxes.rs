@@ -25,7 +25,6 @@ use crate::{
             workspace::Workspace,
         },
         journal::act::Act,
-        layout,
     },
     sys::{
         markdown::{checkbox::Checkbox, note::Note},
@@ -118,8 +117,10 @@ pub fn open_checkboxes_with(notes: Notes, words: &str) -> Result<Vec<FoundCheckb
 
 /// Not those of templates, nor of a `[[repo]]`. One in a conflict copy counts only if no other note has it, open or ticked.
 fn those_that_count(notes: Notes, mut all: Vec<FoundCheckbox>) -> Result<Vec<FoundCheckbox>> {
-    let clones = safe_fs::real_path(&notes.viewer.config.state_dir.join(layout::REPOS))?;
-    all.retain(|found| !found.path.starts_with(&clones));
+    for agent in notes.viewer.all_agents().filter(|agent| agent.repo.is_some()) {
+        let clone = safe_fs::real_path(&agent.workspace)?;
+        all.retain(|found| !found.path.starts_with(&clone));
+    }
     let roots =
         notes.viewer.all_agents().map(|agent| safe_fs::real_path(&agent.workspace)).collect::<Result<Vec<_>, _>>()?;
     let vaults: HashMap<_, _> = roots.iter().map(|root| (root, VaultSettings::read(notes.viewer, root))).collect();

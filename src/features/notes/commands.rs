@@ -28,7 +28,7 @@ pub async fn note(call: Invocation<'_>) -> Result<Commit> {
     // A kill may come before the input counts as handled.
     let key = format!("note/{}/{}", input.conversation, input.key.clone().unwrap_or(random::hex(8)?));
     Ok(match sender.notes.run(move |notes| notes.capture(&act, key, &agent, &text)).await {
-        Ok(true) => input.say(format!("Noted in {}.", sender.viewer.clone().notes.inbox.display())),
+        Ok(true) => input.say(format!("Noted in {}.", sender.viewer.notes.inbox.display())),
         Ok(false) => {
             input.say("I cannot write the inbox note just now. I have kept this, and add it as soon as I can.")
         }

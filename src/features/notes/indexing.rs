@@ -43,6 +43,8 @@ use crate::{
 
 /// Of a longer text, only so much is indexed.
 pub const MAX_TEXT_BYTES: u64 = 10_000_000;
+/// In the state.
+pub const FOLDER: &str = "index";
 const PLAIN_TEXT: [&str; 7] = ["txt", "text", "org", "rst", "adoc", "csv", "tsv"];
 /// One transaction holds up to so many files, or bytes.
 const BATCH_FILES: usize = 250;
@@ -133,7 +135,7 @@ impl Refreshed {
 }
 
 pub fn with_index<T>(notes: Notes, work: impl Fn(&Index) -> Result<T>) -> Result<T> {
-    Index::with(&notes.viewer.index_dir(), work)
+    Index::with(&index_dir(notes.viewer), work)
 }
 
 /// For work that would go wrong if a note were missing from the index.
@@ -183,7 +185,7 @@ pub fn refresh_index(notes: Notes, patience: Option<Duration>) -> Result<Refresh
 
 /// `None` if somebody else holds it until the deadline.
 fn lock_index(notes: Notes, deadline: Option<Instant>) -> Result<Option<File>> {
-    let lock = File::open(notes.viewer.index_dir())?;
+    let lock = File::open(index_dir(notes.viewer))?;
     while lock.try_lock().is_err() {
         if deadline.is_some_and(|deadline| Instant::now() > deadline) {
             return Ok(None);
@@ -295,4 +297,10 @@ pub async fn index_documents(notes: &NotesHandle, stop: &CancellationToken) -> R
         left -= 1;
     }
     Ok(left)
+}
+
+/// Each member has an index of their own, so that not even a ranking depends on another's notes.
+pub fn index_dir(viewer: &Viewer) -> PathBuf {
+    let owners = viewer.config.state_dir.join(FOLDER);
+    if viewer.is_member() { owners.join(&viewer.default_agent.name) } else { owners }
 }

@@ -18,6 +18,7 @@ mod new_names;
 mod query;
 mod resolver;
 mod search;
+mod settings;
 mod shared_moves;
 mod summary;
 #[cfg(test)]
@@ -31,6 +32,7 @@ use futures_util::FutureExt;
 
 use crate::engine::{
     commands::table::{Command, Section, Users},
+    config::feature_settings::SettingsType,
     feature::{Feature, Runs, Worker},
     tools::tool_type::ToolType,
 };
@@ -54,6 +56,7 @@ pub use self::{
 pub use self::{daily::fill_template, daily::format_date, daily::insertion};
 
 pub const FEATURE: Feature = Feature {
+    settings: Some(SettingsType::of::<settings::NotesSettings>()),
     tools: &[
         ToolType::of::<tools::search_notes::SearchNotes>(),
         ToolType::of::<tools::add_to_note::AddToNote>(),
@@ -85,6 +88,7 @@ pub const FEATURE: Feature = Feature {
             run: |engine| worker::follow_members(engine.registry, engine.store, engine.workspaces).boxed(),
         },
     ],
+    caches: &[indexing::FOLDER],
     hooks: Some(&hooks::NotesHooks),
     ..Feature::EMPTY
 };

@@ -4,12 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::vault_settings::VaultSettings;
+use super::{settings::LinkStyle, vault_settings::VaultSettings};
 use crate::{
-    engine::{
-        config::{agent::Agent, notes::LinkStyle},
-        people::viewer::Viewer,
-    },
+    engine::{config::agent::Agent, people::viewer::Viewer},
     sys::{safe_fs, text::quoted_name},
 };
 

@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 use chrono::NaiveDateTime;
 use serde_json::Value;
 
-use super::{daily, indexing::read_text};
+use super::{
+    daily,
+    indexing::read_text,
+    settings::{LinkStyle, NotesSettings},
+};
 use crate::{
-    engine::{config::notes::LinkStyle, files::scope::Scope, people::viewer::Viewer},
+    engine::{files::scope::Scope, people::viewer::Viewer},
     sys::{safe_fs, template},
 };
 
@@ -53,7 +57,7 @@ impl VaultSettings {
         let existing =
             |name: &str| top_folders.iter().find(|folder| folder.eq_ignore_ascii_case(name)).map(PathBuf::from);
 
-        let notes = &viewer.notes;
+        let notes = viewer.settings::<NotesSettings>();
         let app = json("app.json");
         let periodic = json("plugins/periodic-notes/data.json");
         let daily =

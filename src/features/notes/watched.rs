@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::indexing::Refreshed;
+use super::indexing::{Refreshed, index_dir};
 use crate::engine::people::viewer::Viewer;
 
 /// ext4, Btrfs, XFS, ZFS, F2FS, tmpfs and overlayfs. A network share does not report what other machines change.
@@ -29,7 +29,7 @@ struct State {
 }
 
 fn file(viewer: &Viewer) -> PathBuf {
-    viewer.index_dir().join("unchanged")
+    index_dir(viewer).join("unchanged")
 }
 
 impl Unchanged {

@@ -77,4 +77,5 @@ pub const FEATURE: Feature = Feature {
         run: |engine| worker::Scheduler::new(engine).run().boxed(),
     }],
     hooks: Some(&hooks::RemindersHooks),
+    ..Feature::EMPTY
 };

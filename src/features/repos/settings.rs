@@ -19,11 +19,13 @@ use crate::{
             tables::{Unread, repeated},
             values::{http_url, name},
         },
-        layout,
         people::profile::KnownJob,
     },
     features::git::{ADDRESSES, Remote, as_url, branch, locate, token},
 };
+
+/// In the state: the clone of each `[[repo]]`, by its name.
+const CLONES: &str = "repos";
 
 #[derive(Clone, Default)]
 pub struct RepoSettings {
@@ -98,7 +100,7 @@ fn put_agents_in_clones(
     for agent in agents.values_mut() {
         match &agent.repo {
             Some(name) if repos.iter().any(|repo| repo.name == *name) => {
-                agent.workspace = state_dir.join(layout::REPOS).join(name);
+                agent.workspace = state_dir.join(CLONES).join(name);
                 agent.system_prompt.get_or_insert(PromptSource::Literal(include_str!("prompt.md").into()));
             }
             Some(name) => top.problem(&format!("agents.{}.repo", agent.name), format!("no [[repo]] is named {name:?}")),

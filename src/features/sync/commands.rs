@@ -48,9 +48,9 @@ async fn resolve(sender: &Sender, input: &Input, id: MessageId, conflict: Confli
         Resolution::Ours => "✅ Kept the one from here",
         Resolution::Merge => {
             // Members can name a file there.
-            let is_shared = conflict.note.starts_with(&sender.viewer.clone().notes.shared);
+            let is_shared = conflict.note.starts_with(&sender.viewer.notes.shared);
             let trust = if is_shared { Trust::Outside } else { Trust::Own };
-            let [note, copy] = [conflict.note, conflict.copy].map(|path| sender.viewer.clone().notes_dir.join(path));
+            let [note, copy] = [conflict.note, conflict.copy].map(|path| sender.viewer.notes_dir.join(path));
             let origin = Origin::Message { images: Vec::new(), is_skill: true, is_in_inbox: false };
             let task =
                 NewTask { origin, trust, words: String::new(), ..input.task(format!("/merge {note:?} {copy:?}")) };

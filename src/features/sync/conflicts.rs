@@ -15,7 +15,6 @@ use crate::{
         files::{
             edit::present::{Present, Wanted},
             handle::Notes,
-            history::diff::hunks,
         },
         journal::act::Act,
         log::message::{Button, Message},
@@ -23,7 +22,7 @@ use crate::{
         store::facts::Fact,
     },
     features::git::{original, shown},
-    sys::{hash::sha256, safe_fs, text},
+    sys::{diff::hunks, hash::sha256, safe_fs, text},
 };
 
 const MAX_TOLD: usize = 10;

@@ -8,7 +8,7 @@ use super::{run, settings::SyncSettings};
 use crate::engine::{
     config::agent::Agent,
     people::viewer::Viewer,
-    policy::Effect,
+    policy::{Asks, Effect},
     tools::{
         permit::Permit,
         tool::{Intent, Output, Tool, ToolContext},
@@ -35,7 +35,7 @@ impl Tool for SyncNotes {
 
     async fn intent(&self, _: &ToolContext) -> Result<Intent> {
         // It does only what the config has Evie do anyway.
-        Ok(Intent::new(Effect::Undoable, "").saying("sync the notes now".into()))
+        Ok(Intent::new(Effect::Change(Asks::Never), "").saying("sync the notes now".into()))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {

@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 
 use crate::{
     engine::{config::Config, layout, store::Store},
+    features,
     sys::safe_fs::real_path,
 };
 
@@ -39,12 +40,11 @@ pub fn run(config: &Config, file: &Path) -> Result<()> {
     let mut archive = tar::Builder::new(BufWriter::new(output.as_file()));
     archive.follow_symlinks(false);
     archive.append_path_with_name(database.path(), layout::DATABASE)?;
+    let mut passing = vec![layout::CACHE, layout::HOMES, layout::LOCK];
+    passing.extend(features::ALL.caches());
     for entry in fs::read_dir(&state)? {
         let name = entry?.file_name();
-        let is_passing =
-            [layout::CACHE, layout::CALENDARS, layout::HOMES, layout::INDEX, layout::LOCK, layout::MIRRORS]
-                .iter()
-                .any(|passing| name == *passing);
+        let is_passing = passing.iter().any(|passing| name == *passing);
         if !is_passing && !name.to_string_lossy().starts_with(layout::DATABASE) {
             add(&mut archive, &state, name.as_ref())?;
         }

@@ -5,12 +5,12 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    engine::{fetch::Limits, people::viewer::Viewer, trust::address},
+    engine::{fetch::Limits, people::viewer::Viewer},
     features::{
         internet,
         mail::{self, MailSettings},
     },
-    sys::{outside, redact, text},
+    sys::{address, outside, redact, text},
 };
 
 #[derive(clap::Args)]

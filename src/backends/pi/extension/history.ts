@@ -96,9 +96,7 @@ export function split(history: AgentMessage[]): Exchange[] {
   for (const message of history.filter(isSent)) {
     if (message.role === "user") {
       const tag = (message as Tag).evie;
-      // A session of an earlier release has no tags.
-      const steers = tag ? tag.steers : current.messages.at(-1)?.role === "toolResult";
-      if (!steers || isAnswered(current)) {
+      if (!tag?.steers || isAnswered(current)) {
         const preface = current.messages.splice(current.messages.findLastIndex(isDialogue) + 1);
         current = { request: tag?.request, messages: preface };
         exchanges.push(current);

@@ -23,12 +23,11 @@ use crate::{
         people::person::Person,
         store::{Db, facts::Fact},
         trust::{
-            address,
             provenance::{Provenance, Writer},
             said::{self, Said},
         },
     },
-    sys::{safe_fs, text},
+    sys::{address, safe_fs, text},
 };
 
 /// A file with more lines from outside counts as outside content as a whole.

@@ -15,11 +15,11 @@ use super::{
 use crate::{
     engine::{
         failure::Advice,
-        files::history::{merge, repository::Repository, store::Version},
+        files::history::{repository::Repository, store::Version},
     },
     sys::{
         markdown::{note, relink::Relinking},
-        replace,
+        merge, replace,
     },
 };
 

@@ -16,10 +16,10 @@ use super::{
 };
 use crate::{
     engine::{
-        files::history::{merge, repository::Repository, store::Version},
+        files::history::{repository::Repository, store::Version},
         journal::entries::Entry,
     },
-    sys::{replace, safe_fs},
+    sys::{merge, replace, safe_fs},
 };
 
 impl Editor<'_> {

@@ -1,11 +1,8 @@
 //! The notes' history: who changed which file, the receipt for it, and the way back.
 
 pub mod changes;
-pub mod diff;
-pub mod front_matter;
 pub mod large_files;
 pub mod later;
-pub mod merge;
 pub mod moves;
 pub mod own_lines;
 pub mod receipt;

@@ -11,7 +11,6 @@ use sha2::{Digest, Sha256};
 
 use super::{
     changes::{FileChange, is_kept},
-    merge::has_most_of,
     repository::Repository,
     store::Version,
 };
@@ -25,6 +24,7 @@ use crate::{
     },
     sys::{
         markdown::note::{self, Note},
+        merge::has_most_of,
         text,
     },
 };

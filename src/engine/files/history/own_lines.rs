@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::{
-    later::Removal,
+use super::later::Removal;
+use crate::sys::{
+    markdown::note::Note,
     merge::{apply, edits, lines},
+    text,
 };
-use crate::sys::{markdown::note::Note, text};
 
 /// How often each line that is not empty stands in a text.
 #[derive(Clone, Default)]

@@ -9,7 +9,6 @@ use anyhow::Result;
 
 use super::{
     changes::{FileChange, UNKNOWN, by_file, is_kept, shown},
-    diff,
     moves::{Move, take_moves},
     repository::Repository,
     scan,
@@ -29,7 +28,7 @@ use crate::{
         },
         people::profile::SHARED_AGENT,
     },
-    sys::text,
+    sys::{diff, text},
 };
 
 const MAX_LINES: usize = 12;

@@ -11,7 +11,6 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{
     changes::{FileChange, UNKNOWN, by_file, is_kept, shown},
     later::Later,
-    merge,
     moves::{Move, Trail, take_moves},
     own_lines::EditedText,
     repository::Repository,
@@ -33,7 +32,7 @@ use crate::{
         ids::TurnId,
         journal::entries::Entry,
     },
-    sys::{markdown::note, safe_fs, text},
+    sys::{markdown::note, merge, safe_fs, text},
 };
 
 const GONE: &str = "it has been moved or deleted since";

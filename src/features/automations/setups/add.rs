@@ -9,7 +9,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::{
-    named_like, put,
+    lasting_change, named_like, put,
     registry::{self, Parts},
     store::all_setups,
     stored::StoredSetup,
@@ -27,7 +27,6 @@ use crate::{
         ids::AdditionId,
         live::{Health, PartHealth},
         people::{self, person::Person, viewer::Viewer},
-        policy::Effect,
         queue::task::Task,
         store::Db,
         tools::{
@@ -237,7 +236,7 @@ impl Tool for SetUp {
             Some(_) => format!("replace the set-up {}{shared} with this", new.name),
             None => format!("set up {} for this chat", new.name),
         };
-        Ok(Intent::new(Effect::SetUp, &self.toml).saying(summary).showing(words))
+        Ok(lasting_change(&self.toml).saying(summary).showing(words))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {

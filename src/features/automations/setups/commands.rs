@@ -44,7 +44,7 @@ pub fn listed_setups(db: &Db, viewer: &Viewer, input: &Input) -> Result<Vec<Arc<
 pub async fn list(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
     let sender = sender.clone();
     Ok(input.reply_with(move |db, input| {
-        let all = listed_setups(db, &sender.viewer.clone(), input)?;
+        let all = listed_setups(db, &sender.viewer, input)?;
         match all.as_slice() {
             [] => return Ok(Message::plain(NONE_YET)),
             [only] => return Ok(show_setup(&sender, input, only)),
@@ -150,7 +150,7 @@ pub fn act_on_setup(
     action: SetupAction,
     offered: Option<&str>,
 ) -> Result<Message> {
-    let found = listed_setups(db, &sender.viewer.clone(), input)?.into_iter().find(|setup| setup.stored.id == id);
+    let found = listed_setups(db, &sender.viewer, input)?.into_iter().find(|setup| setup.stored.id == id);
     let Some((setup, stored)) = found.zip(find_setup(db, id)?) else { return Ok(Message::plain(GONE)) };
     if offered.is_some_and(|offered| offered != state_of(&stored)) {
         let mut again = show_setup(sender, input, &setup);

@@ -28,10 +28,11 @@ use crate::{
         config::agent::DEFAULT_AGENT,
         ids::{AdditionId, TurnId},
         log::{message::Message, settings::Settings},
-        policy::Effect,
+        policy::{Asks, Effect},
         store::Db,
         tools::{
             permit::Permit,
+            question::Layout,
             tool::{Intent, Output, Tool, ToolContext},
         },
         trust::Trust,
@@ -145,8 +146,8 @@ impl Tool for RemoveSetup {
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let StoredSetup { name, secrets, .. } = self.find(context).await?;
         let intent = match secrets.is_empty() {
-            true => Intent::new(Effect::ChangeAutomation, &name),
-            false => Intent::new(Effect::SetUp, &name)
+            true => Intent::new(Effect::Change(Asks::IfMarked), &name),
+            false => lasting_change(&name)
                 .showing("Its secrets and the uploads that I store go with it. Undo does not bring those back.".into()),
         };
         Ok(intent.saying(format!("remove the set-up {name}")))
@@ -156,4 +157,10 @@ impl Tool for RemoveSetup {
         let (id, turn) = (self.find(context).await?.id, context.task.root());
         context.store.run(move |db| remove(db, turn, id)).await.map(|()| "Removed.".into())
     }
+}
+
+/// For adding or changing a set-up, and for removing one whose secrets go with it.
+fn lasting_change(subject: &str) -> Intent {
+    let asks = Asks::Always("/setups lists and removes what is set up.");
+    Intent::new(Effect::Change(asks), subject).laid_out(Layout::Description)
 }

@@ -23,10 +23,9 @@ use crate::{
         },
         events::event::{Pattern, private_topic},
         ids::is_name,
-        layout,
     },
     features::{
-        automations::{regexp, setups::stored::StoredSetup},
+        automations::{regexp, setups::stored::StoredSetup, uploads},
         mail::Mailbox,
         repos::Forge,
     },
@@ -229,7 +228,7 @@ impl Source {
 
     /// Where its pictures and uploads are kept.
     pub fn uploads(&self, config: &Config) -> PathBuf {
-        config.files_of(self.setup.as_ref().map(|setup| setup.id)).join(layout::UPLOADS).join(&self.name)
+        config.files_of(self.setup.as_ref().map(|setup| setup.id)).join(uploads::FOLDER).join(&self.name)
     }
 
     /// The name under which what it has seen is kept.

@@ -19,13 +19,14 @@ use crate::{
             viewer::Viewer,
         },
         policy::{
-            Effect, Scheduling, arguments,
+            Asks, Effect, arguments,
             grant::{Grant, GrantedJob, Need},
         },
         queue::task::Task,
         store::Db,
         tools::{
             permit::Permit,
+            question::Layout,
             tool::{Intent, Output, Tool, ToolContext},
         },
         trust::{Trust, provenance::Provenance},
@@ -112,14 +113,14 @@ impl Tool for AddSchedule {
             (self.clone(), context.viewer.clone(), context.task.clone(), context.store.now());
         let propose = move |db: &Db| {
             let proposal = call.propose(db, &viewer, &task, now)?;
-            Ok((proposal.scheduling(db, &viewer, &task)?, proposal))
+            Ok((proposal.asks(db, &viewer, &task)?, proposal))
         };
-        let (scheduling, proposal) = context.store.run(propose).await.context("Refused")?;
+        let (asks, proposal) = context.store.run(propose).await.context("Refused")?;
         let mut arguments = json!(self);
         // A change shows the text that stays too, since an approval vouches for it.
         arguments[if proposal.schedule.is_prompt() { "prompt" } else { "message" }] = proposal.text().into();
         arguments.as_object_mut().into_iter().for_each(|arguments| arguments.retain(|_, value| !value.is_null()));
-        let intent = Intent::new(Effect::AddSchedule(scheduling), arguments.to_string());
+        let intent = Intent::new(Effect::Later(asks), arguments.to_string()).laid_out(Layout::Text);
         Ok(intent.showing(proposal.text().into()).saying(proposal.summary(now, context.viewer.zone)))
     }
 
@@ -341,29 +342,30 @@ impl Proposal {
         Ok(is_name_harmless && said.provenance(self.text()) == Provenance::Own)
     }
 
-    fn scheduling(&self, db: &Db, viewer: &Viewer, task: &Task) -> Result<Scheduling> {
+    /// A prompt that runs at most daily, with no more trust than this turn has, is as harmless as a reminder.
+    fn asks(&self, db: &Db, viewer: &Viewer, task: &Task) -> Result<Asks> {
         if !self.needs.is_empty() {
-            return Ok(Scheduling::WithNeeds);
+            return Ok(Asks::ForGrants);
         }
         if let Some(recipient) = &self.recipient {
             let is_unchanged = |old: &ScheduleEntry| {
                 old.recipient() == Some(&recipient.chat) && old.schedule.text() == self.schedule.text()
             };
             let words = db.just_said(task.root())?.provenance(self.text());
-            return Ok(Scheduling::Sending(if self.old.as_ref().is_some_and(is_unchanged) {
+            return Ok(Asks::IfComposed(if self.old.as_ref().is_some_and(is_unchanged) {
                 Provenance::Own
             } else {
                 words
             }));
         }
         if !self.schedule.is_prompt() {
-            return Ok(Scheduling::Reminder);
+            return Ok(Asks::Never);
         }
         let times = Vec::from_iter(self.schedule.series(self.progress.since()).after(db.now).take(50));
         let is_rare = times.iter().zip(times.iter().skip(1)).all(|(first, second)| *second - *first >= A_DAY);
         let mut others = tools::own_schedules(db, viewer, &task.conversation)?;
         others.retain(|entry| entry.schedule.is_prompt() && entry.trust < Trust::Own);
-        Ok(if is_rare && others.len() < MAX_UNASKED_JOBS { Scheduling::RareJob } else { Scheduling::FrequentJob })
+        Ok(if is_rare && others.len() < MAX_UNASKED_JOBS { Asks::Never } else { Asks::IfMarked })
     }
 
     /// Completes "This would …".

@@ -12,7 +12,7 @@ use crate::{
         config::prompt::PromptSource,
         log::{conversation::Conversation, transcript::BUTTON},
         people::{names, viewer::Viewer},
-        policy::Effect,
+        policy::{Asks, Effect},
         store::Db,
         tools::{
             permit::Permit,
@@ -93,7 +93,7 @@ impl Tool for RemoveSchedule {
         let (viewer, conversation, name) =
             (context.viewer.clone(), context.task.conversation.clone(), self.name.clone());
         let entry = context.store.run(move |db| find(db, &viewer, &conversation, &name)).await?;
-        Ok(Intent::new(Effect::RemoveSchedule, self.name.trim())
+        Ok(Intent::new(Effect::Later(Asks::Never), self.name.trim())
             .saying(format!("remove the schedule \"{}\"", entry.title())))
     }
 

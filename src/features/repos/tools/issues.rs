@@ -4,12 +4,12 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{chosen, with_repos};
+use super::{PUBLIC, chosen, with_repos};
 use crate::{
     engine::{
         config::agent::Agent,
         people::viewer::Viewer,
-        policy::Effect,
+        policy::{Asks, Effect},
         tools::{
             permit::Permit,
             tool::{Intent, Output, Tool, ToolContext},
@@ -140,7 +140,9 @@ impl Tool for WriteIssue {
             (None | Some(0), Some(title)) => ("open an issue".into(), format!("{title}\n\n{}", self.body)),
             _ => bail!("Give either a number, to comment, or a title, for a new issue."),
         };
-        Ok(Intent::new(Effect::Post, &repo.name).saying(format!("{summary} in {}", repo.name)).showing(shown))
+        Ok(Intent::new(Effect::Publish(Asks::Always(PUBLIC)), &repo.name)
+            .saying(format!("{summary} in {}", repo.name))
+            .showing(shown))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {

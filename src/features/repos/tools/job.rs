@@ -9,11 +9,12 @@ use crate::{
     engine::{
         config::agent::Agent,
         people::viewer::Viewer,
-        policy::{Effect, Scheduling},
+        policy::{Asks, Effect},
         queue::task::{Job, NewTask, Origin, Overrides},
         store::Db,
         tools::{
             permit::Permit,
+            question::Layout,
             tool::{Intent, Output, Tool, ToolContext},
         },
         trust::Trust,
@@ -45,9 +46,9 @@ impl Tool for StartJob {
         check_can_open_pull_requests(&context.viewer.config, repo)?;
         // A job has rights and grants of its own, which no other job and no delegate may borrow.
         ensure!(context.task.is_message(), "Only a person's message can start a job. In the config, repo = NAME does.");
-        let scheduling = Scheduling::Sending(context.said().await?.provenance(&self.task));
-        let intent = Intent::new(Effect::AddSchedule(scheduling), format!("{}: {}", repo.name, self.task));
-        Ok(intent.saying(format!("start a job in {}", repo.name)))
+        let asks = Asks::IfComposed(context.said().await?.provenance(&self.task));
+        let intent = Intent::new(Effect::Later(asks), format!("{}: {}", repo.name, self.task));
+        Ok(intent.laid_out(Layout::Text).saying(format!("start a job in {}", repo.name)))
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {

@@ -8,6 +8,9 @@ pub mod remote;
 use super::settings::{Repo, RepoSettings};
 use crate::engine::{config::agent::Agent, people::viewer::Viewer, tools::tool::ToolContext};
 
+/// Why a post is asked about each time.
+const PUBLIC: &str = "Others will read it, and it cannot be undone.";
+
 /// A repository's agent reaches only its own.
 fn reachable<'a>(viewer: &'a Viewer, agent: &Agent) -> Vec<&'a Repo> {
     viewer

@@ -6,12 +6,13 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::PUBLIC;
 use crate::{
     engine::{
         config::{Config, agent::Agent},
         log::message::Message,
         people::viewer::Viewer,
-        policy::Effect,
+        policy::{Asks, Effect},
         store::Db,
         tools::{
             permit::Permit,
@@ -56,8 +57,14 @@ async fn job(context: &ToolContext) -> Result<Option<RepoJob>> {
 
 /// Neither the command nor a grant covers a push that has a key in it.
 fn pushing(context: &ToolContext, outgoing: &Outgoing, command: &str) -> Intent {
-    let is_commanded = context.task.is_command(command);
-    Intent::new(if outgoing.has_secret { Effect::Post } else { Effect::Push { is_commanded } }, &outgoing.branch)
+    let asks = if outgoing.has_secret {
+        Asks::Always(PUBLIC)
+    } else if context.task.is_command(command) {
+        Asks::NotAgain
+    } else {
+        Asks::UnlessGranted("A push cannot be undone.")
+    };
+    Intent::new(Effect::Publish(asks), &outgoing.branch)
 }
 
 async fn outgoing(context: &ToolContext) -> Result<Outgoing> {
@@ -79,7 +86,7 @@ impl Tool for GitPull {
 
     async fn intent(&self, context: &ToolContext) -> Result<Intent> {
         let name = &own_repo(context)?.name;
-        Ok(Intent::new(Effect::Undoable, name).saying(format!("pull from {name}")))
+        Ok(Intent::new(Effect::Change(Asks::Never), name).saying(format!("pull from {name}")))
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {

@@ -100,10 +100,7 @@ pub async fn save(visitor: Visitor, Form(mut draft): Form<Draft>) -> Reply {
         };
         current.iter().for_each(|bytes| vault.keep_base(bytes));
         let [theirs, mine] = [current.as_deref().unwrap_or_default(), text.as_bytes()].map(text::decode_file);
-        let diff = diff::render(
-            &crate::engine::files::history::diff::hunks(theirs.as_bytes(), mine.as_bytes())?,
-            MAX_DIFF_BYTES,
-        )?;
+        let diff = diff::render(&crate::sys::diff::hunks(theirs.as_bytes(), mine.as_bytes())?, MAX_DIFF_BYTES)?;
         Ok(Err((Conflict { version: notes::note_version(current.as_deref()), diff }, text)))
     };
     let page = match visitor.sender.notes.run(save).await {

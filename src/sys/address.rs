@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use reqwest::Url;
 
-use crate::sys::pattern::regex;
+use super::pattern::regex;
 
 const MAX_ADDRESSES: usize = 2000;
 

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::merge;
-use crate::sys::{markdown::front_matter, text};
+use crate::sys::{markdown::front_matter, merge, text};
 
 /// A top-level key with all its lines.
 #[derive(Clone, PartialEq)]
@@ -143,7 +142,7 @@ pub fn with_each_key_once(merged: &[u8], side: &[u8], is_wanted: bool) -> Option
 
 #[cfg(test)]
 mod tests {
-    use crate::engine::files::history::merge;
+    use super::*;
 
     fn both(base: &str, ours: &str, theirs: &str) -> Option<String> {
         let note = |front: &str| if front.is_empty() { "text\n".into() } else { format!("---\n{front}---\ntext\n") };

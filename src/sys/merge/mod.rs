@@ -3,10 +3,11 @@
 //! Unlike git's merge, this lets edits on neighbouring lines stand side by side: on a shopping list
 //! the next edit is nearly always on the next line.
 
+pub mod front_matter;
+
 use std::{collections::HashSet, ops::Range};
 
-use super::{diff, front_matter};
-use crate::sys::text;
+use super::{diff, text};
 
 /// Lines of the base, and what stands in their place.
 type Edit<'a> = (Range<usize>, Vec<&'a [u8]>);
