@@ -94,7 +94,9 @@ impl Daemon {
         let halt = CancellationToken::new();
         let is_daemon = role == Role::Daemon;
         let mut listener = None;
-        if let Some(http) = viewer.config.http.as_ref().filter(|_| is_daemon) {
+        if let Some(http) = viewer.config.http.as_ref()
+            && is_daemon
+        {
             let bound = TcpListener::bind(http.listen).await;
             listener = Some(bound.with_context(|| format!("cannot listen on {} (http.listen)", http.listen))?);
         }
@@ -133,7 +135,9 @@ impl Daemon {
             services.spawn(serve::serve(listener, router.clone().merge(web::router(engine.clone(), sandbox))));
         }
         services.spawn(serve::serve(serve::bind_socket(&viewer.config.state_dir, role.socket())?, router));
-        if let Some(telegram) = viewer.config.telegram.clone().filter(|_| is_daemon) {
+        if let Some(telegram) = viewer.config.telegram.clone()
+            && is_daemon
+        {
             services.spawn(telegram::run(telegram, engine.clone(), health.clone(), closing.clone()));
         }
         if role != Role::OneOff {

@@ -99,7 +99,10 @@ pub async fn follow(viewer: &Viewer, mut url: Url, mut headers: HeaderMap, may_l
         let unreachable = || format!("Cannot reach {}", url.host_str().unwrap_or_default());
         let sent = tokio::time::timeout(SILENCE, request.send()).await.with_context(unreachable)?;
         let response = sent.map_err(reqwest::Error::without_url).with_context(unreachable)?;
-        let Some(location) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {
+        if !response.status().is_redirection() {
+            return Ok(response);
+        }
+        let Some(location) = response.headers().get(LOCATION) else {
             return Ok(response);
         };
         let next = url.join(&text::decode(location.as_bytes())).context("It redirects to no valid address")?;

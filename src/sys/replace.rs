@@ -245,7 +245,10 @@ impl Original {
         let keeps_mode = mode.is_none_or(|mode| mode == self.found.mode());
         // Through another name, a hard link could be a file that must not change.
         let may_add = keeps_mode && self.found.nlink() == 1 && self.found.mode() & 0o200 != 0;
-        let more = self.bytes.as_deref().filter(|_| may_add).and_then(|old| new.strip_prefix(old));
+        let more = match self.bytes.as_deref() {
+            Some(old) if may_add => new.strip_prefix(old),
+            _ => None,
+        };
         let Some(more) = more else { return self.replace(real, new, mode) };
         check_not_kept_open(&self.file)?;
         let file = match open_to_add(real) {

@@ -43,7 +43,9 @@ impl Template {
         let is_known = |name: &str| VARIABLES.contains(&name) || environment.globals().any(|(known, _)| known == name);
         // MiniJinja also lists what an `if` sets, so a template with statements is taken on trust.
         let unknown = template.undeclared_variables(false).into_iter().find(|name| !is_known(name));
-        if let Some(name) = unknown.filter(|_| !source.contains("{%")) {
+        if let Some(name) = unknown
+            && !source.contains("{%")
+        {
             bail!("a template has no {name}; it can use {}", VARIABLES.join(", "));
         }
         Ok(Self(source.into()))

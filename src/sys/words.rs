@@ -48,7 +48,9 @@ fn split(text: &str, with_last_character: bool) -> Vec<String> {
                 continue;
             }
             words.extend(run.windows(2).map(<[&str]>::concat));
-            words.extend(run.last().filter(|_| with_last_character || run.len() == 1).map(|last| last.to_string()));
+            if with_last_character || run.len() == 1 {
+                words.extend(run.last().map(|last| last.to_string()));
+            }
         }
     }
     words

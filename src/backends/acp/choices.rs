@@ -40,7 +40,7 @@ impl Choices {
         let choice = |entry: &Value| {
             let id = entry[key].as_str()?;
             // Kimi has such an id for the model of its variables.
-            let name = entry["name"].as_str().filter(|_| id.starts_with("__")).unwrap_or(id);
+            let name = if id.starts_with("__") { entry["name"].as_str().unwrap_or(id) } else { id };
             Some(Choice { id: id.into(), name: name.into() })
         };
         ungrouped.filter_map(choice).collect()

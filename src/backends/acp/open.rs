@@ -125,7 +125,10 @@ async fn open(viewer: Viewer, launch: Launch, mut system_prompt: String) -> Resu
     if let Some(bookmark) = bookmark {
         let own = bookmark.ok().filter(|it| it.agent == launch.agent && it.workspace == workspace);
         opened = resume(&mut connection, abilities, &params, own.as_ref()).await?;
-        cost = own.filter(|_| opened.is_some()).map_or(0.0, |own| own.cost);
+        cost = match (own, &opened) {
+            (Some(own), Some(_)) => own.cost,
+            _ => 0.0,
+        };
         notices.extend(opened.is_none().then_some(STALE));
     }
 

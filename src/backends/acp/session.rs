@@ -89,7 +89,7 @@ impl AcpSession {
         match (incoming, &mut self.turn) {
             (Message::Request { id, method, params }, Some(turn)) if method == "session/request_permission" => {
                 let call = turn.note(&params["toolCall"]);
-                let meaning = Some(call.meaning()).filter(|_| !call.is_for(self.tool_names.iter().copied()));
+                let meaning = if call.is_for(self.tool_names.iter().copied()) { None } else { Some(call.meaning()) };
                 let (input, refusal) = (self.connection.input.clone(), turn.last_refusal.clone());
                 let reply = Reply::new(move |verdict: Option<Result<Response>>| {
                     if let Some(Err(why)) = &verdict {

@@ -94,7 +94,7 @@ impl Turn {
             "usage_update" => {
                 let number = |key: &str| update[key].as_i64().unwrap_or(0);
                 self.context = Some(AgentEvent::Context { tokens: number("used"), window: number("size") });
-                let cost = update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD");
+                let cost = if update["cost"]["currency"] == "USD" { update["cost"]["amount"].as_f64() } else { None };
                 self.session_cost = cost.or(self.session_cost);
             }
             _ => {}

@@ -133,8 +133,8 @@ impl Server<'_> {
     /// Returns whether it is the answer to `request`.
     fn receive(&self, bytes: &[u8], request: &Value) -> Result<bool> {
         let message: Value = serde_json::from_slice(bytes).context("the answer is not JSON")?;
-        if let Some(version) =
-            message["result"]["protocolVersion"].as_str().filter(|_| request["method"] == "initialize")
+        if let Some(version) = message["result"]["protocolVersion"].as_str()
+            && request["method"] == "initialize"
         {
             self.headers.borrow_mut().insert("mcp-protocol-version", version.parse()?);
         }

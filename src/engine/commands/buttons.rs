@@ -72,9 +72,11 @@ impl Engine {
     /// `None` if the button is no longer live, is not this person's, or is in another chat than the press.
     pub async fn press(&self, input: &Input, id: MessageId, button: usize) -> Result<Option<Commit>> {
         let Some(entry) = self.store.run(move |db| db.log_entry(id)).await? else { return Ok(None) };
-        let is_live = entry.buttons_live && entry.conversation.chat == input.conversation.chat;
+        if !entry.buttons_live || entry.conversation.chat != input.conversation.chat {
+            return Ok(None);
+        }
         let Body::New(message) = &entry.body else { return Ok(None) };
-        let Some(button) = message.all_buttons().nth(button).filter(|_| is_live) else { return Ok(None) };
+        let Some(button) = message.all_buttons().nth(button) else { return Ok(None) };
         // The effect belongs to the message's topic.
         let input = Input { conversation: entry.conversation.clone(), ..input.clone() };
         let (presser, action, cause) = (input.clone(), button.action.clone(), entry.cause.clone());

@@ -207,7 +207,11 @@ pub fn message(task: NewTask) -> Commit {
         let has_images = matches!(&task.origin, Origin::Message { images, .. } if !images.is_empty());
         let wants_text =
             questions.iter().find(|question| matches!(question.cause, Some(Cause::Question { takes_text: true, .. })));
-        if let Some(question) = wants_text.filter(|_| may_answer && !has_images && task.trust == Trust::Own) {
+        if let Some(question) = wants_text
+            && may_answer
+            && !has_images
+            && task.trust == Trust::Own
+        {
             db.answer(question.id, &Answer::Text(task.prompt))?;
             return Ok(None);
         }

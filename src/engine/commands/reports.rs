@@ -23,9 +23,13 @@ const ASK_IN_PRIVATE: &str = "That covers every chat, so ask me in private.";
 pub async fn status(Invocation { sender, input, .. }: Invocation<'_>) -> Result<Commit> {
     let (viewer, held) = (sender.viewer.clone(), sender.notes.run(|notes| notes.all_held_memory()).await?);
     Ok(input.reply_with(move |db, input| {
-        let is_in_private = people::rights_in(db, &viewer.config, &input.person, &input.conversation)?.sees_reports;
-        let offer = |message: Message, Approval { warning, button }| message.and_plain(warning).and_buttons([button]);
-        Ok(held.into_iter().filter(|_| is_in_private).fold(status_report(db, &viewer, input)?, offer))
+        let mut report = status_report(db, &viewer, input)?;
+        if people::rights_in(db, &viewer.config, &input.person, &input.conversation)?.sees_reports {
+            for Approval { warning, button } in held {
+                report = report.and_plain(warning).and_buttons([button]);
+            }
+        }
+        Ok(report)
     }))
 }
 

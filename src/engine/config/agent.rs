@@ -243,15 +243,15 @@ impl AgentSetup {
             inherited.env.clear();
         }
         // One program does not know another's models.
-        let is_like_default = acp.is_none() && default.acp.is_none();
+        let inherited_model = if acp.is_none() && default.acp.is_none() { default.model.clone() } else { None };
         Agent {
             name: name.into(),
             description: self.description.clone().unwrap_or_default(),
             workspace: check.path("workspace", &self.workspace).unwrap_or(default.workspace.clone()),
             repo: self.repo.clone(),
             system_prompt: check.prompt("system_prompt", &self.system_prompt),
-            model: self.model.clone().or(default.model.clone().filter(|_| is_like_default)),
-            tools: self.tools.clone().or(default.tools.clone()).filter(|_| acp.is_none()),
+            model: self.model.clone().or(inherited_model),
+            tools: if acp.is_none() { self.tools.clone().or(default.tools.clone()) } else { None },
             acp,
             mode: self.mode.unwrap_or(default.mode),
             sandbox: self.sandbox.clone().unwrap_or_default().check(&check.inner("sandbox"), inherited),

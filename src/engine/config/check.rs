@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashSet, fmt::Display, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{
     author::{Author, Proposal},
@@ -44,7 +44,10 @@ impl<'a> Check<'a> {
         let findings = RefCell::default();
         let checked = run(&Check { table: String::new(), findings: &findings, author: &Proposal });
         let problems: Vec<_> = findings.take().problems.iter().map(Finding::to_string).collect();
-        checked.filter(|_| problems.is_empty()).with_context(|| problems.join("; "))
+        match checked {
+            Some(checked) if problems.is_empty() => Ok(checked),
+            _ => Err(anyhow::Error::msg(problems.join("; "))),
+        }
     }
 
     /// The check of a table inside this one.

@@ -84,7 +84,8 @@ fn origin(text: &str) -> Result<Url> {
 fn listen_for(url: &Url) -> SocketAddr {
     let host = url.host_str().unwrap_or_default();
     let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    match url.port().filter(|_| url.scheme() == "http") {
+    let plain_port = if url.scheme() == "http" { url.port() } else { None };
+    match plain_port {
         Some(port) if !is_local => (Ipv4Addr::UNSPECIFIED, port).into(),
         port => (Ipv4Addr::LOCALHOST, port.unwrap_or(USUAL_PORT)).into(),
     }

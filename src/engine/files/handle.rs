@@ -61,7 +61,10 @@ impl<'a> Notes<'a> {
 
     /// If there is nothing at `real`: the only file of its name below `root`, as after a move to another folder.
     pub fn moved_by_hand(&self, root: &Path, real: &Path) -> Option<PathBuf> {
-        let name = real.file_name().filter(|_| real.symlink_metadata().is_err())?;
+        if real.symlink_metadata().is_ok() {
+            return None;
+        }
+        let name = real.file_name()?;
         self.known_files(root).remove(name).filter(|named| named.len() == 1)?.pop()
     }
 

@@ -79,7 +79,7 @@ impl Held {
     /// A plain file that the person has put in the link's place is theirs.
     fn before_link(&self, name: &str, now: &File) -> Option<&File> {
         let before = self.of_file(name).find_map(|kind| if let Kind::Linked(it) = kind { Some(it) } else { None });
-        before.filter(|_| now.path.as_deref() != Some(name))
+        if now.path.as_deref() == Some(name) { None } else { before }
     }
 
     fn without_added(&self, name: &str, text: &str) -> String {

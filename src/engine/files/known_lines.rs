@@ -124,7 +124,10 @@ impl Notes<'_> {
         // It is stored in whole milliseconds.
         let since = since.map(|since| since + TimeDelta::milliseconds(1));
         let is_later = since.is_some_and(|since| (since..self.store.now() + TimeDelta::seconds(1)).contains(&changed));
-        let Some((workspace, path)) = Workspace::holding(self.viewer, real)?.filter(|_| is_later) else {
+        if !is_later {
+            return Ok(false);
+        }
+        let Some((workspace, path)) = Workspace::holding(self.viewer, real)? else {
             return Ok(false);
         };
         let edits = self.store.run_blocking(|db| db.edits_of(&workspace.key, path))?;

@@ -71,7 +71,8 @@ fn file_meant(files: &[String], wanted: &str) -> Option<String> {
     let is_like =
         |file: &&String| endings.iter().any(|ending| format!("/{}", portable::key(file.as_ref())).ends_with(ending));
     let like = Vec::from_iter(files.iter().filter(is_like));
-    files.iter().find(|file| *file == wanted).or(like.first().copied().filter(|_| like.len() == 1)).cloned()
+    let only_one_like_it = if let [only] = like[..] { Some(only) } else { None };
+    files.iter().find(|file| *file == wanted).or(only_one_like_it).cloned()
 }
 
 impl Changes {
@@ -97,7 +98,9 @@ impl Changes {
             return Ok(UndoReport::refused(format!("Turn {turn} is undone already. /changes lists the turns.")));
         }
         let file = only.as_ref().and_then(|wanted| file_meant(&receipt.single_files, wanted));
-        if let Some(wanted) = only.filter(|_| file.is_none()) {
+        if let Some(wanted) = only
+            && file.is_none()
+        {
             let [wanted, left] =
                 [wanted, receipt.single_files.join(", ")].map(|it| text::one_line(&text::visible(&it), 300));
             let left =

@@ -103,7 +103,8 @@ pub fn host_of_command(command: &str) -> Option<String> {
     // Outside quotes, the shell would match a ? against files that the agent can make.
     let allowed = if quoted.is_some() { "-._/:%+,=@?&~#" } else { "-._/:%+,=@" };
     let address = quoted.unwrap_or(word);
-    host_of(address).filter(|_| address.chars().all(|c| c.is_ascii_alphanumeric() || allowed.contains(c)))
+    let is_plain = address.chars().all(|c| c.is_ascii_alphanumeric() || allowed.contains(c));
+    if is_plain { host_of(address) } else { None }
 }
 
 #[cfg(test)]

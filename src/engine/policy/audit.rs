@@ -19,12 +19,9 @@ pub fn weaknesses(viewer: &Viewer, support: Support) -> Vec<String> {
             found.push(format!(
                 "{who} is another program than pi: its shell has the network, and can see its key or login"
             ));
-            found.extend(
-                support
-                    .lack()
-                    .filter(|_| agent.mode != Mode::Bypass)
-                    .map(|_| format!("{who} cannot be confined here, so it does not start")),
-            );
+            if support.lack().is_some() && agent.mode != Mode::Bypass {
+                found.push(format!("{who} cannot be confined here, so it does not start"));
+            }
         }
         if agent.mode == Mode::Bypass && agent.acp.is_some() && support.lack().is_none() {
             found

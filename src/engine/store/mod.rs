@@ -217,7 +217,9 @@ impl Store {
         connection.set_synced(self.is_synced)?;
         let mut timekeeper = self.shared.timekeeper.lock().unwrap_or_else(PoisonError::into_inner);
         let reading = timekeeper.read(self.now());
-        if let Some(jump) = reading.jump.filter(|_| !self.shared.is_read_only) {
+        if let Some(jump) = reading.jump
+            && !self.shared.is_read_only
+        {
             let follow = Box::new(|db: &Db| timekeeper.follow_jump(db, jump));
             if let Err(error) = self.commit(&mut connection.sql, reading, follow) {
                 tracing::warn!("cannot record that the clock has jumped: {error:#}");

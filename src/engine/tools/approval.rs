@@ -30,10 +30,11 @@ pub async fn authorise(context: &ToolContext, tool: &str, audience: Audience, in
 
     let agents = chain(context)?;
     let job = task.origin.job_rights();
+    let ignores_tool_list = audience == Audience::Everybody && trust == Trust::Untrusted;
     let situation = Situation {
         mode: agents.iter().map(|agent| agent.mode).min().unwrap_or(Mode::Manual),
         security: &viewer.config.security,
-        tools: agent.tools.as_deref().filter(|_| audience == Audience::Trusted || trust > Trust::Untrusted),
+        tools: if ignores_tool_list { None } else { agent.tools.as_deref() },
         sandbox_lack: context.sandbox.lack(),
         plan: settings.plan,
         trust,

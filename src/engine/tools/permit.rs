@@ -121,7 +121,10 @@ impl Permit {
     /// Makes the intent's file, which must be new.
     pub async fn create(&self, context: &ToolContext, content: Wanted) -> Result<()> {
         let mut content = Some(content);
-        let create = move |present: &Present| content.take().filter(|_| present.found.is_none()).context(EXISTS);
+        let create = move |present: &Present| {
+            ensure!(present.found.is_none(), EXISTS);
+            content.take().context(EXISTS)
+        };
         self.edit(context, |editor, real| editor.write(real, create)).await.map(drop)
     }
 

@@ -127,7 +127,8 @@ fn without_reasoning(answer: &str) -> (String, bool) {
                 piece = rest;
                 awaited = None;
             }
-            let Some((before, close, rest)) = next_reasoning(piece).filter(|_| !is_code) else {
+            let reasoning = if is_code { None } else { next_reasoning(piece) };
+            let Some((before, close, rest)) = reasoning else {
                 spoken += &if is_code { piece.into() } else { without_control_tokens(piece) };
                 break;
             };

@@ -230,7 +230,7 @@ impl Runner<'_> {
         let wanted = wanted.unwrap_or_default().to_lowercase();
         // This needs no running agent, so it also helps where the chosen model keeps the agent from starting.
         if wanted == "default" {
-            let first = settings.first_model.clone().filter(|_| agent.model.is_none());
+            let first = if agent.model.is_none() { settings.first_model.clone() } else { None };
             return Ok(choose_model(first.clone(), first.as_deref().unwrap_or("the model of the config"), None));
         }
         let viewer = &self.context.viewer;

@@ -145,7 +145,7 @@ impl TurnContext {
     pub fn model(&self) -> Option<String> {
         let configured =
             |model: &Option<String>| model.as_deref().map(|model| self.backend.model_name(&self.viewer.config, model));
-        let chosen = self.settings.model.clone().filter(|_| self.overrides.agent.is_none());
+        let chosen = if self.overrides.agent.is_none() { self.settings.model.clone() } else { None };
         configured(&self.overrides.model).or(chosen).or(configured(&self.agent.model))
     }
 
@@ -154,7 +154,7 @@ impl TurnContext {
     }
 
     pub fn launch(&self) -> Launch {
-        let session = self.settings.session.as_ref().filter(|_| self.session_use != SessionUse::Fresh);
+        let session = if self.session_use == SessionUse::Fresh { None } else { self.settings.session.as_ref() };
         let session = self.overrides.lasting_session.as_ref().or(session);
         let ending = self.backend.session_ending();
         Launch {
@@ -164,7 +164,7 @@ impl TurnContext {
             session: session
                 .map(|name| self.viewer.config.state_dir.join(layout::SESSIONS).join(name).with_extension(ending)),
             model: self.model(),
-            thinking: self.settings.thinking.clone().filter(|_| self.session_use == SessionUse::Shared),
+            thinking: if self.session_use == SessionUse::Shared { self.settings.thinking.clone() } else { None },
             tools: self.toolset.specs(&self.viewer, &self.agent),
             only_tools: self.toolset.patterns(&self.viewer, &self.agent),
             has_add_ons: !self.viewer.is_member(),

@@ -41,7 +41,9 @@ pub async fn keep(
             return Ok(());
         }
         tracing::info!("the default model is {chosen}, until EVIE_MODEL or pi.model names another");
-        if let Some(before) = before.filter(|_| usual.as_ref() != Some(&chosen)) {
+        if let Some(before) = before
+            && usual.as_ref() != Some(&chosen)
+        {
             let text = format!(
                 "I can no longer use {before}; its key may be gone. I now use {chosen}. To choose another, set \
                  EVIE_MODEL in .env."

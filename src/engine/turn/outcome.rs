@@ -102,7 +102,7 @@ pub async fn finish(turn: Turn<'_>, end: End) -> Result<()> {
 
 /// An answer counts as a failure if it is a tool call in text, or if a job has said nothing at all.
 fn judge(end: End, task: &Task, record: &Record) -> End {
-    let Some(final_answer) = record.final_answer.as_ref().filter(|_| matches!(end, End::Answered)) else { return end };
+    let (Some(final_answer), End::Answered) = (&record.final_answer, &end) else { return end };
     if final_answer.has_printed_call {
         End::Failed(Advice(PRINTED_CALL.into()).into())
     } else if !task.is_attended() && !final_answer.wants_silence && record.said().is_empty() {
@@ -238,7 +238,10 @@ impl Outcome {
             End::Stopped => Ending::Stopped,
             End::Failed(error) => Ending::Failed(format!("{error:#}")),
             End::Interrupted => {
-                return self.tasks().filter(|_| self.record.was_counted).try_for_each(|task| db.refund_try(task.id));
+                if self.record.was_counted {
+                    self.tasks().try_for_each(|task| db.refund_try(task.id))?;
+                }
+                return Ok(());
             }
         };
         self.tasks().try_for_each(|task| db.end_turn(task.id, &ending).map(drop))?;
@@ -270,7 +273,9 @@ impl Outcome {
         let failure = if let End::Failed(error) = &self.end { ModelFailure::of(error) } else { None };
         // The pending context may be what the server refused.
         let is_refused = failure.is_some_and(|failure| failure.may_be_content() && !failure.is_outage());
-        if let Some(through) = record.context_through.filter(|_| matches!(self.end, End::Answered) || is_refused) {
+        if let Some(through) = record.context_through
+            && (matches!(self.end, End::Answered) || is_refused)
+        {
             db.clear_context(&task.conversation, through)?;
         }
         let change = |settings: &mut Settings| {

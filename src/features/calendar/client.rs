@@ -101,7 +101,9 @@ impl Client {
                 status != StatusCode::UNAUTHORIZED,
                 "its server refuses the username or the password; some want an app password"
             );
-            if let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) {
+            if let Some(location) = response.headers().get(LOCATION)
+                && status.is_redirection()
+            {
                 request.url = request.url.join(&text::decode(location.as_bytes()))?;
                 continue;
             }
@@ -116,13 +118,17 @@ impl Client {
     /// With Basic, and then with Digest if the server asks for that, as Baikal does.
     async fn log_in(&self, request: &Request<'_>) -> Result<Response> {
         let Calendar { url: own, username, password, .. } = &self.account;
-        let Some(username) = username.as_ref().filter(|_| belongs_to(&request.url, own)) else {
+        let username = if belongs_to(&request.url, own) { username.as_ref() } else { None };
+        let Some(username) = username else {
             return self.send_once(request, |plain| plain).await;
         };
         let response = self.send_once(request, |plain| plain.basic_auth(username, password.as_ref())).await?;
         let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
         let digest = challenges.filter(|it| it.starts_with("Digest ")).find_map(|it| digest_auth::parse(it).ok());
-        let Some(mut challenge) = digest.filter(|_| response.status() == StatusCode::UNAUTHORIZED) else {
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let Some(mut challenge) = digest else {
             return Ok(response);
         };
         let query = request.url.query().map(|query| format!("?{query}")).unwrap_or_default();

@@ -134,9 +134,8 @@ impl Client {
         let title =
             title.filter(|title| *title != url.path().trim_matches('/')).map_or_else(|| folder_name(&url), Into::into);
         // A server that names no kinds, or no rights, sets no limit.
-        let kinds = Vec::from_iter(
-            response.descendants().filter_map(|it| it.attribute("name").filter(|_| it.has_tag_name((CALDAV, "comp")))),
-        );
+        let components = response.descendants().filter(|it| it.has_tag_name((CALDAV, "comp")));
+        let kinds = Vec::from_iter(components.filter_map(|it| it.attribute("name")));
         let may = |right| below(response, (DAV, right)).is_some();
         Some(Collection {
             name: format!("{}/{}", self.account.name, text::one_line(&title, 60)),

@@ -244,8 +244,10 @@ pub fn changed(
         (Some(fields), true) if !series.is_recurrent() => fields.write(&mut series, &clock, span)?,
         (Some(fields), true) => {
             let moves = fields.start.is_some() || fields.end.is_some();
-            let span =
-                span.filter(|_| moves).map(|span| span_of_series(&calendar, &series, event, span, zone)).transpose()?;
+            let span = match span {
+                Some(span) if moves => Some(span_of_series(&calendar, &series, event, span, zone)?),
+                _ => None,
+            };
             let written = |it: &ICalendarComponent| Some(date_of(it, &Property::Dtstart)?.0.to_date_time()?.date_time);
             let before = written(&series);
             fields.write(&mut series, &clock, span)?;

@@ -61,7 +61,10 @@ impl FoundEvent {
     /// It names this occurrence as it is now, so it no longer matches once the event has been changed elsewhere.
     pub fn id(&self) -> Option<String> {
         let CalendarEvent { title, start, end, location, description, original, .. } = &self.event;
-        let href = &self.resource.as_ref().filter(|_| !self.event.is_task)?.href;
+        if self.event.is_task {
+            return None;
+        }
+        let href = &self.resource.as_ref()?.href;
         let version = edit::digest(&format!("{href} {original} {start} {end} {:?}", [title, location, description]));
         Some(format!("{}/{}/{version}", self.account(), self.event.start.day()))
     }
@@ -213,11 +216,13 @@ pub async fn writable(viewer: &Viewer, name: Option<&str>) -> Result<Writable> {
     let names = Vec::from_iter(all.iter().map(|it| it.name.as_str())).join(", ");
     all.retain(|it| name.is_none_or(|name| is_named(&it.name, name)));
     // Without a name, the one that was meant may be in the account that has failed.
-    if let Some(failure) = failure.filter(|_| name.is_none() || all.is_empty()) {
+    if let Some(failure) = failure
+        && (name.is_none() || all.is_empty())
+    {
         return Err(failure);
     }
     ensure!(!names.is_empty(), "Its server lets Evie only read that calendar.");
-    let only = all.pop().filter(|_| all.is_empty());
+    let only = if all.len() == 1 { all.pop() } else { None };
     only.with_context(|| format!("Name one of the calendars that can be changed: {names}."))
 }
 

@@ -174,8 +174,11 @@ impl Reader<'_> {
             _ => None,
         });
         // A task with a start and a length is due at its end.
-        let start = duration.filter(|_| is_task).map_or(start, |duration| start.plus(duration));
-        let length = when(&Property::Dtend).map(|end| end.since(start)).or(duration).filter(|_| !is_task);
+        let start = match duration {
+            Some(duration) if is_task => start.plus(duration),
+            _ => start,
+        };
+        let length = if is_task { None } else { when(&Property::Dtend).map(|end| end.since(start)).or(duration) };
         let mut length = length.unwrap_or_default().max(TimeDelta::zero());
         if start.time().is_none() {
             length -= TimeDelta::days(1);

@@ -180,7 +180,8 @@ impl ChangeEvent {
         if let (Some(When::Day(day)), None, When::At(time)) = (fields.start, fields.end, event.start) {
             fields.start = Some(When::At(timing::in_zone(day.and_time(time.time()), zone)?.with_timezone(&zone)));
         }
-        let new = edit::changed(&resource.text, &event, self.series, Some(&fields).filter(|_| !self.remove), zone)?;
+        let wanted = if self.remove { None } else { Some(&fields) };
+        let new = edit::changed(&resource.text, &event, self.series, wanted, zone)?;
         let scope = if self.series && event.is_repeating { ", every time" } else { "" };
         let before = words(&event.title, (event.start, event.end), zone) + scope;
         let details = details(&fields);

@@ -119,7 +119,9 @@ pub async fn pages(viewer: Viewer, real: PathBuf, format: Format, stop: &Cancell
     for Remark { page, text } in said.lines().filter_map(|line| serde_json::from_str(line).ok()) {
         pages.get_mut(page.wrapping_sub(1)).into_iter().for_each(|page| *page += &format!("\n{text}"));
     }
-    if let Some(first) = pages.iter_mut().find(|page| !page.is_empty()).filter(|_| said.contains(BOXES_FAILED)) {
+    if let Some(first) = pages.iter_mut().find(|page| !page.is_empty())
+        && said.contains(BOXES_FAILED)
+    {
         first.insert_str(0, "[If this is a form, its ticks are missing here.]\n");
     }
     Ok(pages)

@@ -43,7 +43,7 @@ pub async fn document(
     let mut text = String::new();
     // A table that goes on from an earlier page gets its heading again.
     let earlier = pages.get(..page - 1).unwrap_or_default().join("\n");
-    let mut table_header = table::header_at_end(&earlier).filter(|_| first.starts_with('|'));
+    let mut table_header = if first.starts_with('|') { table::header_at_end(&earlier) } else { None };
     let mut last = page;
     for (number, own) in (page..).zip(pages.iter().skip(page - 1)) {
         if number > page && text.len() + own.len() > MAX_BYTES {

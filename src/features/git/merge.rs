@@ -108,7 +108,7 @@ fn without_repeated_keys(
     }
     let [ours, theirs] = sides.each_ref().map(|tree| tree.get_path(path_of(&entry)).ok().map(|found| found.id()));
     // One side may have it under another name.
-    let side = theirs.or(ours).filter(|_| ![ours, theirs].contains(&Some(entry.id)));
+    let side = if [ours, theirs].contains(&Some(entry.id)) { None } else { theirs.or(ours) };
     let Some((merged, side)) =
         side.and_then(|side| repository.find_blob(entry.id).ok().zip(repository.find_blob(side).ok()))
     else {

@@ -127,7 +127,7 @@ impl Mirror {
         let heads = self.talk(&["ls-remote", "--symref", "origin", "HEAD"]).await?;
         let named = heads.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
         // A repository that was made by hand often names a branch that it never got.
-        let only = branches.keys().next().map(String::as_str).filter(|_| branches.len() == 1);
+        let only = if branches.len() == 1 { branches.keys().next().map(String::as_str) } else { None };
         match named.into_iter().chain(only).chain(["main", "master"]).find(|name| branches.contains_key(*name)) {
             Some(name) => safe_fs::write(&file, name.as_bytes(), None).map(|()| Ok(Some(name.into())))?,
             None if branches.is_empty() => Ok(None),

@@ -57,7 +57,7 @@ impl<'a> Side<'a> {
     }
 
     fn at(&self, path: &Path) -> Option<Oid> {
-        self.changed.get(path).and_then(|[_, new]| *new).filter(|_| !self.taken.contains(path))
+        if self.taken.contains(path) { None } else { self.changed.get(path).and_then(|[_, new]| *new) }
     }
 
     fn find_arrivals(&self) -> Arrivals {
@@ -112,7 +112,8 @@ fn joint_path(base: &Path, ours: &Path, theirs: &Path) -> Option<PathBuf> {
     let [base_name, our_name, their_name] = [base, ours, theirs].map(Path::file_name);
     let name = match our_name == base_name || our_name == their_name {
         true => their_name,
-        false => our_name.filter(|_| their_name == base_name),
+        false if their_name == base_name => our_name,
+        false => None,
     };
     let folder = if theirs.parent() == base.parent() { ours.parent() } else { theirs.parent() };
     Some(folder?.join(name?))
@@ -150,7 +151,10 @@ pub fn aligned<'a>(
             return None;
         }
         let (here, there) = ours.find(path, *old, moved_to).zip(theirs.find(path, *old, moved_to))?;
-        let joint = joint_path(path, &here, &there).filter(|_| here != *path || there != *path)?;
+        if here == *path && there == *path {
+            return None;
+        }
+        let joint = joint_path(path, &here, &there)?;
         ours.taken.insert(here.clone());
         theirs.taken.insert(there.clone());
         let own_folder = top.join(homes.len().to_string());

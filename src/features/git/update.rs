@@ -84,7 +84,7 @@ impl Checkout<'_> {
         let private = self.private_paths();
         files.retain(|file| !private.iter().any(|private| file.path.starts_with(private)));
         // A clone has git's own history, and the first files of the notes replace nothing.
-        let recorded = old.filter(|_| self.is_notes()).map(|old| (old.clone(), new.clone()));
+        let recorded = if self.is_notes() { old.map(|old| (old.clone(), new.clone())) } else { None };
         let can_merge = |file: &Pulled| {
             recorded.is_some() && !file.is_new && !file.is_deleted && !file.is_submodule && is_prose(&file.path)
         };
@@ -208,7 +208,11 @@ impl Pulled {
             if let Some(in_the_way) = above.or(is_other.then_some(&real)) {
                 set_aside(editor, root, in_the_way)?;
             }
-            expected = stamp(root, &self.path).filter(|_| is_same(&real, &staged));
+            // The stamp comes first, so that a write during the comparison shows.
+            expected = stamp(root, &self.path);
+            if !is_same(&real, &staged) {
+                expected = None;
+            }
         }
         editor.change(&real, |present| match stamp(root, &self.path) == expected {
             true if self.is_deleted => Ok(Wanted::Gone),
@@ -223,7 +227,7 @@ impl Pulled {
         let read = |folder: &Path| safe_fs::read(&folder.join(&self.path), 20_000_000).ok();
         merge::both(
             &read(&stage.old)?,
-            present.bytes().filter(|_| present.found.is_some_and(|it| it.is_file()))?,
+            if present.found?.is_file() { present.bytes()? } else { return None },
             &read(&stage.new)?,
         )
     }

@@ -63,9 +63,9 @@ fn sections() -> Vec<Section> {
         let mut is_in_code = false;
         for line in text.lines() {
             is_in_code ^= line.starts_with("```");
-            match sections.last_mut().filter(|_| is_in_code || !line.starts_with('#')) {
-                Some(section) => section.text.extend([line, "\n"]),
-                None => sections.push(Section {
+            match sections.last_mut() {
+                Some(section) if is_in_code || !line.starts_with('#') => section.text.extend([line, "\n"]),
+                _ => sections.push(Section {
                     title: format!("{page}: {}", line.trim_start_matches(['#', ' '])),
                     text: String::new(),
                 }),
@@ -108,7 +108,9 @@ fn answer(query: &str) -> Result<String> {
     let ranked =
         notes::rank(sections.iter().map(|it| (it.title.as_str(), it.text.as_str())), &Vec::from_iter(words).join(" "))?;
     let mut best: Vec<_> = ranked.iter().filter_map(|at| sections.get(*at)).take(MAX_SECTIONS).collect();
-    best.extend(sections.iter().find(|section| section.title == OVERVIEW).filter(|_| ranked.is_empty()));
+    if ranked.is_empty() {
+        best.extend(sections.iter().find(|section| section.title == OVERVIEW));
+    }
     let mut answer = String::new();
     for Section { title, text } in best {
         let piece = text::clip(&format!("## {title}\n{}\n\n", text.trim()), MAX_CHARS);

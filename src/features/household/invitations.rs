@@ -51,7 +51,7 @@ pub fn prepare_folders(viewer: &Viewer) -> Result<()> {
 
 /// Returns the message with the link. An earlier link for this name stops working.
 pub fn invite(db: &Db, viewer: &Viewer, name: String) -> Result<Message> {
-    let bot = db.fact::<String>(&bot_name())?.filter(|_| viewer.config.has_bot());
+    let bot = if viewer.config.has_bot() { db.fact::<String>(&bot_name())? } else { None };
     let bot = bot.context("Members write on Telegram, and I am not connected to it. `evie status` says why.")?;
     let is_taken =
         fold(&name) == OWNER || everybody(db, &viewer.config)?.iter().any(|it| fold(&it.name) == fold(&name));

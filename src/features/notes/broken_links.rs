@@ -70,7 +70,7 @@ pub fn broken_links(notes: Notes, turn: TurnId, files: &[FileChange], repository
     let by_content: HashMap<_, _> =
         removed.iter().filter_map(|path| Some((blob(path, |file| file.old)?, *path))).collect();
     let moved_from =
-        |path: &str| by_content.get(&blob(path, |file| file.new).filter(|_| added.contains(path))?).copied();
+        |path: &str| if added.contains(path) { by_content.get(&blob(path, |file| file.new)?).copied() } else { None };
     let is_broken = |link: &Link, source: &str| {
         let Some(was) = before.resolve(link, moved_from(source).unwrap_or(source)) else { return false };
         match after.resolve(link, source) {

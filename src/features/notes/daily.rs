@@ -102,7 +102,9 @@ pub fn insertion(text: &str, heading: Option<&str>, addition: &str) -> (usize, S
     }
     let last = before.last().copied().unwrap_or_default();
     let mut added = addition.replace("\r\n", "\n").trim_matches('\n').to_owned();
-    if let Some(name) = name.filter(|_| section.is_none()) {
+    if let Some(name) = name
+        && section.is_none()
+    {
         added = format!("## {name}\n\n{added}");
     }
     let is_item = |line: &str| {

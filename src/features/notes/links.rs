@@ -33,7 +33,7 @@ pub fn file_named(notes: Notes, scope: &Scope, name: &str) -> Result<Option<Stri
         return Ok(None);
     }
     let refreshed = refresh_index(notes, Some(Duration::ZERO))?;
-    let shared = notes.viewer.shared_dir().filter(|_| notes.viewer.is_member());
+    let shared = if notes.viewer.is_member() { notes.viewer.shared_dir() } else { None };
     let is_in_reach =
         |real: &&Path| real.starts_with(&scope.base) || shared.as_ref().is_some_and(|it| real.starts_with(it));
     let key = name_key(name);

@@ -81,10 +81,12 @@ pub fn plan_move(notes: Notes, agent: &Agent, from: &str, to: &str) -> Result<Mo
     let is_note = |path: &Path| note::is_markdown(&path.to_string_lossy());
     // A note must stay one, even if its new name is "Node.js".
     let lacks_ending = if is_note(&source) { !is_note(&target) } else { !has_an_ending(&target) };
-    let ending = source.extension().filter(|_| source.is_file());
+    let ending = if source.is_file() { source.extension() } else { None };
     if to.ends_with('/') || (target.is_dir() && target != source) {
         target = safe_fs::as_stored(&target.join(source.file_name().unwrap_or_default()));
-    } else if let Some(ending) = ending.filter(|_| lacks_ending) {
+    } else if let Some(ending) = ending
+        && lacks_ending
+    {
         target = safe_fs::as_stored(&target.with_added_extension(ending));
     }
     ensure!(is_allowed(&target), refusal);

@@ -136,7 +136,9 @@ fn search_if_current(notes: Notes, agent: &Agent, query: &Query, limits: Limits)
         return Ok(None);
     }
     // The search may have found the index damaged, and emptied it.
-    Ok(Some(search_index(notes, agent, query, limits)?).filter(|_| watched::known_total(notes.viewer).is_some()))
+    let found = search_index(notes, agent, query, limits)?;
+    let is_still_current = watched::known_total(notes.viewer).is_some();
+    Ok(is_still_current.then_some(found))
 }
 
 fn search_index(notes: Notes, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
@@ -152,8 +154,9 @@ fn search_index(notes: Notes, agent: &Agent, query: &Query, limits: Limits) -> R
     let files = with_index(notes, |index| index.list(query, &roots))?;
     let mut paths: Vec<_> = files.iter().filter(|path| scope.includes(path)).map(|path| scope.shown(path)).collect();
     // With another filter, what matters is the files, however deep they lie.
-    if let Some(folder) =
-        query.folder.as_ref().filter(|_| *query == Query { folder: query.folder.clone(), ..Query::default() })
+    let has_no_other_term = *query == Query { folder: query.folder.clone(), ..Query::default() };
+    if let Some(folder) = &query.folder
+        && has_no_other_term
     {
         paths = entries_of(folder, &paths);
     }

@@ -48,7 +48,10 @@ fn carried(path: PathBuf, from: &Path, to: &Path) -> PathBuf {
 pub fn mend_links_to_shared(notes: Notes, turn: TurnId) -> Result<()> {
     let mut entries = notes.store.run_blocking(|db| db.file_edits(turn))?;
     entries.retain(|entry| entry.change.moved_from.is_some());
-    let Some(shared) = notes.viewer.shared_dir().filter(|_| !entries.is_empty()) else { return Ok(()) };
+    if entries.is_empty() {
+        return Ok(());
+    }
+    let Some(shared) = notes.viewer.shared_dir() else { return Ok(()) };
     let mut moves = Vec::new();
     for edit in entries.into_iter().map(|entry| entry.change) {
         let Some((root, from)) = notes.viewer.workspace_root(&edit.workspace).zip(edit.moved_from) else { continue };
@@ -83,7 +86,8 @@ fn mend_own_links(notes: Notes, moves: &[SharedMove], shared: &Path) -> Result<(
     let sources = with_index(notes, |index| index.notes_naming(moved.iter().map(|(was, _)| was.as_str())))?;
     let mended = |source: &str, bytes: &[u8]| {
         let leads_to_moved = |link: &Link| before.resolve(link, source).is_some_and(|path| new_path(path) != path);
-        let retarget = |link: &Link| before.retarget(link, source, &after, new_path).filter(|_| leads_to_moved(link));
+        let retarget =
+            |link: &Link| if leads_to_moved(link) { before.retarget(link, source, &after, new_path) } else { None };
         Some(rewrite(bytes, retarget)).filter(|(_, links)| *links > 0).map(|(bytes, _)| bytes)
     };
     // A member's own notes are all outside the shared folder, which is among the owner's.

@@ -20,7 +20,7 @@ pub fn about_the_notes(viewer: &Viewer, agent: &Agent) -> Result<Vec<String>> {
     let facts = [
         fact("Daily notes", &settings.daily_folder.join(format!("{}.md", settings.daily_name))),
         settings.daily_template.as_ref().and_then(|template| fact("Their template", template)),
-        fact("Attachments", &settings.attachments.join("")).filter(|_| settings.attachments != Path::new("")),
+        if settings.attachments == Path::new("") { None } else { fact("Attachments", &settings.attachments.join("")) },
         Some(format!("Link style: {}", if settings.links == LinkStyle::Wiki { "[[Note]]" } else { "[Note](Note.md)" })),
     ];
     let folders = settings.top_folders.iter().filter_map(|name| quoted_name(&format!("{name}/"))).take(MAX_FOLDERS);

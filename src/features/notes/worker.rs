@@ -114,9 +114,14 @@ async fn keep_indexed(store: &Store, notes: &NotesHandle, indexed: &Notify) -> R
         indexed.notify_one();
 
         // That the notes are gone is reported elsewhere.
-        let problem =
-            next.as_ref().err().or(watched.as_ref().err().filter(|_| is_present)).map(|error| format!("{error:#}"));
-        if let Some(problem) = problem.as_ref().filter(|_| problem != last_problem) {
+        let problem = match (&next, &watched) {
+            (Err(error), _) => Some(format!("{error:#}")),
+            (_, Err(error)) if is_present => Some(format!("{error:#}")),
+            _ => None,
+        };
+        if problem != last_problem
+            && let Some(problem) = &problem
+        {
             tracing::warn!("cannot follow the notes, so I look at them every few seconds: {problem}");
         }
         let pause = if problem.is_some() || !is_present { RETRY } else { RESCAN };

@@ -36,7 +36,10 @@ impl Alarm {
         if let (Some(scheduler), Some(job)) = (&self.scheduler, self.job.take()) {
             scheduler.remove(&job.guid()).await?;
         }
-        let Some(wait) = wait.filter(|_| !self.is_near) else { return Ok(()) };
+        if self.is_near {
+            return Ok(());
+        }
+        let Some(wait) = wait else { return Ok(()) };
         let scheduler = match &mut self.scheduler {
             Some(scheduler) => scheduler,
             empty => {

@@ -61,7 +61,10 @@ fn record_as(
     };
     let mut when = shown.rhythm(db.now, viewer.zone);
     let next = shown.next_times(db.now).next();
-    if let Some(next) = next.filter(|_| new.is_some() && !shown.schedule.timing.is_once()) {
+    if let Some(next) = next
+        && new.is_some()
+        && !shown.schedule.timing.is_once()
+    {
         when += &format!("; next on {}", timing::moment(next, db.now, viewer.zone));
     }
     let line = match (old, &new, to) {
@@ -85,9 +88,11 @@ impl Stored for ScheduleChange {
 
     fn is_visible(&self, db: &Db, viewer: &Viewer) -> Result<bool> {
         let Some(SavedSchedule { schedule, .. }) = self.new.as_ref().or(self.old.as_ref()) else { return Ok(false) };
-        match schedule.recipient.clone().filter(|_| self.is_declined) {
-            Some(chat) => viewer.sees_work_of(db, &people::person_of(db, &viewer.config, &chat)?, &chat.into()),
-            None => viewer.sees_work_of(db, &schedule.person, &schedule.conversation),
+        match schedule.recipient.clone() {
+            Some(chat) if self.is_declined => {
+                viewer.sees_work_of(db, &people::person_of(db, &viewer.config, &chat)?, &chat.into())
+            }
+            _ => viewer.sees_work_of(db, &schedule.person, &schedule.conversation),
         }
     }
 

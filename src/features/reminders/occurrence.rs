@@ -174,7 +174,7 @@ impl Occurrence {
         let ScheduleEntry { schedule, person, trust, .. } = &self.entry;
         let payload = json!({ "name": schedule.name, "due": self.due, "late": self.late });
         self.publish(db, &NewEvent::new(schedule.topic(), payload))?;
-        let missed = self.due.filter(|_| self.late);
+        let missed = if self.late { self.due } else { None };
         let to = self.entry.recipient().map_or(self.conversation.clone(), |chat| chat.clone().into());
         let zone =
             people::member_of(db, &viewer.config, &to.chat)?.and_then(|member| member.zone).unwrap_or(viewer.zone);

@@ -137,7 +137,10 @@ pub async fn scheduler_task(scheduler: &Scheduler, deliveries: &mpsc::Sender<Del
         let mut next_times =
             Vec::from_iter(entries.iter().filter_map(|(_, entry)| entry.progress.tell_at).filter(|time| *time > now));
         for (id, entry) in entries {
-            let Some(conversation) = entry.target.clone().filter(|_| !running.contains(&id)) else { continue };
+            if running.contains(&id) {
+                continue;
+            }
+            let Some(conversation) = entry.target.clone() else { continue };
             let progress = &entry.progress;
             let (due, late) =
                 match due::decide(&entry.schedule, progress.since(), progress.cursor, now, scheduler.started) {

@@ -77,7 +77,7 @@ impl Tool for Bash {
         let names_shared = sharing::is_named_in(context, &self.command).await?;
         let effect =
             Effect::Shell { wants_network: self.network, only_reads: shell::only_reads(&self.command), names_shared };
-        let host = arguments::host_of_command(&self.command).filter(|_| self.network);
+        let host = if self.network { arguments::host_of_command(&self.command) } else { None };
         Ok(Intent { host, is_pull, ..Intent::new(effect, &self.command) })
     }
 

@@ -189,7 +189,9 @@ async fn try_once(checkout: &mut Checkout<'_>, asker: Asker, fetched: Result<()>
     }
     let Some(target) = combine(checkout, &head, ours.as_ref(), theirs.as_ref()).await? else { return Ok(true) };
     if Some(&target) != ours.as_ref() {
-        if let Some(ours) = ours.as_ref().filter(|_| asker == Asker::Evie) {
+        if let Some(ours) = ours.as_ref()
+            && asker == Asker::Evie
+        {
             let advice = "Most of the notes have been deleted on another device, and I have kept them here. If it is meant, send /sync. If not, undo that commit there with `git revert`, and push.";
             ensure!(!is_wipe(mirror, ours, &target).await?, Advice(advice.into()));
         }
@@ -226,7 +228,10 @@ async fn commit(checkout: &Checkout<'_>, asker: Asker, head: &mut Head, report: 
     let message = notes.store().run(move |db| CommitMessage::next(db, with_chat_text)).await?;
     let snapshot = checkout.snapshot(head.commit.as_ref()).await?;
     (report.left_out, report.secret) = (snapshot.left_out, snapshot.secret);
-    if let Some(old) = head.commit.as_ref().filter(|_| asker == Asker::Evie && snapshot.deleted >= A_FEW_FILES) {
+    if let Some(old) = head.commit.as_ref()
+        && asker == Asker::Evie
+        && snapshot.deleted >= A_FEW_FILES
+    {
         let advice = "Most of the notes are gone here, and I have not passed that on. If it is meant, send /sync. If \
                       not, bring them back with /undo, or with `git restore .` in the notes.";
         ensure!(!is_wipe(mirror, old, &snapshot.tree).await?, Advice(advice.into()));

@@ -76,7 +76,7 @@ pub async fn secrets(State(engine): State<Engine>, Path(name): Path<String>) -> 
         name: secret.name.clone(),
         used_for: secret.used_for.clone(),
         is_set: secret.value.is_some(),
-        generated: secret.value.clone().filter(|_| secret.is_generated),
+        generated: if secret.is_generated { secret.value.clone() } else { None },
     });
     Ok(Json(listing.collect()))
 }

@@ -79,7 +79,7 @@ pub async fn follow(
         (None, Some(last)) => {
             let earlier = move |db: &Db| db.log_before(&own_conversation, None, last.min(MAX_REPLAYED) + 1);
             let entries = store.run(earlier).await?;
-            entries.first().filter(|_| entries.len() > last.min(MAX_REPLAYED)).map(|entry| entry.id)
+            if entries.len() > last.min(MAX_REPLAYED) { entries.first().map(|entry| entry.id) } else { None }
         }
         (None, None) => store.run(move |db| db.cursor(&own_conversation, own_reader.as_deref())).await?,
     };

@@ -83,7 +83,7 @@ impl From<TurnSummary> for Task {
             tries: turn.tries,
             tools_began: turn.tools_began,
             // Until then it is only what the agent has said so far.
-            result: turn.result.filter(|_| turn.state.is_finished()),
+            result: if turn.state.is_finished() { turn.result } else { None },
             error: turn.error,
             usage: Usage { tokens: turn.usage.tokens, cost: turn.usage.cost },
             created: turn.created,
@@ -315,7 +315,11 @@ impl Line {
                 id,
                 text: message.text(),
                 blocks: message.blocks.iter().map(Into::into).collect(),
-                buttons: message.all_buttons().filter(|_| buttons_live).map(|button| button.label.clone()).collect(),
+                buttons: if buttons_live {
+                    message.all_buttons().map(|button| button.label.clone()).collect()
+                } else {
+                    Vec::new()
+                },
                 answers: if let Some(Cause::Answer(turn)) = cause { Some(turn) } else { None },
                 is_question: buttons_live && matches!(cause, Some(Cause::Question { .. })),
                 takes_text: matches!(cause, Some(Cause::Question { takes_text: true, .. })),

@@ -76,6 +76,10 @@ pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
             None => json!({ "kind": "reminder", "title": item.title, "start": start }),
         }
     };
-    let overdue = agenda.overdue.iter().rev().filter(|_| args.overdue);
-    Ok(say!("{:#}", json!(overdue.chain(&agenda.items).map(entry).collect::<Vec<_>>()))?)
+    let mut items = Vec::new();
+    if args.overdue {
+        items.extend(agenda.overdue.iter().rev());
+    }
+    items.extend(&agenda.items);
+    Ok(say!("{:#}", json!(items.into_iter().map(entry).collect::<Vec<_>>()))?)
 }

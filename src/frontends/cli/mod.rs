@@ -59,7 +59,7 @@ static VERSION: LazyLock<String> = LazyLock::new(|| format!("{} (pi {PINNED_VERS
 struct Cli {
     /// The config file [default: ~/.config/evie/config.toml]
     #[arg(long, env = "EVIE_CONFIG", global = true, value_name = "FILE")]
-    viewer: Option<PathBuf>,
+    config: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
 }
@@ -172,7 +172,7 @@ impl Cli {
         process::forbid_core_dumps()?;
         let file = || {
             let default = || std::env::home_dir().map(|home| home.join(".config/evie/config.toml"));
-            self.viewer.clone().or_else(default).context("there is no home directory; name the config with --config")
+            self.config.clone().or_else(default).context("there is no home directory; name the config with --config")
         };
         let viewer = || Config::load(&file()?, features::ALL).map(|config| Viewer::new(config.into()));
         // These only need to find the state, and are wanted most when something is wrong.

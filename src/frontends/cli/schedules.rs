@@ -75,7 +75,9 @@ fn list(viewer: &Viewer, args: &Args) -> Result<()> {
     }
     for (entry, listing) in entries.iter().zip(listings) {
         say!("{}", entry.describe(now, viewer.zone))?;
-        listing.next.iter().filter(|_| from.is_some() || args.next > 1).try_for_each(|time| say!("  {time}"))?;
+        if from.is_some() || args.next > 1 {
+            listing.next.iter().try_for_each(|time| say!("  {time}"))?;
+        }
     }
     Ok(())
 }

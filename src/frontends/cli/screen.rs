@@ -171,7 +171,8 @@ impl<'a> Screen<'a> {
     fn print(&mut self, line: Line) -> Result<()> {
         let is_answer = matches!(&line, Line::Message(shown) if shown.answers.is_some());
         let Some(text) = self.text_of(line) else { return Ok(()) };
-        match text.strip_prefix(self.streamed.trim()).filter(|_| is_answer) {
+        let unstreamed = if is_answer { text.strip_prefix(self.streamed.trim()) } else { None };
+        match unstreamed {
             Some("") if !self.is_line_open => {}
             Some(rest) => {
                 let is_apart = !self.is_line_open || self.streamed.ends_with(char::is_whitespace);

@@ -88,7 +88,7 @@ pub async fn message(
     let Draft { to, trust, images, lines, words, mut notices, to_remember, has_content, .. } = draft;
     notices.dedup();
     let name = updates.first().and_then(|update| update.message()["from"]["first_name"].as_str()).map(String::from);
-    let name = name.filter(|_| !is_group);
+    let name = if is_group { None } else { name };
     Ok(Some(Box::new(move |db| {
         if let Some(name) = name
             && db.fact(&first_name(&to.chat))?.as_ref() != Some(&name)
@@ -97,8 +97,10 @@ pub async fn message(
         }
         to_remember.iter().try_for_each(|(id, message)| db.remember_received(&to.chat, id, message))?;
         // Also those in a forward. The task's text may quote the model as well, so it will not do.
-        for (_, message) in to_remember.iter().filter(|_| person != Person::Guest) {
-            db.remember_addresses(&to, &message.text, Provenance::Seen(SeenIn::Message))?;
+        if person != Person::Guest {
+            for (_, message) in &to_remember {
+                db.remember_addresses(&to, &message.text, Provenance::Seen(SeenIn::Message))?;
+            }
         }
         notices.into_iter().try_for_each(|notice| db.send(&to, Message::plain(notice)).map(drop))?;
         if !has_content || (person == Person::Guest && !budget::admits_guest(db, &viewer, &to)?) {
@@ -140,7 +142,9 @@ impl Draft<'_> {
             self.remember(message, earlier.and_then(|earlier| earlier.file));
         } else if let Some(saver) = &self.saver {
             let media = media::take(self.client, saver, message, None).await;
-            self.words.extend(media.transcript.clone().filter(|_| !said.is_passed_on));
+            if !said.is_passed_on {
+                self.words.extend(media.transcript.clone());
+            }
             self.add_file(message, media);
         } else {
             self.remember(message, None);
@@ -160,7 +164,9 @@ impl Draft<'_> {
         self.has_content |= media.is_content;
         self.lines.extend(media.for_agent);
         self.notices.extend(media.for_user);
-        self.images.extend(media.saved.clone().filter(|_| media.is_image));
+        if media.is_image {
+            self.images.extend(media.saved.clone());
+        }
         self.remember(message, media.saved);
     }
 

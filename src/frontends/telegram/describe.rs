@@ -84,8 +84,8 @@ pub fn describe(update: Update, me: &Me, earlier: Option<&str>) -> Description {
     let is_service =
         message.as_object().into_iter().flatten().any(|(key, _)| SERVICE.iter().any(|word| key.contains(word)));
     let is_unknown = said.content.is_empty() && !is_service;
-    said.unreadable =
-        kind.or(is_unknown.then(|| "message of this kind".into())).filter(|_| !update.has_file() && !update.is_edit());
+    let kind = kind.or(is_unknown.then(|| "message of this kind".into()));
+    said.unreadable = if update.has_file() || update.is_edit() { None } else { kind };
     said
 }
 

@@ -89,7 +89,10 @@ impl Intake {
             db.forget(&tries())?;
             // /stop may have dropped them meanwhile.
             let is_wanted = db.mark_handled(&batch)?;
-            commit.filter(|_| is_wanted).map_or(Ok(()), |commit| commit(db).map(drop))
+            match commit {
+                Some(commit) if is_wanted => commit(db).map(drop),
+                _ => Ok(()),
+            }
         };
         store.run(finish).await
     }

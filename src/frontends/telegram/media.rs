@@ -74,7 +74,8 @@ pub async fn take_quoted(client: &Client, saver: &Saver, message: &Value, known:
     let media = take(client, saver, message, known).await;
     let is_transcript = media.is_content && media.saved.is_none();
     let for_agent = media.for_agent.map(|text| format!("[From the message that is replied to:]\n{text}\n[End of it.]"));
-    Media { for_agent, for_user: media.for_user.filter(|_| !is_transcript), ..media }
+    let for_user = if is_transcript { None } else { media.for_user };
+    Media { for_agent, for_user, ..media }
 }
 
 pub fn has_file(message: &Value) -> bool {

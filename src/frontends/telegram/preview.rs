@@ -64,8 +64,10 @@ async fn typing(client: &Client, to: Address) {
 /// The end of what there is so far, and a line for the tool at work.
 fn latest(preview: &Preview) -> Option<Part> {
     // Below its question, the line would look as if the call were running already.
-    let activity =
-        preview.activity.as_ref().filter(|_| !preview.is_asking).map(|activity| Block::Plain(format!("⚙️ {activity}")));
+    let activity = match &preview.activity {
+        Some(activity) if !preview.is_asking => Some(Block::Plain(format!("⚙️ {activity}"))),
+        _ => None,
+    };
     // This runs on the async thread, so it reads only as much as could be shown.
     let text = preview.text();
     let end = text.get(text.ceil_char_boundary(text.len().saturating_sub(MAX_RENDERED_BYTES))..)?;

@@ -22,7 +22,10 @@ pub fn receive(db: &Db, config: &Config, reaction: &Value) -> Result<()> {
         Person::Member(_) => reaction["user"]["id"] == reaction["chat"]["id"],
         Person::Guest => false,
     };
-    let Some(id) = external_id(reaction).filter(|_| is_user) else { return Ok(()) };
+    if !is_user {
+        return Ok(());
+    }
+    let Some(id) = external_id(reaction) else { return Ok(()) };
     let Some(sent) = db.sent_as(&Chat::on_telegram(&reaction["chat"]["id"]), &id)? else { return Ok(()) };
     let Body::New(message) = &sent.body else { return Ok(()) };
 

@@ -45,13 +45,13 @@ impl Styled {
             let name = word.trim_matches(|c: char| !c.is_alphanumeric());
             let is_file =
                 LINK_LIKE.iter().any(|ending| name.to_lowercase().ends_with(ending)) && !name.contains([':', '@']);
-            match word.split_once(name).filter(|_| is_file) {
-                Some((before, after)) => {
+            match word.split_once(name) {
+                Some((before, after)) if is_file => {
                     self.append(before, &styles);
                     self.push(name, &[&styles[..], &[Kind::Code]].concat());
                     self.append(after, &styles);
                 }
-                None => self.append(word, &styles),
+                _ => self.append(word, &styles),
             }
         }
     }

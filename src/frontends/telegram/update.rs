@@ -62,7 +62,7 @@ impl<'a> Update<'a> {
     /// A reply also has a thread id, but only `is_topic_message` makes it a topic.
     pub fn address(self) -> Option<Address> {
         let message = self.message();
-        let topic = message["message_thread_id"].as_i64().filter(|_| message["is_topic_message"] == true);
+        let topic = if message["is_topic_message"] == true { message["message_thread_id"].as_i64() } else { None };
         let topic = topic.and_then(|id| id.try_into().ok()).map(|id| ThreadId(MessageId(id)));
         Some(Address { chat: ChatId(message["chat"]["id"].as_i64()?), topic })
     }
@@ -109,7 +109,10 @@ impl<'a> Update<'a> {
     /// The command that the sender typed, without `@bot`, and the bot that it names.
     pub fn command(self) -> Option<(String, Option<&'a str>)> {
         let is_own = !self.is_forward() && self.message().get("via_bot").is_none() && self.press().is_none();
-        let text = self.text().filter(|_| is_own)?;
+        if !is_own {
+            return None;
+        }
+        let text = self.text()?;
         let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         let (name, bot) = first.split_once('@').map_or((first, None), |(name, bot)| (name, Some(bot)));
         commands::parse(name).map(|_| (format!("{name} {rest}").trim_end().to_owned(), bot))

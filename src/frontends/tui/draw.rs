@@ -70,7 +70,10 @@ fn tab_bar(frame: &mut Frame, area: Rect, app: &App) {
 
 fn conversation(frame: &mut Frame, area: Rect, tab: &mut Tab) {
     let now = || (tab.entries.len(), tab.preview.clone());
-    let (count, preview) = tab.frozen.take().filter(|_| tab.scroll > 0).unwrap_or_else(now);
+    let (count, preview) = match tab.frozen.take() {
+        Some(frozen) if tab.scroll > 0 => frozen,
+        _ => now(),
+    };
     let numbered = tab.numbered().map(|message| message.id);
     let id_of = |entry: &Entry| if let Entry::Message(message, _) = entry { Some(message.id) } else { None };
     let lines_of = |entry: &Entry| {

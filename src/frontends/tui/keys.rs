@@ -129,9 +129,9 @@ fn submit(app: &mut App) {
         ("", _) => {}
         ("/quit" | "/exit", _) => app.has_quit = true,
         ("/close", _) => app.close_tab(),
-        ("/open", _) => match app.choices(argument).into_iter().next().filter(|_| !argument.is_empty()) {
-            Some((_, conversation)) => app.open_tab(conversation),
-            None => open_picker(app),
+        ("/open", _) => match app.choices(argument).into_iter().next() {
+            Some((_, conversation)) if !argument.is_empty() => app.open_tab(conversation),
+            _ => open_picker(app),
         },
         (_, Some((button, message))) => app.request(Request::Press(message, button)),
         _ => app.request(Request::Send(to, typed)),

@@ -147,7 +147,8 @@ pub async fn timeline(visitor: Visitor, Query(Window { path, before }): Query<Wi
     let mut turns = visitor.query(move |db, _| db.receipts(&filter, PER_PAGE + 1)).await?;
     let has_more = turns.len() > PER_PAGE;
     turns.truncate(PER_PAGE);
-    let older = turns.last().filter(|_| has_more).map(|last| {
+    let last_before_more = if has_more { turns.last() } else { None };
+    let older = last_before_more.map(|last| {
         let before = last.id.to_string();
         let query =
             Vec::from_iter(path.iter().map(|path| ("path", path.as_str())).chain([("before", before.as_str())]));

@@ -106,6 +106,12 @@ pub async fn log(visitor: Visitor, Query(Window { day, skip }): Query<Window>) -
     let of_day = |day: NaiveDate| format!("/log?day={day}");
     let earlier =
         rest.peek().map(|_| format!("/log?day={day}&skip={}", skip + entries.len())).or(day.pred_opt().map(of_day));
-    let later = if skip > 0 { Some(day) } else { day.succ_opt().filter(|_| day < today) };
+    let later = if skip > 0 {
+        Some(day)
+    } else if day < today {
+        day.succ_opt()
+    } else {
+        None
+    };
     show(LogPage { frame: frame(&visitor, "/log"), day, entries, earlier, later: later.map(of_day) })
 }

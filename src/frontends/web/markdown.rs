@@ -187,7 +187,8 @@ impl<'a> Writer<'a> {
             TagEnd::HtmlBlock => self.out.push(Event::End(TagEnd::Paragraph)),
             TagEnd::Table => self.out.extend([Event::End(tag), Event::InlineHtml("</div>".into())]),
             TagEnd::Heading(level) => {
-                if let Some((start, text)) = self.heading.take().filter(|_| self.links.embed.is_some())
+                if let Some((start, text)) = self.heading.take()
+                    && self.links.embed.is_some()
                     && let Some(Event::Start(Tag::Heading { id, .. })) = self.out.get_mut(start)
                 {
                     *id = Some(address::heading_id(&text).into());

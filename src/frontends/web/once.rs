@@ -55,7 +55,7 @@ pub async fn check(State(answers): State<Arc<Answers>>, request: Request, next: 
         return next.run(request).await;
     }
     // A second try to sign in may have the cookie from the first already.
-    let cookie = request.headers().get(COOKIE).filter(|_| request.uri().path() != "/login");
+    let cookie = if request.uri().path() == "/login" { None } else { request.headers().get(COOKIE) };
     let answer = answers.of(sha256(format!("{} {cookie:?}", request.uri())));
     // In a task of its own, since a second tap makes the browser drop the first request.
     let serve = tokio::spawn(async move {

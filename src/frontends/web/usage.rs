@@ -196,7 +196,7 @@ fn page(db: &Db, visitor: &Visitor, Choice { by, until }: Choice) -> Result<Usag
             .map(|day| (written(day), of_day(day).into()))
             .collect(),
         earlier: address(by, before),
-        later: last.checked_add_days(Days::new(DAYS)).filter(|_| last < today).map(|until| address(by, until)),
+        later: if last < today { last.checked_add_days(Days::new(DAYS)).map(|until| address(by, until)) } else { None },
     })
 }
 

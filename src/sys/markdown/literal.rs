@@ -42,7 +42,9 @@ pub fn protect(markdown: &str) -> String {
             is_word_start = next.is_whitespace();
             // "5$" is a price.
             let is_escaped = protected.ends_with(|c: char| c == '\\' || (c.is_ascii_digit() && next == '$'));
-            if let Some((source, text, rest)) = latex::split_formula(prose).filter(|_| !is_escaped) {
+            if let Some((source, text, rest)) = latex::split_formula(prose)
+                && !is_escaped
+            {
                 protected.extend(text.as_deref().unwrap_or(source).chars().flat_map(escaped));
                 prose = rest;
                 continue;

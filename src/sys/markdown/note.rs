@@ -72,8 +72,8 @@ impl Note {
 
     /// Whether the link is a value of the front matter that YAML would end at an apostrophe.
     pub fn is_in_single_quotes(&self, link: &Link, text: &str) -> bool {
-        let before = text.get(..link.range.start).filter(|_| link.range.start < self.body_start).unwrap_or_default();
-        before.ends_with("'[[") || before.ends_with("'![[")
+        let before = text.get(..link.range.start).unwrap_or_default();
+        link.range.start < self.body_start && (before.ends_with("'[[") || before.ends_with("'![["))
     }
 
     fn read_front_matter(&mut self, yaml: &str) {
@@ -167,7 +167,10 @@ fn inline_link(event: &Event, source: &str, range: Range<usize>, offset: usize) 
     let Event::Start(Tag::Link { link_type, dest_url, .. } | Tag::Image { link_type, dest_url, .. }) = event else {
         return None;
     };
-    let (label, rest) = source.get(range.clone()).filter(|_| *link_type == LinkType::Inline)?.rsplit_once("](")?;
+    if *link_type != LinkType::Inline {
+        return None;
+    }
+    let (label, rest) = source.get(range.clone())?.rsplit_once("](")?;
     link::markdown(dest_url, rest, offset + range.start + label.len() + 2)
 }
 

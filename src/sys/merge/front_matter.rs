@@ -85,8 +85,10 @@ fn both_values(base: Option<&Vec<u8>>, ours: Option<&Vec<u8>>, theirs: Option<&V
     let indents = |lines: &[u8]| {
         Vec::from_iter(text::decode(lines).lines().skip(1).map(|item| item.len() - item.trim_start().len()))
     };
-    let merged =
-        merge::by_lines(base.map_or(head, Vec::as_slice), ours, theirs).filter(|_| is_list(ours) && is_list(theirs))?;
+    if !is_list(ours) || !is_list(theirs) {
+        return None;
+    }
+    let merged = merge::by_lines(base.map_or(head, Vec::as_slice), ours, theirs)?;
     indents(&merged).windows(2).all(|pair| pair.first() == pair.last()).then_some(Some(merged))
 }
 

@@ -106,7 +106,10 @@ fn merge(base: &[u8], ours: &[u8], theirs: &[u8], favours_ours: bool) -> Option<
     let merged = apply(&base, all)?;
     // A line that came with its end keeps it, or the next one that is appended would join it.
     let stays_open = stays_open && open_lines.contains(&lines(&merged).pop().map(Into::into));
-    Some(merged.strip_suffix(newline).filter(|_| stays_open).unwrap_or(&merged).to_vec())
+    match merged.strip_suffix(newline) {
+        Some(open) if stays_open => Some(open.to_vec()),
+        _ => Some(merged),
+    }
 }
 
 /// `None` unless the edits are in order and apart.

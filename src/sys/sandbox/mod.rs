@@ -88,7 +88,10 @@ fn ruleset(rights: &SandboxRules) -> Result<OwnedFd> {
     let SandboxRules { paths, home, read_only, .. } = rights;
     let only_readable = paths.readable();
     let readable = only_readable.iter().map(PathBuf::as_path).chain(paths.writable());
-    let writable = paths.writable().filter(|_| !read_only).chain([&*home.dir, &*home.temp, Path::new("/dev/null")]);
+    let mut writable = vec![&*home.dir, &*home.temp, Path::new("/dev/null")];
+    if !read_only {
+        writable.extend(paths.writable());
+    }
     let mut ruleset =
         Ruleset::default().handle_access(AccessFs::from_all(WANTED))?.scope(Scope::from_all(WANTED))?.create()?;
     let mut write = AccessFs::from_all(WANTED) & !(AccessFs::MakeBlock | AccessFs::MakeChar | AccessFs::IoctlDev);
@@ -96,7 +99,7 @@ fn ruleset(rights: &SandboxRules) -> Result<OwnedFd> {
         write.remove(AccessFs::MakeSym);
     }
     let grants = readable.map(|path| (path, AccessFs::from_read(WANTED)));
-    let grants = grants.chain(writable.map(|path| (path, write)));
+    let grants = grants.chain(writable.into_iter().map(|path| (path, write)));
     for rule in grants.filter_map(|(path, access)| rule(path, access).ok()) {
         ruleset = ruleset.add_rule(rule)?;
     }

@@ -70,7 +70,9 @@ impl<'a> Notes<'a> {
         let uploads = viewer.hooks().flat_map(|hooks| hooks.outside_folders(viewer, None));
         let log = Some(viewer.notes.log_dir.clone()).filter(|dir| !dir.starts_with(&viewer.config.state_dir));
         let mut folders = Vec::from_iter(uploads.chain(log).filter_map(|folder| safe_fs::real_path(&folder).ok()));
-        folders.extend(viewer.shared_path().filter(|_| !members.is_empty()));
+        if !members.is_empty() {
+            folders.extend(viewer.shared_path());
+        }
         Ok(OutsideFiles { viewer, recorded, folders })
     }
 }

@@ -99,7 +99,7 @@ impl<'a> Findings<'a> {
         let mut findings = Self {
             notes,
             repository: notes.repository()?,
-            shared: notes.viewer.shared_path().filter(|_| !members.is_empty()),
+            shared: if members.is_empty() { None } else { notes.viewer.shared_path() },
             outside: outside.into_iter().map(|file| ((file.workspace, file.path), file.hashes)).collect(),
             changed: HashSet::new(),
             addresses: Vec::new(),
@@ -140,8 +140,9 @@ impl<'a> Findings<'a> {
                 continue;
             }
             let (old, new) = self.texts(edit, &real);
-            if let Some((person, new)) =
-                author.person.as_ref().zip(new.as_ref()).filter(|_| is_shared && same.is_none())
+            if let Some((person, new)) = author.person.as_ref().zip(new.as_ref())
+                && is_shared
+                && same.is_none()
             {
                 self.of_features.extend(viewer.hooks().filter_map(|hooks| hooks.shared_note_edited(person, &old, new)));
             }
@@ -214,7 +215,7 @@ impl<'a> Findings<'a> {
         let composed =
             said::additions(old, new).into_iter().filter(|added| said.provenance(&added.text) != Provenance::Own);
         let mut hashes = Vec::from_iter(composed.filter_map(|added| line_hash(added.line)).take(MAX_HASHES + 1));
-        let earlier = self.outside.get(&place).filter(|_| edit.old.is_some());
+        let earlier = if edit.old.is_some() { self.outside.get(&place) } else { None };
         if hashes.is_empty() || earlier.is_some_and(Vec::is_empty) {
             return;
         }

@@ -175,8 +175,10 @@ impl Editor<'_> {
             if present.is_already(&wanted) {
                 return Ok(Some(false));
             }
-            let edit =
-                place.as_ref().filter(|_| self.turn.is_some()).map(|place| self.describe(place, &present, &wanted));
+            let edit = match (&place, self.turn) {
+                (Some(place), Some(_)) => Some(self.describe(place, &present, &wanted)),
+                _ => None,
+            };
             let replace = || present.replace(real, &wanted).map_err(|error| with_advice(real, error));
             Ok(self.apply(real, edit.transpose()?, replace)?.then_some(true))
         })
@@ -302,7 +304,8 @@ impl Editor<'_> {
         self.notes.store.run_blocking(|db| {
             let intend = |edit: FileEdit| {
                 let is_new_folder = edit.new.is_some_and(|new| new.is_dir());
-                let id = db.intend(turn, call.filter(|_| !is_new_folder), &edit)?;
+                let call = if is_new_folder { None } else { call };
+                let id = db.intend(turn, call, &edit)?;
                 edit.moved_from.iter().try_for_each(|from| db.set_moved_from(id, from))?;
                 Ok((id, edit))
             };
@@ -313,7 +316,7 @@ impl Editor<'_> {
     /// If a power cut loses this, the files themselves tell what was made.
     fn settle(&self, intended: &[Intended], is_made: bool) -> Result<()> {
         let settle = |db: &Db, (id, edit): &Intended| {
-            db.settle(*id, Some(edit).filter(|_| is_made))?;
+            db.settle(*id, is_made.then_some(edit))?;
             // The history then keeps the present content for longer than the entry. The next scan reads the file.
             let kept = edit.new.filter(|new| is_made && new.blob.is_some() && edit.how != How::Appended);
             kept.map_or(Ok(()), |version| {

@@ -117,8 +117,10 @@ impl<'a> Later<'a> {
         now: &[u8],
         undo: TurnId,
     ) -> Result<HashMap<&'l str, Removal>> {
-        let mut seen =
-            Vec::from_iter(self.entries.iter().filter(|_| !lines.is_empty()).flat_map(|it| self.sightings(it)));
+        let mut seen = Vec::new();
+        if !lines.is_empty() {
+            seen.extend(self.entries.iter().flat_map(|it| self.sightings(it)));
+        }
         seen.dedup_by_key(|sighting| sighting.version);
         let contents = seen.into_iter().filter_map(|it| Some((self.repository.content(it.version).ok()?, it.author)));
         let is_undo = |turn| self.notes.store.run_blocking(|db| db.is_undo(turn));
@@ -149,8 +151,8 @@ impl<'a> Later<'a> {
         let stands = !is_own && !is_undone && change.how == How::Replaced;
         let old = Sighting { version: change.old, author: Author::OtherProgram };
         let new = Sighting { version: change.new, author: if stands { Author::Turn(*turn) } else { Author::Nobody } };
-        let old = Some(old).filter(|_| is_whole && change.moved_from.is_none());
-        old.into_iter().chain(Some(new).filter(|_| is_whole || is_own)).collect()
+        let old = (is_whole && change.moved_from.is_none()).then_some(old);
+        old.into_iter().chain((is_whole || is_own).then_some(new)).collect()
     }
 }
 

@@ -46,7 +46,10 @@ pub struct Move {
 
 impl Move {
     pub fn of(Entry { id, change, is_undone, .. }: &Entry<FileEdit>) -> Option<Self> {
-        let from = change.moved_from.clone().filter(|_| change.is_rename())?;
+        if !change.is_rename() {
+            return None;
+        }
+        let from = change.moved_from.clone()?;
         let (workspace, to) = (change.workspace.clone(), change.path.clone());
         Some(Self { workspace, from, to, arrival: *id, ids: vec![*id], is_undone: *is_undone })
     }
@@ -54,7 +57,10 @@ impl Move {
 
 /// What a file has in common with itself after a move, which may have mended its links.
 fn likeness(path: &Path, version: Version, repository: &Repository) -> Option<Vec<u8>> {
-    let mut content = repository.content(Some(version)).ok().filter(|_| note::is_markdown(&path.to_string_lossy()))?;
+    if !note::is_markdown(&path.to_string_lossy()) {
+        return None;
+    }
+    let mut content = repository.content(Some(version)).ok()?;
     for link in Note::parse(&text::decode_in_place(&content)).links {
         content.get_mut(link.range)?.fill(0);
     }
@@ -66,8 +72,9 @@ fn likeness(path: &Path, version: Version, repository: &Repository) -> Option<Ve
 /// place as new, and a change to its content as one at its new place.
 pub fn take_moves(files: &mut Vec<FileChange>, repository: &Repository) -> Vec<Move> {
     type Key<'a> = &'a dyn Fn(&FileChange, Version) -> Option<Vec<u8>>;
-    let content =
-        |file: &FileChange, version: Version| version.blob.filter(|_| file.old.is_none() || file.new.is_none());
+    let content = |file: &FileChange, version: Version| {
+        if file.old.is_none() || file.new.is_none() { version.blob } else { None }
+    };
     let keys: [Key; 4] = [
         &|file, version| (!is_kept(&file.path, version)).then(|| version.identity.to_le_bytes().into()),
         &|file, version| Some([&content(file, version)?, file.path.file_name()?.as_encoded_bytes()].concat()),
@@ -85,7 +92,7 @@ pub fn take_moves(files: &mut Vec<FileChange>, repository: &Repository) -> Vec<M
     };
     let loose_keys: [Key; 2] = [
         &|file, version| {
-            file.path.file_name().filter(|_| is_note(file, version)).map(|name| name.as_encoded_bytes().into())
+            if is_note(file, version) { Some(file.path.file_name()?.as_encoded_bytes().into()) } else { None }
         },
         &|file, version| is_note(file, version).then(Vec::new),
     ];
@@ -99,8 +106,10 @@ fn take_pairs(
     is_pair: impl Fn(Option<Version>, Option<Version>) -> bool,
 ) -> Vec<Move> {
     let key = |file: &FileChange, version: Option<Version>| {
-        let version = version.filter(|_| file.steps.len() == 1 && file.old != file.new)?;
-        Some((file.workspace.clone(), key(file, version)?))
+        if file.steps.len() != 1 || file.old == file.new {
+            return None;
+        }
+        Some((file.workspace.clone(), key(file, version?)?))
     };
     let mut left = HashMap::<_, Vec<_>>::new();
     for (index, file) in files.iter().enumerate().rev() {

@@ -88,7 +88,10 @@ impl EditedText<'_> {
             if is_item && after(at).take_while(|(_, next)| indent(next) > indent(line)).any(is_later) {
                 return None;
             }
-            let Some(heading) = headings.get(&at).filter(|_| line.starts_with('#')) else { continue };
+            if !line.starts_with('#') {
+                continue;
+            }
+            let Some(heading) = headings.get(&at) else { continue };
             let is_under_it = |(at, _): &(usize, _)| headings.get(at).is_none_or(|next| next.level > heading.level);
             if after(at).take_while(is_under_it).any(is_later) {
                 let is_empty = |at: &usize| texts.get(*at).is_some_and(String::is_empty);

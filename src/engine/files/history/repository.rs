@@ -148,7 +148,9 @@ impl Repository {
             };
             lost.extend((!is_sound).then_some(blob));
         }
-        if let Some(marker) = marker.filter(|_| has_read) {
+        if let Some(marker) = marker
+            && has_read
+        {
             let _ = File::create(marker);
         }
         if !lost.is_empty() && workspace.is_some() {

@@ -104,7 +104,7 @@ impl<'a> Restorer<'a> {
                 Some((moved, ..)) if moved.is_undone || !self.is_wanted(&moved.ids) => {}
                 Some((mut moved, how, mends)) => {
                     moved.ids.extend(mends.iter().map(|mend| mend.id));
-                    self.move_back(&moved, Some(mends).filter(|_| how == How::RenamedWithLinks))?;
+                    self.move_back(&moved, (how == How::RenamedWithLinks).then_some(mends))?;
                 }
                 None => self.take_back_files(&Vec::from_iter(part.iter().filter(|it| !it.is_undone).cloned()))?,
             }
@@ -238,7 +238,7 @@ impl<'a> Restorer<'a> {
         let by_name = self.by_name.entry(root).or_insert_with_key(|root| self.editor.notes.known_files(root));
         let names = self.trail.later_names(&was_at, entry);
         let mut alike = names.iter().filter_map(|name| by_name.get(name)).flatten().filter(|path| is_like(path));
-        let Some(found) = alike.next().filter(|_| alike.next().is_none()) else { return Ok(real) };
+        let (Some(found), None) = (alike.next(), alike.next()) else { return Ok(real) };
         // A file like one that the turn has made may be anybody's copy of it.
         ensure!(file.steps.iter().all(|step| step.old.is_some()), GONE);
         Ok(found.clone())
@@ -284,7 +284,10 @@ impl<'a> Restorer<'a> {
                 (old, Some(new), Some(now)) if old.iter().chain([&new, &now]).all(Version::has_content) => {
                     let merged = merge::revert(&content(old)?, &content(Some(new))?, &content(Some(now))?);
                     let merged = merged.context(if now.size > MERGES_SURELY { TOO_LONG } else { EDITED })?;
-                    let mode = old.filter(|_| now.mode == new.mode).map_or(now.mode, |old| old.mode);
+                    let mode = match old {
+                        Some(old) if now.mode == new.mode => old.mode,
+                        _ => now.mode,
+                    };
                     Some(self.repository.keep(mode, &merged)?)
                 }
                 (_, _, None) => bail!(GONE),
@@ -292,7 +295,8 @@ impl<'a> Restorer<'a> {
             };
         }
         let versions = steps.iter().flat_map(|step| [step.old, step.new]).chain([to]);
-        if let Some(now) = now.filter(|_| now != file.new || later.is_changed_by_others())
+        if (now != file.new || later.is_changed_by_others())
+            && let Some(now) = now
             && versions.flatten().chain([now]).all(|version| version.has_content())
         {
             let merged = content(to)?;

@@ -144,7 +144,8 @@ fn hash(value: impl Hash) -> i64 {
 
 fn stamp(path: &Path, stat: &Stat) -> i64 {
     let content = (stat.st_ino, stat.st_size, stat.st_mtime, stat.st_mtime_nsec, stat.st_ctime, stat.st_ctime_nsec);
-    hash((path.as_os_str(), stat.st_mode, Some(content).filter(|_| !version(stat).is_dir())))
+    let content = if version(stat).is_dir() { None } else { Some(content) };
+    hash((path.as_os_str(), stat.st_mode, content))
 }
 
 /// Covers only what can make git run a program, so that a commit, a pull or a push changes nothing.

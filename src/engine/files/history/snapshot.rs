@@ -45,12 +45,12 @@ impl Notes<'_> {
             Some(Err(error)) if is_before => return Err(error),
             opened => opened.and_then(Result::ok),
         };
-        let lost = match repository.as_ref().filter(|_| is_before) {
-            Some(repository) => {
+        let lost = match &repository {
+            Some(repository) if is_before => {
                 let blobs = known.values().filter_map(|seen| seen.version.blob);
                 repository.find_lost(blobs, only.is_none().then_some(workspace.key.as_str()))?
             }
-            None => HashSet::new(),
+            _ => HashSet::new(),
         };
         let mut differences = Vec::new();
         let entries: Vec<_> = entries.into_iter().map(|entry| (known.remove(entry.path.as_os_str()), entry)).collect();
@@ -72,7 +72,7 @@ impl Notes<'_> {
             if !(is_change || is_lost || (is_before && old_blob.is_some() != is_wanted(&entry))) {
                 continue;
             }
-            let target = repository.as_ref().filter(|_| is_wanted(&entry));
+            let target = if is_wanted(&entry) { repository.as_ref() } else { None };
             let new = match target.map(|repository| self.keep(repository, &workspace.root, &entry)) {
                 Some(Ok(new)) => new,
                 Some(Err(error)) if is_before && (is_change || is_lost) => return Err(error),

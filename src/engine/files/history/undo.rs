@@ -77,7 +77,9 @@ impl Notes<'_> {
         let progress = || {
             done.set(done.get() + 1);
             let is_due = (done.get() == 1 && total >= MANY_FILES) || last_told.get().elapsed() > PROGRESS_EVERY;
-            if let Some(to) = watcher.filter(|_| is_due) {
+            if let Some(to) = watcher
+                && is_due
+            {
                 last_told.set(Instant::now());
                 let text = format!("Undoing turn {turn}: {} of {total} files so far.", done.get());
                 let _ = self.store.run_blocking(|db| db.send(to, Message::plain(text)));

@@ -21,8 +21,11 @@ pub fn warn(top: &Check, routes: &[Route], sources: &[Source], published: &[Patt
     for route in routes {
         let mut slips = Vec::new();
         for pattern in &route.on {
-            slips
-                .extend(in_wildcard(pattern).or_else(|| in_topic(pattern, sources).filter(|_| !is_published(pattern))));
+            if let Some(slip) = in_wildcard(pattern) {
+                slips.push(slip);
+            } else if !is_published(pattern) {
+                slips.extend(in_topic(pattern, sources));
+            }
         }
         if !route.on.iter().any(is_published) {
             slips.extend(in_fields(route, sources));

@@ -46,7 +46,9 @@ impl Outcome {
 /// Reports a bad end, and returns the text to store. `route` is `None` if the config has none of that `name`.
 pub fn settle(db: &Db, name: &str, route: Option<&Route>, event: &Event, result: Result<Outcome>) -> Result<String> {
     let outcome = result.or_else(|error| fail(db, name, event, error))?;
-    if let Some(route) = route.filter(|_| outcome.is_bad) {
+    if let Some(route) = route
+        && outcome.is_bad
+    {
         tell_chat(db, route, &outcome.text)?;
     }
     Ok(outcome.text)

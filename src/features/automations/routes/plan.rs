@@ -203,7 +203,10 @@ impl Plan {
 
     /// The note to write now, where no agent's answer is waited for.
     pub fn note(&self) -> Option<(PathBuf, String)> {
-        self.save_to.clone().filter(|_| self.prompt.is_none()).map(|path| (path, self.note.clone()))
+        if self.prompt.is_some() {
+            return None;
+        }
+        Some((self.save_to.clone()?, self.note.clone()))
     }
 
     pub fn commit(&self, db: &Db, config: &Config, route: &Route) -> Result<Outcome> {
@@ -298,7 +301,8 @@ fn send(db: &Db, to: &Conversation, route: &Route, message: &str, file: Option<A
         return Ok("sent nothing: the message came out empty".into());
     }
 
-    let whole = match file.filter(|_| !to.is_fetched()) {
+    let file = if to.is_fetched() { None } else { file };
+    let whole = match file {
         Some(file) if message.chars().count() > MAX_CAPTION_CHARS => {
             let picture = Message { file: Some(file), ..Message::default() };
             db.send_for(cause.clone(), to, picture.with_trust(Trust::Untrusted))?;

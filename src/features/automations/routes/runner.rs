@@ -176,7 +176,9 @@ impl Runner {
                 }
                 result => result,
             }?;
-            irreversible.extend(done.clone().filter(|_| is_irreversible));
+            if is_irreversible {
+                irreversible.extend(done.clone());
+            }
             prepared.done.extend(done);
         }
         let own_route = route.clone();

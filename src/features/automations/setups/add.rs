@@ -264,7 +264,8 @@ impl Tool for SetUp {
         {
             output.text += &format!(" Its address is {base}hook/{}.", hook.name);
         }
-        for server in parts.mcp_servers.iter().filter(|_| stored.secrets.is_empty()) {
+        let ready = if stored.secrets.is_empty() { parts.mcp_servers.as_slice() } else { &[] };
+        for server in ready {
             let server = McpServer { addition: Some(stored.addition()), ..server.clone() };
             let name = server.name.clone();
             if let Some(Err(error)) =

@@ -116,7 +116,8 @@ pub fn enter_secret(
     value: &str,
 ) -> Result<String> {
     let is_theirs = listed_setups(db, viewer, input)?.iter().any(|setup| setup.stored.id == id);
-    let mut setup = find_setup(db, id)?.filter(|_| is_theirs).context(Advice(GONE.into()))?;
+    ensure!(is_theirs, Advice(GONE.into()));
+    let mut setup = find_setup(db, id)?.context(Advice(GONE.into()))?;
     let value = value.trim();
     let is_sound = (1..=MAX_SECRET_BYTES).contains(&value.len()) && !value.contains(char::is_control);
     ensure!(is_sound, Advice(format!("A secret is one line of up to {MAX_SECRET_BYTES} bytes. Enter it again.")));

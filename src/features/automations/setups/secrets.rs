@@ -26,8 +26,8 @@ pub fn fill_in(top: &Check, document: &mut Table, known: &[Secret]) -> Vec<Secre
         for (place, table) in tables {
             let (place, table) =
                 if key == "route" { (place + ".http", table.get_mut("http")) } else { (place, Some(table)) };
-            if let Some(table) =
-                table.and_then(Value::as_table_mut).filter(|_| ["source", "route", "mcp"].contains(&key.as_str()))
+            if let Some(table) = table.and_then(Value::as_table_mut)
+                && ["source", "route", "mcp"].contains(&key.as_str())
             {
                 filler.table(&top.inner(&place), table);
             }

@@ -165,7 +165,8 @@ fn list(root: &Path, inode: u64) -> Result<Stamps> {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().to_lowercase();
             let is_skipped = name.starts_with('.') || UNFINISHED.iter().any(|ending| name.ends_with(ending));
-            match entry.metadata().ok().filter(|_| !is_skipped) {
+            let metadata = if is_skipped { None } else { entry.metadata().ok() };
+            match metadata {
                 Some(found) if found.is_dir() => folders.push(entry.path()),
                 Some(found) if found.is_file() => {
                     files.insert(

@@ -58,7 +58,8 @@ async fn catch_up(out: &Publisher, server: &mut Connection, account: &str, place
             for mail in &mails {
                 let summary =
                     json!({ "key": mail.key, "mailbox": mail.mailbox, "from": mail.from, "subject": mail.subject });
-                if mail_arrived(db, &account, &mail.key, mail.uid, Some(&summary).filter(|_| !is_first))? && !is_first {
+                let news = if is_first { None } else { Some(&summary) };
+                if mail_arrived(db, &account, &mail.key, mail.uid, news)? && !is_first {
                     db.publish(&NewEvent::new(&topic, json!(mail)))?;
                 }
             }

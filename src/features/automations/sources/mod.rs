@@ -227,7 +227,10 @@ async fn supervise(out: Publisher, notes: NotesHandle) {
             pauses = retry::backoff(MAX_PAUSE).build();
         }
         let pause = pauses.next().unwrap_or(MAX_PAUSE);
-        if let Some(setup) = setup.filter(|_| pause >= WORTH_TELLING && !kind.polls()) {
+        if let Some(setup) = setup
+            && pause >= WORTH_TELLING
+            && !kind.polls()
+        {
             tell_once_a_day(&out, setup, &error).await;
         }
         // Sites ban those who come back too soon.

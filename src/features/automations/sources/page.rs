@@ -81,7 +81,10 @@ async fn read(out: &Publisher, site: &Site, watched: &Watched) -> Result<Value> 
             None if text => markdown::plain_text(&whole).into(),
             None => whole.replace("\r\n", "\n").into(),
         };
-        let Some(regex) = regex.filter(|_| !value.is_null()) else { return Ok(value) };
+        if value.is_null() {
+            return Ok(value);
+        }
+        let Some(regex) = regex else { return Ok(value) };
         Ok(regexp::first_match(&regex, &value.as_str().map_or_else(|| value.to_string(), Into::into))?.into())
     };
     blocking::run(pick).await?

@@ -65,8 +65,11 @@ pub fn parse(html: &str) -> Document {
         let is_icon = node.has_name("svg") || node.text().trim().is_empty();
         // A font's icon has only the name of its class, such as fa-check.
         let is_alone = || node.has_name("i") && node.parent().is_some_and(|cell| cell.text().trim().is_empty());
-        let class = || node.attr("class").filter(|_| is_alone()).map(String::from);
-        label(node).or_else(class).filter(|_| is_icon).map(|label| markup::placeholder("Icon", &label))
+        if !is_icon {
+            return None;
+        }
+        let class = || if is_alone() { node.attr("class").map(String::from) } else { None };
+        label(node).or_else(class).map(|label| markup::placeholder("Icon", &label))
     });
     replace(&document, "svg:has(text)", |node| {
         let texts = Vec::from_iter(Selection::from(*node).select("text").iter().map(|it| it.text().to_string()));

@@ -36,7 +36,10 @@ fn rules(sheet: &str) -> Vec<(&str, String)> {
     let (mut rules, mut depth) = (Vec::new(), 0usize);
     for piece in sheet.split('}') {
         let openings = piece.matches('{').count();
-        if let Some((selector, style)) = piece.split_once('{').filter(|_| depth == 0 && openings == 1) {
+        if let Some((selector, style)) = piece.split_once('{')
+            && depth == 0
+            && openings == 1
+        {
             let selector = selector.rsplit("*/").next().unwrap_or_default().trim();
             rules.push((selector, style.to_lowercase().replace(char::is_whitespace, "")));
         }

@@ -178,7 +178,8 @@ impl<'a> Writer<'a> {
             for cell in &row.cells {
                 let properties = cell.properties.clone().unwrap_or_default();
                 let columns = properties.grid_span.unwrap_or(1) as usize;
-                let origin = above.get(&column).filter(|_| properties.vertical_merge == Some(MergeType::Continue));
+                let origin =
+                    if properties.vertical_merge == Some(MergeType::Continue) { above.get(&column) } else { None };
                 match origin.and_then(|(row, place): &(usize, usize)| rows.get_mut(*row)?.get_mut(*place)) {
                     Some(origin) => origin.rows += 1,
                     None => {

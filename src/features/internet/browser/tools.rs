@@ -43,7 +43,7 @@ async fn place_of(context: &ToolContext, element: &str) -> Result<(Url, Option<S
     let url = context.state::<Option<Browser>>().lock().await.as_ref().and_then(|browser| browser.url.clone());
     let url = url.context("No page is open. Use browser_open.")?;
     // A ref such as f1e2 is in a frame, which may be another host's.
-    let host = arguments::host_of(url.as_str()).filter(|_| !element.starts_with('f'));
+    let host = if element.starts_with('f') { None } else { arguments::host_of(url.as_str()) };
     Ok((url, host))
 }
 

@@ -122,7 +122,7 @@ impl AddToNote {
             let settings = VaultSettings::read(notes.viewer, &scope.base);
             let is_only_a_day = !name.contains(char::is_alphabetic)
                 || ["today", "tomorrow", "yesterday"].contains(&&*name.to_lowercase());
-            let day = checkbox::parse_day(&name, now.date()).ok().filter(|_| is_only_a_day);
+            let day = if is_only_a_day { checkbox::parse_day(&name, now.date()).ok() } else { None };
             let time = day.map_or(now, |day| day.and_time(now.time()));
             let path = if day.is_some() { settings.daily_note(time) } else { note_named(notes, &scope, &name)? };
             // The model may also give a daily note's path.

@@ -125,7 +125,9 @@ impl Tool for AddSchedule {
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
-        if let Some(prompt) = self.prompt.as_ref().filter(|_| !permit.is_approved) {
+        if let Some(prompt) = self.prompt.as_ref()
+            && !permit.is_approved
+        {
             for hooks in context.viewer.hooks() {
                 hooks.before_prompt_is_stored(context, prompt).await?;
             }
@@ -133,7 +135,7 @@ impl Tool for AddSchedule {
         let (viewer, task, agent) = (context.viewer.clone(), context.task.clone(), context.agent.name.clone());
         let add = move |db: &Db| {
             let proposal = self.propose(db, &viewer, &task, permit.called_at)?;
-            let kept_text = proposal.old.as_ref().filter(|_| self.message.is_none() && self.prompt.is_none());
+            let kept_text = if self.message.is_none() && self.prompt.is_none() { proposal.old.as_ref() } else { None };
             let mut trust = match kept_text {
                 // A prompt that the user has read and approved is as good as their own.
                 _ if permit.is_approved && proposal.schedule.is_prompt() => Trust::Own,
@@ -406,7 +408,9 @@ impl Proposal {
         let entry = changes::record(db, viewer, task.root(), id, old.as_ref())?.context("it was not stored")?;
         let zone = viewer.zone;
         let times: Vec<_> = entry.series().after(progress.cursor).take(3).collect();
-        if let Some(Named { name, .. }) = recipient.filter(|_| times.iter().all(|time| *time <= db.now)) {
+        if let Some(Named { name, .. }) = recipient
+            && times.iter().all(|time| *time <= db.now)
+        {
             return Ok(format!("It is on its way to {name}."));
         }
         let times: Vec<_> = times.into_iter().map(|time| timing::local(time, zone)).collect();

@@ -80,7 +80,8 @@ impl Client<'_> {
             // A search of GitHub's wraps its list.
             let items = page.get_mut("items").map(Value::take).unwrap_or(page);
             all.extend(parse::<Vec<T>>(items)?);
-            match next_page(&headers).filter(|_| !is_enough(&all)) {
+            let next = if is_enough(&all) { None } else { next_page(&headers) };
+            match next {
                 // Only its query counts, so the token goes to no other host. Behind a proxy, Gitea names a wrong one.
                 Some(next) => url.set_query(next.query()),
                 None => return Ok(all),

@@ -119,7 +119,7 @@ async fn start(viewer: &Viewer, name: Option<&str>) -> Result<Box<dyn Session>> 
         has_add_ons: true,
         workspace: viewer.notes_dir.clone(),
         session: None,
-        model: name.filter(|_| fallback.is_none()).map(|name| Pi.model_name(&viewer.config, name)),
+        model: if fallback.is_some() { None } else { name.map(|name| Pi.model_name(&viewer.config, name)) },
         thinking: None,
         tools: vec![tool()],
         only_tools: Some(vec![TOOL.into()]),

@@ -46,7 +46,7 @@ fn visible(db: &Db, visitor: &Visitor) -> Result<Vec<ScheduleEntry>> {
 
 fn row(db: &Db, visitor: &Visitor, entry: ScheduleEntry) -> Result<Row> {
     let zone = visitor.viewer.zone;
-    let next = entry.next_times(db.now).next().filter(|_| !entry.progress.paused);
+    let next = if entry.progress.paused { None } else { entry.next_times(db.now).next() };
     let mut details = Vec::from_iter(next.map(|time| format!("Next {}", timing::near_moment(time, db.now, zone))));
     details.extend((next.is_none() || !entry.schedule.timing.is_once()).then(|| entry.rhythm(db.now, zone)));
     if let Some(recipient) = entry.recipient() {

@@ -89,14 +89,16 @@ impl Entry {
     fn add_message(&mut self, entry: &LogEntry, message: &Message) -> Result<()> {
         self.parts = message.blocks.iter().filter(|block| !block.text().is_empty()).map(part).collect::<Result<_>>()?;
         self.files.extend(message.path.as_deref().map(File::new));
-        self.parts
-            .extend(message.file.iter().filter(|_| message.path.is_none()).map(|file| Part::Plain(file.name.clone())));
+        if let (Some(file), None) = (&message.file, &message.path) {
+            self.parts.push(Part::Plain(file.name.clone()));
+        }
         let diff_of = |action: &Action| if let Action::Diff(turn) = action { Some(*turn) } else { None };
         if let [only] = Vec::from_iter(message.all_buttons().filter_map(|button| diff_of(&button.action)))[..] {
             self.diff = Some(only);
         }
         let mut numbers = 0..;
-        for row in message.buttons.iter().filter(|_| entry.buttons_live) {
+        let live_rows = if entry.buttons_live { message.buttons.as_slice() } else { &[] };
+        for row in live_rows {
             let buttons = row.iter().zip(&mut numbers).map(|(button, number)| Button {
                 number,
                 label: button.label.clone(),

@@ -143,8 +143,8 @@ pub async fn show_chat(
         Ok((page, entries))
     };
     let (page, entries) = visitor.query(look).await?;
-    let (zone, first) =
-        (visitor.viewer.zone, entries.first().map(|entry| entry.id).filter(|_| entries.len() == MAX_ENTRIES));
+    let zone = visitor.viewer.zone;
+    let first = if entries.len() == MAX_ENTRIES { entries.first().map(|entry| entry.id) } else { None };
     let render = blocking::run(move || entry::render_latest(&entries, zone));
     let (entries, cut_at) = render.await??;
     show(ChatPage { entries, earlier: cut_at.or(first), ..page })

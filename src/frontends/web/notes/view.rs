@@ -72,14 +72,20 @@ fn page(vault: &Vault, path: String, frame: Frame) -> Result<Option<NotePage>> {
     let size = real.metadata()?.len();
     let bytes = if is_text(&path) && size <= MAX_NOTE_BYTES { vault.read(&real)? } else { None };
     let text = bytes.as_deref().map(text::decode_file);
-    let parsed = text.as_deref().filter(|_| note::is_markdown(&path)).map(Note::parse).unwrap_or_default();
+    let parsed = match &text {
+        Some(text) if note::is_markdown(&path) => Note::parse(text),
+        _ => Note::default(),
+    };
     let resolver = vault.resolver(parsed.links.iter().map(|link| link.target.as_str()).chain([path.as_str()]))?;
 
     let (room, embeds) = (Cell::new(MAX_EMBEDDED_BYTES), Cell::new(0));
     let embed = |other: &str, anchor: &str| {
         let is_itself = other == path && anchor.is_empty();
         let is_wanted = note::is_markdown(other) && !is_itself && embeds.replace(embeds.get() + 1) < MAX_EMBEDS;
-        let whole = text::decode_file(&vault.read(&vault.real(other).filter(|_| is_wanted)?).ok()??);
+        if !is_wanted {
+            return None;
+        }
+        let whole = text::decode_file(&vault.read(&vault.real(other)?).ok()??);
         let part = section(&whole, anchor)?;
         room.set(room.get().checked_sub(part.len())?);
         Some(markdown::render(&part, &Links { from: other, ..Links::default() }))

@@ -63,7 +63,7 @@ impl<'a> Writer<'a> {
             None => counter.advance(level, start(level)),
         }
         let kind = |level| attribute(definition(level)?, "num-format").filter(|kind| !kind.is_empty());
-        let Some(own) = definition(level).filter(|_| kind(level).is_some()) else {
+        let (Some(own), Some(_)) = (definition(level), kind(level)) else {
             return if style.is_empty() { String::new() } else { "- ".into() };
         };
         let first = (level + 1).saturating_sub(count(own, "display-levels"));
