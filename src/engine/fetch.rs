@@ -21,7 +21,7 @@ const MAX_REDIRECTS: usize = 10;
 const SILENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct FetchLimits {
     /// After decompression.
     pub megabytes: u64,
     pub time: Duration,
@@ -29,7 +29,7 @@ pub struct Limits {
     pub may_leave_host: bool,
 }
 
-impl Limits {
+impl FetchLimits {
     pub const PAGE: Self = Self { megabytes: 20, time: Duration::from_secs(60), may_leave_host: true };
     pub const DOWNLOAD: Self = Self { megabytes: 200, time: Duration::from_secs(600), may_leave_host: true };
 }
@@ -72,7 +72,7 @@ impl<'a> Network<'a> {
     }
 }
 
-pub async fn get(viewer: &Viewer, url: Url, limits: Limits) -> Result<Download> {
+pub async fn get(viewer: &Viewer, url: Url, limits: FetchLimits) -> Result<Download> {
     let work = async {
         let response = follow(viewer, url, HeaderMap::new(), limits.may_leave_host).await?;
         ensure!(response.status().is_success(), "{} answered {}.", site(response.url()), response.status());
@@ -115,7 +115,7 @@ pub async fn follow(viewer: &Viewer, mut url: Url, mut headers: HeaderMap, may_l
     bail!("It redirects more than {MAX_REDIRECTS} times.")
 }
 
-async fn save(config: &Config, mut response: Response, limits: Limits) -> Result<Download> {
+async fn save(config: &Config, mut response: Response, limits: FetchLimits) -> Result<Download> {
     let most = limits.megabytes * 1_000_000;
     let too_large = || format!("It is larger than the limit of {} MB.", limits.megabytes);
     ensure!(response.content_length() <= Some(most), too_large());

@@ -142,7 +142,7 @@ pub trait Hooks: Sync {
     }
 
     /// `person` has had a note in the shared folder changed from `old` to `new`. Returns what to store about that.
-    fn shared_note_edited(&self, person: &Person, old: &str, new: &str) -> Option<Record> {
+    fn shared_note_edited(&self, person: &Person, old: &str, new: &str) -> Option<PendingWrite> {
         None
     }
 
@@ -210,4 +210,4 @@ pub enum Shortfall {
 }
 
 /// Stores something, as part of the engine's transaction.
-pub type Record = Box<dyn Fn(&Db) -> Result<()> + Send + Sync>;
+pub type PendingWrite = Box<dyn Fn(&Db) -> Result<()> + Send + Sync>;

@@ -57,3 +57,14 @@ pub fn remove_files(files: impl Iterator<Item = PathBuf>) {
         }
     }
 }
+
+#[cfg(test)]
+#[test]
+fn what_cannot_be_removed_holds_up_no_other_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let [folder, file] = ["folder", "file"].map(|name| dir.path().join(name));
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(&file, "").unwrap();
+    remove_files([folder.clone(), file].into_iter());
+    assert_eq!(Vec::from_iter(entries(dir.path())), [folder]);
+}

@@ -8,6 +8,7 @@ use crate::{
         ids::MessageId,
         log::{Body, conversation::Conversation},
         people::{member::Member, person::Person},
+        store::{Db, Queue},
     },
     testing::{Fixture, turn::Turn},
 };
@@ -75,10 +76,35 @@ impl Fixture {
 
     /// A turn of the owner's with this one tool call. The transcript gets what the model reads, and the receipt.
     pub async fn call(&self, tool: &str, input: Value) {
+        self.call_beside(tool, input, async {}).await;
+    }
+
+    /// The same for a call that asks first. The owner answers with the button `label`.
+    pub async fn call_and_press(&self, tool: &str, input: Value, label: &str) {
+        let answer = async {
+            let question = |db: &Db| Ok(db.open_questions()?.pop());
+            self.store.until(Queue::MESSAGES, question).await.unwrap();
+            self.press(label).await;
+        };
+        self.call_beside(tool, input, answer).await;
+    }
+
+    async fn call_beside(&self, tool: &str, input: Value, meanwhile: impl Future<Output = ()>) {
         let main = Conversation::main_terminal();
         self.record(&main, &format!("> {tool} {input}"));
         let mut turn = Turn::begin(self);
-        let result = super::soon(turn.call(tool, input)).await;
+        let mut is_done = false;
+        let meanwhile = async {
+            meanwhile.await;
+            is_done = true;
+            std::future::pending().await
+        };
+        let result = tokio::select! {
+            biased;
+            never = meanwhile => never,
+            result = super::soon(turn.call(tool, input)) => result,
+        };
+        assert!(is_done, "{tool} asked nothing: {result:?}");
         self.record(&main, &result.unwrap_or_else(|error| format!("error: {error:#}")));
         if let Some(receipt) = turn.end().await {
             self.record(&main, &format!("receipt: {}", receipt.lines.join("\n")));

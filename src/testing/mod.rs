@@ -1,6 +1,7 @@
 //! For unit tests: an engine without front ends or a model, on a database in memory and notes in a temporary folder.
 
 pub mod chat;
+pub mod remote;
 pub mod turn;
 
 use std::{

@@ -17,7 +17,7 @@ use crate::{
     backends::errors::model_error,
     engine::{
         backend::{
-            Model, Session, Skill,
+            Model, OfferedSkill, Session,
             event::{AgentEvent, OwnCall, Reply, Request, Response},
             launch::{Image, Prompt},
         },
@@ -211,11 +211,11 @@ impl Session for AcpSession {
         Ok(self.choices.names("thought_level"))
     }
 
-    async fn skills(&mut self) -> Result<Vec<Skill>> {
+    async fn skills(&mut self) -> Result<Vec<OfferedSkill>> {
         Ok(self
             .skills
             .iter()
-            .map(|skill| Skill { name: skill.name.clone(), description: skill.description.clone() })
+            .map(|skill| OfferedSkill { name: skill.name.clone(), description: skill.description.clone() })
             .collect())
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use serde_json::Value;
 
-use super::{launch::NO_MODEL, requests, rpc::Input};
+use super::{launch::NO_MODEL, requests, rpc::PiInput};
 use crate::{
     backends::errors::model_error,
     engine::{
@@ -29,7 +29,7 @@ pub fn left_out(compaction: &Value) -> Vec<TurnId> {
     compaction["details"]["leftOut"].as_array().into_iter().flatten().filter_map(Value::as_i64).map(TurnId).collect()
 }
 
-pub fn parse(record: &Value, input: &Input) -> Option<AgentEvent> {
+pub fn parse(record: &Value, input: &PiInput) -> Option<AgentEvent> {
     let message = &record["message"];
     let update = &record["assistantMessageEvent"];
     Some(match (record["type"].as_str()?, message["role"].as_str()) {

@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{event::string, rpc::Input};
+use super::{event::string, rpc::PiInput};
 use crate::{
     backends::errors::model_error,
     engine::backend::event::{AgentEvent, Dialog, FileAccess, Recovery, Reply, Request, Response},
@@ -33,7 +33,7 @@ enum Operation {
     End { id: String },
 }
 
-pub fn parse(record: &Value, input: &Input) -> Option<AgentEvent> {
+pub fn parse(record: &Value, input: &PiInput) -> Option<AgentEvent> {
     let asker = Asker { id: string(&record["id"]), input: input.clone() };
     if record["title"] == REQUEST_TITLE { Some(request(record, asker)) } else { dialog(record, asker) }
 }
@@ -41,7 +41,7 @@ pub fn parse(record: &Value, input: &Input) -> Option<AgentEvent> {
 /// An open dialog.
 struct Asker {
     id: String,
-    input: Input,
+    input: PiInput,
 }
 
 impl Asker {

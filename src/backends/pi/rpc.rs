@@ -13,7 +13,7 @@ use super::{event, launch, providers};
 use crate::{
     engine::{
         backend::{
-            Compaction, Model, Session, Skill,
+            Compaction, Model, OfferedSkill, Session,
             event::AgentEvent,
             launch::{Image, Launch, Prompt},
         },
@@ -35,7 +35,7 @@ const STALE_LOCK: Duration = Duration::from_secs(16);
 
 pub struct Process {
     child: JsonLines,
-    input: Input,
+    input: PiInput,
     /// Events that came while a response was awaited.
     backlog: VecDeque<AgentEvent>,
     requests: u64,
@@ -48,9 +48,9 @@ pub struct Process {
 
 /// pi's standard input. It never has more records waiting than pi has dialogs open.
 #[derive(Clone)]
-pub struct Input(mpsc::UnboundedSender<Value>);
+pub struct PiInput(mpsc::UnboundedSender<Value>);
 
-impl Input {
+impl PiInput {
     /// A pi that is gone shows on its stdout, so this reports nothing.
     pub fn send(&self, record: Value) {
         let _ = self.0.send(record);
@@ -71,7 +71,7 @@ impl Process {
         let (child, input) = JsonLines::spawn("pi", &mut command, MAX_AGENT_LINE_BYTES)?;
         let mut pi = Self {
             child,
-            input: Input(input),
+            input: PiInput(input),
             backlog: VecDeque::new(),
             requests: 0,
             outside: None,
@@ -211,10 +211,13 @@ impl Session for Process {
     }
 
     /// An extension's command never ends a turn, so none is listed.
-    async fn skills(&mut self) -> Result<Vec<Skill>> {
+    async fn skills(&mut self) -> Result<Vec<OfferedSkill>> {
         let commands = self.list("get_commands", "commands").await?;
         let skill = |command: &Value| {
-            Some(Skill { name: command["name"].as_str()?.into(), description: event::string(&command["description"]) })
+            Some(OfferedSkill {
+                name: command["name"].as_str()?.into(),
+                description: event::string(&command["description"]),
+            })
         };
         Ok(commands.iter().filter(|command| command["source"] != "extension").filter_map(skill).collect())
     }

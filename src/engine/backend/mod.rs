@@ -140,7 +140,7 @@ pub trait Session: Send {
         Ok(Vec::new())
     }
 
-    async fn skills(&mut self) -> Result<Vec<Skill>> {
+    async fn skills(&mut self) -> Result<Vec<OfferedSkill>> {
         Ok(Vec::new())
     }
 
@@ -174,7 +174,7 @@ pub struct Compaction {
 }
 
 /// A skill or a prompt template.
-pub struct Skill {
+pub struct OfferedSkill {
     pub name: String,
     pub description: String,
 }

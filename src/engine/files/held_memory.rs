@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     handle::Notes,
-    memory::{self, File, Files},
+    memory::{self, InstructionFile, InstructionFiles},
 };
 use crate::{
     engine::{
@@ -43,12 +43,12 @@ struct Held {
     /// The turns that may be changing them, once for each call.
     watchers: Vec<TurnId>,
     /// While there are any: the files as they were last judged.
-    before: Files,
-    changes: Vec<Change>,
+    before: InstructionFiles,
+    changes: Vec<HeldChange>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Change {
+struct HeldChange {
     file: String,
     kind: Kind,
     turn: Option<TurnId>,
@@ -64,7 +64,7 @@ enum Kind {
     /// This line is still loaded.
     Removed(String),
     /// The file has become a link, which anybody may fill tomorrow. This is loaded in its place.
-    Linked(File),
+    Linked(InstructionFile),
 }
 
 fn keys(text: &str) -> HashSet<&str> {
@@ -77,7 +77,7 @@ impl Held {
     }
 
     /// A plain file that the person has put in the link's place is theirs.
-    fn before_link(&self, name: &str, now: &File) -> Option<&File> {
+    fn before_link(&self, name: &str, now: &InstructionFile) -> Option<&InstructionFile> {
         let before = self.of_file(name).find_map(|kind| if let Kind::Linked(it) = kind { Some(it) } else { None });
         if now.path.as_deref() == Some(name) { None } else { before }
     }
@@ -91,7 +91,7 @@ impl Held {
     }
 
     /// What the model gets of a file.
-    fn loaded(&self, name: &str, now: &File) -> String {
+    fn loaded(&self, name: &str, now: &InstructionFile) -> String {
         let text = &self.before_link(name, now).unwrap_or(now).text;
         let (present, mut loaded) = (keys(text), self.without_added(name, text));
         for kind in self.of_file(name) {
@@ -105,9 +105,9 @@ impl Held {
     }
 
     /// The changes that make a difference to what is loaded now.
-    fn waiting(&self, now: &Files) -> Vec<&Change> {
+    fn waiting(&self, now: &InstructionFiles) -> Vec<&HeldChange> {
         let present = BTreeMap::from_iter(now.iter().map(|(name, file)| (name, keys(&file.text))));
-        let is_waiting = |change: &&Change| {
+        let is_waiting = |change: &&HeldChange| {
             let has = |line: &str| present.get(&change.file).is_some_and(|keys| keys.contains(line_key(line)));
             match &change.kind {
                 Kind::Added(line) => has(line),
@@ -121,11 +121,18 @@ impl Held {
     }
 
     /// Holds what has come or gone since `before`, as a change of `turn`, unless it has been `said`.
-    fn judge(&mut self, name: &str, before: File, now: &File, said: &[Said], turn: Option<TurnId>) {
+    fn judge(
+        &mut self,
+        name: &str,
+        before: InstructionFile,
+        now: &InstructionFile,
+        said: &[Said],
+        turn: Option<TurnId>,
+    ) {
         let held_link = self.before_link(name, &before).cloned();
         let is_link_held = held_link.is_some();
         let before = held_link.unwrap_or(before);
-        let change = |kind| Change { file: name.into(), kind, turn, is_told: false };
+        let change = |kind| HeldChange { file: name.into(), kind, turn, is_told: false };
         if before.path.is_some() && before.path != now.path && now.path.as_deref() != Some(name) {
             if !is_link_held {
                 self.changes.retain(|old| old.file != name || !matches!(old.kind, Kind::Linked(_)));
@@ -170,7 +177,7 @@ impl Held {
         self.changes.extend(new);
     }
 
-    fn forget_old_lines(&mut self, now: &Files) {
+    fn forget_old_lines(&mut self, now: &InstructionFiles) {
         let waiting = HashSet::<_>::from_iter(self.waiting(now).into_iter().map(std::ptr::from_ref));
         let mut surplus = (self.changes.len() - waiting.len()).saturating_sub(MAX_GONE_LINES);
         let mut kept = Vec::new();
@@ -187,11 +194,11 @@ impl Held {
 }
 
 /// With every line that a press would let in or take out.
-fn describe(changes: &[&Change], now: &Files) -> String {
+fn describe(changes: &[&HeldChange], now: &InstructionFiles) -> String {
     let mut lines = Vec::new();
     for of_file in changes.chunk_by(|one, next| one.file == next.file) {
         lines.extend(of_file.first().map(|change| format!("{}:", change.file)));
-        for Change { file, kind, .. } in of_file {
+        for HeldChange { file, kind, .. } in of_file {
             match (kind, now.get(file)) {
                 (Kind::Added(line), _) => lines.push(format!("+ {line}")),
                 (Kind::Removed(line), _) => lines.push(format!("− {line}")),
@@ -212,7 +219,7 @@ fn describe(changes: &[&Change], now: &Files) -> String {
 }
 
 /// The button holds a digest of the warning, so that a press approves only what its message showed.
-fn approval(agent: &Agent, changes: &[&Change], now: &Files) -> Option<Approval> {
+fn approval(agent: &Agent, changes: &[&HeldChange], now: &InstructionFiles) -> Option<Approval> {
     let lines = Some(describe(changes, now)).filter(|lines| !lines.is_empty())?;
     let action = Action::ApproveMemory { agent: agent.name.clone(), digest: sha256(&lines) };
     let warning = format!(
@@ -347,7 +354,7 @@ impl<'a> Notes<'a> {
         let mut approvals = Vec::new();
         for keeper in self.keepers() {
             let held = self.held(keeper)?;
-            let is_meant = |change: &Change| turn.is_none() || change.turn == turn;
+            let is_meant = |change: &HeldChange| turn.is_none() || change.turn == turn;
             if held.changes.iter().any(is_meant) {
                 let now = memory::read(self.viewer, keeper);
                 let mut waiting = held.waiting(&now);
@@ -368,7 +375,7 @@ impl<'a> Notes<'a> {
         let mut lines = String::new();
         for keeper in self.keepers() {
             lines += &self.change_held(keeper, |_, held| {
-                let is_news = |change: &&mut Change| change.turn == Some(turn) && !change.is_told;
+                let is_news = |change: &&mut HeldChange| change.turn == Some(turn) && !change.is_told;
                 let mut news = Vec::new();
                 for change in held.changes.iter_mut().filter(is_news) {
                     change.is_told = true;

@@ -25,7 +25,7 @@ const READ_BEYOND_THE_CAP: u64 = 1_000_000;
 
 /// An instruction file at one moment. One that is missing is empty.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct File {
+pub struct InstructionFile {
     /// Its real path, relative to the workspace if it is inside.
     pub path: Option<String>,
     /// How many names it has.
@@ -37,7 +37,7 @@ pub struct File {
 }
 
 /// By name.
-pub type Files = BTreeMap<String, File>;
+pub type InstructionFiles = BTreeMap<String, InstructionFile>;
 
 pub fn real_paths(agent: &Agent) -> impl Iterator<Item = (&'static str, PathBuf)> {
     FILES.into_iter().filter_map(|name| Some((name, safe_fs::real_path(&agent.workspace.join(name)).ok()?)))
@@ -53,7 +53,7 @@ pub fn is_memory(viewer: &Viewer, real: &Path) -> bool {
 }
 
 /// A link is followed only to where the agent could read by itself.
-pub fn read(viewer: &Viewer, agent: &Agent) -> Files {
+pub fn read(viewer: &Viewer, agent: &Agent) -> InstructionFiles {
     let workspace = safe_fs::real_path(&agent.workspace).unwrap_or_default();
     let load = |name: &str, real: &Path| -> Result<String> {
         let may_read = real == workspace.join(name) || paths::of(viewer, agent).may_read(real);
@@ -67,7 +67,7 @@ pub fn read(viewer: &Viewer, agent: &Agent) -> Files {
         // Links that lead in a circle lead nowhere.
         let real = safe_fs::real_path(&workspace.join(name)).unwrap_or_default();
         let loaded = if real.exists() { load(name, &real) } else { Ok(String::new()) };
-        File {
+        InstructionFile {
             path: Some(real.strip_prefix(&workspace).unwrap_or(&real).to_string_lossy().into()),
             links: Some(real.metadata().map_or(1, |found| found.nlink())),
             problem: loaded.as_ref().err().map(|error| format!("{error:#}")),
@@ -101,7 +101,7 @@ fn without_padding(text: &str) -> String {
 }
 
 /// Makes it a file of its own again, so that a write to a new hard link does not reach it.
-pub fn unshare(viewer: &Viewer, agent: &Agent, file: &File) -> Result<()> {
+pub fn unshare(viewer: &Viewer, agent: &Agent, file: &InstructionFile) -> Result<()> {
     let real = safe_fs::real_path(&agent.workspace)?.join(file.path.as_deref().unwrap_or_default());
     if real.is_file() {
         safe_fs::write(&real, &safe_fs::read(&real, viewer.notes.max_file_bytes)?, None)?;

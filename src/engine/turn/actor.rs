@@ -160,12 +160,14 @@ impl Actor {
                 event.refuse();
             }
         };
+        let store = &self.sessions.store;
+        let wake_at = until.or(timing::next_midnight(store.now(), viewer.zone));
         let _yielding = tokio::select! {
             biased;
             () = agent_ends => None,
             _ = self.changed.changed() => return,
             () = self.sessions.closing.cancelled() => return,
-            () = self.sessions.store.clock().sleep_until(until.or(timing::next_midnight(self.sessions.store.now(), viewer.zone))) => return,
+            () = store.clock().sleep_until(wake_at) => return,
             () = tokio::time::sleep_until(since + viewer.config.pi.idle_timeout), if is_running => None,
             counted = self.slots.asked_to_yield(), if is_running => Some(counted),
         };

@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::{SessionManager, context::TurnContext, limits::Limit, process::AgentProcess};
 use crate::{
     engine::{
-        backend::{Backend, Compaction, Skill},
+        backend::{Backend, Compaction, OfferedSkill},
         events::event::NewEvent,
         failure,
         ids::TurnId,
@@ -307,7 +307,8 @@ impl Runner<'_> {
                 "There are no skills or prompt templates. To make one, write \"Learn this:\" and how to do something.";
             return Ok(Done::say(text));
         }
-        let line = |skill: &Skill| format!("/{} {}", as_typed(&skill.name), text::one_line(&skill.description, 100));
+        let line =
+            |skill: &OfferedSkill| format!("/{} {}", as_typed(&skill.name), text::one_line(&skill.description, 100));
         Ok(Done::say(skills.iter().map(line).collect::<Vec<_>>().join("\n")))
     }
 }

@@ -31,7 +31,10 @@ pub enum SlotNeed {
 pub type Slot = OwnedSemaphorePermit;
 
 /// Takes its amount back out of `wanted` when it is dropped.
-pub struct Counted<'a>(&'a Slots, isize);
+pub struct Counted<'a> {
+    slots: &'a Slots,
+    amount: isize,
+}
 
 impl Slots {
     pub fn new(count: usize) -> Self {
@@ -82,12 +85,12 @@ impl Slots {
 
     fn want(&self, amount: isize) -> Counted<'_> {
         self.wanted.send_modify(|wanted| *wanted += amount);
-        Counted(self, amount)
+        Counted { slots: self, amount }
     }
 }
 
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        self.0.wanted.send_modify(|wanted| *wanted -= self.1);
+        self.slots.wanted.send_modify(|wanted| *wanted -= self.amount);
     }
 }

@@ -6,7 +6,7 @@ use super::{authors, ringing};
 use crate::{
     engine::{
         files::handle::Notes,
-        hooks::{Hooks, Record},
+        hooks::{Hooks, PendingWrite},
         people::person::Person,
     },
     sys::timing::Time,
@@ -15,7 +15,7 @@ use crate::{
 pub struct AgendaHooks;
 
 impl Hooks for AgendaHooks {
-    fn shared_note_edited(&self, person: &Person, old: &str, new: &str) -> Option<Record> {
+    fn shared_note_edited(&self, person: &Person, old: &str, new: &str) -> Option<PendingWrite> {
         let (added, person) = (authors::added_checkboxes(old, new), person.clone());
         Some(Box::new(move |db| {
             added.iter().try_for_each(|(text, alarm)| authors::set_checkbox_author(db, text, *alarm, &person))

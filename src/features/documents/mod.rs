@@ -6,6 +6,8 @@ mod hooks;
 mod letter;
 mod mail_body;
 mod readable;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use std::{

@@ -97,7 +97,7 @@ impl DotGit {
             self.make_folder(folder)?;
         }
         if !self.has("config") {
-            let viewer = format!(
+            let config = format!(
                 "[core]\n\trepositoryformatversion = 0\n\tbare = false\n\
                  [remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n\
                  [branch {}]\n\tremote = origin\n\tmerge = {}\n",
@@ -105,7 +105,7 @@ impl DotGit {
                 quoted(branch),
                 quoted(&format!("refs/heads/{branch}"))
             );
-            self.write("config", viewer)?;
+            self.write("config", config)?;
         }
         self.write("HEAD", format!("ref: refs/heads/{branch}\n"))
     }

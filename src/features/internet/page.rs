@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     engine::{
-        fetch::{self, Limits},
+        fetch::{self, FetchLimits},
         people::viewer::Viewer,
     },
     features::documents::{MAX_FORWARDS, readable},
@@ -29,7 +29,7 @@ pub struct FetchedPage {
     pub text: String,
 }
 
-pub async fn fetch(viewer: Viewer, mut url: Url, limits: Limits, stop: &CancellationToken) -> Result<FetchedPage> {
+pub async fn fetch(viewer: Viewer, mut url: Url, limits: FetchLimits, stop: &CancellationToken) -> Result<FetchedPage> {
     for _ in 0..=MAX_FORWARDS {
         let Some(download) = stop.run_until_cancelled(fetch::get(&viewer, url, limits)).await else {
             bail!("The turn was stopped.")

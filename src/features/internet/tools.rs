@@ -10,7 +10,7 @@ use super::{addresses, page, search, settings::Internet};
 use crate::{
     engine::{
         config::agent::Agent,
-        fetch::{self, Limits},
+        fetch::{self, FetchLimits},
         files::edit::present::Wanted,
         people::viewer::Viewer,
         tools::{
@@ -68,7 +68,10 @@ impl Tool for FetchUrl {
         }
         // A redirect could take what the model has put in an address on to a stranger.
         let may_leave_host = !permit.has_unread_address;
-        let limits = Limits { may_leave_host, ..if as_note == Some(false) { Limits::DOWNLOAD } else { Limits::PAGE } };
+        let limits = FetchLimits {
+            may_leave_host,
+            ..if as_note == Some(false) { FetchLimits::DOWNLOAD } else { FetchLimits::PAGE }
+        };
         let path = self.save_to.unwrap_or_default();
         if as_note == Some(false) {
             let fetched = context.stop.run_until_cancelled(fetch::get(&context.viewer, url, limits)).await;

@@ -6,6 +6,8 @@ mod imap;
 mod query;
 mod search;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod tools;
 
 use crate::engine::{

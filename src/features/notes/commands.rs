@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     query::Query,
-    search::{Limits, search},
+    search::{SearchLimits, search},
 };
 use crate::{
     engine::{
@@ -16,7 +16,7 @@ use crate::{
     sys::random,
 };
 
-const LIMITS: Limits = Limits { hits: 8, listed: 30, patience: Some(Duration::from_secs(5)) };
+const LIMITS: SearchLimits = SearchLimits { hits: 8, listed: 30, patience: Some(Duration::from_secs(5)) };
 
 pub async fn note(call: Invocation<'_>) -> Result<Commit> {
     let Invocation { sender, input, arguments } = call;

@@ -23,7 +23,7 @@ use crate::{
         failure::Advice,
         files::{
             handle::{Notes, NotesHandle},
-            history::scan::{self, Entry},
+            history::scan::{self, DirEntry},
             workspace::Workspace,
         },
         people::viewer::Viewer,
@@ -62,12 +62,12 @@ pub struct Refreshed {
 struct Found {
     /// The real path.
     path: String,
-    entry: Entry,
+    entry: DirEntry,
     is_excluded: bool,
 }
 
 impl Found {
-    fn new(viewer: &Viewer, root: &Path, entry: Entry) -> Option<Self> {
+    fn new(viewer: &Viewer, root: &Path, entry: DirEntry) -> Option<Self> {
         let path = root.join(&entry.path).into_os_string().into_string().ok()?;
         Some(Self { path, is_excluded: viewer.notes.excludes(&entry.path), entry })
     }
@@ -79,7 +79,7 @@ impl Found {
 
     /// With its name alone.
     fn without_text(&self, viewer: &Viewer) -> IndexEntry {
-        let Entry { path, modified, .. } = &self.entry;
+        let DirEntry { path, modified, .. } = &self.entry;
         let relative = path.to_string_lossy().into_owned();
         let changed_on = timing::day(DateTime::from_timestamp(*modified, 0).unwrap_or_default(), viewer.zone);
         IndexEntry {

@@ -48,7 +48,7 @@ pub use self::{
     moving::{move_note, plan_move},
     query::Query,
     resolver::Resolver,
-    search::{FoundNotes, Limits, excerpt, search},
+    search::{FoundNotes, SearchLimits, excerpt, search},
     tools::send_file::{MAX_CAPTION_CHARS, keep_copy},
 };
 

@@ -27,7 +27,7 @@ const UNLINKABLE: [char; 7] = ['#', '^', '[', ']', '|', '"', '\\'];
 
 /// Both paths are real, and in one workspace.
 #[derive(Clone)]
-pub struct Move {
+pub struct PlannedMove {
     pub from: PathBuf,
     pub to: PathBuf,
 }
@@ -52,7 +52,7 @@ pub fn file_meant(notes: Notes, scope: &Scope, name: &str) -> Result<PathBuf> {
 }
 
 /// Works out what `from` and `to` mean, and refuses what cannot be done. It changes nothing.
-pub fn plan_move(notes: Notes, agent: &Agent, from: &str, to: &str) -> Result<Move> {
+pub fn plan_move(notes: Notes, agent: &Agent, from: &str, to: &str) -> Result<PlannedMove> {
     let scope = Scope::of(notes.viewer, agent)?;
     let resolve = |path: &Path| safe_fs::real_path(&safe_fs::as_stored(&scope.base.join(path)));
     let is_allowed = |real: &Path| {
@@ -110,11 +110,11 @@ pub fn plan_move(notes: Notes, agent: &Agent, from: &str, to: &str) -> Result<Mo
         notes.viewer.config.private_paths().into_iter().chain(notes.viewer.all_agents().map(|it| it.workspace.clone()));
     let is_needed = own_paths.filter_map(|path| safe_fs::real_path(&path).ok()).any(|real| real.starts_with(&source));
     ensure!(!is_needed, "The config names something in {from}, so it must stay where it is.");
-    Ok(Move { from: source, to: target })
+    Ok(PlannedMove { from: source, to: target })
 }
 
 /// Returns what to tell the agent.
-pub fn move_note(notes: Notes, editor: &Editor, agent: &Agent, plan: &Move) -> Result<String> {
+pub fn move_note(notes: Notes, editor: &Editor, agent: &Agent, plan: &PlannedMove) -> Result<String> {
     let scope = Scope::of(notes.viewer, agent)?;
     // To a member, the shared folder is a workspace of its own.
     let is_shared = notes.viewer.through_shared_link(&plan.from).is_some();
@@ -145,7 +145,7 @@ pub fn move_note(notes: Notes, editor: &Editor, agent: &Agent, plan: &Move) -> R
 }
 
 /// The files that name what has moved in something other than a link, such as a query or a Base.
-fn other_mentions(notes: Notes, scope: &Scope, plan: &Move) -> Result<Vec<String>> {
+fn other_mentions(notes: Notes, scope: &Scope, plan: &PlannedMove) -> Result<Vec<String>> {
     let Some(from) = scope.in_vault(&plan.from) else { return Ok(Vec::new()) };
     let root = &scope.workspace.root;
     let refreshed = complete_index(notes)?;

@@ -54,7 +54,7 @@ pub struct FoundNotes {
 
 /// How much is returned.
 #[derive(Clone, Copy)]
-pub struct Limits {
+pub struct SearchLimits {
     pub hits: usize,
     pub listed: usize,
     /// How long it waits for the notes to be indexed. `None` is for as long as that takes.
@@ -103,7 +103,7 @@ pub fn excerpt(passage: &str, query: &Query) -> String {
     text::one_line(&lines.get(best..).unwrap_or_default().concat(), 200)
 }
 
-pub async fn search(notes: &NotesHandle, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
+pub async fn search(notes: &NotesHandle, agent: &Agent, query: &Query, limits: SearchLimits) -> Result<Results> {
     let (own_agent, own_query) = (agent.clone(), query.clone());
     if let Some(results) = notes.run(move |notes| search_if_current(notes, &own_agent, &own_query, limits)).await? {
         return Ok(results);
@@ -131,7 +131,7 @@ pub async fn search(notes: &NotesHandle, agent: &Agent, query: &Query, limits: L
 }
 
 /// `None` unless the index is known to be up to date.
-fn search_if_current(notes: Notes, agent: &Agent, query: &Query, limits: Limits) -> Result<Option<Results>> {
+fn search_if_current(notes: Notes, agent: &Agent, query: &Query, limits: SearchLimits) -> Result<Option<Results>> {
     if !is_index_current(notes)? || !with_index(notes, |index| index.pending())?.is_empty() {
         return Ok(None);
     }
@@ -141,7 +141,7 @@ fn search_if_current(notes: Notes, agent: &Agent, query: &Query, limits: Limits)
     Ok(is_still_current.then_some(found))
 }
 
-fn search_index(notes: Notes, agent: &Agent, query: &Query, limits: Limits) -> Result<Results> {
+fn search_index(notes: Notes, agent: &Agent, query: &Query, limits: SearchLimits) -> Result<Results> {
     let scope = Scope::of(notes.viewer, agent)?;
     notes.check_present(&scope.workspace)?;
     let roots = scope.roots()?;

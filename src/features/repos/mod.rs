@@ -5,6 +5,8 @@ mod forge;
 mod hooks;
 mod jobs;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod tools;
 
 use crate::engine::{config::feature_settings::SettingsType, feature::Feature, tools::tool_type::ToolType};

@@ -1,5 +1,8 @@
 //! The tool `bash`, which runs a command in the sandbox.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};

@@ -1,6 +1,8 @@
 //! Speech to text, through an OpenAI-compatible server.
 
 mod settings;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

@@ -53,6 +53,24 @@ fn every_mix_of_problems_is_reported_whole_each_with_its_key() {
 }
 
 #[test]
+fn the_keys_of_notes_are_one_table_whoever_owns_them() {
+    let config = load("[notes]\ninbox = 'In.md'\ndaily_folder = 'Days'\ntask_digest = '8:00'", "").unwrap();
+    assert_eq!(config.owner.notes.inbox.to_str(), Some("In.md"));
+    let problems = [
+        ("daily_foldr = 'Days'", "notes.daily_foldr: unknown key; did you mean daily_folder?"),
+        ("daily_folder = '../Days'", "notes.daily_folder: "),
+        ("links = 'html'", "notes.links: \"html\" is not one of wiki, markdown"),
+        ("task_digest = 'early'", "notes.task_digest: \"early\" is not a time of day"),
+        ("timezone = 'UTC'", "notes.timezone: unknown key; move it above the first [section]"),
+    ];
+    for (line, problem) in problems {
+        let error = load(&format!("[notes]\n{line}"), "").err().unwrap().to_string();
+        assert!(error.contains(problem) && error.matches("config.toml: ").count() == 1, "{error}");
+    }
+    assert!(load("daily_folder = 'Days'", "").is_err());
+}
+
+#[test]
 fn the_published_schema_is_the_current_one() {
     let published = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/config.schema.json")).unwrap();
     let is_current =

@@ -34,6 +34,8 @@ pub mod sources;
 pub mod status;
 pub mod sync;
 pub mod tasks;
+#[cfg(test)]
+mod tests;
 pub mod tui;
 pub mod undo;
 pub mod web;

@@ -10,7 +10,7 @@ use crate::{
         store::Store,
         trust,
     },
-    features::notes::{FoundNotes, Limits, Query, search},
+    features::notes::{FoundNotes, Query, SearchLimits, search},
     sys::{outside, text},
 };
 
@@ -31,7 +31,7 @@ pub async fn run(viewer: Viewer, args: Args) -> Result<()> {
     let agent = viewer.default_agent.clone();
     let store = Store::inspect(&viewer.config.state_dir)?;
     let notes = Workspaces::new(Registry::new(viewer.config.clone()), store).owners();
-    let limits = Limits { hits: args.limit.into(), listed: args.limit.into(), patience: None };
+    let limits = SearchLimits { hits: args.limit.into(), listed: args.limit.into(), patience: None };
     let results = search(&notes, &agent, &query, limits).await?;
     if results.trust < trust::Trust::Own {
         outside::report()?;

@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    engine::{fetch::Limits, people::viewer::Viewer},
+    engine::{fetch::FetchLimits, people::viewer::Viewer},
     features::{
         internet,
         mail::{self, MailSettings},
@@ -64,7 +64,7 @@ pub async fn mail(viewer: &Viewer, args: MailArgs) -> Result<bool> {
 pub async fn fetch(viewer: Viewer, args: FetchArgs) -> Result<()> {
     let url = address::parse(&args.url).context("that is no http or https address")?;
     let internet::FetchedPage { url, text } =
-        internet::fetch(viewer, url, Limits::PAGE, &CancellationToken::new()).await?;
+        internet::fetch(viewer, url, FetchLimits::PAGE, &CancellationToken::new()).await?;
     let title = text.lines().next().and_then(|line| line.strip_prefix("# ")).unwrap_or_default();
     print(args.json, json!({ "url": url.as_str(), "title": title, "text": text }), text.clone())
 }

@@ -44,7 +44,9 @@ impl Answers {
         if all.len() >= MAX_REMEMBERED {
             all.pop_front();
         }
-        all.push_back_mut((key, Instant::now(), Answer::default())).2.clone()
+        let answer = Answer::default();
+        all.push_back((key, Instant::now(), answer.clone()));
+        answer
     }
 }
 

@@ -19,13 +19,19 @@ struct FrontMatter {
     closing: Vec<u8>,
 }
 
+pub struct Parts<'a> {
+    pub front: &'a [u8],
+    pub body: &'a [u8],
+}
+
 /// The front matter, with any byte order mark, and the rest.
-pub fn split(note: &[u8]) -> (&[u8], &[u8]) {
+pub fn split(note: &[u8]) -> Parts<'_> {
     let may_have_it = note.strip_prefix("\u{feff}".as_bytes()).unwrap_or(note).starts_with(b"---");
     let length = if may_have_it { front_matter::length(&text::decode_in_place(note)) } else { 0 };
-    note.split_at_checked(length)
-        .filter(|(front, _)| front.ends_with(b"\n") || front.ends_with(b"-"))
-        .unwrap_or((b"", note))
+    match note.split_at_checked(length) {
+        Some((front, body)) if front.ends_with(b"\n") || front.ends_with(b"-") => Parts { front, body },
+        _ => Parts { front: b"", body: note },
+    }
 }
 
 fn key_of(line: &[u8]) -> Option<String> {
@@ -64,7 +70,7 @@ impl FrontMatter {
 }
 
 pub fn repeats_a_key(note: &[u8]) -> bool {
-    FrontMatter::parse(split(note).0).repeats_a_key()
+    FrontMatter::parse(split(note).front).repeats_a_key()
 }
 
 /// A key's lines with the changes of both sides. The outer `None` is a clash, and the inner one no such key.
@@ -126,8 +132,8 @@ pub fn both(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
 /// A note that git has merged by lines, with each key once: as `side` has it, or with `is_wanted` false, as the other
 /// side has. `None` unless the merge has repeated a key.
 pub fn with_each_key_once(merged: &[u8], side: &[u8], is_wanted: bool) -> Option<Vec<u8>> {
-    let (front, body) = split(merged);
-    let (mut front, side) = (FrontMatter::parse(front), FrontMatter::parse(split(side).0));
+    let Parts { front, body } = split(merged);
+    let (mut front, side) = (FrontMatter::parse(front), FrontMatter::parse(split(side).front));
     if !front.repeats_a_key() || side.repeats_a_key() {
         return None;
     }

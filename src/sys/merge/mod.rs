@@ -48,8 +48,8 @@ pub fn both(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
         return Some(if ours == base { theirs } else { ours }.into());
     }
     let [base, ours, theirs] = [base, ours, theirs].map(front_matter::split);
-    let front = front_matter::both(base.0, ours.0, theirs.0)?;
-    let body = by_lines(base.1, ours.1, theirs.1)?;
+    let front = front_matter::both(base.front, ours.front, theirs.front)?;
+    let body = by_lines(base.body, ours.body, theirs.body)?;
     let gap: &[u8] = if front.ends_with(b"-") && !body.is_empty() { b"\n" } else { b"" };
     Some([&front, gap, &body].concat())
 }
@@ -96,12 +96,14 @@ fn merge(base: &[u8], ours: &[u8], theirs: &[u8], favours_ours: bool) -> Option<
     all.sort_by_key(|(range, _)| (range.start, range.end));
     // Lines that both have added in one place count once, also if one has added more.
     all.dedup_by(|later, earlier| {
-        let is_same_place = later.0 == earlier.0;
-        let is_insertion = is_same_place && later.0.is_empty();
-        if is_insertion && is_within(&earlier.1, &later.1) {
+        let ((later_place, later_lines), (earlier_place, earlier_lines)) = (&*later, &*earlier);
+        let is_insertion = later_place == earlier_place && later_place.is_empty();
+        if is_insertion && is_within(earlier_lines, later_lines) {
+            // The earlier one is kept, so it must be the longer.
             std::mem::swap(later, earlier);
+            return true;
         }
-        later == earlier || (is_insertion && is_within(&later.1, &earlier.1))
+        later == earlier || (is_insertion && is_within(later_lines, earlier_lines))
     });
     let merged = apply(&base, all)?;
     // A line that came with its end keeps it, or the next one that is appended would join it.

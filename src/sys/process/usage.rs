@@ -5,7 +5,7 @@ use std::fs;
 use crate::sys::text;
 
 #[derive(Default)]
-pub struct Usage {
+pub struct ProcessUsage {
     pub processes: u64,
     /// Without mapped files, which the kernel can drop, and without space that is only reserved, as Node's is.
     pub memory_bytes: u64,
@@ -14,8 +14,8 @@ pub struct Usage {
 }
 
 /// Of all below `root`. What ends meanwhile is left out. It blocks.
-pub fn below(root: u32) -> Usage {
-    let mut usage = Usage::default();
+pub fn below(root: u32) -> ProcessUsage {
+    let mut usage = ProcessUsage::default();
     let mut waiting = children(&root.to_string());
     while let Some(process) = waiting.pop() {
         usage.processes += 1;

@@ -16,7 +16,7 @@ use crate::{
             history::{repository::Repository, store::Version},
             workspace::Workspace,
         },
-        hooks::Record,
+        hooks::PendingWrite,
         ids::TurnId,
         journal::entries::Entry,
         log::conversation::Conversation,
@@ -53,7 +53,7 @@ struct Findings<'a> {
     outside: HashMap<Place, Vec<i64>>,
     changed: HashSet<Place>,
     addresses: Vec<(Option<Conversation>, HashSet<String>)>,
-    of_features: Vec<Record>,
+    of_features: Vec<PendingWrite>,
 }
 
 impl Notes<'_> {

@@ -56,7 +56,7 @@ pub struct Editor<'a> {
 }
 
 /// A file that has a history.
-struct Place {
+struct TrackedPath {
     workspace: Workspace,
     path: PathBuf,
 }
@@ -188,7 +188,7 @@ impl Editor<'_> {
     pub fn append(&self, real: &Path, lines: &str) -> Result<bool> {
         replace::wait_until_saved(real).map_err(|error| with_advice(real, error.into()))?;
         let Some(found) = version_at(real) else { return Ok(false) };
-        let describe = |Place { workspace, path }| {
+        let describe = |TrackedPath { workspace, path }| {
             let repository = self.notes.repository()?;
             let old = Version { size: found.size, ..repository.keep(found.mode, b"")? };
             let new =
@@ -236,14 +236,19 @@ impl Editor<'_> {
     }
 
     /// Fails if the notes are gone.
-    fn place(&self, real: &Path) -> Result<Option<Place>> {
+    fn place(&self, real: &Path) -> Result<Option<TrackedPath>> {
         let Some((workspace, path)) = Workspace::holding(self.notes.viewer, real)? else { return Ok(None) };
         self.notes.check_present(&workspace)?;
-        Ok(Some(Place { workspace, path: path.into() }))
+        Ok(Some(TrackedPath { workspace, path: path.into() }))
     }
 
     /// All that an undo would need is then in the history, or this fails.
-    fn describe(&self, Place { workspace, path }: &Place, present: &Present, wanted: &Wanted) -> Result<FileEdit> {
+    fn describe(
+        &self,
+        TrackedPath { workspace, path }: &TrackedPath,
+        present: &Present,
+        wanted: &Wanted,
+    ) -> Result<FileEdit> {
         let (repository, notes) = (self.notes.repository()?, &self.notes.viewer.notes);
         let fits = |bytes: &&[u8]| bytes.len() as u64 <= notes.max_file_bytes && !notes.excludes(path);
         let old = match (present.found, present.bytes().filter(fits), present.file()) {

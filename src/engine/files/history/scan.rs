@@ -28,7 +28,7 @@ const RUN_PROGRAMS: [&str; 4] = ["config", "config.worktree", "commondir", "info
 const MAX_CONFIG_BYTES: u64 = 1_000_000;
 
 /// A path with its metadata. Its content has not been read.
-pub struct Entry {
+pub struct DirEntry {
     pub path: PathBuf,
     pub seen: ScannedFile,
     pub is_fresh: bool,
@@ -42,7 +42,7 @@ pub fn is_repository(path: &Path) -> bool {
 }
 
 /// Everything under `root` but the real paths in `skip`.
-pub fn all(root: &Path, skip: &[PathBuf]) -> io::Result<Vec<Entry>> {
+pub fn all(root: &Path, skip: &[PathBuf]) -> io::Result<Vec<DirEntry>> {
     let skip: Vec<_> = skip.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
     let mut entries = Vec::new();
     let (dir, name) = safe_fs::parent(root, false)?;
@@ -57,7 +57,7 @@ pub fn all(root: &Path, skip: &[PathBuf]) -> io::Result<Vec<Entry>> {
 }
 
 /// The regular files under `root`, without what is hidden or at one of the real paths in `skip`.
-pub fn visible_files(root: &Path, skip: &[PathBuf]) -> io::Result<Vec<Entry>> {
+pub fn visible_files(root: &Path, skip: &[PathBuf]) -> io::Result<Vec<DirEntry>> {
     let skip: Vec<_> = skip.iter().filter_map(|path| path.strip_prefix(root).ok()).collect();
     let mut entries = Vec::new();
     let (dir, name) = safe_fs::parent(root, false)?;
@@ -72,7 +72,7 @@ pub fn visible_files(root: &Path, skip: &[PathBuf]) -> io::Result<Vec<Entry>> {
     Ok(entries)
 }
 
-pub fn one(root: &Path, path: &Path) -> Option<Entry> {
+pub fn one(root: &Path, path: &Path) -> Option<DirEntry> {
     let real = root.join(path);
     let (dir, name) = safe_fs::parent(&real, false).ok()?;
     entry(dir.as_fd(), path, &rustix::fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW).ok()?)
@@ -117,7 +117,7 @@ fn version(stat: &Stat) -> Version {
     if version.is_dir() { version } else { Version { size: stat.st_size as u64, ..version } }
 }
 
-fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<Entry> {
+fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<DirEntry> {
     let mut version = version(stat);
     let mut stamp = stamp(path, stat);
     if version.is_dir() && is_repository(path) {
@@ -133,7 +133,7 @@ fn entry(dir: BorrowedFd, path: &Path, stat: &Stat) -> Option<Entry> {
     let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { TICK_NANOS };
     let now = Clock::system().now().timestamp_nanos_opt().unwrap_or(0);
     let is_fresh = now.saturating_sub(changed).saturating_abs() < tick;
-    Some(Entry { path: path.into(), seen: ScannedFile { version, stamp }, is_fresh, modified: stat.st_mtime })
+    Some(DirEntry { path: path.into(), seen: ScannedFile { version, stamp }, is_fresh, modified: stat.st_mtime })
 }
 
 fn hash(value: impl Hash) -> i64 {
@@ -154,9 +154,9 @@ fn repository_stamp(parent: BorrowedFd, name: &OsStr) -> i64 {
     let _ = walk(parent, name, Path::new(""), &mut |dir, path, stat| {
         let lower = PathBuf::from(path.as_os_str().to_ascii_lowercase());
         let is_named = |names: &[&str]| names.iter().any(|name| lower.ends_with(name));
-        let viewer = is_named(&["config"]).then(|| read_config(dir, path.file_name()?)).flatten();
-        if let Some(viewer) = viewer {
-            sum = sum.wrapping_add(hash((path, without_tracking(&viewer))));
+        let config = is_named(&["config"]).then(|| read_config(dir, path.file_name()?)).flatten();
+        if let Some(config) = config {
+            sum = sum.wrapping_add(hash((path, without_tracking(&config))));
         } else if is_named(&RUN_PROGRAMS) || lower.iter().any(|part| part == "hooks") || version(stat).is_link() {
             sum = sum.wrapping_add(stamp(path, stat));
         }
@@ -168,17 +168,17 @@ fn repository_stamp(parent: BorrowedFd, name: &OsStr) -> i64 {
 
 fn read_config(dir: BorrowedFd, name: &OsStr) -> Option<Vec<u8>> {
     let file = safe_fs::open_at(dir, name, OFlags::RDONLY).ok()?;
-    let mut viewer = Vec::new();
-    file.take(MAX_CONFIG_BYTES).read_to_end(&mut viewer).ok().filter(|read| (*read as u64) < MAX_CONFIG_BYTES)?;
-    Some(viewer)
+    let mut config = Vec::new();
+    file.take(MAX_CONFIG_BYTES).read_to_end(&mut config).ok().filter(|read| (*read as u64) < MAX_CONFIG_BYTES)?;
+    Some(config)
 }
 
 /// Without the sections by which `git switch` and `git push -u` note a branch's counterpart at `origin`.
-fn without_tracking(viewer: &[u8]) -> String {
+fn without_tracking(config: &[u8]) -> String {
     static TRACKING: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"^branch "[^"\\\n]+"\]\n\tremote = origin\n\tmerge = refs/heads/[^"\\\n]+\n?$"#));
-    let viewer = text::decode_in_place(viewer);
-    Vec::from_iter(viewer.split("\n[").filter(|section| !TRACKING.is_match(section)).map(str::trim_end)).join("\n[")
+    let config = text::decode_in_place(config);
+    Vec::from_iter(config.split("\n[").filter(|section| !TRACKING.is_match(section)).map(str::trim_end)).join("\n[")
 }
 
 /// The values are stored, and Rust does not promise this hasher. If it changes, take SipHash 1-3 from a crate.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::{
     repository::Repository,
-    scan::{self, Entry},
+    scan::{self, DirEntry},
     store::{ScannedFile, Version},
 };
 use crate::{
@@ -60,7 +60,7 @@ impl Notes<'_> {
             known.values().map(|seen| seen.version).partition(|it| it.blob.is_some());
         let gone_sizes: HashSet<_> = gone_kept.iter().map(|version| version.size).collect();
         let gone_identities: HashSet<_> = gone_unkept.iter().map(|version| version.identity).collect();
-        let is_wanted = |entry: &Entry| match moment {
+        let is_wanted = |entry: &DirEntry| match moment {
             Moment::AfterChange if gone_identities.contains(&entry.seen.version.identity) => false,
             Moment::AfterChange if gone_sizes.contains(&entry.seen.version.size) => true,
             _ => self.belongs_in_history(entry),
@@ -107,7 +107,7 @@ impl Notes<'_> {
         &self,
         workspace: &Workspace,
         only: Option<&Path>,
-    ) -> Result<(Vec<Entry>, HashMap<OsString, ScannedFile>)> {
+    ) -> Result<(Vec<DirEntry>, HashMap<OsString, ScannedFile>)> {
         let recall = |only| self.store.run_blocking(|db| db.seen(&workspace.key, only));
         if let Some(path) = only {
             let above: Vec<_> = path.ancestors().filter(|path| !path.as_os_str().is_empty()).collect();
@@ -126,13 +126,13 @@ impl Notes<'_> {
         })
     }
 
-    pub fn belongs_in_history(&self, entry: &Entry) -> bool {
+    pub fn belongs_in_history(&self, entry: &DirEntry) -> bool {
         let (version, notes) = (entry.seen.version, &self.viewer.notes);
         !version.is_dir() && version.size <= notes.max_file_bytes && !notes.excludes(&entry.path)
     }
 
     /// Stores an entry's content, unless it is too large or cannot be read.
-    pub fn keep(&self, repository: &Repository, root: &Path, entry: &Entry) -> Result<ScannedFile> {
+    pub fn keep(&self, repository: &Repository, root: &Path, entry: &DirEntry) -> Result<ScannedFile> {
         let ScannedFile { version, stamp } = entry.seen;
         let Ok(content) = scan::content(&root.join(&entry.path), version, self.viewer.notes.max_file_bytes) else {
             return Ok(entry.seen);

@@ -1,4 +1,5 @@
 //! Tool calls and their undo, without an agent.
 
 mod dispatch;
+mod questions;
 mod undo;

@@ -28,7 +28,7 @@ const MAX_ITEMS: usize = 10_000;
 
 /// Each value is a digest.
 #[derive(Serialize, Deserialize)]
-struct Seen {
+struct KnownItems {
     url: String,
     body: String,
     /// Newest first.
@@ -47,7 +47,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     let page = site::get(out, site, MAX_PAGE_BYTES).await?;
     let (url, body) = (sha256(site.url.as_str()), sha256(&page.body));
     let key = format!("feed/{}", out.key);
-    let before: Option<Seen> = out.recall(&key).await?;
+    let before: Option<KnownItems> = out.recall(&key).await?;
     let before = before.filter(|before| before.url == url);
     if before.as_ref().is_some_and(|before| before.body == body) {
         return Ok(());
@@ -87,7 +87,7 @@ async fn look(out: &Publisher, site: &Site) -> Result<()> {
     };
     let events = items.iter().filter(is_new).map(event).collect();
     let gone = earlier.into_iter().flatten().filter(|id| !listed.contains(id)).take(MAX_REMEMBERED);
-    let seen = Seen { url, body, items: items.iter().rev().flat_map(stored_marks).chain(gone).collect() };
+    let seen = KnownItems { url, body, items: items.iter().rev().flat_map(stored_marks).chain(gone).collect() };
     out.remember(events, key, seen).await
 }
 

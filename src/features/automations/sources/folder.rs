@@ -41,7 +41,7 @@ struct Folder {
     key: String,
 }
 
-struct Change {
+struct FolderChange {
     path: String,
     kind: &'static str,
     stamp: Option<Stamp>,
@@ -85,7 +85,7 @@ async fn open(out: &Publisher, path: PathBuf, changed: Arc<Notify>) -> Result<(R
 }
 
 /// What differs from `known` and is the same in two scans. `known` is brought up to date with it.
-fn take_settled(known: &mut Stamps, before: &Stamps, now: &Stamps) -> Vec<Change> {
+fn take_settled(known: &mut Stamps, before: &Stamps, now: &Stamps) -> Vec<FolderChange> {
     let is_settled = |path: &&String| now.get(*path) == before.get(*path) && now.get(*path) != known.get(*path);
     let paths: BTreeSet<_> = known.keys().chain(now.keys()).filter(is_settled).cloned().collect();
     let change = |path: String| {
@@ -97,7 +97,7 @@ fn take_settled(known: &mut Stamps, before: &Stamps, now: &Stamps) -> Vec<Change
             Some(_) if was_known => "changed",
             Some(_) => "added",
         };
-        Change { path, kind, stamp }
+        FolderChange { path, kind, stamp }
     };
     paths.into_iter().map(change).collect()
 }
@@ -122,10 +122,10 @@ impl Folder {
     }
 
     /// Publishes the changes, and records in the same transaction that it has.
-    async fn report(&self, out: &Publisher, changes: Vec<Change>, settle: Duration) -> Result<()> {
+    async fn report(&self, out: &Publisher, changes: Vec<FolderChange>, settle: Duration) -> Result<()> {
         let Self { root, key, .. } = self.clone();
         let topic = out.topic.clone();
-        let with_event = move |change: Change| (event(&topic, change.kind, root.join(&change.path)), change);
+        let with_event = move |change: FolderChange| (event(&topic, change.kind, root.join(&change.path)), change);
         let (mut events, changes): (Vec<_>, Vec<_>) =
             blocking::run(move || changes.into_iter().map(with_event).unzip()).await?;
         let paths = changes.iter().map(|change| self.root.join(&change.path)).collect();

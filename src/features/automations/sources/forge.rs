@@ -16,7 +16,7 @@ use crate::{
 const MAX_BODY_CHARS: usize = 10_000;
 
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Seen {
+struct KnownIssues {
     /// Issues and pull requests share their numbers.
     highest: u64,
     reviews: BTreeSet<u64>,
@@ -38,14 +38,15 @@ pub async fn poll(out: &Publisher, forge: &Forge, every: Duration) -> Result<Inf
 async fn look(out: &Publisher, forge: &Forge) -> Result<()> {
     // Another repository under the same name starts afresh.
     let key = format!("forge/{}/{}/{}/{}", out.name, forge.api, forge.owner, forge.name);
-    let before: Option<Seen> = out.recall(&key).await?;
+    let before: Option<KnownIssues> = out.recall(&key).await?;
     let viewer = out.viewer();
     let client = Client { proxy: &viewer.config.proxy, forge };
     let is_old = |item: &Item| before.as_ref().is_none_or(|before| item.number <= before.highest);
     let mut items = client.items("all", |items| items.last().is_none_or(is_old)).await?;
     let reviews = if forge.token.is_some() { client.requested_reviews().await? } else { Vec::new() };
     let numbers = items.iter().map(|item| item.number).chain(before.as_ref().map(|before| before.highest));
-    let seen = Seen { highest: numbers.max().unwrap_or(0), reviews: reviews.iter().map(|pull| pull.number).collect() };
+    let seen =
+        KnownIssues { highest: numbers.max().unwrap_or(0), reviews: reviews.iter().map(|pull| pull.number).collect() };
     if before.as_ref() == Some(&seen) {
         return Ok(());
     }

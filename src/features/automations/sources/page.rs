@@ -25,7 +25,7 @@ use crate::{
 const MAX_VALUE_BYTES: usize = 240_000;
 
 #[derive(Serialize, Deserialize)]
-struct Seen {
+struct LastReading {
     /// A digest of the address and of what is watched there. With another, it starts afresh.
     question: String,
     value: Value,
@@ -45,14 +45,14 @@ async fn look(out: &Publisher, site: &Site, watched: &Watched) -> Result<()> {
     let Watched { json, text, regex } = watched;
     // What a new reader words differently is no change of the page.
     let reader = if *text { json!(documents::READER_VERSION) } else { json!(false) };
-    let seen = Seen { question: sha256(json!([site.url.as_str(), json, reader, regex]).to_string()), value };
+    let seen = LastReading { question: sha256(json!([site.url.as_str(), json, reader, regex]).to_string()), value };
     let keys = [("json", json), ("regex", regex)]
         .into_iter()
         .filter_map(|(key, it)| Some(format!("{key} = '{}'", it.as_ref()?)));
     let slip =
         format!("the page has nothing that fits {}; compare that with the page", Vec::from_iter(keys).join(" and "));
     let key = format!("page/{}", out.key);
-    let events = match out.recall::<Seen>(&key).await?.filter(|before| before.question == seen.question) {
+    let events = match out.recall::<LastReading>(&key).await?.filter(|before| before.question == seen.question) {
         Some(before) if is_same(&before.value, &seen.value) => return Ok(()),
         Some(before) => vec![NewEvent::new(&out.topic, change(&before.value, &seen.value))],
         // Later, that is a change. At first, it is a slip that would otherwise never show.

@@ -6,13 +6,13 @@ use crate::{
     engine::{log::conversation::Conversation, trust::Trust},
     features::notes::{
         query::Query,
-        search::{Limits, search},
+        search::{SearchLimits, search},
     },
     testing::{Fixture, turn::Turn},
 };
 
 async fn paths(home: &Fixture, agent: &str, query: &str) -> Vec<String> {
-    let limits = Limits { hits: 5, listed: 10, patience: None };
+    let limits = SearchLimits { hits: 5, listed: 10, patience: None };
     let results =
         search(&home.notes, home.registry.owner().agent(agent).unwrap(), &Query::parse(query).unwrap(), limits).await;
     results.unwrap().found.into_iter().map(|found| found.path).collect()

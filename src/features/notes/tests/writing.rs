@@ -6,7 +6,7 @@ use crate::testing::{Fixture, turn::Turn};
 
 #[tokio::test]
 async fn todays_note_is_where_obsidian_or_else_the_config_says_and_starts_from_its_template() {
-    let viewer = "[notes]\ndaily_folder = 'Days'\ndaily_name = '[c]'\ndaily_template = 'T'";
+    let config = "[notes]\ndaily_folder = 'Days'\ndaily_name = '[c]'\ndaily_template = 'T'";
     let cases = [
         (r#"{ "folder": "Journal/", "format": "[o]", "template": "T" }"#, "Journal/o.md", "# o\n\n- a\n- b\n"),
         ("\u{feff}{ \"format\": \"[o]\" }\r\n", "o.md", "# o\n\n- a\n- b\n"),
@@ -14,7 +14,7 @@ async fn todays_note_is_where_obsidian_or_else_the_config_says_and_starts_from_i
         (r#"{ "folder": "../out", "format": "[o]", "template": "link" }"#, "o.md", "- a\n- b\n"),
     ];
     for (settings, path, expected) in cases {
-        let home = Fixture::new(viewer);
+        let home = Fixture::new(config);
         home.put(".obsidian/daily-notes.json", settings);
         home.put("T.md", "# {{title}}\n");
         std::os::unix::fs::symlink("../config.toml", home.path("link.md")).unwrap();

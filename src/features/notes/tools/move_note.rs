@@ -17,7 +17,7 @@ use crate::{
     },
     features::notes::{
         indexing::complete_index,
-        moving::{Move, move_note, plan_move},
+        moving::{PlannedMove, move_note, plan_move},
     },
     sys::sandbox::paths::Place,
 };
@@ -66,7 +66,7 @@ impl Tool for MoveNote {
 }
 
 impl MoveNote {
-    async fn plan(&self, context: &ToolContext) -> Result<Move> {
+    async fn plan(&self, context: &ToolContext) -> Result<PlannedMove> {
         [&self.from, &self.to].into_iter().try_for_each(|path| sharing::check_reach(context, path.trim()))?;
         let (agent, from, to) = (context.agent.clone(), self.from.clone(), self.to.clone());
         context.notes.run(move |notes| plan_move(notes, &agent, from.trim(), to.trim())).await

@@ -16,12 +16,12 @@ use crate::{
     },
     features::notes::{
         query::Query,
-        search::{FoundNotes, Limits, search},
+        search::{FoundNotes, SearchLimits, search},
     },
     sys::markdown::passage::Passage,
 };
 
-const LIMITS: Limits = Limits { hits: 6, listed: 60, patience: Some(Duration::from_secs(5)) };
+const LIMITS: SearchLimits = SearchLimits { hits: 6, listed: 60, patience: Some(Duration::from_secs(5)) };
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SearchNotes {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{is_text, no_such_file, split};
 use crate::{
     engine::files::handle::Notes,
-    features::notes::{self, Limits, Query, excerpt, vault},
+    features::notes::{self, Query, SearchLimits, excerpt, vault},
     frontends::web::{
         address,
         page::{Frame, Markup, Paged, Paging, Reply, show},
@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-const LIMITS: Limits = Limits { hits: 20, listed: 100, patience: Some(Duration::from_secs(2)) };
+const LIMITS: SearchLimits = SearchLimits { hits: 20, listed: 100, patience: Some(Duration::from_secs(2)) };
 const MAX_LATEST: usize = 6;
 
 #[derive(Default, Deserialize)]
