@@ -2,7 +2,7 @@
 
 use std::{
     ops::Range,
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -167,6 +167,11 @@ impl Timeline {
     pub fn settled(&self, now: Time) -> Time {
         now - self.gaps.iter().map(|gap| gap.to - gap.from).sum::<TimeDelta>()
     }
+}
+
+/// The kernel's time, which stamps files. It is for comparing with those, so no test sets it.
+pub fn since_epoch() -> Duration {
+    UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 #[cfg(test)]

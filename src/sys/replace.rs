@@ -12,7 +12,7 @@ use std::{
         unix::fs::{FileExt, MetadataExt},
     },
     path::Path,
-    time::{Duration, Instant, UNIX_EPOCH},
+    time::{Duration, Instant},
 };
 
 use rustix::{
@@ -20,7 +20,10 @@ use rustix::{
     io::Errno,
 };
 
-use super::safe_fs::{self, Draft};
+use super::{
+    clock,
+    safe_fs::{self, Draft},
+};
 
 /// An editor that is in the middle of saving gets this long to finish. A program that keeps the file open for longer
 /// would go on writing to the one that was replaced, or over the lines that were added.
@@ -98,7 +101,7 @@ pub fn wait_until_back(real: &Path) {
         let moved = Path::new(&backup)
             .symlink_metadata()
             .map(|found| Duration::new(found.ctime() as u64, found.ctime_nsec() as u32));
-        moved.is_ok_and(|moved| UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(moved) < KEPT_OPEN))
+        moved.is_ok_and(|moved| clock::since_epoch().abs_diff(moved) < KEPT_OPEN)
     };
     let look = || match real.symlink_metadata().is_err() && BACKUP_ENDINGS.iter().any(is_fresh) {
         true => Err(ErrorKind::WouldBlock.into()),

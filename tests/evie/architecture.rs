@@ -170,7 +170,7 @@ fn what_belongs_to_one_module_stands_nowhere_else() {
         (r#""--mode"|agent_settled|extension_ui"#, &["backends/pi"]),
         (r#""jsonrpc""#, &["sys/json_rpc"]),
         (r"from_utf8_lossy", &["sys/text"]),
-        (r"Utc::now|Local::now|SystemTime::now|DateTime::now", &["sys/clock"]),
+        (r"Utc::now|Local::now|SystemTime::now|UNIX_EPOCH\.elapsed|DateTime::now", &["sys/clock"]),
     ];
     let sources = sources();
     for (pattern, owners) in owned {

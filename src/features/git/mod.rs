@@ -1,4 +1,4 @@
-//! Talking to git remotes, for `sync` and `repos`. It adds nothing by itself, so it is not in the list.
+//! Talking to git remotes, for `sync` and `repos`.
 
 mod access;
 mod checkout;

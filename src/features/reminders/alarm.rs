@@ -16,7 +16,7 @@ const LAST_STRETCH: Duration = Duration::from_secs(4);
 
 pub struct Alarm {
     clock: Clock,
-    /// Made on first use: its tick is all that an idle Evie does.
+    /// Made on first use: it ticks twice a second.
     scheduler: Option<JobScheduler>,
     job: Option<Job>,
     rung: Arc<Notify>,
