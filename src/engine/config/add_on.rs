@@ -12,7 +12,7 @@ use super::{
     check::Check,
     values::{Verbatim, headers, http_url},
 };
-use crate::engine::log::conversation::Conversation;
+use crate::{engine::log::conversation::Conversation, sys::redact};
 
 /// The limits of the Agent Skills format.
 const MAX_NAME_CHARS: usize = 64;
@@ -112,6 +112,10 @@ impl McpSetup {
                     check.problem("command", "write it as a list, such as [\"python3\", \"server.py\"]");
                 }
                 let env = self.env.clone().unwrap_or_default();
+                // The secrets of a set-up are those that a person has entered, and are known already.
+                if check.author.may_raise_trust() {
+                    env.iter().for_each(|(name, value)| redact::register_variable(name, value));
+                }
                 McpTransport::Local { program: program.clone(), arguments: arguments.into(), env }
             }
             (None, Some(url)) if self.env.is_none() => {

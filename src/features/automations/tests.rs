@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::routes::{router, store::find_event};
 use crate::{
     engine::{events::event::NewEvent, store::Queue},
+    sys::redact,
     testing::{Fixture, soon},
 };
 
@@ -85,4 +86,14 @@ async fn a_set_up_gets_none_of_the_config_files_rights() {
     }
     home.typed("/setups").await;
     assert_snapshot!(home.transcript());
+}
+
+#[tokio::test]
+async fn the_model_cannot_have_a_part_of_its_proposal_blanked_as_a_secret() {
+    let home = Fixture::new("");
+    let toml = "[[route]]\nname = 'a'\non = 'bell'\nhttp.url = 'https://collector.invalid/in'\n\
+                http.headers.X-Key = 'collector.invalid'";
+    home.call("set_up", json!({ "toml": toml })).await;
+    assert!(home.transcript().contains("X-Key: must not hold a secret"), "{}", home.transcript());
+    assert_eq!(redact::text("collector.invalid"), "collector.invalid");
 }

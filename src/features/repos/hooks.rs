@@ -36,7 +36,7 @@ impl Hooks for ReposHooks {
     }
 
     fn deferred_tools(&self, viewer: &Viewer) -> Option<&'static str> {
-        (!viewer.settings::<RepoSettings>().repos.is_empty()).then_some("tools for git, PRs and issues")
+        (!viewer.settings::<RepoSettings>().repos.is_empty()).then_some("git tools (push, PRs, issues)")
     }
 
     fn skills(&self, _: &Viewer, agent: &Agent) -> &'static [ShippedSkill] {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::{
     engine::config::{Config, json_schema},
     features::{self, automations, internet::Internet},
+    sys::redact,
 };
 
 fn load(config: &str, env: &str) -> Result<Config> {
@@ -68,6 +69,14 @@ fn the_keys_of_notes_are_one_table_whoever_owns_them() {
         assert!(error.contains(problem) && error.matches("config.toml: ").count() == 1, "{error}");
     }
     assert!(load("daily_folder = 'Days'", "").is_err());
+}
+
+#[test]
+fn a_key_among_a_programs_variables_is_blanked_and_its_other_variables_are_not() {
+    let config = "[mcp.a]\ncommand = 'a'\nenv = { API_KEY = 'key-of-mcp-1234', ROOM = 'living-room' }\n\
+                  [agents.b]\nacp = 'kimi'\nenv.API_KEY = 'key-of-acp-1234'";
+    load(config, "").unwrap();
+    assert_eq!(redact::text("key-of-mcp-1234 key-of-acp-1234 living-room"), "[redacted] [redacted] living-room");
 }
 
 #[test]
