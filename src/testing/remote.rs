@@ -4,6 +4,8 @@ use std::{fs, process::Command};
 
 use tempfile::TempDir;
 
+use crate::sys::text;
+
 pub struct Remote(TempDir);
 
 impl Remote {
@@ -55,7 +57,7 @@ impl Remote {
         let mut git = Command::new("git");
         git.args(arguments).current_dir(self.0.path().join(folder)).env("GIT_CONFIG_GLOBAL", "/dev/null");
         let ran = git.output().unwrap();
-        assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+        assert!(ran.status.success(), "{}", text::decode(&ran.stderr));
         String::from_utf8(ran.stdout).unwrap()
     }
 }
