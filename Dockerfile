@@ -67,6 +67,7 @@ RUN chmod -R a+rX /usr/local/lib/evie /usr/local/lib/pi/*.json \
     done
 ENV PATH=/usr/local/lib/evie/bin:/usr/local/bin:/usr/bin:/bin \
     LANG=C.UTF-8 \
+    EVIE_IN_IMAGE=1 \
     EVIE_CONFIG=/config/config.toml \
     EVIE_NOTES_DIR=/notes \
     EVIE_STATE_DIR=/state \

@@ -1,9 +1,9 @@
-# Settings go in .env (see .env.example), and other changes in compose.override.yaml.
+# It needs no change. Settings go in the web app or in .env (see .env.example), and all else in compose.override.yaml.
 services:
   evie:
     extends:
       file: docker/web.yaml
-      service: web${EVIE_WEB_URL:+-on}
+      service: web${TELEGRAM_BOT_TOKEN:+-bot}${EVIE_WEB_URL:+-on}
     env_file:
       - path: .env
         required: false
@@ -12,6 +12,7 @@ services:
       EVIE_NOTES_DIR: /notes
       EVIE_STATE_DIR: /state
       EVIE_MEMBERS_DIR: /members
+      EVIE_SEARXNG_URL: ${EVIE_SEARXNG:+http://searxng:8080}
     volumes:
       - ${EVIE_NOTES_DIR:-./data/notes}:/notes
       - ${EVIE_SCRIPTS_DIR:-./data/scripts}:/scripts:ro
@@ -42,3 +43,19 @@ services:
       options:
         max-size: 10m
         max-file: "3"
+
+  # It starts only if .env has EVIE_SEARXNG.
+  searxng:
+    extends:
+      file: docker/searxng.yaml
+      service: searxng${EVIE_SEARXNG:+-on}
+
+  # docker compose run --rm -T restore < BACKUP. Unlike Evie, it may write .env and the scripts.
+  restore:
+    extends: evie
+    profiles: [restore]
+    entrypoint: [/usr/local/lib/evie/restore]
+    restart: "no"
+    volumes:
+      - ${EVIE_SCRIPTS_DIR:-./data/scripts}:/scripts
+      - .:/clone

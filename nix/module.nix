@@ -24,6 +24,8 @@ let
   );
   environment = {
     EVIE_CONFIG = "${configDir}/config.toml";
+    # Where a new installation offers its first link. With a token or a web address, it has no effect.
+    EVIE_SETUP_LISTEN = "0.0.0.0:7463";
     HOME = "${service.settings.state_dir}/home";
     LANG = "C.UTF-8";
     # NixOS gives this only to declared units. Without it, what `sudo evie` starts takes any TZ for UTC.

@@ -1,19 +1,21 @@
-//! Asks a `base_url` server how large a model's context is, and whether it takes pictures.
+//! Asks a `base_url` server which models it has, how large a model's context is, and whether it takes pictures.
 
 use std::time::Duration;
 
+use anyhow::{Result, anyhow, bail, ensure};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use crate::{
-    engine::config::{Config, pi::Endpoint},
+    engine::config::{Config, pi::Endpoint, values::http_url},
     sys::http,
 };
 
 /// Where neither the config nor the server tells.
 const USUAL_CONTEXT_WINDOW: u32 = 128_000;
 const MAX_ANSWER_BYTES: usize = 10_000_000;
+const LISTING_TIME: Duration = Duration::from_secs(10);
 /// The model has to be loaded for its first answer anyway.
 const LOADING_TIME: Duration = Duration::from_secs(90);
 
@@ -60,6 +62,36 @@ pub async fn ask(config: &Config, endpoint: &Endpoint, model: &str, need: Requir
         tokio::join!(server.ollama(need), server.llama_cpp(), server.lm_studio(), server.listed());
     let all = Vec::from_iter([ollama, llama_cpp, lm_studio, listed].into_iter().flatten());
     Told { context_window: all.iter().find_map(|it| it.context_window), images: all.iter().find_map(|it| it.images) }
+}
+
+/// The server's address with the path that its API is under, and the ids of its models.
+pub async fn list(config: &Config, typed: &str, api_key: Option<&str>) -> Result<(String, Vec<String>)> {
+    let base = if typed.contains("://") { typed.into() } else { format!("http://{typed}") };
+    let base = http_url(base.trim_end_matches('/').trim_end_matches("/chat/completions"))?;
+    let base = base.as_str().trim_end_matches('/');
+    // Ollama and LM Studio show their address without the /v1.
+    for base in [base.to_owned(), format!("{base}/v1")] {
+        let mut request = http::client(&config.proxy).await?.get(format!("{base}/models")).timeout(LISTING_TIME);
+        if let Some(key) = api_key {
+            request = request.bearer_auth(key);
+        }
+        let response = request.send().await.map_err(|error| {
+            anyhow!(
+                "The server cannot be reached ({}). From Docker, this machine is host.docker.internal, and its server \
+                 must listen on more than 127.0.0.1.",
+                anyhow::Error::from(error.without_url()).root_cause()
+            )
+        })?;
+        ensure!(![401, 403].contains(&response.status().as_u16()), "The server wants a key, or another one.");
+        let body = http::body(response, MAX_ANSWER_BYTES).await?.unwrap_or_default();
+        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let Some(listed) = answer.get("data") else { continue };
+        let ids = listed.as_array().into_iter().flatten().filter_map(|model| model["id"].as_str());
+        let ids = Vec::from_iter(ids.map(String::from));
+        ensure!(!ids.is_empty(), "The server has no model yet. Download one there, as with `ollama pull`.");
+        return Ok((base, ids));
+    }
+    bail!("That address answers, but lists no models. Give that of an OpenAI-compatible API, which mostly ends in /v1.")
 }
 
 fn tokens(value: &Value) -> Option<u32> {

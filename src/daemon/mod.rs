@@ -1,7 +1,9 @@
 //! Wiring and shutdown.
 
+mod first_link;
 mod housekeeping;
 mod missing_notes;
+mod nightly;
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,6 +17,7 @@ use crate::{
     engine::{
         backend::Backends,
         commands::Engine,
+        config::Config,
         feature::Runs,
         files::{handle::Workspaces, presence},
         journal::Journal,
@@ -29,7 +32,7 @@ use crate::{
         api::{self, serve},
         telegram, web,
     },
-    sys::{clock::Clock, http, process::orphans, safe_fs, sandbox::probe::Support},
+    sys::{http, process::orphans, safe_fs, sandbox::probe::Support},
 };
 
 /// How long running turns get. With the rest, a shutdown takes under 20 seconds.
@@ -93,14 +96,9 @@ impl Daemon {
         let closing = CancellationToken::new();
         let halt = CancellationToken::new();
         let is_daemon = role == Role::Daemon;
-        let mut listener = None;
-        if let Some(http) = viewer.config.http.as_ref()
-            && is_daemon
-        {
-            let bound = TcpListener::bind(http.listen).await;
-            listener = Some(bound.with_context(|| format!("cannot listen on {} (http.listen)", http.listen))?);
-        }
+        let listener = if is_daemon { listen(&viewer.config).await? } else { None };
         let engine = Engine {
+            pairing_code: telegram::access::new_pairing_code()?,
             started,
             closing: closing.clone(),
             bound: listener.as_ref().map(TcpListener::local_addr).transpose()?,
@@ -133,12 +131,13 @@ impl Daemon {
             // A keystroke's echo must not wait for more to send.
             let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
             services.spawn(serve::serve(listener, router.clone().merge(web::router(engine.clone(), sandbox))));
+            if let Err(error) = first_link::announce(&engine).await {
+                tracing::error!("cannot make the first link into the web app; `evie web` makes another: {error:#}");
+            }
         }
         services.spawn(serve::serve(serve::bind_socket(&viewer.config.state_dir, role.socket())?, router));
-        if let Some(telegram) = viewer.config.telegram.clone()
-            && is_daemon
-        {
-            services.spawn(telegram::run(telegram, engine.clone(), health.clone(), closing.clone()));
+        if is_daemon {
+            services.spawn(telegram::run(engine.clone()));
         }
         if role != Role::OneOff {
             workers.spawn(sessions.run(!is_daemon));
@@ -146,6 +145,7 @@ impl Daemon {
         let is_in_background = is_daemon || (role == Role::Chat && !viewer.config.has_bot());
         if is_in_background {
             services.spawn(housekeeping::run(workspaces.owners()));
+            services.spawn(nightly::keep_copies(registry.clone(), store.clone()));
             services.spawn(missing_notes::watch(registry.clone(), store.clone(), workspaces.owners()));
         }
         for worker in viewer.config.features.workers() {
@@ -197,13 +197,29 @@ impl Daemon {
     }
 }
 
+async fn listen(config: &Config) -> Result<Option<TcpListener>> {
+    let Some(http) = &config.http else { return Ok(None) };
+    match TcpListener::bind(http.listen).await {
+        // Nobody has asked for that port, so all else goes on without it.
+        Err(error) if http.is_implied => {
+            tracing::error!(
+                "the web app is off, since I cannot listen on {} ({error}). Name a free port, such as \
+                 EVIE_WEB_LISTEN=0.0.0.0:8000 in .env, and start me again",
+                http.listen
+            );
+            Ok(None)
+        }
+        bound => bound.map(Some).with_context(|| format!("cannot listen on {} (http.listen)", http.listen)),
+    }
+}
+
 /// Takes the state directory's lock.
 fn open_state(viewer: &Viewer) -> Result<Store> {
     let state = &viewer.config.state_dir;
     safe_fs::private_dir(state).with_context(|| format!("cannot use {} as state_dir", state.display()))?;
     // Evie may have been killed while a command filled the disk.
     home::make_room(state, home::all(state));
-    let store = Store::open(state, Clock::system(), viewer.config.features)?;
+    let store = nightly::open_or_recover(&viewer.config)?;
     for dir in [layout::PI, layout::SESSIONS, layout::OUTBOX, layout::HOMES, layout::CACHE] {
         safe_fs::private_dir(&state.join(dir))?;
     }

@@ -16,6 +16,24 @@ impl fmt::Display for Advice {
 
 impl std::error::Error for Advice {}
 
+/// A server no longer takes an account's password or token. Only its person can mend that.
+#[derive(Clone, Copy, Debug)]
+pub enum LoginRefused {
+    Password,
+    OAuth,
+}
+
+impl fmt::Display for LoginRefused {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Password => "its server refuses the username or the password; some want an app password",
+            Self::OAuth => "its login has ended; sign in again under Settings → Accounts in the web app",
+        })
+    }
+}
+
+impl std::error::Error for LoginRefused {}
+
 /// Why a model call failed. The chat gets this in fixed words, since the provider's own may hold anything.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ModelFailure {
@@ -74,9 +92,11 @@ impl ModelFailure {
 
     pub fn advice(self) -> &'static str {
         match self {
-            Self::Key => "Check the key in .env, or log in again with `evie pi`.",
+            Self::Key => "Check the key in .env or in Settings, or log in again there or with `evie pi`.",
             Self::Credit => "Add credit at the provider, or choose another model with /model.",
-            Self::UnknownModel => "Check EVIE_MODEL or pi.model, or choose another model with /model.",
+            Self::UnknownModel => {
+                "Check EVIE_MODEL or pi.model, or the model in Settings, or choose another model with /model."
+            }
             Self::Overloaded | Self::ServerError => "Try again in a few minutes.",
             Self::Unreachable => "Check that it runs and that the network is up; `evie doctor` tries it.",
             Self::Overflow => {

@@ -4,7 +4,7 @@ use std::{io::Write, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::{
-    Method, RequestBuilder, Response, Url,
+    ClientBuilder, Method, RequestBuilder, Response, Url,
     header::{ACCEPT, HeaderMap, HeaderValue, LOCATION},
     redirect,
 };
@@ -56,19 +56,22 @@ impl<'a> Network<'a> {
 
     /// One request, which follows no redirect.
     pub async fn request(self, method: Method, url: &Url) -> Result<RequestBuilder> {
+        let proxy = self.proxy.clone();
+        let builder = blocking::run(move || http::builder(&proxy)).await??.redirect(redirect::Policy::none());
+        Ok(self.pinned(builder, url).await?.build()?.request(method, url.clone()))
+    }
+
+    /// Passes `url` through the gate, and holds the client to the addresses that have passed.
+    pub async fn pinned(self, builder: ClientBuilder, url: &Url) -> Result<ClientBuilder> {
         ensure!(["http", "https"].contains(&url.scheme()), "Only http and https addresses can be fetched.");
         let (host, port) = url.host_str().zip(url.port_or_known_default()).context("The address has no host.")?;
-        let proxy = self.proxy.clone();
-        let mut builder = blocking::run(move || http::builder(&proxy)).await??.redirect(redirect::Policy::none());
-        if let Some(private_hosts) = self.private_hosts {
-            let addresses = network::pass(private_hosts, host, port).await?;
-            // Behind a proxy, only the proxy may be able to look public names up.
-            let proxy = if url.scheme() == "https" { &self.proxy.https } else { &self.proxy.http };
-            let is_left_to_proxy = proxy.is_some() && host.contains('.');
-            ensure!(!addresses.is_empty() || is_left_to_proxy, "The host {host} was not found. Check the address.");
-            builder = builder.resolve_to_addrs(host, &addresses);
-        }
-        Ok(builder.build()?.request(method, url.clone()))
+        let Some(private_hosts) = self.private_hosts else { return Ok(builder) };
+        let addresses = network::pass(private_hosts, host, port).await?;
+        // Behind a proxy, only the proxy may be able to look public names up.
+        let proxy = if url.scheme() == "https" { &self.proxy.https } else { &self.proxy.http };
+        let is_left_to_proxy = proxy.is_some() && host.contains('.');
+        ensure!(!addresses.is_empty() || is_left_to_proxy, "The host {host} was not found. Check the address.");
+        Ok(builder.resolve_to_addrs(host, &addresses))
     }
 }
 

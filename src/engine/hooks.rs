@@ -25,11 +25,14 @@ use crate::{
             scope::Scope,
         },
         ids::TurnId,
-        log::conversation::Chat,
+        log::conversation::{Chat, Conversation},
         people::{person::Person, viewer::Viewer},
         queue::task::Task,
         store::{Db, Store},
-        tools::{files::View, tool::ToolContext},
+        tools::{
+            files::View,
+            tool::{Output, ToolContext},
+        },
         turn::context::TurnContext,
     },
     sys::{format::Format, timing::Time},
@@ -75,6 +78,11 @@ pub trait Hooks: Sync {
     /// The answer to `/name`, if that is a skill of the feature's which this agent lacks.
     fn about_missing_skill(&self, name: &str) -> Option<String> {
         None
+    }
+
+    /// What the feature adds to the prompt of a brief that goes to `conversation`.
+    async fn briefing(&self, notes: &NotesHandle, conversation: &Conversation) -> Result<Option<Output>> {
+        Ok(None)
     }
 
     // Tool calls

@@ -6,6 +6,10 @@ pub const SOCKET: &str = "evie.sock";
 /// That of a command that runs Evie only for itself.
 pub const OWN_SOCKET: &str = "own.sock";
 pub const API_TOKEN: &str = "api-token";
+/// What was entered on the Settings pages.
+pub const SETTINGS: &str = "settings.toml";
+/// A copy of the database from each of the last nights.
+pub const NIGHTLY: &str = "nightly";
 /// pi's agent directory: logins, settings, skills, MCP servers.
 pub const PI: &str = "pi";
 /// Beside pi's directory, not in it: pi moves any `.jsonl` out of the top of that one.

@@ -1,7 +1,9 @@
 //! The features. Each has a folder, a `mod` line and a place in [`ALL`].
 
+pub mod accounts;
 pub mod agenda;
 pub mod automations;
+pub mod backup;
 pub mod calendar;
 pub mod delegation;
 pub mod documents;
@@ -12,6 +14,8 @@ pub mod household;
 pub mod internet;
 pub mod mail;
 pub mod notes;
+pub mod oauth;
+pub mod openclaw;
 pub mod recall;
 pub mod reminders;
 pub mod repos;
@@ -34,8 +38,10 @@ pub const ALL: Features = Features(&[
     recall::FEATURE,
     delegation::FEATURE,
     internet::FEATURE,
+    oauth::FEATURE,
     mail::FEATURE,
     calendar::FEATURE,
+    accounts::FEATURE,
     git::FEATURE,
     sync::FEATURE,
     repos::FEATURE,

@@ -3,6 +3,7 @@
 pub mod api;
 pub mod cli;
 pub mod conversations;
+pub mod doctor;
 pub mod telegram;
 pub mod tui;
 pub mod web;

@@ -2,7 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use tokio::net::TcpStream;
 
 /// IANA's special-purpose blocks, and multicast, each with the length of its prefix.
 const NOT_PUBLIC: [([u8; 4], u32); 14] = [
@@ -22,7 +23,7 @@ const NOT_PUBLIC: [([u8; 4], u32); 14] = [
     ([224, 0, 0, 0], 3),
 ];
 
-fn is_public(ip: IpAddr) -> bool {
+pub fn is_public(ip: IpAddr) -> bool {
     match ip.to_canonical() {
         IpAddr::V4(ip) => {
             NOT_PUBLIC.iter().all(|(block, bits)| (ip.to_bits() ^ u32::from_be_bytes(*block)) >> (32 - bits) != 0)
@@ -57,6 +58,15 @@ pub async fn pass(private_hosts: &[String], host: &str, port: u16) -> Result<Vec
     let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
     let addresses: Vec<_> = found.into_iter().flatten().collect();
     judge(private_hosts, &host.to_lowercase(), &addresses).map(|()| addresses)
+}
+
+/// A connection that has passed the gate. Without `private_hosts` there is none.
+pub async fn connect(private_hosts: Option<&[String]>, host: &str, port: u16) -> Result<TcpStream> {
+    let connected = match private_hosts {
+        Some(private_hosts) => TcpStream::connect(&*pass(private_hosts, host, port).await?).await,
+        None => TcpStream::connect((host.trim_matches(['[', ']']), port)).await,
+    };
+    connected.context("its server cannot be reached")
 }
 
 #[cfg(test)]

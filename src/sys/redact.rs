@@ -45,6 +45,10 @@ static BEFORE_A_SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// For a secret that a person has entered. Anybody can choose one, so an ordinary word is masked only where it stands
 /// as a secret does. Else it would be taken out of everybody's messages and file names.
 pub fn register_entered(secret: &str) {
+    // Given for a secret link by mistake, a site's bare address would be taken out of every link to that site.
+    if reqwest::Url::parse(secret).is_ok_and(|url| url.as_str() == format!("{}/", url.origin().ascii_serialization())) {
+        return;
+    }
     let is_word = |run: &str| {
         run.chars().count() <= MAX_WORD_CHARS
             && (run.chars().all(char::is_numeric)

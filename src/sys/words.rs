@@ -80,3 +80,10 @@ pub fn root(word: &str) -> Option<String> {
     let ends_in_s = word.chars().nth(kept - 1) == Some('s');
     Some(word.chars().take(kept + usize::from(ends_in_s)).collect())
 }
+
+/// Its words in a to z and digits, joined by `-`. It can come out empty.
+pub fn slug(text: &str, max_chars: usize) -> String {
+    let folded = fold(text);
+    let words = folded.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    String::from_iter(Vec::from_iter(words).join("-").chars().take(max_chars)).trim_end_matches('-').into()
+}

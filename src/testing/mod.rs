@@ -84,6 +84,7 @@ impl Fixture {
             turns: Default::default(),
             health: Default::default(),
             bound: None,
+            pairing_code: String::new(),
             started: store.now(),
             closing: Default::default(),
         };

@@ -40,7 +40,7 @@ fn a_link_works_once_outlives_its_preview_and_gives_a_login_that_outlives_a_rest
     let mut browser = Browser::open(&world);
     browser.go("/today").sees("Send /web to Evie").check("login");
     // A preview that runs the page's scripts.
-    browser.go("/settings").go(&link).check("login-link").reload();
+    browser.go("/notes").go(&link).check("login-link").reload();
     browser.key("Enter").sees("This link signs you in");
     let stranger = Session::signed_out(&world.base_url());
     assert_has!(stranger.form("/login", &[("link", &link)]).1, "403 Forbidden", "has been used");

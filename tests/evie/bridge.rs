@@ -8,7 +8,11 @@ use std::{
 use tempfile::TempDir;
 
 use crate::support::{
+    browser::Browser,
     docker::{self, output_of},
+    fresh::{first_link, today},
+    home_servers::{Dovecot, PASSWORD, Radicale},
+    internet::Tls,
     session::Session,
     stack::Stack,
     *,
@@ -16,6 +20,7 @@ use crate::support::{
 
 /// What `host.docker.internal` stands for.
 const HOST: &str = "172.17.0.1";
+const HOST_NAME: &str = "host.docker.internal";
 
 struct Engine {
     dockerd: Child,
@@ -54,6 +59,94 @@ impl Drop for Engine {
         unsafe { libc::kill(self.dockerd.id() as i32, libc::SIGTERM) };
         let _ = self.dockerd.wait();
     }
+}
+
+/// The image as it is, but that it takes the stand-ins for Telegram and for a certificate authority.
+fn image_for(stack: &Stack, tls: &Tls) -> &'static str {
+    let world = &stack.world;
+    world.put("image/cert.pem", std::fs::read(tls.certificate()).unwrap());
+    let telegram = world.telegram.url().replace(HOST, HOST_NAME);
+    let dockerfile = format!(
+        "FROM {}\nCOPY cert.pem /cert.pem\nENV SSL_CERT_FILE=/cert.pem TELEGRAM_API_URL={telegram}",
+        docker::image()
+    );
+    world.put("image/Dockerfile", dockerfile);
+    output_of(
+        Command::new("docker")
+            .env("DOCKER_BUILDKIT", "0")
+            .args(["build", "--tag", "first-day"])
+            .arg(world.path("image")),
+    );
+    "first-day"
+}
+
+#[test]
+#[ignore = "needs the image and root, which scripts/test looks for"]
+fn one_command_and_a_phone_lead_from_a_fresh_clone_to_a_brief_with_an_event_and_a_mail() {
+    namespace::for_each("bridge", &["--mount"], |_| {
+        let _engine = Engine::start();
+        server::ADDRESS.set(HOST).unwrap();
+        let (dovecot, radicale, tls) = (Dovecot::start(), Radicale::start(), Tls::for_names(&[HOST_NAME]));
+        dovecot.deliver("Sports day", "\nBring shoes");
+        dovecot.set_login(&format!("me@{HOST_NAME}"), PASSWORD);
+        radicale.put("a", &today("Dentist"));
+        tls.front(&format!("{HOST}:993"), &format!("127.0.0.1:{}", dovecot.port));
+        tls.front(&format!("{HOST}:443"), &format!("127.0.0.1:{}", radicale.port));
+        let mut stack = Stack::fresh();
+        stack.shell.push(("EVIE_DOCKER_IMAGE", image_for(&stack, &tls).into()));
+        let world = &stack.world;
+        world.model.be_a_server();
+        let files = || {
+            output_of(
+                Command::new("sh")
+                    .args(["-c", "find . -path ./data -prune -o -type f -exec cksum {} + | sort"])
+                    .current_dir(world.path("clone")),
+            )
+        };
+        let before = files();
+
+        output_of(&mut stack.compose(&["up", "--detach"]));
+        let mut phone = Browser::at("http://localhost:7463");
+        phone.run("await page.setViewportSize({ width: 375, height: 740 })");
+        phone.go(&first_link(|| stack.log())).check("first-link").click("Sign in on this device").check("first-model");
+        phone
+            .click("A server of your own")
+            .fill("[name=url]", &world.model.url().replace(HOST, HOST_NAME))
+            .click("List its models");
+        phone.run("await page.getByLabel('Model').selectOption('scripted')");
+        phone.check("first-server").click("Try and save").sees("called a tool and answered").check("first-zone");
+        phone
+            .fill("[name=timezone]", "Europe/Berlin")
+            .click("Try and save")
+            .sees("ready to use")
+            .check("first-notes")
+            .click("Continue");
+        phone
+            .check("first-telegram")
+            .fill("[name='telegram.token']", TOKEN)
+            .click("Try and save")
+            .check("first-pairing");
+        let link = phone.run("return page.getByRole('link', { name: 'Open in Telegram' }).getAttribute('href')");
+        world.ask(
+            &format!("/start {}", link.as_str().unwrap().strip_prefix("https://t.me/evie_bot?start=").unwrap()),
+            "Hello",
+        );
+        phone.sees("You are paired").click("Continue").check("first-accounts");
+        phone
+            .fill("[name=address]", &format!("me@{HOST_NAME}"))
+            .click("Find its servers")
+            .fill("[name=password]", PASSWORD);
+        phone.click("Try it").sees("1 unread").click("Save").click("Continue").check("first-brief");
+        phone.click("Turn it on, and send one now");
+        assert_has!(world.sees("Your brief").text, "Dentist", "Sports day");
+        phone.sees("Sports day").go("/settings").check("first-settings");
+
+        assert_eq!((files(), &stack.inspect()["RestartCount"]), (before, &json!(0)));
+        assert_eq!(stack.log().matches("is running").count(), 1);
+        assert_eq!(world.read("clone/data/config/config.toml"), include_str!("../../src/engine/config/default.toml"));
+        assert_lacks!(stack.log(), "ERROR", PASSWORD, TOKEN);
+        stack.exec(&["evie", "status"]);
+    });
 }
 
 #[test]

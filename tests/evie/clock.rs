@@ -5,12 +5,12 @@ use crate::support::*;
 const YEAR: &str = "+365d";
 
 /// It also holds for an Evie that is running.
-fn set_clock(world: &World, offset: &str) {
+pub fn set_clock(world: &World, offset: &str) {
     world.put("clock.new", offset);
     std::fs::rename(world.path("clock.new"), world.path("clock")).unwrap();
 }
 
-fn start_at(world: &mut World, offset: &str) {
+pub fn start_at(world: &mut World, offset: &str) {
     let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
     assert!(std::path::Path::new(&library).exists(), "libfaketime is not installed; scripts/test sets it up");
     set_clock(world, offset);

@@ -1,10 +1,14 @@
 //! `docker compose up`, as a user runs it.
 
-use std::{io::ErrorKind, net::TcpListener, os::unix::fs::MetadataExt, process::Command};
+use std::{fs::File, io::ErrorKind, net::TcpListener, os::unix::fs::MetadataExt, process::Command};
 
+use crate::household::{ask, join};
 use crate::support::{
-    docker::output_of,
+    docker::{self, output_of},
+    fresh::{first_link, today},
     git::{Gitea, Laptop, Sshd},
+    home_servers::{Dovecot, Radicale},
+    session::Session,
     stack::Stack,
     *,
 };
@@ -62,22 +66,112 @@ fn a_fresh_clone_builds_pairs_and_chats_as_the_checkouts_owner() {
 
 #[test]
 #[ignore = "needs the image, which scripts/test builds"]
-fn a_missing_or_rejected_token_is_said_once_and_evie_stays_up_unhealthy() {
-    for (token, said) in [(None, "there is no Telegram bot token"), (Some("1:wrong"), "rejected the bot token")] {
-        let mut stack = Stack::new();
-        // The name in `.env` may go with that file.
-        stack.overrides["image"] = crate::support::docker::image().into();
-        match token {
-            Some(token) => stack.set("TELEGRAM_BOT_TOKEN", token),
-            None => std::fs::remove_file(stack.world.path("clone/.env")).unwrap(),
-        }
-        stack.up();
-        stack.logs(said);
-        stack.becomes("unhealthy");
-        let container = stack.inspect();
-        assert_eq!((&container["State"]["Status"], &container["RestartCount"]), (&json!("running"), &json!(0)));
-        assert_eq!(stack.log().matches(said).count(), 1);
-    }
+fn a_rejected_token_is_said_once_and_evie_stays_up_unhealthy() {
+    let (stack, said) = (Stack::new(), "rejected the bot token");
+    stack.set("TELEGRAM_BOT_TOKEN", "1:wrong");
+    stack.up();
+    stack.logs(said);
+    stack.becomes("unhealthy");
+    let container = stack.inspect();
+    assert_eq!((&container["State"]["Status"], &container["RestartCount"]), (&json!("running"), &json!(0)));
+    assert_eq!(stack.log().matches(said).count(), 1);
+}
+
+#[test]
+#[ignore = "needs the image, which scripts/test builds"]
+fn a_port_is_published_for_the_first_run_and_one_line_adds_a_search_server() {
+    let mut stack = Stack::fresh();
+    let services = |stack: &Stack| {
+        output_of(&mut stack.compose(&["config", "--format", "json"])).parse::<Value>().unwrap()["services"].take()
+    };
+    let names = |services: &Value| Vec::from_iter(services.as_object().unwrap().keys().cloned());
+    let fresh = services(&stack);
+    assert_eq!((names(&fresh), &fresh["evie"]["ports"][0]["published"]), (vec!["evie".into()], &json!("7463")));
+    assert_eq!(fresh["evie"]["environment"]["EVIE_SEARXNG_URL"], "");
+
+    stack.set("EVIE_SEARXNG", "on");
+    let with_search = services(&stack);
+    assert_eq!(
+        (names(&with_search), &with_search["searxng"]["ports"]),
+        (vec!["evie".into(), "searxng".into()], &Value::Null)
+    );
+    assert_eq!(with_search["evie"]["environment"]["EVIE_SEARXNG_URL"], "http://searxng:8080");
+    assert!(std::path::Path::new(with_search["searxng"]["volumes"][0]["source"].as_str().unwrap()).is_file());
+
+    let site = site::Site::start();
+    stack.shell.push(("EVIE_DOCKER_IMAGE", docker::image()));
+    stack.world.put("clone/compose.override.yaml", "services: { evie: { network_mode: host } }");
+    let search =
+        ["run", "--rm", "-T", "-e", &format!("EVIE_SEARXNG_URL={}", site.url), "evie", "evie", "web-search", "bread"];
+    assert_has!(output_of(&mut stack.compose(&search)), "How to bake");
+}
+
+#[test]
+#[ignore = "needs the image, which scripts/test builds"]
+fn with_every_volume_destroyed_a_backup_brings_all_back_for_a_member_too() {
+    const ALEX: i64 = 71;
+    let (mut stack, dovecot, radicale) = (Stack::fresh(), Dovecot::start(), Radicale::start());
+    dovecot.deliver("Sports day", "\nBring shoes");
+    radicale.put("a", &today("Dentist"));
+    stack.shell.push(("EVIE_DOCKER_IMAGE", docker::image()));
+    let listen = format!("127.0.0.1:{}", services::free_port());
+    stack.overrides["environment"] = json!({ "EVIE_SETUP_LISTEN": listen, "EVIE_PUBLISHED_PORT": listen });
+    let world = &stack.world;
+    world.model.be_a_server();
+    stack.set("TELEGRAM_API_URL", world.telegram.url());
+    stack.set("GREETED", "\"it's \\$5\"");
+    stack.up();
+    let owner = Session::of(&first_link(|| stack.log()));
+    owner.use_server(&world.model.url());
+    owner.pair(world);
+    let (imap, caldav) = (format!("imap://127.0.0.1:{}", dovecot.port), format!("http://127.0.0.1:{}", radicale.port));
+    owner.choose(&owner.try_servers("", &caldav, &[]), &[], &["home"]);
+    owner.choose(&owner.try_servers(&imap, "", &[]), &["Mail"], &[]);
+    world.script("clone/data/scripts/a.sh", "#!/bin/sh\necho \"$GREETED\"");
+    stack.exec(&[
+        "sh",
+        "-c",
+        "echo \"$0\" >> /config/config.toml && evie reload",
+        &yearly("a", "message = 'scripts/a.sh'"),
+    ]);
+    let reminder = |name| tool("add_schedule", json!({ "name": name, "at": "2099-03-01 17:00", "message": name }));
+    world.run(&format!("the word is quince\n{}{}", write("a.md", "mine"), reminder("passport")));
+    let receipt = world.sees("a.md");
+    join(world, ALEX, "Alex");
+    let alex = Session::of(&world.web_link(ALEX));
+    alex.choose(&alex.try_servers(&imap, "", &[]), &["Mail"], &[]);
+    ask(world, ALEX, ALEX, &format!("{}{}", write("diary.md", "Dear diary"), reminder("piano")), "done:");
+    world.telegram.sees(ALEX, "New reminder");
+
+    let backup = File::create(world.path("backup.tar")).unwrap();
+    let written =
+        Ran::from(stack.compose(&["exec", "-T", "evie", "evie", "backup", "-"]).stdout(backup).output().unwrap());
+    assert_has!(written.err, "the variables GREETED, TELEGRAM_API_URL, TZ", "members' notes: 1 file");
+    output_of(&mut stack.compose(&["down", "--volumes"]));
+    docker::take_back(&docker::image(), world);
+    std::fs::remove_dir_all(world.path("clone/data")).unwrap();
+    std::fs::remove_file(world.path("clone/.env")).unwrap();
+    world.put("clone/data/scripts/.gitkeep", "");
+
+    let mut restore = stack.compose(&["run", "--rm", "-T", "restore"]);
+    assert_has!(
+        output_of(restore.stdin(File::open(world.path("backup.tar")).unwrap())),
+        "Restored the backup",
+        "/clone/.env"
+    );
+    stack.up();
+    stack.becomes("healthy");
+    assert_eq!(stack.exec(&["evie", "prompt", "a"]), "it's $5\n");
+    let look = String::from("@read_mail {}\n@agenda {}\n@list_schedules {}\n");
+    assert_has!(world.run(&look), "Sports day", "Dentist", "passport");
+    assert!(world.model.last().contains("quince"));
+    assert_eq!(world.read("clone/data/notes/a.md"), "mine");
+    world.press(&receipt, "Undo", "Undid turn");
+    assert!(!world.exists("clone/data/notes/a.md"));
+    let diary = tool("read", json!({ "path": "diary.md" }));
+    assert_has!(ask(world, ALEX, ALEX, &(look + &diary), "done:").text, "Sports day", "Dentist", "piano", "Dear diary");
+    assert_has!(alex.page("/notes"), "diary");
+    assert_lacks!(stack.log(), "/login#", "ERROR");
 }
 
 #[test]
@@ -215,7 +309,7 @@ fn the_agent_gets_no_canary_and_its_ordinary_work_goes_on() {
 
 #[test]
 #[ignore = "needs the image, which scripts/test builds"]
-fn one_line_turns_the_web_app_on_and_only_then_is_a_port_published() {
+fn beside_a_token_one_line_turns_the_web_app_on_and_only_then_is_a_port_published() {
     let mut stack = Stack::new();
     let ports = |stack: &Stack| {
         let config = output_of(&mut stack.compose(&["config", "--format", "json"]));
@@ -230,7 +324,7 @@ fn one_line_turns_the_web_app_on_and_only_then_is_a_port_published() {
     stack.overrides["environment"] = json!({ "EVIE_WEB_LISTEN": format!("127.0.0.1:{port}") });
     configure(&stack, "[http]\nterminal = true");
     stack.up_and_pair();
-    let session = session::Session::of(stack.exec(&["evie", "web"]).trim());
+    let session = Session::of(stack.exec(&["evie", "web"]).trim());
     assert_has!(session.page("/terminal"), "No tab is open");
     assert_eq!(session.get("/terminal/modules/xterm.mjs").0, 200);
 }

@@ -149,7 +149,7 @@ fn a_damaged_database_is_named_with_the_way_back() {
     damage(&world, "tasks_open");
     let ran = world.evie(&["run"]);
     assert!(!ran.ok);
-    assert_has!(ran.err, "evie.db is damaged", "from a backup");
+    assert_has!(ran.err, "evie.db is damaged", "restore a backup");
     assert_lacks!(ran.err, "disk full");
     assert_has!(world.evie(&["status"]).err, "is damaged");
 }

@@ -29,10 +29,10 @@ use crate::{
 /// The version in `pi/package-lock.json`; a test holds the two together.
 pub const PINNED_VERSION: &str = "1.10.0";
 
-pub const NO_MODEL: &str = "I have no model yet. Put a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, \
-    in .env, beside the config or compose.yaml; or set EVIE_BASE_URL and EVIE_MODEL there for a server such as \
-    Ollama. Then restart me (in Docker, with `docker compose up -d`). To use a subscription, run `evie pi` and type \
-    /login.";
+pub const NO_MODEL: &str = "I have no model yet. Choose one under Settings in my web app. Or put a provider's key, \
+    such as ANTHROPIC_API_KEY or OPENAI_API_KEY, in .env, beside the config or compose.yaml; or set EVIE_BASE_URL and \
+    EVIE_MODEL there for a server such as Ollama. Then restart me (in Docker, with `docker compose up -d`). To use a \
+    subscription, run `evie pi` and type /login.";
 
 /// pi loads the first, which imports the others.
 const EXTENSION: [(&str, &str); 11] = [
@@ -101,6 +101,16 @@ pub fn login_screen(viewer: &Viewer) -> Command {
     // Without --offline it would download programs at its start. A login works all the same.
     command.args(["--offline", "--no-approve", "--no-context-files", "--no-session", "--no-tools", "--no-mcp"]);
     command
+}
+
+/// pi with only the extension that `catalog.rs` talks to. It writes a file.
+pub fn catalog(viewer: &Viewer) -> Result<Command> {
+    let cache = viewer.config.state_dir.join(layout::CACHE);
+    let extension = safe_fs::real_path(&cache.join("extension/catalog.ts"))?;
+    safe_fs::write_if_different(&extension, include_bytes!("extension/catalog.ts"), Some(0o600))?;
+    let mut command = login_screen(viewer);
+    command.env("TMPDIR", cache).args(["--mode", "rpc", "--no-extensions", "--extension"]).arg(extension);
+    Ok(command)
 }
 
 impl Launch {

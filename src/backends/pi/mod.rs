@@ -1,5 +1,6 @@
 //! The pi coding agent. Nothing outside this module knows its flags, files or protocol.
 
+pub mod catalog;
 pub mod event;
 pub mod launch;
 pub mod providers;

@@ -56,6 +56,8 @@ pub struct Engine {
     pub health: Health,
     /// Where `[http]` listens, if it does.
     pub bound: Option<SocketAddr>,
+    /// Whoever sends it to a bot without an owner becomes that. It is new at each start.
+    pub pairing_code: String,
     pub started: Time,
     /// Evie is shutting down, so nothing new should begin.
     pub closing: CancellationToken,

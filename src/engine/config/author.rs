@@ -28,7 +28,7 @@ pub trait Author {
     fn may_raise_trust(&self) -> bool;
 }
 
-/// The author of whatever comes from a chat, also when it is read back from the database.
+/// The author of whatever comes from a chat or a page, also when it is read back from the database.
 pub struct Proposal;
 
 impl Author for Proposal {
@@ -54,7 +54,7 @@ impl Author for Proposal {
     }
 
     fn keep_secret(&self, secret: &str) {
-        redact::register(secret);
+        redact::register_entered(secret);
     }
 
     fn check_agent(&self, _: &str) -> Result<()> {

@@ -25,6 +25,7 @@ pub struct Findings {
     pub skipped: HashSet<String>,
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Finding {
     /// Such as `schedule[2].cron`. Empty for the whole of a set-up.
     pub key: String,
@@ -167,6 +168,13 @@ impl<'a> Check<'a> {
         for name in names.filter(|name| !seen.insert(name.to_lowercase())) {
             self.problem(key, format!("two are named {name:?}; rename one"));
         }
+    }
+}
+
+impl Finding {
+    /// The top-level key that it is about.
+    pub fn section(&self) -> &str {
+        self.key.split('.').next().unwrap_or_default()
     }
 }
 

@@ -8,10 +8,11 @@ use crate::sys::{redact, text};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
-/// The values of `.env`, in front of the process's environment.
+/// The values of `.env`, in front of the process's environment. Behind both are the keys from the Settings pages.
 #[derive(Clone, Default, PartialEq)]
 pub struct Env {
     file: BTreeMap<String, String>,
+    stored: BTreeMap<String, String>,
     /// Nothing is filled in.
     is_closed: bool,
 }
@@ -54,15 +55,33 @@ impl Env {
         env
     }
 
+    /// Only a provider's key counts, since another variable could name a program.
+    pub(super) fn with_stored(&self, variables: &BTreeMap<String, String>) -> Self {
+        let mut stored = variables.clone();
+        stored.retain(|name, _| name.ends_with("_API_KEY") && !self.has_own(name));
+        stored.values().for_each(|key| redact::register(key));
+        Self { stored, ..self.clone() }
+    }
+
+    /// Whether `.env` or the environment gives it a value.
+    pub fn has_own(&self, name: &str) -> bool {
+        !self.stored.contains_key(name) && self.filled(name).is_some()
+    }
+
+    /// `None` also if it is blank.
+    pub fn filled(&self, name: &str) -> Option<String> {
+        self.get(name).filter(|value| !value.trim().is_empty())
+    }
+
     /// An empty line such as `KEY=`, left over from a template, does not hide the environment's value.
     pub fn get(&self, name: &str) -> Option<String> {
-        let from_file = self.file.get(name).cloned();
+        let from_file = self.stored.get(name).or(self.file.get(name)).cloned();
         from_file.clone().filter(|value| !value.is_empty()).or(std::env::var(name).ok()).or(from_file)
     }
 
     /// What a child process needs on top of the environment that it inherits.
     pub fn file_values(&self) -> impl Iterator<Item = (String, String)> {
-        self.file.keys().filter_map(|name| Some((name.clone(), self.get(name)?)))
+        self.file.keys().chain(self.stored.keys()).filter_map(|name| Some((name.clone(), self.get(name)?)))
     }
 
     pub fn all(&self) -> impl Iterator<Item = (String, String)> {

@@ -8,13 +8,8 @@ use std::{
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
-use crate::{
-    engine::{
-        config::{Config, check::Check, reader},
-        people::profile::Membership,
-    },
-    sys::serde_names,
-};
+use super::{Config, check::Check, reader, stored::PageKey};
+use crate::{engine::people::profile::Membership, sys::serde_names};
 
 /// A feature's settings, checked. `viewer.settings::<T>()` gives those that hold for one person.
 pub trait FeatureSettings: Clone + Default + Send + Sync + 'static {
@@ -27,6 +22,9 @@ pub trait FeatureSettings: Clone + Default + Send + Sync + 'static {
 
     /// The key of its `[[tables]]`, if the `name` of each is also that of an agent.
     const AGENT_TABLES: Option<&str> = None;
+
+    /// Those of its keys that the Settings pages can set.
+    const PAGE_KEYS: &[PageKey] = &[];
 
     /// Whatever is wrong goes to `check`, and takes its default. `config` has the engine's keys, and the settings of
     /// the features that are listed before this one.
@@ -47,6 +45,7 @@ pub struct SettingsType {
     pub(super) keys: fn() -> &'static [&'static str],
     pub(super) is_in_notes: bool,
     pub(super) agent_tables: Option<&'static str>,
+    pub(super) page_keys: &'static [PageKey],
     pub(super) schema: fn(SchemaGenerator) -> Schema,
     pub(super) read: fn(toml::Table, &Check, &mut Config),
 }
@@ -57,6 +56,7 @@ impl SettingsType {
             keys: serde_names::of::<T::Written>,
             is_in_notes: T::IS_IN_NOTES,
             agent_tables: T::AGENT_TABLES,
+            page_keys: T::PAGE_KEYS,
             schema: SchemaGenerator::into_root_schema_for::<T::Written>,
             read: |table, check, config| {
                 let written = reader::read(&table.into(), &config.env, check).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! The top level of the config file, and the pass that validates all of it.
 
 use std::{
+    cell::RefCell,
     collections::BTreeMap,
     path::{Path, PathBuf},
     time::Duration,
@@ -8,7 +9,7 @@ use std::{
 
 use chrono_tz::Tz;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Value;
 
 use super::{
@@ -18,16 +19,20 @@ use super::{
     check::Check,
     env::Env,
     feature_settings::AllSettings,
+    file_author::ConfigFile,
     http::HttpSection,
+    load::Sources,
     models::ModelSection,
     notes::NotesSection,
     pi::PiSection,
+    reader,
     security::{Budget, Security},
+    stored,
     tables::{self, ChatSection, repeated},
     telegram::Telegram,
 };
 use crate::{
-    engine::{feature::Features, layout, people::profile::Profile},
+    engine::{layout, people::profile::Profile},
     sys::{proxy::Proxy, timing},
 };
 
@@ -73,6 +78,22 @@ pub struct File {
     chat: Option<Value>,
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Folders {
+    pub notes: PathBuf,
+    pub state: PathBuf,
+    pub members: PathBuf,
+}
+
+impl Folders {
+    /// In the order of [`Self::all`].
+    pub const KEYS: [&str; 3] = ["notes_dir", "state_dir", "members_dir"];
+
+    pub fn all(&self) -> [&PathBuf; 3] {
+        [&self.notes, &self.state, &self.members]
+    }
+}
+
 impl Default for File {
     fn default() -> Self {
         Self {
@@ -113,13 +134,27 @@ impl File {
         "event_retention",
     ];
 
+    /// They are needed before all else: the stored settings are in the state. What is wrong with them is reported later.
+    pub fn folders(table: &toml::Table, path: &Path, env: &Env) -> Folders {
+        let author = ConfigFile::new(path, env, Vec::new());
+        let check = Check { table: String::new(), findings: &RefCell::default(), author: &author };
+        let own = Folders::KEYS.into_iter().filter_map(|key| Some((key.to_owned(), table.get(key)?.clone())));
+        let written: Self = reader::read(&Value::Table(own.collect()), env, &check).unwrap_or_default();
+        written.checked_folders(&check, env)
+    }
+
+    fn checked_folders(&self, check: &Check, env: &Env) -> Folders {
+        let (notes, state) =
+            (directory(check, "notes_dir", &self.notes_dir), directory(check, "state_dir", &self.state_dir));
+        let members = self.members_dir.clone().or(env.filled("EVIE_MEMBERS_DIR"));
+        let members = members.map_or(state.join(layout::MEMBERS), |dir| directory(check, "members_dir", &dir));
+        Folders { notes, state, members }
+    }
+
     /// Whatever is wrong goes to `check`, and takes its default. The features have yet to add their settings.
-    pub fn validate(self, check: &Check, path: &Path, env: &Env, features: Features) -> Config {
-        let notes_dir = directory(check, "notes_dir", &self.notes_dir);
-        let state_dir = directory(check, "state_dir", &self.state_dir);
-        let members_dir = self.members_dir.or(env.get("EVIE_MEMBERS_DIR").filter(|dir| !dir.trim().is_empty()));
-        let members_dir =
-            members_dir.map_or(state_dir.join(layout::MEMBERS), |dir| directory(check, "members_dir", &dir));
+    pub fn validate(self, check: &Check, sources: &Sources) -> Config {
+        let Sources { file: path, env, stored, locked, features } = *sources;
+        let Folders { notes: notes_dir, state: state_dir, members: members_dir } = self.checked_folders(check, env);
         let zone =
             check.parse("timezone", &self.timezone, timing::parse_zone).unwrap_or_else(|| system_zone(check, env));
 
@@ -128,7 +163,12 @@ impl File {
         let default_agent =
             self.pi.default_agent(&check.inner("pi"), Agent { mode: self.security.mode, sandbox, ..base });
         let agents = tables::agents(check, env, &self.agents, &default_agent);
-        let http = self.http.or(HttpSection::from_env(env));
+        let http = match self.http.or(HttpSection::from_env(env)) {
+            None if !locked.contains(stored::BOT_TOKEN) => {
+                HttpSection::implied(env, self.telegram.as_ref().is_some_and(|bot| bot.allowed_users.is_empty()))
+            }
+            written => written,
+        };
         let named_model = |(name, section): (String, ModelSection)| {
             Some((name.clone(), section.validate(&check.inner(&format!("models.{name}")), &name)?))
         };
@@ -156,7 +196,7 @@ impl File {
             task_retention: check.duration("task_retention", &self.task_retention).unwrap_or(30 * DAY),
             event_retention: check.duration("event_retention", &self.event_retention).unwrap_or(7 * DAY),
             telegram: self.telegram.map(|section| section.validate(&check.inner("telegram"))),
-            http: http.and_then(|section| section.validate(&check.inner("http"), env, &state_dir)),
+            http: http.and_then(|section| section.validate(&check.inner("http"), sources, &state_dir)),
             pi: self.pi.validate(&check.inner("pi"), env),
             named_models: self.models.into_iter().filter_map(named_model).collect(),
             security: self.security,
@@ -170,6 +210,9 @@ impl File {
             key_files: Vec::new(),
             published_folders: Vec::new(),
             heard_topics: Vec::new(),
+            stored: stored.clone(),
+            locked: locked.clone(),
+            set_aside: Vec::new(),
             warnings: Vec::new(),
             problems: Vec::new(),
         }

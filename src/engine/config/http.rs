@@ -10,10 +10,11 @@ use reqwest::Url;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{check::Check, env::Env, values::http_url};
+use super::{check::Check, env::Env, load::Sources, values::http_url};
 use crate::engine::layout;
 
 const USUAL_PORT: u16 = 7463;
+const LISTEN_VARIABLE: &str = "EVIE_WEB_LISTEN";
 const URL_VARIABLE: &str = "EVIE_WEB_URL";
 
 /// The web app, webhooks and the API.
@@ -30,6 +31,8 @@ pub struct HttpSection {
     terminal: bool,
     /// The node_modules folder with the terminal's emulator. The default is EVIE_WEB_MODULES, else in the state.
     modules_dir: Option<String>,
+    #[serde(skip)]
+    is_implied: bool,
 }
 
 #[derive(Clone)]
@@ -39,30 +42,47 @@ pub struct Http {
     pub public_url: Option<Url>,
     pub terminal: bool,
     pub modules_dir: PathBuf,
-}
-
-fn variable(env: &Env, name: &str) -> Option<String> {
-    env.get(name).filter(|value| !value.trim().is_empty())
+    /// No config asks for it. It is on because there is no other way to reach Evie from a phone.
+    pub is_implied: bool,
+    /// `public_url` is the config's, and not from the Settings pages.
+    pub has_fixed_url: bool,
 }
 
 impl HttpSection {
     /// One line in `.env` stands in for the section.
     pub fn from_env(env: &Env) -> Option<Self> {
-        variable(env, URL_VARIABLE).map(|_| Self::default())
+        env.filled(URL_VARIABLE).map(|_| Self::default())
     }
 
-    pub fn validate(self, check: &Check, env: &Env, state_dir: &Path) -> Option<Http> {
-        let written_url = self.public_url.or(variable(env, URL_VARIABLE));
+    /// For a config with neither a token nor `[http]`. Docker, NixOS and `scripts/run` say where to listen.
+    pub fn implied(env: &Env, waits_for_token: bool) -> Option<Self> {
+        let usual = waits_for_token.then(|| format!("{}:{USUAL_PORT}", Ipv4Addr::LOCALHOST));
+        let listen = env.filled("EVIE_SETUP_LISTEN").or(usual)?;
+        Some(Self { listen: env.filled(LISTEN_VARIABLE).or(Some(listen)), is_implied: true, ..Self::default() })
+    }
+
+    pub fn validate(self, check: &Check, Sources { env, stored, .. }: &Sources, state_dir: &Path) -> Option<Http> {
+        let written_url = self.public_url.or(env.filled(URL_VARIABLE));
         let public_url = check.parse("public_url", &written_url, origin);
-        let written_listen = self.listen.or(variable(env, "EVIE_WEB_LISTEN"));
+        let written_listen = self.listen.or(env.filled(LISTEN_VARIABLE));
         if written_url.is_none() {
             check.require("listen", &written_listen, "write listen = \"127.0.0.1:7463\"");
         }
         let token = check.secret(&self.token);
-        let modules_dir = check.path("modules_dir", &self.modules_dir.or(variable(env, "EVIE_WEB_MODULES")));
+        let modules_dir = check.path("modules_dir", &self.modules_dir.or(env.filled("EVIE_WEB_MODULES")));
         let modules_dir = modules_dir.unwrap_or(state_dir.join(layout::WEB_MODULES));
         let listen = check.parse("listen", &written_listen, address).or(public_url.as_ref().map(listen_for))?;
-        Some(Http { listen, token, public_url, terminal: self.terminal, modules_dir })
+        let has_fixed_url = public_url.is_some();
+        let public_url = public_url.or(stored.address.as_deref().and_then(|address| origin(address).ok()));
+        Some(Http {
+            listen,
+            token,
+            public_url,
+            terminal: self.terminal,
+            modules_dir,
+            is_implied: self.is_implied,
+            has_fixed_url,
+        })
     }
 }
 
@@ -71,7 +91,7 @@ fn address(text: &str) -> Result<SocketAddr> {
     address.with_context(|| format!("{text:?} must be an IP address and a port, such as \"127.0.0.1:7463\""))
 }
 
-fn origin(text: &str) -> Result<Url> {
+pub fn origin(text: &str) -> Result<Url> {
     let url = http_url(text.trim())?;
     ensure!(
         url.as_str() == format!("{}/", url.origin().ascii_serialization()),

@@ -1,20 +1,22 @@
-//! Reads the config file.
+//! Reads the config file, and the stored settings under it.
 
-use std::{cell::RefCell, path::Path};
+use std::{cell::RefCell, collections::BTreeSet, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Config,
-    check::{Check, Finding},
+    Config, account,
+    check::{Check, Finding, Findings},
     env::{self, Env},
     file::File,
     file_author::ConfigFile,
     notes::NotesSection,
-    reader, tables,
+    reader,
+    stored::{self, StoredSettings},
+    tables,
 };
 use crate::{
-    engine::feature::Features,
+    engine::{failure::Advice, feature::Features},
     sys::{redact, serde_names},
 };
 
@@ -27,27 +29,56 @@ impl Config {
 
     /// As much as can be read, which is enough to find a daemon that still runs on the old config.
     pub fn load_partial(file: &Path, features: Features) -> Result<Self> {
+        Self::read(file, features, |_| Ok(()))
+    }
+
+    /// The config as it would be after `change`. Fails if that has brought a problem.
+    pub fn with_settings(&self, change: impl FnOnce(&mut StoredSettings) -> Result<()>) -> Result<Self> {
+        let new = Self::read(&self.file, self.features, change)?;
+        new.check().map_err(|error| Advice(format!("Mend the config file first: {error}")))?;
+        let problems = new.set_aside.iter().filter(|problem| !self.set_aside.contains(problem));
+        let in_words = |Finding { key, text }: &Finding| format!("{}: {text}", key.rsplit('.').next().unwrap_or(key));
+        let problems = Vec::from_iter(problems.map(in_words));
+        ensure!(problems.is_empty(), Advice(problems.join("\n")));
+        Ok(new)
+    }
+
+    fn read(file: &Path, features: Features, change: impl FnOnce(&mut StoredSettings) -> Result<()>) -> Result<Self> {
         let file = &std::path::absolute(file)?;
         ensure!(file.exists(), "there is no config at {}; `evie init` writes one", file.display());
         let text = env::read_text(file).with_context(|| file.display().to_string())?;
         let mut problems = Vec::new();
         let env = Env::load(&file.with_file_name(".env"), &mut problems);
         let (table, syntax_error) = parse(file, &text);
-        let author = ConfigFile::new(file, &env, agent_names(&table, features));
-        let findings = RefCell::default();
-        let check = Check { table: String::new(), findings: &findings, author: &author };
-        let mut config = read(table, &check, file, &env, features);
-        config.scripts = author.scripts.take();
+        let mut stored = StoredSettings::read(&File::folders(&table, file, &env).state).unwrap_or_else(|error| {
+            problems.push(format!("{error:#}"));
+            StoredSettings::default()
+        });
+        change(&mut stored)?;
+        let locked = stored::locked_keys(&table, &env, features);
+        let sources =
+            Sources { file, env: &env.with_stored(&stored.variables), stored: &stored, locked: &locked, features };
+
+        // A stored setting that does not fit must not stop Evie, or nobody could open the page that mends it.
+        let mut set_aside = Vec::new();
+        let (mut config, mut findings) = sources.read(table, &[]);
+        if findings.problems.iter().any(|problem| sources.has_stored_keys_in(problem.section())) {
+            let with_all = findings.problems;
+            let faulty = Vec::from_iter(with_all.iter().map(Finding::section));
+            (config, findings) = sources.read(parse(file, &text).0, &faulty);
+            set_aside.extend(with_all.into_iter().filter(|problem| !findings.problems.contains(problem)));
+        }
+        set_aside.extend(findings.problems.extract_if(.., |problem| problem.section() == account::PROBLEMS));
 
         // Only now are all the secrets known.
         let locate = |finding: &Finding| redact::text(&format!("{}: {finding}", file.display()));
-        let findings = findings.take();
+        let left_out = |finding: &Finding| redact::text(&format!("this is left out of Settings: {finding}"));
         problems.extend(findings.problems.iter().map(locate));
         Ok(Self {
             // Other problems may only come of the part that could not be read.
             problems: syntax_error.map_or(problems, |error| vec![error]),
-            warnings: findings.warnings.iter().map(locate).collect(),
-            secrets: author.secrets.take(),
+            warnings: findings.warnings.iter().map(locate).chain(set_aside.iter().map(left_out)).collect(),
+            set_aside,
             ..config
         })
     }
@@ -59,6 +90,36 @@ impl Config {
             [problem] => bail!("{problem}"),
             problems => bail!("the config has {} problems:\n  {}", problems.len(), problems.join("\n  ")),
         }
+    }
+}
+
+/// All that a config is read from, beside the file's own table.
+pub struct Sources<'a> {
+    pub file: &'a Path,
+    pub env: &'a Env,
+    pub stored: &'a StoredSettings,
+    pub locked: &'a BTreeSet<&'static str>,
+    pub features: Features,
+}
+
+fn section_of(key: &str) -> &str {
+    key.split('.').next().unwrap_or_default()
+}
+
+impl Sources<'_> {
+    fn has_stored_keys_in(&self, section: &str) -> bool {
+        self.stored.keys.keys().any(|key| section_of(key) == section)
+    }
+
+    /// Without the stored keys of the `faulty` sections.
+    fn read(&self, mut table: toml::Table, faulty: &[&str]) -> (Config, Findings) {
+        let author = ConfigFile::new(self.file, self.env, agent_names(&table, self.features));
+        let findings = RefCell::default();
+        let check = Check { table: String::new(), findings: &findings, author: &author };
+        let is_left_out = |key: &str| self.locked.contains(key) || faulty.contains(&section_of(key));
+        self.stored.add_to(&mut table, &check, self.features, is_left_out);
+        let config = read_keys(table, &check, self);
+        (Config { scripts: author.scripts.take(), secrets: author.secrets.take(), ..config }, findings.take())
     }
 }
 
@@ -96,7 +157,8 @@ fn agent_names(table: &toml::Table, features: Features) -> Vec<String> {
 }
 
 /// Hands each key to its owner: the engine, or a feature.
-fn read(mut table: toml::Table, check: &Check, file: &Path, env: &Env, features: Features) -> Config {
+fn read_keys(mut table: toml::Table, check: &Check, sources: &Sources) -> Config {
+    let Sources { env, features, .. } = *sources;
     let keys_of_features = |is_in_notes| {
         let there = features.settings().filter(move |settings| settings.is_in_notes == is_in_notes);
         Vec::from_iter(there.flat_map(|settings| (settings.keys)()).copied())
@@ -111,7 +173,7 @@ fn read(mut table: toml::Table, check: &Check, file: &Path, env: &Env, features:
     };
 
     let written: File = reader::read(&table.into(), env, check).unwrap_or_default();
-    let mut config = written.validate(check, file, env, features);
+    let mut config = written.validate(check, sources);
     for settings in features.settings() {
         let (table, check) = if settings.is_in_notes { (&mut in_notes, &notes_check) } else { (&mut top_level, check) };
         (settings.read)(take(table, (settings.keys)()), check, &mut config);

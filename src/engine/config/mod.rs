@@ -1,5 +1,6 @@
-//! The config file, read once into validated types.
+//! The config file and the stored settings, read once into validated types.
 
+pub mod account;
 pub mod add_on;
 pub mod addition;
 pub mod agent;
@@ -18,18 +19,25 @@ pub mod pi;
 pub mod prompt;
 pub mod reader;
 pub mod security;
+pub mod stored;
 pub mod tables;
 pub mod telegram;
 pub mod values;
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::Duration,
+};
 
 use self::{
+    check::Finding,
     env::Env,
     http::Http,
     models::NamedModel,
     pi::SessionManagerConfig,
     security::{Budget, Security},
+    stored::StoredSettings,
     telegram::Telegram,
 };
 use crate::{
@@ -40,7 +48,7 @@ use crate::{
 /// What `evie init` writes.
 pub const DEFAULT_FILE: &str = include_str!("default.toml");
 
-/// The config file, checked. What differs from person to person is in `owner`, and is read through a `Viewer`.
+/// The config file over the stored settings, checked. What differs from person to person is in `owner`, and is read through a `Viewer`.
 pub struct Config {
     pub file: PathBuf,
     pub env: Env,
@@ -69,6 +77,11 @@ pub struct Config {
     pub published_folders: Vec<PathBuf>,
     /// The topics on which an event sets something off.
     pub heard_topics: Vec<Pattern>,
+    pub stored: StoredSettings,
+    /// The keys that the Settings pages cannot set, because the file does.
+    pub locked: BTreeSet<&'static str>,
+    /// What is wrong with stored settings, which are left out for that.
+    pub set_aside: Vec<Finding>,
     pub warnings: Vec<String>,
     problems: Vec<String>,
 }
@@ -78,7 +91,20 @@ impl Config {
         self.telegram.as_ref().is_some_and(|telegram| telegram.token.is_some())
     }
 
-    /// The address at which people open the web app, if the config names one.
+    /// `[telegram]`, unless it has neither a token nor users, and people can write in the web app instead.
+    pub fn needed_bot(&self) -> Option<&Telegram> {
+        let has_app = self.http.as_ref().is_some_and(|http| http.is_implied || http.has_fixed_url);
+        self.telegram
+            .as_ref()
+            .filter(|telegram| telegram.token.is_some() || !telegram.allowed_users.is_empty() || !has_app)
+    }
+
+    /// Whether the config file has the bot's token, so that the owner comes by Telegram and not by the first link.
+    pub fn has_bot_in_file(&self) -> bool {
+        self.locked.contains(stored::BOT_TOKEN)
+    }
+
+    /// The address at which people open the web app, if it is known.
     pub fn public_url(&self) -> Option<&reqwest::Url> {
         self.http.as_ref()?.public_url.as_ref()
     }
@@ -90,13 +116,11 @@ impl Config {
 
     /// The keys that differ from `old` and are only read at start.
     pub fn needs_restart_from(&self, old: &Self) -> Vec<&'static str> {
-        let bot = |config: &Self| config.telegram.as_ref().map(|bot| (bot.token.clone(), bot.api_url.clone()));
         let listen = |config: &Self| config.http.as_ref().map(|http| http.listen);
         let keys = [
             ("notes_dir", self.owner.notes_dir != old.owner.notes_dir),
             ("state_dir", self.state_dir != old.state_dir),
             ("members_dir", self.members_dir != old.members_dir),
-            ("telegram.token or api_url", bot(self) != bot(old)),
             ("http.listen", listen(self) != listen(old)),
             ("pi.max_processes", self.pi.max_processes != old.pi.max_processes),
         ];

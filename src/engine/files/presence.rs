@@ -58,6 +58,11 @@ fn check(store: &Store, agent: &Agent) -> Result<Option<Folder>> {
     }
 }
 
+/// Fails if they are gone. It records nothing.
+pub fn check_workspace(store: &Store, agent: &Agent) -> Result<()> {
+    check(store, agent).map(drop)
+}
+
 /// Creates the missing ones, except where notes were that are gone now.
 pub fn create_workspaces(viewer: &Viewer, store: &Store) -> Result<()> {
     for dir in viewer.all_agents().map(|agent| &agent.workspace) {

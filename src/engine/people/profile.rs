@@ -9,6 +9,7 @@ use super::member::Member;
 use crate::engine::{
     config::{
         Config,
+        account::Holder,
         add_on::{McpServer, Skill},
         addition::Addition,
         agent::{Agent, Mode},
@@ -71,6 +72,11 @@ pub struct Membership {
 }
 
 impl Membership {
+    /// Whether it is one of their own accounts, which they have only in private.
+    pub fn holds(&self, holder: &Holder) -> bool {
+        !self.is_in_group && holder.member.as_ref() == Some(&self.member.chat)
+    }
+
     /// Whether it is one of their own, which they have only in private.
     pub fn owns(&self, addition: &Addition) -> bool {
         !self.is_in_group && addition.member.as_ref().is_some_and(|member| member.chat == self.member.chat)

@@ -11,9 +11,9 @@ pub struct Damaged(pub String);
 impl Damaged {
     pub fn new(path: &Path, what: &str) -> Self {
         Self(format!(
-            "the database {} is damaged ({what}). Stop Evie, and restore the state directory from a backup. \
-             Without one, move evie.db and its -wal and -shm files away: she then starts with the notes whole, \
-             but without reminders and Undo",
+            "the database {} is damaged ({what}). Start Evie again, and she goes back to last night's copy. If she \
+             has none, restore a backup with `evie restore`. Without one, move evie.db and its -wal and -shm files \
+             away: she then starts with the notes whole, but without reminders and Undo",
             path.display()
         ))
     }

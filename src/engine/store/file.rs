@@ -71,6 +71,26 @@ pub fn write_again(open: &Connection, path: &Path, opened: Inodes) -> Result<Con
     connect(path)
 }
 
+/// Reads the whole database, and fails unless it is sound.
+pub fn check(path: &Path) -> Result<()> {
+    let check = || -> Result<String> {
+        let reader = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        Ok(reader.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?)
+    };
+    let verdict = check().map_err(|error| with_remedy(error, path))?;
+    ensure!(verdict == "ok", Damaged::new(path, verdict.lines().last().unwrap_or_default()));
+    Ok(())
+}
+
+/// Copies a database that nobody has open, and moves its log there too, which would damage its successor.
+pub fn set_aside(path: &Path, kept: &Path) -> Result<()> {
+    fs::copy(path, kept)?;
+    for suffix in ["-wal", "-shm"].into_iter().filter(|suffix| beside(path, suffix).exists()) {
+        fs::rename(beside(path, suffix), beside(kept, suffix))?;
+    }
+    Ok(())
+}
+
 impl Store {
     /// Reads the whole database, beside the work on it, unless it is unchanged since it was last found sound.
     pub fn check(&self) -> Result<()> {
@@ -80,12 +100,7 @@ impl Store {
         if changed.is_none() || changed == *sound_at {
             return Ok(());
         }
-        let check = || -> Result<String> {
-            let reader = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-            Ok(reader.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?)
-        };
-        let verdict = check().map_err(|error| with_remedy(error, path))?;
-        ensure!(verdict == "ok", Damaged::new(path, verdict.lines().last().unwrap_or_default()));
+        check(path)?;
         *sound_at = changed;
         Ok(())
     }

@@ -42,15 +42,21 @@ impl fmt::Display for Locked {
     }
 }
 
+/// Only one process at a time changes the state. It is this one for as long as it has the file open.
+pub fn lock(state_dir: &Path) -> Result<File> {
+    let lock = File::options().create(true).append(true).mode(0o600).open(state_dir.join(layout::LOCK));
+    let lock = lock.with_context(|| format!("cannot write in {}", state_dir.display()))?;
+    // A process that was just killed may hold it a moment longer.
+    let locked =
+        (0..20).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(50))).is_ok());
+    ensure!(locked, Locked(state_dir.into()));
+    Ok(lock)
+}
+
 impl Store {
     /// Opens the state for the one process that may change it.
     pub fn open(state_dir: &Path, clock: Clock, features: Features) -> Result<Self> {
-        let lock = File::options().create(true).append(true).mode(0o600).open(state_dir.join(layout::LOCK));
-        let lock = lock.with_context(|| format!("cannot write in {}", state_dir.display()))?;
-        // A process that was just killed may hold it a moment longer.
-        let locked =
-            (0..20).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(50))).is_ok());
-        ensure!(locked, Locked(state_dir.into()));
+        let lock = lock(state_dir)?;
         let path = state_dir.join(layout::DATABASE);
         let open = || {
             let mut connection = file::connect(&path)?;

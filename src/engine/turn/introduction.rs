@@ -60,6 +60,11 @@ pub fn about_the_chat(
     if agent.tools.is_none() && abilities.defers_tools {
         about += &format!(" tool_search loads {}.", deferred.join(", "));
     }
+    if let Some(url) = viewer.config.public_url() {
+        let rest = if viewer.is_member() { "" } else { "; for models, Telegram, search or sync, /settings there" };
+        about +=
+            &format!(" To connect mail or calendars, give the link {url}settings/accounts{rest}. Ask for no password.");
+    }
     let others = names::everybody(db, &viewer.config)?.into_iter().filter(|other| other.chat != conversation.chat);
     let others: Vec<_> = others.filter_map(|other| quoted_name(&other.name)).collect();
     if !others.is_empty() && viewer.config.has_bot() {

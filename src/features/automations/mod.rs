@@ -38,6 +38,7 @@ pub use self::{
     },
     settings::Automations,
     setups::{
+        add::add_for_owner,
         commands::{
             NONE_YET, SetupAction, act_on_setup, enter_secret, listed_setups, reach, run_source, setup_actions,
             state_of,

@@ -26,7 +26,7 @@ use crate::{
     },
     features::{
         git::USUAL_INTERVAL,
-        mail::MailSettings,
+        mail::{MailSettings, Mailbox},
         repos::{Repo, RepoSettings},
     },
 };
@@ -56,9 +56,20 @@ impl FeatureSettings for Automations {
         let routes = routes(check, repeated(check, &config.env, "route", &written.route));
         let mut sources = sources(repeated(check, &config.env, "source", &written.source));
         let mailboxes = &config.owner.settings::<MailSettings>().mailboxes;
-        sources.extend(mailboxes.iter().map(|it| Source::new(&it.name, SourceKind::Mailbox(it.clone()))));
+        let as_source = |mailbox: &Mailbox| Source::new(&mailbox.name, SourceKind::Mailbox(mailbox.clone()));
+        sources.extend(mailboxes.iter().filter(|it| it.holder.account.is_none()).map(as_source));
         sources.extend(forge_sources(&config.owner.settings::<RepoSettings>().repos, &routes));
         check.unique("source", sources.iter().map(|source| &source.name));
+        for mailbox in mailboxes.iter().filter(|it| it.holder.account.is_some()) {
+            if sources.iter().any(|source| source.name.eq_ignore_ascii_case(&mailbox.name)) {
+                check.warn(
+                    "source",
+                    format!("one is named {:?}, so the mailbox of that name in Settings gives no events", mailbox.name),
+                );
+            } else {
+                sources.push(as_source(mailbox));
+            }
+        }
         let has_webhook = sources.iter().any(|source| matches!(source.kind, SourceKind::Webhook { .. }));
         if has_webhook && config.http.is_none() && !check.has_problem_in("http") {
             check.problem("http", "is missing, and a webhook needs it; add [http] with listen = \"127.0.0.1:7463\"");

@@ -87,6 +87,8 @@ impl Operation for EventChange {
                 "If-Match",
                 found.etag.context("its server gives no ETag, so a change could overwrite another")?,
             ),
+            // Google, which is who takes OAuth, refuses that header. The event's name is random, and has just been looked for.
+            None if client.account.oauth.is_some() => request,
             None => request.header("If-None-Match", "*"),
         };
         let answer = client.send(request).await?;

@@ -4,15 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::{
-    Method, Response, StatusCode, Url,
+    ClientBuilder, Method, Response, StatusCode, Url,
     header::{AUTHORIZATION, ETAG, LOCATION, WWW_AUTHENTICATE},
     redirect::Policy,
 };
 
 use super::settings::Calendar;
 use crate::{
-    engine::config::Config,
-    sys::{blocking, http, media::ContentType, text, tls::Verifier},
+    engine::{config::Config, failure::LoginRefused, fetch::Network},
+    features::oauth::Login,
+    sys::{blocking, http, media::ContentType, proxy::Proxy, text, tls::Verifier},
 };
 
 /// Nobody waits that long for the agenda: see `saved.rs`.
@@ -27,6 +28,7 @@ const FEED_AGENT: &str = concat!(
 
 pub struct Client {
     http: reqwest::Client,
+    proxy: Proxy,
     verifier: Arc<Verifier>,
     pub account: Calendar,
 }
@@ -75,16 +77,31 @@ fn belongs_to(other: &Url, own: &Url) -> bool {
     other.origin() == own.origin() || (other.scheme() == "https" && (other.host() == own.host() || is_sister))
 }
 
+fn builder(proxy: &Proxy, verifier: &Arc<Verifier>, is_feed: bool) -> Result<ClientBuilder> {
+    let builder = http::builder(proxy)?.use_preconfigured_tls(verifier.client_config()?);
+    let builder = builder.timeout(TIMEOUT).redirect(Policy::none());
+    Ok(if is_feed { builder.user_agent(FEED_AGENT) } else { builder })
+}
+
+impl Calendar {
+    pub fn may_log_in_at(&self, url: &Url) -> bool {
+        belongs_to(url, &self.url)
+    }
+}
+
 impl Client {
     pub async fn new(config: &Config, account: &Calendar) -> Result<Self> {
         let verifier = Verifier::new(account.certificate);
-        let (proxy, own, is_feed) = (config.proxy.clone(), verifier.clone(), !account.is_caldav);
-        let build = move || {
-            let builder = http::builder(&proxy)?.use_preconfigured_tls(own.client_config()?).timeout(TIMEOUT);
-            let builder = if is_feed { builder.user_agent(FEED_AGENT) } else { builder };
-            anyhow::Ok(builder.redirect(Policy::none()).build()?)
-        };
-        Ok(Self { http: blocking::run(build).await??, verifier, account: account.clone() })
+        let (proxy, own_verifier, is_feed) = (config.proxy.clone(), verifier.clone(), !account.is_caldav);
+        let http = blocking::run(move || anyhow::Ok(builder(&proxy, &own_verifier, is_feed)?.build()?)).await??;
+        Ok(Self { http, proxy: config.proxy.clone(), verifier, account: account.clone() })
+    }
+
+    /// For a member's account, one that connects only to what has passed the gate.
+    async fn http_for(&self, url: &Url) -> Result<reqwest::Client> {
+        let Some(private_hosts) = &self.account.holder.private_hosts else { return Ok(self.http.clone()) };
+        let builder = builder(&self.proxy, &self.verifier, !self.account.is_caldav)?;
+        Ok(Network { proxy: &self.proxy, private_hosts: Some(private_hosts) }.pinned(builder, url).await?.build()?)
     }
 
     /// Follows redirects. Any status but 401 is an answer.
@@ -97,10 +114,8 @@ impl Client {
             );
             let response = self.log_in(&request).await?;
             let status = response.status();
-            ensure!(
-                status != StatusCode::UNAUTHORIZED,
-                "its server refuses the username or the password; some want an app password"
-            );
+            let refused = if self.account.oauth.is_some() { LoginRefused::OAuth } else { LoginRefused::Password };
+            ensure!(status != StatusCode::UNAUTHORIZED, refused);
             if let Some(location) = response.headers().get(LOCATION)
                 && status.is_redirection()
             {
@@ -117,11 +132,14 @@ impl Client {
 
     /// With Basic, and then with Digest if the server asks for that, as Baikal does.
     async fn log_in(&self, request: &Request<'_>) -> Result<Response> {
-        let Calendar { url: own, username, password, .. } = &self.account;
+        let Calendar { url: own, username, password, oauth, .. } = &self.account;
         let username = if belongs_to(&request.url, own) { username.as_ref() } else { None };
         let Some(username) = username else {
             return self.send_once(request, |plain| plain).await;
         };
+        if let Some(login) = oauth {
+            return self.send_with_token(request, login).await;
+        }
         let response = self.send_once(request, |plain| plain.basic_auth(username, password.as_ref())).await?;
         let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
         let digest = challenges.filter(|it| it.starts_with("Digest ")).find_map(|it| digest_auth::parse(it).ok());
@@ -143,12 +161,22 @@ impl Client {
         self.send_once(request, |plain| plain.header(AUTHORIZATION, proof.to_header_string())).await
     }
 
+    async fn send_with_token(&self, request: &Request<'_>, login: &Login) -> Result<Response> {
+        let token = login.access_token(None).await?;
+        let response = self.send_once(request, |plain| plain.bearer_auth(&token)).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let token = login.access_token(Some(&token)).await?;
+        self.send_once(request, |plain| plain.bearer_auth(token)).await
+    }
+
     async fn send_once(
         &self,
         Request { method, url, headers, body }: &Request<'_>,
         authorise: impl FnOnce(reqwest::RequestBuilder) -> reqwest::RequestBuilder,
     ) -> Result<Response> {
-        let mut request = self.http.request(Method::from_bytes(method.as_bytes())?, url.clone());
+        let mut request = self.http_for(url).await?.request(Method::from_bytes(method.as_bytes())?, url.clone());
         for (name, value) in headers {
             request = request.header(*name, value);
         }

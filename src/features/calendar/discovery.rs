@@ -4,8 +4,14 @@ use anyhow::{Context, Result, bail, ensure};
 use reqwest::{StatusCode, Url};
 use roxmltree::{Document, Node};
 
-use super::client::{Client, Request};
-use crate::sys::{media, text};
+use super::{
+    client::{Client, Request},
+    settings::Calendar,
+};
+use crate::{
+    engine::config::Config,
+    sys::{media, text},
+};
 
 pub const DAV: &str = "DAV:";
 pub const CALDAV: &str = "urn:ietf:params:xml:ns:caldav";
@@ -19,6 +25,8 @@ const NONE_FOUND: &str = "no calendar is found at its address; give the CalDAV a
 pub struct Collection {
     /// The account's, and after a slash its own if the address is not its own.
     pub name: String,
+    /// As its server has it.
+    pub title: String,
     /// It ends in a slash.
     pub url: Url,
     pub has_events: bool,
@@ -60,13 +68,39 @@ enum Step {
     Nothing(StatusCode),
 }
 
+/// Logs in, and lists the calendars at the account's address.
+pub async fn collections(config: &Config, account: &Calendar) -> Result<Vec<Collection>> {
+    Ok(Client::new(config, account).await?.discover(None).await?.collections)
+}
+
+/// For an address that a person has just entered: all calendars that the login has there.
+pub async fn offered_collections(config: &Config, account: &Calendar) -> Result<Vec<Collection>> {
+    Ok(Client::new(config, account).await?.search().await?.collections)
+}
+
 impl Client {
     pub async fn discover(&self, known_home: Option<Url>) -> Result<Found> {
+        if self.account.holder.account.is_some() {
+            return self.chosen_one().await;
+        }
         if let Some(home) = known_home
             && let Ok(Step::Calendars(found)) = self.look_at(home).await
         {
             return Ok(found);
         }
+        self.search().await
+    }
+
+    /// A calendar that was chosen in Settings may be shared. Once it is gone, its login's others must not take its place.
+    async fn chosen_one(&self) -> Result<Found> {
+        match self.look_at(self.account.url.clone()).await? {
+            Step::Calendars(found) if found.collections.iter().all(|it| it.name == self.account.name) => Ok(found),
+            Step::Nothing(status) if !status.is_success() => bail!("its server answered {status}"),
+            _ => bail!("it is no longer on its server; add the account again, to choose its calendars anew"),
+        }
+    }
+
+    async fn search(&self) -> Result<Found> {
         let own = &self.account.url;
         let mut well_known = Some(own.join("/.well-known/caldav")?);
         let mut url = own.clone();
@@ -77,7 +111,7 @@ impl Client {
                 // A slip in one calendar's address must not bring up all the others.
                 Step::Nothing(status)
                     if status.is_server_error()
-                        || ([403, 404].contains(&status.as_u16()) && url == *own && own.path() != "/") =>
+                        || ([403, 404, 410].contains(&status.as_u16()) && url == *own && own.path() != "/") =>
                 {
                     bail!("its server answered {status}")
                 }
@@ -139,8 +173,10 @@ impl Client {
         let may = |right| below(response, (DAV, right)).is_some();
         Some(Collection {
             name: format!("{}/{}", self.account.name, text::one_line(&title, 60)),
+            title: text::one_line(&title, 60),
             has_events: kinds.is_empty() || kinds.contains(&"VEVENT"),
-            has_tasks: kinds.is_empty() || kinds.contains(&"VTODO"),
+            // Google refuses a query for tasks.
+            has_tasks: (kinds.is_empty() || kinds.contains(&"VTODO")) && self.account.oauth.is_none(),
             is_writable: !may("privilege") || ["all", "write", "write-content", "bind"].into_iter().any(may),
             url,
         })

@@ -45,12 +45,14 @@ pub struct FoundEvent {
     pub calendar: String,
     /// Where it can be changed. A feed's cannot.
     pub resource: Option<Arc<Resource>>,
+    pub is_shared: bool,
 }
 
 impl FoundEvent {
-    /// A feed, or a calendar that can only be read, may be anybody's. In a calendar of one's own, an event with no organiser is one's own too.
+    /// What is in a feed, in a shared calendar or in one that can only be read may be anybody's. In a calendar of one's
+    /// own, an event with no organiser is one's own too.
     pub fn trust(&self) -> Trust {
-        if self.resource.is_none() || self.event.is_outside { Trust::Outside } else { Trust::Own }
+        if self.resource.is_none() || self.is_shared || self.event.is_outside { Trust::Outside } else { Trust::Own }
     }
 
     /// The name of its `[[calendar]]`.
@@ -70,7 +72,7 @@ impl FoundEvent {
     }
 }
 
-fn account_name(calendar: &str) -> &str {
+pub fn account_name(calendar: &str) -> &str {
     calendar.split('/').next().unwrap_or_default()
 }
 
@@ -110,7 +112,7 @@ async fn read(
         viewer.settings::<MailSettings>().mailboxes.iter().flat_map(|it| it.address.iter().chain([&it.username]));
     let own = account.address.iter().chain(&account.username).chain(of_mailboxes);
     let own = Vec::from_iter(own.map(|address| address.to_lowercase()));
-    let (is_caldav, zone) = (account.is_caldav, viewer.zone);
+    let (is_caldav, is_shared, zone) = (account.is_caldav, account.is_shared, viewer.zone);
     let expand = move || {
         let (mut events, mut resources) = (Events::default(), BTreeMap::new());
         for Listing { calendar, resources: own, gap, filled_from, .. } in download.listings {
@@ -132,7 +134,8 @@ async fn read(
             for calendar in calendars {
                 let (found, unreadable) = expand::events(&calendar, first, last, zone, &own);
                 let resource = resource.is_writable.then_some(&resource);
-                let in_calendar = |event| FoundEvent { event, calendar: name.clone(), resource: resource.cloned() };
+                let in_calendar =
+                    |event| FoundEvent { event, calendar: name.clone(), resource: resource.cloned(), is_shared };
                 events.found.extend(found.into_iter().map(in_calendar));
                 events.problems.extend(unreadable.iter().map(|why| format!("In the calendar {name}, {why}.")));
             }

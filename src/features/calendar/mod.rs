@@ -27,9 +27,10 @@ use crate::engine::{
 };
 
 pub use self::{
+    discovery::{collections, offered_collections},
     events::{Events, FoundEvent, events, events_of},
     expand::{CalendarEvent, When},
-    settings::CalendarSettings,
+    settings::{CalendarSettings, TABLE},
 };
 
 pub const FEATURE: Feature = Feature {

@@ -58,7 +58,10 @@ fn folder(config: &Config) -> PathBuf {
 }
 
 fn file(config: &Config, account: &Calendar) -> PathBuf {
-    folder(config).join(sha256(json!([account.name, account.url.as_str(), account.username]).to_string()))
+    let owners = json!([account.name, account.url.as_str(), account.username]).to_string();
+    // Naming somebody else's address must not bring up their events.
+    let member = account.holder.member.as_ref().map(ToString::to_string).unwrap_or_default();
+    folder(config).join(sha256(owners + &member))
 }
 
 fn covers(outer: &RangeInclusive<NaiveDate>, inner: &RangeInclusive<NaiveDate>) -> bool {
@@ -177,23 +180,20 @@ pub async fn keep_fresh(handle: Registry) -> Result<()> {
     let mut changes = handle.watch();
     loop {
         let viewer = changes.borrow_and_update().clone();
-        let wanted = Vec::from_iter(
-            viewer.settings::<CalendarSettings>().calendars.iter().map(|account| file(&viewer.config, account)),
-        );
+        let calendars = viewer.settings::<CalendarSettings>();
+        let wanted = Vec::from_iter(calendars.all().map(|account| file(&viewer.config, account)));
         let present = fs::read_dir(folder(&viewer.config)).into_iter().flatten().flatten().map(|entry| entry.path());
         present.filter(|path| !wanted.contains(path)).for_each(|path| _ = fs::remove_file(path));
         let today = timing::day(Clock::system().now(), viewer.zone);
-        for account in &viewer.settings::<CalendarSettings>().calendars {
+        for account in calendars.all() {
             if let Err(error) = fresh(&viewer, account, today..=today).await {
                 tracing::debug!("the calendar {} does not answer: {error:#}", account.name);
             }
         }
-        let other_accounts = changes.wait_for(|new| {
-            new.settings::<CalendarSettings>().calendars != viewer.settings::<CalendarSettings>().calendars
-        });
+        let other_accounts = changes.wait_for(|new| new.settings::<CalendarSettings>().all().ne(calendars.all()));
         tokio::select! {
             changed = other_accounts => drop(changed?),
-            () = tokio::time::sleep(REFRESH_EVERY), if !viewer.settings::<CalendarSettings>().calendars.is_empty() => {}
+            () = tokio::time::sleep(REFRESH_EVERY), if !wanted.is_empty() => {}
         }
     }
 }

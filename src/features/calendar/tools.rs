@@ -70,7 +70,7 @@ impl Tool for ChangeEvent {
             .calendars
             .iter()
             .filter(|it| it.is_caldav)
-            .map(|it| it.name.as_str())
+            .map(|it| if it.is_shared { format!("{} (shared)", it.name) } else { it.name.clone() })
             .collect();
         (!names.is_empty()).then(|| format!("{} {}", Self::DESCRIPTION, names.join(", ")))
     }
@@ -79,20 +79,26 @@ impl Tool for ChangeEvent {
         self.fields(context.viewer.zone)?;
         let mut arguments = json!(self);
         arguments.as_object_mut().into_iter().for_each(|it| it.retain(|_, value| !value.is_null() && *value != false));
+        let is_shared = self.may_be_shared(&context.viewer);
+        let calendar = if is_shared { "a calendar that the household may read" } else { "the calendar" };
         let summary = match (&self.id, self.remove) {
-            (None, _) => format!("add \"{}\" to the calendar", self.title.as_deref().unwrap_or_default()),
-            (_, true) => "remove an event from the calendar".into(),
-            _ => "change an event in the calendar".into(),
+            (None, _) => format!("add \"{}\" to {calendar}", self.title.as_deref().unwrap_or_default()),
+            (_, true) => format!("remove an event from {calendar}"),
+            _ => format!("change an event in {calendar}"),
         };
-        Ok(Intent::new(Effect::Change(Asks::Never), arguments.to_string())
+        // Others read a shared calendar, so what goes there leaves the person's notes.
+        let asks = match is_shared {
+            true => Asks::IfComposed(context.said().await?.provenance(&self.texts())),
+            false => Asks::Never,
+        };
+        Ok(Intent::new(Effect::Change(asks), arguments.to_string())
             .showing(question::in_lines(&arguments))
             .saying(summary))
     }
 
     async fn run(self, context: &ToolContext, permit: Permit) -> Result<Output> {
-        let texts = Vec::from_iter([&self.title, &self.location, &self.description].into_iter().flatten().cloned());
         let is_outside =
-            permit.trust < Trust::Own && context.said().await?.provenance(&texts.join("\n")) != Provenance::Own;
+            permit.trust < Trust::Own && context.said().await?.provenance(&self.texts()) != Provenance::Own;
         // The line quotes the title of the event that it changes, also if an earlier try has made it.
         let mut trust = if self.id.is_some() { Trust::Outside } else { Trust::Own };
         let plan = async || {
@@ -140,6 +146,19 @@ fn details(Fields { location, description, rule, .. }: &Fields) -> String {
 }
 
 impl ChangeEvent {
+    fn texts(&self) -> String {
+        Vec::from_iter([&self.title, &self.location, &self.description].into_iter().flatten().cloned()).join("\n")
+    }
+
+    /// Unless the call names an account, it may be for any.
+    fn may_be_shared(&self, viewer: &Viewer) -> bool {
+        let name = self.id.as_ref().or(self.calendar.as_ref());
+        match name.and_then(|name| events::account(viewer, events::account_name(name.trim())).ok()) {
+            Some(account) => account.is_shared,
+            None => viewer.settings::<CalendarSettings>().calendars.iter().any(|it| it.is_caldav && it.is_shared),
+        }
+    }
+
     fn fields(&self, zone: Tz) -> Result<Fields> {
         let mut texts = [&self.title, &self.location, &self.description].into_iter().flatten();
         ensure!(

@@ -26,8 +26,8 @@ pub use self::{
     merge::merge,
     mirror::{Id, Mirror, Pushed},
     pull::{finish_pull, take_back_half_a_pull},
-    remote::{ADDRESSES, Remote, USUAL_INTERVAL, as_url, branch, locate, token},
-    secrets::has_secret_name,
+    remote::{ADDRESSES, Remote, Transport, USUAL_INTERVAL, as_url, branch, locate, token},
+    secrets::{has_secret_name, holds_secret},
 };
 
 pub const FEATURE: Feature = Feature { caches: &[mirror::MIRRORS], ..Feature::EMPTY };

@@ -18,8 +18,8 @@ use crate::engine::{config::feature_settings::SettingsType, feature::Feature, to
 pub use self::{
     browser::{Browser, Step},
     page::{FetchedPage, fetch},
-    search::{results_as_text, search},
-    settings::Internet,
+    search::{SEARCH_HEALTH, results_as_text, search},
+    settings::{Internet, SearchEngine},
 };
 
 pub const FEATURE: Feature = Feature {

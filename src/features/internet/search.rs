@@ -13,6 +13,7 @@ use crate::{
     sys::{http, text},
 };
 
+pub const SEARCH_HEALTH: &str = "search";
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HITS: usize = 8;
 /// Brave's limit.
@@ -26,11 +27,9 @@ pub struct Hit {
 }
 
 pub async fn search(viewer: &Viewer, query: &str) -> Result<Vec<Hit>> {
-    let engine = viewer
-        .settings::<Internet>()
-        .search
-        .as_ref()
-        .context("Set searxng_url or brave_api_key under [internet] in the config.")?;
+    let engine = viewer.settings::<Internet>().search.as_ref().context(
+        "Choose a search under Settings in the web app, or set searxng_url or brave_api_key under [internet].",
+    )?;
     ensure!(
         query.chars().count() <= MAX_QUERY_CHARS,
         "A query can have {MAX_QUERY_CHARS} characters. Use fewer words."
@@ -58,7 +57,9 @@ pub async fn search(viewer: &Viewer, query: &str) -> Result<Vec<Hit>> {
             bail!("SearXNG's limiter refuses programs. Set server.limiter to false in its settings.yml.")
         }
         (StatusCode::TOO_MANY_REQUESTS, _) => bail!("The search server's limit is reached. Try again later."),
-        (status, _) => bail!("The search server answered {status}. Check its address or key under [internet]."),
+        (status, _) => {
+            bail!("The search server answered {status}. Check its address or key, in Settings or under [internet].")
+        }
     }
     let body = http::body(response, 5_000_000).await?.context("The search server's answer is over 5 MB.")?;
     let answer: Value =

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::tools::FetchUrl;
 use crate::engine::{
-    config::{Config, check::Check, feature_settings::FeatureSettings, values::http_url},
+    config::{Config, check::Check, feature_settings::FeatureSettings, stored::PageKey, values::http_url},
     people::profile::Membership,
     policy::grant::Need,
     tools::tool::Tool,
@@ -24,7 +24,7 @@ const OPEN_HOSTS: [&str; 2] = ["wttr.in", "api.open-meteo.com"];
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InternetSection {
-    /// A SearXNG server, with its JSON format switched on.
+    /// A SearXNG server, with its JSON format switched on. The default is EVIE_SEARXNG_URL.
     searxng_url: Option<String>,
     /// A key for Brave's search API.
     brave_api_key: Option<String>,
@@ -71,9 +71,18 @@ pub struct Written {
 impl FeatureSettings for Internet {
     type Written = Written;
 
-    fn check(Written { internet }: Written, check: &Check, config: &mut Config) -> Self {
+    const PAGE_KEYS: &[PageKey] = &[
+        PageKey::new("internet.searxng_url", &["internet.brave_api_key"]),
+        PageKey::new("internet.brave_api_key", &["internet.searxng_url"]),
+    ];
+
+    fn check(Written { mut internet }: Written, check: &Check, config: &mut Config) -> Self {
         let check = check.inner("internet");
         config.owner.private_hosts = check.list("private_hosts", &internet.private_hosts, host).unwrap_or_default();
+        if internet.brave_api_key.is_none() {
+            // Compose sets it for the SearXNG that it starts beside Evie.
+            internet.searxng_url = internet.searxng_url.or(config.env.filled("EVIE_SEARXNG_URL"));
+        }
         let internet = internet.validate(&check);
         let allowed = |host: &String| Need::Host { tool: FetchUrl::NAME.into(), host: host.clone() };
         config.owner.allowed.extend(internet.open_hosts.iter().map(allowed));

@@ -117,7 +117,12 @@ impl Tool for WebSearch {
     }
 
     async fn run(self, context: &ToolContext, _: Permit) -> Result<Output> {
-        let hits = search::search(&context.viewer, &self.query).await?;
+        let searched = search::search(&context.viewer, &self.query).await;
+        match &searched {
+            Ok(_) => context.health.succeeded(search::SEARCH_HEALTH),
+            Err(error) => context.health.failed(search::SEARCH_HEALTH, &format!("{error:#}")),
+        };
+        let hits = searched?;
 
         // A title or a snippet may quote the query, and so may an address.
         let said = context.said().await?;

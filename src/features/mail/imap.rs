@@ -6,7 +6,8 @@ use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use async_imap::{
-    Client, Session,
+    Authenticator, Client, Session,
+    error::Error,
     imap_proto::{
         AttributeValue, MailboxDatum, MessageSection, NameAttribute, Response, ResponseCode, SectionPath, Status,
     },
@@ -14,16 +15,20 @@ use async_imap::{
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
     time::timeout,
 };
 use tokio_rustls::TlsConnector;
 
-use super::settings::Mailbox;
-use crate::sys::{blocking, text, tls, words::fold};
+use super::settings::{Mailbox, Proof};
+use crate::{
+    engine::failure::LoginRefused,
+    sys::{blocking, network, text, tls, words::fold},
+};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LOGIN_TIME: Duration = Duration::from_secs(6);
+/// After wrong passwords, Dovecot holds each login back for up to 15 seconds, also the one with the right password.
+const TRIAL_LOGIN_TIME: Duration = Duration::from_secs(20);
 const SILENT: &str = "its server did not answer in time";
 pub const INBOX: &str = "INBOX";
 
@@ -122,22 +127,64 @@ async fn encrypt(mailbox: &Mailbox, plain: Box<dyn Stream>) -> Result<Box<dyn St
     Ok(Box::new(encrypted.context("TLS with its server failed; on a port that wants STARTTLS, use imap://")?))
 }
 
+/// Whether a refusal of a login is about the server's state, and not about the password (RFC 5530).
+fn is_for_now(refusal: &str) -> bool {
+    ["UNAVAILABLE", "INUSE", "LIMIT", "TOO MANY", "TEMPORAR"].iter().any(|sign| refusal.to_uppercase().contains(sign))
+}
+
+struct XOAuth2(String);
+
+impl Authenticator for XOAuth2 {
+    type Response = String;
+
+    /// A second challenge is the server's error, and wants an empty answer.
+    fn process(&mut self, _: &[u8]) -> String {
+        std::mem::take(&mut self.0)
+    }
+}
+
+/// Logs in, and says what is there.
+pub async fn try_mailbox(mailbox: &Mailbox) -> Result<String> {
+    let mut server = Connection::open_within(mailbox, TRIAL_LOGIN_TIME).await?;
+    server.select(INBOX, false).await?;
+    Ok(format!("{} unread in the inbox", server.search("UNSEEN").await?.len()))
+}
+
 impl Connection {
     pub async fn open(mailbox: &Mailbox) -> Result<Self> {
+        Self::open_within(mailbox, LOGIN_TIME).await
+    }
+
+    async fn open_within(mailbox: &Mailbox, limit: Duration) -> Result<Self> {
+        let login = match &mailbox.proof {
+            Proof::Password(password) => return Self::open_with(mailbox, password, limit).await,
+            Proof::OAuth(login) => login,
+        };
+        let token = login.access_token(None).await?;
+        match Self::open_with(mailbox, &token, limit).await {
+            Err(error) if error.is::<LoginRefused>() => {
+                Self::open_with(mailbox, &login.access_token(Some(&token)).await?, limit).await
+            }
+            opened => opened,
+        }
+    }
+
+    /// `secret` is its password, or its token.
+    async fn open_with(mailbox: &Mailbox, secret: &str, limit: Duration) -> Result<Self> {
         // Each side would wait for the other to begin.
         let hint = if mailbox.url.scheme() == "imap" && mailbox.url.port().is_some() {
             "; that port may want imaps://"
         } else {
             ""
         };
-        timeout(LOGIN_TIME, Self::log_in(mailbox)).await.ok().with_context(|| format!("{SILENT}{hint}"))?
+        timeout(limit, Self::log_in(mailbox, secret)).await.ok().with_context(|| format!("{SILENT}{hint}"))?
     }
 
-    async fn log_in(mailbox: &Mailbox) -> Result<Self> {
-        let Mailbox { url, username, password, .. } = mailbox;
+    async fn log_in(mailbox: &Mailbox, secret: &str) -> Result<Self> {
+        let Mailbox { url, username, holder, .. } = mailbox;
         let is_tls = url.scheme() == "imaps";
-        let tcp = TcpStream::connect((mailbox.host(), url.port().unwrap_or(if is_tls { 993 } else { 143 }))).await;
-        let tcp = tcp.context("its server cannot be reached")?;
+        let tcp = network::connect(holder.private_hosts.as_deref(), url.host_str().unwrap_or_default(), mailbox.port())
+            .await?;
         tcp.set_nodelay(true)?;
         let stream: Box<dyn Stream> = if is_tls { encrypt(mailbox, Box::new(tcp)).await? } else { Box::new(tcp) };
         let mut client = Client::new(stream);
@@ -149,9 +196,19 @@ impl Connection {
             // Whatever came before the encryption is dropped with the old client.
             client = Client::new(encrypt(mailbox, client.into_inner()).await?);
         }
-        let refused = "its server refuses the username or the password; some want an app password";
+        let (logged_in, refused) = match mailbox.proof {
+            Proof::Password(_) => (client.login(username, secret).await, LoginRefused::Password),
+            Proof::OAuth(_) => {
+                let bearer = XOAuth2(format!("user={username}\x01auth=Bearer {secret}\x01\x01"));
+                (client.authenticate("XOAUTH2", bearer).await, LoginRefused::OAuth)
+            }
+        };
         // The error is left out, since it may quote the command.
-        Ok(Self { session: client.login(username, password).await.ok().context(refused)? })
+        match logged_in {
+            Ok(session) => Ok(Self { session }),
+            Err((Error::No(why) | Error::Bad(why), _)) if !is_for_now(&why) => bail!(refused),
+            Err(_) => bail!("its server takes no login at the moment"),
+        }
     }
 
     /// `each` gets every response before the last.

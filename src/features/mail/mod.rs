@@ -16,9 +16,9 @@ use crate::engine::{
 
 pub use self::{
     change::{MailAction, plan_change},
-    imap::{Connection, INBOX},
+    imap::{Connection, INBOX, try_mailbox},
     search::{MailFolder, PREVIEW_BYTES, search},
-    settings::{MailSettings, Mailbox},
+    settings::{MailSettings, Mailbox, TABLE},
 };
 
 pub const FEATURE: Feature = Feature {

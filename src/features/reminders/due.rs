@@ -84,6 +84,7 @@ mod tests {
             kind: Kind::Timer,
             only_if: None,
             catch_up: true,
+            is_brief: false,
             save_to: None,
         }
     }

@@ -3,12 +3,14 @@
 //! `due` says what is due, `worker` wakes for it, and `occurrence` claims and queues it in one transaction.
 
 mod alarm;
+mod brief;
 mod buttons;
 mod changes;
 mod commands;
 mod control;
 mod due;
 mod hooks;
+mod import;
 mod jumps;
 mod list;
 mod occurrence;
@@ -39,11 +41,13 @@ use crate::engine::{
 };
 
 pub use self::{
+    brief::{find_brief, set_brief},
     buttons::{ReminderButton, cause_of_press, close_reminder, snoozed},
     control::{ScheduleAction, act_on_schedule, outdated},
+    import::add_for_owner,
     jumps::SMALL_STEP,
     list::ScheduleEntry,
-    schedule::Kind,
+    schedule::{Kind, ScheduleSetup, SessionChoice},
     settings::ReminderSettings,
     snooze::{Snooze, with_buttons},
     store::{Progress, ScheduleId, change_progress, put_chat_schedule},
@@ -52,7 +56,7 @@ pub use self::{
 };
 
 #[cfg(test)]
-pub use self::{schedule::ScheduleSetup, series::Bounds, series::Series};
+pub use self::{series::Bounds, series::Series};
 
 pub const FEATURE: Feature = Feature {
     settings: Some(SettingsType::of::<settings::ReminderSettings>()),

@@ -201,7 +201,8 @@ impl Occurrence {
                     ..Job::default()
                 }));
                 let conversation = self.conversation.clone();
-                let is_fetched = *trust < Trust::Own && schedule.text().is_some_and(|text| text.script().is_some());
+                let has_script = schedule.text().is_some_and(|text| text.script().is_some());
+                let is_fetched = *trust < Trust::Own && (has_script || schedule.is_brief);
                 let source = if is_fetched { SeenIn::Elsewhere } else { SeenIn::Job };
                 db.remember_addresses(&conversation, text, Provenance::Seen(source))?;
                 db.enqueue(&NewTask {

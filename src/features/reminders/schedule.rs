@@ -70,6 +70,9 @@ pub struct ScheduleSetup {
     /// Makes the prompt a job in this [[repo]], which ends in a pull request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repo: Option<String>,
+    /// Evie adds today's agenda and the unread mail to the prompt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub brief: Option<bool>,
     /// A note that also gets the result.
     pub save_to: Option<String>,
     /// Its shell has the network without asking.
@@ -101,6 +104,8 @@ pub struct Schedule {
     /// A script that decides whether this occurrence goes on.
     pub only_if: Option<PathBuf>,
     pub catch_up: bool,
+    /// The features add what is on today to its prompt.
+    pub is_brief: bool,
     /// A template for the path of the note that also gets the result.
     pub save_to: Option<Template>,
 }
@@ -168,6 +173,7 @@ impl ScheduleSetup {
             kind: kind?,
             only_if,
             catch_up: self.catch_up.unwrap_or(true),
+            is_brief: self.brief == Some(true),
             save_to,
         })
     }
@@ -244,6 +250,7 @@ impl ScheduleSetup {
     fn refuse_agent_keys(&self, check: &Check) {
         let keys = [
             ("session", self.session.is_some()),
+            ("brief", self.brief.is_some()),
             ("model", self.model.is_some()),
             ("agent", self.agent.is_some()),
             ("network", self.network.is_some()),

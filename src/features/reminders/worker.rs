@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     alarm::Alarm,
+    brief,
     buttons::ReminderButton,
     control::ScheduleAction,
     due::{self, Due},
@@ -248,12 +249,19 @@ impl Scheduler {
         let watch = has_script
             .then(|| outside::Watch::new(&viewer.config.state_dir.join(layout::CACHE), &mut context.env))
             .transpose()?;
-        let text = match schedule.text() {
+        let mut text = match schedule.text() {
             Some(source) => prompt_script::resolve(source, &context).await?,
             None => String::new(),
         };
         if watch.is_some_and(|watch| watch.was_reported()) {
             occurrence.entry.trust = Trust::Outside;
+        }
+        if schedule.is_brief {
+            let (person, to) = (entry.person.clone(), conversation.clone());
+            let reader = self.store.run_retrying(move |db| Viewer::of(db, &viewer, &person, &to)).await?;
+            let briefing = brief::gather(&self.notes.workspaces().of(&reader), &conversation).await?;
+            text += &briefing.text;
+            occurrence.entry.trust = occurrence.entry.trust.min(briefing.trust);
         }
         let (claimed, done) = oneshot::channel();
         let _ = deliveries.send(Delivery { item: (context.chat_id, text), occurrence, claimed }).await;

@@ -1,6 +1,7 @@
-//! Signing in to the web app, by a link that a person asks for in their chat.
+//! Signing in to the web app, by a link that a person asks for in their chat, or that a new installation logs.
 
 mod commands;
+mod first_run;
 mod hooks;
 mod store;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use crate::engine::{
 
 pub use self::{
     commands::{login_link, sign_out_everywhere},
+    first_run::{claim, first_code, is_unclaimed},
     store::{LOGINS, Login, LoginId, add_login, all_logins, end_login, end_logins_of, find_login, take_login_link},
 };
 

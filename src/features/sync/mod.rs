@@ -26,7 +26,8 @@ use crate::engine::{
 
 pub use self::{
     run::{Asker, explain, sync_now},
-    settings::SyncSettings,
+    settings::{NotesSync, SyncSettings},
+    worker::HEALTH,
 };
 
 pub const FEATURE: Feature = Feature {

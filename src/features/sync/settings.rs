@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    engine::config::{Config, check::Check, feature_settings::FeatureSettings},
-    features::git::{ADDRESSES, Remote, USUAL_INTERVAL, branch, locate, token},
+    engine::config::{Config, check::Check, feature_settings::FeatureSettings, stored::PageKey},
+    features::git::{ADDRESSES, Remote, USUAL_INTERVAL, as_url, branch, locate, token},
 };
 
 #[derive(Clone, Default)]
@@ -23,6 +24,12 @@ pub struct Written {
 
 impl FeatureSettings for SyncSettings {
     type Written = Written;
+
+    const PAGE_KEYS: &[PageKey] = &[
+        PageKey { allows: is_no_path, ..PageKey::new("sync.remote", &["sync.token", "sync.ssh_key_file"]) },
+        PageKey::new("sync.token", &["sync.remote"]),
+        PageKey::new("sync.branch", &[]),
+    ];
 
     fn check(written: Written, check: &Check, config: &mut Config) -> Self {
         let sync = written.sync.and_then(|section| section.validate(&check.inner("sync")));
@@ -40,6 +47,13 @@ impl FeatureSettings for SyncSettings {
             sync.remote.verify(check, config);
         }
     }
+}
+
+/// A repository on this machine could have hooks.
+fn is_no_path(remote: &str) -> Result<()> {
+    let url = as_url(remote.trim().trim_start_matches("file://")).ok().flatten();
+    url.map(drop)
+        .context("write it as git@HOST:ME/NAME.git or https://HOST/ME/NAME.git; only the config file can name a path")
 }
 
 /// Keeps the notes in step with a git remote.

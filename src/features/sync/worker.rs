@@ -14,7 +14,7 @@ use crate::engine::{
     store::{Db, Queue, Store, facts::Fact},
 };
 
-const HEALTH: &str = "sync";
+pub const HEALTH: &str = "sync";
 /// A pull under a running turn could be overwritten by a model that has read the note before.
 const WAIT_FOR_TURNS: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(60);

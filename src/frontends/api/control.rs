@@ -13,22 +13,24 @@ use super::{Refusal, Reply, bad_request, refuse_members, wire};
 use crate::{
     engine::{
         commands::Engine,
-        files::handle::NotesHandle,
+        files::handle::{Notes, NotesHandle},
         ids::TurnId,
         journal::{
             act::{Act, Via},
             undo::{UndoOutcome, UndoReport, UndoRequest},
         },
+        layout,
         log::conversation::Conversation,
         people::{person::Person, registry::Registry, viewer::Viewer},
         queue::turn::TurnSummary,
         store::{Db, Store},
     },
     features::{
+        openclaw,
         reminders::{self, ScheduleAction, ScheduleEntry, visible_schedules},
         sign_in, sync,
     },
-    sys::redact,
+    sys::{redact, text},
 };
 
 const MAX_LISTED: usize = 1000;
@@ -142,4 +144,15 @@ pub async fn sign_out(State(registry): State<Registry>, State(store): State<Stor
     let viewer = registry.owner();
     let text = store.run(move |db| sign_in::sign_out_everywhere(db, &viewer.config, &Person::Owner)).await?;
     Ok(Json(json!({ "text": text })))
+}
+
+/// For `evie import`, which has put its plan into the cache.
+pub async fn import(State(engine): State<Engine>, Path((plan, action)): Path<(String, String)>) -> Reply<Value> {
+    let owner = engine.registry.refresh(&engine.store).await?;
+    let file = owner.config.state_dir.join(layout::CACHE).join(text::file_name(&plan));
+    let import = move |notes: Notes| {
+        let plan = serde_json::from_slice(&std::fs::read(file)?).ok().context("that is no plan of `evie import`")?;
+        openclaw::carry_out(notes, plan, action == "apply")
+    };
+    Ok(Json(json!({ "text": engine.workspaces.of(&owner).run(import).await.map_err(bad_request)? })))
 }

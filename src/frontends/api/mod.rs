@@ -153,6 +153,7 @@ pub fn router(engine: Engine, token: String) -> Router {
         .route("/setups/{name}/secrets", get(setups::secrets).post(setups::enter_secret))
         .route("/sources/{name}/run", post(setups::run_source))
         .route("/sync", post(control::sync))
+        .route("/imports/{plan}/{action}", post(control::import))
         .route("/reload", post(control::reload))
         .route("/web/link", post(control::web_link))
         .route("/web/revoke", post(control::sign_out))

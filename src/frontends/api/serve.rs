@@ -56,17 +56,18 @@ struct Connection {
     task: AbortHandle,
 }
 
-/// Runs until it is dropped.
-pub async fn serve(mut listener: impl Listener, router: Router) -> Result<()> {
+/// Runs until it is dropped. Each request has its peer's address as an extension.
+pub async fn serve(mut listener: impl Listener<Addr: Clone + Sync + 'static>, router: Router) -> Result<()> {
     let router = TowerToHyperService::new(router.layer(middleware::from_fn(close_unless_authenticated)));
     let mut open = VecDeque::new();
     loop {
-        let (stream, _) = listener.accept().await;
+        let (stream, peer) = listener.accept().await;
         make_room(&mut open).await;
         let authenticated = Authenticated::default();
         let (router, its_flag) = (router.clone(), authenticated.clone());
         let service = service_fn(move |mut request: Request<_>| {
             request.extensions_mut().insert(its_flag.clone());
+            request.extensions_mut().insert(peer.clone());
             router.call(request)
         });
         let mut http = hyper::server::conn::http1::Builder::new();

@@ -34,11 +34,8 @@ pub enum Depth {
 async fn problems(config: &Config, health: &Health, notes: &NotesHandle, depth: Depth) -> Vec<String> {
     let parts = health.parts();
     let mut problems = Vec::new();
-    if config
-        .telegram
-        .as_ref()
-        .is_some_and(|bot| !telegram::is_polling(bot, parts.get(telegram::HEALTH), notes.store().now()))
-    {
+    let bot = if parts.contains_key(telegram::HEALTH) { config.telegram.as_ref() } else { config.needed_bot() };
+    if bot.is_some_and(|bot| !telegram::is_polling(bot, parts.get(telegram::HEALTH), notes.store().now())) {
         problems.push("she is not getting Telegram's updates".into());
     }
     if parts.contains_key(reminders::HEALTH) {

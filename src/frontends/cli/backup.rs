@@ -1,90 +1,108 @@
-//! `evie backup`. Needs no daemon, and does not disturb one.
-//!
-//! The database is copied first. All that it refers to is only ever added to, so what is copied
-//! after it holds everything that it needs.
+//! `evie backup` and `evie restore`.
 
 use std::{
-    fs::{self, File},
-    io::{self, BufWriter, ErrorKind, Read, Write},
-    path::Path,
+    fs::File,
+    io::{self, BufReader, BufWriter, IsTerminal},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
 use crate::{
-    engine::{config::Config, layout, store::Store},
-    features,
+    engine::config::Config,
+    features::{
+        self,
+        backup::{self, Contents, Wishes},
+    },
     sys::safe_fs::real_path,
 };
 
-pub fn run(config: &Config, file: &Path) -> Result<()> {
-    let state = real_path(&config.state_dir)?;
+const ADVICE: &str = "It holds your passwords, so keep it private. `evie restore` brings it back.";
+
+#[derive(clap::Args)]
+pub struct BackupArgs {
+    /// The tar file to write, or - for the standard output
+    file: PathBuf,
+    /// Leave your own notes out
+    #[arg(long)]
+    without_notes: bool,
+}
+
+#[derive(clap::Args)]
+pub struct RestoreArgs {
+    /// The backup, or - for the standard input
+    file: PathBuf,
+    /// Set aside what is in the way, and restore over it
+    #[arg(long)]
+    overwrite: bool,
+    /// Where your notes go [default: where the config says]
+    #[arg(long, value_name = "DIR")]
+    notes_dir: Option<PathBuf>,
+    /// Where the state goes [default: where the config says]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Where members' notes go [default: where the config says]
+    #[arg(long, value_name = "DIR")]
+    members_dir: Option<PathBuf>,
+}
+
+/// False if it lacks a file that Evie may not read.
+pub fn backup(config: &Config, BackupArgs { file, without_notes }: BackupArgs) -> Result<bool> {
+    if file == Path::new("-") {
+        ensure!(!io::stdout().is_terminal(), "send the backup to a file, with `> FILE` (in Docker, after `exec -T`)");
+        let contents = backup::write(config, !without_notes, BufWriter::new(io::stdout().lock()))?;
+        eprintln!("Wrote the backup. {contents}\n{ADVICE}");
+        return Ok(contents.unreadable.is_empty());
+    }
     let file = real_path(&std::path::absolute(file)?)?;
-    ensure!(state.join(layout::DATABASE).try_exists()?, "there is no state in {} yet", state.display());
+    let contents = write_file(config, !without_notes, &file)?;
+    say!("Wrote {}. {contents}\n{ADVICE}", file.display())?;
+    Ok(contents.unreadable.is_empty())
+}
+
+fn write_file(config: &Config, with_notes: bool, file: &Path) -> Result<Contents> {
+    let is_in = |dir: &Path| real_path(dir).is_ok_and(|dir| file.starts_with(dir));
     ensure!(
-        !file.starts_with(&state),
+        !is_in(&config.state_dir),
         "a backup inside the state directory would be lost with it; choose another place"
     );
     ensure!(
-        !file.exists() || is_backup(&file),
+        !file.exists() || backup::is_backup(file),
         "{} exists and is not a backup of Evie's, so it is left as it is",
         file.display()
     );
-    let dir = file.parent().unwrap_or(&file);
-    let temporary = || NamedTempFile::new_in(dir).with_context(|| format!("cannot write in {}", dir.display()));
-
-    let database = temporary()?;
-    let output = temporary()?;
-    Store::inspect(&state)?.copy_to(database.path())?;
-    let mut archive = tar::Builder::new(BufWriter::new(output.as_file()));
-    archive.follow_symlinks(false);
-    archive.append_path_with_name(database.path(), layout::DATABASE)?;
-    let mut passing = vec![layout::CACHE, layout::HOMES, layout::LOCK];
-    passing.extend(features::ALL.caches());
-    for entry in fs::read_dir(&state)? {
-        let name = entry?.file_name();
-        let is_passing = passing.iter().any(|passing| name == *passing);
-        if !is_passing && !name.to_string_lossy().starts_with(layout::DATABASE) {
-            add(&mut archive, &state, name.as_ref())?;
-        }
-    }
-    archive.into_inner()?.flush()?;
+    ensure!(
+        !is_in(&config.owner.notes_dir) && !is_in(&config.members_dir),
+        "the agent could read the passwords in a backup that is among the notes; choose another place"
+    );
+    let dir = file.parent().unwrap_or(file);
+    let output = NamedTempFile::new_in(dir).with_context(|| format!("cannot write in {}", dir.display()))?;
+    let contents = backup::write(config, with_notes, BufWriter::new(output.as_file()))?;
     output.as_file().sync_all()?;
-    output.persist(&file)?;
-    Ok(say!(
-        "Wrote {0}. It holds your logins, so keep it private.\nTo restore: tar -xf {0} -C EMPTY_STATE_DIR",
-        file.display()
-    )?)
+    output.persist(file)?;
+    Ok(contents)
 }
 
-fn is_backup(file: &Path) -> bool {
-    let first = |file| Some(tar::Archive::new(file).entries().ok()?.next()?.ok()?.path().ok()?.into_owned());
-    File::open(file).ok().and_then(first).is_some_and(|first| first == Path::new(layout::DATABASE))
-}
-
-fn add(archive: &mut tar::Builder<impl Write>, state: &Path, name: &Path) -> Result<()> {
-    let path = state.join(name);
-    let mut add_entry = || -> io::Result<Vec<fs::DirEntry>> {
-        let kind = path.symlink_metadata()?.file_type();
-        if kind.is_file() {
-            // The size is fixed first, because a session file may be growing.
-            let file = File::open(&path)?;
-            let mut header = tar::Header::new_gnu();
-            header.set_metadata(&file.metadata()?);
-            let content = file.chain(io::repeat(b'\n')).take(header.size()?);
-            archive.append_data(&mut header, name, content)?;
-        } else if kind.is_dir() || kind.is_symlink() {
-            archive.append_path_with_name(&path, name)?;
-        }
-        if kind.is_dir() { fs::read_dir(&path)?.collect() } else { Ok(Vec::new()) }
+pub fn restore(config: &Path, args: RestoreArgs) -> Result<()> {
+    let absolute = |dir: Option<PathBuf>| dir.map(|dir| real_path(&std::path::absolute(dir)?)).transpose();
+    let wishes = Wishes {
+        config: std::path::absolute(config)?,
+        notes_dir: absolute(args.notes_dir)?,
+        state_dir: absolute(args.state_dir)?,
+        members_dir: absolute(args.members_dir)?,
+        overwrite: args.overwrite,
     };
-    match add_entry() {
-        // A lock or a temporary file that has just gone.
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        added => {
-            let children = added.with_context(|| format!("cannot copy {}", path.display()))?;
-            children.iter().try_for_each(|child| add(archive, state, &name.join(child.file_name())))
-        }
+    let report = if args.file == Path::new("-") {
+        ensure!(!io::stdin().is_terminal(), "hand the backup in, with `< FILE`");
+        backup::restore(io::stdin().lock(), &wishes, features::ALL)?
+    } else {
+        let file = File::open(&args.file).with_context(|| format!("cannot open {}", args.file.display()))?;
+        backup::restore(BufReader::new(file), &wishes, features::ALL)?
+    };
+    say!("{report}")?;
+    if let Err(error) = Config::load(config, features::ALL) {
+        eprintln!("warning: she will not start until this is mended: {error:#}");
     }
+    Ok(())
 }

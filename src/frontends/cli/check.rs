@@ -28,7 +28,7 @@ pub fn warnings(viewer: &Viewer, support: Support) -> Vec<String> {
 }
 
 pub fn run(viewer: &Viewer) -> Result<()> {
-    let no_token = viewer.config.telegram.is_some() && !viewer.config.has_bot();
+    let no_token = viewer.config.needed_bot().is_some() && !viewer.config.has_bot();
     let no_token = no_token
         .then(|| "there is no Telegram bot token; put TELEGRAM_BOT_TOKEN=… in .env, or remove [telegram]".into());
     let unwritable =

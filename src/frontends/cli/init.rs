@@ -32,7 +32,8 @@ pub fn run(file: &Path) -> Result<()> {
     say!("Wrote {}.", file.display())?;
     let env = file.with_file_name(".env");
     Ok(say!(
-        "Next, put TELEGRAM_BOT_TOKEN and a provider's key, such as ANTHROPIC_API_KEY, in {}, and start `evie run`.",
+        "Next, start `evie run` and open the link that it shows. Or first put TELEGRAM_BOT_TOKEN and a provider's \
+         key, such as ANTHROPIC_API_KEY, in {}.",
         env.display()
     )?)
 }

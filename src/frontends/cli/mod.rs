@@ -18,6 +18,7 @@ pub mod doctor;
 pub mod emit;
 pub mod events;
 pub mod extract;
+pub mod import;
 pub mod init;
 pub mod logging;
 pub mod pi;
@@ -45,7 +46,6 @@ use std::{ffi::OsString, io, path::PathBuf, process::ExitCode, sync::LazyLock};
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::doctor::report;
 use crate::{
     backends::{acp, mcp, pi::launch::PINNED_VERSION},
     engine::{config::Config, people::viewer::Viewer},
@@ -126,8 +126,13 @@ enum Command {
     Sync,
     /// Apply a changed config to the running daemon
     Reload,
-    /// Write a consistent copy of the whole state, as a tar file
-    Backup { file: PathBuf },
+    /// Write all that a new machine needs to a tar file
+    Backup(backup::BackupArgs),
+    /// Bring a backup back. Overwrites nothing unasked
+    Restore(backup::RestoreArgs),
+    /// Move in from another assistant
+    #[command(subcommand)]
+    Import(import::Source),
     /// Run pi on Evie's agent directory, for /login and `mcp add`
     #[command(disable_help_flag = true)]
     Pi {
@@ -189,7 +194,7 @@ impl Cli {
             Command::Run => run::run(viewer()?).await?,
             Command::Init => init::run(&file()?)?,
             Command::Check => check::run(&viewer()?)?,
-            Command::Doctor => return report::run(viewer()?).await.map(exit_code),
+            Command::Doctor => return doctor::run(viewer()?).await.map(exit_code),
             Command::Prompt { name } => prompt::run(&viewer()?, &name).await?,
             Command::Chat(args) => chat::run(partial()?, args).await?,
             Command::Tui(args) => tui::run(partial()?, args).await?,
@@ -213,7 +218,9 @@ impl Cli {
             Command::Undo(args) => return undo::run(viewer()?, args).await.map(exit_code),
             Command::Sync => sync::run(viewer()?).await?,
             Command::Reload => reload::run(&file()?).await?,
-            Command::Backup { file } => backup::run(&viewer()?.config, &file)?,
+            Command::Backup(args) => return backup::backup(&viewer()?.config, args).map(exit_code),
+            Command::Restore(args) => backup::restore(&file()?, args)?,
+            Command::Import(source) => import::run(viewer()?, source).await?,
             Command::Pi { arguments } => pi::run(&viewer()?, arguments)?,
             Command::Login { agent, arguments } => acp::log_in(&viewer()?, &agent, arguments)?,
             Command::Schema => schema::run()?,

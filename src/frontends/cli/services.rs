@@ -51,7 +51,7 @@ fn print(is_json: bool, value: serde_json::Value, text: String) -> Result<()> {
 pub async fn mail(viewer: &Viewer, args: MailArgs) -> Result<bool> {
     ensure!(
         !viewer.settings::<MailSettings>().mailboxes.is_empty(),
-        "there is no mailbox; add a [[mailbox]] to the config"
+        "there is no mailbox; add one under Settings in the web app, or a [[mailbox]] to the config"
     );
     let found = mail::search(viewer, &args.query.join(" "), args.limit.into()).await?;
     if args.json {

@@ -29,21 +29,26 @@ const HOUR: Duration = Duration::from_hours(1);
 /// Any number of guesses is allowed, or strangers could lock the owner out. So it is too long to be guessed.
 const CODE_BYTES: usize = 6;
 const MAX_REMEMBERED: usize = 1000;
-const WHERE_THE_CODE_IS: &str = "I have no owner yet. Send /start CODE, with the code from my log. With Docker, \
-    `docker compose logs` shows the log; on NixOS, `journalctl -u evie`; else look where you started `evie run`.";
+const WHERE_THE_CODE_IS: &str = "I have no owner yet. Open the link under Settings → Telegram in my web app.\n\n\
+    No web app? Send /start CODE, with the code from my log. With Docker, `docker compose logs` shows the log; on \
+    NixOS, `journalctl -u evie`; else look where you started `evie run`.";
 const ANONYMOUS: &str = "it was sent anonymously or as a channel, so Telegram does not say who wrote it, and they \
     cannot be recognised. To be answered, an admin must switch off \"Remain anonymous\" and write under their own name";
 
 pub struct Access {
-    pub code: String,
+    code: String,
 
     /// Each id is logged once, so that a stranger cannot fill the log.
     refused: HashSet<i64>,
 }
 
+pub fn new_pairing_code() -> Result<String> {
+    Ok(random::hex(CODE_BYTES)?.to_uppercase())
+}
+
 impl Access {
-    pub fn new() -> Result<Self> {
-        Ok(Self { code: random::hex(CODE_BYTES)?.to_uppercase(), refused: HashSet::new() })
+    pub fn new(code: String) -> Self {
+        Self { code, refused: HashSet::new() }
     }
 
     /// The conversation of an update that is let in. Nothing is downloaded or started for any other.

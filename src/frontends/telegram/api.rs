@@ -83,8 +83,8 @@ impl fmt::Display for Failure {
             ),
             Self::BadToken => write!(
                 f,
-                "Telegram rejected the bot token; copy it again from @BotFather into TELEGRAM_BOT_TOKEN, and \
-                 restart (in Docker, with `docker compose up -d`)"
+                "Telegram rejected the bot token; copy it again from @BotFather, into Settings or TELEGRAM_BOT_TOKEN \
+                 (in Docker, then run `docker compose up -d`)"
             ),
             Self::Conflict(why) => {
                 write!(f, "a second poller, likely another Evie, or a webhook is using this bot token; stop it ({why})")

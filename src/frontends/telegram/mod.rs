@@ -26,14 +26,15 @@ use teloxide::{
     payloads::{GetWebhookInfo, SetMyCommands},
     types::BotCommand,
 };
-use tokio_util::sync::CancellationToken;
 
 use self::{api::Api, client::Client, intake::Intake};
 use crate::{
     engine::{
         commands::{Engine, table},
-        config::telegram::Telegram,
-        live::{Health, PartHealth},
+        config::{Config, telegram::Telegram},
+        live::PartHealth,
+        people,
+        store::Db,
     },
     features,
     sys::{proxy::Proxy, timing::Time},
@@ -42,26 +43,52 @@ use crate::{
 /// This module's name in [`crate::engine::live::Health`].
 pub const HEALTH: &str = "telegram";
 
-const NO_TOKEN: &str = "there is no Telegram bot token. Ask @BotFather for one, put TELEGRAM_BOT_TOKEN=… in .env, \
-    and restart (in Docker, with `docker compose up -d`)";
+const NO_TOKEN: &str = "there is no Telegram bot token. Ask @BotFather for one, and enter it under Settings in the web \
+    app, or put TELEGRAM_BOT_TOKEN=… in .env";
 
-/// Runs until it is dropped, so that it can still send what a shutdown queues.
-pub async fn run(telegram: Telegram, engine: Engine, health: Health, closing: CancellationToken) -> Result<()> {
+/// Runs until it is dropped, so that it can still send what a shutdown queues. It starts anew with each new token.
+pub async fn run(engine: Engine) -> Result<()> {
+    let bot_of = |config: &Config| config.telegram.as_ref().map(|bot| (bot.token.clone(), bot.api_url.clone()));
+    let mut configs = engine.registry.watch();
+    loop {
+        let config = configs.borrow_and_update().config.clone();
+        let (bot, telegram) = (bot_of(&config), config.telegram.clone());
+        drop(config);
+        tokio::select! {
+            ended = serve(telegram, &engine) => return ended,
+            changed = configs.wait_for(|new| bot_of(&new.config) != bot) => drop(changed?),
+        }
+        engine.health.forget(HEALTH);
+    }
+}
+
+async fn serve(telegram: Option<Telegram>, engine: &Engine) -> Result<()> {
+    let Engine { health, closing, .. } = engine;
+    let Some(telegram) = telegram else { return std::future::pending().await };
     let Some(token) = &telegram.token else {
-        tracing::error!("{NO_TOKEN}");
-        health.failed(HEALTH, NO_TOKEN);
+        let config = engine.registry.owner().config;
+        let is_missed =
+            move |db: &Db| Ok(config.needed_bot().is_some() || !people::allowed_users(db, &config)?.is_empty());
+        if engine.store.run_retrying(is_missed).await? {
+            tracing::error!("{NO_TOKEN}");
+            health.failed(HEALTH, NO_TOKEN);
+        }
         return std::future::pending().await;
     };
     let Engine { registry, store, workspaces, turns, .. } = engine.clone();
     let api = Api::new(&telegram, token, &registry.owner().config.proxy).await?;
     let client = Arc::new(Client::new(api, registry, store, workspaces));
     let receive = async {
-        let Some(me) = closing.run_until_cancelled(poll::identify(&client, &health)).await else { return Ok(()) };
+        let Some(me) = closing.run_until_cancelled(poll::identify(&client, health)).await else { return Ok(()) };
         let me = me?;
-        let poll =
-            async { closing.run_until_cancelled(poll::run(&client, &health, me.clone())).await.unwrap_or(Ok(())) };
-        let intake = Intake { client: client.clone(), engine, me: me.clone() };
-        tokio::try_join!(poll, intake.run(&closing), set_menu(&client)).map(drop)
+        let poll = async {
+            closing
+                .run_until_cancelled(poll::run(&client, health, me.clone(), &engine.pairing_code))
+                .await
+                .unwrap_or(Ok(()))
+        };
+        let intake = Intake { client: client.clone(), engine: engine.clone(), me: me.clone() };
+        tokio::try_join!(poll, intake.run(closing), set_menu(&client)).map(drop)
     };
     tokio::try_join!(receive, send::run(client.clone()), preview::run(client.clone(), turns)).map(drop)
 }

@@ -78,21 +78,22 @@ pub async fn identify(client: &Client, health: &Health) -> Result<Me> {
     Ok(Me { id: me.id.0.try_into()?, username: me.username.unwrap_or_default() })
 }
 
-pub async fn run(client: &Client, health: &Health, me: Me) -> Result<()> {
-    let access = Access::new()?;
+pub async fn run(client: &Client, health: &Health, me: Me, pairing_code: &str) -> Result<()> {
     let viewer = client.registry.owner();
     let name = me.username.clone();
     // On a full disk, only /invite lacks it.
     let _ = client.store.unsynced().run(move |db| db.set_fact(&bot_name(), &name)).await;
     tracing::info!("connected to Telegram as @{}", me.username);
-    if client.store.run(move |db| people::allowed_users(db, &viewer.config)).await?.is_empty() {
+    // With a token from the Settings pages, there is an owner already, who finds the code there.
+    let is_for_the_log = viewer.config.has_bot_in_file();
+    if is_for_the_log && client.store.run(move |db| people::allowed_users(db, &viewer.config)).await?.is_empty() {
         tracing::info!(
             "nobody is paired yet. To become the owner, send this to @{}: /start {}",
             me.username,
-            access.code
+            pairing_code
         );
     }
-    let access = Arc::new(Mutex::new(access));
+    let access = Arc::new(Mutex::new(Access::new(pairing_code.into())));
     let mut offset = None;
     let mut has_polled = false;
     loop {

@@ -27,6 +27,7 @@ const ASSETS: &[(&str, &[u8])] = assets![
     "login.js",
     "net.js",
     "notes.js",
+    "settings.js",
     "steady.js",
     "terminal.js",
     "icons.svg",

@@ -13,14 +13,17 @@ use axum::{
 };
 use reqwest::Url;
 
-use crate::{engine::people::registry::Registry, frontends::api::body};
+use crate::{
+    engine::{config::Config, people::registry::Registry},
+    frontends::api::body,
+};
 
 pub const POLICY: &str = "default-src 'none'; script-src 'self'; img-src 'self' blob:; connect-src 'self'; \
     manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; style-src 'self'";
 
 pub async fn check(State(registry): State<Registry>, request: Request, next: Next) -> Response {
     let mut response =
-        match refusal(request.headers(), request.method().is_safe(), registry.owner().config.public_url()) {
+        match refusal(request.headers(), request.method().is_safe(), own_address(&registry.owner().config)) {
             Some(why) => {
                 body::discard(request.into_body()).await;
                 (StatusCode::FORBIDDEN, why).into_response()
@@ -41,12 +44,28 @@ pub async fn check(State(registry): State<Registry>, request: Request, next: Nex
     response
 }
 
-fn refusal(headers: &HeaderMap, only_reads: bool, public: Option<&Url>) -> Option<&'static str> {
+#[derive(Clone, Copy)]
+struct OwnAddress<'a> {
+    public: Option<&'a Url>,
+    /// Nobody has told her her name, so she answers under any. A login's cookie goes only to the name that it came from.
+    takes_any_name: bool,
+}
+
+fn own_address(config: &Config) -> OwnAddress<'_> {
+    OwnAddress { public: config.public_url(), takes_any_name: config.http.as_ref().is_some_and(|http| http.is_implied) }
+}
+
+fn refusal(
+    headers: &HeaderMap,
+    only_reads: bool,
+    OwnAddress { public, takes_any_name }: OwnAddress,
+) -> Option<&'static str> {
     let header = |name| headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
     // Another site can make its own name lead here, but neither an IP address nor localhost.
     let is_ours = |asked: &Url| {
         let host = asked.host_str().unwrap_or_default();
-        host == "localhost"
+        takes_any_name
+            || host == "localhost"
             || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || public.is_some_and(|url| url.host_str() == Some(host))
     };
@@ -56,11 +75,13 @@ fn refusal(headers: &HeaderMap, only_reads: bool, public: Option<&Url>) -> Optio
     };
     let origin = header(ORIGIN).and_then(|origin| Url::parse(origin).ok()).map(|url| url.origin());
     // Behind TLS, the Host header names no scheme, so only the config can say what the origin is.
-    let own = match public {
-        Some(url) if url.host() == asked.host() => url.origin(),
-        _ => asked.origin(),
-    };
-    let is_from_here = origin.is_some_and(|origin| origin == own || public.is_some_and(|url| url.origin() == origin));
+    let is_public_host = !takes_any_name && public.is_some_and(|url| url.host() == asked.host());
+    let is_from_here = origin.is_some_and(|origin| {
+        let is_behind_tls = takes_any_name && origin.ascii_serialization().strip_prefix("https://") == header(HOST);
+        is_behind_tls
+            || (origin == asked.origin() && !is_public_host)
+            || public.is_some_and(|url| url.origin() == origin)
+    });
     (!only_reads && !is_from_here).then_some(
         "This request did not come from Evie's own pages, so it is refused. Behind a proxy, set http.public_url.",
     )
@@ -73,7 +94,9 @@ fn only_evies_own_names_and_pages_pass() {
         let mut headers = HeaderMap::from_iter([(HOST, HeaderValue::from_static(host))]);
         headers.extend(origin.map(|origin| (ORIGIN, HeaderValue::from_static(origin))));
         let public = "https://evie.example.org".parse().unwrap();
-        [true, false].map(|only_reads| refusal(&headers, only_reads, Some(&public)).is_none())
+        [true, false].map(|only_reads| {
+            refusal(&headers, only_reads, OwnAddress { public: Some(&public), takes_any_name: false }).is_none()
+        })
     };
     assert_eq!(passes("EVIE.example.org", Some("https://evie.example.org")), [true, true]);
     assert_eq!(passes("127.0.0.1:7463", Some("https://evie.example.org")), [true, true]);

@@ -6,6 +6,7 @@ pub mod automations;
 pub mod changes;
 pub mod chat;
 pub mod diff;
+pub mod exposure;
 pub mod gate;
 pub mod health;
 pub mod login;
@@ -13,6 +14,7 @@ pub mod markdown;
 pub mod notes;
 pub mod once;
 pub mod page;
+pub mod settings;
 pub mod terminal;
 pub mod today;
 pub mod usage;
@@ -43,6 +45,7 @@ pub struct Web {
     engine: Engine,
     sandbox: Support,
     notices: Arc<visitor::Notices>,
+    drafts: Arc<settings::drafts::Drafts>,
     sending: Arc<send::UnderWay>,
     terminals: Arc<terminal::Terminals>,
 }
@@ -53,9 +56,10 @@ pub fn router(engine: Engine, sandbox: Support) -> Router {
     Router::new()
         .route("/assets/{name}", get(assets::serve))
         .route("/login", get(login::form).post(login::sign_in))
-        .route("/settings", get(login::settings))
+        .merge(settings::router())
         .route("/logins/{id}/end", post(login::sign_out))
-        .route("/", get(chat::latest))
+        .route("/", get(chat::front_page))
+        .route("/chat", get(chat::latest))
         .route("/chats", get(chat::list).post(chat::start))
         .route("/chat/{conversation}", get(chat::show_chat).post(chat::change))
         .route("/chat/{conversation}/stream", get(live::stream))
@@ -76,7 +80,7 @@ pub fn router(engine: Engine, sandbox: Support) -> Router {
         .route("/automations", get(schedules::list).post(schedules::act))
         .route("/automations/grants", get(grants::list).post(grants::revoke))
         .route("/automations/setups", get(setups::list).post(setups::act))
-        .route("/automations/setups/secret", post(setups::enter_secret))
+        .route("/automations/setups/secret", post(setups::enter_secret).layer(middleware::from_fn(exposure::check)))
         .route("/automations/sources/run", post(routes::run_source))
         .route("/automations/routes", get(routes::list).post(routes::reload))
         .route("/automations/events", get(events::list))
@@ -96,6 +100,7 @@ pub fn router(engine: Engine, sandbox: Support) -> Router {
             engine,
             sandbox,
             notices: Arc::default(),
+            drafts: Arc::default(),
             sending: Arc::default(),
             terminals: Arc::default(),
         })

@@ -5,10 +5,11 @@ use std::fmt;
 use askama::{Template, filters::HtmlSafe};
 use axum::{
     http::StatusCode,
-    response::{Html, IntoResponse, Redirect, Response},
+    response::{Html, IntoResponse, Response},
 };
 use serde::{Deserialize, Serialize};
 
+use super::{login, settings::setup::Step};
 use crate::{
     engine::failure::{self, Advice},
     frontends::api::Refusal,
@@ -63,6 +64,10 @@ pub struct Frame {
     /// What came of the last form, or why it failed.
     pub notice: Option<Result<String, String>>,
     pub has_terminal: bool,
+    /// Among the settings, the page above this one.
+    pub back: &'static str,
+    /// Where the page stands in the first run, while that lasts.
+    pub step: Option<Step>,
 }
 
 impl Frame {
@@ -105,7 +110,8 @@ impl<T> Paged<T> {
 pub enum Problem {
     /// A browser that opens a page is sent to sign in, and a script is told so.
     SignedOut {
-        is_page: bool,
+        /// Its path.
+        page: Option<String>,
     },
     Told(StatusCode, String),
 }
@@ -152,7 +158,7 @@ impl From<Refusal> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let (status, text) = match self {
-            Self::SignedOut { is_page: true } => return Redirect::to("/login").into_response(),
+            Self::SignedOut { page: Some(path) } => return login::go_to_form(&path),
             Self::SignedOut { .. } => {
                 (StatusCode::UNAUTHORIZED, "You are signed out. Send /web for a new link.".into())
             }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use axum::{
     extract::FromRequestParts,
     http::{
-        HeaderValue, StatusCode,
+        HeaderMap, HeaderValue, StatusCode,
         header::{ACCEPT, COOKIE},
         request::Parts,
     },
@@ -70,14 +70,19 @@ fn identify(db: &Db, config: &Config, token: &str) -> Result<Option<(Login, Pers
     Ok((person != Person::Guest).then_some((login, person)))
 }
 
+pub fn cookie<'a>(headers: &'a HeaderMap, wanted: &str) -> Option<&'a str> {
+    let lines = headers.get_all(COOKIE).into_iter().filter_map(|value| value.to_str().ok());
+    let mut cookies = lines.flat_map(|line| line.split(';')).filter_map(|it| it.trim().split_once('='));
+    cookies.find(|(name, _)| *name == wanted).map(|(_, value)| value)
+}
+
 impl FromRequestParts<Web> for Visitor {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, web: &Web) -> Reply<Self> {
-        let values = |name| request.headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
-        let mut cookies = values(COOKIE).flat_map(|line| line.split(';')).filter_map(|it| it.trim().split_once('='));
-        let token = cookies.find(|(name, _)| *name == COOKIE_NAME).map_or(String::new(), |(_, token)| token.into());
-        let is_page = values(ACCEPT).any(|kinds| kinds.contains("text/html"));
+        let token = cookie(&request.headers, COOKIE_NAME).unwrap_or_default().to_owned();
+        let mut accepted = request.headers.get_all(ACCEPT).into_iter().filter_map(|value| value.to_str().ok());
+        let page = accepted.any(|kinds| kinds.contains("text/html")).then(|| request.uri.path().to_owned());
 
         let owners = &web.engine;
         let (viewer, own_token) = (owners.registry.owner(), token.clone());
@@ -86,7 +91,7 @@ impl FromRequestParts<Web> for Visitor {
             let home = conversations::home(db, &viewer.config, &person)?;
             Ok(Some((login, Input { person, conversation: home, arrived: db.now, key: None })))
         };
-        let (login, at_home) = owners.store.unsynced().run(look_up).await?.ok_or(Problem::SignedOut { is_page })?;
+        let (login, at_home) = owners.store.unsynced().run(look_up).await?.ok_or(Problem::SignedOut { page })?;
         request.extensions.get::<Authenticated>().inspect(|connection| connection.set());
         let sender = owners.for_sender(&at_home).await?;
         let Input { person, conversation: home, .. } = at_home;
@@ -145,6 +150,8 @@ impl Visitor {
             section,
             title: title.into(),
             tabs: Vec::new(),
+            back: "/",
+            step: None,
             notice: self.notices().remove(&self.login.id),
             has_terminal: self.is_owner() && self.viewer.has_terminal(),
         }

@@ -8,7 +8,7 @@ const [executablePath, base, patience] = process.argv.slice(2);
 const axe = readFileSync(new URL("../../../web/node_modules/axe-core/axe.min.js", import.meta.url), "utf8");
 const browser = await chromium.launch({
   executablePath,
-  args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"],
+  args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost", "--no-proxy-server"],
 });
 const context = await browser.newContext({ baseURL: base, viewport: { width: 1280, height: 800 } });
 context.setDefaultTimeout(Number(patience));
@@ -66,6 +66,7 @@ async function write(text) {
 /** At phone and desk size, and in both themes: the page passes axe, fits its width, and holds no planted tag. */
 async function check(name) {
   await page.evaluate(axe);
+  const before = page.viewportSize();
   for (const [size, width, height, colorScheme] of [["phone", 375, 740, "dark"], ["desk", 1280, 800, "light"]]) {
     await page.setViewportSize({ width, height });
     await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
@@ -82,6 +83,7 @@ async function check(name) {
     faults.push(...found.map((fault) => `${name}, ${size}: ${fault}`));
     if (process.env.EVIE_SCREENSHOTS) await page.screenshot({ path: `${process.env.EVIE_SCREENSHOTS}/${name}-${size}.png` });
   }
+  await page.setViewportSize(before);
 }
 
 const scope = { page, context, requests, faults, sees, click, tapTwice, write, check };

@@ -14,10 +14,14 @@ pub struct Browser {
 
 impl Browser {
     pub fn open(world: &World) -> Self {
+        Self::at(&world.base_url())
+    }
+
+    pub fn at(base: &str) -> Self {
         let chromium = output_of(Command::new("sh").args(["-c", "command -v chromium"]));
         let mut node = Command::new("node");
         node.arg(repository().join("tests/evie/support/browser.mjs"));
-        node.args([chromium.trim(), &world.base_url(), &PATIENCE.as_millis().to_string()]);
+        node.args([chromium.trim(), base, &PATIENCE.as_millis().to_string()]);
         let mut driver = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         Self { answers: BufReader::new(driver.stdout.take().unwrap()), driver }
     }

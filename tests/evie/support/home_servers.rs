@@ -49,6 +49,10 @@ fn dovecot() -> Command {
     command
 }
 
+fn is_dovecot_2_3() -> bool {
+    output_of(dovecot().arg("--version")).starts_with("2.3")
+}
+
 impl Dovecot {
     pub fn start() -> Self {
         Self::start_with("")
@@ -56,6 +60,34 @@ impl Dovecot {
 
     pub fn start_with(settings: &str) -> Self {
         Self::launch(settings, &[("Entwürfe", "Drafts"), ("Archiv", "Archive"), ("Trash", "Trash")])
+    }
+
+    /// It also takes the tokens that `url` vouches for.
+    pub fn with_oauth(url: &str) -> Self {
+        let mut server = Self::start();
+        server.stop();
+        let (config, own) = (server.dir.path().join("dovecot.conf"), server.dir.path().join("oauth2.conf"));
+        let keys = format!(
+            "introspection_mode = post\nintrospection_url = {url}\nusername_attribute = email\nactive_attribute = active\n\
+             active_value = true\n"
+        );
+        fs::write(&own, &keys).unwrap();
+        let passdb = match is_dovecot_2_3() {
+            true => format!("passdb {{\ndriver = oauth2\nmechanisms = xoauth2\nargs = {}\n}}", own.display()),
+            false => format!("oauth2 {{\n{keys}}}"),
+        };
+        let old = fs::read_to_string(&config).unwrap().replacen(
+            "driver = static",
+            "driver = static\nargs = allow_all_users=yes",
+            1,
+        );
+        fs::write(config, format!("{old}auth_mechanisms = plain xoauth2\n{passdb}\n")).unwrap();
+        server.resume();
+        server
+    }
+
+    pub fn set_login(&self, user: &str, password: &str) {
+        fs::write(self.dir.path().join("users"), format!("{user}:{{PLAIN}}{password}\n")).unwrap();
     }
 
     /// Each with its role.
@@ -72,7 +104,7 @@ impl Dovecot {
         let [user, group] =
             ["-un", "-gn"].map(|flag| output_of(Command::new("id").arg(flag).args(&who)).trim().to_owned());
         let path = dir.path().display();
-        let by_version = match output_of(dovecot().arg("--version")).starts_with("2.3") {
+        let by_version = match is_dovecot_2_3() {
             true => format!(
                 "ssl_cert = <{path}/cert.pem\nssl_key = <{path}/key.pem\nmail_location = maildir:{path}/mail\n\
                  passdb {{\ndriver = passwd-file\nargs = {path}/users\n}}\nuserdb {{\ndriver = static\n}}"

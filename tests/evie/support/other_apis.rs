@@ -95,6 +95,7 @@ pub(super) async fn answer(
     let id = format!("id{}", shared.requests.lock().unwrap().len());
     let (text, call) = match reply {
         Reply::Text(text) => (text, None),
+        Reply::Tool(name, arguments) => (String::new(), Some((name, arguments))),
         Reply::Calls(_, mut calls) => (String::new(), calls.pop()),
         _ => return refusal(400, "the scripted model refuses"),
     };

@@ -15,12 +15,14 @@ pub struct Stack {
     pub world: World,
     /// The service in `compose.override.yaml`.
     pub overrides: Value,
+    /// Variables in the shell that runs Compose.
+    pub shell: Vec<(&'static str, String)>,
     image: String,
 }
 
 impl Stack {
-    /// Not yet up. Its `.env` is the example, with the stand-ins filled in.
-    pub fn new() -> Self {
+    /// Not yet up, and with no `.env`.
+    pub fn fresh() -> Self {
         let image = docker::image();
         let world = World::new("");
         let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
@@ -30,14 +32,19 @@ impl Stack {
             fs::create_dir_all(copy.parent().unwrap()).unwrap();
             fs::copy(repository().join(file), copy).unwrap();
         }
-        let example = world.read("clone/.env.example");
-        world.put("clone/.env", example.replace("TELEGRAM_BOT_TOKEN=", &format!("TELEGRAM_BOT_TOKEN={TOKEN}")));
         // The stand-ins listen on loopback only.
         let overrides = json!({
             "network_mode": "host",
             "healthcheck": { "interval": "1s", "start_period": "1ms" },
         });
-        let stack = Self { world, overrides, image };
+        Self { world, overrides, shell: Vec::new(), image }
+    }
+
+    /// Not yet up. Its `.env` is the example, with the stand-ins filled in.
+    pub fn new() -> Self {
+        let stack = Self::fresh();
+        let example = stack.world.read("clone/.env.example");
+        stack.world.put("clone/.env", example.replace("TELEGRAM_BOT_TOKEN=", &format!("TELEGRAM_BOT_TOKEN={TOKEN}")));
         stack.set("EVIE_DOCKER_IMAGE", &stack.image);
         stack.set("TELEGRAM_API_URL", stack.world.telegram.url());
         stack.set("EVIE_BASE_URL", &stack.world.model.url().replace("127.0.0.1", "host.docker.internal"));
@@ -60,6 +67,7 @@ impl Stack {
         let is_needed =
             |name: &str| name.starts_with("DOCKER_") || ["RUST_IMAGE", "NODE_IMAGE", "PATH", "HOME"].contains(&name);
         command.env_clear().envs(std::env::vars().filter(|(name, _)| is_needed(name)));
+        command.envs(self.shell.clone());
         let project = self.world.path("").file_name().unwrap().to_string_lossy().to_lowercase();
         command.env("COMPOSE_PROJECT_NAME", project).current_dir(self.world.path("clone"));
         command.args(HAS_PLUGIN.then_some("compose")).args(arguments);

@@ -11,6 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{
+    internet,
     model::Model,
     server::{wait_for, wait_until},
     telegram::{OWNER, TOKEN, Telegram},
@@ -148,6 +149,7 @@ impl World {
             .env("HOME", self.path("home"))
             // As in the image and the NixOS module.
             .stdin(Stdio::null());
+        command.envs(internet::CERTIFICATE.get().map(|file| ("SSL_CERT_FILE", file)));
         command.env("EVIE_CONFIG", self.path("config.toml")).args(arguments).current_dir("/");
         command
     }

@@ -24,8 +24,9 @@ use crate::{
         },
         events::event,
         files::{handle::Notes, memory},
-        ids::AdditionId,
+        ids::{AdditionId, TurnId},
         live::{Health, PartHealth},
+        log::conversation::Conversation,
         people::{self, person::Person, viewer::Viewer},
         queue::task::Task,
         store::Db,
@@ -82,8 +83,7 @@ fn draft(db: &Db, viewer: &Viewer, task: &Task, agent: &str, toml: &str) -> Resu
         member: viewer.member().cloned(),
     };
     let Some(old) = named_like(db, &new)? else {
-        let count = all_setups(db)?.iter().filter(|setup| setup.person == new.person).count();
-        ensure!(count < MAX_PER_PERSON, "there are {MAX_PER_PERSON} set-ups already, which is the limit; remove one");
+        check_room(db, &new.person)?;
         return Ok((new, None));
     };
     ensure!(old.conversation == new.conversation, "another chat has a set-up named {}; choose another name", old.name);
@@ -297,4 +297,38 @@ async fn first_looks(health: &Health, sources: &[&Source]) {
     };
     let mut changed = health.watch();
     while !sources.iter().all(has_news) && changed.changed().await.is_ok() {}
+}
+
+/// Adds a set-up that the owner has had elsewhere, for all chats of their agent. False if they have it already. Without
+/// a turn it only checks.
+pub fn add_for_owner(notes: Notes, turn: Option<TurnId>, conversation: &Conversation, toml: &str) -> Result<bool> {
+    let new = StoredSetup {
+        id: AdditionId(0),
+        name: registry::name_of_setup(toml)?,
+        toml: registry::tidy_setup(toml)?,
+        conversation: conversation.clone(),
+        person: Person::Owner,
+        agent: notes.viewer.default_agent.name.clone(),
+        scope: Reach::Agent,
+        secrets: Vec::new(),
+        servers: Vec::new(),
+        agents: Vec::new(),
+        member: None,
+    };
+    if let Some(old) = notes.store.run_blocking(|db| named_like(db, &new))? {
+        ensure!(old.toml == new.toml, "you have another set-up of that name; to replace it, remove it with /setups");
+        return Ok(false);
+    }
+    registry::check_setup(notes.viewer, &Arc::new(new.clone()))?;
+    let add = |db: &Db| {
+        check_room(db, &Person::Owner)?;
+        turn.map(|turn| put(db, turn, None, new)).transpose()
+    };
+    notes.store.run_blocking(add).map(|_| true)
+}
+
+fn check_room(db: &Db, person: &Person) -> Result<()> {
+    let count = all_setups(db)?.iter().filter(|setup| setup.person == *person).count();
+    ensure!(count < MAX_PER_PERSON, "there are {MAX_PER_PERSON} set-ups already, which is the limit; remove one");
+    Ok(())
 }

@@ -321,7 +321,7 @@ fn check_name(db: &Db, viewer: &Viewer, task: &Task, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn check_times(schedule: &Schedule, since: Time, now: Time) -> Result<()> {
+pub fn check_times(schedule: &Schedule, since: Time, now: Time) -> Result<()> {
     let zone = schedule.zone;
     let times: Vec<_> = schedule.series(since).after(now).take(4).collect();
     let what = if schedule.timing.is_once() { "that time is" } else { "all its times are" };

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use super::{
     address,
     page::{Frame, Markup, Paged, Paging, Reply, show},
+    settings::setup,
     visitor::Visitor,
 };
 use crate::{
@@ -69,6 +70,14 @@ struct List {
 fn list_beside(db: &Db, visitor: &Visitor, current: &Conversation) -> Result<Markup> {
     let all = own_conversations(db, visitor)?;
     Markup::of(&List { list: Paging::default().of(all.iter().map(|it| listed(db, visitor, it, Some(current)))) })
+}
+
+/// The first run goes on where it was left.
+pub async fn front_page(visitor: Visitor) -> Reply {
+    match visitor.query(setup::step).await? {
+        Some(step) => Ok(Redirect::to(&format!("/settings/{step}")).into_response()),
+        None => latest(visitor).await,
+    }
 }
 
 pub async fn latest(visitor: Visitor) -> Reply {

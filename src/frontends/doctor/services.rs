@@ -11,7 +11,7 @@ use crate::{
         calendar::{self, CalendarSettings, Events},
         git,
         internet::{self, Browser, Internet, Step},
-        mail::{Connection, INBOX, MailSettings},
+        mail::{self, MailSettings},
         repos::{self, RepoSettings},
         speech::{self, Recording, SpeechSettings},
         sync::SyncSettings,
@@ -21,20 +21,19 @@ use crate::{
 };
 
 pub async fn telegram(viewer: Viewer) -> Vec<Finding> {
-    let Some(bot) = &viewer.config.telegram else { return Vec::new() };
+    let Some(bot) = viewer.config.needed_bot() else { return Vec::new() };
     let name = telegram::try_token(bot, &viewer.config.proxy).await;
     vec![Finding::of("Telegram", name.map(|name| format!("the token works for @{name}")))]
 }
 
+pub async fn search(viewer: &Viewer) -> Option<Finding> {
+    viewer.settings::<Internet>().search.as_ref()?;
+    let hits = internet::search(viewer, "wikipedia").await;
+    Some(Finding::of("Web search", hits.map(|hits| format!("a search gave {}", text::count(hits.len(), "result")))))
+}
+
 pub async fn internet(viewer: Viewer) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    if viewer.settings::<Internet>().search.is_some() {
-        let hits = internet::search(&viewer, "wikipedia").await;
-        findings.push(Finding::of(
-            "Web search",
-            hits.map(|hits| format!("a search gave {}", text::count(hits.len(), "result"))),
-        ));
-    }
+    let mut findings = Vec::from_iter(search(&viewer).await);
     if viewer.settings::<Internet>().browser.is_some() {
         let look = async { Browser::start(&viewer).await?.take(Step::Look).await };
         findings.push(Finding::of("Browser", look.await.map(|_| "Chromium starts, and shows a page".into())));
@@ -78,28 +77,27 @@ pub async fn calendars(viewer: Viewer) -> Vec<Finding> {
 
 pub async fn mailboxes(viewer: Viewer) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for mailbox in viewer.settings::<MailSettings>().mailboxes.iter() {
-        let unread = async {
-            let mut server = Connection::open(mailbox).await?;
-            server.select(INBOX, false).await?;
-            Ok(format!("{} unread in the inbox", server.search("UNSEEN").await?.len()))
-        };
-        findings.push(Finding::of(format!("Mailbox {}", mailbox.name), unread.await.map_err(with_fingerprint)));
+    for mailbox in &viewer.settings::<MailSettings>().mailboxes {
+        let tried = mail::try_mailbox(mailbox).await.map_err(with_fingerprint);
+        findings.push(Finding::of(format!("Mailbox {}", mailbox.name), tried));
     }
     findings
 }
 
+async fn try_remote(viewer: &Viewer, remote: &git::Remote) -> anyhow::Result<String> {
+    let branches = git::try_remote(&viewer.config, remote).await?;
+    Ok(if branches == 0 { "the remote answers, and is empty".into() } else { "the remote answers".into() })
+}
+
+pub async fn sync(viewer: &Viewer) -> Option<Finding> {
+    let sync = viewer.settings::<SyncSettings>().sync.as_ref()?;
+    Some(Finding::of("Sync", try_remote(viewer, &sync.remote).await))
+}
+
 pub async fn remotes(viewer: Viewer) -> Vec<Finding> {
-    let try_remote = async |remote| {
-        let branches = git::try_remote(&viewer.config, remote).await?;
-        Ok(if branches == 0 { "the remote answers, and is empty".into() } else { "the remote answers".into() })
-    };
-    let mut findings = Vec::new();
-    if let Some(sync) = &viewer.settings::<SyncSettings>().sync {
-        findings.push(Finding::of("Sync", try_remote(&sync.remote).await));
-    }
+    let mut findings = Vec::from_iter(sync(&viewer).await);
     for repo in &viewer.settings::<RepoSettings>().repos {
-        findings.push(Finding::of(format!("Repository {}", repo.name), try_remote(&repo.remote).await));
+        findings.push(Finding::of(format!("Repository {}", repo.name), try_remote(&viewer, &repo.remote).await));
         if let Some(forge) = repo.forge.as_ref().filter(|forge| forge.token.is_some()) {
             let items = repos::Client { proxy: &viewer.config.proxy, forge }.items("open", |_| true).await;
             findings.push(Finding::of(format!("Issues of {}", repo.name), items.map(|_| "the token works".into())));

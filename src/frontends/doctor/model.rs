@@ -41,16 +41,18 @@ pub async fn models(viewer: Viewer) -> Vec<Finding> {
     let others: BTreeSet<_> = viewer.models().filter(|name| Some(*name) != usual).collect();
     let mut findings = Vec::new();
     for name in [usual].into_iter().chain(others.into_iter().map(Some)) {
-        let limit = PATIENCE.min(viewer.config.pi.turn_timeout);
-        let tried = tokio::time::timeout(limit, try_model(&viewer, name)).await.unwrap_or_else(|_| {
-            Err(anyhow!(
-                "no answer in {}; check its server, or choose a smaller model",
-                humantime::format_duration(limit)
-            ))
-        });
-        findings.push(Finding::of(name.map_or("Model".into(), |name| format!("Model {name}")), tried));
+        findings.push(model(&viewer, name).await);
     }
     findings
+}
+
+/// Without a name, the one that pi chooses.
+pub async fn model(viewer: &Viewer, name: Option<&str>) -> Finding {
+    let limit = PATIENCE.min(viewer.config.pi.turn_timeout);
+    let tried = tokio::time::timeout(limit, try_model(viewer, name)).await.unwrap_or_else(|_| {
+        Err(anyhow!("no answer in {}; check its server, or choose a smaller model", humantime::format_duration(limit)))
+    });
+    Finding::of(name.map_or("Model".into(), |name| format!("Model {name}")), tried)
 }
 
 /// One that is not pi. It runs read-only.

@@ -2,7 +2,6 @@
 
 pub mod machine;
 pub mod model;
-pub mod report;
 pub mod services;
 pub mod window;
 
@@ -27,11 +26,11 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(subject: impl Into<String>, verdict: Verdict, text: impl Into<String>) -> Self {
+    pub fn new(subject: impl Into<String>, verdict: Verdict, text: impl Into<String>) -> Self {
         Self { subject: subject.into(), verdict, text: text.into() }
     }
 
-    fn of(subject: impl Into<String>, result: Result<String>) -> Self {
+    pub fn of(subject: impl Into<String>, result: Result<String>) -> Self {
         match result {
             Ok(text) => Self::new(subject, Verdict::Pass, text),
             Err(error) => Self::new(subject, Verdict::Fail, format!("{error:#}")),

@@ -3,10 +3,9 @@
 use anyhow::Result;
 use futures_util::StreamExt;
 
-use super::{Finding, Verdict};
 use crate::{
     engine::people::viewer::Viewer,
-    frontends::cli::doctor,
+    frontends::doctor::{self, Finding, Verdict},
     sys::{redact, text},
 };
 
