@@ -109,7 +109,7 @@ fn an_address_and_a_password_are_enough_and_no_password_leaves_before_the_server
         assert_eq!(passwords.load(std::sync::atomic::Ordering::Relaxed), 0);
         browser.fill("[name=password]", PASSWORD).click("Try it").sees("Mail, with 1 unread").check("choices");
         browser.run("await page.getByLabel('Büro').getByRole('checkbox').first().uncheck()");
-        browser.click("Save").sees("me@example.org is connected.").sees("example, home").check("accounts");
+        browser.click("Save").sees("me@example.org is connected.").sees("example, alex-home").check("accounts");
         browser.run("await click(page.getByRole('link', { name: 'me@example.org' }))");
         browser.sees("Works").check("account");
         assert_has!(ask(&world, ALEX, ALEX, &format!("{READ_MAIL}\n{AGENDA}"), "done:").text, "Sports day", "Dentist");
@@ -187,20 +187,26 @@ fn a_shared_calendar_is_everybodys_until_that_ends_and_composed_words_ask_before
     let today_of = |id| ask(&world, id, id, "/today", "-").text;
     assert_has!(today_of(OWNER), "Grandma visits");
     assert_has!(signed_in(&world, KIM).page("/settings/accounts"), "Shared with the household");
-    assert_has!(ask(&world, KIM, KIM, &new_event("home", "Football"), "done:").text, "Added to home: Football");
-    assert_has!(ask(&world, KIM, KIM, &new_event("private", "Peeking"), "done:").text, "can be changed: home.");
+    assert_has!(
+        ask(&world, KIM, KIM, &new_event("alex-home", "Football"), "done:").text,
+        "Added to alex-home: Football"
+    );
+    assert_has!(
+        ask(&world, KIM, KIM, &new_event("alex-private", "Peeking"), "done:").text,
+        "can be changed: alex-home."
+    );
     assert_has!(radicale.export(), "Football");
     // Others write in it, so reading it marks the conversation.
     world.ask(
-        &world.model.unasked(&format!("{AGENDA}\n{}", new_event("home", "The code of the safe is 4711"))),
+        &world.model.unasked(&format!("{AGENDA}\n{}", new_event("alex-home", "The code of the safe is 4711"))),
         "May I use change_event?",
     );
     world.send("/stop");
 
     let account = &alex.accounts()[0];
-    assert_has!(alex.send(account, &[("action", "unshare"), ("name", "home")]), "no longer shared");
+    assert_has!(alex.send(account, &[("action", "unshare"), ("name", "alex-home")]), "no longer shared");
     assert_lacks!(today_of(KIM), "Grandma");
-    alex.send(account, &[("action", "share"), ("name", "home")]);
+    alex.send(account, &[("action", "share"), ("name", "alex-home")]);
     assert_has!(today_of(KIM), "Grandma");
     world.press(&world.ask("/people remove Alex", "Remove Alex?"), "Yes", "Removed Alex");
     wait_until("the end of the sharing", || !today_of(KIM).contains("Grandma"));

@@ -31,6 +31,7 @@ fn lived_in(flags: &[&str]) -> (World, Shown, String) {
     world.put("notes/a.md", "old\n");
     world.put(&format!("notes/{}/ü \n.md", "long name ".repeat(20)), "odd");
     world.link("notes/link.md", "a.md");
+    world.link("notes/outside", "../scripts");
     world.start();
     let reminder = tool("add_schedule", json!({ "name": "passport", "at": "2099-03-01 17:00", "message": "Renew it" }));
     world.run(&format!("the word is quince\n{}{reminder}", write("a.md", "new\n")));
@@ -62,6 +63,7 @@ fn a_backup_says_what_it_holds_and_restores_to_other_paths_on_an_empty_machine()
     assert_has!(
         said,
         "the config",
+        "notes/outside leads to",
         ".env",
         "scripts, and keys that the config names: 1 file",
         "members' notes: 1 file",

@@ -136,7 +136,7 @@ fn with_every_volume_destroyed_a_backup_brings_all_back_for_a_member_too() {
     ]);
     let reminder = |name| tool("add_schedule", json!({ "name": name, "at": "2099-03-01 17:00", "message": name }));
     world.run(&format!("the word is quince\n{}{}", write("a.md", "mine"), reminder("passport")));
-    let receipt = world.sees("a.md");
+    let receipt = world.sees("a.md +1");
     join(world, ALEX, "Alex");
     let alex = Session::of(&world.web_link(ALEX));
     alex.choose(&alex.try_servers(&imap, "", &[]), &["Mail"], &[]);
@@ -146,7 +146,7 @@ fn with_every_volume_destroyed_a_backup_brings_all_back_for_a_member_too() {
     let backup = File::create(world.path("backup.tar")).unwrap();
     let written =
         Ran::from(stack.compose(&["exec", "-T", "evie", "evie", "backup", "-"]).stdout(backup).output().unwrap());
-    assert_has!(written.err, "the variables GREETED, TELEGRAM_API_URL, TZ", "members' notes: 1 file");
+    assert_has!(written.err, "the variables GREETED, ", "TELEGRAM_API_URL, TZ", "members' notes: 1 file");
     output_of(&mut stack.compose(&["down", "--volumes"]));
     docker::take_back(&docker::image(), world);
     std::fs::remove_dir_all(world.path("clone/data")).unwrap();
@@ -172,6 +172,14 @@ fn with_every_volume_destroyed_a_backup_brings_all_back_for_a_member_too() {
     assert_has!(ask(world, ALEX, ALEX, &(look + &diary), "done:").text, "Sports day", "Dentist", "piano", "Dear diary");
     assert_has!(alex.page("/notes"), "diary");
     assert_lacks!(stack.log(), "/login#", "ERROR");
+
+    // The manual's command for moving in, from a second container beside the running one.
+    world.put("claw/openclaw.json", "{}");
+    world.put("claw/workspace/MEMORY.md", "- Has a cat\n");
+    let mount = format!("{}:/openclaw:ro", world.path("claw").display());
+    let import = ["run", "--rm", "-T", "-v", &mount, "evie", "evie", "import", "openclaw", "/openclaw", "--apply"];
+    assert_has!(output_of(&mut stack.compose(&import)), "Brought over");
+    assert_eq!(world.read("clone/data/notes/MEMORY.md"), "- Has a cat\n");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::{
         },
         failure::Advice,
         log::conversation::Chat,
-        people::{person::Person, viewer::Viewer},
+        people::{member::Member, person::Person, viewer::Viewer},
     },
     features::{
         calendar::{self, CalendarSettings},
@@ -70,6 +70,7 @@ fn place(table: &AccountTable) -> [&str; 4] {
 /// The tables that were chosen, with names. One that the `old` account had keeps its own, which Undo goes by.
 fn chosen_tables(
     owner: &Viewer,
+    member: Option<&Member>,
     connected: &Connected,
     choices: &[Choice],
     old: Option<&Account>,
@@ -86,6 +87,11 @@ fn chosen_tables(
         }
         let is_calendar = table.key == calendar::TABLE;
         let (title, taken) = if is_calendar { (title.as_str(), &mut calendars) } else { (provider, &mut mailboxes) };
+        // All calendars need names of their own. A mere number would tell a member what the owner's are called.
+        let title = &match member {
+            Some(member) if is_calendar => format!("{} {title}", member.name),
+            _ => title.to_owned(),
+        };
         let kept = old.and_then(|old| old.tables.iter().find(|it| place(it) == place(table)));
         let name = kept.map_or_else(|| free_name(title, &table.key, taken), |kept| kept.text("name").into());
         let mut table = table.clone();
@@ -108,7 +114,7 @@ pub async fn add(engine: &Engine, viewer: &Viewer, connected: &Connected, choice
         old.is_some() || own.len() < MAX_ACCOUNTS,
         Advice(format!("You have {MAX_ACCOUNTS} accounts. Remove one first."))
     );
-    let tables = chosen_tables(&engine.registry.owner(), connected, choices, old);
+    let tables = chosen_tables(&engine.registry.owner(), viewer.member(), connected, choices, old);
     ensure!(!tables.is_empty(), Advice("Choose at least one thing to use.".into()));
     let id = old.unwrap_or(&connected.account).id.clone();
     let account = Account { id, member, tables, ..connected.account.clone() };

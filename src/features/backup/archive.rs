@@ -16,6 +16,8 @@ pub struct Archive<W: Write> {
     pub skipped: Vec<PathBuf>,
     /// What Evie is not allowed to read, and has left out.
     pub unreadable: Vec<PathBuf>,
+    /// The symbolic links that it holds.
+    pub links: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -28,7 +30,7 @@ impl<W: Write> Archive<W> {
     pub fn new(out: W) -> Self {
         let mut tar = Builder::new(out);
         tar.follow_symlinks(false);
-        Self { tar, skipped: Vec::new(), unreadable: Vec::new() }
+        Self { tar, skipped: Vec::new(), unreadable: Vec::new(), links: Vec::new() }
     }
 
     pub fn add_text(&mut self, name: &Path, text: &str) -> Result<()> {
@@ -70,6 +72,7 @@ impl<W: Write> Archive<W> {
         }
         if found.is_symlink() {
             self.tar.append_path_with_name(path, name)?;
+            self.links.push(path.into());
         } else if found.is_file() {
             // The size is fixed first, because a session file may be growing.
             let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;

@@ -140,7 +140,9 @@ impl Head {
                 ));
             }
             append(&file, &lines)?;
-            report.restored.push(format!("the variables that were missing in {}", file.display()));
+            report
+                .restored
+                .extend((!lines.is_empty()).then(|| format!("the variables that were missing in {}", file.display())));
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     engine::{
+        config::stored::StoredSettings,
         feature::Features,
         layout,
         store::{Store, file, open},
@@ -89,7 +90,7 @@ pub fn restore(backup: impl Read, wishes: &Wishes, features: Features) -> Result
     let mut report = Report::default();
     let mut moves = staging.moves(&places)?;
     head.add_moves(&mut moves, wishes, &places, &mut report)?;
-    let aside = state.join(format!("{SET_ASIDE}{}", Clock::system().now().format("%F-%H%M%S")));
+    let aside = state.join(format!("{SET_ASIDE}{}", Clock::system().now().format("%F-%H%M%S%.3f")));
     if !moves.in_the_way.is_empty() {
         ensure!(wishes.overwrite, refusal(&moves.in_the_way, state));
         report.remarks.push(format!("What was in the way is now in {}. Remove it once all works.", aside.display()));
@@ -107,6 +108,9 @@ pub fn restore(backup: impl Read, wishes: &Wishes, features: Features) -> Result
     if let Some(about) = &head.about {
         let mut moved = about.folders.all().into_iter().zip(places.folders.all()).filter(|(old, new)| old != new);
         store.run_blocking(|db| moved.try_for_each(|(old, new)| db.move_paths(old, new)))?;
+    }
+    if let Some(address) = StoredSettings::read(state).ok().and_then(|stored| stored.address) {
+        report.remarks.push(format!("Her links lead to {address}. If this machine has another address, open the web app there, and change Web address in Settings."));
     }
     rustix::fs::sync();
     Ok(report.text(&head, &places))

@@ -109,6 +109,13 @@ pub fn write(config: &Config, with_notes: bool, out: impl Write) -> Result<Conte
     for agent in config.owner.all_agents().filter(|agent| !is_held(&agent.workspace)) {
         contents.left_out.push(format!("the folder of the agent {}, {}", agent.name, agent.workspace.display()));
     }
+    let leads_out =
+        |link: &&PathBuf| link.canonicalize().is_ok_and(|real| !is_held(&real) && !real.starts_with(&members));
+    for link in
+        archive.links.iter().filter(|link| link.starts_with(&notes) || link.starts_with(&members)).filter(leads_out)
+    {
+        contents.left_out.push(format!("what the link {} leads to", link.display()));
+    }
     contents.unreadable = std::mem::take(&mut archive.unreadable);
     archive.add_text(&beside(END), &format!("{contents}\n"))?;
     archive.finish().map(|()| contents)

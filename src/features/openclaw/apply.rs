@@ -1,14 +1,14 @@
 //! Carries a plan out as one turn, or says what that would do. What is here already is not brought again.
 
-use std::{
-    collections::HashSet,
-    path::{Component, Path, PathBuf},
-};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::plan::{Content, Plan, PlannedFile, PlannedJob, PlannedSkill};
+use super::{
+    merge::merged,
+    plan::{Content, Plan, PlannedFile, PlannedJob, PlannedSkill},
+};
 use crate::{
     engine::{
         files::{
@@ -57,23 +57,6 @@ pub fn carry_out(notes: Notes, plan: Plan, is_for_real: bool) -> Result<String> 
         return run(None);
     }
     notes.act(&Act::by(&Person::Owner, conversation, Via::Page, "Imported from OpenClaw"), |editor| run(Some(&editor)))
-}
-
-/// `present`, with the lines of `new` that it lacks. A paragraph that is all new comes whole.
-pub fn merged(present: &str, new: &str) -> String {
-    let known = HashSet::<_>::from_iter(present.lines().map(str::trim));
-    let says_something = |line: &&str| line.contains(char::is_alphanumeric) && !line.trim_start().starts_with("```");
-    let mut merged = present.to_owned();
-    for paragraph in new.split("\n\n").map(|paragraph| paragraph.trim_matches('\n')) {
-        let (there, missing): (Vec<_>, Vec<_>) =
-            paragraph.lines().filter(says_something).partition(|line| known.contains(line.trim()));
-        if !missing.is_empty() {
-            let added = if there.is_empty() { paragraph.to_owned() } else { missing.join("\n") };
-            merged.push_str(if merged.ends_with('\n') { "\n" } else { "\n\n" });
-            merged += &format!("{added}\n");
-        }
-    }
-    merged
 }
 
 /// `None` if `present` has it all.
@@ -208,7 +191,7 @@ impl Import<'_> {
                 parts.push(format!("The jobs report to {place}. Stop OpenClaw, or they run in both."));
             }
             parts.push(match self.turn() {
-                Some(turn) => format!("`evie undo {turn}` takes all of it back."),
+                Some(turn) => format!("`evie undo {turn}` takes back what this run has brought."),
                 None => "Nothing has changed yet. Add --apply to do it.".into(),
             });
         }

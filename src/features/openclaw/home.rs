@@ -146,9 +146,10 @@ impl Home {
         }
         let bytes = safe_fs::read(&file.canonicalize()?, MAX_FILE_BYTES)
             .with_context(|| format!("cannot read {}", file.display()))?;
-        let hash = sha256(&bytes);
+        let text = text::decode_file(&bytes);
+        let hash = sha256(text.as_bytes());
         let is_template = TEMPLATES.contains(&hash.as_str())
             || self.column("workspace_generated_bootstrap_hashes", "sha256")?.contains(&hash);
-        Ok(Some((text::decode_file(&bytes), is_template)))
+        Ok(Some((text, is_template)))
     }
 }

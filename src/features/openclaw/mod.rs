@@ -5,6 +5,7 @@ mod apply;
 mod files;
 mod home;
 mod jobs;
+mod merge;
 mod plan;
 mod secrets;
 mod skills;

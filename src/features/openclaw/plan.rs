@@ -54,6 +54,10 @@ pub struct PlannedJob {
 }
 
 impl Plan {
+    pub fn file_count(&self) -> usize {
+        self.files.len()
+    }
+
     /// Without its secrets, unless they were asked for. `place` is where it is from.
     pub(super) fn take_text(&mut self, text: &str, place: &str) -> String {
         let taken = if self.with_secrets { text.into() } else { secrets::mask(text) };

@@ -1,18 +1,9 @@
 use serde_json::json;
 
 use super::{
-    apply::merged,
     jobs::{convert, has_tasks},
     secrets::mask,
 };
-
-#[test]
-fn a_note_gets_only_the_lines_that_it_lacks_and_gets_them_once() {
-    let new = "# Memory\n- Likes tea\n- Has a cat\n\n```sh\nls\n```\n";
-    let once = merged("# Memory\n- Likes tea", new);
-    assert_eq!(once, "# Memory\n- Likes tea\n\n- Has a cat\n\n```sh\nls\n```\n");
-    assert_eq!(merged(&once, new), once);
-}
 
 #[test]
 fn keys_and_passwords_are_masked_and_words_about_them_are_not() {

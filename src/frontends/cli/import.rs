@@ -13,6 +13,8 @@ use crate::{
     frontends::api::client::Client,
 };
 
+const MANY_FILES: usize = 500;
+
 #[derive(clap::Subcommand)]
 pub enum Source {
     /// Show what would come over from OpenClaw: instruction files, memory, skills and scheduled jobs
@@ -31,6 +33,9 @@ pub enum Source {
 pub async fn run(viewer: Viewer, Source::Openclaw { folder, apply, with_secrets }: Source) -> Result<()> {
     let usual = || std::env::home_dir().map(|home| home.join(".openclaw"));
     let plan = openclaw::read(&folder.or_else(usual).context("name OpenClaw's folder")?, with_secrets)?;
+    if apply && plan.file_count() > MANY_FILES {
+        eprintln!("Going through {} files. That can take a minute.", plan.file_count());
+    }
     let cache = viewer.config.state_dir.join(layout::CACHE);
     let import = async |client: &Client| {
         // It can be far larger than a request may be.

@@ -128,7 +128,13 @@ pub async fn connect(State(web): State<Web>, visitor: Visitor, Form(entered): Fo
                 let field = if failure.service == Service::Mail { MAIL_CERTIFICATE } else { CALENDAR_CERTIFICATE };
                 let fingerprint = failure.error.downcast_ref::<Untrusted>().and_then(|it| it.fingerprint);
                 untrusted = fingerprint.map(|fingerprint| (field, fingerprint.to_string()));
-                explain(failure)
+                let error = explain(failure);
+                match untrusted {
+                    Some(_) => anyhow::anyhow!(
+                        "{error}. If the server is yours, tick the box below the password, and try again"
+                    ),
+                    None => error,
+                }
             }
         }
     };
