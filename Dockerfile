@@ -13,7 +13,7 @@ COPY --from=manifest /Cargo.toml ./
 COPY Cargo.lock ./
 # The dependencies get a layer of their own, which outlives changes to src/.
 RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --locked --release && rm -r src
-COPY askama.toml README.md ./
+COPY askama.toml build.rs README.md ./
 # The manual is built in.
 COPY docs docs
 COPY src src

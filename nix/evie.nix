@@ -18,6 +18,7 @@ rustPlatform.buildRustPackage {
       ../Cargo.toml
       ../Cargo.lock
       ../askama.toml
+      ../build.rs
       # The manual is built in.
       ../README.md
       ../docs
