@@ -60,6 +60,7 @@ fn it_can_be_left_and_resumed_and_works_without_telegram() {
 
     // A bot can come later, and the brief then moves to it.
     owner.pair(&world);
+    assert_has!(owner.page("/settings/brief"), "It still comes in this app");
     assert_has!(owner.send("/settings/brief", &[("time", "08:00"), ("weekdays", "on")]), "Saved.", "checked");
     world.evie_ok(&["schedules", "run", "morning-brief"]);
     world.sees("Your brief");

@@ -166,7 +166,8 @@ fn act(db: &Db, viewer: &Viewer, member: Member, action: MemberAction) -> Result
             })
         }
         MemberAction::Remove { confirmed: false } => Message::plain(format!(
-            "Remove {name}? I would stop answering them, and their reminders would stop. Their notes are kept."
+            "Remove {name}? I would stop answering them, their reminders would stop, and their accounts be disconnected. \
+             Their notes are kept."
         ))
         .and_buttons([button(format!("Yes, remove {name}"), MemberAction::Remove { confirmed: true })]),
         MemberAction::Remove { confirmed: true } => {

@@ -17,7 +17,7 @@ use crate::engine::{
 };
 
 const NAME: &str = "morning-brief";
-const PROMPT: &str = "Write my morning brief: what is on today, then the few open tasks and mails that matter most. If \
+const PROMPT: &str = "Write my morning brief: what is on today, then the few tasks and mails that matter most. If \
     a calendar or mailbox is missing, say so. Keep it under 150 words.";
 
 /// What follows the prompt. The features work side by side.

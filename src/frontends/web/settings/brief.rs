@@ -28,6 +28,8 @@ struct BriefPage {
     only_weekdays: bool,
     is_locked: bool,
     is_on_telegram: bool,
+    /// It was turned on before the bot was paired.
+    is_left_in_app: bool,
     is_done: bool,
 }
 
@@ -43,6 +45,7 @@ pub async fn open(visitor: Visitor) -> Reply {
         only_weekdays: cron.is_some_and(|cron| cron.ends_with("MON-FRI")),
         is_locked: brief.as_ref().is_some_and(|brief| brief.in_config),
         is_on_telegram: !visitor.home.is_terminal(),
+        is_left_in_app: brief.iter().flat_map(|it| &it.from_chat).any(|it| it.conversation.is_terminal()),
         is_done: brief.is_some(),
     })
 }
