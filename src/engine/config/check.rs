@@ -171,10 +171,15 @@ impl<'a> Check<'a> {
     }
 }
 
+/// The top-level key of one such as `pi.model`.
+pub fn section_of(key: &str) -> &str {
+    key.split('.').next().unwrap_or_default()
+}
+
 impl Finding {
     /// The top-level key that it is about.
     pub fn section(&self) -> &str {
-        self.key.split('.').next().unwrap_or_default()
+        section_of(&self.key)
     }
 }
 

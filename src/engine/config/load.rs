@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     Config, account,
-    check::{Check, Finding, Findings},
+    check::{Check, Finding, Findings, section_of},
     env::{self, Env},
     file::File,
     file_author::ConfigFile,
@@ -100,10 +100,6 @@ pub struct Sources<'a> {
     pub stored: &'a StoredSettings,
     pub locked: &'a BTreeSet<&'static str>,
     pub features: Features,
-}
-
-fn section_of(key: &str) -> &str {
-    key.split('.').next().unwrap_or_default()
 }
 
 impl Sources<'_> {

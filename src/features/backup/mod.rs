@@ -10,7 +10,7 @@ mod restore;
 mod variables;
 mod write;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +40,10 @@ const SET_ASIDE: &str = "before-restore-";
 
 /// The start of the name of a folder into which a restore unpacks.
 const STAGING: &str = ".evie-restore-";
+
+fn name_starts(path: &Path, start: &str) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start))
+}
 
 #[derive(Serialize, Deserialize)]
 struct About {

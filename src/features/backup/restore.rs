@@ -14,6 +14,7 @@ use super::{
     ABOUT, BESIDE, END, NOTES, SET_ASIDE, STAGING,
     head::{Head, Report},
     moves::Moves,
+    name_starts,
     places::{Places, Wishes},
 };
 use crate::{
@@ -176,8 +177,4 @@ impl Staging {
         }
         Ok(moves)
     }
-}
-
-fn name_starts(path: &Path, start: &str) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start))
 }

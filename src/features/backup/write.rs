@@ -17,7 +17,7 @@ use tempfile::NamedTempFile;
 use super::{
     ABOUT, About, BESIDE, CONFIG, CONFIG_FILE, ELSEWHERE, END, ENVIRONMENT, NOTES, SET_ASIDE, STAGING,
     archive::{Amount, Archive},
-    variables,
+    name_starts, variables,
 };
 use crate::{
     engine::{
@@ -200,7 +200,7 @@ fn add_state(archive: &mut Archive<impl Write>, config: &Config, state: &Path) -
     for entry in state.read_dir()? {
         let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
         let is_passing = passing.iter().any(|passing| name == *passing)
-            || [layout::DATABASE, SET_ASIDE, STAGING].iter().any(|start| name.to_string_lossy().starts_with(start));
+            || [layout::DATABASE, SET_ASIDE, STAGING].iter().any(|start| name_starts(&path, start));
         if !is_passing && !archive.skipped.contains(&path) {
             archive.add(&path, name.as_ref(), &mut amount)?;
         }

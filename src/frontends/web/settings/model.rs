@@ -104,10 +104,11 @@ enum Key {
 
 fn key_of(viewer: &Viewer, provider: &Provider) -> Key {
     match provider.key_variable() {
-        Some(name) if !provider.is_logged_in && viewer.config.env.has_own(name) => Key::Locked,
-        Some(name) if !provider.is_logged_in && viewer.config.stored.variables.contains_key(name) => Key::Stored,
-        Some(_) if !provider.is_logged_in => Key::Missing,
-        _ => Key::NotUsed,
+        None => Key::NotUsed,
+        Some(_) if provider.is_logged_in => Key::NotUsed,
+        Some(name) if viewer.config.env.has_own(name) => Key::Locked,
+        Some(name) if viewer.config.stored.variables.contains_key(name) => Key::Stored,
+        Some(_) => Key::Missing,
     }
 }
 
