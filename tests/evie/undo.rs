@@ -336,6 +336,29 @@ fn a_new_list_under_the_old_name_is_no_edit_of_the_one_that_was_put_away() {
 }
 
 #[test]
+fn an_undo_follows_a_note_that_is_moved_while_it_is_at_work() {
+    let world = World::started("");
+    let put_away = |name: &str| {
+        fs::rename(world.path(&format!("notes/{name}")), world.path(&format!("notes/Archive/{name}"))).unwrap()
+    };
+    world.put("notes/a.md", "- tea\n");
+    world.put("notes/b.md", "- rice\n");
+    world.run(&bash("echo '- milk' | tee -a a.md b.md"));
+    fs::create_dir(world.path("notes/Archive")).unwrap();
+    // To find this one, the undo lists the notes, and so sees the other in its old place.
+    put_away("a.md");
+    // The undo waits for a program that has the note open to write.
+    let kept_open = fs::File::options().append(true).open(world.path("notes/b.md")).unwrap();
+    world.telegram.write(OWNER, "/undo 1");
+    let intended = "SELECT count(*) FROM journal WHERE NOT is_done AND subject = CAST('b.md' AS BLOB)";
+    wait_until("the undo of b.md", || world.count(intended) > 0);
+    put_away("b.md");
+    drop(kept_open);
+    assert_has!(world.telegram.sees(OWNER, " turn 1").text, "Undid turn 1.");
+    assert_eq!([world.read("notes/Archive/a.md"), world.read("notes/Archive/b.md")], ["- tea\n", "- rice\n"]);
+}
+
+#[test]
 fn an_undo_finds_its_line_wherever_it_has_moved_or_says_that_it_cannot() {
     let world = World::started("");
     let names = ["twice.md", "sorted.md", "by hand.md", "twins.md"];

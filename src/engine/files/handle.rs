@@ -1,11 +1,6 @@
 //! The way to the notes from async code. Everything done there blocks, so it runs on a thread of its own.
 
-use std::{
-    collections::HashMap,
-    ffi::OsString,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -57,20 +52,6 @@ impl<'a> Notes<'a> {
     /// That of the first feature that has one.
     pub fn first_answer<T>(&self, ask: impl Fn(&dyn Hooks) -> Result<Option<T>>) -> Result<Option<T>> {
         self.viewer.hooks().find_map(|hooks| ask(hooks).transpose()).transpose()
-    }
-
-    /// If there is nothing at `real`: the only file of its name below `root`, as after a move to another folder.
-    pub fn moved_by_hand(&self, root: &Path, real: &Path) -> Option<PathBuf> {
-        if real.symlink_metadata().is_ok() {
-            return None;
-        }
-        let name = real.file_name()?;
-        self.known_files(root).remove(name).filter(|named| named.len() == 1)?.pop()
-    }
-
-    /// The real paths below `root`, as far as a feature knows them.
-    pub fn known_files(&self, root: &Path) -> HashMap<OsString, Vec<PathBuf>> {
-        self.viewer.hooks().flat_map(|hooks| hooks.files_by_name(*self, root)).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The notes: their history, the instruction files, and what the daemon itself reads and writes there.
 
 pub mod authors;
+mod by_name;
 pub mod daily_log;
 pub mod edit;
 pub mod handle;

@@ -16,7 +16,10 @@ use super::{
 };
 use crate::{
     engine::{
-        files::history::{repository::Repository, store::Version},
+        files::{
+            by_name::FilesByName,
+            history::{repository::Repository, store::Version},
+        },
         journal::entries::Entry,
     },
     sys::{merge, replace, safe_fs},
@@ -32,7 +35,8 @@ impl Editor<'_> {
         let repository = self.notes.repository()?;
         let (mut settled, mut touched) = (Vec::new(), Vec::new());
         let mut has_moved = true;
-        let (mut drafts, mut by_name) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
+        let mut drafts = HashMap::<_, Vec<_>>::new();
+        let mut by_name = FilesByName::new(self.notes.owners());
         for Entry { id, change: mut edit, .. } in leftovers {
             let Some(root) = self.notes.viewer.workspace_root(&edit.workspace) else {
                 settled.push((id, None));
@@ -45,11 +49,8 @@ impl Editor<'_> {
             };
             // Another program may have moved it while Evie was down.
             let mut real = was_at.clone();
-            if must_exist && was_at.symlink_metadata().is_err() {
-                let files = by_name.entry(root.clone()).or_insert_with(|| self.notes.owners().known_files(&root));
-                if let Some([only]) = was_at.file_name().and_then(|name| files.get(name)).map(Vec::as_slice) {
-                    real = only.clone();
-                }
+            if must_exist && let Some(moved) = by_name.moved_by_hand(&root, &was_at) {
+                real = moved;
             }
 
             let made = match edit.how {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     engine::{
-        files::{edit::store::FileEdit, handle::Notes, workspace::Workspace},
+        files::{by_name::FilesByName, edit::store::FileEdit, handle::Notes, workspace::Workspace},
         ids::TurnId,
         journal::entries::Entry,
         people::viewer::Viewer,
@@ -233,7 +233,7 @@ impl Notes<'_> {
             )
         })?;
         Ok(last_known
-            .map(|it: PathBuf| self.moved_by_hand(&workspace.root, &it).unwrap_or(it))
+            .map(|it: PathBuf| FilesByName::new(*self).moved_by_hand(&workspace.root, &it).unwrap_or(it))
             .filter(|it| it.is_file() && it != real))
     }
 

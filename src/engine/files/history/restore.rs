@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    ffi::OsString,
     path::{Path, PathBuf},
 };
 
@@ -20,6 +19,7 @@ use super::{
 use crate::{
     engine::{
         files::{
+            by_name::FilesByName,
             edit::{
                 Editor,
                 moves::Mend,
@@ -41,6 +41,8 @@ const TOO_LONG: &str = "the same lines have been edited since, or it is too long
 /// In bytes. A larger file may have more lines than a diff takes.
 const MERGES_SURELY: u64 = 100_000;
 const NOT_KEPT: &str = "it is not in the history";
+/// How often an undo follows a file that another program moves while it is at work.
+const MAX_FOLLOWED: usize = 5;
 
 /// One undo, for the files.
 pub struct Restorer<'a> {
@@ -48,8 +50,7 @@ pub struct Restorer<'a> {
     undo: TurnId,
     repository: Repository,
     trail: Trail,
-    /// The files of each workspace, once one has been missed there.
-    by_name: HashMap<PathBuf, HashMap<OsString, Vec<PathBuf>>>,
+    by_name: FilesByName<'a>,
     /// The entries to take back, if not all.
     only: Option<HashSet<i64>>,
     progress: &'a dyn Fn(),
@@ -90,7 +91,7 @@ impl<'a> Restorer<'a> {
             undo,
             repository: editor.notes.repository()?,
             trail,
-            by_name: HashMap::new(),
+            by_name: FilesByName::new(editor.notes),
             only,
             progress,
             refusals: Vec::new(),
@@ -187,7 +188,7 @@ impl<'a> Restorer<'a> {
         let entry = notes.store.run_blocking(|db| db.newest_entry())? + 1;
         self.editor.rename(&to, &from, links.as_deref(), Some(&call))?;
         self.trail.add(entry, to, from);
-        self.by_name.clear();
+        self.by_name = FilesByName::new(notes);
         Ok(())
     }
 
@@ -215,10 +216,25 @@ impl<'a> Restorer<'a> {
     fn try_revert(&mut self, file: &FileChange) -> Result<()> {
         ensure!(file.path != Path::new(UNKNOWN) && !scan::is_repository(&file.path), NOT_KEPT);
         ensure!(!file.only_follows_a_move(), "its links only follow a note that was moved; undo that move instead");
-        let real = self.whereabouts(file)?;
+        let mut real = self.whereabouts(file)?;
+        for _ in 0..MAX_FOLLOWED {
+            let outcome = self.revert_at(file, &real);
+            if outcome.is_ok() || real.symlink_metadata().is_ok() {
+                return outcome;
+            }
+            let now = self.whereabouts(file)?;
+            if now == real {
+                return outcome;
+            }
+            real = now;
+        }
+        self.revert_at(file, &real)
+    }
+
+    fn revert_at(&self, file: &FileChange, real: &Path) -> Result<()> {
         // It may have left the shared folder for another person's own notes.
-        ensure!(Workspace::holding(self.editor.notes.viewer, &real)?.is_some(), GONE);
-        self.editor.change(&real, |present| self.wanted(file, &real, present)).map(drop)
+        ensure!(Workspace::holding(self.editor.notes.viewer, real)?.is_some(), GONE);
+        self.editor.change(real, |present| self.wanted(file, real, present)).map(drop)
     }
 
     /// It follows the moves in the journal. After one by hand, it takes the only file with that name and that text.
@@ -235,13 +251,13 @@ impl<'a> Restorer<'a> {
         if !left.is_file() || then.is_empty() || is_like(&real) {
             return Ok(real);
         }
-        let by_name = self.by_name.entry(root).or_insert_with_key(|root| self.editor.notes.known_files(root));
+
         let names = self.trail.later_names(&was_at, entry);
-        let mut alike = names.iter().filter_map(|name| by_name.get(name)).flatten().filter(|path| is_like(path));
+        let mut alike = names.iter().flat_map(|name| self.by_name.named(&root, name)).filter(|path| is_like(path));
         let (Some(found), None) = (alike.next(), alike.next()) else { return Ok(real) };
         // A file like one that the turn has made may be anybody's copy of it.
         ensure!(file.steps.iter().all(|step| step.old.is_some()), GONE);
-        Ok(found.clone())
+        Ok(found)
     }
 
     /// Mends what a merge has made of the undo of `steps`.
