@@ -1,10 +1,12 @@
 //! One Evie under test: the real binary and the real pi, in a directory of their own.
 
 use std::{
+    cell::RefCell,
     fs,
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
+    sync::Once,
 };
 
 use serde_json::Value;
@@ -57,9 +59,26 @@ fn merge(base: &mut toml::Table, extra: toml::Table) {
     }
 }
 
+thread_local! {
+    static LAST_PANIC: RefCell<String> = RefCell::default();
+}
+
+/// A failed test's log and chat are long, and the end of its output must still say what has failed.
+fn remember_panics() {
+    static HOOKED: Once = Once::new();
+    HOOKED.call_once(|| {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            LAST_PANIC.set(panic.to_string());
+            usual(panic);
+        }));
+    });
+}
+
 impl World {
     /// `config` is laid over one that points at the stand-ins. `telegram = false` takes the bot away.
     pub fn new(config: &str) -> Self {
+        remember_panics();
         let world = Self {
             telegram: Telegram::start(),
             model: Model::start(),
@@ -333,7 +352,8 @@ impl Drop for World {
                 .iter()
                 .map(|shown| format!("{}: {:.600}", shown.chat, shown.text))
                 .collect();
-            return eprintln!("--- log\n{}--- chat\n{}", self.log(), chat.join("\n"));
+            eprintln!("--- log\n{}--- chat\n{}", self.log(), chat.join("\n"));
+            return eprintln!("--- cause\n{:.2000}", LAST_PANIC.take());
         }
         assert_eq!(self.telegram.inner().violations, Vec::<String>::new());
         assert_eq!(self.model.violations(), Vec::<String>::new());
