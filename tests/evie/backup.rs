@@ -2,7 +2,10 @@
 
 use std::{
     fs,
-    os::unix::fs::{FileExt, PermissionsExt},
+    os::unix::{
+        fs::{FileExt, PermissionsExt},
+        process::CommandExt,
+    },
     process::Command,
 };
 
@@ -119,6 +122,44 @@ fn a_restore_overwrites_nothing_unasked_and_keeps_what_it_replaces() {
     world.start();
     world.ask("hello again", "echo: hello again");
     assert!(world.model.last().contains("quince") && !world.model.last().contains("kept"));
+}
+
+#[test]
+fn a_folder_that_cannot_be_written_stops_a_restore_before_it_changes_anything() {
+    const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
+    let (world, ..) = lived_in(&[]);
+    let set_mode = |mode| fs::set_permissions(world.path("scripts"), fs::Permissions::from_mode(mode)).unwrap();
+    world.put("scripts/hello.sh", "later");
+    world.put("notes/a.md", "later\n");
+    fs::remove_file(world.path("state/cache")).unwrap();
+    let before = files_in(&world, "");
+    set_mode(0o555);
+    let mut restore = world.command(&["restore", &shown(&world, "backup.tar"), "--overwrite"]);
+    // Root could write there all the same. For anybody else this fails, and is not needed.
+    let obey_modes = || {
+        unsafe { libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE) };
+        Ok(())
+    };
+    let refused = Ran::from(unsafe { restore.pre_exec(obey_modes) }.output().unwrap());
+    set_mode(0o755);
+    assert_has!(refused.err, "nothing was restored", format!("cannot write in {}", shown(&world, "scripts")));
+    assert_eq!(files_in(&world, ""), before);
+}
+
+#[test]
+fn a_restore_says_which_variables_it_has_not_replaced_and_where_the_links_lead() {
+    let (world, ..) = lived_in(&[]);
+    let backup = shown(&world, "backup.tar");
+    world.put("state/settings.toml", "address = 'http://old.lan:7463/'");
+    world.evie_ok(&["backup", &backup]);
+    wipe(&world);
+    world.put(".env", "GREETED=you\n");
+    let said = world.evie_ok(&["restore", &backup]);
+    assert_has!(said, "keeps its own GREETED", "Her links lead to http://old.lan:7463/");
+    assert_lacks!(said, "the world");
+    assert_has!(world.read(".env"), "GREETED=you\n", "TELEGRAM_BOT_TOKEN");
+    assert_lacks!(world.read(".env"), "the world");
+    assert_has!(world.read(".env.restored"), "GREETED='the world'");
 }
 
 #[test]
