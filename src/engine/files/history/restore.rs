@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    fmt,
     path::{Path, PathBuf},
 };
 
@@ -35,14 +36,22 @@ use crate::{
     sys::{markdown::note, merge, safe_fs, text},
 };
 
-const GONE: &str = "it has been moved or deleted since";
 const EDITED: &str = "the same lines have been edited since";
 const TOO_LONG: &str = "the same lines have been edited since, or it is too long to merge";
 /// In bytes. A larger file may have more lines than a diff takes.
 const MERGES_SURELY: u64 = 100_000;
 const NOT_KEPT: &str = "it is not in the history";
-/// How often an undo follows a file that another program moves while it is at work.
-const MAX_FOLLOWED: usize = 5;
+/// Another program may move a file between its being found and its being written.
+const SEARCHES: usize = 5;
+
+#[derive(Debug)]
+struct Gone;
+
+impl fmt::Display for Gone {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("it has been moved or deleted since")
+    }
+}
 
 /// One undo, for the files.
 pub struct Restorer<'a> {
@@ -128,7 +137,7 @@ impl<'a> Restorer<'a> {
         // If a file cannot be moved back, the one that has taken its old place stays too.
         let lost = Vec::from_iter(moves.extract_if(.., |moved| self.find(moved).is_err()));
         files.retain(|file| lost.iter().all(|moved| moved.from != file.path));
-        lost.iter().for_each(|moved| self.refusals.push(format!("{}: {GONE}", shown(&moved.to))));
+        lost.iter().for_each(|moved| self.refusals.push(format!("{}: {Gone}", shown(&moved.to))));
         // Files change or go, and make room for the moves; emptied folders go from the inside out; the rest comes
         // back from the outside in.
         let is_folder = |version: Option<Version>| version.is_some_and(|version| version.is_dir());
@@ -161,7 +170,7 @@ impl<'a> Restorer<'a> {
     fn find(&self, moved: &Move) -> Result<[PathBuf; 2]> {
         let root = Workspace::by_key(self.editor.notes.viewer, &moved.workspace)?.root;
         let [from, to] = [&moved.from, &moved.to].map(|path| root.join(path));
-        ensure!(self.trail.follow(to.clone(), moved.arrival) == to && scan::one(&root, &moved.to).is_some(), GONE);
+        ensure!(self.trail.follow(to.clone(), moved.arrival) == to && scan::one(&root, &moved.to).is_some(), Gone);
         Ok([from, to])
     }
 
@@ -209,32 +218,22 @@ impl<'a> Restorer<'a> {
     }
 
     fn revert(&mut self, file: &FileChange) -> Result<()> {
-        let outcome = self.try_revert(file);
+        let mut outcome = self.try_revert(file);
+        for _ in 1..SEARCHES {
+            if outcome.as_ref().is_err_and(anyhow::Error::is::<Gone>) {
+                outcome = self.try_revert(file);
+            }
+        }
         self.report(&file.path, &file.ids, outcome)
     }
 
     fn try_revert(&mut self, file: &FileChange) -> Result<()> {
         ensure!(file.path != Path::new(UNKNOWN) && !scan::is_repository(&file.path), NOT_KEPT);
         ensure!(!file.only_follows_a_move(), "its links only follow a note that was moved; undo that move instead");
-        let mut real = self.whereabouts(file)?;
-        for _ in 0..MAX_FOLLOWED {
-            let outcome = self.revert_at(file, &real);
-            if outcome.is_ok() || real.symlink_metadata().is_ok() {
-                return outcome;
-            }
-            let now = self.whereabouts(file)?;
-            if now == real {
-                return outcome;
-            }
-            real = now;
-        }
-        self.revert_at(file, &real)
-    }
-
-    fn revert_at(&self, file: &FileChange, real: &Path) -> Result<()> {
+        let real = self.whereabouts(file)?;
         // It may have left the shared folder for another person's own notes.
-        ensure!(Workspace::holding(self.editor.notes.viewer, real)?.is_some(), GONE);
-        self.editor.change(real, |present| self.wanted(file, real, present)).map(drop)
+        ensure!(Workspace::holding(self.editor.notes.viewer, &real)?.is_some(), Gone);
+        self.editor.change(&real, |present| self.wanted(file, &real, present)).map(drop)
     }
 
     /// It follows the moves in the journal. After one by hand, it takes the only file with that name and that text.
@@ -256,7 +255,7 @@ impl<'a> Restorer<'a> {
         let mut alike = names.iter().flat_map(|name| self.by_name.named(&root, name)).filter(|path| is_like(path));
         let (Some(found), None) = (alike.next(), alike.next()) else { return Ok(real) };
         // A file like one that the turn has made may be anybody's copy of it.
-        ensure!(file.steps.iter().all(|step| step.old.is_some()), GONE);
+        ensure!(file.steps.iter().all(|step| step.old.is_some()), Gone);
         Ok(found)
     }
 
@@ -306,7 +305,7 @@ impl<'a> Restorer<'a> {
                     };
                     Some(self.repository.keep(mode, &merged)?)
                 }
-                (_, _, None) => bail!(GONE),
+                (_, _, None) => bail!(Gone),
                 _ => bail!("it has been changed since"),
             };
         }
