@@ -1,6 +1,7 @@
 //! Those who write without the agent.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::{Read, Write},
     os::unix::fs::FileExt,
@@ -91,13 +92,28 @@ pub fn be_another_program(ledger: &Ledger, is_over: &AtomicBool, mut dice: Dice)
     }
 }
 
-/// What it cannot push, it gives up.
+/// The lines of the note that has the task with this mark.
+fn note_with(mark: &str, shared: &Path) -> HashSet<String> {
+    let mut texts = lists(shared).into_iter().flat_map(fs::read_to_string);
+    let text = texts.find(|text| text.contains(&format!("] {mark}\n"))).unwrap_or_default();
+    text.lines().map(|line| line.replace("[x]", "[ ]")).collect()
+}
+
+/// Notes move and get other names, so this goes by what they hold.
+fn is_in_the_same_note(mark: &str, on_laptop: &Path, at_home: &Path) -> bool {
+    let lines = note_with(mark, on_laptop);
+    2 * lines.intersection(&note_with(mark, at_home)).count() > lines.len()
+}
+
+/// What it cannot push, it gives up. It also gives up a tick that would be a real conflict: if a note is put away and
+/// another begun under its name, Evie puts the laptop's next lines in the new one, while the laptop has them in the old.
 pub fn use_the_laptop(laptop: &Laptop, ledger: &Ledger, round: usize, is_over: &AtomicBool, mut dice: Dice) {
     for number in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {
         try_git(&laptop.0, &["fetch"]);
         laptop.git(&["reset", "--hard", "origin/main"]);
-        if let Some((edit, mark)) =
-            edit_a_file(&laptop.0.join("Shared"), "laptop", format!("laptop{round}-{number}"), &mut dice)
+        let shared = laptop.0.join("Shared");
+        if let Some((edit, mark)) = edit_a_file(&shared, "laptop", format!("laptop{round}-{number}"), &mut dice)
+            && (edit != Edit::Tick || is_in_the_same_note(&mark, &shared, &ledger.shared))
         {
             laptop.commit(&[]);
             if try_git(&laptop.0, &["push"]).ok {
