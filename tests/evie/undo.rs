@@ -359,6 +359,39 @@ fn an_undo_follows_a_note_that_is_moved_while_it_is_at_work() {
 }
 
 #[test]
+fn an_undo_looks_again_for_a_note_that_was_on_its_way_while_the_notes_were_listed() {
+    let world = World::started("");
+    let carry = |from: &str, to: &str| fs::rename(world.path(from), world.path(to)).unwrap();
+    world.put("notes/a.md", "- tea\n");
+    world.put("notes/b.md", "- rice\n");
+    world.run(&bash("echo '- milk' | tee -a a.md b.md"));
+    fs::create_dir(world.path("notes/Archive")).unwrap();
+    carry("notes/a.md", "notes/Archive/a.md");
+    carry("notes/b.md", "b.md");
+    let kept_open = fs::File::options().append(true).open(world.path("notes/Archive/a.md")).unwrap();
+    world.telegram.write(OWNER, "/undo 1");
+    wait_until("the undo of a.md", || world.count("SELECT count(*) FROM journal WHERE NOT is_done") > 0);
+    carry("b.md", "notes/Archive/b.md");
+    drop(kept_open);
+    assert_has!(world.telegram.sees(OWNER, " turn 1").text, "Undid turn 1.");
+    assert_eq!(world.read("notes/Archive/b.md"), "- rice\n");
+}
+
+#[test]
+fn an_undo_does_not_claim_to_have_removed_a_new_note_that_is_moved_while_it_is_at_work() {
+    let world = World::started("");
+    world.run(&bash("echo '- milk' > a.md"));
+    fs::create_dir(world.path("notes/Archive")).unwrap();
+    let kept_open = fs::File::options().append(true).open(world.path("notes/a.md")).unwrap();
+    world.telegram.write(OWNER, "/undo 1");
+    wait_until("the undo of a.md", || world.count("SELECT count(*) FROM journal WHERE NOT is_done") > 0);
+    fs::rename(world.path("notes/a.md"), world.path("notes/Archive/a.md")).unwrap();
+    drop(kept_open);
+    assert_has!(world.telegram.sees(OWNER, " turn 1").text, "a.md: it has been moved");
+    assert_eq!(world.read("notes/Archive/a.md"), "- milk\n");
+}
+
+#[test]
 fn an_undo_finds_its_line_wherever_it_has_moved_or_says_that_it_cannot() {
     let world = World::started("");
     let names = ["twice.md", "sorted.md", "by hand.md", "twins.md"];

@@ -8,16 +8,28 @@ use std::{
 
 use super::handle::Notes;
 
+/// Listing is slow, and a file that was deleted is missing from each listing.
+const SECOND_LOOKS: usize = 8;
+
 /// It lists a workspace when first asked, and again if a file that it would name has left its place since.
 pub struct FilesByName<'a> {
     notes: Notes<'a>,
     /// By the workspace's root.
     listed: HashMap<PathBuf, HashMap<OsString, Vec<PathBuf>>>,
+    second_looks: usize,
 }
 
 impl<'a> FilesByName<'a> {
     pub fn new(notes: Notes<'a>) -> Self {
-        Self { notes, listed: HashMap::new() }
+        Self { notes, listed: HashMap::new(), second_looks: 0 }
+    }
+
+    /// A file that is being moved while the workspace is listed can be in neither place.
+    pub fn look_again(&mut self) {
+        if self.second_looks < SECOND_LOOKS {
+            self.second_looks += 1;
+            self.listed.clear();
+        }
     }
 
     /// The real paths below `root`, as far as a feature knows them.

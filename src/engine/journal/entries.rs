@@ -106,6 +106,10 @@ impl Db<'_> {
         self.execute("UPDATE journal SET undone_by = NULL WHERE undone_by = ?", [undo]).map(drop)
     }
 
+    pub fn entries_undone_by(&self, undo: TurnId) -> Result<Vec<i64>> {
+        self.column("SELECT id FROM journal WHERE undone_by = ?", [undo])
+    }
+
     /// How many of the turn's changes are undone, and how many it has.
     pub fn undo_progress(&self, turn: TurnId) -> Result<(usize, usize)> {
         let sql = "SELECT count(undone_by), count(*) FROM journal WHERE turn = ?";

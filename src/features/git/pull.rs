@@ -22,7 +22,6 @@ struct Pull {
     /// All its files are written.
     is_whole: bool,
     /// The turn that takes it back. After a kill it goes on, or its first part would stay among the changes.
-    #[serde(default)]
     undo: Option<TurnId>,
 }
 
@@ -54,21 +53,22 @@ pub fn pull_whole(notes: Notes, from: &Id, to: &Id, write: impl FnOnce(&Editor) 
 pub fn take_back_half_a_pull(notes: Notes) -> Result<()> {
     let pull: Option<Pull> = notes.store.run_blocking(|db| db.fact(&open_pull()))?;
     let Some(pull @ Pull { turn: Some(turn), is_whole: false, .. }) = pull else { return Ok(()) };
-    let act = sync_act(notes, "Took back half a pull")?;
     let undo = match pull.undo {
         Some(begun) => begun,
-        None => notes.store.run_blocking(|db| {
-            let undo = db.add_act(&act)?;
-            db.set_fact(&open_pull(), &Pull { undo: Some(undo), ..pull })?;
-            Ok(undo)
-        })?,
+        None => {
+            let act = sync_act(notes, "Took back half a pull")?;
+            notes.store.run_blocking(|db| {
+                let undo = db.add_act(&act)?;
+                db.set_fact(&open_pull(), &Pull { undo: Some(undo), ..pull })?;
+                Ok(undo)
+            })?
+        }
     };
     let refusals = notes.undo(turn, undo, None, None)?;
     refusals.iter().for_each(|refusal| tracing::warn!("a part of a pull stays, and is merged again: {refusal}"));
     notes.store.run_blocking(|db| {
-        if refusals.is_empty() {
-            [turn, undo].into_iter().try_for_each(|turn| db.forget_receipt(turn))?;
-        }
+        // The next pull brings the same lines, so undoing this would double them.
+        [turn, undo].into_iter().try_for_each(|turn| db.forget_receipt(turn))?;
         db.forget(&open_pull())
     })
 }
@@ -93,25 +93,66 @@ fn open_pull() -> Fact<Pull> {
 }
 
 #[cfg(test)]
-#[tokio::test]
-async fn a_taking_back_that_was_cut_off_leaves_no_change_to_undo() {
+mod tests {
+    use std::path::Path;
+
+    use super::*;
     use crate::{engine::files::edit::present::Wanted, testing::Fixture};
 
-    let home = Fixture::at("2027-03-01 08:00", "");
-    home.put("list.md", "- tea\n");
-    let cut_off_and_resume = |notes: Notes| {
-        let sql = |sql: &str| notes.store.run_blocking(|db| db.execute(sql, []));
-        let (list, commit) = (notes.viewer.notes_dir.join("list.md"), "a".repeat(40).parse()?);
-        sql("CREATE TRIGGER cut_off BEFORE DELETE ON receipts BEGIN SELECT raise(ABORT, 'cut off'); END")?;
+    const BEFORE: [(&str, &str); 3] =
+        [("list.md", "- tea\n"), ("plain.md", "Only moved.\n"), ("edited.md", "one\ntwo\nthree\nfour\n")];
+
+    fn household() -> Fixture {
+        let home = Fixture::at("2027-03-01 08:00", "");
+        BEFORE.iter().for_each(|(name, text)| home.put(name, text));
+        home
+    }
+
+    /// An edit, a move, and a move with an edit. Then it calls `meanwhile`, and fails.
+    fn half_a_pull(notes: Notes, meanwhile: impl FnOnce(&Path)) -> String {
+        let (root, commit) = (&notes.viewer.notes_dir, "a".repeat(40).parse().unwrap());
         let half = pull_whole(notes, &commit, &commit, |editor| {
-            editor.edit(&list, |_| Ok(Wanted::bytes("- tea\n- milk\n")))?;
+            let put = |name, text: &str| editor.change(&root.join(name), |_| Ok(Wanted::bytes(text)));
+            put("list.md", "- tea\n- milk\n")?;
+            put("plain 2.md", "Only moved.\n")?;
+            put("edited 2.md", "one\ntwo\nthree\nfour\nfive\n")?;
+            editor.remove_with_folders(root, &root.join("plain.md"))?;
+            editor.remove_with_folders(root, &root.join("edited.md"))?;
+            meanwhile(root);
             anyhow::bail!("the next file has been edited")
         });
-        assert!(format!("{:#}", half.unwrap_err()).contains("cut off"));
-        sql("DROP TRIGGER cut_off")?;
-        take_back_half_a_pull(notes)?;
-        notes.store.run_blocking(|db| db.column::<String>("SELECT cause FROM receipts", []))
-    };
-    assert_eq!(home.notes.run(cut_off_and_resume).await.unwrap(), Vec::<String>::new());
-    assert_eq!(home.read("list.md").unwrap(), "- tea\n");
+        format!("{:#}", half.unwrap_err())
+    }
+
+    fn receipts(home: &Fixture) -> Vec<String> {
+        home.db(|db| db.column("SELECT cause FROM receipts", []))
+    }
+
+    #[tokio::test]
+    async fn a_taking_back_that_was_cut_off_at_any_step_ends_as_a_whole_one_does() {
+        let at_mark =
+            |count| format!("UPDATE OF undone_by ON journal WHEN (SELECT count(undone_by) FROM journal) >= {count}");
+        for step in (0..5).map(at_mark).chain(["DELETE ON receipts".into()]) {
+            let home = household();
+            let trigger = format!("CREATE TRIGGER cut_off BEFORE {step} BEGIN SELECT raise(ABORT, 'cut off'); END");
+            let cut_off_and_resume = move |notes: Notes| {
+                notes.store.run_blocking(|db| db.execute(&trigger, []))?;
+                assert!(half_a_pull(notes, |_| {}).contains("cut off"));
+                notes.store.run_blocking(|db| db.execute("DROP TRIGGER cut_off", []))?;
+                take_back_half_a_pull(notes)
+            };
+            home.notes.run(cut_off_and_resume).await.unwrap();
+            assert_eq!([home.read("plain 2.md"), home.read("edited 2.md")], [None, None], "{step}");
+            BEFORE.iter().for_each(|(name, text)| assert_eq!(home.read(name).as_deref(), Some(*text), "{step}"));
+            assert_eq!(receipts(&home), Vec::<String>::new(), "{step}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_taking_back_that_leaves_a_file_has_no_undo_that_would_double_the_rest() {
+        let home = household();
+        let edit = |root: &Path| std::fs::write(root.join("list.md"), "- tea\n- oat milk\n").unwrap();
+        home.notes.run(move |notes| Ok(half_a_pull(notes, edit))).await.unwrap();
+        assert_eq!(receipts(&home), Vec::<String>::new());
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fmt,
+    fmt, io,
     path::{Path, PathBuf},
 };
 
@@ -51,6 +51,11 @@ impl fmt::Display for Gone {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("it has been moved or deleted since")
     }
+}
+
+/// The file is not where it was found, or its folder is not.
+fn has_gone(error: &anyhow::Error) -> bool {
+    error.is::<Gone>() || error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::NotFound)
 }
 
 /// One undo, for the files.
@@ -109,6 +114,10 @@ impl<'a> Restorer<'a> {
 
     /// The last first, since a path may mean another file after a move.
     pub fn take_back(&mut self, entries: &[Entry<FileEdit>]) -> Result<()> {
+        // After a kill, what it has taken back already still tells which deletion and new file were a move.
+        let own =
+            HashSet::<i64>::from_iter(self.editor.notes.store.run_blocking(|db| db.entries_undone_by(self.undo))?);
+        let is_in_plan = |entry: &&Entry<FileEdit>| !entry.is_undone || own.contains(&entry.id);
         for part in entries.chunk_by(belong_together).rev() {
             match part.split_first().and_then(|(first, mends)| Some((Move::of(first)?, first.change.how, mends))) {
                 Some((moved, ..)) if moved.is_undone || !self.is_wanted(&moved.ids) => {}
@@ -116,7 +125,7 @@ impl<'a> Restorer<'a> {
                     moved.ids.extend(mends.iter().map(|mend| mend.id));
                     self.move_back(&moved, (how == How::RenamedWithLinks).then_some(mends))?;
                 }
-                None => self.take_back_files(&Vec::from_iter(part.iter().filter(|it| !it.is_undone).cloned()))?,
+                None => self.take_back_files(&Vec::from_iter(part.iter().filter(is_in_plan).cloned()))?,
             }
         }
         Ok(())
@@ -133,9 +142,10 @@ impl<'a> Restorer<'a> {
         self.mark(&Vec::from_iter(idle))?;
         let mut moves = take_moves(&mut files, &self.repository);
         moves.retain(|moved| self.is_wanted(&[moved.arrival]));
-        files.retain(|file| self.is_wanted(&file.ids));
+        files.retain(|file| self.is_wanted(&file.ids) && !file.is_undone);
         // If a file cannot be moved back, the one that has taken its old place stays too.
-        let lost = Vec::from_iter(moves.extract_if(.., |moved| self.find(moved).is_err()));
+        let is_lost = |moved: &mut Move| self.find(moved).is_err() && !self.is_back(moved).unwrap_or(false);
+        let lost = Vec::from_iter(moves.extract_if(.., is_lost));
         files.retain(|file| lost.iter().all(|moved| moved.from != file.path));
         lost.iter().for_each(|moved| self.refusals.push(format!("{}: {Gone}", shown(&moved.to))));
         // Files change or go, and make room for the moves; emptied folders go from the inside out; the rest comes
@@ -180,11 +190,18 @@ impl<'a> Restorer<'a> {
         self.report(&moved.to, &moved.ids, outcome)
     }
 
+    fn call_of(&self, moved: &Move) -> String {
+        format!("undo/{}/{}", self.undo, moved.arrival)
+    }
+
+    /// A kill may have come between the move back and its mark.
+    fn is_back(&self, moved: &Move) -> Result<bool> {
+        self.editor.notes.store.run_blocking(|db| db.is_call_done(&self.call_of(moved)))
+    }
+
     fn try_move_back(&mut self, moved: &Move, mends: Option<&[Entry<FileEdit>]>) -> Result<()> {
         let notes = self.editor.notes;
-        // A kill may have come between the move back and its mark.
-        let call = format!("undo/{}/{}", self.undo, moved.arrival);
-        if notes.store.run_blocking(|db| db.is_call_done(&call))? {
+        if self.is_back(moved)? {
             return Ok(());
         }
         let [from, to] = self.find(moved)?;
@@ -195,7 +212,7 @@ impl<'a> Restorer<'a> {
         );
         let links = mends.map(|mends| self.mends_back(moved, [&from, &to], mends)).transpose()?;
         let entry = notes.store.run_blocking(|db| db.newest_entry())? + 1;
-        self.editor.rename(&to, &from, links.as_deref(), Some(&call))?;
+        self.editor.rename(&to, &from, links.as_deref(), Some(&self.call_of(moved)))?;
         self.trail.add(entry, to, from);
         self.by_name = FilesByName::new(notes);
         Ok(())
@@ -220,9 +237,11 @@ impl<'a> Restorer<'a> {
     fn revert(&mut self, file: &FileChange) -> Result<()> {
         let mut outcome = self.try_revert(file);
         for _ in 1..SEARCHES {
-            if outcome.as_ref().is_err_and(anyhow::Error::is::<Gone>) {
-                outcome = self.try_revert(file);
+            if !outcome.as_ref().is_err_and(has_gone) {
+                break;
             }
+            self.by_name.look_again();
+            outcome = self.try_revert(file);
         }
         self.report(&file.path, &file.ids, outcome)
     }
@@ -233,7 +252,10 @@ impl<'a> Restorer<'a> {
         let real = self.whereabouts(file)?;
         // It may have left the shared folder for another person's own notes.
         ensure!(Workspace::holding(self.editor.notes.viewer, &real)?.is_some(), Gone);
-        self.editor.change(&real, |present| self.wanted(file, &real, present)).map(drop)
+        let has_changed = self.editor.change(&real, |present| self.wanted(file, &real, present))?;
+        // A new file that has just been moved looks like one that is gone already.
+        ensure!(has_changed || self.whereabouts(file)? == real, Gone);
+        Ok(())
     }
 
     /// It follows the moves in the journal. After one by hand, it takes the only file with that name and that text.
