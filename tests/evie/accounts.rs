@@ -215,6 +215,34 @@ fn a_shared_calendar_is_everybodys_until_that_ends_and_composed_words_ask_before
 }
 
 #[test]
+fn a_members_change_on_a_server_is_on_their_receipt_and_only_they_can_undo_it() {
+    let radicale = Radicale::start();
+    let world = World::started(&config(&format!("internet.private_hosts = ['127.0.0.1:{}']", radicale.port)));
+    join(&world, ALEX, "Alex");
+    join(&world, KIM, "Kim");
+    let alex = signed_in(&world, ALEX);
+    alex.choose(&alex.try_servers("", &caldav(&radicale), &[]), &[], &["home"]);
+    for chat in [ALEX, GROUP] {
+        let title = format!("Football in {chat}");
+        ask(&world, ALEX, chat, &format!("@evie_bot add {title}\n{}", new_event("alex-home", &title)), "done:");
+        let turn = world.count("SELECT max(turn) FROM journal");
+        for (other, there) in [(KIM, KIM), (KIM, GROUP)] {
+            assert_lacks!(ask(&world, other, there, &format!("/undo {turn}"), "urn").text, "Undid", &title);
+        }
+        if chat == ALEX {
+            assert_lacks!(ask(&world, OWNER, OWNER, &format!("/undo {turn}"), "urn").text, "Undid", &title);
+        }
+        assert_has!(radicale.export(), &title);
+        assert_has!(
+            ask(&world, ALEX, chat, &format!("/undo {turn}"), &format!("urn {turn}")).text,
+            "Undid turn",
+            &title
+        );
+        assert_lacks!(radicale.export(), &title);
+    }
+}
+
+#[test]
 fn no_private_calendar_takes_the_place_of_a_shared_one_that_is_gone() {
     let radicale = Radicale::start();
     radicale.put("a", &today("Therapy"));

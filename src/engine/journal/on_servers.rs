@@ -19,7 +19,7 @@ use crate::{
     engine::{
         files::handle::NotesHandle,
         ids::TurnId,
-        people::viewer::Viewer,
+        people::{person::Person, viewer::Viewer},
         store::{Db, Store},
         tools::tool::ToolContext,
     },
@@ -143,11 +143,13 @@ impl<T: Operation> ServerKind<T> {
     }
 
     async fn entries(&self, turn: TurnId) -> Result<Vec<Entry<ServerChange<T>>>> {
-        // They are the owner's, also in a group.
-        if self.notes.viewer().is_member() {
-            return Ok(Vec::new());
-        }
-        self.store.run(move |db| db.entries(turn)).await
+        let viewer = self.notes.viewer();
+        let look = move |db: &Db| {
+            let Some(act) = db.changing_turn(turn)? else { return Ok(Vec::new()) };
+            let is_visible = viewer.sees_work_of(db, &act.author.unwrap_or(Person::Owner), &act.conversation)?;
+            if is_visible { db.entries(turn) } else { Ok(Vec::new()) }
+        };
+        self.store.run(look).await
     }
 }
 
