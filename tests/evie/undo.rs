@@ -335,6 +335,18 @@ fn a_new_list_under_the_old_name_is_no_edit_of_the_one_that_was_put_away() {
     assert_eq!([world.read("notes/list.md"), world.read("notes/Archive/list.md")], ["- jam\n", "- tea\n- rice\n"]);
 }
 
+/// Undoes turn 1, and calls `meanwhile` while the undo waits to write `note`. Returns the report.
+fn undo_held_up_at(world: &World, note: &str, meanwhile: impl FnOnce()) -> String {
+    // The undo waits for a program that has the note open to write.
+    let kept_open = fs::File::options().append(true).open(world.path(&format!("notes/{note}"))).unwrap();
+    world.telegram.write(OWNER, "/undo 1");
+    let intended = format!("SELECT count(*) FROM journal WHERE NOT is_done AND subject = CAST('{note}' AS BLOB)");
+    wait_until("the undo of the note", || world.count(&intended) > 0);
+    meanwhile();
+    drop(kept_open);
+    world.telegram.sees(OWNER, " turn 1").text
+}
+
 #[test]
 fn an_undo_follows_a_note_that_is_moved_while_it_is_at_work() {
     let world = World::started("");
@@ -347,14 +359,7 @@ fn an_undo_follows_a_note_that_is_moved_while_it_is_at_work() {
     fs::create_dir(world.path("notes/Archive")).unwrap();
     // To find this one, the undo lists the notes, and so sees the other in its old place.
     put_away("a.md");
-    // The undo waits for a program that has the note open to write.
-    let kept_open = fs::File::options().append(true).open(world.path("notes/b.md")).unwrap();
-    world.telegram.write(OWNER, "/undo 1");
-    let intended = "SELECT count(*) FROM journal WHERE NOT is_done AND subject = CAST('b.md' AS BLOB)";
-    wait_until("the undo of b.md", || world.count(intended) > 0);
-    put_away("b.md");
-    drop(kept_open);
-    assert_has!(world.telegram.sees(OWNER, " turn 1").text, "Undid turn 1.");
+    assert_has!(undo_held_up_at(&world, "b.md", || put_away("b.md")), "Undid turn 1.");
     assert_eq!([world.read("notes/Archive/a.md"), world.read("notes/Archive/b.md")], ["- tea\n", "- rice\n"]);
 }
 
@@ -368,12 +373,7 @@ fn an_undo_looks_again_for_a_note_that_was_on_its_way_while_the_notes_were_liste
     fs::create_dir(world.path("notes/Archive")).unwrap();
     carry("notes/a.md", "notes/Archive/a.md");
     carry("notes/b.md", "b.md");
-    let kept_open = fs::File::options().append(true).open(world.path("notes/Archive/a.md")).unwrap();
-    world.telegram.write(OWNER, "/undo 1");
-    wait_until("the undo of a.md", || world.count("SELECT count(*) FROM journal WHERE NOT is_done") > 0);
-    carry("b.md", "notes/Archive/b.md");
-    drop(kept_open);
-    assert_has!(world.telegram.sees(OWNER, " turn 1").text, "Undid turn 1.");
+    assert_has!(undo_held_up_at(&world, "Archive/a.md", || carry("b.md", "notes/Archive/b.md")), "Undid turn 1.");
     assert_eq!(world.read("notes/Archive/b.md"), "- rice\n");
 }
 
@@ -382,12 +382,8 @@ fn an_undo_does_not_claim_to_have_removed_a_new_note_that_is_moved_while_it_is_a
     let world = World::started("");
     world.run(&bash("echo '- milk' > a.md"));
     fs::create_dir(world.path("notes/Archive")).unwrap();
-    let kept_open = fs::File::options().append(true).open(world.path("notes/a.md")).unwrap();
-    world.telegram.write(OWNER, "/undo 1");
-    wait_until("the undo of a.md", || world.count("SELECT count(*) FROM journal WHERE NOT is_done") > 0);
-    fs::rename(world.path("notes/a.md"), world.path("notes/Archive/a.md")).unwrap();
-    drop(kept_open);
-    assert_has!(world.telegram.sees(OWNER, " turn 1").text, "a.md: it has been moved");
+    let put_away = || fs::rename(world.path("notes/a.md"), world.path("notes/Archive/a.md")).unwrap();
+    assert_has!(undo_held_up_at(&world, "a.md", put_away), "a.md: it has been moved");
     assert_eq!(world.read("notes/Archive/a.md"), "- milk\n");
 }
 
